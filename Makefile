@@ -1,0 +1,39 @@
+# XGBoost, which the parity tests compare with, needs Python 3.12. Without one they are skipped.
+PYTHON ?= $(shell .ci/find-python 3.12 3.13 3.14 || echo python3)
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+
+.PHONY: demo test lint docs benchmark install
+
+demo: install
+	$(BIN)/python examples/demo.py
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p graftboost
+	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python docs/generate_parameters.py
+
+benchmark: install
+	$(BIN)/python benchmarks/train.py $(ARGS)
+
+# The editable install is a tree of links, so a new or removed source file needs a reinstall.
+SOURCE_FOLDERS := api boosters core metrics objectives plugins updaters
+STAMP := .venv/installed-$(firstword $(shell (cat pyproject.toml; \
+	find $(SOURCE_FOLDERS) -name '*.py' | sort) | cksum))
+
+install: $(STAMP)
+
+$(STAMP): | $(BIN)/python
+	$(PIP) install --editable '.[dev]' --config-settings editable_mode=strict
+	rm -f .venv/installed-*
+	touch $@
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,42 @@
+"""Fast gradient boosting in pure Python, built as a plugin framework.
+
+The names in `__all__` are the public API. The packages below this one are not.
+"""
+
+from graftboost import registry
+from graftboost.core.callbacks import EarlyStopping, LearningRateSchedule, PrintScores
+from graftboost.core.contracts.callback import Callback, Training
+from graftboost.core.contracts.metric import MeanMetric, Metric
+from graftboost.core.contracts.objective import Objective
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError, GraftboostWarning, NotFittedError, ParameterError
+from graftboost.core.learner import Learner
+from graftboost.core.parameters import parameter
+from graftboost.plugins.errors import GraftboostError, PluginError
+from graftboost.plugins.hooks import hookimpl
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Callback",
+    "DataError",
+    "Dataset",
+    "EarlyStopping",
+    "GraftboostError",
+    "GraftboostWarning",
+    "Learner",
+    "LearningRateSchedule",
+    "MeanMetric",
+    "Metric",
+    "NotFittedError",
+    "Objective",
+    "ParameterError",
+    "PluginError",
+    "PrintScores",
+    "Targets",
+    "Training",
+    "hookimpl",
+    "parameter",
+    "registry",
+]

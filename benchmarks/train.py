@@ -1,0 +1,88 @@
+"""Time training beside XGBoost and LightGBM, and print a Markdown table.
+
+Each run has a process of its own, and the libraries take turns. Memory is read from Linux's /proc.
+"""
+
+import argparse
+import ctypes
+import gc
+import multiprocessing
+import pickle
+import re
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import tables
+from libraries import LIBRARIES
+from losses import held_out_loss
+from workloads import WORKLOADS
+
+WARM_UP_ROWS = 500
+
+
+def megabytes(field):
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) / 1024
+
+
+def run_once(name, library, threads, data_file):
+    """Return seconds, added peak megabytes and test loss."""
+    workload, train = WORKLOADS[name], LIBRARIES[library]
+    training, test = pickle.loads(data_file.read_bytes())
+    # Imports, and loading or compiling kernels, are not what is measured.
+    train(workload.params, 2, threads, *[array[:WARM_UP_ROWS] for array in training])
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before, start = megabytes("VmRSS"), time.perf_counter()
+    predict = train(workload.params, workload.rounds, threads, *training)
+    seconds, added = time.perf_counter() - start, megabytes("VmHWM") - before
+    return seconds, added, held_out_loss(workload.params["objective"], test[1], predict(test[0]))
+
+
+def compare(name, libraries, threads, repeats):
+    """Return each library's medians."""
+    runs = {library: [] for library in libraries}
+    with tempfile.TemporaryDirectory() as folder:
+        data_file = Path(folder, "data.pickle")
+        data_file.write_bytes(pickle.dumps(tables.split(*WORKLOADS[name].load())))
+        for _ in range(repeats):
+            for library in libraries:
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                    run = process.submit(run_once, name, library, threads, data_file)
+                    runs[library].append(run.result())
+    return {
+        library: [statistics.median(figures) for figures in zip(*results, strict=True)]
+        for library, results in runs.items()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {list(WORKLOADS)}")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="run graftboost without its peers")
+    options = parser.parse_args()
+
+    print("| Workload | Library | Seconds | Times ours | Added MB | Test loss |")
+    print("|---|---|--:|--:|--:|--:|")
+    for name in options.workloads or WORKLOADS:
+        libraries = ["graftboost", *(() if options.alone else WORKLOADS[name].peers)]
+        try:
+            medians = compare(name, libraries, options.threads, options.repeats)
+        except FileNotFoundError as error:
+            print(f"Skipping {name}; set GRAFTBOOST_DATA: {error}", file=sys.stderr)
+            continue
+        for library, (seconds, added, loss) in medians.items():
+            ratio = seconds / medians["graftboost"][0]
+            row = f"{seconds:.2f} | {ratio:.2f} | {added:.0f} | {loss:.5g}"
+            print(f"| {name} | {library} | {row} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""What is trained, in XGBoost's parameter names."""
+
+from collections.abc import Callable
+from functools import partial
+
+import attrs
+import tables
+
+COMMON = {"eta": 0.1, "reg_lambda": 1, "min_child_weight": 1, "max_bin": 256}
+BINARY = {**COMMON, "objective": "binary:logistic"}
+REGRESSION = {**COMMON, "objective": "reg:squarederror"}
+LEAFWISE = {"grow_policy": "lossguide", "max_depth": 0}
+
+
+@attrs.frozen
+class Workload:
+    load: Callable
+    rounds: int
+    params: dict
+    peers: tuple = ("xgboost", "lightgbm", "lightgbm quantised")
+
+
+tall = partial(tables.synthetic, 1_250_000, 28)
+
+WORKLOADS = {
+    "tall": Workload(tall, 100, {**BINARY, "max_depth": 8}),
+    "leafwise": Workload(tall, 100, {**BINARY, **LEAFWISE, "max_leaves": 255}),
+    "wide": Workload(partial(tables.synthetic, 125_000, 400), 40, {**BINARY, "max_depth": 8}),
+    "images": Workload(
+        partial(tables.numeric, "fashion_mnist_10k"),
+        5,
+        {**COMMON, "objective": "multi:softprob", "num_class": 10, "max_depth": 6},
+    ),
+    "small": Workload(tables.diamonds, 500, {**REGRESSION, "max_depth": 6}),
+    "small leafwise": Workload(
+        partial(tables.numeric, "california_housing"),
+        300,
+        {**REGRESSION, **LEAFWISE, "max_leaves": 63},
+    ),
+}

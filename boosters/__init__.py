@@ -1,0 +1,1 @@
+"""The built-in boosters, and prediction from their models."""

@@ -1,0 +1,1 @@
+"""The Learner, the contracts it composes, and what their implementations share."""

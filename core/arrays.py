@@ -1,0 +1,18 @@
+"""The array type of annotations, and read-only views."""
+
+from typing import Any
+
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+def read_only(array: Array) -> Array:
+    """Return a view that cannot be written through.
+
+    numba compiles a kernel again for each mix of writable and read-only arguments, so an input
+    that may be either is always passed through here.
+    """
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,115 @@
+"""The built-in callbacks."""
+
+import logging
+import math
+import numbers
+from collections.abc import Callable, Sequence
+
+from graftboost.core.contracts.callback import Callback, Scores, Training
+from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.state import Snapshot
+
+
+class EarlyStopping(Callback):
+    """Stop after `rounds` rounds without improvement, and keep the model of the best round.
+
+    It watches `metric` on the evaluation set `data`; by default, the last of each. A score must
+    beat the best by more than `min_delta` to count.
+    """
+
+    def __init__(
+        self,
+        rounds: int,
+        *,
+        metric: str | None = None,
+        data: str | None = None,
+        min_delta: float = 0.0,
+    ) -> None:
+        self._patience = _positive("The rounds of early stopping", rounds)
+        if not min_delta >= 0:
+            raise ParameterError(f"'min_delta' must be >= 0; got {min_delta!r}.")
+        self._wanted_metric, self._wanted_data, self._min_delta = metric, data, min_delta
+
+    def before_training(self, training: Training) -> None:
+        metrics = training.learner.metrics
+        self._data = _choose("evaluation set", self._wanted_data, training.eval_names)
+        self._metric = _choose("metric", self._wanted_metric, tuple(metrics))
+        self._sign = 1 if metrics[self._metric].higher_is_better else -1
+        self._best: tuple[float, int, Snapshot] | None = None
+
+    def after_round(self, training: Training) -> bool:
+        score = training.scores[self._data][self._metric]
+        if math.isnan(score):
+            raise DataError(f"Cannot stop early: {self._metric} on {self._data!r} is NaN.")
+        if self._best is None or self._sign * (score - self._best[0]) > self._min_delta:
+            self._best = (score, training.round, training.learner.snapshot())
+        return training.round - self._best[1] >= self._patience
+
+    def after_training(self, training: Training) -> None:
+        if self._best is not None:
+            score, best_round, snapshot = self._best
+            learner = training.learner.restore(snapshot)
+            learner.attributes.update(best_iteration=str(best_round), best_score=repr(score))
+            learner.context.log(logging.INFO, "Kept round %d, which scored %g", best_round, score)
+
+    def close(self) -> None:
+        self._best = None
+
+
+class PrintScores(Callback):
+    """Print the evaluation scores every `period` rounds, and those of the last round."""
+
+    def __init__(self, period: int = 1) -> None:
+        self._period = _positive("'period'", period)
+
+    def after_round(self, training: Training) -> None:
+        if training.round % self._period == 0:
+            self._print(training)
+
+    def after_training(self, training: Training) -> None:
+        if training.rounds and training.round % self._period != 0:
+            self._print(training)
+
+    def _print(self, training: Training) -> None:
+        print(f"[{training.round}] {format_scores(training.scores)}", flush=True)
+
+
+class LearningRateSchedule(Callback):
+    """Set the learning rate before each round, from a function of its index or from a list."""
+
+    def __init__(self, rates: Callable[[int], float] | Sequence[float]) -> None:
+        self._rates = rates
+
+    def before_training(self, training: Training) -> None:
+        if not callable(self._rates) and len(self._rates) < training.rounds.stop:
+            raise ParameterError(
+                f"The schedule has {len(self._rates)} learning rates, "
+                f"but training runs to {training.rounds.stop} rounds."
+            )
+
+    def before_round(self, training: Training) -> None:
+        rates, index = self._rates, training.round
+        training.learner.set_params(eta=rates(index) if callable(rates) else rates[index])
+
+
+def format_scores(scores: Scores) -> str:
+    """Put a round's scores on one line."""
+    return "  ".join(
+        f"{name}-{metric}: {score:.6g}"
+        for name, by_metric in scores.items()
+        for metric, score in by_metric.items()
+    )
+
+
+def _positive(subject: str, value: int) -> int:
+    if not isinstance(value, numbers.Integral) or value < 1:
+        raise ParameterError(f"{subject} must be an integer >= 1; got {value!r}.")
+    return value
+
+
+def _choose(kind: str, wanted: str | None, available: tuple[str, ...]) -> str:
+    if not available:
+        raise ParameterError(f"Early stopping needs at least one {kind}.")
+    if wanted is not None and wanted not in available:
+        raise ParameterError(f"Early stopping finds no {kind} {wanted!r} among {available}.")
+    return wanted or available[-1]

@@ -1,0 +1,1 @@
+"""What compiled code needs: a disk cache, threads, intrinsics and random draws."""

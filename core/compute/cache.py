@@ -1,0 +1,97 @@
+"""A disk cache for compiled kernels, in place of numba's own.
+
+numba's cache goes stale when a callee in another file changes, raises when it cannot write, never
+recovers from a truncated file, and lets two processes mix up signatures through its index. Here
+each signature has its own checksummed file, replaced atomically, and any failure means compiling.
+This leans on private parts of numba; tests/core/compute/test_cache.py guards them.
+"""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core import compiler, config, serialize
+from numba.core.caching import NullCache
+
+_logger = logging.getLogger("graftboost.cache")
+_logger.setLevel(logging.INFO)
+_CORE_FOLDER = Path(__file__).parents[1]
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+class KernelCache(NullCache):  # type: ignore[misc]
+    """The compiled forms of one function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+        # A component imports only its own folder and core, so these are all that it can call.
+        source = Path(function.__code__.co_filename)
+        self._component_folder = source.parents[max(0, function.__module__.count(".") - 2)]
+        # Read now: by the time of the first call, an upgrade may have replaced the files.
+        self._stamp = _source_digest(_CORE_FOLDER) + _source_digest(self._component_folder)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        for path in self._paths(signature, target_context.codegen()):
+            try:
+                content = path.read_bytes()
+                checksum, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
+                if checksum == self._checksum(payload):
+                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+            except Exception as error:
+                _logger.debug("Cannot load %s: %r", path, error)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # Addresses hold in this process only.
+            return
+        payload = serialize.dumps(result._reduce())
+        for path in self._paths(signature, result.codegen):
+            draft = path.with_suffix(f".{uuid.uuid4().hex}")
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(self._checksum(payload) + payload)
+                os.replace(draft, path)
+                return
+            except OSError as error:
+                _logger.debug("Cannot write %s: %r", path, error)
+                with contextlib.suppress(OSError):
+                    draft.unlink()
+
+    def _checksum(self, payload: bytes) -> bytes:
+        """Cover the sources too, so that stale files fail as damaged ones do, and get replaced."""
+        return hashlib.sha256(self._stamp + payload).digest()
+
+    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
+        variant = (signature, codegen.magic_tuple(), numba.__version__, sys.version_info[:2])
+        options = (config.BOUNDSCHECK, int(config.OPT))
+        name = f"{self._name}-{_short_digest(repr((variant, options)))}.kernel"
+        if config.CACHE_DIR:
+            return [Path(config.CACHE_DIR, "graftboost", name)]
+        installation = _short_digest(str(self._component_folder))
+        return [
+            self._component_folder / "__pycache__" / name,
+            Path(platformdirs.user_cache_dir("graftboost"), installation, name),
+        ]
+
+
+@functools.cache
+def _source_digest(folder: Path) -> bytes:
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def _short_digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

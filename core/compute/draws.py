@@ -1,0 +1,58 @@
+"""Random draws as hashes of a key (see `core/keys.py`) and an index."""
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.jit import inlined, kernel, signed, subroutine, unsigned
+from graftboost.core.compute.pool import map_ranges
+
+
+@inlined
+def child_key(key: int, index: int) -> int:
+    """Hash a key and an index to a new key, with the constants of SplitMix64."""
+    state = unsigned(key) + unsigned(index + 1) * unsigned(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+    return int(signed((state ^ (state >> unsigned(31))) >> unsigned(1)))
+
+
+@inlined
+def uniform(key: int, index: int) -> float:
+    """Return the draw in [0, 1) of that index."""
+    return (child_key(key, index) >> 10) * 2.0**-53
+
+
+@subroutine
+def keep_share(kept: Array, share: float, key: int) -> None:
+    """Clear entries of the boolean `kept` until `share` of the set ones, or at least one, remain."""
+    remaining = 0
+    for index in range(len(kept)):
+        remaining += kept[index]
+    wanted = max(1, int(remaining * share + 1e-6))
+    for index in range(len(kept)):
+        if kept[index]:
+            kept[index] = uniform(key, index) * remaining < wanted
+            wanted -= kept[index]
+            remaining -= 1
+
+
+@kernel
+def fill_uniform(draws: Array, key: int) -> None:
+    """Set each `draws[index]` to the draw of that index."""
+    for index in range(len(draws)):
+        draws[index] = uniform(key, index)
+
+
+def draw_rows(key: int, rows: int, chance: float, threads: int) -> Array:
+    """Return a boolean mask that holds each row with the given chance."""
+    mask = np.empty(rows, np.bool_)
+    map_ranges(
+        threads, lambda start, stop: _fill_mask(mask[start:stop], start, key, chance), rows, 1 << 16
+    )
+    return mask
+
+
+@kernel
+def _fill_mask(mask: Array, first_row: int, key: int, chance: float) -> None:
+    for index in range(len(mask)):
+        mask[index] = uniform(key, first_row + index) < chance

@@ -1,0 +1,132 @@
+"""Single LLVM operations that numba has no spelling for. None of them checks bounds."""
+
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as numba_intrinsic
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
+
+_INT32 = ir.IntType(32)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """Point at an element of a contiguous array, counting as if the array were flat."""
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> None:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, *arguments)
+        pointer = builder.bitcast(address, cgutils.voidptr_t)
+        for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data)
+
+    return types.void(array, types.uint64), generate
+
+
+@intrinsic
+def add_pair(_: Any, sums: Any, sum_index: Any, pairs: Any, pair_index: Any) -> Any:
+    """Do `sums[sum_index] += pairs[pair_index]` in one vector add; both are int64 (n, 2)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def pair_at(kind: Any, array: Any, index: Any) -> Any:
+            address = _address(context, builder, kind, array, builder.add(index, index))
+            return builder.bitcast(address, ir.VectorType(ir.IntType(64), 2).as_pointer())
+
+        target, source = pair_at(sums, *arguments[:2]), pair_at(pairs, *arguments[2:])
+        total = builder.add(builder.load(target, align=8), builder.load(source, align=8))
+        builder.store(total, target, align=8)
+
+    return types.void(sums, types.uint64, pairs, types.uint64), generate
+
+
+def _reinterpret(source: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(target))
+
+    return target(source), generate
+
+
+@intrinsic
+def bits_of_float64(_: Any, value: Any) -> Any:
+    return _reinterpret(types.float64, types.int64)
+
+
+@intrinsic
+def float64_of_bits(_: Any, bits: Any) -> Any:
+    return _reinterpret(types.int64, types.float64)
+
+
+@intrinsic
+def bits_of_float32(_: Any, value: Any) -> Any:
+    return _reinterpret(types.float32, types.int32)
+
+
+@intrinsic
+def float32_of_bits(_: Any, bits: Any) -> Any:
+    return _reinterpret(types.int32, types.float32)
+
+
+@intrinsic
+def atomic_load(_: Any, array: Any, index: Any) -> Any:
+    """Read an int64, and with it see all that its writer wrote before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, array, *arguments), "acquire", 8)
+
+    return types.int64(array, types.intp), generate
+
+
+def _atomic_update(operation: str, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, *arguments[:2])
+        return builder.atomic_rmw(operation, address, arguments[2], "acq_rel")
+
+    return types.int64(array, types.intp, types.int64), generate
+
+
+@intrinsic
+def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 and return its former value."""
+    return _atomic_update("add", array)
+
+
+@intrinsic
+def atomic_swap(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Overwrite an int64 and return its former value."""
+    return _atomic_update("xchg", array)
+
+
+@intrinsic
+def spin_hint(_: Any) -> Any:
+    """Tell the core that this is a waiting loop, so that its sibling thread runs faster."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            _call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+    return types.void(), generate
+
+
+@intrinsic
+def yield_core(_: Any) -> Any:
+    """Let the system run another thread on this core."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
+
+    return types.void(), generate

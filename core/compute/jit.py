@@ -1,0 +1,51 @@
+"""The decorators that compile functions.
+
+Compiled code never allocates. That lets numba drop reference counting, whose atomic updates would
+otherwise make threads fight over every array that they share.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+
+from graftboost.core.compute.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Indexing by a signed number costs a check for wrap-around. Mixing the two kinds gives a float.
+unsigned: Callable[[Any], Any] = np.uint64
+signed: Callable[[Any], Any] = np.int64
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function for compiled callers only, which is much quicker to build."""
+    numba.extending.register_jitable(**_OPTIONS)(function)
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """Like `subroutine`, but always inlined: for loop bodies, and for constant arguments."""
+    numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
+    return function
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would inherit the lock, held for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

@@ -1,0 +1,133 @@
+"""Threads for kernels that release the GIL.
+
+numba's `parallel=True` cannot be used: depending on the machine it aborts when called from two
+threads, or kills a forked child. Here the caller always works too and never waits for a helper
+that has not started, so a busy pool makes a job slower but cannot block it.
+"""
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+_TASKS_PER_THREAD = 4
+
+
+class _Invitation:
+    """One helper's seat in a job. Whoever takes the lock first decides whether it is filled."""
+
+    def __init__(self, work: Callable[[int], None], member: int) -> None:
+        self._work: Callable[[int], None] | None = work
+        self._member = member
+        self._lock = threading.Lock()
+        self.error: BaseException | None = None
+
+    def accept(self) -> None:
+        with self._lock:
+            try:
+                if self._work is not None:
+                    self._work(self._member)
+            except BaseException as error:
+                self.error = error
+
+    def withdraw(self) -> None:
+        """Wait for the helper if it has started, and keep it from starting otherwise."""
+        with self._lock:
+            self._work = None
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        self._invitations: queue.SimpleQueue[_Invitation] = queue.SimpleQueue()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def invite(self, invitations: list[_Invitation]) -> None:
+        with self._lock:
+            while self._size < len(invitations):
+                threading.Thread(target=self._serve, name="graftboost", daemon=True).start()
+                self._size += 1
+        for invitation in invitations:
+            self._invitations.put(invitation)
+
+    def _serve(self) -> None:
+        while True:
+            self._invitations.get().accept()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.forget_threads)
+
+
+def run_together(threads: int, work: Callable[[int], None], abandon: Callable[[], None]) -> None:
+    """Call `work(0)` here, and `work(member)` on each further thread that is free in time.
+
+    Any one call must be able to finish the whole job. When one raises, `abandon` is called and
+    must make the others return.
+    """
+    if threads <= 1:
+        work(0)
+        return
+
+    def work_or_abandon(member: int) -> None:
+        try:
+            work(member)
+        except BaseException:
+            abandon()
+            raise
+
+    invitations = [_Invitation(work_or_abandon, member) for member in range(1, threads)]
+    try:
+        _pool.invite(invitations)
+        work_or_abandon(0)
+    finally:
+        for invitation in invitations:
+            invitation.withdraw()
+    for invitation in invitations:
+        if invitation.error is not None:
+            raise invitation.error
+
+
+def map_tasks(threads: int, task: Callable[[int], Result], count: int) -> list[Result]:
+    """Return `[task(0), ..., task(count - 1)]`, computed on up to `threads` threads."""
+    if min(threads, count) <= 1:
+        return [task(index) for index in range(count)]
+    waiting = list(reversed(range(count)))
+    results: dict[int, Result] = {}
+
+    def work(_: int) -> None:
+        while True:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            results[index] = task(index)
+
+    run_together(min(threads, count), work, waiting.clear)
+    return [results[index] for index in range(count)]
+
+
+def map_ranges(
+    threads: int,
+    task: Callable[[int, int], Result],
+    length: int,
+    smallest: int,
+    largest: int = 1 << 22,
+) -> list[Result]:
+    """Call `task(start, stop)` on consecutive ranges that cover `length`.
+
+    `smallest` is the size that repays waking a thread. `largest` bounds memory and the wait for
+    Ctrl-C. The ranges depend on `threads`, so floats must not be summed across them.
+    """
+    wanted = min(length // max(1, smallest), threads * _TASKS_PER_THREAD if threads > 1 else 1)
+    count = max(1, wanted, -(-length // max(1, largest)))
+    return map_tasks(
+        threads, lambda index: task(length * index // count, length * (index + 1) // count), count
+    )

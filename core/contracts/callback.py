@@ -1,0 +1,47 @@
+"""The contract of a callback."""
+
+from typing import TYPE_CHECKING
+
+import attrs
+
+if TYPE_CHECKING:
+    from graftboost.core.learner import Learner
+
+Scores = dict[str, dict[str, float]]
+History = dict[str, dict[str, list[float]]]
+
+
+@attrs.define(eq=False, kw_only=True)
+class Training:
+    """One call of `fit`, as its callbacks see it.
+
+    `rounds` holds the indices of the rounds to run, and `round` is the current one. `scores` is the
+    latest round's, by evaluation set and metric; `history` has a list for each.
+    """
+
+    learner: "Learner"
+    rounds: range
+    round: int
+    eval_names: tuple[str, ...]
+    scores: Scores = attrs.Factory(dict)
+    history: History = attrs.Factory(dict)
+
+
+class Callback:
+    """Watches or steers training. Set all state in `before_training`, so that reuse is safe."""
+
+    def before_training(self, training: Training) -> None:
+        """Called once, before the first round."""
+
+    def before_round(self, training: Training) -> None:
+        """Called before each round: the place to change parameters."""
+
+    def after_round(self, training: Training) -> bool | None:
+        """Called after each round and its evaluation. Return True to stop training."""
+        return None
+
+    def after_training(self, training: Training) -> None:
+        """Called once, unless training raised."""
+
+    def close(self) -> None:
+        """Called last, even after an error or an interrupt."""

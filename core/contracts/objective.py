@@ -1,0 +1,76 @@
+"""The contract of a loss."""
+
+import abc
+from typing import ClassVar
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.context import Context
+from graftboost.core.data.targets import Targets
+
+
+class Objective(abc.ABC):
+    """A loss. Only `gradients` and `default_metric` are required.
+
+    Margins and predictions are (rows,) when the model has one output, else (rows, outputs).
+    """
+
+    default_metric: ClassVar[str]
+
+    @abc.abstractmethod
+    def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
+        """Return the loss's first and second derivatives by the margin, each in its shape.
+
+        They are those of unweighted rows: the Learner multiplies them by the weights.
+        """
+
+    def num_outputs(self, targets: Targets) -> int:
+        """Return how many margins a row has."""
+        return targets.num_columns
+
+    def can_continue(self, needed: int, present: int) -> bool:
+        """Whether labels that need so many outputs can train a model that has so many."""
+        return needed == present
+
+    def check_targets(self, targets: Targets) -> None:  # noqa: B027
+        """Raise a DataError for labels that the loss cannot take."""
+
+    def intercept(self, targets: Targets) -> Array:
+        """Return the margin to start from, one for each output: here, a Newton step from zero."""
+        outputs = self.num_outputs(targets)
+        shape = (targets.num_rows,) if outputs == 1 else (targets.num_rows, outputs)
+        gradient, hessian = self.gradients(np.zeros(shape, np.float32), targets)
+        return np.asarray(-targets.mean(gradient) / np.maximum(targets.mean(hessian), 1e-12))
+
+    def link(self, value: Array) -> Array:
+        """Turn a user's `base_score` into a margin."""
+        return value
+
+    def inverse_link(self, margin: Array) -> Array:
+        """Turn margins into the values that metrics score."""
+        return margin
+
+    def predict(self, margin: Array) -> Array:
+        """Turn margins into what `Learner.predict` returns."""
+        return self.inverse_link(margin)
+
+
+class DirectObjective(Objective):
+    """An objective that applies weights itself and writes in place, as a compiled one wants to."""
+
+    @abc.abstractmethod
+    def write_gradients(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> None:
+        """Fill float32 `pairs`, (outputs, rows, 2), with weighted gradients and hessians.
+
+        `margin` is float32 and always (rows, outputs).
+        """
+
+    def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
+        table = np.array(margin, np.float32, order="C").reshape(targets.num_rows, -1)
+        pairs = np.empty((table.shape[1], len(table), 2), np.float32)
+        self.write_gradients(table, targets.unweighted(), pairs, Context())
+        gradient, hessian = pairs.T
+        return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))

@@ -1,0 +1,1 @@
+"""Data sets, their validation, and their binned form."""

@@ -1,0 +1,150 @@
+"""The binned form of a data set, which is all that histogram engines read.
+
+A cell's code is 0 if it is missing, else 1 plus the number of its feature's edges at or below it.
+The codes of neighbouring columns share a 64-bit word: eight to a word where they fit in a byte,
+else four. A tile is those columns' words for all rows, so one load feeds up to eight histogram
+updates and the tile's histogram fits in the first-level cache.
+"""
+
+import logging
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.jit import kernel, subroutine, unsigned
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.context import Context
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.edges import find_edges
+from graftboost.core.errors import DataError
+
+MISSING_CODE = 0
+BYTE_CODES = 256
+
+COLUMN = np.dtype(
+    [
+        ("feature", "i8"),
+        ("tile", "i8"),
+        ("shift", "u8"),  # The code is (word >> shift) & mask.
+        ("mask", "u8"),
+        ("offset", "i8"),  # Where its bins begin in a histogram.
+        ("size", "i8"),  # Its number of codes, the missing one included.
+    ]
+)
+TILE = np.dtype(
+    [
+        ("first_column", "i8"),
+        ("column_count", "i8"),
+        ("lane_bits", "i8"),
+        ("offset", "i8"),
+        ("size", "i8"),
+    ]
+)
+
+_ROWS_PER_SEARCH = 256
+_ALL_FINITE = -1
+
+
+@attrs.frozen(eq=False)
+class BinnedData:
+    """`words` is (tiles, rows). `limits[column.offset + code]` is where that code's values end."""
+
+    words: Array
+    columns: Array
+    tiles: Array
+    limits: Array
+
+
+def binned(data: Dataset, max_bin: int, context: Context) -> BinnedData:
+    """Return a data set's bins, building them on first use."""
+    return data.derived("bins", max_bin, lambda: build_bins(data, data.weight, max_bin, context))
+
+
+def build_bins(data: Dataset, weight: Array | None, max_bin: int, context: Context) -> BinnedData:
+    """Bin a data set at the quantiles that `weight` implies."""
+    # The missing code takes one of a byte's values; a 256th bin is not worth twice the memory.
+    bins = BYTE_CODES - 1 if max_bin == BYTE_CODES else max_bin
+    edges = find_edges(data.features, weight, bins, context.threads)
+    columns, tiles = _lay_out(np.array([len(of_feature) + 2 for of_feature in edges]))
+    limits = np.full(columns["size"].sum(), np.inf, np.float32)
+    for feature, offset in zip(columns["feature"], columns["offset"], strict=True):
+        limits[offset + 1 :][: len(edges[feature])] = edges[feature]
+    words = np.empty((len(tiles), data.num_rows), np.uint64)
+
+    def encode(start: int, stop: int) -> int:
+        block = data.features.read(slice(start, stop))
+        values = np.empty(_ROWS_PER_SEARCH, np.float32)
+        codes = np.empty(_ROWS_PER_SEARCH, np.uint32)
+        return _encode(block, start, columns, limits, words, values, codes)
+
+    block_rows = data.features.block_rows
+    for feature in map_ranges(context.threads, encode, data.num_rows, block_rows // 32, block_rows):
+        if feature != _ALL_FINITE:
+            raise DataError(
+                f"Cannot train on {data.schema.describe(feature)}: it has an infinite value, "
+                "or one too large for float32. Use NaN for a missing value."
+            )
+    context.log(logging.DEBUG, "Binned %r into %d bins", data, len(limits) - len(columns))
+    return BinnedData(words, columns, tiles, limits)
+
+
+def _lay_out(sizes: Array) -> tuple[Array, Array]:
+    """Assign features, given their numbers of codes, to columns and tiles."""
+    columns, tiles = [], []
+    offset = 0
+    for lane_bits, fitting in ((8, sizes <= BYTE_CODES), (16, sizes > BYTE_CODES)):
+        features, lanes = np.flatnonzero(fitting), 64 // lane_bits
+        for first in range(0, len(features), lanes):
+            members = features[first : first + lanes]
+            tile = (len(columns), len(members), lane_bits, offset, sizes[members].sum())
+            for lane, feature in enumerate(members):
+                shift, mask = lane * lane_bits, 2**lane_bits - 1
+                columns.append((feature, len(tiles), shift, mask, offset, sizes[feature]))
+                offset += sizes[feature]
+            tiles.append(tile)
+    return np.array(columns, COLUMN), np.array(tiles, TILE)
+
+
+@kernel
+def _encode(
+    block: Array,
+    first_row: int,
+    columns: Array,
+    limits: Array,
+    words: Array,
+    values: Array,
+    codes: Array,
+) -> int:
+    """Write the words of a (rows, features) block. Return a feature with an infinity, if any."""
+    for start in range(0, len(block), len(values)):
+        rows = block[start : start + len(values)]
+        for column in columns:
+            feature, shift = unsigned(column.feature), column.shift
+            has_infinity = False
+            for row in range(len(rows)):
+                values[row] = rows[row, feature]
+                has_infinity |= abs(values[row]) == np.inf
+            if has_infinity:
+                return int(column.feature)
+            column_limits = limits[column.offset + 1 : column.offset + column.size]
+            _count_limits_reached(values[: len(rows)], column_limits, codes)
+            target = words[column.tile, first_row + start :]
+            for row in range(len(rows)):
+                code = unsigned(MISSING_CODE if np.isnan(values[row]) else codes[row] + 1)
+                target[row] = (target[row] if shift else unsigned(0)) | (code << shift)
+    return _ALL_FINITE
+
+
+@subroutine
+def _count_limits_reached(values: Array, limits: Array, counts: Array) -> None:
+    """Bisect for all values in step and without branches. The last limit is infinite."""
+    for row in range(len(values)):
+        counts[row] = 0
+    span = len(limits)
+    while span > 1:
+        half = span // 2
+        probes = limits[half - 1 :]
+        for row in range(len(values)):
+            counts[row] += half * (probes[counts[row]] <= values[row])
+        span -= half

@@ -1,0 +1,41 @@
+"""Turning what users pass into arrays of real numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.errors import DataError, DataTypeError
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    """Return an array of a real dtype, without a copy where it is one. Masked cells become NaN."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(values.data, name))
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{name} is not a rectangular array: {error}") from error
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind != "O":
+        raise DataTypeError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
+    try:
+        return array.astype(np.float64)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise DataTypeError(f"{name} must hold real numbers: {error}") from error
+
+
+def as_float32(array: Array, copy: bool = False) -> Array:
+    """Return a native, aligned, C-ordered float32 array. What is too large becomes infinite."""
+    if not copy and array.dtype == np.float32 and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32, order="C")
+
+
+def require(condition: Array, values: Array, message: str) -> None:
+    """Raise, showing the first offending row, unless a condition holds for all of `values`."""
+    if not condition.all():
+        position = tuple(np.argwhere(~condition)[0])
+        raise DataError(f"{message}, but row {position[0]} has {values[position]}.")

@@ -1,0 +1,70 @@
+"""The names and types of features, and matching one set of them with another."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from graftboost.core.errors import DataError
+
+_NUMERIC_TYPES = ("float", "int", "i", "q")
+
+
+@attrs.frozen(kw_only=True)
+class Schema:
+    """The columns of a data set, or those that a model was trained on."""
+
+    num_features: int
+    names: tuple[str, ...] | None = None
+    types: tuple[str, ...] | None = None
+
+    def describe(self, feature: int) -> str:
+        """Name a column for a message."""
+        return f"column {self.names[feature]!r}" if self.names else f"column {feature}"
+
+    def renamed(self, names: Sequence[str] | None) -> "Schema":
+        """Return a schema with other feature names."""
+        checked = self._one_string_each(names, "feature_names")
+        repeated = [name for name, count in collections.Counter(checked or ()).items() if count > 1]
+        if repeated:
+            raise DataError(f"Feature names must differ, but {repeated[0]!r} is repeated.")
+        return attrs.evolve(self, names=checked)
+
+    def retyped(self, types: Sequence[str] | None) -> "Schema":
+        """Return a schema with other feature types."""
+        checked = self._one_string_each(types, "feature_types")
+        for kind in checked or ():
+            if kind not in _NUMERIC_TYPES:
+                raise DataError(f"A feature type must be one of {_NUMERIC_TYPES}; got {kind!r}.")
+        return attrs.evolve(self, types=checked)
+
+    def locate_in(self, data: "Schema") -> list[int] | None:
+        """Return where `data` holds each of these features, or None if in the same places."""
+        if self.names and data.names and self.names != data.names:
+            places = {name: place for place, name in enumerate(data.names)}
+            absent = [name for name in self.names if name not in places]
+            unknown = sorted(set(data.names) - set(self.names))
+            if absent or unknown:
+                raise DataError(
+                    "The data's columns are not the model's features. "
+                    f"Absent: {absent[:10]}. Unknown to the model: {unknown[:10]}."
+                )
+            return [places[name] for name in self.names]
+        if data.num_features != self.num_features:
+            raise DataError(
+                f"The data has {data.num_features} columns, "
+                f"but the model has {self.num_features} features."
+            )
+        return None
+
+    def _one_string_each(self, values: Any, argument: str) -> tuple[str, ...] | None:
+        if values is None:
+            return None
+        if isinstance(values, str) or not all(isinstance(value, str) for value in values):
+            raise DataError(f"{argument} must be a list of strings.")
+        if len(values) != self.num_features:
+            raise DataError(
+                f"{argument} has {len(values)} items, but there are {self.num_features} columns."
+            )
+        return tuple(map(str, values))

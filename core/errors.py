@@ -1,0 +1,48 @@
+"""Errors and warnings for bad input."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+
+from graftboost.plugins.errors import GraftboostError
+
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class ParameterError(GraftboostError, ValueError):
+    """A parameter or argument is unknown, out of range or at odds with another."""
+
+
+class DataError(GraftboostError, ValueError):
+    """The data cannot be used as it is."""
+
+
+class DataTypeError(DataError, TypeError):
+    """The data is of a type that cannot be used."""
+
+
+class NotFittedError(GraftboostError, ValueError):
+    """The Learner has not seen training data yet."""
+
+
+class GraftboostWarning(UserWarning):
+    """Something that probably does not do what was meant."""
+
+
+def warn(message: str, category: type[Warning] = GraftboostWarning) -> None:
+    """Warn at the user's own line, however deep inside the package the cause was found."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Add to a DataError which component it came from."""
+    try:
+        yield
+    except DataError as error:
+        raise type(error)(f"For the {subject}: {error}") from None

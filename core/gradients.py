@@ -1,0 +1,46 @@
+"""Getting gradients, from an objective or from the caller, into the form that boosters take."""
+
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.data.numbers import as_numbers, require
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError, blaming
+from graftboost.core.state import squeezed
+from graftboost.core.wiring import Components
+
+
+def from_objective(components: Components, margin: Array, targets: Targets, pairs: Array) -> Array:
+    """Fill and return (outputs, rows, 2) `pairs` for a (rows, outputs) margin."""
+    objective = components.objective
+    if isinstance(objective, DirectObjective):
+        objective.write_gradients(margin, targets, pairs, components.context)
+        return pairs
+    gradient, hessian = objective.gradients(read_only(squeezed(margin)), targets)
+    with blaming(f"objective {components.objective_name!r}"):
+        return from_arrays(gradient, hessian, targets.weight, pairs)
+
+
+def from_arrays(gradient: Any, hessian: Any, weight: Array | None, pairs: Array) -> Array:
+    """Check two (rows,) or (rows, outputs) arrays; fill and return (outputs, rows, 2) `pairs`."""
+    for name, given, target in zip(
+        ("gradient", "hessian"), (gradient, hessian), pairs.T, strict=True
+    ):
+        values = as_numbers(given, f"The {name}")
+        if values.shape not in (target.shape, squeezed(target).shape):
+            raise DataError(
+                f"The {name} has shape {values.shape}, but the margin {squeezed(target).shape}."
+            )
+        values = values.reshape(target.shape)
+        with np.errstate(over="ignore", invalid="ignore"):
+            target[:] = values if weight is None else values * weight[:, None]
+        require(np.isfinite(target), values, f"The {name} must be finite and fit in float32")
+    if pairs[..., 0].any() and not (pairs[..., 1] > 0).any():
+        raise DataError(
+            "No hessian is above zero, so nothing can be learnt. "
+            "For a loss without curvature, give a positive constant."
+        )
+    return pairs

@@ -1,0 +1,300 @@
+"""The Learner, which holds a model and delegates all work on it to its components."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Self, final
+
+import attrs
+import numpy as np
+
+from graftboost.core import gradients, state, training
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.context import Context
+from graftboost.core.contracts.booster import PredictsLeaves, Round
+from graftboost.core.contracts.callback import Callback, History, Scores
+from graftboost.core.contracts.metric import Metric
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.numbers import as_numbers
+from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
+from graftboost.core.margins import CachedMargin, MarginCache, compute_margin
+from graftboost.core.rounds import rounds_at, rounds_in
+from graftboost.core.state import Snapshot, squeezed
+from graftboost.core.wiring import Components, wire
+
+_EARLY_STOPPING_ATTRIBUTES = ("best_iteration", "best_score")
+
+
+@final
+class Learner:
+    """A boosted model and the means to train it. Make one with `Learner.create`.
+
+    `attributes` is a dict of strings for the user's own notes on the model. `history` holds the
+    latest `fit`'s scores, by evaluation set, metric and round.
+    """
+
+    def __init__(self, components: Components, snapshot: Snapshot | None = None) -> None:
+        self.attributes: dict[str, str] = {}
+        self.history: History = {}
+        self._components = components
+        self._snapshot = snapshot
+        self._margins = MarginCache()
+
+    @classmethod
+    def create(cls, params: Mapping[str, Any] | None = None, /, **more: Any) -> "Learner":
+        """Build a Learner from parameters, given as a mapping, as keywords, or both."""
+        return cls(wire({**(params or {}), **more}))
+
+    def set_params(self, params: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
+        """Change parameters for the rounds to come. None restores a parameter's default."""
+        earlier, snapshot = self._components, self._snapshot
+        components = wire({**(params or {}), **more}, earlier)
+        if snapshot is not None:
+            snapshot = state.carry_over(snapshot, earlier, components)
+        self._components, self._snapshot = components, snapshot
+        return self
+
+    def fit(
+        self,
+        train: Dataset,
+        num_rounds: int = 100,
+        *,
+        evals: Mapping[str, Dataset] | None = None,
+        early_stopping_rounds: int | None = None,
+        callbacks: Sequence[Callback] = (),
+        progress: bool | None = None,
+    ) -> Self:
+        """Add up to `num_rounds` rounds to the model, scoring `evals` after each.
+
+        With `early_stopping_rounds`, training stops once the last metric on the last of `evals`
+        has not improved for that many rounds, and the model is that of the best round. `progress`
+        forces the progress bar on or off; it shows by default on terminals and in notebooks.
+        """
+        plan = training.Plan.of(
+            self, num_rounds, evals or {}, early_stopping_rounds, callbacks, progress
+        )
+        snapshot = self._started_on(train)
+        for name, data in plan.evals.items():
+            with blaming(f"evaluation set {name!r}"):
+                _checked(data).aligned_to(snapshot.schema)
+        self._snapshot = snapshot
+        plan.run(self, train)
+        return self
+
+    def update(self, train: Dataset) -> Self:
+        """Add one round."""
+        snapshot, components = self._started_on(train), self._components
+
+        def compute(margin: Array, pairs: Array) -> Array:
+            return gradients.from_objective(components, margin, train.targets, pairs)
+
+        return self._boost(snapshot, train, compute, uses_objective=True)
+
+    def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
+        """Add one round from the caller's derivatives, each in the shape of the margin.
+
+        They are used as given: the data's weights are not applied. To get the first margin, call
+        `fit(train, 0)` and then `predict(train, output="margin")`.
+        """
+        shape = as_numbers(gradient, "The gradient").shape
+        snapshot = self._started_on(train, own_outputs=shape[1] if len(shape) == 2 else 1)
+
+        def compute(_: Array, pairs: Array) -> Array:
+            return gradients.from_arrays(gradient, hessian, None, pairs)
+
+        return self._boost(snapshot, train, compute, uses_objective=False)
+
+    def evaluate(self, evals: Mapping[str, Dataset]) -> Scores:
+        """Score the model on named data sets; returns scores by set and metric."""
+        snapshot, components = self.snapshot(), self._components
+        scores: Scores = {}
+        for name, data in training.named_sets(evals).items():
+            with blaming(f"evaluation set {name!r}"):
+                aligned = self._for_prediction(_checked(data), snapshot)
+                margin = self._margins.current(aligned, snapshot, components).margin
+            prediction = components.objective.inverse_link(read_only(squeezed(margin)))
+            scores[name] = {}
+            for metric_name, metric in components.metrics.items():
+                with blaming(f"metric {metric_name!r} on {name!r}"):
+                    scores[name][metric_name] = float(metric.evaluate(prediction, data.targets))
+        return scores
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        output: Literal["value", "margin", "leaf"] = "value",
+        iteration_range: tuple[int, int] | None = None,
+        base_margin: Any = None,
+    ) -> Array:
+        """Predict for a Dataset, or for anything that a Dataset can be made of.
+
+        Values and margins are (rows,) for one output, else (rows, outputs); leaves are (rows,
+        trees). `iteration_range=(start, stop)` uses those rounds alone; a stop of 0 means the end.
+        """
+        if output not in ("value", "margin", "leaf"):
+            raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
+        snapshot, components = self.snapshot(), self._components
+        rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
+        data = _as_dataset(data, base_margin)
+        if output == "leaf":
+            if not isinstance(components.booster, PredictsLeaves):
+                raise ParameterError(f"The booster {components.booster_name!r} has no leaves.")
+            aligned = data.aligned_to(snapshot.schema)
+            return components.booster.leaves(snapshot.model, rounds, aligned, components.context)
+        data = self._for_prediction(data, snapshot)
+        margin = self._margins.peek(data, snapshot) if iteration_range is None else None
+        if margin is None:
+            margin = compute_margin(data, snapshot, components, rounds)
+        margin = squeezed(margin)
+        return margin if output == "margin" else components.objective.predict(margin)
+
+    def snapshot(self) -> Snapshot:
+        """Return the model as it is now. This copies nothing."""
+        if self._snapshot is None:
+            raise NotFittedError("The Learner is not fitted. Call fit first.")
+        return self._snapshot
+
+    def restore(self, snapshot: Snapshot) -> Self:
+        """Go back to a model that `snapshot` returned."""
+        self._snapshot = snapshot
+        return self
+
+    def reset(self) -> Self:
+        """Free the cached margins and the training buffers. The model stays."""
+        self._margins.clear()
+        return self
+
+    def __getitem__(self, rounds: int | slice) -> "Learner":
+        """Return a new Learner of some rounds, with the same intercept and parameters."""
+        snapshot = self.snapshot()
+        model = snapshot.model.select(rounds_at(rounds, snapshot.model.num_rounds))
+        part = Learner(self._components, attrs.evolve(snapshot, model=model))
+        part.attributes.update(self.attributes)
+        part._forget_best_round()
+        return part
+
+    def __repr__(self) -> str:
+        names = f"{self._components.booster_name!r}, objective={self._components.objective_name!r}"
+        return f"Learner(booster={names}, rounds={self.num_rounds})"
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters that were set, without the defaults."""
+        return dict(self._components.given)
+
+    @property
+    def context(self) -> Context:
+        return self._components.context
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """The metrics that evaluation reports, by name."""
+        return dict(self._components.metrics)
+
+    @property
+    def num_rounds(self) -> int:
+        return 0 if self._snapshot is None else int(self._snapshot.model.num_rounds)
+
+    @property
+    def num_features(self) -> int:
+        return self.snapshot().schema.num_features
+
+    @property
+    def intercept(self) -> Array:
+        """The margin before any round, for each output."""
+        return self.snapshot().intercept
+
+    @property
+    def best_iteration(self) -> int | None:
+        """The index of the round that early stopping kept, if the model still ends there."""
+        best = self.attributes.get("best_iteration")
+        return None if best is None else int(best)
+
+    @property
+    def best_score(self) -> float | None:
+        best = self.attributes.get("best_score")
+        return None if best is None else float(best)
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.snapshot().schema.names
+
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.renamed(names))
+
+    @property
+    def feature_types(self) -> tuple[str, ...] | None:
+        return self.snapshot().schema.types
+
+    @feature_types.setter
+    def feature_types(self, types: Sequence[str] | None) -> None:
+        self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.retyped(types))
+
+    def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
+        _checked(train)
+        return self._snapshot or state.first_snapshot(self._components, train, own_outputs)
+
+    def _boost(
+        self,
+        snapshot: Snapshot,
+        train: Dataset,
+        compute: Callable[[Array, Array], Array],
+        uses_objective: bool,
+    ) -> Self:
+        components, data = self._components, train.aligned_to(snapshot.schema)
+        entry = self._margins.current(data, snapshot, components)
+        if uses_objective and entry.workspace.get("checked for") is not components.objective:
+            state.check_outputs(components, data.targets, snapshot)
+            entry.workspace["checked for"] = components.objective
+        pairs = _gradient_buffer(entry)
+        step = Round(
+            data=data,
+            margin=entry.margin,
+            gradients=lambda margin: compute(margin, pairs),
+            updaters=components.updaters,
+            context=components.context,
+            workspace=entry.workspace,
+        )
+        # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
+        entry.snapshot = None
+        model = components.booster.boost(snapshot.model, step)
+        self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model)
+        self._forget_best_round()
+        return self
+
+    def _for_prediction(self, data: Dataset, snapshot: Snapshot) -> Dataset:
+        if snapshot.trained_on_base_margin and data.targets.base_margin is None:
+            self.context.warn(
+                "The model was trained with a base_margin, but this data has none, "
+                "so the intercept is used in its place."
+            )
+        return data.aligned_to(snapshot.schema)
+
+    def _forget_best_round(self) -> None:
+        for name in _EARLY_STOPPING_ATTRIBUTES:
+            self.attributes.pop(name, None)
+
+
+def _checked(data: object) -> Dataset:
+    """Insist on a Dataset with rows, as training and evaluation do."""
+    if not isinstance(data, Dataset):
+        raise DataTypeError(f"Expected a Dataset, as in Dataset(X, y); got {type(data).__name__}.")
+    if data.num_rows == 0:
+        raise DataError("The Dataset has no rows.")
+    return data
+
+
+def _as_dataset(data: Any, base_margin: Any) -> Dataset:
+    if not isinstance(data, Dataset):
+        return Dataset(data, base_margin=base_margin)
+    if base_margin is not None:
+        raise ParameterError("With a Dataset, pass base_margin to the Dataset itself.")
+    return data
+
+
+def _gradient_buffer(entry: CachedMargin) -> Array:
+    shape = (*entry.margin.shape[::-1], 2)
+    pairs: Array | None = entry.workspace.get("gradients")
+    if pairs is None or pairs.shape != shape:
+        pairs = entry.workspace["gradients"] = np.empty(shape, np.float32)
+    return pairs

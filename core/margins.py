@@ -1,0 +1,65 @@
+"""Keeping each data set's margin, so that a round costs one round's prediction and not all."""
+
+import weakref
+from typing import Any
+
+import attrs
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.state import Snapshot
+from graftboost.core.wiring import Components
+
+
+@attrs.define(eq=False)
+class CachedMargin:
+    """`margin` is that of `snapshot`, which is None while the margin is being changed."""
+
+    margin: Array
+    snapshot: Snapshot | None
+    workspace: dict[Any, Any] = attrs.Factory(dict)
+
+
+class MarginCache:
+    """Margins by data set. An entry goes when its data set does."""
+
+    def __init__(self) -> None:
+        self._entries: weakref.WeakKeyDictionary[Dataset, CachedMargin]
+        self._entries = weakref.WeakKeyDictionary()
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def peek(self, data: Dataset, snapshot: Snapshot) -> Array | None:
+        """Return a copy of the margin if it is up to date. This is safe from many threads."""
+        entry = self._entries.get(data)
+        return entry.margin.copy() if entry and entry.snapshot is snapshot else None
+
+    def current(self, data: Dataset, snapshot: Snapshot, components: Components) -> CachedMargin:
+        """Return a data set's entry, brought up to date."""
+        entry = self._entries.get(data)
+        if entry is None:
+            margin = compute_margin(data, snapshot, components, range(snapshot.model.num_rounds))
+            entry = self._entries[data] = CachedMargin(margin, snapshot)
+        elif entry.snapshot is not snapshot:
+            earlier, entry.snapshot = entry.snapshot, None
+            if not (
+                earlier is not None
+                and earlier.intercept is snapshot.intercept
+                and components.booster.catch_up(
+                    earlier.model, snapshot.model, data, entry.margin, components.context
+                )
+            ):
+                rounds = range(snapshot.model.num_rounds)
+                entry.margin = compute_margin(data, snapshot, components, rounds)
+            entry.snapshot = snapshot
+        return entry
+
+
+def compute_margin(
+    data: Dataset, snapshot: Snapshot, components: Components, rounds: range
+) -> Array:
+    """Return the (rows, outputs) margin of some rounds, from scratch."""
+    margin = snapshot.starting_margin(data.targets)
+    components.booster.add_margin(snapshot.model, rounds, data, margin, components.context)
+    return margin

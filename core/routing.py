@@ -1,0 +1,100 @@
+"""Handing each of the user's flat parameters to the components that declare it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import attrs
+
+from graftboost.core.errors import ParameterError
+from graftboost.core.parameters import Parameter, fields_of, parameters_of
+from graftboost.plugins.errors import PluginError, suggest
+from graftboost.plugins.registry import Registry
+
+Component = TypeVar("Component")
+
+
+class Router:
+    """Builds components from earlier parameters and changes to them, recording what is claimed."""
+
+    def __init__(self, earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+        self._given = {**earlier, **changes}
+        self._changes = changes
+        self._claimed: set[str] = set()
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The parameters in force. None stands for "the default", so it is left out."""
+        return {name: value for name, value in self._given.items() if value is not None}
+
+    def build(
+        self,
+        component: type[Component],
+        fixed: Mapping[str, Any] | None = None,
+        defaults: Mapping[str, Any] | None = None,
+    ) -> Component:
+        """Make a component. Values in `fixed` beat the user's, and `defaults` yield to them."""
+        arguments = {}
+        for field in fields_of(component):
+            if field.is_group:
+                arguments[field.name] = self.build(field.type, fixed, defaults)
+            elif fixed and field.name in fixed:
+                arguments[field.name] = field.structure(field.name, fixed[field.name])
+            elif (spelling := self._claim(field)) is not None:
+                arguments[field.name] = field.structure(spelling, self._given[spelling])
+            elif defaults and field.name in defaults:
+                arguments[field.name] = field.structure(field.name, defaults[field.name])
+            elif field.default is attrs.NOTHING:
+                raise ParameterError(f"{component.__name__} needs the parameter {field.name!r}.")
+        return component(**arguments)
+
+    def explain_leftovers(self, registries: Iterable[Registry[Any]]) -> tuple[list[str], list[str]]:
+        """Describe the changes that nothing claimed: the unknown ones, and the inactive ones."""
+        leftovers = [
+            name
+            for name, value in self._changes.items()
+            if name not in self._claimed and value is not None
+        ]
+        owners = _owners(registries) if leftovers else {}
+        unknown = [
+            f"Unknown parameter {name!r}.{suggest(name, [*self._claimed, *owners])}"
+            for name in leftovers
+            if name not in owners
+        ]
+        inactive = [
+            f"Parameter {name!r} has no effect: it belongs to {', '.join(owners[name])}, "
+            "which this Learner does not build."
+            for name in leftovers
+            if name in owners
+        ]
+        return unknown, inactive
+
+    def _claim(self, field: Parameter) -> str | None:
+        """Return the spelling under which the user set a field, if any."""
+        self._claimed.update(field.spellings)
+        if any(name in self._changes for name in field.spellings):
+            for outdated in set(field.spellings) - set(self._changes):
+                self._given.pop(outdated, None)
+        used = [name for name in field.spellings if self._given.get(name) is not None]
+        for other in used[1:]:
+            values = [field.structure(name, self._given[name]) for name in (used[0], other)]
+            if values[0] != values[1]:
+                raise ParameterError(
+                    f"{used[0]!r} and {other!r} are one parameter, but were given as "
+                    f"{values[0]!r} and {values[1]!r}."
+                )
+        return used[0] if used else None
+
+
+def _owners(registries: Iterable[Registry[Any]]) -> dict[str, list[str]]:
+    """Map each spelling of each installed component's parameters to the components' names."""
+    owners: dict[str, list[str]] = {}
+    for registry in registries:
+        for name in registry.names():
+            try:
+                component = registry.get(name)
+            except PluginError:
+                continue  # A broken plugin is reported when it is asked for.
+            for field in parameters_of(component):
+                for spelling in field.spellings:
+                    owners.setdefault(spelling, []).append(name)
+    return owners

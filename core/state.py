@@ -1,0 +1,139 @@
+"""What a Learner has learnt, and how that begins."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.numbers import as_float32
+from graftboost.core.data.schema import Schema
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError, ParameterError, blaming
+from graftboost.core.wiring import Components
+from graftboost.plugins.errors import PluginError
+
+_UNESTIMATED_SCORE = (0.5,)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Snapshot:
+    """A model at one moment. `intercept` is a margin for each output; `model` is the booster's."""
+
+    schema: Schema
+    intercept: Array
+    model: Any
+    trained_on_base_margin: bool
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.intercept)
+
+    def starting_margin(self, targets: Targets) -> Array:
+        """Return a new float32 (rows, outputs) array of the margins before any round."""
+        margin = np.empty((targets.num_rows, self.num_outputs), np.float32)
+        if targets.base_margin is None:
+            margin[:] = self.intercept
+        elif targets.base_margin.shape == squeezed(margin).shape:
+            margin[:] = targets.base_margin.reshape(margin.shape)
+        else:
+            raise DataError(
+                f"base_margin has shape {targets.base_margin.shape}, "
+                f"but the model's margins have {squeezed(margin).shape}."
+            )
+        return margin
+
+
+def squeezed(margin: Array) -> Array:
+    """Drop the axis of outputs if there is one output, as users and plugins expect."""
+    return margin[:, 0] if margin.shape[1] == 1 else margin
+
+
+def first_snapshot(components: Components, data: Dataset, own_outputs: int | None) -> Snapshot:
+    """Return a model of no rounds.
+
+    `own_outputs` is the width of a caller's own gradients. Those were computed before there was a
+    model, so no intercept is estimated behind the caller's back.
+    """
+    settings, targets = components.settings, data.targets
+    outputs = own_outputs or _count_outputs(components, targets)
+    _check_num_class(components, outputs)
+    if settings.base_score is None and settings.boost_from_average and own_outputs is None:
+        intercept = _estimate_intercept(components, targets, outputs)
+    else:
+        intercept = _given_intercept(components, outputs)
+    return Snapshot(
+        schema=data.schema,
+        intercept=intercept,
+        model=components.booster.start(data.num_features, outputs),
+        trained_on_base_margin=targets.base_margin is not None,
+    )
+
+
+def carry_over(snapshot: Snapshot, earlier: Components, components: Components) -> Snapshot:
+    """Return the model as it stands under changed parameters, or refuse the change."""
+    settings, outputs = components.settings, snapshot.num_outputs
+    _check_num_class(components, outputs)
+    model_type = type(components.booster.start(snapshot.schema.num_features, outputs))
+    if not isinstance(snapshot.model, model_type):
+        raise ParameterError(
+            f"The booster {components.booster_name!r} cannot continue a model of "
+            f"{earlier.booster_name!r}."
+        )
+    if settings.base_score not in (None, earlier.settings.base_score):
+        return attrs.evolve(snapshot, intercept=_given_intercept(components, outputs))
+    return snapshot
+
+
+def check_outputs(components: Components, targets: Targets, snapshot: Snapshot) -> None:
+    """Raise unless the objective can go on training a model on these targets."""
+    outputs = _count_outputs(components, targets)
+    if not components.objective.can_continue(outputs, snapshot.num_outputs):
+        raise DataError(
+            f"The model has {snapshot.num_outputs} outputs per row, but the objective "
+            f"{components.objective_name!r} needs {outputs} for these labels."
+        )
+
+
+def _count_outputs(components: Components, targets: Targets) -> int:
+    with blaming(f"objective {components.objective_name!r}"):
+        components.objective.check_targets(targets)
+        outputs = components.objective.num_outputs(targets)
+    expected = components.settings.num_target
+    if expected not in (None, 1) and expected != targets.num_columns:
+        raise DataError(f"'num_target' is {expected}, but rows have {targets.num_columns} labels.")
+    return outputs
+
+
+def _check_num_class(components: Components, outputs: int) -> None:
+    if components.settings.num_class not in (0, 1, outputs):
+        raise ParameterError(
+            f"'num_class' is {components.settings.num_class}, but the model has {outputs} "
+            f"outputs per row under the objective {components.objective_name!r}."
+        )
+
+
+def _given_intercept(components: Components, outputs: int) -> Array:
+    """Return `base_score` as one margin for each output."""
+    scores = components.settings.base_score or _UNESTIMATED_SCORE
+    if len(scores) not in (1, outputs):
+        raise ParameterError(f"'base_score' has {len(scores)} values for {outputs} outputs.")
+    with np.errstate(all="ignore"):
+        margin = as_float32(np.asarray(components.objective.link(np.resize(scores, outputs))))
+    if not np.isfinite(margin).all():
+        raise ParameterError(
+            f"Parameter 'base_score' is {', '.join(map(str, scores))}, which is outside the range "
+            f"that the objective {components.objective_name!r} predicts."
+        )
+    return read_only(margin)
+
+
+def _estimate_intercept(components: Components, targets: Targets, outputs: int) -> Array:
+    intercept = as_float32(np.ravel(components.objective.intercept(targets)))
+    if len(intercept) != outputs or not np.isfinite(intercept).all():
+        raise PluginError(
+            f"The objective {components.objective_name!r} gave the intercept {intercept}, "
+            f"where {outputs} finite values are needed."
+        )
+    return read_only(intercept)

@@ -1,0 +1,87 @@
+"""The training loop."""
+
+import contextlib
+import logging
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from graftboost.core import registries
+from graftboost.core.callbacks import EarlyStopping, format_scores
+from graftboost.core.contracts.callback import Callback, Training
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.errors import DataTypeError, ParameterError
+from graftboost.core.progress import ProgressBar, has_audience
+
+if TYPE_CHECKING:
+    from graftboost.core.learner import Learner
+
+
+@attrs.frozen
+class Plan:
+    """The checked arguments of one `fit`."""
+
+    num_rounds: int
+    evals: Mapping[str, Dataset]
+    callbacks: tuple[Callback, ...]
+
+    @classmethod
+    def of(
+        cls,
+        learner: "Learner",
+        num_rounds: int,
+        evals: Mapping[str, Dataset],
+        early_stopping_rounds: int | None,
+        callbacks: Sequence[Callback],
+        progress: bool | None,
+    ) -> "Plan":
+        if not isinstance(num_rounds, numbers.Integral) or num_rounds < 0:
+            raise ParameterError(f"'num_rounds' must be an integer >= 0; got {num_rounds!r}.")
+        everyone = [*callbacks, *registries.discovery.manager.hook.graftboost_callback()]
+        for callback in everyone:
+            if not isinstance(callback, Callback):
+                raise ParameterError(f"Each callback must be a Callback; got {callback!r}.")
+        if early_stopping_rounds is not None:
+            # First, so that the other callbacks end with the model that the caller gets.
+            everyone.insert(0, EarlyStopping(early_stopping_rounds))
+        if progress or (progress is None and learner.context.verbosity and has_audience()):
+            everyone.append(ProgressBar())
+        return cls(num_rounds, named_sets(evals), tuple(everyone))
+
+    def run(self, learner: "Learner", train: Dataset) -> None:
+        rounds = range(learner.num_rounds, learner.num_rounds + self.num_rounds)
+        training = Training(
+            learner=learner, rounds=rounds, round=rounds.start, eval_names=tuple(self.evals)
+        )
+        learner.history = training.history
+        with contextlib.ExitStack() as cleanup:
+            for callback in self.callbacks:
+                callback.before_training(training)
+                cleanup.callback(callback.close)
+            for training.round in rounds:
+                for callback in self.callbacks:
+                    callback.before_round(training)
+                learner.update(train)
+                self._evaluate(training)
+                wishes_to_stop = [callback.after_round(training) for callback in self.callbacks]
+                if any(wishes_to_stop):
+                    break
+            for callback in self.callbacks:
+                callback.after_training(training)
+
+    def _evaluate(self, training: Training) -> None:
+        training.scores = training.learner.evaluate(self.evals)
+        for name, scores in training.scores.items():
+            for metric, score in scores.items():
+                training.history.setdefault(name, {}).setdefault(metric, []).append(score)
+        scores_text = format_scores(training.scores)
+        training.learner.context.log(logging.INFO, "[%d] %s", training.round, scores_text)
+
+
+def named_sets(evals: Any) -> Mapping[str, Dataset]:
+    """Insist that evaluation sets come by name."""
+    if not isinstance(evals, Mapping):
+        raise DataTypeError("'evals' must map names to Datasets, as in {'valid': valid}.")
+    return evals

@@ -1,0 +1,103 @@
+"""A tree, and a forest of them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.errors import DataError
+from graftboost.plugins.errors import PluginError
+
+LEAF = -1
+
+
+def _frozen_array(dtype: type) -> Any:
+    def convert(values: Any) -> Array:
+        array: Array = np.array(values, dtype, order="C")
+        array.flags.writeable = False
+        return array
+
+    return attrs.field(converter=convert)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Tree:
+    """Arrays with one entry per node. Node 0 is the root, and children follow their parent.
+
+    A row goes `left` if its `feature` is below `threshold`, or is missing and `default_left` is
+    set. Both children of a leaf are -1. `value` is (nodes, outputs): what the node adds to the
+    margin as a leaf, learning rate included. `cover` is the sum of its training rows' hessians.
+    """
+
+    left: Array = _frozen_array(np.int32)
+    right: Array = _frozen_array(np.int32)
+    feature: Array = _frozen_array(np.int32)
+    threshold: Array = _frozen_array(np.float32)
+    default_left: Array = _frozen_array(np.bool_)
+    value: Array = _frozen_array(np.float32)
+    gain: Array = _frozen_array(np.float64)
+    cover: Array = _frozen_array(np.float64)
+
+    def __attrs_post_init__(self) -> None:
+        per_node = (self.right, self.feature, self.threshold, self.default_left, self.gain)
+        shapes = {self.value.shape[:-1], self.cover.shape, *(array.shape for array in per_node)}
+        if self.left.ndim != 1 or shapes != {self.left.shape} or self.value.size == 0:
+            raise PluginError("A tree's arrays must each have one entry for each of its nodes.")
+        if not np.isfinite(self.value).all():
+            raise DataError(
+                "A tree's values are beyond float32. Training may have diverged: "
+                "try a larger reg_lambda, or max_delta_step."
+            )
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.left)
+
+    @property
+    def num_leaves(self) -> int:
+        return int(np.count_nonzero(self.left == LEAF))
+
+    @property
+    def num_outputs(self) -> int:
+        return int(self.value.shape[1])
+
+
+@attrs.frozen(eq=False)
+class Member:
+    """A tree's place in a forest: it adds `weight` times its values, from `first_output` on."""
+
+    tree: Tree
+    first_output: int
+    weight: float = 1.0
+
+    @property
+    def values(self) -> Array:
+        """What each node adds to the margin, as float32 (nodes, outputs)."""
+        return self.tree.value if self.weight == 1 else self.tree.value * np.float32(self.weight)
+
+
+@attrs.frozen(eq=False)
+class Forest:
+    """The model of a tree booster: for each round, its trees by output and then in parallel."""
+
+    num_features: int
+    num_outputs: int
+    rounds: tuple[tuple[Member, ...], ...] = ()
+
+    @property
+    def num_rounds(self) -> int:
+        return len(self.rounds)
+
+    def members(self, rounds: Iterable[int]) -> list[Member]:
+        """Return the trees of those rounds, in order."""
+        return [member for index in rounds for member in self.rounds[index]]
+
+    def with_round(self, members: Sequence[Member]) -> "Forest":
+        """Return a forest that is one round longer."""
+        return attrs.evolve(self, rounds=(*self.rounds, tuple(members)))
+
+    def select(self, rounds: range) -> "Forest":
+        """Return a forest of those rounds alone."""
+        return attrs.evolve(self, rounds=tuple(self.rounds[index] for index in rounds))

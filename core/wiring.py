@@ -1,0 +1,164 @@
+"""Building a Learner's components from its parameters."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from graftboost.core import registries
+from graftboost.core.context import Context, ContextParameters
+from graftboost.core.contracts.booster import Booster
+from graftboost.core.contracts.metric import Metric
+from graftboost.core.contracts.objective import Objective
+from graftboost.core.data.targets import MAX_CLASSES
+from graftboost.core.errors import ParameterError
+from graftboost.core.parameters import parameter
+from graftboost.core.routing import Router
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import Registry
+
+_METRIC_NAME = re.compile(r"(?P<name>.*?)(?P<suffix>@.*|-|)", re.DOTALL)
+
+
+@attrs.frozen(kw_only=True)
+class LearnerParameters:
+    """Which components to use, and the model's shape and intercept."""
+
+    booster: Any = parameter("gbtree", "A booster's name, or an instance.")
+    objective: Any = parameter(
+        None,
+        "An objective's name, or an instance. Unset, it is `reg:squarederror`, "
+        "or `multi:softmax` if `num_class` is above 1.",
+    )
+    eval_metric: Any = parameter(
+        None, "A metric's name or instance, or a list of them. Unset, it is the objective's own."
+    )
+    disable_default_eval_metric: bool = parameter(False, "Do not use the objective's own metric.")
+    base_score: tuple[float, ...] | None = parameter(
+        None, "The prediction before any round: one value, or one for each output."
+    )
+    boost_from_average: bool = parameter(
+        True, "Estimate an unset `base_score` from the labels. Otherwise it is 0.5."
+    )
+    num_class: int = parameter(
+        0,
+        "Classes of a multi-class objective; 0 counts them in the labels.",
+        at_least=0,
+        at_most=MAX_CLASSES,
+    )
+    num_target: int | None = parameter(
+        None, "Label columns to expect. Unset, they are counted.", at_least=1
+    )
+    validate_parameters: bool = parameter(
+        True, "Raise for an unknown parameter. Otherwise it gets a warning."
+    )
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Components:
+    """All that a Learner delegates to, and the parameters that it was built from."""
+
+    given: Mapping[str, Any]
+    settings: LearnerParameters
+    context_parameters: ContextParameters
+    context: Context
+    objective: Objective
+    objective_name: str
+    booster: Booster[Any]
+    booster_name: str
+    updaters: tuple[Any, ...]
+    metrics: Mapping[str, Metric]
+
+
+def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Components:
+    """Build components from parameters, or from earlier ones and changes to their parameters."""
+    given = dict(earlier.given) if earlier else {}
+    if "device" in changes or "gpu_id" in changes:  # A change to either replaces both.
+        given.update(device=None, gpu_id=None)
+    router = Router(given, changes)
+
+    context_parameters = router.build(ContextParameters)
+    if earlier and earlier.context_parameters == context_parameters:
+        context = earlier.context
+    else:
+        context = Context.resolve(context_parameters)
+
+    settings = router.build(LearnerParameters)
+    choice = settings.objective
+    if choice is None:
+        choice = "multi:softmax" if settings.num_class > 1 else "reg:squarederror"
+    objective_name, objective = _build(router, registries.objectives, "objective", choice)
+    booster_name, booster = _build(router, registries.boosters, "booster", settings.booster)
+    updaters = _build_updaters(router, booster, booster_name)
+    metrics = _build_metrics(router, settings, objective, objective_name)
+
+    unknown, inactive = router.explain_leftovers(registries.ALL)
+    if unknown and settings.validate_parameters:
+        raise ParameterError(" ".join(unknown))
+    for message in unknown + inactive:
+        context.warn(message)
+
+    return Components(
+        given=router.given,
+        settings=settings,
+        context_parameters=context_parameters,
+        context=context,
+        objective=objective,
+        objective_name=objective_name,
+        booster=booster,
+        booster_name=booster_name,
+        updaters=updaters,
+        metrics=metrics,
+    )
+
+
+def _build(router: Router, registry: Registry[Any], argument: str, choice: Any) -> tuple[str, Any]:
+    """Return the name and instance of a component that was chosen by name or given ready."""
+    if isinstance(choice, str):
+        return choice, router.build(registry.get(choice))
+    if not isinstance(choice, registry.contracts):
+        raise ParameterError(
+            f"Parameter {argument!r} must be a name or an instance of "
+            f"{registry.contracts[0].__name__}; got {choice!r}."
+        )
+    return type(choice).__name__, choice
+
+
+def _build_updaters(router: Router, booster: Booster[Any], booster_name: str) -> tuple[Any, ...]:
+    updaters = []
+    for name in booster.updater_names():
+        updater = registries.updaters.get(name)
+        if not issubclass(updater, booster.updater_contract):
+            raise ParameterError(f"The booster {booster_name!r} cannot use the updater {name!r}.")
+        updaters.append(router.build(updater))
+    return tuple(updaters)
+
+
+def _build_metrics(
+    router: Router, settings: LearnerParameters, objective: Objective, objective_name: str
+) -> dict[str, Metric]:
+    choices = settings.eval_metric
+    if not isinstance(choices, list | tuple):
+        choices = [] if choices is None else [choices]
+    if not choices and not settings.disable_default_eval_metric:
+        if not hasattr(objective, "default_metric"):
+            raise PluginError(
+                f"The objective {objective_name!r} declares no default_metric. "
+                "Declare one, or pass eval_metric."
+            )
+        choices = [objective.default_metric]
+
+    metrics: dict[str, Metric] = {}
+    for choice in choices:
+        parts = _METRIC_NAME.fullmatch(choice) if isinstance(choice, str) else None
+        if parts and parts["suffix"]:
+            kind = registries.metrics.get(parts["name"])
+            name, metric = choice, router.build(kind, fixed=kind.parse_suffix(parts["suffix"]))
+        else:
+            name, metric = _build(router, registries.metrics, "eval_metric", choice)
+        if not isinstance(getattr(metric, "higher_is_better", None), bool):
+            raise PluginError(f"The metric {name!r} must declare higher_is_better.")
+        if metrics.setdefault(name, metric) != metric:
+            raise ParameterError(f"Two different metrics are both named {name!r}.")
+    return metrics

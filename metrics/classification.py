@@ -1,0 +1,67 @@
+"""Metrics that score each row's predicted class or probabilities."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.metric import MeanMetric
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError
+from graftboost.core.parameters import parameter
+
+_LEAST_PROBABILITY = 1e-16
+
+
+def binary_labels(targets: Targets) -> Array:
+    """Return the labels, or raise unless each is a share of the positive class."""
+    targets.require_labels((targets.label >= 0) & (targets.label <= 1), "from 0 to 1")
+    return targets.label
+
+
+def _surprise(probability: Array) -> Array:
+    return np.asarray(-np.log(np.maximum(probability, _LEAST_PROBABILITY)))
+
+
+@attrs.frozen
+class LogLoss(MeanMetric):
+    """The negative log-likelihood of labels from 0 to 1."""
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        label = binary_labels(targets)
+        return np.asarray(label * _surprise(prediction) + (1 - label) * _surprise(1 - prediction))
+
+
+@attrs.frozen(kw_only=True)
+class Error(MeanMetric):
+    """The share of rows put in the wrong one of two classes. `error@t` sets the threshold."""
+
+    error_threshold: float = parameter(0.5, "Predictions above this count as class 1.")
+
+    suffix_parameter = "error_threshold"
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        label = binary_labels(targets)
+        return np.where(prediction > np.float32(self.error_threshold), 1 - label, label)
+
+
+class _MulticlassMetric(MeanMetric):
+    def check_shapes(self, prediction: Array, targets: Targets) -> None:
+        if prediction.ndim != 2:
+            raise DataError("It needs a prediction for each class, as multi:softprob gives.")
+
+
+@attrs.frozen
+class MulticlassLogLoss(_MulticlassMetric):
+    """The negative log-likelihood of class labels."""
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        classes = targets.classes(prediction.shape[1])
+        return _surprise(prediction[np.arange(len(classes)), classes])
+
+
+@attrs.frozen
+class MulticlassError(_MulticlassMetric):
+    """The share of rows whose most probable class is wrong."""
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        return np.asarray(prediction.argmax(axis=1) != targets.classes(prediction.shape[1]))

@@ -1,0 +1,87 @@
+"""The softmax loss, for any number of classes."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.exponential import exp
+from graftboost.core.compute.jit import kernel
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.context import Context
+from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.data.targets import MAX_CLASSES, Targets
+from graftboost.core.parameters import parameter
+from graftboost.objectives.elementwise import ROWS_PER_THREAD, weights_of
+
+_LEAST_HESSIAN = 1e-16
+_FREQUENCY_OF_UNSEEN = 1e-6
+
+
+@attrs.frozen(kw_only=True)
+class Softprob(DirectObjective):
+    """Cross-entropy for class labels 0, 1, 2, ...; predicts each class's probability."""
+
+    num_class: int = parameter(
+        0, "Classes; 0 counts them in the labels.", at_least=0, at_most=MAX_CLASSES
+    )
+
+    default_metric = "mlogloss"
+
+    def check_targets(self, targets: Targets) -> None:
+        targets.classes(self.num_class or MAX_CLASSES)
+
+    def num_outputs(self, targets: Targets) -> int:
+        return max(2, self.num_class or int(targets.label.max()) + 1)
+
+    def can_continue(self, needed: int, present: int) -> bool:
+        return needed <= present
+
+    def intercept(self, targets: Targets) -> Array:
+        classes = self.num_outputs(targets)
+        mass = np.bincount(targets.classes(classes), targets.weight, classes)
+        logs = np.log(mass / mass.sum() + _FREQUENCY_OF_UNSEEN)
+        return np.asarray(logs - logs.mean())
+
+    def write_gradients(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> None:
+        label, weight = targets.label, weights_of(targets)
+
+        def write(start: int, stop: int) -> None:
+            _softmax_gradients(margin, label, weight, start, stop, np.empty(len(pairs)), pairs)
+
+        map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // (4 * len(pairs)))
+
+    def inverse_link(self, margin: Array) -> Array:
+        powers = np.exp(margin - margin.max(axis=1, keepdims=True))
+        return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+
+
+@attrs.frozen(kw_only=True)
+class Softmax(Softprob):
+    """The loss of `multi:softprob`; predicts the most probable class."""
+
+    def predict(self, margin: Array) -> Array:
+        return np.asarray(margin.argmax(axis=1), np.float32)
+
+
+@kernel
+def _softmax_gradients(
+    margin: Array, label: Array, weight: Array, start: int, stop: int, powers: Array, pairs: Array
+) -> None:
+    """`margin` is (rows, classes), `pairs` (classes, rows, 2), and `powers` (classes,) scratch."""
+    for row in range(start, stop):
+        margins = margin[row]
+        largest = -np.inf
+        for output in range(len(powers)):
+            largest = max(largest, margins[output])
+        total = 0.0
+        for output in range(len(powers)):
+            powers[output] = exp(margins[output] - largest)
+            total += powers[output]
+        scale = weight[row] if len(weight) else 1.0
+        for output in range(len(powers)):
+            probability = powers[output] / total
+            pairs[output, row, 0] = (probability - (output == label[row])) * scale
+            # Twice the diagonal, as XGBoost has it: that bounds the whole Hessian matrix.
+            pairs[output, row, 1] = max(2 * probability * (1 - probability), _LEAST_HESSIAN) * scale

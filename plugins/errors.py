@@ -1,0 +1,18 @@
+"""The root of all errors, and those of the registries."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GraftboostError(Exception):
+    """Base class of every error that graftboost raises on purpose."""
+
+
+class PluginError(GraftboostError, ValueError):
+    """A component is unknown, claimed twice, fails to load or breaks its contract."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence offering the nearest known name, or nothing if none is near."""
+    nearest = difflib.get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

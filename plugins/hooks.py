@@ -1,0 +1,21 @@
+"""The pluggy hooks: for a plugin that offers many components, or watches all training."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pluggy
+
+PROJECT = "graftboost"
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def graftboost_components(kind: str) -> Mapping[str, type] | None:
+    """Return classes by name for one registry; `kind` is "objectives", "metrics" and so on."""
+
+
+@hookspec
+def graftboost_callback() -> Any:
+    """Return a Callback to add to the `fit` that is starting, or None."""

@@ -1,0 +1,1 @@
+"""The CPU engine: builds histograms and partitions rows for the grower."""

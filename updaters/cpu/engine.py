@@ -1,0 +1,87 @@
+"""Growing a tree on the CPU: the buffers that last between trees, and the calls into the loop."""
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.compute import team
+from graftboost.core.compute.pool import run_together
+from graftboost.core.contracts.updater import FittedTree, TreeRequest
+from graftboost.core.data.binned import BinnedData
+from graftboost.core.errors import DataError
+from graftboost.updaters.cpu import loop
+from graftboost.updaters.cpu.state import TASKS_PER_THREAD, new_buffers, new_plan, new_rows
+from graftboost.updaters.grower.export import finished_tree
+from graftboost.updaters.grower.ranking import Scratch
+from graftboost.updaters.grower.state import (
+    Capacity,
+    histogram_bytes,
+    new_grower,
+    set_rules,
+    with_more_nodes,
+)
+from graftboost.updaters.scoring import least_gain
+from graftboost.updaters.tree_parameters import GrowthParameters
+
+_ALL_ROWS = np.empty(0, np.bool_)
+_CELLS_PER_THREAD = 25_000
+_SPARE_SLOT_BYTES = 256 << 20
+
+
+def grow_on_cpu(bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> FittedTree:
+    """Grow a tree. Its `leaf_of_row` holds until the next tree in the same workspace."""
+    cells = request.data.num_rows * request.data.num_features
+    threads = max(1, min(request.context.threads, cells // _CELLS_PER_THREAD))
+    capacity = Capacity.of(bins, growth, len(request.gradients))
+    # Taken out while in use, so that buffers left half written by an error are never used again.
+    engine = request.workspace.pop("cpu engine", None)
+    if engine is None and request.context.device != "cpu":
+        request.context.warn(
+            f"There is no engine for {request.context.device}, so the CPU is used."
+        )
+    if engine is None or engine.purpose != (bins, capacity, threads):
+        engine = _Engine(bins, capacity, threads)
+    set_rules(engine.grower, growth, least_gain(request.data), request.key)
+    engine.grow(request.gradients, request.sampled)
+    tree = finished_tree(engine.grower, bins, growth.leaf.eta / request.parallel_trees)
+    request.workspace["cpu engine"] = engine
+    return FittedTree(tree, engine.rows.leaf_of_row)
+
+
+class _Engine:
+    def __init__(self, bins: BinnedData, capacity: Capacity, threads: int) -> None:
+        self.purpose = (bins, capacity, threads)
+        channels, candidates = capacity.channels, bins.columns["size"].max()
+        affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
+        self.grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
+        self.rows = new_rows(bins, capacity, len(self.grower.nodes.records), threads)
+        self._plan = new_plan(self.rows, capacity, threads)
+        self._working_space = [
+            (new_buffers(self.rows), Scratch.allocate(channels, candidates)) for _ in range(threads)
+        ]
+
+    def grow(self, gradients: Array, sampled: Array | None) -> None:
+        self.rows = self.rows._replace(
+            gradients=read_only(np.ascontiguousarray(gradients, np.float32)),
+            sampled=_ALL_ROWS if sampled is None else sampled,
+        )
+        self._plan.schedule["phase"] = loop.START
+        while (outcome := self._run()) != loop.FINISHED:
+            if outcome == loop.NOT_FINITE:
+                raise DataError(
+                    "A gradient or hessian is NaN or beyond float32. "
+                    "Labels times weights may be too large, or training may have diverged."
+                )
+            if outcome == loop.OUT_OF_NODES:
+                self.grower = with_more_nodes(self.grower)
+                runs = np.concatenate([self.rows.runs, np.zeros_like(self.rows.runs)], axis=1)
+                self.rows = self.rows._replace(runs=runs)
+
+    def _run(self) -> int:
+        board, schedule = team.new_board(), self._plan.schedule[0]
+        schedule["tasks"] = schedule["effort"] = 0
+
+        def work(member: int) -> None:
+            loop.take_part(board, self.grower, self.rows, self._plan, *self._working_space[member])
+
+        run_together(len(self._working_space), work, lambda: team.abandon(board))
+        return int(schedule["outcome"])

@@ -1,0 +1,144 @@
+"""The compiled loop in which a team of threads grows one tree."""
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.compute.team import NO_TASK, claim, finish, post
+from graftboost.updaters.cpu.builds import SMALLEST_TASK, merge_partials, plan_builds, run_build
+from graftboost.updaters.cpu.partition import assign_leaves, count_rows, fill_root, split_runs
+from graftboost.updaters.cpu.state import TASKS_PER_THREAD, Buffers, Plan, Rows
+from graftboost.updaters.cpu.units import choose_scales, choose_units, measure_shard, total_shard
+from graftboost.updaters.grower.ranking import Scratch
+from graftboost.updaters.grower.search import search_tile, settle_split
+from graftboost.updaters.grower.state import Grower
+from graftboost.updaters.grower.steps import (
+    number_nodes,
+    pick_splits,
+    plan_histograms,
+    plant_root,
+    queue_splits,
+    wants_splits,
+)
+
+# Phases. The loop is entered in one of the first two, whose tasks do nothing.
+START, PAUSED, MEASURE, TOTAL, BUILD, SEARCH, SETTLE, PARTITION, ASSIGN = range(9)
+# Why it returned.
+FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME = range(4)
+
+_STOP = -1
+_EFFORT_PER_PARTITIONED_ROW = 4
+# Python sees Ctrl-C only between calls, so one lasts about half a second on each thread.
+_EFFORT_PER_CALL = 1 << 30
+
+
+@kernel
+def take_part(
+    board: Array, grower: Grower, rows: Rows, plan: Plan, buffers: Buffers, scratch: Scratch
+) -> None:
+    """Run tasks until the tree is finished or paused; `plan.schedule` then has the outcome."""
+    schedule = plan.schedule[0]
+    task, is_alone = claim(board), False
+    while task != NO_TASK:
+        if task < schedule.tasks:
+            _run_task(task, grower, rows, plan, buffers, scratch)
+        if is_alone and task + 1 < schedule.tasks:
+            task += 1
+            continue
+        if is_alone or finish(board):
+            schedule.tasks = _next_phase(grower, rows, plan)
+            # A small phase stays with this thread, whose cache has its data.
+            is_alone = schedule.tasks != _STOP and (schedule.tasks <= 1 or not schedule.is_shared)
+            if is_alone:
+                task = 0
+                continue
+            post(board, max(0, schedule.tasks))
+        task = claim(board)
+
+
+@inlined
+def _run_task(
+    task: int, grower: Grower, rows: Rows, plan: Plan, buffers: Buffers, scratch: Scratch
+) -> None:
+    phase, counts, records = plan.schedule[0].phase, grower.counts[0], grower.nodes.records
+    if phase == MEASURE:
+        fill_root(rows, task, buffers.spill)
+        measure_shard(rows, task, plan.surveys)
+    elif phase == TOTAL:
+        total_shard(rows, task, plan.surveys, plan.scales)
+    elif phase == BUILD:
+        part = plan.tasks[task]
+        run_build(grower, rows, plan, part, buffers)
+        if plan.partials[part.build].count == 0:  # Whole already, and still in this core's cache.
+            for tile in range(part.first_tile, part.stop_tile):
+                search_tile(grower, part.build, tile, scratch)
+    elif phase == SEARCH:
+        build, tile = plan.unsearched[task // len(grower.tiles)], task % len(grower.tiles)
+        slot = records[grower.batch.builds[build].node].slot
+        merge_partials(grower.histograms, slot, plan.partials[build], grower.tiles[tile])
+        search_tile(grower, build, tile, scratch)
+    elif phase == SETTLE:
+        settle_split(grower, task)
+    elif phase == PARTITION:
+        shards, tasks = len(rows.runs), plan.schedule[0].tasks
+        for shard in range(shards * task // tasks, shards * (task + 1) // tasks):
+            for index in grower.batch.splitting[: counts.splitting]:
+                column = grower.columns[records[index].column]
+                split_runs(rows, shard, index, records[index], column, buffers.spill)
+    elif phase == ASSIGN:
+        assign_leaves(rows, task, records[: counts.nodes])
+
+
+@inlined
+def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
+    """Do the serial work after a phase. Return the next one's number of tasks, or _STOP."""
+    schedule, counts, records = plan.schedule[0], grower.counts[0], grower.nodes.records
+    ended, shards = schedule.phase, len(rows.runs)
+    schedule.is_shared = True
+    if ended == START:
+        schedule.phase = MEASURE
+        return shards
+    if ended == MEASURE:
+        schedule.phase, schedule.outcome = TOTAL, NOT_FINITE
+        return shards if choose_scales(plan.surveys, plan.scales) else _STOP
+    if ended == TOTAL:
+        sampled_share = count_rows(rows.runs, 0) / len(rows.leaf_of_row)
+        choose_units(plan, sampled_share, grower.units, grower.nodes.sums[0])
+        plant_root(grower)
+    if ended in (TOTAL, PARTITION):
+        for index in range(counts.nodes - max(1, 2 * counts.splitting), counts.nodes):
+            records[index].rows = count_rows(rows.runs, index)
+        plan_histograms(grower)
+        schedule.phase = BUILD
+        return plan_builds(grower, plan)
+    if ended == BUILD:
+        waiting = 0
+        for build in range(counts.builds):
+            if plan.partials[build].count > 0:
+                plan.unsearched[waiting] = build
+                waiting += 1
+        schedule.phase = SEARCH
+        return waiting * len(grower.tiles)
+    if ended == SEARCH:
+        schedule.phase, schedule.is_shared = SETTLE, counts.seats >= 16
+        return int(counts.seats)
+    if ended == ASSIGN:
+        schedule.outcome = FINISHED
+        return _STOP
+    if ended == SETTLE:
+        queue_splits(grower)
+
+    if not wants_splits(grower.rules[0], counts):
+        number_nodes(grower.nodes, grower.rules[0].numbers_by_gain)
+        schedule.phase = ASSIGN
+        return shards
+    is_full = counts.nodes + 2 > len(records)
+    if is_full or schedule.effort > _EFFORT_PER_CALL * schedule.threads:
+        schedule.phase, schedule.outcome = PAUSED, OUT_OF_NODES if is_full else OUT_OF_TIME
+        return _STOP
+    pick_splits(grower)
+    effort = 0
+    for index in grower.batch.splitting[: counts.splitting]:
+        effort += records[index].rows * _EFFORT_PER_PARTITIONED_ROW
+    schedule.phase = PARTITION
+    return int(
+        max(1, min(effort // SMALLEST_TASK, shards, 2 * TASKS_PER_THREAD * schedule.threads))
+    )

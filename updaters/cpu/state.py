@@ -1,0 +1,123 @@
+"""The CPU engine's arrays.
+
+Rows are cut into *shards* of neighbouring rows, and each shard keeps its own rows ordered by node.
+So threads partition shards without sharing anything, and a shard's data stays in the cache while
+all nodes of a batch visit it. A node's rows within a shard are a *run*. Rows that are not sampled
+have runs of their own: they find their leaves, but enter no histogram.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.binned import BYTE_CODES, BinnedData
+from graftboost.updaters.grower.state import Capacity
+
+SAMPLED, UNSAMPLED = 0, 1
+BEGIN, END = 0, 1
+PREFETCH_DISTANCE = 48
+TASKS_PER_THREAD = 8
+
+# So many gradients of up to 2**COARSE_BITS add up within 32 bits.
+BLOCK_ROWS, COARSE_BITS = 8191, 18
+# Not a power of two, so that the same code in two lanes does not map to one cache set.
+LANE_STRIDE = BYTE_CODES + 8
+
+SCHEDULE = np.dtype(
+    [
+        (name, "i8")
+        for name in ("phase", "tasks", "is_shared", "threads", "is_coarse", "effort", "outcome")
+    ]
+)
+SURVEY = np.dtype(
+    [
+        ("largest", "i8", (2,)),  # The bits of the largest magnitudes
+        ("active", "i8"),  # Rows that are not all zero
+        ("starved", "i8"),  # Rows that coarse units would do an injustice
+        ("sums", "i8", (2, 2)),  # In fine and in coarse units
+    ]
+)
+# Part of a build: a range of its node's rows and a range of tiles, added up in `slot`.
+TASK = np.dtype(
+    [(name, "i8") for name in ("build", "slot", "first_row", "stop_row", "first_tile", "stop_tile")]
+)
+# The spare slots in which all but the first range of a build's rows are added up.
+PARTIALS = np.dtype([("first_slot", "i8"), ("count", "i8")])
+
+_SHARD_ROWS = 32_768
+_SMALLEST_SHARD = 2048
+_MOST_RUNS = 1 << 23
+
+
+class Rows(NamedTuple):
+    """The data, and where each row is in the tree."""
+
+    words: Array  # (tiles, rows)
+    gradients: Array  # (channels, rows, 2) float32
+    sampled: Array  # (rows,) bool, or empty for all
+    shard_starts: Array  # (shards + 1,)
+    order: Array  # (rows + padding,) uint32
+    runs: Array  # (shards, nodes, SAMPLED or UNSAMPLED, BEGIN or END) places in `order`
+    leaf_of_row: Array  # (rows,) int32
+
+
+class Plan(NamedTuple):
+    """What the threads are doing."""
+
+    schedule: Array  # One SCHEDULE
+    surveys: Array  # (shards, channels) SURVEY
+    scales: Array  # (fine or coarse, channels, 2): what turns a gradient into integer units
+    tasks: Array  # TASK
+    partials: Array  # (builds,) PARTIALS
+    unsearched: Array  # The builds that wait for their partial sums
+
+
+class Buffers(NamedTuple):
+    """One thread's working space."""
+
+    rows: Array  # (BLOCK_ROWS + padding,) uint32
+    pairs: Array  # (BLOCK_ROWS, 2) int64
+    packed: Array  # (BLOCK_ROWS,) int64
+    packed_histogram: Array  # (8 * LANE_STRIDE,) int64, all zero between uses
+    spill: Array  # (rows of a shard,) uint32
+
+
+def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> Rows:
+    """Allocate for a data set; the fields that change with each tree are left empty."""
+    rows = bins.words.shape[1]
+    shards = max(rows // _SHARD_ROWS, min(rows // _SMALLEST_SHARD, 4 * threads) * (threads > 1))
+    shards = max(1, min(shards, _MOST_RUNS // capacity.most_nodes), min(shards, threads))
+    return Rows(
+        words=bins.words,
+        gradients=np.empty(0),
+        sampled=np.empty(0),
+        shard_starts=rows * np.arange(shards + 1) // shards,
+        order=np.zeros(rows + PREFETCH_DISTANCE, np.uint32),
+        runs=np.zeros((shards, nodes, 2, 2), np.uint32),
+        leaf_of_row=np.empty(rows, np.int32),
+    )
+
+
+def new_plan(rows: Rows, capacity: Capacity, threads: int) -> Plan:
+    builds = 2 * capacity.batch_splits
+    schedule = np.zeros(1, SCHEDULE)
+    schedule["threads"] = threads
+    return Plan(
+        schedule=schedule,
+        surveys=np.zeros((len(rows.runs), capacity.channels), SURVEY),
+        scales=np.zeros((2, capacity.channels, 2)),
+        tasks=np.zeros(2 * (builds + TASKS_PER_THREAD * threads), TASK),
+        partials=np.zeros(builds, PARTIALS),
+        unsearched=np.zeros(builds, np.int64),
+    )
+
+
+def new_buffers(rows: Rows) -> Buffers:
+    return Buffers(
+        rows=np.zeros(BLOCK_ROWS + PREFETCH_DISTANCE, np.uint32),
+        pairs=np.empty((BLOCK_ROWS, 2), np.int64),
+        packed=np.empty(BLOCK_ROWS, np.int64),
+        packed_histogram=np.zeros(8 * LANE_STRIDE, np.int64),
+        spill=np.empty(np.diff(rows.shard_starts).max(), np.uint32),
+    )

@@ -1,0 +1,1 @@
+"""The grower: decides which nodes to split and where, from histograms alone."""

@@ -1,0 +1,127 @@
+"""Finding the best of a row of candidate splits.
+
+A candidate's *rank* is an integer: the bits of its gain, with the lowest replaced by its scan and
+its place in that scan. One vectorised maximum then finds the best, and breaks ties as XGBoost
+does. Dropping those bits also makes gains tie that differ by rounding alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
+from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.updaters.grower.state import GRADIENT, HESSIAN, LOWER, UPPER
+from graftboost.updaters.scoring import leaf_score, leaf_weight
+
+PLACE_MASK = 0xFFFF
+FIRST_SCAN = PLACE_MASK + 1
+TAG_MASK = FIRST_SCAN | PLACE_MASK
+
+_GAINS, _LEFT_HESSIANS = 0, 1
+
+
+class Scratch(NamedTuple):
+    """One thread's working space."""
+
+    sides: Array  # (channels, 2, candidates): each candidate's sums on the left, in integer units
+    extra: Array  # (channels, 2): sums to add to every candidate's left side
+    tallies: Array  # (2, candidates)
+
+    @classmethod
+    def allocate(cls, channels: int, candidates: int) -> "Scratch":
+        # Padded, so that no two threads' `extra` share a cache line.
+        extra = np.empty((channels + 8, 2))[4:-4]
+        return cls(np.empty((channels, 2, candidates)), extra, np.empty((2, candidates)))
+
+
+class Subject(NamedTuple):
+    """The node being searched."""
+
+    sums: Array  # (channels, 2)
+    bounds: Array  # (outputs, 2)
+    units: Array  # (channels, 2)
+    score: float
+
+
+@inlined
+def gain_of(rank: int) -> float:
+    return float(float64_of_bits(rank & ~TAG_MASK))
+
+
+@inlined
+def _rank(gain: float, is_valid: bool, place: int, tag: int) -> int:
+    bits = bits_of_float64(gain) if is_valid & (gain > 0) else 0
+    return (bits & ~TAG_MASK) | (place ^ tag)
+
+
+@subroutine
+def best_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: int) -> int:
+    """Return the highest rank of the first `count` candidates; its lowest bits are place ^ tag.
+
+    So among equal gains the first wins if `tag` includes PLACE_MASK, and else the last.
+    """
+    is_unbounded = subject.bounds[0, LOWER] == -np.inf and subject.bounds[0, UPPER] == np.inf
+    if len(subject.sums) == 1 and is_unbounded and rules.reg_alpha == 0:
+        return _best_plain_rank(subject, rules, scratch, count, tag)
+
+    gains, left_hessians = scratch.tallies[_GAINS], scratch.tallies[_LEFT_HESSIANS]
+    for place in range(count):
+        gains[place], left_hessians[place] = -subject.score, 0.0
+    reg_lambda, reg_alpha, hessian_of_all = rules.reg_lambda, rules.reg_alpha, 0.0
+    for output in range(len(subject.bounds)):
+        gradient_unit, hessian_unit = (
+            subject.units[output, GRADIENT],
+            subject.units[output, HESSIAN],
+        )
+        extra_gradient, extra_hessian = (
+            scratch.extra[output, GRADIENT],
+            scratch.extra[output, HESSIAN],
+        )
+        gradient = subject.sums[output, GRADIENT] * gradient_unit
+        hessian = subject.sums[output, HESSIAN] * hessian_unit
+        lower, upper = subject.bounds[output, LOWER], subject.bounds[output, UPPER]
+        gradients, hessians = scratch.sides[output, GRADIENT], scratch.sides[output, HESSIAN]
+        hessian_of_all += hessian
+        for place in range(count):
+            left_gradient = (gradients[place] + extra_gradient) * gradient_unit
+            left_hessian = (hessians[place] + extra_hessian) * hessian_unit
+            right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
+            left = leaf_weight(left_gradient, left_hessian, reg_lambda, reg_alpha, lower, upper)
+            right = leaf_weight(right_gradient, right_hessian, reg_lambda, reg_alpha, lower, upper)
+            left_score = leaf_score(left_gradient, left_hessian, reg_lambda, reg_alpha, left)
+            right_score = leaf_score(right_gradient, right_hessian, reg_lambda, reg_alpha, right)
+            gains[place] += left_score + right_score
+            left_hessians[place] += left_hessian
+
+    least, best = rules.least_hessian * len(subject.bounds), 0
+    for place in range(count):
+        is_valid = (left_hessians[place] >= least) & (
+            hessian_of_all - left_hessians[place] >= least
+        )
+        best = max(best, _rank(gains[place], is_valid, place, tag))
+    return best
+
+
+@inlined
+def _best_plain_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: int) -> int:
+    """The usual case, in which both sides' scores take one division together."""
+    gradient_unit, hessian_unit = subject.units[0, GRADIENT], subject.units[0, HESSIAN]
+    extra_gradient, extra_hessian = scratch.extra[0, GRADIENT], scratch.extra[0, HESSIAN]
+    gradient = subject.sums[0, GRADIENT] * gradient_unit
+    hessian = subject.sums[0, HESSIAN] * hessian_unit
+    gradients, hessians = scratch.sides[0, GRADIENT], scratch.sides[0, HESSIAN]
+    reg_lambda, least, best = rules.reg_lambda, rules.least_hessian, 0
+    for place in range(count):
+        left_gradient = (gradients[place] + extra_gradient) * gradient_unit
+        left_hessian = (hessians[place] + extra_hessian) * hessian_unit
+        right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
+        left_divisor, right_divisor = left_hessian + reg_lambda, right_hessian + reg_lambda
+        score = (
+            left_gradient * left_gradient * right_divisor
+            + right_gradient * right_gradient * left_divisor
+        ) / (left_divisor * right_divisor)
+        is_valid = (left_hessian >= least) & (right_hessian >= least)
+        best = max(best, _rank(score - subject.score, is_valid, place, tag))
+    return best

@@ -1,0 +1,209 @@
+"""The arrays in which a tree grows.
+
+The grower's steps are compiled functions over these arrays, so a loop in compiled code and a loop
+in Python can drive them alike:
+
+    plant_root
+    repeat: (engine fills the histograms of `builds`)
+            search_tile for each build and tile, settle_split for each seat, queue_splits
+            pick_splits; stop if there are none
+            (engine partitions the rows of `splitting`, and counts them in the children)
+            plan_histograms
+    number_nodes
+
+Gradient and hessian sums are integers, which add up alike in any order. They come in *channels*,
+one for each output of the tree, and `units` says what 1 is worth in each.
+"""
+
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.binned import BinnedData
+from graftboost.updaters.tree_parameters import GrowthParameters
+
+NONE = -1
+GRADIENT, HESSIAN = 0, 1
+LOWER, UPPER = 0, 1
+NO_LIMIT = 2**31
+
+# The order in which nodes are split. Without a limit on leaves it cannot change the tree, so
+# there the one is used that keeps the fewest histograms waiting.
+NEWEST_FIRST, OLDEST_FIRST, BEST_FIRST = range(3)
+
+RULES = np.dtype(
+    [
+        ("reg_lambda", "f8"),
+        ("reg_alpha", "f8"),
+        ("largest_weight", "f8"),
+        ("gamma", "f8"),
+        ("least_gain", "f8"),
+        ("least_hessian", "f8"),
+        ("colsample_bytree", "f8"),
+        ("colsample_bylevel", "f8"),
+        ("colsample_bynode", "f8"),
+        ("max_depth", "i8"),
+        ("max_leaves", "i8"),
+        ("order", "i8"),
+        ("numbers_by_gain", "i8"),
+        ("key", "i8"),
+    ]
+)
+# How much of each of the Grower's arrays is in use.
+COUNTS = np.dtype(
+    [(name, "i8") for name in ("nodes", "frontier", "free_slots", "splitting", "builds", "seats")]
+)
+NODE = np.dtype(
+    [
+        ("parent", "i8"),
+        ("left", "i8"),  # NONE for a leaf; the right child is the next node.
+        ("depth", "i8"),
+        ("rows", "i8"),
+        ("key", "i8"),  # A hash of the path from the root, for draws.
+        ("slot", "i8"),  # Its histogram.
+        ("seat", "i8"),  # Its place among the nodes being searched.
+        ("number", "i8"),  # Its index in the finished tree.
+        ("gain", "f8"),  # From here on, its best split; the gain is 0 if there is none.
+        ("column", "i8"),
+        ("last_left_code", "i8"),
+        ("default_left", "i8"),
+    ]
+)
+# The histogram of `node` comes from its rows. That of `sibling`, if any, is in the parent's slot,
+# and comes from subtracting.
+BUILD = np.dtype([("node", "i8"), ("sibling", "i8")])
+HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
+
+_FIRST_NODE_CAPACITY = 4096
+_BATCH_BYTES = 8 << 20
+_POOL_BYTES = 512 << 20
+
+
+class Nodes(NamedTuple):
+    """The arrays with an entry for each node."""
+
+    records: Array  # NODE
+    sums: Array  # (nodes, channels, 2) int64
+    left_sums: Array  # The same, of the left side of its best split
+    weights: Array  # (nodes, outputs)
+    bounds: Array  # (nodes, outputs, 2): LOWER and UPPER for the weights of it and below it
+    frontier: Array  # HEAP_ITEM: the leaves that have a split worth making
+    numbered: Array  # The node of each number
+
+
+class Batch(NamedTuple):
+    """The arrays for the nodes being worked on."""
+
+    splitting: Array  # The nodes whose rows are to be partitioned
+    builds: Array  # BUILD
+    seated: Array  # The node in each seat
+    allowed: Array  # (seats, features) bool
+    ranks: Array  # (seats, columns) int64: each column's best split, see search.py
+
+
+class Grower(NamedTuple):
+    rules: Array  # One RULES
+    counts: Array  # One COUNTS
+    units: Array  # (channels, 2)
+    columns: Array
+    tiles: Array
+    tree_features: Array  # (features,) bool
+    histograms: Array  # (slots, channels, bins, 2) int64; the engine may own further slots
+    free_slots: Array
+    nodes: Nodes
+    batch: Batch
+
+
+@attrs.frozen(kw_only=True)
+class Capacity:
+    """How large a Grower's arrays must be, or can ever need to be."""
+
+    channels: int
+    most_nodes: int
+    batch_splits: int
+    slots: int
+
+    @classmethod
+    def of(cls, bins: BinnedData, growth: GrowthParameters, channels: int) -> "Capacity":
+        depth = growth.size.max_depth or NO_LIMIT
+        leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.words.shape[1])
+        slot_bytes = histogram_bytes(bins, channels)
+        order = split_order(growth)
+        batch = 1 if order == BEST_FIRST else min(_BATCH_BYTES // slot_bytes, leaves // 2, 256)
+        batch = max(1, batch)
+        waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
+        slots = 2 * batch + min(waiting, max(1, _POOL_BYTES // slot_bytes))
+        return cls(channels=channels, most_nodes=2 * leaves + 1, batch_splits=batch, slots=slots)
+
+
+def histogram_bytes(bins: BinnedData, channels: int) -> int:
+    return channels * len(bins.limits) * 16
+
+
+def split_order(growth: GrowthParameters) -> int:
+    if growth.max_leaves == 0:
+        return NEWEST_FIRST
+    return BEST_FIRST if growth.grow_policy == "lossguide" else OLDEST_FIRST
+
+
+def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower:
+    """Allocate a Grower. Slots cost memory only once they are used."""
+    channels, features, seats = capacity.channels, len(bins.columns), 2 * capacity.batch_splits
+    nodes = min(capacity.most_nodes, _FIRST_NODE_CAPACITY)
+    return Grower(
+        rules=np.zeros(1, RULES),
+        counts=np.zeros(1, COUNTS),
+        units=np.zeros((channels, 2)),
+        columns=bins.columns,
+        tiles=bins.tiles,
+        tree_features=np.zeros(features, np.bool_),
+        histograms=np.empty(
+            (capacity.slots + spare_slots, channels, len(bins.limits), 2), np.int64
+        ),
+        free_slots=np.zeros(capacity.slots, np.int64),
+        nodes=Nodes(
+            records=np.zeros(nodes, NODE),
+            sums=np.zeros((nodes, channels, 2), np.int64),
+            left_sums=np.zeros((nodes, channels, 2), np.int64),
+            weights=np.zeros((nodes, channels)),
+            bounds=np.zeros((nodes, channels, 2)),
+            frontier=np.zeros(nodes, HEAP_ITEM),
+            numbered=np.zeros(nodes, np.int64),
+        ),
+        batch=Batch(
+            splitting=np.zeros(capacity.batch_splits, np.int64),
+            builds=np.zeros(seats, BUILD),
+            seated=np.zeros(seats, np.int64),
+            allowed=np.zeros((seats, features), np.bool_),
+            ranks=np.zeros((seats, features), np.int64),
+        ),
+    )
+
+
+def with_more_nodes(grower: Grower) -> Grower:
+    """Return the Grower with room for twice the nodes."""
+    doubled = [np.concatenate([array, np.zeros_like(array)]) for array in grower.nodes]
+    return grower._replace(nodes=Nodes(*doubled))
+
+
+def set_rules(grower: Grower, growth: GrowthParameters, least_gain: float, key: int) -> None:
+    """Write the parameters for the next tree."""
+    rules = {
+        "reg_lambda": growth.leaf.reg_lambda,
+        "reg_alpha": growth.leaf.reg_alpha,
+        "largest_weight": growth.leaf.largest_weight,
+        "gamma": growth.size.gamma,
+        "least_gain": least_gain,
+        "least_hessian": max(growth.search.min_child_weight, 1e-300),
+        "colsample_bytree": growth.search.colsample_bytree,
+        "colsample_bylevel": growth.search.colsample_bylevel,
+        "colsample_bynode": growth.search.colsample_bynode,
+        "max_depth": growth.size.max_depth or NO_LIMIT,
+        "max_leaves": growth.max_leaves or NO_LIMIT,
+        "order": split_order(growth),
+        "numbers_by_gain": growth.grow_policy == "lossguide",
+        "key": key,
+    }
+    grower.rules[0] = tuple(rules[name] for name in RULES.names or ())

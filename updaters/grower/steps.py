@@ -1,0 +1,185 @@
+"""The grower's bookkeeping: which nodes to split, and which histograms that needs."""
+
+from typing import Any
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.draws import child_key
+from graftboost.core.compute.jit import subroutine
+from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
+from graftboost.updaters.grower.heap import pop, push
+from graftboost.updaters.grower.state import (
+    BEST_FIRST,
+    GRADIENT,
+    HESSIAN,
+    LOWER,
+    NEWEST_FIRST,
+    NONE,
+    UPPER,
+    Grower,
+    Nodes,
+)
+from graftboost.updaters.scoring import leaf_weight
+
+
+@subroutine
+def plant_root(grower: Grower) -> None:
+    """Begin a tree. The engine has set `units`, and the root's sums and rows."""
+    rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
+    counts.nodes, counts.frontier, counts.splitting = 1, 0, 0
+    counts.free_slots = len(grower.free_slots)
+    for index in range(counts.free_slots):
+        grower.free_slots[index] = counts.free_slots - 1 - index
+    choose_for_tree(grower.tree_features, rules.colsample_bytree, rules.key)
+    for output in range(nodes.weights.shape[1]):
+        nodes.bounds[0, output, LOWER] = -rules.largest_weight
+        nodes.bounds[0, output, UPPER] = rules.largest_weight
+    _make_leaf(nodes, 0, NONE, 0, rules.key, rules, grower.units)
+
+
+@subroutine
+def plan_histograms(grower: Grower) -> None:
+    """Seat the new leaves that may be split, and list the histograms to build for them."""
+    rules, counts, records = grower.rules[0], grower.counts[0], grower.nodes.records
+    counts.seats = counts.builds = 0
+    first_new = counts.nodes - max(1, 2 * counts.splitting)
+    for index in range(first_new, counts.nodes):
+        node = records[index]
+        if node.depth < rules.max_depth and (counts.nodes + 1) // 2 < rules.max_leaves:
+            hessian = 0.0
+            for output in range(grower.nodes.weights.shape[1]):
+                hessian += grower.nodes.sums[index, output, HESSIAN] * grower.units[output, HESSIAN]
+            if node.rows > 1 and hessian >= 2 * rules.least_hessian * grower.nodes.weights.shape[1]:
+                node.seat = counts.seats
+                counts.seats += 1
+                grower.batch.seated[node.seat] = index
+                choose_for_node(
+                    grower.batch.allowed[node.seat],
+                    grower.tree_features,
+                    rules.colsample_bylevel,
+                    rules.colsample_bynode,
+                    rules.key,
+                    node.depth,
+                    node.key,
+                )
+
+    for index in range(first_new, counts.nodes):
+        node, sibling = records[index], NONE
+        if index > 0 and records[node.parent].slot != NONE:
+            other = 2 * records[node.parent].left + 1 - index
+            if (node.rows, index) > (records[other].rows, other):
+                if node.seat != NONE:
+                    continue  # It comes from its smaller sibling's build.
+            elif records[other].seat != NONE:
+                sibling = other
+                records[sibling].slot = records[node.parent].slot
+        if node.seat != NONE or sibling != NONE:
+            counts.free_slots -= 1
+            node.slot = grower.free_slots[counts.free_slots]
+            build = grower.batch.builds[counts.builds]
+            build.node, build.sibling = index, sibling
+            counts.builds += 1
+
+    for index in range(counts.splitting):
+        parent = records[grower.batch.splitting[index]]
+        if parent.slot not in (records[parent.left].slot, records[parent.left + 1].slot):
+            _release(parent, counts, grower.free_slots)
+
+
+@subroutine
+def queue_splits(grower: Grower) -> None:
+    """Put the searched nodes that have a split on the frontier, and free the others' slots."""
+    order, counts, records = grower.rules[0].order, grower.counts[0], grower.nodes.records
+    new_nodes = range(counts.nodes - max(1, 2 * counts.splitting), counts.nodes)
+    for index in new_nodes:
+        node = records[index]
+        if node.gain > 0:
+            priority = node.gain if order == BEST_FIRST else index if order == NEWEST_FIRST else 0
+            push(grower.nodes.frontier, counts.frontier, priority, index)
+            counts.frontier += 1
+        else:
+            _release(node, counts, grower.free_slots)
+    # If the next batch could run short, some nodes' children will both be built from their rows.
+    for index in new_nodes:
+        if counts.free_slots < len(grower.batch.builds):
+            _release(records[index], counts, grower.free_slots)
+
+
+@subroutine
+def wants_splits(rules: Any, counts: Any) -> bool:
+    """Whether the tree is unfinished."""
+    return bool(counts.frontier > 0 and (counts.nodes + 1) // 2 < rules.max_leaves)
+
+
+@subroutine
+def pick_splits(grower: Grower) -> None:
+    """Split as many nodes of the frontier as a batch holds, and as there is room for."""
+    rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
+    counts.splitting = 0
+    while (
+        wants_splits(rules, counts)
+        and counts.splitting < len(grower.batch.splitting)
+        and counts.nodes + 2 <= len(nodes.records)
+    ):
+        index = pop(nodes.frontier, counts.frontier)
+        counts.frontier -= 1
+        grower.batch.splitting[counts.splitting] = index
+        counts.splitting += 1
+        parent, left = nodes.records[index], counts.nodes
+        parent.left = left
+        counts.nodes += 2
+        for channel in range(nodes.sums.shape[1]):
+            for part in range(2):
+                left_sum = nodes.left_sums[index, channel, part]
+                nodes.sums[left, channel, part] = left_sum
+                nodes.sums[left + 1, channel, part] = nodes.sums[index, channel, part] - left_sum
+        for side in range(2):
+            for output in range(nodes.weights.shape[1]):
+                for bound in range(2):
+                    nodes.bounds[left + side, output, bound] = nodes.bounds[index, output, bound]
+            key = child_key(parent.key, side)
+            _make_leaf(nodes, left + side, index, parent.depth + 1, key, rules, grower.units)
+
+
+@subroutine
+def number_nodes(nodes: Nodes, by_gain: int) -> None:
+    """Number nodes as splitting one at a time would, so that batching leaves no trace."""
+    nodes.records[0].number = nodes.numbered[0] = 0
+    push(nodes.frontier, 0, 0.0, 0)
+    waiting = count = 1
+    while waiting:
+        left = nodes.records[nodes.numbered[pop(nodes.frontier, waiting)]].left
+        waiting -= 1
+        if left != NONE:
+            for child in range(left, left + 2):
+                nodes.records[child].number, nodes.numbered[count] = count, child
+                push(nodes.frontier, waiting, nodes.records[child].gain * by_gain, count)
+                waiting += 1
+                count += 1
+
+
+@subroutine
+def _make_leaf(
+    nodes: Nodes, index: int, parent: int, depth: int, key: int, rules: Any, units: Array
+) -> None:
+    """Fill in a node whose sums and bounds are set."""
+    node = nodes.records[index]
+    node.parent, node.depth, node.key, node.gain = parent, depth, key, 0.0
+    node.left = node.slot = node.seat = NONE
+    node.column = node.last_left_code = node.default_left = 0
+    for output in range(nodes.weights.shape[1]):
+        nodes.weights[index, output] = leaf_weight(
+            nodes.sums[index, output, GRADIENT] * units[output, GRADIENT],
+            nodes.sums[index, output, HESSIAN] * units[output, HESSIAN],
+            rules.reg_lambda,
+            rules.reg_alpha,
+            nodes.bounds[index, output, LOWER],
+            nodes.bounds[index, output, UPPER],
+        )
+
+
+@subroutine
+def _release(node: Any, counts: Any, free_slots: Array) -> None:
+    if node.slot != NONE:
+        free_slots[counts.free_slots] = node.slot
+        counts.free_slots += 1
+        node.slot = NONE

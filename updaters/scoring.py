@@ -1,0 +1,45 @@
+"""The second-order formulas for a leaf's weight and for what it gains."""
+
+import numpy as np
+
+from graftboost.core.compute.jit import inlined
+from graftboost.core.data.dataset import Dataset
+
+_LEAST_GAIN = 1e-6
+# A gain is a difference of scores, so this share of the parent's score is rounding error.
+ROUNDING_NOISE = 1e-13
+
+
+@inlined
+def leaf_weight(
+    gradient: float, hessian: float, reg_lambda: float, reg_alpha: float, lower: float, upper: float
+) -> float:
+    """Return the weight between the bounds that minimises the penalised loss."""
+    shrunk = gradient - min(max(gradient, -reg_alpha), reg_alpha)
+    weight = -shrunk / (hessian + reg_lambda) if hessian > 0 else 0.0
+    return min(max(weight, lower), upper)
+
+
+@inlined
+def leaf_score(
+    gradient: float, hessian: float, reg_lambda: float, reg_alpha: float, weight: float
+) -> float:
+    """Return twice the fall in the penalised loss from giving a leaf that weight."""
+    return -(
+        weight * (2 * gradient + (hessian + reg_lambda) * weight) + 2 * reg_alpha * abs(weight)
+    )
+
+
+def least_gain(data: Dataset) -> float:
+    """Return the gain that a split must exceed.
+
+    It is XGBoost's 1e-6, lowered for labels or weights in small units, which would otherwise never
+    be split on.
+    """
+
+    def compute() -> float:
+        spread = 0.0 if data.label is None else float(data.label.max()) - float(data.label.min())
+        weight = 1.0 if data.weight is None else float(np.max(data.weight))
+        return _LEAST_GAIN * min(1.0, spread or 1.0) ** 2 * min(1.0, weight)
+
+    return data.derived("least gain", None, compute)

@@ -1,0 +1,68 @@
+"""Groups of parameters that tree updaters share."""
+
+import attrs
+
+from graftboost.core.parameters import parameter
+
+
+@attrs.frozen(kw_only=True)
+class LeafParameters:
+    """How a leaf's value follows from its rows' gradients."""
+
+    eta: float = parameter(
+        0.3, "The factor on each tree's values.", aliases=["learning_rate"], at_least=0
+    )
+    reg_lambda: float = parameter(1.0, "L2 penalty on leaf values.", aliases=["lambda"], at_least=0)
+    reg_alpha: float = parameter(0.0, "L1 penalty on leaf values.", aliases=["alpha"], at_least=0)
+    max_delta_step: float = parameter(
+        0.0, "The largest size of a leaf's value before `eta`; 0 means no limit.", at_least=0
+    )
+
+    @property
+    def largest_weight(self) -> float:
+        return self.max_delta_step or float("inf")
+
+
+@attrs.frozen(kw_only=True)
+class SizeParameters:
+    """When a split is not worth having."""
+
+    gamma: float = parameter(
+        0.0, "The least gain that a split must bring.", aliases=["min_split_loss"], at_least=0
+    )
+    max_depth: int = parameter(
+        6, "The most splits from root to leaf; 0 means no limit.", at_least=0, below=2**31
+    )
+
+
+@attrs.frozen(kw_only=True)
+class SearchParameters:
+    """Which splits are considered."""
+
+    min_child_weight: float = parameter(1.0, "The least sum of hessians in a child.", at_least=0)
+    colsample_bytree: float = parameter(
+        1.0, "The share of features that a tree may use.", above=0, at_most=1
+    )
+    colsample_bylevel: float = parameter(
+        1.0, "The share of the tree's features that a level may use.", above=0, at_most=1
+    )
+    colsample_bynode: float = parameter(
+        1.0, "The share of the level's features that a node may use.", above=0, at_most=1
+    )
+
+
+@attrs.frozen(kw_only=True)
+class GrowthParameters:
+    """All that the grower is told."""
+
+    leaf: LeafParameters = attrs.Factory(LeafParameters)
+    size: SizeParameters = attrs.Factory(SizeParameters)
+    search: SearchParameters = attrs.Factory(SearchParameters)
+    grow_policy: str = parameter(
+        "depthwise",
+        "Split level by level, or the leaf with the highest gain first.",
+        choices=["depthwise", "lossguide"],
+    )
+    max_leaves: int = parameter(
+        0, "The most leaves in a tree; 0 means no limit.", at_least=0, below=2**30
+    )
