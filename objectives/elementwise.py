@@ -36,8 +36,8 @@ def over_rows(
                 np.float64(margin[row]), np.float64(label[row]), constants
             )
             scale = np.float64(weight[row]) if is_weighted else 1.0
-            pairs[row, 0] = gradient * scale
-            pairs[row, 1] = hessian * scale
+            pairs[2 * row] = gradient * scale
+            pairs[2 * row + 1] = hessian * scale
 
     # The disk cache tells kernels apart by name.
     loop.__qualname__ = f"{derivatives.__module__}.{derivatives.__qualname__}"
@@ -71,7 +71,7 @@ class ElementwiseObjective(DirectObjective):
                     read_only(np.ascontiguousarray(label[start:stop, output])),
                     weight[start:stop],
                     constants,
-                    pairs[output, start:stop],
+                    pairs[output, start:stop].reshape(-1),  # Flat, so that the loop vectorises.
                 )
 
         map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // len(pairs))

@@ -40,11 +40,11 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def add_pair(_: Any, sums: Any, sum_index: Any, pairs: Any, pair_index: Any) -> Any:
-    """Do `sums[sum_index] += pairs[pair_index]` in one vector add; both are int64 (n, 2)."""
+    """Do `sums[sum_index] += pairs[pair_index]` in one vector add; each item is two int64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def pair_at(kind: Any, array: Any, index: Any) -> Any:
-            address = _address(context, builder, kind, array, builder.add(index, index))
+            address = _address(context, builder, kind, array, index)
             return builder.bitcast(address, ir.VectorType(ir.IntType(64), 2).as_pointer())
 
         target, source = pair_at(sums, *arguments[:2]), pair_at(pairs, *arguments[2:])

@@ -2,11 +2,13 @@
 
 A cell's code is 0 if it is missing, else 1 plus the number of its feature's edges at or below it.
 The codes of neighbouring columns share a 64-bit word: eight to a word where they fit in a byte,
-else four. A tile is those columns' words for all rows, so one load feeds up to eight histogram
-updates and the tile's histogram fits in the first-level cache.
+else four. Those columns are a *tile*: one load feeds up to eight histogram updates, and the tile's
+histogram fits in the first-level cache. A row's words for up to four tiles lie side by side in a
+*panel*, because a deep node's rows are far apart and each cache line fetched should serve many.
 """
 
 import logging
+import math
 
 import attrs
 import numpy as np
@@ -21,11 +23,13 @@ from graftboost.core.errors import DataError
 
 MISSING_CODE = 0
 BYTE_CODES = 256
+MOST_PANEL_WORDS = 4
 
 COLUMN = np.dtype(
     [
         ("feature", "i8"),
-        ("tile", "i8"),
+        ("panel", "i8"),
+        ("word", "i8"),
         ("shift", "u8"),  # The code is (word >> shift) & mask.
         ("mask", "u8"),
         ("offset", "i8"),  # Where its bins begin in a histogram.
@@ -42,15 +46,21 @@ TILE = np.dtype(
     ]
 )
 
+_CACHE_LINE_WORDS = 8
 _ROWS_PER_SEARCH = 256
 _ALL_FINITE = -1
 
 
 @attrs.frozen(eq=False)
 class BinnedData:
-    """`words` is (tiles, rows). `limits[column.offset + code]` is where that code's values end."""
+    """`words` is (panels, rows, tiles of a panel).
+
+    `by_column` repeats the first columns' codes as (columns, rows) bytes, or is empty.
+    `limits[column.offset + code]` is the value at which that code's values end.
+    """
 
     words: Array
+    by_column: Array
     columns: Array
     tiles: Array
     limits: Array
@@ -70,13 +80,17 @@ def build_bins(data: Dataset, weight: Array | None, max_bin: int, context: Conte
     limits = np.full(columns["size"].sum(), np.inf, np.float32)
     for feature, offset in zip(columns["feature"], columns["offset"], strict=True):
         limits[offset + 1 :][: len(edges[feature])] = edges[feature]
-    words = np.empty((len(tiles), data.num_rows), np.uint64)
+    words = _aligned_words(columns["panel"].max() + 1, data.num_rows, columns["word"].max() + 1)
+    # Partitioning reads one column, and from panels that means fetching all. Where columns are few,
+    # that takes as long as the histograms, and a second copy pays.
+    repeated = np.count_nonzero(columns["size"] <= BYTE_CODES) * (len(words) <= 2)
+    by_column = np.empty((repeated, data.num_rows), np.uint8)
 
     def encode(start: int, stop: int) -> int:
         block = data.features.read(slice(start, stop))
         values = np.empty(_ROWS_PER_SEARCH, np.float32)
         codes = np.empty(_ROWS_PER_SEARCH, np.uint32)
-        return _encode(block, start, columns, limits, words, values, codes)
+        return _encode(block, start, columns, limits, words, by_column, values, codes)
 
     block_rows = data.features.block_rows
     for feature in map_ranges(context.threads, encode, data.num_rows, block_rows // 32, block_rows):
@@ -86,7 +100,7 @@ def build_bins(data: Dataset, weight: Array | None, max_bin: int, context: Conte
                 "or one too large for float32. Use NaN for a missing value."
             )
     context.log(logging.DEBUG, "Binned %r into %d bins", data, len(limits) - len(columns))
-    return BinnedData(words, columns, tiles, limits)
+    return BinnedData(words, by_column, columns, tiles, limits)
 
 
 def _lay_out(sizes: Array) -> tuple[Array, Array]:
@@ -100,10 +114,20 @@ def _lay_out(sizes: Array) -> tuple[Array, Array]:
             tile = (len(columns), len(members), lane_bits, offset, sizes[members].sum())
             for lane, feature in enumerate(members):
                 shift, mask = lane * lane_bits, 2**lane_bits - 1
-                columns.append((feature, len(tiles), shift, mask, offset, sizes[feature]))
+                columns.append((feature, 0, len(tiles), shift, mask, offset, sizes[feature]))
                 offset += sizes[feature]
             tiles.append(tile)
-    return np.array(columns, COLUMN), np.array(tiles, TILE)
+    table = np.array(columns, COLUMN)
+    panels = math.ceil(len(tiles) / MOST_PANEL_WORDS)
+    table["panel"], table["word"] = np.divmod(table["word"], math.ceil(len(tiles) / panels))
+    return table, np.array(tiles, TILE)
+
+
+def _aligned_words(panels: int, rows: int, width: int) -> Array:
+    """Allocate from the start of a cache line, so that a row's words straddle none."""
+    buffer = np.zeros(panels * rows * width + _CACHE_LINE_WORDS, np.uint64)
+    start = -buffer.ctypes.data // buffer.itemsize % _CACHE_LINE_WORDS
+    return buffer[start : start + panels * rows * width].reshape(panels, rows, width)
 
 
 @kernel
@@ -113,13 +137,14 @@ def _encode(
     columns: Array,
     limits: Array,
     words: Array,
+    by_column: Array,
     values: Array,
     codes: Array,
 ) -> int:
     """Write the words of a (rows, features) block. Return a feature with an infinity, if any."""
     for start in range(0, len(block), len(values)):
         rows = block[start : start + len(values)]
-        for column in columns:
+        for place, column in enumerate(columns):
             feature, shift = unsigned(column.feature), column.shift
             has_infinity = False
             for row in range(len(rows)):
@@ -129,10 +154,14 @@ def _encode(
                 return int(column.feature)
             column_limits = limits[column.offset + 1 : column.offset + column.size]
             _count_limits_reached(values[: len(rows)], column_limits, codes)
-            target = words[column.tile, first_row + start :]
+            target, word = words[column.panel, first_row + start :], unsigned(column.word)
             for row in range(len(rows)):
-                code = unsigned(MISSING_CODE if np.isnan(values[row]) else codes[row] + 1)
-                target[row] = (target[row] if shift else unsigned(0)) | (code << shift)
+                codes[row] = MISSING_CODE if np.isnan(values[row]) else codes[row] + 1
+                target[row, word] |= unsigned(codes[row]) << shift
+            if place < len(by_column):
+                copies = by_column[place, first_row + start :]
+                for row in range(len(rows)):
+                    copies[row] = codes[row]
     return _ALL_FINITE
 
 

@@ -9,29 +9,35 @@ from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.data.binned import BinnedData
 from graftboost.core.errors import DataError
 from graftboost.updaters.cpu import loop
-from graftboost.updaters.cpu.state import TASKS_PER_THREAD, new_buffers, new_plan, new_rows
+from graftboost.updaters.cpu.state import PAIR, TASKS_PER_THREAD, new_buffers, new_plan, new_rows
 from graftboost.updaters.grower.export import finished_tree
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import (
+    BEST_FIRST,
     Capacity,
     histogram_bytes,
     new_grower,
     set_rules,
+    split_order,
     with_more_nodes,
 )
 from graftboost.updaters.scoring import least_gain
 from graftboost.updaters.tree_parameters import GrowthParameters
 
 _ALL_ROWS = np.empty(0, np.bool_)
-_CELLS_PER_THREAD = 25_000
+# Below these, handing work to another core takes longer than doing it.
+_CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 300_000
 _SPARE_SLOT_BYTES = 256 << 20
 
 
 def grow_on_cpu(bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> FittedTree:
     """Grow a tree. Its `leaf_of_row` holds until the next tree in the same workspace."""
     cells = request.data.num_rows * request.data.num_features
-    threads = max(1, min(request.context.threads, cells // _CELLS_PER_THREAD))
-    capacity = Capacity.of(bins, growth, len(request.gradients))
+    enough = (
+        _CELLS_PER_THREAD_LEAF_BY_LEAF if split_order(growth) == BEST_FIRST else _CELLS_PER_THREAD
+    )
+    threads = max(1, min(request.context.threads, cells // enough))
+    capacity = Capacity.of(bins, growth, len(request.gradients), threads)
     # Taken out while in use, so that buffers left half written by an error are never used again.
     engine = request.workspace.pop("cpu engine", None)
     if engine is None and request.context.device != "cpu":
@@ -61,7 +67,7 @@ class _Engine:
 
     def grow(self, gradients: Array, sampled: Array | None) -> None:
         self.rows = self.rows._replace(
-            gradients=read_only(np.ascontiguousarray(gradients, np.float32)),
+            gradients=read_only(np.ascontiguousarray(gradients, np.float32).view(PAIR)[..., 0]),
             sampled=_ALL_ROWS if sampled is None else sampled,
         )
         self._plan.schedule["phase"] = loop.START

@@ -1,10 +1,13 @@
-"""Adding up a node's gradients by bin."""
+"""Adding up a node's gradients by bin.
 
-from typing import Any
+A block of the node's rows is first gathered into a thread's buffers, in loops that do little but
+wait for memory, many cache lines at once. The adding then runs on the buffers alone.
+"""
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import add_pair, prefetch
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.core.data.binned import MOST_PANEL_WORDS
 from graftboost.updaters.cpu.partition import copy_rows
 from graftboost.updaters.cpu.state import (
     BEGIN,
@@ -34,60 +37,63 @@ def list_rows(rows: Rows, node: int, skipped: int, block: Array) -> None:
 
 
 @subroutine
+def gather_words(panel: Array, first: int, stop: int, count: int, buffers: Buffers) -> None:
+    """Copy words `first` to `stop` of the first `count` listed rows out of a (rows, words) panel."""
+    block, ahead, width = buffers.rows, buffers.rows[PREFETCH_DISTANCE:], unsigned(panel.shape[1])
+    for place in range(count):
+        prefetch(panel, ahead[place] * width)
+        row = panel[block[place]]
+        for word in range(MOST_PANEL_WORDS):
+            if first <= word < stop:
+                buffers.words[word, place] = row[word]
+
+
+@subroutine
 def gather_gradients(
     gradients: Array, scales: Array, count: int, is_packed: bool, buffers: Buffers
 ) -> None:
-    """Put the (rows, 2) gradients of the first `count` listed rows in order, in integer units."""
+    """Copy the gradients of the first `count` listed rows, in integer units."""
     block, ahead = buffers.rows, buffers.rows[PREFETCH_DISTANCE:]
     gradient_scale, hessian_scale = scales[GRADIENT], scales[HESSIAN]
     for place in range(count):
-        prefetch(gradients, unsigned(ahead[place]) * unsigned(2))
-        gradient = to_units(gradients[block[place], GRADIENT], gradient_scale)
-        hessian = to_units(gradients[block[place], HESSIAN], hessian_scale)
+        prefetch(gradients, ahead[place])
+        gradient = to_units(gradients[block[place]].gradient, gradient_scale)
+        hessian = to_units(gradients[block[place]].hessian, hessian_scale)
         if is_packed:
             buffers.packed[place] = (gradient << 32) + hessian
         else:
-            buffers.pairs[place, GRADIENT], buffers.pairs[place, HESSIAN] = gradient, hessian
+            buffers.pairs[place].gradient, buffers.pairs[place].hessian = gradient, hessian
 
 
 @subroutine
 def add_block(
-    words: Array,
-    tile: Any,
-    columns: Array,
-    lanes: int,
-    count: int,
-    is_packed: bool,
-    buffers: Buffers,
-    histogram: Array,
+    words: Array, columns: Array, lanes: int, is_packed: bool, buffers: Buffers, histogram: Array
 ) -> None:
-    """Add the gathered rows to one tile of a (bins, 2) histogram.
+    """Add the gathered rows to one tile of a histogram.
 
     `words` and `columns` are the tile's own. `lanes` has a bit set for each column that is wanted.
     The calls with constants get loops of their own, free of tests.
     """
     if is_packed:
         if lanes == 0xFF:
-            _add_packed(words, 0xFF, count, buffers)
+            _add_packed(words, 0xFF, buffers.packed, buffers.packed_histogram)
         elif lanes == 0x0F:
-            _add_packed(words, 0x0F, count, buffers)
+            _add_packed(words, 0x0F, buffers.packed, buffers.packed_histogram)
         else:
-            _add_packed(words, lanes, count, buffers)
+            _add_packed(words, lanes, buffers.packed, buffers.packed_histogram)
         _unpack(buffers.packed_histogram, columns, histogram)
-    elif tile.lane_bits == 16:
-        _add_pairs(words, columns, 16, lanes, count, buffers, histogram)
+    elif columns[0].mask != 0xFF:
+        _add_pairs(words, columns, 16, lanes, buffers.pairs, histogram)
     elif lanes == 0xFF:
-        _add_pairs(words, columns, 8, 0xFF, count, buffers, histogram)
+        _add_pairs(words, columns, 8, 0xFF, buffers.pairs, histogram)
     else:
-        _add_pairs(words, columns, 8, lanes, count, buffers, histogram)
+        _add_pairs(words, columns, 8, lanes, buffers.pairs, histogram)
 
 
 @inlined
-def _add_packed(words: Array, lanes: int, count: int, buffers: Buffers) -> None:
-    block, ahead, sums = buffers.rows, buffers.rows[PREFETCH_DISTANCE:], buffers.packed_histogram
-    for place in range(count):
-        prefetch(words, ahead[place])
-        word, packed = words[block[place]], buffers.packed[place]
+def _add_packed(words: Array, lanes: int, gradients: Array, sums: Array) -> None:
+    for place in range(len(words)):
+        word, packed = words[place], gradients[place]
         for lane in range(8):
             if lanes >> lane == 0:
                 break
@@ -103,28 +109,20 @@ def _unpack(packed_histogram: Array, columns: Array, histogram: Array) -> None:
         sums, bins = packed_histogram[lane * LANE_STRIDE :], histogram[columns[lane].offset :]
         for code in range(columns[lane].size):
             hessian = (sums[code] << 32) >> 32
-            bins[code, GRADIENT] += (sums[code] - hessian) >> 32
-            bins[code, HESSIAN] += hessian
+            bins[code].gradient += (sums[code] - hessian) >> 32
+            bins[code].hessian += hessian
             sums[code] = 0
 
 
 @inlined
 def _add_pairs(
-    words: Array,
-    columns: Array,
-    lane_bits: int,
-    lanes: int,
-    count: int,
-    buffers: Buffers,
-    histogram: Array,
+    words: Array, columns: Array, lane_bits: int, lanes: int, gradients: Array, histogram: Array
 ) -> None:
-    block, ahead = buffers.rows, buffers.rows[PREFETCH_DISTANCE:]
-    for place in range(count):
-        prefetch(words, ahead[place])
-        word = words[block[place]]
+    for place in range(len(words)):
+        word = words[place]
         for lane in range(64 // lane_bits):
             if lanes >> lane == 0:
                 break
             if lanes >> lane & 1:
                 code = (word >> unsigned(lane_bits * lane)) & unsigned((1 << lane_bits) - 1)
-                add_pair(histogram, unsigned(columns[lane].offset) + code, buffers.pairs, place)
+                add_pair(histogram, unsigned(columns[lane].offset) + code, gradients, place)

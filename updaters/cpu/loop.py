@@ -108,7 +108,7 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
             records[index].rows = count_rows(rows.runs, index)
         plan_histograms(grower)
         schedule.phase = BUILD
-        return plan_builds(grower, plan)
+        return plan_builds(grower, rows.words, plan)
     if ended == BUILD:
         waiting = 0
         for build in range(counts.builds):

@@ -4,7 +4,7 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import prefetch
-from graftboost.core.compute.jit import signed, subroutine, unsigned
+from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.state import BEGIN, END, PREFETCH_DISTANCE, SAMPLED, UNSAMPLED, Rows
 from graftboost.updaters.grower.state import NONE
 
@@ -32,24 +32,47 @@ def fill_root(rows: Rows, shard: int, spill: Array) -> None:
 @subroutine
 def split_runs(rows: Rows, shard: int, index: int, node: Any, column: Any, spill: Array) -> None:
     """Divide a node's rows in one shard between its children, keeping them in order."""
-    words, shift, mask = rows.words[column.tile], column.shift, column.mask
     # The missing code is 0, so what goes left is one range of codes either way.
-    first_left = unsigned(1 - node.default_left)
-    span = unsigned(node.last_left_code) - first_left
-    runs = rows.runs[shard]
+    lowest = unsigned(1 - node.default_left)
+    left_codes, runs = (lowest, unsigned(node.last_left_code) - lowest), rows.runs[shard]
     for kind in range(2):
         begin, end = runs[index, kind, BEGIN], runs[index, kind, END]
         order, ahead = rows.order[begin:end], rows.order[begin + PREFETCH_DISTANCE :]
-        kept = 0
-        for place in range(len(order)):
-            prefetch(words, ahead[place])
-            row = order[place]
-            # Written to both sides, so that there is no branch to mispredict.
-            order[unsigned(kept)] = spill[unsigned(place - kept)] = row
-            kept += ((words[row] >> shift) & mask) - first_left <= span
+        if node.column < len(rows.by_column):
+            kept = _divide(
+                order, ahead, rows.by_column[node.column], 1, 0, 0, 0xFF, left_codes, spill
+            )
+        else:
+            panel = rows.words[column.panel]
+            width, word, shift, mask = panel.shape[1], column.word, column.shift, column.mask
+            kept = _divide(order, ahead, panel, width, word, shift, mask, left_codes, spill)
         copy_rows(spill, order[kept:])
         runs[node.left, kind, BEGIN], runs[node.left, kind, END] = begin, begin + kept
         runs[node.left + 1, kind, BEGIN], runs[node.left + 1, kind, END] = begin + kept, end
+
+
+@inlined
+def _divide(
+    order: Array,
+    ahead: Array,
+    codes: Array,
+    stride: int,
+    offset: int,
+    shift: int,
+    mask: int,
+    left_codes: tuple[int, int],
+    spill: Array,
+) -> int:
+    """Move the rows that go left to the front of `order`, and the others to `spill`."""
+    (lowest, span), kept = left_codes, 0
+    for place in range(len(order)):
+        prefetch(codes, ahead[place] * unsigned(stride) + unsigned(offset))
+        row = order[place]
+        cell = unsigned(codes.flat[row * unsigned(stride) + unsigned(offset)])
+        # Written to both sides, so that there is no branch to mispredict.
+        order[unsigned(kept)] = spill[unsigned(place - kept)] = row
+        kept += ((cell >> unsigned(shift)) & unsigned(mask)) - lowest <= span
+    return kept
 
 
 @subroutine

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.binned import BYTE_CODES, BinnedData
-from graftboost.updaters.grower.state import Capacity
+from graftboost.core.data.binned import BYTE_CODES, MOST_PANEL_WORDS, BinnedData
+from graftboost.updaters.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
 BEGIN, END = 0, 1
-PREFETCH_DISTANCE = 48
+PREFETCH_DISTANCE = 64
 TASKS_PER_THREAD = 8
 
 # So many gradients of up to 2**COARSE_BITS add up within 32 bits.
@@ -24,6 +24,7 @@ BLOCK_ROWS, COARSE_BITS = 8191, 18
 # Not a power of two, so that the same code in two lanes does not map to one cache set.
 LANE_STRIDE = BYTE_CODES + 8
 
+PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
 SCHEDULE = np.dtype(
     [
         (name, "i8")
@@ -53,8 +54,9 @@ _MOST_RUNS = 1 << 23
 class Rows(NamedTuple):
     """The data, and where each row is in the tree."""
 
-    words: Array  # (tiles, rows)
-    gradients: Array  # (channels, rows, 2) float32
+    words: Array  # (panels, rows, tiles of a panel)
+    by_column: Array  # (some columns, rows)
+    gradients: Array  # (channels, rows) PAIR
     sampled: Array  # (rows,) bool, or empty for all
     shard_starts: Array  # (shards + 1,)
     order: Array  # (rows + padding,) uint32
@@ -77,7 +79,8 @@ class Buffers(NamedTuple):
     """One thread's working space."""
 
     rows: Array  # (BLOCK_ROWS + padding,) uint32
-    pairs: Array  # (BLOCK_ROWS, 2) int64
+    words: Array  # (tiles of a panel, BLOCK_ROWS) uint64
+    pairs: Array  # (BLOCK_ROWS,) SUMS
     packed: Array  # (BLOCK_ROWS,) int64
     packed_histogram: Array  # (8 * LANE_STRIDE,) int64, all zero between uses
     spill: Array  # (rows of a shard,) uint32
@@ -90,6 +93,7 @@ def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> 
     shards = max(1, min(shards, _MOST_RUNS // capacity.most_nodes), min(shards, threads))
     return Rows(
         words=bins.words,
+        by_column=bins.by_column,
         gradients=np.empty(0),
         sampled=np.empty(0),
         shard_starts=rows * np.arange(shards + 1) // shards,
@@ -116,7 +120,8 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int) -> Plan:
 def new_buffers(rows: Rows) -> Buffers:
     return Buffers(
         rows=np.zeros(BLOCK_ROWS + PREFETCH_DISTANCE, np.uint32),
-        pairs=np.empty((BLOCK_ROWS, 2), np.int64),
+        words=np.empty((MOST_PANEL_WORDS, BLOCK_ROWS), np.uint64),
+        pairs=np.empty(BLOCK_ROWS, SUMS),
         packed=np.empty(BLOCK_ROWS, np.int64),
         packed_histogram=np.zeros(8 * LANE_STRIDE, np.int64),
         spill=np.empty(np.diff(rows.shard_starts).max(), np.uint32),

@@ -39,8 +39,8 @@ def measure_shard(rows: Rows, shard: int, surveys: Array) -> None:
         largest_gradient = largest_hessian = np.int32(0)
         active = 0
         for row in range(len(pairs)):
-            gradient = np.int32(bits_of_float32(pairs[row, GRADIENT]) & _MAGNITUDE_BITS)
-            hessian = np.int32(bits_of_float32(pairs[row, HESSIAN]) & _MAGNITUDE_BITS)
+            gradient = np.int32(bits_of_float32(pairs[row].gradient) & _MAGNITUDE_BITS)
+            hessian = np.int32(bits_of_float32(pairs[row].hessian) & _MAGNITUDE_BITS)
             largest_gradient = max(largest_gradient, gradient)
             largest_hessian = max(largest_hessian, hessian)
             active += (gradient | hessian) != 0
@@ -82,8 +82,8 @@ def total_shard(rows: Rows, shard: int, surveys: Array, scales: Array) -> None:
         fine_gradient = fine_hessian = coarse_gradient = coarse_hessian = starved = 0
         for row in range(len(pairs)):
             counts = sampled[row] if is_sampling else True
-            gradient = np.float64(pairs[row, GRADIENT]) * counts
-            hessian = np.float64(pairs[row, HESSIAN]) * counts
+            gradient = np.float64(pairs[row].gradient) * counts
+            hessian = np.float64(pairs[row].hessian) * counts
             fine_gradient += to_units(gradient, fine[GRADIENT])
             fine_hessian += to_units(hessian, fine[HESSIAN])
             coarse_gradient += to_units(gradient, coarse[GRADIENT])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.core.compute.jit import inlined, subroutine, unsigned
 from graftboost.core.data.binned import MISSING_CODE
 from graftboost.updaters.grower.ranking import (
     FIRST_SCAN,
@@ -60,19 +60,20 @@ def settle_split(grower: Grower, seat: int) -> None:
     node.last_left_code = 1 + ((ranks[best] if node.default_left else ~ranks[best]) & PLACE_MASK)
     for channel in range(len(grower.units)):
         bins = grower.histograms[node.slot, channel, columns[best].offset :]
-        for part in range(2):
-            total = bins[MISSING_CODE, part] * node.default_left
-            for code in range(1, node.last_left_code + 1):
-                total += bins[code, part]
-            grower.nodes.left_sums[index, channel, part] = total
+        gradient = hessian = 0
+        for code in range(1 - node.default_left, node.last_left_code + 1):
+            gradient += bins[unsigned(code)].gradient
+            hessian += bins[unsigned(code)].hessian
+        left_sums = grower.nodes.left_sums[index, channel]
+        left_sums[GRADIENT], left_sums[HESSIAN] = gradient, hessian
 
 
 @inlined
 def add_multiple(target: Array, source: Array, factor: int, count: int) -> None:
     """Add `factor` times the first `count` pairs of `source` to those of `target`."""
     for place in range(count):
-        target[place, GRADIENT] += factor * source[place, GRADIENT]
-        target[place, HESSIAN] += factor * source[place, HESSIAN]
+        target[place].gradient += factor * source[place].gradient
+        target[place].hessian += factor * source[place].hessian
 
 
 @inlined
@@ -100,18 +101,17 @@ def _rank_thresholds(
         gradients, hessians = scratch.sides[channel, GRADIENT], scratch.sides[channel, HESSIAN]
         gradient = hessian = 0
         for place in range(count):
-            gradient += bins[place, GRADIENT]
-            hessian += bins[place, HESSIAN]
+            gradient += bins[place].gradient
+            hessian += bins[place].hessian
             gradients[place], hessians[place] = gradient, hessian
-        for part in range(2):
-            has_missing |= histogram[channel, column.offset + MISSING_CODE, part] != 0
-            scratch.extra[channel, part] = 0
+        missing = histogram[channel, column.offset + MISSING_CODE]
+        has_missing |= (missing.gradient | missing.hessian) != 0
+        scratch.extra[channel, GRADIENT] = scratch.extra[channel, HESSIAN] = 0
     rank = best_rank(subject, rules, scratch, count, FIRST_SCAN | PLACE_MASK)
     if has_missing:
         for channel in range(len(histogram)):
-            for part in range(2):
-                scratch.extra[channel, part] = histogram[
-                    channel, column.offset + MISSING_CODE, part
-                ]
+            missing = histogram[channel, column.offset + MISSING_CODE]
+            scratch.extra[channel, GRADIENT] = missing.gradient
+            scratch.extra[channel, HESSIAN] = missing.hessian
         rank = max(rank, best_rank(subject, rules, scratch, count - 1, 0))
     return rank

@@ -74,10 +74,12 @@ NODE = np.dtype(
 # The histogram of `node` comes from its rows. That of `sibling`, if any, is in the parent's slot,
 # and comes from subtracting.
 BUILD = np.dtype([("node", "i8"), ("sibling", "i8")])
+# Records rather than an axis of 2: their stride is a constant, so loops over them vectorise.
+SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")], align=True)
 HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
 
 _FIRST_NODE_CAPACITY = 4096
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES_PER_THREAD = 1 << 20
 _POOL_BYTES = 512 << 20
 
 
@@ -110,7 +112,7 @@ class Grower(NamedTuple):
     columns: Array
     tiles: Array
     tree_features: Array  # (features,) bool
-    histograms: Array  # (slots, channels, bins, 2) int64; the engine may own further slots
+    histograms: Array  # (slots, channels, bins) SUMS; the engine may own further slots
     free_slots: Array
     nodes: Nodes
     batch: Batch
@@ -126,20 +128,22 @@ class Capacity:
     slots: int
 
     @classmethod
-    def of(cls, bins: BinnedData, growth: GrowthParameters, channels: int) -> "Capacity":
+    def of(
+        cls, bins: BinnedData, growth: GrowthParameters, channels: int, threads: int
+    ) -> "Capacity":
         depth = growth.size.max_depth or NO_LIMIT
         leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.words.shape[1])
         slot_bytes = histogram_bytes(bins, channels)
         order = split_order(growth)
-        batch = 1 if order == BEST_FIRST else min(_BATCH_BYTES // slot_bytes, leaves // 2, 256)
-        batch = max(1, batch)
+        affordable = _BATCH_BYTES_PER_THREAD * threads // slot_bytes
+        batch = 1 if order == BEST_FIRST else max(1, min(affordable, leaves // 2, 256))
         waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
         slots = 2 * batch + min(waiting, max(1, _POOL_BYTES // slot_bytes))
         return cls(channels=channels, most_nodes=2 * leaves + 1, batch_splits=batch, slots=slots)
 
 
 def histogram_bytes(bins: BinnedData, channels: int) -> int:
-    return channels * len(bins.limits) * 16
+    return channels * len(bins.limits) * SUMS.itemsize
 
 
 def split_order(growth: GrowthParameters) -> int:
@@ -159,9 +163,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
         columns=bins.columns,
         tiles=bins.tiles,
         tree_features=np.zeros(features, np.bool_),
-        histograms=np.empty(
-            (capacity.slots + spare_slots, channels, len(bins.limits), 2), np.int64
-        ),
+        histograms=np.empty((capacity.slots + spare_slots, channels, len(bins.limits)), SUMS),
         free_slots=np.zeros(capacity.slots, np.int64),
         nodes=Nodes(
             records=np.zeros(nodes, NODE),
