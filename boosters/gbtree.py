@@ -1,56 +1,118 @@
 """Gradient-boosted trees."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import attrs
 
 from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.packing import pack
-from graftboost.boosters.prediction import add_known_leaves, add_trees
+from graftboost.boosters.prediction import add_known_leaves, find_leaves
+from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
-from graftboost.core.compute.draws import draw_rows
 from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
+from graftboost.core.errors import ParameterError
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
-from graftboost.core.tree import Forest, Member
+from graftboost.core.tree import Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
+
+_UPDATERS = {"auto": "hist", "hist": "hist", "approx": "approx", "exact": "exact,prune"}
+_DROPOUT_PARAMETERS = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
 
 
 @attrs.frozen(kw_only=True)
 class GBTree(ForestBooster):
-    """Adds a tree for each output in each round."""
+    """Adds trees in each round, each fitted to the gradients of the margin so far."""
 
-    tree_method: str = parameter("auto", "How trees are grown.", choices=["auto", "hist"])
+    tree_method: str = parameter(
+        "auto", "How trees are grown; `auto` is `hist`.", choices=list(_UPDATERS)
+    )
     updater: str | None = parameter(
         None, "Updaters to run on each tree, separated by commas, in place of `tree_method`."
+    )
+    process_type: str = parameter(
+        "default",
+        "`update` runs the updaters on the model's trees, a round at a time, and grows none.",
+        choices=["default", "update"],
     )
     num_parallel_tree: int = parameter(
         1, "Trees fitted to the same gradients and averaged, as in a random forest.", at_least=1
     )
-    subsample: float = parameter(
-        1.0, "The chance that a row counts for a tree.", above=0, at_most=1
+    multi_strategy: str = parameter(
+        "one_output_per_tree",
+        "A tree for each output, or one tree whose leaves hold all outputs.",
+        choices=["one_output_per_tree", "multi_output_tree"],
     )
+    sampling: RowSampling = attrs.Factory(RowSampling)
+
+    @classmethod
+    def stand_in(cls, given: Mapping[str, Any]) -> str | None:
+        return "dart" if any(name in given for name in _DROPOUT_PARAMETERS) else None
 
     def updater_names(self) -> tuple[str, ...]:
-        if self.updater is None:
-            return ("hist",)
-        return tuple(name.strip() for name in self.updater.split(","))
+        if self.updater is not None and self.tree_method != "auto":
+            raise ParameterError("Give either 'tree_method' or 'updater', not both.")
+        names = self.updater or _UPDATERS[self.tree_method]
+        return tuple(name.strip() for name in names.split(","))
+
+    def check_updaters(self, updaters: Sequence[Any]) -> None:
+        for place, (name, updater) in enumerate(zip(self.updater_names(), updaters, strict=True)):
+            if self.process_type == "update" and updater.grows:
+                raise ParameterError(
+                    f"process_type='update' revises trees, but {name!r} grows them. "
+                    "Set 'updater' to 'refresh', 'prune' or both."
+                )
+            if self.process_type == "default" and updater.grows != (place == 0):
+                raise ParameterError(
+                    f"'updater' must list one updater that grows trees, then any that revise them; "
+                    f"{name!r} is out of place. To revise a model, set process_type='update'."
+                )
+
+    def next_round(self, model: Forest) -> int:
+        return 0 if self.process_type == "update" and model.unrevised is None else model.num_rounds
 
     def boost(self, model: Forest, step: Round) -> Forest:
+        if self.process_type == "update" and model.unrevised is None:
+            model = attrs.evolve(model, rounds=(), unrevised=model.rounds)
+            step.margin[:] = step.starting_margin()
         gradients = step.gradients(step.margin)
         members: list[Member] = []
-        for output in range(model.num_outputs):
-            for _ in range(self.num_parallel_tree):
-                key = derive_key(step.context.seed, model.num_rounds, len(members))
-                fitted = self._fit_tree(gradients[output : output + 1], key, step)
-                members.append(Member(fitted.tree, output))
-                _add_to_margin(members[-1], fitted.leaf_of_row, step)
-        return model.with_round(members)
+        for outputs, earlier in self._trees_to_fit(model):
+            key = derive_key(step.context.seed, model.num_rounds, len(members))
+            fitted = self._fit_tree(earlier, gradients[outputs], key, step)
+            members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
+            leaves = (
+                _leaves_in(fitted.tree, step) if fitted.leaf_of_row is None else fitted.leaf_of_row
+            )
+            add_known_leaves(
+                members[-1].values, outputs.start, leaves, step.margin, step.context.threads
+            )
+        unrevised = (
+            model.unrevised[1:] if model.unrevised and self.process_type == "update" else None
+        )
+        return attrs.evolve(model, rounds=(*model.rounds, tuple(members)), unrevised=unrevised)
 
-    def _fit_tree(self, gradients: Array, key: int, step: Round) -> FittedTree:
-        sampled = None
-        if self.subsample < 1:
-            rows, threads = step.data.num_rows, step.context.threads
-            sampled = draw_rows(derive_key(key, "rows"), rows, self.subsample, threads)
+    def _trees_to_fit(self, model: Forest) -> list[tuple[slice, Member | None]]:
+        """Return the outputs of each of the round's trees, and the tree to revise, if any."""
+        if self.process_type == "update":
+            if not model.unrevised:
+                raise ParameterError(
+                    f"process_type='update' has no round left to revise, after {model.num_rounds}."
+                )
+            return [(member.outputs, member) for member in model.unrevised[0]]
+        width = model.num_outputs if self.multi_strategy == "multi_output_tree" else 1
+        return [
+            (slice(first, first + width), None)
+            for first in range(0, model.num_outputs, width)
+            for _ in range(self.num_parallel_tree)
+        ]
+
+    def _fit_tree(
+        self, earlier: Member | None, gradients: Array, key: int, step: Round
+    ) -> FittedTree:
+        sampled, gradients = self.sampling.draw(gradients, derive_key(key, "rows"), step.context)
         request = TreeRequest(
             data=step.data,
             gradients=gradients,
@@ -59,22 +121,19 @@ class GBTree(ForestBooster):
             parallel_trees=self.num_parallel_tree,
             context=step.context,
             workspace=step.workspace,
+            find_leaves=lambda tree: _leaves_in(tree, step),
         )
-        fitted = None
-        for updater in step.updaters:
+        fitted = FittedTree(earlier.tree) if earlier else None
+        for name, updater in zip(self.updater_names(), step.updaters, strict=True):
             fitted = updater.update(fitted, request)
-        if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != len(gradients):
-            raise PluginError(
-                f"The updater {self.updater_names()[-1]!r} must return a FittedTree "
-                f"with {len(gradients)} outputs."
-            )
+            if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != len(gradients):
+                raise PluginError(
+                    f"The updater {name!r} must return a FittedTree with {len(gradients)} outputs."
+                )
+        assert fitted is not None
         return fitted
 
 
-def _add_to_margin(member: Member, leaf_of_row: Array | None, step: Round) -> None:
-    threads = step.context.threads
-    if leaf_of_row is None:
-        trees = pack([member], step.data.num_features, step.margin.shape[1])
-        add_trees(trees, step.data.features, step.margin, threads)
-    else:
-        add_known_leaves(member.values, member.first_output, leaf_of_row, step.margin, threads)
+def _leaves_in(tree: Tree, step: Round) -> Array:
+    trees = pack([Member(tree, 0)], step.data.num_features, tree.num_outputs)
+    return find_leaves(trees, step.data.features, step.context.threads)[:, 0]

@@ -9,7 +9,7 @@ import numpy as np
 from graftboost.core import gradients, state, training
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.context import Context
-from graftboost.core.contracts.booster import PredictsLeaves, Round
+from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
 from graftboost.core.contracts.callback import Callback, History, Scores
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.dataset import Dataset
@@ -76,7 +76,7 @@ class Learner:
             with blaming(f"evaluation set {name!r}"):
                 _checked(data).aligned_to(snapshot.schema)
         self._snapshot = snapshot
-        plan.run(self, train)
+        plan.run(self, train, self._components.booster.next_round(snapshot.model))
         return self
 
     def update(self, train: Dataset) -> Self:
@@ -136,16 +136,57 @@ class Learner:
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
         data = _as_dataset(data, base_margin)
         if output == "leaf":
-            if not isinstance(components.booster, PredictsLeaves):
-                raise ParameterError(f"The booster {components.booster_name!r} has no leaves.")
+            booster = self._booster_that(PredictsLeaves, "has no leaves")
             aligned = data.aligned_to(snapshot.schema)
-            return components.booster.leaves(snapshot.model, rounds, aligned, components.context)
+            return np.asarray(booster.leaves(snapshot.model, rounds, aligned, components.context))
         data = self._for_prediction(data, snapshot)
         margin = self._margins.peek(data, snapshot) if iteration_range is None else None
         if margin is None:
             margin = compute_margin(data, snapshot, components, rounds)
         margin = squeezed(margin)
         return margin if output == "margin" else components.objective.predict(margin)
+
+    def explain(
+        self,
+        data: Any,
+        *,
+        approximate: bool = False,
+        interactions: bool = False,
+        iteration_range: tuple[int, int] | None = None,
+        base_margin: Any = None,
+    ) -> Array:
+        """Return SHAP values, which add up to each row's margin.
+
+        They are (rows, features + 1), the last being the bias; `interactions` adds a second such
+        axis, and several outputs an axis after the rows. `approximate` credits each split's change
+        in expected value to its feature, which is quicker.
+        """
+        if approximate and interactions:
+            raise ParameterError("Interactions are always exact; leave out 'approximate'.")
+        snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
+        rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
+        data = self._for_prediction(_as_dataset(data, base_margin), snapshot)
+        if interactions:
+            values = booster.interactions(snapshot.model, rounds, data, self.context)
+            values[..., -1, -1] += snapshot.starting_margin(data.targets)
+        else:
+            values = booster.contributions(snapshot.model, rounds, data, self.context, approximate)
+            values[..., -1] += snapshot.starting_margin(data.targets)
+        return squeezed(values)
+
+    def importance(self, kind: str | None = None) -> Array:
+        """Return a score for each feature.
+
+        Trees offer "gain" (the default), "total_gain", "cover", "total_cover" and "weight". A
+        linear model offers "weight", its coefficients.
+        """
+        booster = self._booster_that(Describes, "has no importances")
+        return np.asarray(booster.importance(self.snapshot().model, kind))
+
+    def dump(self, format: str = "text", *, with_stats: bool = False) -> list[str]:
+        """Describe each tree, or the linear model, as "text", "json" or "dot"."""
+        snapshot, booster = self.snapshot(), self._booster_that(Describes, "cannot be dumped")
+        return list(booster.dump(snapshot.model, snapshot.schema, format, with_stats))
 
     def snapshot(self) -> Snapshot:
         """Return the model as it is now. This copies nothing."""
@@ -230,6 +271,11 @@ class Learner:
     def feature_types(self, types: Sequence[str] | None) -> None:
         self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.retyped(types))
 
+    def _booster_that(self, protocol: type, failing: str) -> Any:
+        if not isinstance(self._components.booster, protocol):
+            raise ParameterError(f"The booster {self._components.booster_name!r} {failing}.")
+        return self._components.booster
+
     def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
         _checked(train)
         return self._snapshot or state.first_snapshot(self._components, train, own_outputs)
@@ -251,6 +297,8 @@ class Learner:
             data=data,
             margin=entry.margin,
             gradients=lambda margin: compute(margin, pairs),
+            gradients_are_fixed=not uses_objective,
+            starting_margin=lambda: snapshot.starting_margin(data.targets),
             updaters=components.updaters,
             context=components.context,
             workspace=entry.workspace,

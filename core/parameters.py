@@ -6,7 +6,7 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -109,8 +109,7 @@ class Parameter:
         return converted
 
 
-@functools.lru_cache(maxsize=256)
-def fields_of(component: type) -> tuple[Parameter, ...]:
+def _fields_of(component: type) -> tuple[Parameter, ...]:
     """Return a class's own fields; one that is no attrs class has none."""
     if not attrs.has(component):
         return ()
@@ -124,6 +123,9 @@ def fields_of(component: type) -> tuple[Parameter, ...]:
         for field in attrs.fields(attrs.resolve_types(component))
         if field.init
     )
+
+
+fields_of: Callable[[type], tuple[Parameter, ...]] = functools.lru_cache(256)(_fields_of)
 
 
 def parameters_of(component: type) -> list[Parameter]:
@@ -203,11 +205,13 @@ def _to_tuple(value: Any, kind: Any) -> tuple[Any, ...]:
     return tuple(_converter.structure(item, typing.get_args(kind)[0]) for item in items)
 
 
+def _is_list(kind: Any) -> bool:
+    return typing.get_origin(kind) is tuple and typing.get_args(kind)[-1] is ...
+
+
 _converter = cattrs.Converter()
 _converter.register_structure_hook(float, _to_float)
 _converter.register_structure_hook(int, _to_int)
 _converter.register_structure_hook(bool, _to_bool)
 _converter.register_structure_hook(str, _to_str)
-_converter.register_structure_hook_func(
-    lambda kind: typing.get_origin(kind) is tuple and typing.get_args(kind)[-1] is ..., _to_tuple
-)
+_converter.register_structure_hook_func(_is_list, _to_tuple)

@@ -5,7 +5,7 @@ from typing import Any
 from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import Objective
-from graftboost.core.contracts.updater import TreeUpdater
+from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
 from graftboost.plugins.discovery import Discovery
 from graftboost.plugins.registry import Registry
 
@@ -14,6 +14,6 @@ discovery = Discovery()
 boosters: Registry[Booster[Any]] = Registry("boosters", (Booster,), discovery)
 objectives: Registry[Objective] = Registry("objectives", (Objective,), discovery)
 metrics: Registry[Metric] = Registry("metrics", (Metric,), discovery)
-updaters: Registry[Any] = Registry("updaters", (TreeUpdater,), discovery)
+updaters: Registry[Any] = Registry("updaters", (TreeUpdater, LinearUpdater), discovery)
 
 ALL: tuple[Registry[Any], ...] = (boosters, objectives, metrics, updaters)

@@ -20,29 +20,31 @@ class Router:
         self._given = {**earlier, **changes}
         self._changes = changes
         self._claimed: set[str] = set()
+        self._implied: dict[str, Any] = {}
 
     @property
     def given(self) -> dict[str, Any]:
         """The parameters in force. None stands for "the default", so it is left out."""
         return {name: value for name, value in self._given.items() if value is not None}
 
+    def imply(self, defaults: Mapping[str, Any]) -> None:
+        """Replace defaults of the components yet to be built."""
+        self._implied.update({name: value for name, value in defaults.items() if value is not None})
+
     def build(
-        self,
-        component: type[Component],
-        fixed: Mapping[str, Any] | None = None,
-        defaults: Mapping[str, Any] | None = None,
+        self, component: type[Component], fixed: Mapping[str, Any] | None = None
     ) -> Component:
-        """Make a component. Values in `fixed` beat the user's, and `defaults` yield to them."""
+        """Make a component. Values in `fixed` beat the user's."""
         arguments = {}
         for field in fields_of(component):
             if field.is_group:
-                arguments[field.name] = self.build(field.type, fixed, defaults)
+                arguments[field.name] = self.build(field.type, fixed)
             elif fixed and field.name in fixed:
                 arguments[field.name] = field.structure(field.name, fixed[field.name])
             elif (spelling := self._claim(field)) is not None:
                 arguments[field.name] = field.structure(spelling, self._given[spelling])
-            elif defaults and field.name in defaults:
-                arguments[field.name] = field.structure(field.name, defaults[field.name])
+            elif field.name in self._implied:
+                arguments[field.name] = field.structure(field.name, self._implied[field.name])
             elif field.default is attrs.NOTHING:
                 raise ParameterError(f"{component.__name__} needs the parameter {field.name!r}.")
         return component(**arguments)

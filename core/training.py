@@ -50,8 +50,8 @@ class Plan:
             everyone.append(ProgressBar())
         return cls(num_rounds, named_sets(evals), tuple(everyone))
 
-    def run(self, learner: "Learner", train: Dataset) -> None:
-        rounds = range(learner.num_rounds, learner.num_rounds + self.num_rounds)
+    def run(self, learner: "Learner", train: Dataset, first_round: int) -> None:
+        rounds = range(first_round, first_round + self.num_rounds)
         training = Training(
             learner=learner, rounds=rounds, round=rounds.start, eval_names=tuple(self.evals)
         )

@@ -1,6 +1,6 @@
 """A tree, and a forest of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -13,13 +13,13 @@ from graftboost.plugins.errors import PluginError
 LEAF = -1
 
 
-def _frozen_array(dtype: type) -> Any:
+def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
     def convert(values: Any) -> Array:
         array: Array = np.array(values, dtype, order="C")
         array.flags.writeable = False
         return array
 
-    return attrs.field(converter=convert)
+    return attrs.field(converter=convert, default=default)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -29,6 +29,10 @@ class Tree:
     A row goes `left` if its `feature` is below `threshold`, or is missing and `default_left` is
     set. Both children of a leaf are -1. `value` is (nodes, outputs): what the node adds to the
     margin as a leaf, learning rate included. `cover` is the sum of its training rows' hessians.
+
+    A split is categorical if it has words, `category_words[category_starts[node]:]` up to the next
+    node's start. Bit `code % 32` of word `code // 32` is set for the categories that go right. All
+    others go left, and missing values as `default_left` says.
     """
 
     left: Array = _frozen_array(np.int32)
@@ -39,12 +43,24 @@ class Tree:
     value: Array = _frozen_array(np.float32)
     gain: Array = _frozen_array(np.float64)
     cover: Array = _frozen_array(np.float64)
+    category_words: Array = _frozen_array(np.uint32, ())
+    category_starts: Array = _frozen_array(
+        np.int64, attrs.Factory(lambda tree: np.zeros(len(tree.left) + 1), takes_self=True)
+    )
 
     def __attrs_post_init__(self) -> None:
         per_node = (self.right, self.feature, self.threshold, self.default_left, self.gain)
         shapes = {self.value.shape[:-1], self.cover.shape, *(array.shape for array in per_node)}
         if self.left.ndim != 1 or shapes != {self.left.shape} or self.value.size == 0:
             raise PluginError("A tree's arrays must each have one entry for each of its nodes.")
+        starts = self.category_starts
+        if (
+            starts.shape != (self.num_nodes + 1,)
+            or starts[0] != 0
+            or starts[-1] != len(self.category_words)
+            or (starts[-1] and (np.diff(starts) < 0).any())
+        ):
+            raise PluginError("A tree's category_starts must divide its category_words by node.")
         if not np.isfinite(self.value).all():
             raise DataError(
                 "A tree's values are beyond float32. Training may have diverged: "
@@ -63,6 +79,16 @@ class Tree:
     def num_outputs(self) -> int:
         return int(self.value.shape[1])
 
+    @property
+    def is_categorical(self) -> Array:
+        """For each node, whether it splits on categories."""
+        return np.diff(self.category_starts) > 0
+
+    def right_categories(self, node: int) -> Array:
+        """Return the codes that a categorical split sends right."""
+        words = self.category_words[self.category_starts[node] : self.category_starts[node + 1]]
+        return np.flatnonzero(words[:, None] >> np.arange(32, dtype=np.uint32) & 1)
+
 
 @attrs.frozen(eq=False)
 class Member:
@@ -73,6 +99,10 @@ class Member:
     weight: float = 1.0
 
     @property
+    def outputs(self) -> slice:
+        return slice(self.first_output, self.first_output + self.tree.num_outputs)
+
+    @property
     def values(self) -> Array:
         """What each node adds to the margin, as float32 (nodes, outputs)."""
         return self.tree.value if self.weight == 1 else self.tree.value * np.float32(self.weight)
@@ -80,11 +110,15 @@ class Member:
 
 @attrs.frozen(eq=False)
 class Forest:
-    """The model of a tree booster: for each round, its trees by output and then in parallel."""
+    """The model of a tree booster: for each round, its trees by output and then in parallel.
+
+    While a model is being revised, `unrevised` holds the rounds to come. They predict nothing.
+    """
 
     num_features: int
     num_outputs: int
     rounds: tuple[tuple[Member, ...], ...] = ()
+    unrevised: tuple[tuple[Member, ...], ...] | None = None
 
     @property
     def num_rounds(self) -> int:
@@ -94,10 +128,7 @@ class Forest:
         """Return the trees of those rounds, in order."""
         return [member for index in rounds for member in self.rounds[index]]
 
-    def with_round(self, members: Sequence[Member]) -> "Forest":
-        """Return a forest that is one round longer."""
-        return attrs.evolve(self, rounds=(*self.rounds, tuple(members)))
-
     def select(self, rounds: range) -> "Forest":
         """Return a forest of those rounds alone."""
-        return attrs.evolve(self, rounds=tuple(self.rounds[index] for index in rounds))
+        kept = tuple(self.rounds[index] for index in rounds)
+        return Forest(self.num_features, self.num_outputs, kept)

@@ -13,7 +13,7 @@ from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import parameter
+from graftboost.core.parameters import fields_of, parameter
 from graftboost.core.routing import Router
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
@@ -89,8 +89,17 @@ def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Compo
     if choice is None:
         choice = "multi:softmax" if settings.num_class > 1 else "reg:squarederror"
     objective_name, objective = _build(router, registries.objectives, "objective", choice)
-    booster_name, booster = _build(router, registries.boosters, "booster", settings.booster)
+    router.imply(objective.implied_parameters())
+    choice = settings.booster
+    if isinstance(choice, str):
+        choice = registries.boosters.get(choice).stand_in(router.given) or choice
+    booster_name, booster = _build(router, registries.boosters, "booster", choice)
     updaters = _build_updaters(router, booster, booster_name)
+    # A metric such as `quantile` must measure what the objective aims at, even if that was given
+    # as an instance.
+    router.imply(
+        {field.name: getattr(objective, field.name) for field in fields_of(type(objective))}
+    )
     metrics = _build_metrics(router, settings, objective, objective_name)
 
     unknown, inactive = router.explain_leftovers(registries.ALL)
@@ -132,6 +141,7 @@ def _build_updaters(router: Router, booster: Booster[Any], booster_name: str) ->
         if not issubclass(updater, booster.updater_contract):
             raise ParameterError(f"The booster {booster_name!r} cannot use the updater {name!r}.")
         updaters.append(router.build(updater))
+    booster.check_updaters(updaters)
     return tuple(updaters)
 
 

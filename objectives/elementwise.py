@@ -14,7 +14,6 @@ from graftboost.core.data.targets import Targets
 
 Constants = tuple[float, ...]
 Derivatives = Callable[[float, float, Constants], tuple[float, float]]
-RowLoop = Callable[[Array, Array, Array, Constants, Array], None]
 
 ROWS_PER_THREAD = 50_000
 
@@ -23,7 +22,7 @@ _NO_WEIGHTS = read_only(np.empty(0, np.float32))
 
 def over_rows(
     derivatives: Derivatives,
-) -> "staticmethod[[Array, Array, Array, Constants, Array], None]":
+) -> "staticmethod[..., None]":
     """Compile `(margin, label, constants) -> (gradient, hessian)` into a weighted loop."""
     inlined(derivatives)
 
@@ -52,7 +51,7 @@ def weights_of(targets: Targets) -> Array:
 class ElementwiseObjective(DirectObjective):
     """One output for each label column. A subclass sets `loop = over_rows(its_derivatives)`."""
 
-    loop: ClassVar[RowLoop]
+    loop: ClassVar["staticmethod[..., None]"]
 
     def constants(self) -> Constants:
         """Return the parameters that the derivatives take."""

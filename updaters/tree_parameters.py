@@ -1,5 +1,7 @@
 """Groups of parameters that tree updaters share."""
 
+from typing import Any
+
 import attrs
 
 from graftboost.core.parameters import parameter
@@ -40,6 +42,19 @@ class SearchParameters:
     """Which splits are considered."""
 
     min_child_weight: float = parameter(1.0, "The least sum of hessians in a child.", at_least=0)
+    min_data_in_leaf: int = parameter(
+        0,
+        "The least number of rows in a child, not counting those of weight zero.",
+        aliases=["min_child_samples"],
+        at_least=0,
+        below=2**32,
+    )
+    monotone_constraints: Any = parameter(
+        None, "For each feature 1 (rising), -1 (falling) or 0: a list, or a dict by name or index."
+    )
+    interaction_constraints: Any = parameter(
+        None, "Lists of features, by name or index. A path uses features of one list only."
+    )
     colsample_bytree: float = parameter(
         1.0, "The share of features that a tree may use.", above=0, at_most=1
     )

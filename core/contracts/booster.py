@@ -1,7 +1,7 @@
 """The contract of a booster."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, runtime_checkable
 
 import attrs
@@ -9,6 +9,7 @@ import attrs
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.schema import Schema
 
 
 class Model(Protocol):
@@ -30,13 +31,16 @@ class Round:
 
     `margin` is the model's float32 (rows, outputs) margin on `data`. `gradients` maps any such
     margin to weighted gradient and hessian pairs, float32 (outputs, rows, 2), in a buffer that the
-    next call reuses. `workspace` lasts from round to round on one data set, but may be emptied
+    next call reuses. `gradients_are_fixed` says that they are the caller's own for the model's
+    margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but may be emptied
     between any two, so it is for buffers and never for what shapes the model.
     """
 
     data: Dataset
     margin: Array
     gradients: Callable[[Array], Array]
+    gradients_are_fixed: bool
+    starting_margin: Callable[[], Array]  # Returns the margin before any round.
     updaters: tuple[Any, ...]
     context: Context
     workspace: dict[Any, Any]
@@ -48,13 +52,25 @@ class Booster(abc.ABC, Generic[BoosterModel]):
     # What the updaters that `updater_names` lists must be subclasses of.
     updater_contract: ClassVar[type] = object
 
+    @classmethod
+    def stand_in(cls, given: Mapping[str, Any]) -> str | None:
+        """Return the name of another booster, if the user's parameters ask for what that does."""
+        return None
+
     def updater_names(self) -> tuple[str, ...]:
         """Return the updaters that the Learner is to build and pass in each Round."""
         return ()
 
+    def check_updaters(self, updaters: Sequence[Any]) -> None:  # noqa: B027
+        """Raise a ParameterError if the updaters that were built cannot work together."""
+
     @abc.abstractmethod
     def start(self, num_features: int, num_outputs: int) -> BoosterModel:
         """Return a model of no rounds."""
+
+    def next_round(self, model: BoosterModel) -> int:
+        """Return the index of the round that `boost` would make."""
+        return model.num_rounds
 
     @abc.abstractmethod
     def boost(self, model: BoosterModel, step: Round) -> BoosterModel:
@@ -84,3 +100,31 @@ class PredictsLeaves(Protocol):
 
     def leaves(self, model: Any, rounds: range, data: Dataset, context: Context) -> Array:
         """Return the node at which each row ends in each tree, as int32 (rows, trees)."""
+
+
+@runtime_checkable
+class Explains(Protocol):
+    """A booster that can share its margins out among the features.
+
+    Results are float32, with a last place among the features for the part that is nobody's. They
+    add up to what `add_margin` adds: the Learner puts in the intercept.
+    """
+
+    def contributions(
+        self, model: Any, rounds: range, data: Dataset, context: Context, approximate: bool
+    ) -> Array:
+        """Return SHAP values, (rows, outputs, features + 1)."""
+
+    def interactions(self, model: Any, rounds: range, data: Dataset, context: Context) -> Array:
+        """Return SHAP interaction values, (rows, outputs, features + 1, features + 1)."""
+
+
+@runtime_checkable
+class Describes(Protocol):
+    """A booster whose model can be read."""
+
+    def importance(self, model: Any, kind: str | None) -> Array:
+        """Return (features,) or (features, outputs) scores; None asks for the usual kind."""
+
+    def dump(self, model: Any, schema: Schema, format: str, with_stats: bool) -> list[str]:
+        """Return a description of each part of the model, such as each tree."""

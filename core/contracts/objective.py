@@ -1,7 +1,8 @@
 """The contract of a loss."""
 
 import abc
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +17,11 @@ class Objective(abc.ABC):
     Margins and predictions are (rows,) when the model has one output, else (rows, outputs).
     """
 
-    default_metric: ClassVar[str]
+    if TYPE_CHECKING:
+
+        @property
+        def default_metric(self) -> str:
+            """The name of the metric to use if the user names none; a class attribute will do."""
 
     @abc.abstractmethod
     def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
@@ -24,6 +29,10 @@ class Objective(abc.ABC):
 
         They are those of unweighted rows: the Learner multiplies them by the weights.
         """
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        """Return defaults for other components' parameters, which the user's values override."""
+        return {}
 
     def num_outputs(self, targets: Targets) -> int:
         """Return how many margins a row has."""

@@ -1,7 +1,8 @@
-"""The contract of a tree updater."""
+"""The contracts of tree updaters and linear updaters."""
 
 import abc
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import attrs
 
@@ -18,6 +19,7 @@ class TreeRequest:
     `gradients` holds weighted gradient and hessian pairs, float32 (tree's outputs, rows, 2). Only
     rows in the boolean mask `sampled` count, or all if it is None. `key` seeds this tree's random
     draws. Leaf values are to be divided by `parallel_trees`. For `workspace`, see Round.
+    `find_leaves` returns the leaf of each row of `data` in any tree.
     """
 
     data: Dataset
@@ -27,6 +29,7 @@ class TreeRequest:
     parallel_trees: int
     context: Context
     workspace: dict[Any, Any]
+    find_leaves: Callable[[Tree], Array]
 
 
 @attrs.frozen(eq=False)
@@ -40,6 +43,32 @@ class FittedTree:
 class TreeUpdater(abc.ABC):
     """Grows a tree, or revises the one from the updater before it."""
 
+    # False for one that revises.
+    grows: ClassVar[bool] = True
+
     @abc.abstractmethod
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
-        """Return the tree. `earlier` is None for the first updater of a chain."""
+        """Return the tree. `earlier` is None if this updater grows."""
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class LinearRequest:
+    """What one round of a linear model is to be fitted to.
+
+    `gradients` holds weighted gradient and hessian pairs, float32 (outputs, rows, 2), which the
+    updater may overwrite. `key` seeds this round's random draws. For `workspace`, see Round.
+    """
+
+    data: Dataset
+    gradients: Array
+    key: int
+    context: Context
+    workspace: dict[Any, Any]
+
+
+class LinearUpdater(abc.ABC):
+    """Improves the coefficients of a linear model."""
+
+    @abc.abstractmethod
+    def update(self, coefficients: Array, request: LinearRequest) -> Array:
+        """Return new float32 (features + 1, outputs) coefficients; the last row is the bias."""

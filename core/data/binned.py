@@ -105,7 +105,8 @@ def build_bins(data: Dataset, weight: Array | None, max_bin: int, context: Conte
 
 def _lay_out(sizes: Array) -> tuple[Array, Array]:
     """Assign features, given their numbers of codes, to columns and tiles."""
-    columns, tiles = [], []
+    columns: list[tuple[int, ...]] = []
+    tiles: list[tuple[int, ...]] = []
     offset = 0
     for lane_bits, fitting in ((8, sizes <= BYTE_CODES), (16, sizes > BYTE_CODES)):
         features, lanes = np.flatnonzero(fitting), 64 // lane_bits

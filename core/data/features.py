@@ -1,12 +1,12 @@
 """Feature values, served as float32 blocks whatever their storage."""
 
 import abc
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.data.numbers import as_float32
+from graftboost.core.data.numbers import as_float32, as_numbers
 from graftboost.core.errors import DataError
 
 _BLOCK_CELLS = 1 << 20
@@ -63,16 +63,28 @@ class DenseFeatures(Features):
         return as_float32(rows).tobytes()
 
 
-class ReorderedFeatures(Features):
-    """Another table's columns, in a model's order."""
+class SparseFeatures(Features):
+    """A copy of a SciPy matrix, as float32 CSR with sorted, unique indices. Absent cells are 0."""
 
-    def __init__(self, source: Features, order: Sequence[int]) -> None:
-        self.num_rows, self.num_columns = source.num_rows, len(order)
-        self._source = source
-        self._order = np.array(order)
+    def __init__(self, matrix: Any, missing: float = np.nan) -> None:
+        self.num_rows, self.num_columns = matrix.shape
+        as_numbers(np.empty(0, matrix.dtype), "data")
+        try:
+            copy = matrix.copy()
+            if hasattr(copy, "check_format"):  # SciPy's own routines trust the indices.
+                copy.check_format(full_check=True)
+            self.matrix = copy.tocsr()
+        except ValueError as error:
+            raise DataError(f"The sparse matrix is malformed: {error}") from error
+        self.matrix.sum_duplicates()
+        is_missing = self.matrix.data == missing
+        self.matrix.data = as_float32(np.where(is_missing, np.float32("nan"), self.matrix.data))
+        self._zero_is_missing = missing == 0
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        return self._source.read(rows, self._order[columns])
-
-    def check_unchanged(self) -> None:
-        self._source.check_unchanged()
+        cells = self.matrix[rows] if isinstance(rows, slice) else self.matrix
+        cells = cells[:, columns]
+        block = (cells if isinstance(rows, slice) else cells[rows]).toarray(order="C")
+        if self._zero_is_missing:
+            block[block == 0] = np.nan
+        return read_only(block)

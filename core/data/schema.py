@@ -1,14 +1,25 @@
 """The names and types of features, and matching one set of them with another."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from graftboost.core.errors import DataError
 
-_NUMERIC_TYPES = ("float", "int", "i", "q")
+CATEGORICAL = "c"
+MAX_CATEGORIES = 65_535
+
+_TYPES = ("float", "int", "i", "q", CATEGORICAL)
+
+
+@attrs.frozen
+class Levels:
+    """The categories of one feature. Codes run from 0 to `count - 1`, and may have names."""
+
+    count: int
+    names: tuple[Any, ...] | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -18,6 +29,7 @@ class Schema:
     num_features: int
     names: tuple[str, ...] | None = None
     types: tuple[str, ...] | None = None
+    levels: Mapping[int, Levels] = attrs.Factory(dict)  # Of each categorical feature
 
     def describe(self, feature: int) -> str:
         """Name a column for a message."""
@@ -33,11 +45,18 @@ class Schema:
 
     def retyped(self, types: Sequence[str] | None) -> "Schema":
         """Return a schema with other feature types."""
+        checked = self.checked_types(types)
+        if {at for at, kind in enumerate(checked or ()) if kind == CATEGORICAL} != set(self.levels):
+            raise DataError("feature_types must have 'c' for just the categorical features.")
+        return attrs.evolve(self, types=checked)
+
+    def checked_types(self, types: Sequence[str] | None) -> tuple[str, ...] | None:
+        """Return a known type for each feature, or raise."""
         checked = self._one_string_each(types, "feature_types")
         for kind in checked or ():
-            if kind not in _NUMERIC_TYPES:
-                raise DataError(f"A feature type must be one of {_NUMERIC_TYPES}; got {kind!r}.")
-        return attrs.evolve(self, types=checked)
+            if kind not in _TYPES:
+                raise DataError(f"A feature type must be one of {_TYPES}; got {kind!r}.")
+        return checked
 
     def locate_in(self, data: "Schema") -> list[int] | None:
         """Return where `data` holds each of these features, or None if in the same places."""

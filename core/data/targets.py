@@ -1,12 +1,10 @@
 """All that a data set knows of its rows besides their features."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.data.numbers import as_float32, as_numbers, require
+from graftboost.core.data.numbers import require
 from graftboost.core.errors import DataError
 
 MAX_CLASSES = 65_535
@@ -16,13 +14,17 @@ MAX_CLASSES = 65_535
 class Targets:
     """What objectives and metrics compare predictions with. Arrays are read-only and float32.
 
-    `label` and `base_margin` are (rows,) for one column and (rows, columns) for more.
+    `label` and `base_margin` are (rows,) for one column and (rows, columns) for more. Query `i` is
+    rows `group_starts[i]` to `group_starts[i + 1]`. The bounds are those of censored labels.
     """
 
     num_rows: int
     optional_label: Array | None = None
     weight: Array | None = None
     base_margin: Array | None = None
+    group_starts: Array | None = None
+    label_lower_bound: Array | None = None
+    label_upper_bound: Array | None = None
 
     @property
     def label(self) -> Array:
@@ -35,6 +37,24 @@ class Targets:
     def num_columns(self) -> int:
         """The number of labels in a row."""
         return 1 if self.label.ndim == 1 else int(self.label.shape[1])
+
+    def queries(self) -> tuple[Array, Array]:
+        """Return the queries' int64 starts and float64 weights. Without groups, all rows are one."""
+        starts = self.group_starts
+        if starts is None:
+            starts = read_only(np.array([0, self.num_rows], np.int64))
+        if self.weight is None:
+            return starts, np.ones(len(starts) - 1)
+        weights = self.weight[starts[:-1]]
+        is_shared = self.weight == np.repeat(weights, np.diff(starts))
+        require(is_shared, self.weight, "For ranking, all rows of a query must have one weight")
+        return starts, weights.astype(np.float64)
+
+    def bounds(self) -> tuple[Array, Array]:
+        """Return the lower and upper bounds of the labels; raises if the data set has none."""
+        if self.label_lower_bound is None or self.label_upper_bound is None:
+            raise DataError("The Dataset needs label_lower_bound and label_upper_bound.")
+        return self.label_lower_bound, self.label_upper_bound
 
     def unweighted(self) -> "Targets":
         """Return the same rows, all of weight 1."""
@@ -59,37 +79,3 @@ class Targets:
             return np.asarray(values.mean(axis=0, dtype=np.float64))
         weight = self.weight.astype(np.float64)
         return np.asarray((values.T * weight).sum(axis=-1) / weight.sum())
-
-
-def read_targets(
-    rows: int, label: Any = None, weight: Any = None, base_margin: Any = None
-) -> Targets:
-    """Validate and copy a user's arrays."""
-    weights = _read(weight, "weight", rows)
-    if weights is not None:
-        if weights.ndim != 1:
-            raise DataError(f"weight must have one value per row; its shape is {weights.shape}.")
-        require(weights >= 0, weights, "Weights must not be negative")
-        if rows and not weights.any():
-            raise DataError("All weights are zero.")
-    return Targets(
-        num_rows=rows,
-        optional_label=_read(label, "label", rows),
-        weight=weights,
-        base_margin=_read(base_margin, "base_margin", rows),
-    )
-
-
-def _read(values: Any, name: str, rows: int) -> Array | None:
-    if values is None:
-        return None
-    given = as_numbers(values, name)
-    if given.ndim not in (1, 2) or 0 in given.shape[1:]:
-        raise DataError(f"{name} must be (rows,) or (rows, columns); its shape is {given.shape}.")
-    if len(given) != rows:
-        raise DataError(f"The length of {name} is {len(given)}, but the data has {rows} rows.")
-    array = as_float32(given, copy=True)
-    require(
-        np.isfinite(array), given, f"{name} must be finite (no NaN or infinity) and fit in float32"
-    )
-    return read_only(array.reshape(rows) if array.shape[1:] == (1,) else array)

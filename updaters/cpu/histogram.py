@@ -38,7 +38,7 @@ def list_rows(rows: Rows, node: int, skipped: int, block: Array) -> None:
 
 @subroutine
 def gather_words(panel: Array, first: int, stop: int, count: int, buffers: Buffers) -> None:
-    """Copy words `first` to `stop` of the first `count` listed rows out of a (rows, words) panel."""
+    """Copy words `first` to `stop` of the first `count` listed rows from a (rows, words) panel."""
     block, ahead, width = buffers.rows, buffers.rows[PREFETCH_DISTANCE:], unsigned(panel.shape[1])
     for place in range(count):
         prefetch(panel, ahead[place] * width)

@@ -1,0 +1,67 @@
+"""Presenting data with its columns and categories as a model knows them."""
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.data.features import Features
+from graftboost.core.data.schema import Levels, Schema
+from graftboost.core.errors import DataError
+
+
+class AlignedFeatures(Features):
+    """Another table's columns, reordered and recoded. A code with no translation is missing."""
+
+    def __init__(self, source: Features, order: Array, translations: dict[int, Array]) -> None:
+        self.num_rows, self.num_columns = source.num_rows, len(order)
+        self._source, self._order, self._translations = source, order, translations
+
+    def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        block = self._source.read(rows, self._order[columns]).copy()
+        for place, feature in enumerate(np.arange(self.num_columns)[columns].tolist()):
+            if (table := self._translations.get(feature)) is not None:
+                codes = block[:, place]
+                is_known = (codes >= 0) & (codes < len(table)) & (codes == np.floor(codes))
+                translated = table[codes[is_known].astype(np.intp)]
+                codes[:] = np.nan
+                codes[is_known] = translated
+        return read_only(block)
+
+    def check_unchanged(self) -> None:
+        self._source.check_unchanged()
+
+
+def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Features:
+    """Return the features as a model knows them: the same object, if they already are."""
+    order = model.locate_in(own)
+    if order is None and own.levels == model.levels:
+        return features
+    places = np.arange(model.num_features) if order is None else np.array(order)
+    translations = {}
+    for feature in np.flatnonzero(np.isin(places, list(own.levels))).tolist() + list(model.levels):
+        given, known = own.levels.get(places[feature]), model.levels.get(feature)
+        # In an array, numbers can only be codes. In a frame they might as well be names.
+        may_be_codes = known is not None and not (is_frame and known.names is not None)
+        if known is None or (given is None and not may_be_codes):
+            if not np.isnan(features.read(slice(None), places[feature : feature + 1])).all():
+                kinds = ("numeric", "categorical") if given else ("categorical", "numeric")
+                raise DataError(
+                    f"In training, {model.describe(feature)} was {kinds[0]}, "
+                    f"but in this data it is {kinds[1]}."
+                )
+        else:
+            translations[feature] = _translation(given, known, model.describe(feature))
+    return AlignedFeatures(features, places, translations)
+
+
+def _translation(given: Levels | None, known: Levels, column: str) -> Array:
+    """Return the model's code for each of the data's."""
+    if given is None or given.names is None:
+        return np.arange(known.count, dtype=np.float32)
+    names = range(known.count) if known.names is None else known.names
+    if names and given.names and isinstance(names[0], str) != isinstance(given.names[0], str):
+        raise DataError(
+            f"The model knows the categories of {column} as values like {names[0]!r}, "
+            f"but the data has {given.names[0]!r}."
+        )
+    codes = {name: code for code, name in enumerate(names)}
+    return np.array([codes.get(name, np.nan) for name in given.names], np.float32)

@@ -1,0 +1,60 @@
+"""Turning whatever holds the user's features into Features and a Schema."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
+from graftboost.core.data.numbers import as_numbers, require
+from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, Levels, Schema
+from graftboost.core.errors import DataError
+
+_MAX_ROWS = 2**32 - 1
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns")
+
+
+def read_features(
+    data: Any, names: Sequence[str] | None, types: Sequence[str] | None, missing: float
+) -> tuple[Features, Schema]:
+    """Read an array, a sparse matrix or a frame. Names and types that are given win."""
+    schema, is_sparse = None, hasattr(data, "tocsr")
+    if is_frame(data):
+        from graftboost.core.data.frames import read_frame
+
+        data, schema = read_frame(data)
+        for feature in set(range(schema.num_features)) - set(schema.levels):
+            data[data[:, feature] == missing, feature] = np.nan
+        missing = np.nan  # It must not hit the codes of categories.
+    elif not is_sparse:
+        data = as_numbers(data, "data")
+    if data.ndim != 2 or data.shape[1] == 0:
+        raise DataError(f"data must have rows and at least one column; its shape is {data.shape}.")
+    if data.shape[0] > _MAX_ROWS:
+        raise DataError(f"data has {data.shape[0]} rows; the limit is {_MAX_ROWS}.")
+
+    features = SparseFeatures(data, missing) if is_sparse else DenseFeatures(data, missing)
+    schema = schema or Schema(num_features=features.num_columns)
+    if names is not None:
+        schema = schema.renamed(names)
+    if types is not None:
+        levels = {
+            feature: schema.levels.get(feature) or _count_codes(features, feature, schema)
+            for feature, kind in enumerate(schema.checked_types(types) or ())
+            if kind == CATEGORICAL
+        }
+        schema = attrs.evolve(schema, levels={**schema.levels, **levels}).retyped(types)
+    return features, schema
+
+
+def _count_codes(features: Features, feature: int, schema: Schema) -> Levels:
+    codes = features.read(slice(None), slice(feature, feature + 1))[:, 0]
+    is_code = (codes >= 0) & (codes < MAX_CATEGORIES) & (codes == np.floor(codes))
+    expected = f"whole numbers from 0 to {MAX_CATEGORIES - 1}, or NaN"
+    message = f"The categories of {schema.describe(feature)} must be {expected}"
+    require(is_code | np.isnan(codes), codes, message)
+    return Levels(int(codes[is_code].max(initial=-1)) + 1)

@@ -1,0 +1,97 @@
+"""Validating and copying the user's labels, weights and groups."""
+
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.data.numbers import as_float32, as_numbers, require
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError
+
+
+def read_targets(
+    rows: int,
+    label: Any,
+    weight: Any,
+    base_margin: Any,
+    group_starts: Array | None,
+    bounds: tuple[Any, Any],
+) -> Targets:
+    """Check each array against the number of rows, and against its own rules."""
+    lower, upper = _read_bounds(rows, *bounds)
+    return Targets(
+        num_rows=rows,
+        optional_label=_read(label, "label", rows),
+        weight=_read_weight(weight, rows, group_starts),
+        base_margin=_read(base_margin, "base_margin", rows),
+        group_starts=group_starts,
+        label_lower_bound=lower,
+        label_upper_bound=upper,
+    )
+
+
+def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
+    """Return where each query begins, and where the last ends, from ids or from sizes."""
+    if qid is not None and group is not None:
+        raise DataError("Give either qid or group, not both.")
+    if group is not None:
+        sizes = as_numbers(group, "group")
+        if sizes.ndim != 1 or (sizes < 1).any() or (sizes % 1).any() or sizes.sum() != rows:
+            raise DataError(f"group must hold positive whole sizes that add up to the {rows} rows.")
+        return read_only(np.append(0, np.cumsum(sizes.astype(np.int64))))
+    if qid is None:
+        return None
+    ids = np.asarray(qid)
+    if ids.shape != (rows,):
+        raise DataError(f"qid has shape {ids.shape}, but the data has {rows} rows.")
+    require(ids == ids, ids, "qid must not be missing")
+    starts = np.flatnonzero(np.append(rows > 0, ids[1:] != ids[:-1]))
+    if len(set(ids[starts].tolist())) != len(starts):
+        raise DataError("The rows of each qid must be next to each other. Sort the rows by qid.")
+    return read_only(np.append(starts, rows).astype(np.int64))
+
+
+def _read_weight(weight: Any, rows: int, group_starts: Array | None) -> Array | None:
+    if weight is not None and group_starts is not None:
+        weight = as_numbers(weight, "weight")
+        if weight.shape == (len(group_starts) - 1,):
+            weight = np.repeat(weight, np.diff(group_starts))
+    weights = _read(weight, "weight", rows, one_column=True)
+    if weights is not None:
+        require(weights >= 0, weights, "Weights must not be negative")
+        if rows and not weights.any():
+            raise DataError("All weights are zero.")
+    return weights
+
+
+def _read_bounds(
+    rows: int, given_lower: Any, given_upper: Any
+) -> tuple[Array | None, Array | None]:
+    lower = _read(given_lower, "label_lower_bound", rows, one_column=True, allowed=-np.inf)
+    upper = _read(given_upper, "label_upper_bound", rows, one_column=True, allowed=np.inf)
+    if (lower is None) != (upper is None):
+        raise DataError("Give both label_lower_bound and label_upper_bound.")
+    if lower is not None and upper is not None:
+        require(lower <= upper, lower, "label_lower_bound must not be above label_upper_bound")
+    return lower, upper
+
+
+def _read(
+    values: Any, name: str, rows: int, one_column: bool = False, allowed: float = 0.0
+) -> Array | None:
+    """Return a float32 copy in which each value is finite or equal to `allowed`."""
+    if values is None:
+        return None
+    given = as_numbers(values, name)
+    if given.shape[1:] == (1,):
+        given = given[:, 0]
+    if given.ndim != 1 and (one_column or given.ndim != 2 or given.shape[1] == 0):
+        expected = "(rows,)" if one_column else "(rows,) or (rows, columns)"
+        raise DataError(f"{name} must have the shape {expected}, not {given.shape}.")
+    if len(given) != rows:
+        raise DataError(f"The length of {name} is {len(given)}, but the data has {rows} rows.")
+    array = as_float32(given, copy=True)
+    is_usable = np.isfinite(array) | (array == allowed)
+    require(is_usable, given, f"{name} must be finite (no NaN or infinity) and fit in float32")
+    return read_only(array)

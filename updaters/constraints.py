@@ -1,0 +1,93 @@
+"""Monotone and interaction constraints: reading them, and applying them to a node."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.jit import subroutine
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import ParameterError
+from graftboost.core.parameters import Declaration, Parameter
+from graftboost.plugins.errors import suggest
+
+LOWER, UPPER = 0, 1
+
+_DIRECTIONS = Parameter("", tuple[int, ...], (), Declaration(choices=(-1, 0, 1)))
+_GROUPS = Parameter("", tuple[tuple[Any, ...], ...], (), Declaration())
+
+
+def monotone_directions(given: Any, schema: Schema) -> Array:
+    """Return -1, 0 or 1 for each feature. A list that is too short is filled with zeros."""
+    name, directions = "monotone_constraints", np.zeros(schema.num_features, np.int64)
+    if isinstance(given, Mapping):
+        features = [_feature_index(feature, schema, name) for feature in given]
+        directions[features] = _DIRECTIONS.structure(name, list(given.values()))
+    elif given is not None:
+        listed = _DIRECTIONS.structure(name, given)
+        if len(listed) > len(directions):
+            raise ParameterError(
+                f"{name!r} has {len(listed)} items for {len(directions)} features."
+            )
+        directions[: len(listed)] = listed
+    for feature in schema.levels:
+        if directions[feature]:
+            raise ParameterError(
+                f"{name!r} cannot order the categorical {schema.describe(feature)}."
+            )
+    return directions
+
+
+def interaction_groups(given: Any, schema: Schema) -> Array:
+    """Return a boolean (groups, features) table. No groups means no constraints."""
+    name = "interaction_constraints"
+    listed = () if given is None else _GROUPS.structure(name, given)
+    groups = np.zeros((len(listed), schema.num_features), np.bool_)
+    for group, features in zip(groups, listed, strict=True):
+        group[[_feature_index(feature, schema, name) for feature in features]] = True
+    return groups
+
+
+def _feature_index(feature: Any, schema: Schema, name: str) -> int:
+    if isinstance(feature, numbers.Integral) and 0 <= int(feature) < schema.num_features:
+        return int(feature)
+    if schema.names and feature in schema.names:
+        return schema.names.index(feature)
+    hint = suggest(str(feature), schema.names or ())
+    raise ParameterError(f"{name!r} names the feature {feature!r}, which the data lacks.{hint}")
+
+
+@subroutine
+def restrict_to_interactions(allowed: Array, groups: Array, path: Array) -> None:
+    """Clear the features of `allowed` that may not follow those on the `path` from the root.
+
+    A feature may follow if it is on the path, or in a group that holds the whole path.
+    """
+    if len(groups) == 0 or len(path) == 0:
+        return
+    marks = allowed.view(np.uint8)  # The second bit marks what may follow.
+    for feature in path:
+        marks[feature] |= 2
+    for group in range(len(groups)):
+        holds_path = True
+        for feature in path:
+            holds_path &= groups[group, feature]
+        if holds_path:
+            for feature in range(len(marks)):
+                marks[feature] |= 2 * groups[group, feature]
+    for feature in range(len(marks)):
+        marks[feature] = marks[feature] == 3
+
+
+@subroutine
+def separate_bounds(
+    direction: int, left_weight: float, right_weight: float, left: Array, right: Array
+) -> None:
+    """Narrow two siblings' (LOWER, UPPER) bounds so that no descendants get out of order."""
+    middle = (left_weight + right_weight) / 2
+    if direction > 0:
+        left[UPPER] = right[LOWER] = middle
+    elif direction < 0:
+        left[LOWER] = right[UPPER] = middle
