@@ -24,7 +24,7 @@ def uniform(key: int, index: int) -> float:
 
 @subroutine
 def keep_share(kept: Array, share: float, key: int) -> None:
-    """Clear entries of the boolean `kept` until `share` of the set ones, or at least one, remain."""
+    """Clear entries of the boolean `kept` until `share` of the set ones, at least one, remain."""
     remaining = 0
     for index in range(len(kept)):
         remaining += kept[index]

@@ -32,8 +32,8 @@ class Round:
     `margin` is the model's float32 (rows, outputs) margin on `data`. `gradients` maps any such
     margin to weighted gradient and hessian pairs, float32 (outputs, rows, 2), in a buffer that the
     next call reuses. `gradients_are_fixed` says that they are the caller's own for the model's
-    margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but may be emptied
-    between any two, so it is for buffers and never for what shapes the model.
+    margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but
+    may be emptied between any two, so it is for buffers and never for what shapes the model.
     """
 
     data: Dataset
@@ -61,7 +61,7 @@ class Booster(abc.ABC, Generic[BoosterModel]):
         """Return the updaters that the Learner is to build and pass in each Round."""
         return ()
 
-    def check_updaters(self, updaters: Sequence[Any]) -> None:  # noqa: B027
+    def check_updaters(self, updaters: Sequence[Any]) -> None:
         """Raise a ParameterError if the updaters that were built cannot work together."""
 
     @abc.abstractmethod

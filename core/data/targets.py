@@ -39,7 +39,7 @@ class Targets:
         return 1 if self.label.ndim == 1 else int(self.label.shape[1])
 
     def queries(self) -> tuple[Array, Array]:
-        """Return the queries' int64 starts and float64 weights. Without groups, all rows are one."""
+        """Return the queries' int64 starts and float64 weights. Ungrouped rows are one query."""
         starts = self.group_starts
         if starts is None:
             starts = read_only(np.array([0, self.num_rows], np.int64))
