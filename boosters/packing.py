@@ -14,20 +14,23 @@ from graftboost.core.arrays import Array
 from graftboost.core.tree import LEAF, Member
 from graftboost.plugins.errors import PluginError
 
-SLOT, LAST_LEFT_KEY, LEFT, RIGHT = range(4)
+NODE = np.dtype([("slot", "u4"), ("last_left_key", "i4"), ("children", "u4", (2,))], align=True)
 LOWEST_KEY, HIGHEST_KEY = -(2**31), 2**31 - 1
 
 
 class PackedTrees(NamedTuple):
     """All trees' nodes, end to end. Both children of a leaf are the leaf itself."""
 
-    nodes: Array  # (nodes, 4) int32: SLOT, LAST_LEFT_KEY, LEFT, RIGHT
+    nodes: Array  # NODE
     values: Array  # (nodes, outputs of a tree) float32, with the tree's weight applied
     roots: Array  # (trees,)
     first_outputs: Array  # (trees,)
     output_counts: Array  # (trees,)
     slot_features: Array  # (slots,)
     slot_missing_keys: Array  # (slots,)
+    category_starts: Array  # (nodes + 1,)
+    category_words: Array
+    has_categories: Array  # (trees,)
 
 
 def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
@@ -55,16 +58,34 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
 
     uses = np.where(is_split, 2 * feature + joined("default_left"), 0)
     slots, slot_of_node = np.unique(uses, return_inverse=True)
-    nodes = np.empty((len(index), 4), np.int32)
-    nodes[:, SLOT] = slot_of_node
-    nodes[:, LAST_LEFT_KEY] = _keys(np.where(is_split, joined("threshold"), 0)) - 1
-    nodes[:, LEFT:] = np.where(is_split, children, index).T
+    nodes = np.empty(len(index), NODE)
+    nodes["slot"] = slot_of_node
+    nodes["last_left_key"] = _keys(np.where(is_split, joined("threshold"), 0)) - 1
+    nodes["children"] = np.where(is_split, children, index).T
+    word_counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
+    return PackedTrees(
+        nodes=nodes,
+        values=joined_values(members),
+        roots=roots,
+        first_outputs=first_outputs,
+        output_counts=output_counts,
+        slot_features=slots // 2,
+        slot_missing_keys=np.where(slots % 2, LOWEST_KEY, HIGHEST_KEY).astype(np.int32),
+        category_starts=np.append(0, np.cumsum(word_counts)),
+        category_words=joined("category_words"),
+        has_categories=np.array([len(tree.category_words) > 0 for tree in trees]),
+    )
 
-    values = np.zeros((len(index), output_counts.max()), np.float32)
-    for member, root in zip(members, roots, strict=True):
-        values[root : root + member.tree.num_nodes, : member.tree.num_outputs] = member.values
-    missing_keys = np.where(slots % 2, LOWEST_KEY, HIGHEST_KEY).astype(np.int32)
-    return PackedTrees(nodes, values, roots, first_outputs, output_counts, slots // 2, missing_keys)
+
+def joined_values(members: Sequence[Member]) -> Array:
+    """Return all nodes' weighted values, padded to the outputs of the widest tree."""
+    parts = [member.values for member in members]
+    values = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), np.float32)
+    start = 0
+    for part in parts:
+        values[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+    return values
 
 
 def _keys(values: Array) -> Array:

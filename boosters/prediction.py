@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graftboost.boosters.packing import HIGHEST_KEY, LAST_LEFT_KEY, LEFT, SLOT, PackedTrees
+from graftboost.boosters.packing import HIGHEST_KEY, PackedTrees
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.compute.intrinsics import bits_of_float32
-from graftboost.core.compute.jit import kernel, subroutine, unsigned
+from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits
+from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.features import Features
 from graftboost.plugins.errors import PluginError
@@ -19,7 +19,7 @@ _WALKS_PER_CALL = 20_000_000
 
 
 def add_trees(trees: PackedTrees, features: Features, margin: Array, threads: int) -> None:
-    """Add the trees, one after another, to a float32 (rows, outputs) margin."""
+    """Add the trees, one after another, to a (rows, outputs) margin of their values' dtype."""
     _for_blocks(_add_trees, trees, features, margin, threads)
 
 
@@ -47,7 +47,7 @@ def _for_blocks(
     walk: Callable[..., None], trees: PackedTrees, features: Features, result: Array, threads: int
 ) -> None:
     def run(start: int, stop: int) -> None:
-        keys = np.empty((len(trees.slot_features), _LANES), np.int32)
+        keys = np.empty(len(trees.slot_features) * _LANES, np.int32)
         places = np.empty(_LANES, np.uint32)
         walk(trees, features.read(slice(start, stop)), keys, places, result[start:stop])
 
@@ -64,7 +64,7 @@ def _add_trees(trees: PackedTrees, block: Array, keys: Array, places: Array, mar
         rows, margins = block[start : start + _LANES], margin[start : start + _LANES]
         _write_keys(trees.slot_features, trees.slot_missing_keys, rows, keys)
         for tree in range(len(trees.roots)):
-            _descend(trees.nodes, trees.roots[tree], keys, places[: len(rows)])
+            _descend(trees, tree, keys, places[: len(rows)])
             for output in range(trees.output_counts[tree]):
                 target = unsigned(trees.first_outputs[tree] + output)
                 for row in range(len(rows)):
@@ -80,37 +80,56 @@ def _find_leaves(
         rows = block[start : start + _LANES]
         _write_keys(trees.slot_features, trees.slot_missing_keys, rows, keys)
         for tree in range(len(trees.roots)):
-            _descend(trees.nodes, trees.roots[tree], keys, places[: len(rows)])
+            _descend(trees, tree, keys, places[: len(rows)])
             for row in range(len(rows)):
                 leaves[start + row, tree] = places[row] - trees.roots[tree]
 
 
 @subroutine
 def _write_keys(features: Array, missing_keys: Array, rows: Array, keys: Array) -> None:
-    """Fill (slots, lanes) `keys` from (rows, features) values."""
+    """Fill `keys`, slot after slot, from (rows, features) values."""
     for slot in range(len(features)):
         feature, missing_key = unsigned(features[slot]), missing_keys[slot]
         for row in range(len(rows)):
             value = rows[row, feature]
             bits = bits_of_float32(value)
             key = -(bits & HIGHEST_KEY) if bits < 0 else bits
-            keys[slot, row] = missing_key if np.isnan(value) else key
+            keys[slot * _LANES + row] = missing_key if np.isnan(value) else key
 
 
 @subroutine
-def _descend(nodes: Array, root: int, keys: Array, places: Array) -> None:
-    """Move all rows from the root to their leaves, a level at a time and without branches."""
+def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
+    """Move all rows from the root to their leaves, a level at a time."""
     for row in range(len(places)):
-        places[row] = root
-    moved = 1
-    while moved:
-        moved = 0
-        for row in range(len(places)):
-            place = places[row]
-            node = nodes[place]
-            goes_right = keys[unsigned(node[SLOT]), row] > node[LAST_LEFT_KEY]
-            places[row] = node[unsigned(LEFT + goes_right)]
-            moved |= places[row] ^ place
+        places[row] = trees.roots[tree]
+    if trees.has_categories[tree]:
+        while _step_down(trees, keys, places, True):
+            pass
+    else:
+        while _step_down(trees, keys, places, False):
+            pass
+
+
+@inlined
+def _step_down(trees: PackedTrees, keys: Array, places: Array, has_categories: bool) -> int:
+    """Return whether any row moved. Without categories there is no branch to mispredict."""
+    moved = 0
+    for row in range(len(places)):
+        place = places[row]
+        node = trees.nodes[place]
+        key = keys[unsigned(node.slot) * unsigned(_LANES) + unsigned(row)]
+        goes_right = key > node.last_left_key
+        if has_categories:
+            start, stop = trees.category_starts[place], trees.category_starts[place + 1]
+            if start < stop:
+                code = float32_of_bits(key) if key >= 0 else np.float32(np.inf)
+                goes_right = key == HIGHEST_KEY
+                if code < 32 * (stop - start):
+                    word = trees.category_words[start + (int(code) >> 5)]
+                    goes_right = word >> (int(code) & 31) & 1 == 1
+        places[row] = node.children[unsigned(goes_right)]
+        moved |= places[row] != place
+    return moved
 
 
 @kernel

@@ -17,6 +17,7 @@ class CachedMargin:
 
     margin: Array
     snapshot: Snapshot | None
+    is_exact: bool = True
     workspace: dict[Any, Any] = attrs.Factory(dict)
 
 
@@ -33,26 +34,29 @@ class MarginCache:
     def peek(self, data: Dataset, snapshot: Snapshot) -> Array | None:
         """Return a copy of the margin if it is up to date. This is safe from many threads."""
         entry = self._entries.get(data)
-        return entry.margin.copy() if entry and entry.snapshot is snapshot else None
+        return (
+            entry.margin.copy() if entry and entry.is_exact and entry.snapshot is snapshot else None
+        )
 
     def current(self, data: Dataset, snapshot: Snapshot, components: Components) -> CachedMargin:
         """Return a data set's entry, brought up to date."""
         entry = self._entries.get(data)
+        booster, rounds = components.booster, range(snapshot.model.num_rounds)
         if entry is None:
-            margin = compute_margin(data, snapshot, components, range(snapshot.model.num_rounds))
+            margin = compute_margin(data, snapshot, components, rounds)
             entry = self._entries[data] = CachedMargin(margin, snapshot)
-        elif entry.snapshot is not snapshot:
+        elif entry.snapshot is not snapshot or entry.is_exact != booster.keeps_exact_margins:
             earlier, entry.snapshot = entry.snapshot, None
             if not (
                 earlier is not None
                 and earlier.intercept is snapshot.intercept
-                and components.booster.catch_up(
+                and entry.is_exact == booster.keeps_exact_margins
+                and booster.catch_up(
                     earlier.model, snapshot.model, data, entry.margin, components.context
                 )
             ):
-                rounds = range(snapshot.model.num_rounds)
                 entry.margin = compute_margin(data, snapshot, components, rounds)
-            entry.snapshot = snapshot
+        entry.snapshot, entry.is_exact = snapshot, booster.keeps_exact_margins
         return entry
 
 

@@ -1,7 +1,7 @@
 """Losses of one margin and one label at a time."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def weights_of(targets: Targets) -> Array:
 class ElementwiseObjective(DirectObjective):
     """One output for each label column. A subclass sets `loop = over_rows(its_derivatives)`."""
 
-    loop: ClassVar["staticmethod[..., None]"]
+    loop: ClassVar[Any]
 
     def constants(self) -> Constants:
         """Return the parameters that the derivatives take."""

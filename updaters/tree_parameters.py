@@ -67,12 +67,43 @@ class SearchParameters:
 
 
 @attrs.frozen(kw_only=True)
+class CategoryParameters:
+    """How categorical features are split."""
+
+    max_cat_to_onehot: int = parameter(
+        4,
+        "With fewer categories than this, a split takes one of them; else any set.",
+        at_least=1,
+        below=2**32,
+    )
+    max_cat_threshold: int = parameter(
+        64,
+        "A split by partition takes fewer categories than this from either end.",
+        at_least=1,
+        below=2**32,
+    )
+    cat_smooth: float = parameter(
+        0.0,
+        "Added to each category's hessian when ordering them; those with fewer rows are not taken.",
+        at_least=0,
+    )
+    cat_l2: float = parameter(0.0, "Further L2 penalty for a split by partition.", at_least=0)
+    min_data_per_group: int = parameter(
+        0,
+        "The least rows on each side of a partition, and between two that are tried.",
+        at_least=0,
+        below=2**32,
+    )
+
+
+@attrs.frozen(kw_only=True)
 class GrowthParameters:
     """All that the grower is told."""
 
     leaf: LeafParameters = attrs.Factory(LeafParameters)
     size: SizeParameters = attrs.Factory(SizeParameters)
     search: SearchParameters = attrs.Factory(SearchParameters)
+    categories: CategoryParameters = attrs.Factory(CategoryParameters)
     grow_policy: str = parameter(
         "depthwise",
         "Split level by level, or the leaf with the highest gain first.",

@@ -52,6 +52,9 @@ class Booster(abc.ABC, Generic[BoosterModel]):
     # What the updaters that `updater_names` lists must be subclasses of.
     updater_contract: ClassVar[type] = object
 
+    # False if `boost` and `catch_up` leave margins that differ from `add_margin`'s by rounding.
+    keeps_exact_margins: ClassVar[bool] = True
+
     @classmethod
     def stand_in(cls, given: Mapping[str, Any]) -> str | None:
         """Return the name of another booster, if the user's parameters ask for what that does."""

@@ -19,6 +19,7 @@ from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.edges import find_edges
+from graftboost.core.data.schema import MAX_CATEGORIES
 from graftboost.core.errors import DataError
 
 MISSING_CODE = 0
@@ -34,13 +35,13 @@ COLUMN = np.dtype(
         ("mask", "u8"),
         ("offset", "i8"),  # Where its bins begin in a histogram.
         ("size", "i8"),  # Its number of codes, the missing one included.
+        ("is_categorical", "i8"),
     ]
 )
 TILE = np.dtype(
     [
         ("first_column", "i8"),
         ("column_count", "i8"),
-        ("lane_bits", "i8"),
         ("offset", "i8"),
         ("size", "i8"),
     ]
@@ -56,7 +57,8 @@ class BinnedData:
     """`words` is (panels, rows, tiles of a panel).
 
     `by_column` repeats the first columns' codes as (columns, rows) bytes, or is empty.
-    `limits[column.offset + code]` is the value at which that code's values end.
+    `limits[column.offset + code]` is the value at which that code's values end. `is_seen`, indexed
+    alike, marks the categories that have rows of some weight.
     """
 
     words: Array
@@ -64,19 +66,36 @@ class BinnedData:
     columns: Array
     tiles: Array
     limits: Array
+    is_seen: Array
 
 
 def binned(data: Dataset, max_bin: int, context: Context) -> BinnedData:
     """Return a data set's bins, building them on first use."""
-    return data.derived("bins", max_bin, lambda: build_bins(data, data.weight, max_bin, context))
+
+    def build() -> BinnedData:
+        edges = find_edges(data.features, data.weight, value_bins(max_bin), context.threads)
+        return encode(data, edges, context)
+
+    return data.derived("bins", max_bin, build)
 
 
-def build_bins(data: Dataset, weight: Array | None, max_bin: int, context: Context) -> BinnedData:
-    """Bin a data set at the quantiles that `weight` implies."""
-    # The missing code takes one of a byte's values; a 256th bin is not worth twice the memory.
-    bins = BYTE_CODES - 1 if max_bin == BYTE_CODES else max_bin
-    edges = find_edges(data.features, weight, bins, context.threads)
+def value_bins(max_bin: int) -> int:
+    """The missing code takes one of a byte's values; a 256th bin is not worth twice the memory."""
+    return BYTE_CODES - 1 if max_bin == BYTE_CODES else max_bin
+
+
+def encode(data: Dataset, edges: list[Array], context: Context) -> BinnedData:
+    """Bin a data set at each feature's edges. Each category gets a bin, whatever its edges."""
+    edges = list(edges)
+    for feature, levels in data.schema.levels.items():
+        if levels.count > MAX_CATEGORIES:
+            raise DataError(
+                f"There are {levels.count} categories in {data.schema.describe(feature)}; "
+                f"the limit is {MAX_CATEGORIES}."
+            )
+        edges[feature] = np.arange(1, levels.count)
     columns, tiles = _lay_out(np.array([len(of_feature) + 2 for of_feature in edges]))
+    columns["is_categorical"] = np.isin(columns["feature"], list(data.schema.levels))
     limits = np.full(columns["size"].sum(), np.inf, np.float32)
     for feature, offset in zip(columns["feature"], columns["offset"], strict=True):
         limits[offset + 1 :][: len(edges[feature])] = edges[feature]
@@ -86,21 +105,28 @@ def build_bins(data: Dataset, weight: Array | None, max_bin: int, context: Conte
     repeated = np.count_nonzero(columns["size"] <= BYTE_CODES) * (len(words) <= 2)
     by_column = np.empty((repeated, data.num_rows), np.uint8)
 
-    def encode(start: int, stop: int) -> int:
+    def encode_rows(start: int, stop: int) -> int:
         block = data.features.read(slice(start, stop))
         values = np.empty(_ROWS_PER_SEARCH, np.float32)
         codes = np.empty(_ROWS_PER_SEARCH, np.uint32)
         return _encode(block, start, columns, limits, words, by_column, values, codes)
 
     block_rows = data.features.block_rows
-    for feature in map_ranges(context.threads, encode, data.num_rows, block_rows // 32, block_rows):
+    for feature in map_ranges(
+        context.threads, encode_rows, data.num_rows, block_rows // 32, block_rows
+    ):
         if feature != _ALL_FINITE:
             raise DataError(
                 f"Cannot train on {data.schema.describe(feature)}: it has an infinite value, "
                 "or one too large for float32. Use NaN for a missing value."
             )
     context.log(logging.DEBUG, "Binned %r into %d bins", data, len(limits) - len(columns))
-    return BinnedData(words, by_column, columns, tiles, limits)
+    is_seen = np.zeros(len(limits), np.bool_)
+    counted = slice(None) if data.weight is None else data.weight > 0
+    for column in columns[columns["is_categorical"] == 1]:
+        codes = words[column["panel"], counted, column["word"]] >> column["shift"] & column["mask"]
+        is_seen[column["offset"] + codes[codes != MISSING_CODE].astype(np.intp)] = True
+    return BinnedData(words, by_column, columns, tiles, limits, is_seen)
 
 
 def _lay_out(sizes: Array) -> tuple[Array, Array]:
@@ -112,10 +138,10 @@ def _lay_out(sizes: Array) -> tuple[Array, Array]:
         features, lanes = np.flatnonzero(fitting), 64 // lane_bits
         for first in range(0, len(features), lanes):
             members = features[first : first + lanes]
-            tile = (len(columns), len(members), lane_bits, offset, sizes[members].sum())
+            tile = (len(columns), len(members), offset, sizes[members].sum())
             for lane, feature in enumerate(members):
                 shift, mask = lane * lane_bits, 2**lane_bits - 1
-                columns.append((feature, 0, len(tiles), shift, mask, offset, sizes[feature]))
+                columns.append((feature, 0, len(tiles), shift, mask, offset, sizes[feature], 0))
                 offset += sizes[feature]
             tiles.append(tile)
     table = np.array(columns, COLUMN)

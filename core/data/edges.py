@@ -5,7 +5,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.compute.draws import draw_rows
 from graftboost.core.compute.jit import kernel, subroutine
-from graftboost.core.compute.pool import map_ranges
+from graftboost.core.compute.pool import map_ranges, map_tasks
 from graftboost.core.data.features import Features
 from graftboost.core.keys import derive_key
 
@@ -34,6 +34,29 @@ def find_edges(features: Features, weight: Array | None, bins: int, threads: int
     return [edges for group in groups for edges in group]
 
 
+class SortedSample:
+    """The sample with each column sorted, for finding edges under many weightings."""
+
+    def __init__(self, features: Features, weight: Array | None, bins: int, threads: int) -> None:
+        self.rows, self._bins = _sample_rows(features.num_rows, weight, bins, threads), bins
+        columns = features.read(self.rows).T
+
+        def sort(column: int) -> tuple[Array, Array]:
+            order = np.argsort(columns[column], kind="stable").astype(np.int32)
+            return columns[column][order], order
+
+        self._columns = map_tasks(threads, sort, len(columns))
+
+    def edges(self, masses: Array, threads: int) -> list[Array]:
+        """Return what `find_edges` does, given a float64 weight for each of `rows`."""
+
+        def edges_of_column(column: int) -> Array:
+            values, order = self._columns[column]
+            return _edges_of_sorted(values.copy(), masses[order], self._bins)
+
+        return map_tasks(threads if len(masses) > 5000 else 1, edges_of_column, len(self._columns))
+
+
 def _sample_rows(rows: int, weight: Array | None, bins: int, threads: int) -> Array:
     """Sample by a hash of the row alone, so that bins belong to the data and not to a seed."""
     wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * bins)
@@ -49,6 +72,10 @@ def _column_edges(column: Array, weight: Array | None, bins: int) -> Array:
         # Stable, so that the weights of equal values add up in the same order on every machine.
         order = np.argsort(column, kind="stable")
         values, masses = column[order], weight[order].astype(np.float64)
+    return _edges_of_sorted(values, masses, bins)
+
+
+def _edges_of_sorted(values: Array, masses: Array, bins: int) -> Array:
     edges = np.empty(min(bins, len(values)), np.float32)
     return edges[: _choose_edges(values, masses, bins, edges)].copy()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.arrays import read_only
 from graftboost.core.compute import team
 from graftboost.core.compute.pool import run_together
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
@@ -14,14 +14,14 @@ from graftboost.updaters.grower.export import finished_tree
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import (
     BEST_FIRST,
+    HESSIAN,
     Capacity,
     histogram_bytes,
     new_grower,
-    set_rules,
     split_order,
     with_more_nodes,
+    with_rules,
 )
-from graftboost.updaters.scoring import least_gain
 from graftboost.updaters.tree_parameters import GrowthParameters
 
 _ALL_ROWS = np.empty(0, np.bool_)
@@ -46,8 +46,7 @@ def grow_on_cpu(bins: BinnedData, growth: GrowthParameters, request: TreeRequest
         )
     if engine is None or engine.purpose != (bins, capacity, threads):
         engine = _Engine(bins, capacity, threads)
-    set_rules(engine.grower, growth, least_gain(request.data), request.key)
-    engine.grow(request.gradients, request.sampled)
+    engine.grow(growth, request)
     tree = finished_tree(engine.grower, bins, growth.leaf.eta / request.parallel_trees)
     request.workspace["cpu engine"] = engine
     return FittedTree(tree, engine.rows.leaf_of_row)
@@ -60,15 +59,24 @@ class _Engine:
         affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
         self.grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
         self.rows = new_rows(bins, capacity, len(self.grower.nodes.records), threads)
+        self._growth: GrowthParameters | None = None
         self._plan = new_plan(self.rows, capacity, threads)
         self._working_space = [
             (new_buffers(self.rows), Scratch.allocate(channels, candidates)) for _ in range(threads)
         ]
 
-    def grow(self, gradients: Array, sampled: Array | None) -> None:
+    def grow(self, growth: GrowthParameters, request: TreeRequest) -> None:
+        if growth is not self._growth:
+            self.grower, self._growth = with_rules(self.grower, growth, request.data), growth
+        self.grower.rules["key"] = request.key
+        channels = np.ascontiguousarray(request.gradients, np.float32)
+        if len(channels) < len(self.grower.units):
+            counts = np.zeros_like(channels[:1])
+            counts[0, :, HESSIAN] = 1 if request.data.weight is None else request.data.weight > 0
+            channels = np.concatenate([channels, counts])
         self.rows = self.rows._replace(
-            gradients=read_only(np.ascontiguousarray(gradients, np.float32).view(PAIR)[..., 0]),
-            sampled=_ALL_ROWS if sampled is None else sampled,
+            gradients=read_only(channels.view(PAIR)[..., 0]),
+            sampled=_ALL_ROWS if request.sampled is None else request.sampled,
         )
         self._plan.schedule["phase"] = loop.START
         while (outcome := self._run()) != loop.FINISHED:

@@ -76,13 +76,21 @@ def _run_task(
         merge_partials(grower.histograms, slot, plan.partials[build], grower.tiles[tile])
         search_tile(grower, build, tile, scratch)
     elif phase == SETTLE:
-        settle_split(grower, task)
+        settle_split(grower, task, scratch)
     elif phase == PARTITION:
         shards, tasks = len(rows.runs), plan.schedule[0].tasks
         for shard in range(shards * task // tasks, shards * (task + 1) // tasks):
             for index in grower.batch.splitting[: counts.splitting]:
                 column = grower.columns[records[index].column]
-                split_runs(rows, shard, index, records[index], column, buffers.spill)
+                split_runs(
+                    rows,
+                    shard,
+                    index,
+                    records[index],
+                    column,
+                    grower.nodes.goes_right[index],
+                    buffers.spill,
+                )
     elif phase == ASSIGN:
         assign_leaves(rows, task, records[: counts.nodes])
 

@@ -6,6 +6,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.state import BEGIN, END, PREFETCH_DISTANCE, SAMPLED, UNSAMPLED, Rows
+from graftboost.updaters.grower.categories import has_bit
 from graftboost.updaters.grower.state import NONE
 
 
@@ -30,22 +31,21 @@ def fill_root(rows: Rows, shard: int, spill: Array) -> None:
 
 
 @subroutine
-def split_runs(rows: Rows, shard: int, index: int, node: Any, column: Any, spill: Array) -> None:
+def split_runs(
+    rows: Rows, shard: int, index: int, node: Any, column: Any, goes_right: Array, spill: Array
+) -> None:
     """Divide a node's rows in one shard between its children, keeping them in order."""
-    # The missing code is 0, so what goes left is one range of codes either way.
-    lowest = unsigned(1 - node.default_left)
-    left_codes, runs = (lowest, unsigned(node.last_left_code) - lowest), rows.runs[shard]
+    runs = rows.runs[shard]
     for kind in range(2):
         begin, end = runs[index, kind, BEGIN], runs[index, kind, END]
         order, ahead = rows.order[begin:end], rows.order[begin + PREFETCH_DISTANCE :]
         if node.column < len(rows.by_column):
-            kept = _divide(
-                order, ahead, rows.by_column[node.column], 1, 0, 0, 0xFF, left_codes, spill
-            )
+            codes = rows.by_column[node.column]
+            kept = _divide(order, ahead, codes, (1, 0, 0, 0xFF), node, column, goes_right, spill)
         else:
             panel = rows.words[column.panel]
-            width, word, shift, mask = panel.shape[1], column.word, column.shift, column.mask
-            kept = _divide(order, ahead, panel, width, word, shift, mask, left_codes, spill)
+            layout = (panel.shape[1], column.word, signed(column.shift), signed(column.mask))
+            kept = _divide(order, ahead, panel, layout, node, column, goes_right, spill)
         copy_rows(spill, order[kept:])
         runs[node.left, kind, BEGIN], runs[node.left, kind, END] = begin, begin + kept
         runs[node.left + 1, kind, BEGIN], runs[node.left + 1, kind, END] = begin + kept, end
@@ -55,23 +55,31 @@ def split_runs(rows: Rows, shard: int, index: int, node: Any, column: Any, spill
 def _divide(
     order: Array,
     ahead: Array,
-    codes: Array,
-    stride: int,
-    offset: int,
-    shift: int,
-    mask: int,
-    left_codes: tuple[int, int],
+    cells: Array,
+    layout: tuple[int, int, int, int],
+    node: Any,
+    column: Any,
+    goes_right: Array,
     spill: Array,
 ) -> int:
-    """Move the rows that go left to the front of `order`, and the others to `spill`."""
-    (lowest, span), kept = left_codes, 0
+    """Move the rows that go left to the front of `order`, and the others to `spill`.
+
+    `layout` finds a row's code in the flattened `cells`: stride, offset, shift and mask.
+    """
+    stride, offset, shift, mask = layout
+    # The missing code is 0, so what a threshold sends left is one range of codes either way.
+    lowest = 1 - node.default_left
+    span, is_categorical, kept = unsigned(node.last_left_code - lowest), column.is_categorical, 0
     for place in range(len(order)):
-        prefetch(codes, ahead[place] * unsigned(stride) + unsigned(offset))
+        prefetch(cells, ahead[place] * stride + offset)
         row = order[place]
-        cell = unsigned(codes.flat[row * unsigned(stride) + unsigned(offset)])
+        code = signed(cells.flat[unsigned(row * stride + offset)]) >> shift & mask
         # Written to both sides, so that there is no branch to mispredict.
         order[unsigned(kept)] = spill[unsigned(place - kept)] = row
-        kept += ((cell >> unsigned(shift)) & unsigned(mask)) - lowest <= span
+        if is_categorical:
+            kept += 1 - has_bit(goes_right, code)
+        else:
+            kept += unsigned(code - lowest) <= span
     return kept
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graftboost.core.arrays import Array
 from graftboost.core.data.binned import BinnedData
 from graftboost.core.tree import LEAF, Tree
 from graftboost.updaters.grower.state import HESSIAN, NONE, Grower
@@ -16,14 +17,31 @@ def finished_tree(grower: Grower, bins: BinnedData, learning_rate: float) -> Tre
     left = np.where(is_split, nodes.records["number"][records["left"]], LEAF)
     limit = bins.limits[bins.columns["offset"][column] + records["last_left_code"]]
     outputs = nodes.weights.shape[1]
+    is_categorical = is_split & (bins.columns["is_categorical"][column] == 1)
+    categories = {}
+    if is_categorical.any():
+        levels = np.where(is_categorical, bins.columns["size"][column] - 1, 0)
+        categories = _category_sets(nodes.goes_right[order], levels)
     with np.errstate(over="ignore"):  # The Tree reports it.
         return Tree(
             left=left,
             right=left + is_split,
             feature=bins.columns["feature"][column] * is_split,
-            threshold=np.where(is_split, limit, 0),
+            threshold=np.where(is_split & ~is_categorical, limit, 0),
             default_left=records["default_left"] * is_split,
             value=nodes.weights[order] * learning_rate,
             gain=records["gain"] * is_split,
             cover=(nodes.sums[order, :outputs, HESSIAN] * grower.units[:outputs, HESSIAN]).sum(1),
+            **categories,
         )
+
+
+def _category_sets(goes_right: Array, levels: Array) -> dict[str, Array]:
+    """Turn (nodes, words) bits by bin code into each node's bits by category, which is one less."""
+    words = goes_right[:, :-1] >> 1 | goes_right[:, 1:] << 31
+    bits_in_use = np.clip(levels[:, None] - 32 * np.arange(words.shape[1]), 0, 32)
+    words = words & (2**bits_in_use - 1)
+    return {
+        "category_words": words[bits_in_use > 0],
+        "category_starts": np.append(0, np.cumsum((bits_in_use > 0).sum(axis=1))),
+    }

@@ -12,7 +12,9 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import inlined, subroutine
-from graftboost.updaters.grower.state import GRADIENT, HESSIAN, LOWER, UPPER
+from graftboost.core.data.binned import MISSING_CODE
+from graftboost.updaters.constraints import LOWER, UPPER
+from graftboost.updaters.grower.state import GRADIENT, HEAP_ITEM, HESSIAN
 from graftboost.updaters.scoring import leaf_score, leaf_weight
 
 PLACE_MASK = 0xFFFF
@@ -28,26 +30,49 @@ class Scratch(NamedTuple):
     sides: Array  # (channels, 2, candidates): each candidate's sums on the left, in integer units
     extra: Array  # (channels, 2): sums to add to every candidate's left side
     tallies: Array  # (2, candidates)
+    codes: Array  # (candidates,) categories, in the order in which they are taken
+    heap: Array  # (candidates,) HEAP_ITEM
 
     @classmethod
     def allocate(cls, channels: int, candidates: int) -> "Scratch":
         # Padded, so that no two threads' `extra` share a cache line.
         extra = np.empty((channels + 8, 2))[4:-4]
-        return cls(np.empty((channels, 2, candidates)), extra, np.empty((2, candidates)))
+        return cls(
+            np.empty((channels, 2, candidates)),
+            extra,
+            np.empty((2, candidates)),
+            np.empty(candidates, np.int64),
+            np.empty(candidates, HEAP_ITEM),
+        )
 
 
 class Subject(NamedTuple):
-    """The node being searched."""
+    """The node being searched, and the terms on which the column at hand may split it."""
 
     sums: Array  # (channels, 2)
+    weights: Array  # (outputs,)
     bounds: Array  # (outputs, 2)
     units: Array  # (channels, 2)
     score: float
+    reg_lambda: float
+    direction: int
 
 
 @inlined
 def gain_of(rank: int) -> float:
     return float(float64_of_bits(rank & ~TAG_MASK))
+
+
+@inlined
+def set_extra(scratch: Scratch, histogram: Array, column: Any, adds_missing: bool) -> bool:
+    """Have a column's missing values join every left side, or not. Return whether any do."""
+    has_extra = False
+    for channel in range(len(histogram)):
+        missing = histogram[channel, column.offset + MISSING_CODE]
+        scratch.extra[channel, GRADIENT] = missing.gradient * adds_missing
+        scratch.extra[channel, HESSIAN] = missing.hessian * adds_missing
+        has_extra |= adds_missing & (missing.gradient | missing.hessian != 0)
+    return has_extra
 
 
 @inlined
@@ -63,13 +88,13 @@ def best_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: i
     So among equal gains the first wins if `tag` includes PLACE_MASK, and else the last.
     """
     is_unbounded = subject.bounds[0, LOWER] == -np.inf and subject.bounds[0, UPPER] == np.inf
-    if len(subject.sums) == 1 and is_unbounded and rules.reg_alpha == 0:
+    if len(subject.sums) == 1 and is_unbounded and rules.reg_alpha == 0 and subject.direction == 0:
         return _best_plain_rank(subject, rules, scratch, count, tag)
 
     gains, left_hessians = scratch.tallies[_GAINS], scratch.tallies[_LEFT_HESSIANS]
     for place in range(count):
         gains[place], left_hessians[place] = -subject.score, 0.0
-    reg_lambda, reg_alpha, hessian_of_all = rules.reg_lambda, rules.reg_alpha, 0.0
+    reg_lambda, reg_alpha, hessian_of_all = subject.reg_lambda, rules.reg_alpha, 0.0
     for output in range(len(subject.bounds)):
         gradient_unit, hessian_unit = (
             subject.units[output, GRADIENT],
@@ -92,8 +117,16 @@ def best_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: i
             right = leaf_weight(right_gradient, right_hessian, reg_lambda, reg_alpha, lower, upper)
             left_score = leaf_score(left_gradient, left_hessian, reg_lambda, reg_alpha, left)
             right_score = leaf_score(right_gradient, right_hessian, reg_lambda, reg_alpha, right)
-            gains[place] += left_score + right_score
+            is_in_order = subject.direction * (right - left) >= 0
+            gains[place] += left_score + right_score if is_in_order else -np.inf
             left_hessians[place] += left_hessian
+
+    if rules.min_data_in_leaf > 0:
+        least_rows = rules.min_data_in_leaf / subject.units[-1, HESSIAN]
+        for place in range(count):
+            rows = scratch.sides[-1, HESSIAN, place] + scratch.extra[-1, HESSIAN]
+            if min(rows, subject.sums[-1, HESSIAN] - rows) < least_rows:
+                gains[place] = -np.inf
 
     least, best = rules.least_hessian * len(subject.bounds), 0
     for place in range(count):
@@ -112,7 +145,7 @@ def _best_plain_rank(subject: Subject, rules: Any, scratch: Scratch, count: int,
     gradient = subject.sums[0, GRADIENT] * gradient_unit
     hessian = subject.sums[0, HESSIAN] * hessian_unit
     gradients, hessians = scratch.sides[0, GRADIENT], scratch.sides[0, HESSIAN]
-    reg_lambda, least, best = rules.reg_lambda, rules.least_hessian, 0
+    reg_lambda, least, best = subject.reg_lambda, rules.least_hessian, 0
     for place in range(count):
         left_gradient = (gradients[place] + extra_gradient) * gradient_unit
         left_hessian = (hessians[place] + extra_hessian) * hessian_unit

@@ -4,7 +4,12 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
-from graftboost.core.data.binned import MISSING_CODE
+from graftboost.updaters.grower.categories import (
+    has_bit,
+    is_partitioned,
+    mark_right_side,
+    rank_categories,
+)
 from graftboost.updaters.grower.ranking import (
     FIRST_SCAN,
     PLACE_MASK,
@@ -13,9 +18,10 @@ from graftboost.updaters.grower.ranking import (
     Subject,
     best_rank,
     gain_of,
+    set_extra,
 )
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower, Nodes
-from graftboost.updaters.scoring import ROUNDING_NOISE, leaf_score
+from graftboost.updaters.scoring import ROUNDING_NOISE
 
 
 @subroutine
@@ -32,16 +38,20 @@ def search_tile(grower: Grower, build_index: int, tile_index: int, scratch: Scra
         if index == NONE or records[index].seat == NONE:
             continue
         seat, histogram = records[index].seat, grower.histograms[records[index].slot]
-        subject = _subject(grower.nodes, index, rules, grower.units)
         for place in range(tile.first_column, tile.first_column + tile.column_count):
             column, rank = grower.columns[place], 0
             if grower.batch.allowed[seat, column.feature]:
-                rank = _rank_thresholds(histogram, column, subject, rules, scratch)
+                direction = grower.directions[column.feature]
+                subject = _subject(grower.nodes, index, grower.units, rules, column, direction)
+                if column.is_categorical:
+                    rank = rank_categories(histogram, column, subject, rules, scratch)
+                else:
+                    rank = _rank_thresholds(histogram, column, subject, rules, scratch)
             grower.batch.ranks[seat, place] = rank
 
 
 @subroutine
-def settle_split(grower: Grower, seat: int) -> None:
+def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     """Record the best of a seated node's columns as its split, if it gains enough."""
     index, ranks, columns = grower.batch.seated[seat], grower.batch.ranks[seat], grower.columns
     rules, node = grower.rules[0], grower.nodes.records[index]
@@ -50,44 +60,54 @@ def settle_split(grower: Grower, seat: int) -> None:
         lead = (ranks[place] & ~TAG_MASK) - (ranks[best] & ~TAG_MASK)
         if lead > 0 or (lead == 0 and columns[place].feature < columns[best].feature):
             best = place
-    gain = gain_of(ranks[best])
-    noise = ROUNDING_NOISE * abs(_subject(grower.nodes, index, rules, grower.units).score)
-    if gain <= max(rules.least_gain, noise) or gain < rules.gamma:
+    rank, column, gain = ranks[best], columns[best], gain_of(ranks[best])
+    if gain <= max(rules.least_gain, ROUNDING_NOISE * abs(node.score)) or gain < rules.gamma:
         return
 
-    node.gain, node.column = gain, best
-    node.default_left = ranks[best] & FIRST_SCAN == 0
-    node.last_left_code = 1 + ((ranks[best] if node.default_left else ~ranks[best]) & PLACE_MASK)
-    for channel in range(len(grower.units)):
-        bins = grower.histograms[node.slot, channel, columns[best].offset :]
-        gradient = hessian = 0
-        for code in range(1 - node.default_left, node.last_left_code + 1):
-            gradient += bins[unsigned(code)].gradient
-            hessian += bins[unsigned(code)].hessian
+    histogram, goes_right = grower.histograms[node.slot], grower.nodes.goes_right[index]
+    subject = _subject(grower.nodes, index, grower.units, rules, column, 0)
+    node.gain, node.column, node.child_lambda = gain, best, subject.reg_lambda
+    if column.is_categorical:
+        mark_right_side(
+            histogram, column, subject, rules, scratch, rank, grower.is_seen, goes_right
+        )
+        node.default_left = rank & FIRST_SCAN != 0
+        codes = range(column.size)
+    else:
+        node.default_left = rank & FIRST_SCAN == 0
+        node.last_left_code = 1 + ((rank if node.default_left else ~rank) & PLACE_MASK)
+        codes = range(1 - node.default_left, node.last_left_code + 1)
+    for channel in range(len(histogram)):
+        bins, gradient, hessian = histogram[channel, column.offset :], 0, 0
+        for code in codes:
+            if not (column.is_categorical and has_bit(goes_right, code)):
+                gradient += bins[unsigned(code)].gradient
+                hessian += bins[unsigned(code)].hessian
         left_sums = grower.nodes.left_sums[index, channel]
         left_sums[GRADIENT], left_sums[HESSIAN] = gradient, hessian
 
 
 @inlined
 def add_multiple(target: Array, source: Array, factor: int, count: int) -> None:
-    """Add `factor` times the first `count` pairs of `source` to those of `target`."""
+    """Add `factor` times the first `count` sums of `source` to those of `target`."""
     for place in range(count):
         target[place].gradient += factor * source[place].gradient
         target[place].hessian += factor * source[place].hessian
 
 
 @inlined
-def _subject(nodes: Nodes, index: int, rules: Any, units: Array) -> Subject:
-    score = 0.0
-    for output in range(nodes.weights.shape[1]):
-        score += leaf_score(
-            nodes.sums[index, output, GRADIENT] * units[output, GRADIENT],
-            nodes.sums[index, output, HESSIAN] * units[output, HESSIAN],
-            rules.reg_lambda,
-            rules.reg_alpha,
-            nodes.weights[index, output],
-        )
-    return Subject(nodes.sums[index], nodes.bounds[index], units, score)
+def _subject(
+    nodes: Nodes, index: int, units: Array, rules: Any, column: Any, direction: int
+) -> Subject:
+    return Subject(
+        nodes.sums[index],
+        nodes.weights[index],
+        nodes.bounds[index],
+        units,
+        nodes.records[index].score,
+        rules.reg_lambda + rules.cat_l2 * is_partitioned(column, rules),
+        direction,
+    )
 
 
 @subroutine
@@ -95,7 +115,7 @@ def _rank_thresholds(
     histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
 ) -> int:
     """Try each threshold with missing values on the right and, if there are any, on the left."""
-    count, has_missing = column.size - 1, False
+    count = column.size - 1
     for channel in range(len(histogram)):
         bins = histogram[channel, column.offset + 1 :]
         gradients, hessians = scratch.sides[channel, GRADIENT], scratch.sides[channel, HESSIAN]
@@ -104,14 +124,8 @@ def _rank_thresholds(
             gradient += bins[place].gradient
             hessian += bins[place].hessian
             gradients[place], hessians[place] = gradient, hessian
-        missing = histogram[channel, column.offset + MISSING_CODE]
-        has_missing |= (missing.gradient | missing.hessian) != 0
-        scratch.extra[channel, GRADIENT] = scratch.extra[channel, HESSIAN] = 0
+    set_extra(scratch, histogram, column, False)
     rank = best_rank(subject, rules, scratch, count, FIRST_SCAN | PLACE_MASK)
-    if has_missing:
-        for channel in range(len(histogram)):
-            missing = histogram[channel, column.offset + MISSING_CODE]
-            scratch.extra[channel, GRADIENT] = missing.gradient
-            scratch.extra[channel, HESSIAN] = missing.hessian
+    if set_extra(scratch, histogram, column, True):
         rank = max(rank, best_rank(subject, rules, scratch, count - 1, 0))
     return rank

@@ -12,7 +12,8 @@ in Python can drive them alike:
     number_nodes
 
 Gradient and hessian sums are integers, which add up alike in any order. They come in *channels*,
-one for each output of the tree, and `units` says what 1 is worth in each.
+one for each output of the tree, and `units` says what 1 is worth in each. If a rule needs counts of
+rows, they are the hessians of one more channel.
 """
 
 from typing import NamedTuple
@@ -22,11 +23,13 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.data.binned import BinnedData
+from graftboost.core.data.dataset import Dataset
+from graftboost.updaters.constraints import interaction_groups, monotone_directions
+from graftboost.updaters.scoring import least_gain
 from graftboost.updaters.tree_parameters import GrowthParameters
 
 NONE = -1
 GRADIENT, HESSIAN = 0, 1
-LOWER, UPPER = 0, 1
 NO_LIMIT = 2**31
 
 # The order in which nodes are split. Without a limit on leaves it cannot change the tree, so
@@ -44,6 +47,12 @@ RULES = np.dtype(
         ("colsample_bytree", "f8"),
         ("colsample_bylevel", "f8"),
         ("colsample_bynode", "f8"),
+        ("cat_smooth", "f8"),
+        ("cat_l2", "f8"),
+        ("max_cat_to_onehot", "i8"),
+        ("max_cat_threshold", "i8"),
+        ("min_data_per_group", "i8"),
+        ("min_data_in_leaf", "i8"),
         ("max_depth", "i8"),
         ("max_leaves", "i8"),
         ("order", "i8"),
@@ -65,10 +74,12 @@ NODE = np.dtype(
         ("slot", "i8"),  # Its histogram.
         ("seat", "i8"),  # Its place among the nodes being searched.
         ("number", "i8"),  # Its index in the finished tree.
+        ("score", "f8"),
         ("gain", "f8"),  # From here on, its best split; the gain is 0 if there is none.
         ("column", "i8"),
         ("last_left_code", "i8"),
         ("default_left", "i8"),
+        ("child_lambda", "f8"),
     ]
 )
 # The histogram of `node` comes from its rows. That of `sibling`, if any, is in the parent's slot,
@@ -91,6 +102,8 @@ class Nodes(NamedTuple):
     left_sums: Array  # The same, of the left side of its best split
     weights: Array  # (nodes, outputs)
     bounds: Array  # (nodes, outputs, 2): LOWER and UPPER for the weights of it and below it
+    goes_right: Array  # (nodes, words) uint32: a bit for each code of a categorical split
+    path: Array  # Scratch for the features above a node
     frontier: Array  # HEAP_ITEM: the leaves that have a split worth making
     numbered: Array  # The node of each number
 
@@ -111,6 +124,9 @@ class Grower(NamedTuple):
     units: Array  # (channels, 2)
     columns: Array
     tiles: Array
+    is_seen: Array
+    directions: Array  # (features,) monotone constraints
+    interaction_groups: Array  # (groups, features) bool
     tree_features: Array  # (features,) bool
     histograms: Array  # (slots, channels, bins) SUMS; the engine may own further slots
     free_slots: Array
@@ -122,6 +138,7 @@ class Grower(NamedTuple):
 class Capacity:
     """How large a Grower's arrays must be, or can ever need to be."""
 
+    outputs: int
     channels: int
     most_nodes: int
     batch_splits: int
@@ -129,8 +146,13 @@ class Capacity:
 
     @classmethod
     def of(
-        cls, bins: BinnedData, growth: GrowthParameters, channels: int, threads: int
+        cls, bins: BinnedData, growth: GrowthParameters, outputs: int, threads: int
     ) -> "Capacity":
+        categories = growth.categories
+        guards_categories = bool(categories.cat_smooth or categories.min_data_per_group)
+        channels = outputs + bool(
+            growth.search.min_data_in_leaf or (guards_categories and bins.is_seen.any())
+        )
         depth = growth.size.max_depth or NO_LIMIT
         leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.words.shape[1])
         slot_bytes = histogram_bytes(bins, channels)
@@ -139,7 +161,13 @@ class Capacity:
         batch = 1 if order == BEST_FIRST else max(1, min(affordable, leaves // 2, 256))
         waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
         slots = 2 * batch + min(waiting, max(1, _POOL_BYTES // slot_bytes))
-        return cls(channels=channels, most_nodes=2 * leaves + 1, batch_splits=batch, slots=slots)
+        return cls(
+            outputs=outputs,
+            channels=channels,
+            most_nodes=2 * leaves + 1,
+            batch_splits=batch,
+            slots=slots,
+        )
 
 
 def histogram_bytes(bins: BinnedData, channels: int) -> int:
@@ -156,12 +184,16 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
     """Allocate a Grower. Slots cost memory only once they are used."""
     channels, features, seats = capacity.channels, len(bins.columns), 2 * capacity.batch_splits
     nodes = min(capacity.most_nodes, _FIRST_NODE_CAPACITY)
+    category_codes = (bins.columns["size"] * bins.columns["is_categorical"]).max()
     return Grower(
         rules=np.zeros(1, RULES),
         counts=np.zeros(1, COUNTS),
         units=np.zeros((channels, 2)),
         columns=bins.columns,
         tiles=bins.tiles,
+        is_seen=bins.is_seen,
+        directions=np.empty(0),
+        interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
         histograms=np.empty((capacity.slots + spare_slots, channels, len(bins.limits)), SUMS),
         free_slots=np.zeros(capacity.slots, np.int64),
@@ -169,8 +201,10 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
             records=np.zeros(nodes, NODE),
             sums=np.zeros((nodes, channels, 2), np.int64),
             left_sums=np.zeros((nodes, channels, 2), np.int64),
-            weights=np.zeros((nodes, channels)),
-            bounds=np.zeros((nodes, channels, 2)),
+            weights=np.zeros((nodes, capacity.outputs)),
+            bounds=np.zeros((nodes, capacity.outputs, 2)),
+            goes_right=np.zeros((nodes, category_codes // 32 + 2), np.uint32),
+            path=np.zeros(nodes, np.int64),
             frontier=np.zeros(nodes, HEAP_ITEM),
             numbered=np.zeros(nodes, np.int64),
         ),
@@ -190,14 +224,16 @@ def with_more_nodes(grower: Grower) -> Grower:
     return grower._replace(nodes=Nodes(*doubled))
 
 
-def set_rules(grower: Grower, growth: GrowthParameters, least_gain: float, key: int) -> None:
-    """Write the parameters for the next tree."""
+def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Grower:
+    """Return the Grower set to those parameters. Each tree's key is for the engine to set."""
     rules = {
         "reg_lambda": growth.leaf.reg_lambda,
         "reg_alpha": growth.leaf.reg_alpha,
         "largest_weight": growth.leaf.largest_weight,
         "gamma": growth.size.gamma,
-        "least_gain": least_gain,
+        "least_gain": least_gain(data),
+        "min_data_in_leaf": growth.search.min_data_in_leaf,
+        **attrs.asdict(growth.categories),
         "least_hessian": max(growth.search.min_child_weight, 1e-300),
         "colsample_bytree": growth.search.colsample_bytree,
         "colsample_bylevel": growth.search.colsample_bylevel,
@@ -206,6 +242,10 @@ def set_rules(grower: Grower, growth: GrowthParameters, least_gain: float, key: 
         "max_leaves": growth.max_leaves or NO_LIMIT,
         "order": split_order(growth),
         "numbers_by_gain": growth.grow_policy == "lossguide",
-        "key": key,
+        "key": 0,
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
+    return grower._replace(
+        directions=monotone_directions(growth.search.monotone_constraints, data.schema),
+        interaction_groups=interaction_groups(growth.search.interaction_constraints, data.schema),
+    )

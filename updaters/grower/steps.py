@@ -5,20 +5,19 @@ from typing import Any
 from graftboost.core.arrays import Array
 from graftboost.core.compute.draws import child_key
 from graftboost.core.compute.jit import subroutine
+from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactions, separate_bounds
 from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
 from graftboost.updaters.grower.heap import pop, push
 from graftboost.updaters.grower.state import (
     BEST_FIRST,
     GRADIENT,
     HESSIAN,
-    LOWER,
     NEWEST_FIRST,
     NONE,
-    UPPER,
     Grower,
     Nodes,
 )
-from graftboost.updaters.scoring import leaf_weight
+from graftboost.updaters.scoring import leaf_score, leaf_weight
 
 
 @subroutine
@@ -33,7 +32,7 @@ def plant_root(grower: Grower) -> None:
     for output in range(nodes.weights.shape[1]):
         nodes.bounds[0, output, LOWER] = -rules.largest_weight
         nodes.bounds[0, output, UPPER] = rules.largest_weight
-    _make_leaf(nodes, 0, NONE, 0, rules.key, rules, grower.units)
+    _make_leaf(nodes, 0, NONE, 0, rules.key, rules.reg_lambda, rules, grower.units)
 
 
 @subroutine
@@ -43,24 +42,8 @@ def plan_histograms(grower: Grower) -> None:
     counts.seats = counts.builds = 0
     first_new = counts.nodes - max(1, 2 * counts.splitting)
     for index in range(first_new, counts.nodes):
-        node = records[index]
-        if node.depth < rules.max_depth and (counts.nodes + 1) // 2 < rules.max_leaves:
-            hessian = 0.0
-            for output in range(grower.nodes.weights.shape[1]):
-                hessian += grower.nodes.sums[index, output, HESSIAN] * grower.units[output, HESSIAN]
-            if node.rows > 1 and hessian >= 2 * rules.least_hessian * grower.nodes.weights.shape[1]:
-                node.seat = counts.seats
-                counts.seats += 1
-                grower.batch.seated[node.seat] = index
-                choose_for_node(
-                    grower.batch.allowed[node.seat],
-                    grower.tree_features,
-                    rules.colsample_bylevel,
-                    rules.colsample_bynode,
-                    rules.key,
-                    node.depth,
-                    node.key,
-                )
+        if _may_split(grower.nodes, index, rules, counts, grower.units):
+            _seat(grower, index)
 
     for index in range(first_new, counts.nodes):
         node, sibling = records[index], NONE
@@ -137,7 +120,20 @@ def pick_splits(grower: Grower) -> None:
                 for bound in range(2):
                     nodes.bounds[left + side, output, bound] = nodes.bounds[index, output, bound]
             key = child_key(parent.key, side)
-            _make_leaf(nodes, left + side, index, parent.depth + 1, key, rules, grower.units)
+            _make_leaf(
+                nodes,
+                left + side,
+                index,
+                parent.depth + 1,
+                key,
+                parent.child_lambda,
+                rules,
+                grower.units,
+            )
+        direction = grower.directions[grower.columns[parent.column].feature]
+        for output in range(nodes.weights.shape[1]):
+            weights, bounds = nodes.weights[left:, output], nodes.bounds[left:]
+            separate_bounds(direction, weights[0], weights[1], bounds[0, output], bounds[1, output])
 
 
 @subroutine
@@ -159,22 +155,62 @@ def number_nodes(nodes: Nodes, by_gain: int) -> None:
 
 @subroutine
 def _make_leaf(
-    nodes: Nodes, index: int, parent: int, depth: int, key: int, rules: Any, units: Array
+    nodes: Nodes,
+    index: int,
+    parent: int,
+    depth: int,
+    key: int,
+    reg_lambda: float,
+    rules: Any,
+    units: Array,
 ) -> None:
-    """Fill in a node whose sums and bounds are set."""
+    """Fill in a node whose sums and bounds are set. `reg_lambda` is that of the parent's split."""
     node = nodes.records[index]
-    node.parent, node.depth, node.key, node.gain = parent, depth, key, 0.0
+    node.parent, node.depth, node.key = parent, depth, key
     node.left = node.slot = node.seat = NONE
-    node.column = node.last_left_code = node.default_left = 0
+    node.score = node.gain = node.column = node.last_left_code = node.default_left = 0
     for output in range(nodes.weights.shape[1]):
+        gradient = nodes.sums[index, output, GRADIENT] * units[output, GRADIENT]
+        hessian = nodes.sums[index, output, HESSIAN] * units[output, HESSIAN]
+        lower, upper = nodes.bounds[index, output, LOWER], nodes.bounds[index, output, UPPER]
+        alpha = rules.reg_alpha
         nodes.weights[index, output] = leaf_weight(
-            nodes.sums[index, output, GRADIENT] * units[output, GRADIENT],
-            nodes.sums[index, output, HESSIAN] * units[output, HESSIAN],
-            rules.reg_lambda,
-            rules.reg_alpha,
-            nodes.bounds[index, output, LOWER],
-            nodes.bounds[index, output, UPPER],
+            gradient, hessian, reg_lambda, alpha, lower, upper
         )
+        plain_weight = leaf_weight(gradient, hessian, rules.reg_lambda, alpha, lower, upper)
+        node.score += leaf_score(gradient, hessian, rules.reg_lambda, alpha, plain_weight)
+
+
+@subroutine
+def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) -> bool:
+    node, outputs, hessian = nodes.records[index], nodes.weights.shape[1], 0.0
+    for output in range(outputs):
+        hessian += nodes.sums[index, output, HESSIAN] * units[output, HESSIAN]
+    return bool(
+        node.depth < rules.max_depth
+        and (counts.nodes + 1) // 2 < rules.max_leaves
+        and node.rows >= 2 * max(1, rules.min_data_in_leaf)
+        and hessian >= 2 * rules.least_hessian * outputs
+    )
+
+
+@subroutine
+def _seat(grower: Grower, index: int) -> None:
+    """Give a node a seat, and choose the features that it may split on."""
+    rules, counts, records = grower.rules[0], grower.counts[0], grower.nodes.records
+    node, allowed = records[index], grower.batch.allowed[counts.seats]
+    node.seat, grower.batch.seated[counts.seats] = counts.seats, index
+    counts.seats += 1
+    level_share, node_share = rules.colsample_bylevel, rules.colsample_bynode
+    choose_for_node(
+        allowed, grower.tree_features, level_share, node_share, rules.key, node.depth, node.key
+    )
+    if len(grower.interaction_groups):
+        path = grower.nodes.path[: node.depth]
+        for place in range(len(path)):
+            index = records[index].parent
+            path[place] = grower.columns[records[index].column].feature
+        restrict_to_interactions(allowed, grower.interaction_groups, path)
 
 
 @subroutine

@@ -1,0 +1,48 @@
+"""A forest's sum on one data set, from which trees can be taken out again without a trace.
+
+Floats added and subtracted round after round would drift, and a resumed run would differ from a
+straight one. So tree values are rounded to a fine grid, on which float64 sums are exact.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from graftboost.boosters.packing import joined_values, pack
+from graftboost.boosters.prediction import add_trees
+from graftboost.core.arrays import Array
+from graftboost.core.context import Context
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.tree import Forest, Member
+
+# Of float64's 53 bits, this leaves 16 for sums to outgrow the first round's largest value.
+_GRID_BITS = 37
+
+
+class ExactSum:
+    """`values` is the float64 (rows, outputs) sum of the trees of `forest`."""
+
+    def __init__(self, forest: Forest, data: Dataset, context: Context) -> None:
+        self.forest = forest
+        self._features, self._threads = data.features, context.threads
+        first_round = forest.members(range(min(1, forest.num_rounds)))
+        largest = max((np.abs(member.tree.value).max() for member in first_round), default=0)
+        self._grid = math.ldexp(1.0, math.frexp(largest)[1] - _GRID_BITS)
+        (self.values,) = self.of(forest.members(range(forest.num_rounds)))
+
+    def of(self, *weightings: Sequence[Member]) -> Array:
+        """Return a sum for each weighting of one list of trees, which are walked only once."""
+        count, forest = len(weightings), self.forest
+        sums = np.zeros((self._features.num_rows, forest.num_outputs * count))
+        if weightings[0]:
+            trees = pack(weightings[0], forest.num_features, forest.num_outputs)
+            values = np.stack([joined_values(members) for members in weightings], axis=-1)
+            on_grid = np.rint(values.astype(np.float64) / self._grid) * self._grid
+            trees = trees._replace(
+                values=on_grid.reshape(len(values), -1),
+                first_outputs=trees.first_outputs * count,
+                output_counts=trees.output_counts * count,
+            )
+            add_trees(trees, self._features, sums, self._threads)
+        return np.moveaxis(sums.reshape(len(sums), -1, count), -1, 0)
