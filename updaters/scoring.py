@@ -21,6 +21,18 @@ def leaf_weight(
 
 
 @inlined
+def tied_weight(
+    gradient: float, hessian: float, reg_lambda: float, reg_alpha: float, lower: float, upper: float
+) -> float:
+    """Return the best weight for two siblings to share, given their parent's sums.
+
+    Siblings that would break a monotone constraint get this. It never gains, so such a split is
+    made only for the sake of a vector leaf's other outputs.
+    """
+    return leaf_weight(gradient, hessian, 2 * reg_lambda, 2 * reg_alpha, lower, upper)
+
+
+@inlined
 def leaf_score(
     gradient: float, hessian: float, reg_lambda: float, reg_alpha: float, weight: float
 ) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from graftboost.core.compute.cache import KernelCache
+from graftboost.core.compute.linking import LinkOnlyCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,13 +33,15 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function for compiled callers only, which is much quicker to build."""
-    numba.extending.register_jitable(**_OPTIONS)(function)
+    numba.extending.register_jitable(pipeline_class=LinkOnlyCompiler, **_OPTIONS)(function)
     return function
 
 
 def inlined(function: Function) -> Function:
     """Like `subroutine`, but always inlined: for loop bodies, and for constant arguments."""
-    numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
+    numba.extending.register_jitable(pipeline_class=LinkOnlyCompiler, forceinline=True, **_OPTIONS)(
+        function
+    )
     return function
 
 

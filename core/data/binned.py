@@ -97,6 +97,7 @@ def encode(data: Dataset, edges: list[Array], context: Context) -> BinnedData:
     columns, tiles = _lay_out(np.array([len(of_feature) + 2 for of_feature in edges]))
     columns["is_categorical"] = np.isin(columns["feature"], list(data.schema.levels))
     limits = np.full(columns["size"].sum(), np.inf, np.float32)
+    limits[columns["offset"] + MISSING_CODE] = -np.inf
     for feature, offset in zip(columns["feature"], columns["offset"], strict=True):
         limits[offset + 1 :][: len(edges[feature])] = edges[feature]
     words = _aligned_words(columns["panel"].max() + 1, data.num_rows, columns["word"].max() + 1)

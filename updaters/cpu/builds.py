@@ -67,7 +67,9 @@ def run_build(grower: Grower, rows: Rows, plan: Plan, task: Any, buffers: Buffer
     """Add up a task's rows and tiles in its slot."""
     node, is_coarse = grower.batch.builds[task.build].node, plan.schedule[0].is_coarse
     # Packed sums are laid out for byte codes, and wider tiles come after all others.
-    may_pack = is_coarse and grower.columns[grower.tiles[task.stop_tile - 1].first_column].mask == 0xFF
+    may_pack = (
+        is_coarse and grower.columns[grower.tiles[task.stop_tile - 1].first_column].mask == 0xFF
+    )
     panel_tiles = rows.words.shape[2]
     for first_row in range(task.first_row, max(task.stop_row, 1), BLOCK_ROWS):
         count = min(BLOCK_ROWS, task.stop_row - first_row)

@@ -15,7 +15,7 @@ from graftboost.core.compute.jit import inlined, subroutine
 from graftboost.core.data.binned import MISSING_CODE
 from graftboost.updaters.constraints import LOWER, UPPER
 from graftboost.updaters.grower.state import GRADIENT, HEAP_ITEM, HESSIAN
-from graftboost.updaters.scoring import leaf_score, leaf_weight
+from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
 PLACE_MASK = 0xFFFF
 FIRST_SCAN = PLACE_MASK + 1
@@ -109,16 +109,18 @@ def best_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: i
         lower, upper = subject.bounds[output, LOWER], subject.bounds[output, UPPER]
         gradients, hessians = scratch.sides[output, GRADIENT], scratch.sides[output, HESSIAN]
         hessian_of_all += hessian
+        tied = tied_weight(gradient, hessian, reg_lambda, reg_alpha, lower, upper)
         for place in range(count):
             left_gradient = (gradients[place] + extra_gradient) * gradient_unit
             left_hessian = (hessians[place] + extra_hessian) * hessian_unit
             right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
             left = leaf_weight(left_gradient, left_hessian, reg_lambda, reg_alpha, lower, upper)
             right = leaf_weight(right_gradient, right_hessian, reg_lambda, reg_alpha, lower, upper)
+            if subject.direction * (right - left) < 0:
+                left = right = tied
             left_score = leaf_score(left_gradient, left_hessian, reg_lambda, reg_alpha, left)
             right_score = leaf_score(right_gradient, right_hessian, reg_lambda, reg_alpha, right)
-            is_in_order = subject.direction * (right - left) >= 0
-            gains[place] += left_score + right_score if is_in_order else -np.inf
+            gains[place] += left_score + right_score
             left_hessians[place] += left_hessian
 
     if rules.min_data_in_leaf > 0:

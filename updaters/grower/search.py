@@ -75,7 +75,7 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
         codes = range(column.size)
     else:
         node.default_left = rank & FIRST_SCAN == 0
-        node.last_left_code = 1 + ((rank if node.default_left else ~rank) & PLACE_MASK)
+        node.last_left_code = (rank if node.default_left else ~rank) & PLACE_MASK
         codes = range(1 - node.default_left, node.last_left_code + 1)
     for channel in range(len(histogram)):
         bins, gradient, hessian = histogram[channel, column.offset :], 0, 0
@@ -114,13 +114,16 @@ def _subject(
 def _rank_thresholds(
     histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
 ) -> int:
-    """Try each threshold with missing values on the right and, if there are any, on the left."""
-    count = column.size - 1
+    """Try each threshold with missing values on the right and, if there are any, on the left.
+
+    Candidate `code` has the values up to that code on its left.
+    """
+    count = column.size
     for channel in range(len(histogram)):
-        bins = histogram[channel, column.offset + 1 :]
+        bins = histogram[channel, column.offset :]
         gradients, hessians = scratch.sides[channel, GRADIENT], scratch.sides[channel, HESSIAN]
-        gradient = hessian = 0
-        for place in range(count):
+        gradients[0] = hessians[0] = gradient = hessian = 0
+        for place in range(1, count):
             gradient += bins[place].gradient
             hessian += bins[place].hessian
             gradients[place], hessians[place] = gradient, hessian

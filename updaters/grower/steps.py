@@ -4,7 +4,7 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.draws import child_key
-from graftboost.core.compute.jit import subroutine
+from graftboost.core.compute.jit import inlined, subroutine
 from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactions, separate_bounds
 from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
 from graftboost.updaters.grower.heap import pop, push
@@ -17,7 +17,7 @@ from graftboost.updaters.grower.state import (
     Grower,
     Nodes,
 )
-from graftboost.updaters.scoring import leaf_score, leaf_weight
+from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
 
 @subroutine
@@ -115,25 +115,13 @@ def pick_splits(grower: Grower) -> None:
                 left_sum = nodes.left_sums[index, channel, part]
                 nodes.sums[left, channel, part] = left_sum
                 nodes.sums[left + 1, channel, part] = nodes.sums[index, channel, part] - left_sum
-        for side in range(2):
-            for output in range(nodes.weights.shape[1]):
-                for bound in range(2):
-                    nodes.bounds[left + side, output, bound] = nodes.bounds[index, output, bound]
-            key = child_key(parent.key, side)
-            _make_leaf(
-                nodes,
-                left + side,
-                index,
-                parent.depth + 1,
-                key,
-                parent.child_lambda,
-                rules,
-                grower.units,
-            )
         direction = grower.directions[grower.columns[parent.column].feature]
-        for output in range(nodes.weights.shape[1]):
-            weights, bounds = nodes.weights[left:, output], nodes.bounds[left:]
-            separate_bounds(direction, weights[0], weights[1], bounds[0, output], bounds[1, output])
+        _bound_children(nodes, index, direction, rules, grower.units)
+        for side in range(2):
+            key, depth = child_key(parent.key, side), parent.depth + 1
+            _make_leaf(
+                nodes, left + side, index, depth, key, parent.child_lambda, rules, grower.units
+            )
 
 
 @subroutine
@@ -154,6 +142,33 @@ def number_nodes(nodes: Nodes, by_gain: int) -> None:
 
 
 @subroutine
+def _bound_children(nodes: Nodes, index: int, direction: int, rules: Any, units: Array) -> None:
+    """Pass a node's bounds on to its children, narrowed if its feature is monotone."""
+    left = nodes.records[index].left
+    for output in range(nodes.weights.shape[1]):
+        lower, upper = nodes.bounds[index, output, LOWER], nodes.bounds[index, output, UPPER]
+        left_bounds, right_bounds = nodes.bounds[left, output], nodes.bounds[left + 1, output]
+        left_bounds[LOWER] = right_bounds[LOWER] = lower
+        left_bounds[UPPER] = right_bounds[UPPER] = upper
+        if direction:
+            terms = (rules.reg_lambda, rules.reg_alpha, lower, upper)
+            left_weight = leaf_weight(*(_real_sums(nodes.sums[left], units, output) + terms))
+            right_weight = leaf_weight(*(_real_sums(nodes.sums[left + 1], units, output) + terms))
+            if direction * (right_weight - left_weight) < 0:
+                tied = tied_weight(*(_real_sums(nodes.sums[index], units, output) + terms))
+                left_weight = right_weight = tied
+            separate_bounds(direction, left_weight, right_weight, left_bounds, right_bounds)
+
+
+@inlined
+def _real_sums(sums: Array, units: Array, output: int) -> tuple[float, float]:
+    return (
+        sums[output, GRADIENT] * units[output, GRADIENT],
+        sums[output, HESSIAN] * units[output, HESSIAN],
+    )
+
+
+@subroutine
 def _make_leaf(
     nodes: Nodes,
     index: int,
@@ -170,8 +185,7 @@ def _make_leaf(
     node.left = node.slot = node.seat = NONE
     node.score = node.gain = node.column = node.last_left_code = node.default_left = 0
     for output in range(nodes.weights.shape[1]):
-        gradient = nodes.sums[index, output, GRADIENT] * units[output, GRADIENT]
-        hessian = nodes.sums[index, output, HESSIAN] * units[output, HESSIAN]
+        gradient, hessian = _real_sums(nodes.sums[index], units, output)
         lower, upper = nodes.bounds[index, output, LOWER], nodes.bounds[index, output, UPPER]
         alpha = rules.reg_alpha
         nodes.weights[index, output] = leaf_weight(
@@ -185,7 +199,7 @@ def _make_leaf(
 def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) -> bool:
     node, outputs, hessian = nodes.records[index], nodes.weights.shape[1], 0.0
     for output in range(outputs):
-        hessian += nodes.sums[index, output, HESSIAN] * units[output, HESSIAN]
+        hessian += _real_sums(nodes.sums[index], units, output)[HESSIAN]
     return bool(
         node.depth < rules.max_depth
         and (counts.nodes + 1) // 2 < rules.max_leaves
