@@ -178,7 +178,7 @@ def _to_float(value: Any, _: object = None) -> float:
 def _to_int(value: Any, _: object) -> int:
     if not _to_float(value).is_integer():
         raise ValueError(value)
-    return int(value)
+    return int(value) if str(value).lstrip("-").isdigit() else int(float(value))
 
 
 def _to_bool(value: Any, _: object) -> bool:

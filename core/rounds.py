@@ -26,6 +26,11 @@ def rounds_in(iteration_range: Any, available: int) -> range:
 
 def rounds_at(index: int | slice, available: int) -> range:
     """Index as a list does, but refuse bounds past the end: fewer rounds are another model."""
+    parts = (index.start, index.stop, index.step) if isinstance(index, slice) else (index,)
+    if index is None or not all(
+        part is None or isinstance(part, numbers.Integral) for part in parts
+    ):
+        raise RoundIndexError(f"Rounds are chosen by an integer or a slice of them; got {index!r}.")
     if not isinstance(index, slice):
         if not -available <= index < available:
             raise RoundIndexError(f"There is no round {index} in a model of {available} rounds.")

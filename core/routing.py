@@ -12,6 +12,14 @@ from graftboost.plugins.registry import Registry
 
 Component = TypeVar("Component")
 
+_ADVICE = {
+    **dict.fromkeys(
+        ["n_estimators", "num_boost_round", "num_round", "num_rounds"], " Pass num_rounds to fit."
+    ),
+    "early_stopping_rounds": " Pass it to fit.",
+    "num_leaves": " Use 'max_leaves', with grow_policy='lossguide' and max_depth=0.",
+}
+
 
 class Router:
     """Builds components from earlier parameters and changes to them, recording what is claimed."""
@@ -20,12 +28,17 @@ class Router:
         self._given = {**earlier, **changes}
         self._changes = changes
         self._claimed: set[str] = set()
+        self._reserved: dict[str, str] = {}
         self._implied: dict[str, Any] = {}
 
     @property
     def given(self) -> dict[str, Any]:
         """The parameters in force. None stands for "the default", so it is left out."""
         return {name: value for name, value in self._given.items() if value is not None}
+
+    def reserve(self, names: Iterable[str], owner: str) -> None:
+        """Refuse to let later components take the user's values for those names too."""
+        self._reserved = dict.fromkeys(names, owner)
 
     def imply(self, defaults: Mapping[str, Any]) -> None:
         """Replace defaults of the components yet to be built."""
@@ -49,16 +62,19 @@ class Router:
                 raise ParameterError(f"{component.__name__} needs the parameter {field.name!r}.")
         return component(**arguments)
 
-    def explain_leftovers(self, registries: Iterable[Registry[Any]]) -> tuple[list[str], list[str]]:
-        """Describe the changes that nothing claimed: the unknown ones, and the inactive ones."""
-        leftovers = [
-            name
-            for name, value in self._changes.items()
-            if name not in self._claimed and value is not None
-        ]
+    @property
+    def unclaimed(self) -> frozenset[str]:
+        return frozenset(self.given) - self._claimed
+
+    def explain_leftovers(
+        self, registries: Iterable[Registry[Any]], explained: frozenset[str]
+    ) -> tuple[list[str], list[str]]:
+        """Describe what nothing claimed: the unknown, and the inactive. Nothing is said twice."""
+        leftovers = sorted(self.unclaimed - (explained - set(self._changes)))
         owners = _owners(registries) if leftovers else {}
         unknown = [
-            f"Unknown parameter {name!r}.{suggest(name, [*self._claimed, *owners])}"
+            f"Unknown parameter {name!r}."
+            f"{_ADVICE.get(name) or suggest(name, [*self._claimed, *owners])}"
             for name in leftovers
             if name not in owners
         ]
@@ -77,6 +93,13 @@ class Router:
             for outdated in set(field.spellings) - set(self._changes):
                 self._given.pop(outdated, None)
         used = [name for name in field.spellings if self._given.get(name) is not None]
+        for name in self._reserved.keys() & used:
+            others = "".join(f" or {other!r}" for other in field.spellings if other != name)
+            raise ParameterError(
+                f"Parameter {name!r} is ambiguous: {self._reserved[name]} and the booster both "
+                f"have it. Pass the objective as an instance, "
+                f"and set the booster's as {name!r}{others}."
+            )
         for other in used[1:]:
             values = [field.structure(name, self._given[name]) for name in (used[0], other)]
             if values[0] != values[1]:

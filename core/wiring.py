@@ -13,7 +13,7 @@ from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import fields_of, parameter
+from graftboost.core.parameters import fields_of, parameter, parameters_of
 from graftboost.core.routing import Router
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
@@ -60,6 +60,7 @@ class Components:
     """All that a Learner delegates to, and the parameters that it was built from."""
 
     given: Mapping[str, Any]
+    unused: frozenset[str]
     settings: LearnerParameters
     context_parameters: ContextParameters
     context: Context
@@ -90,11 +91,15 @@ def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Compo
         choice = "multi:softmax" if settings.num_class > 1 else "reg:squarederror"
     objective_name, objective = _build(router, registries.objectives, "objective", choice)
     router.imply(objective.implied_parameters())
+    if isinstance(choice, str):
+        own = {name for field in parameters_of(type(objective)) for name in field.spellings}
+        router.reserve(own - set(objective.implied_parameters()), f"the objective {choice!r}")
     choice = settings.booster
     if isinstance(choice, str):
         choice = registries.boosters.get(choice).stand_in(router.given) or choice
     booster_name, booster = _build(router, registries.boosters, "booster", choice)
     updaters = _build_updaters(router, booster, booster_name)
+    router.reserve((), "")
     # A metric such as `quantile` must measure what the objective aims at, even if that was given
     # as an instance.
     router.imply(
@@ -102,7 +107,9 @@ def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Compo
     )
     metrics = _build_metrics(router, settings, objective, objective_name)
 
-    unknown, inactive = router.explain_leftovers(registries.ALL)
+    unknown, inactive = router.explain_leftovers(
+        registries.ALL, earlier.unused if earlier else frozenset()
+    )
     if unknown and settings.validate_parameters:
         raise ParameterError(" ".join(unknown))
     for message in unknown + inactive:
@@ -110,6 +117,7 @@ def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Compo
 
     return Components(
         given=router.given,
+        unused=router.unclaimed,
         settings=settings,
         context_parameters=context_parameters,
         context=context,

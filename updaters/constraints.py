@@ -16,7 +16,7 @@ from graftboost.plugins.errors import suggest
 LOWER, UPPER = 0, 1
 
 _DIRECTIONS = Parameter("", tuple[int, ...], (), Declaration(choices=(-1, 0, 1)))
-_GROUPS = Parameter("", tuple[tuple[Any, ...], ...], (), Declaration())
+_GROUPS = Parameter("", tuple[Any, ...], (), Declaration())
 
 
 def monotone_directions(given: Any, schema: Schema) -> Array:
@@ -44,6 +44,8 @@ def interaction_groups(given: Any, schema: Schema) -> Array:
     """Return a boolean (groups, features) table. No groups means no constraints."""
     name = "interaction_constraints"
     listed = () if given is None else _GROUPS.structure(name, given)
+    if not all(isinstance(group, list | tuple | range | np.ndarray) for group in listed):
+        raise ParameterError(f"{name!r} must be a list of lists of features; got {given!r}.")
     groups = np.zeros((len(listed), schema.num_features), np.bool_)
     for group, features in zip(groups, listed, strict=True):
         group[[_feature_index(feature, schema, name) for feature in features]] = True

@@ -23,6 +23,8 @@ import platformdirs
 from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
 
+from graftboost.core.progress import has_audience
+
 _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
 _CORE_FOLDER = Path(__file__).parents[1]
@@ -50,6 +52,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
                     return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
             except Exception as error:
                 _logger.debug("Cannot load %s: %r", path, error)
+        _announce_compiling()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -83,6 +86,12 @@ class KernelCache(NullCache):  # type: ignore[misc]
             self._component_folder / "__pycache__" / name,
             Path(platformdirs.user_cache_dir("graftboost"), installation, name),
         ]
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    if has_audience():
+        print("\rgraftboost is compiling code that it has not run here before.", file=sys.stderr)
 
 
 @functools.cache

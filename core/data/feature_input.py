@@ -1,5 +1,6 @@
 """Turning whatever holds the user's features into Features and a Schema."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,9 +20,12 @@ def is_frame(data: Any) -> bool:
 
 
 def read_features(
-    data: Any, names: Sequence[str] | None, types: Sequence[str] | None, missing: float
+    data: Any, names: Sequence[str] | None, types: Sequence[str] | None, missing: Any
 ) -> tuple[Features, Schema]:
     """Read an array, a sparse matrix or a frame. Names and types that are given win."""
+    if not isinstance(missing, numbers.Real):
+        raise DataError(f"missing must be a number; got {missing!r}.")
+    missing = float(missing)  # A Python float is compared at the precision of the array.
     schema, is_sparse = None, hasattr(data, "tocsr")
     if is_frame(data):
         from graftboost.core.data.frames import read_frame

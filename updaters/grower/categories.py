@@ -52,7 +52,7 @@ def mark_right_side(
     is_seen: Array,
     goes_right: Array,
 ) -> None:
-    """Set the bit in the uint32 `goes_right` of each code that the split of that rank sends right."""
+    """In the uint32 `goes_right`, set the bit of each code that a rank's split sends right."""
     scan, place = (0 if rank & FIRST_SCAN else 1), ~rank & PLACE_MASK
     _list_candidates(histogram, column, subject, rules, scratch, scan)
     partitioned = is_partitioned(column, rules)
@@ -80,7 +80,7 @@ def _set_bit(words: Array, index: int, is_set: bool) -> None:
 def _list_candidates(
     histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch, scan: int
 ) -> int:
-    """Write a scan's `scratch.codes` and the sums of what each candidate takes. Return the count."""
+    """Write a scan's `scratch.codes` and the sums that each candidate takes. Return the count."""
     partitioned, count = is_partitioned(column, rules), column.size - 1
     if partitioned:
         count = _order_codes(histogram, column, subject, rules, scratch, 1 if scan else -1)
@@ -133,6 +133,8 @@ def _order_codes(
         size += 1
     # Taking all would leave nothing but missing values on the other side.
     count = min(rules.max_cat_threshold - 1, column.size - 2, size)
+    if rules.cat_smooth > 0:  # Nor may the rare categories be all that is left.
+        count = min(count, (size + 1) // 2)
     for place in range(count):
         scratch.codes[place] = abs(pop(scratch.heap, size - place))
     return int(count)

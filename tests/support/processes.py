@@ -1,0 +1,20 @@
+"""Running code in a new interpreter."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+
+def python_command(code):
+    return [sys.executable, "-c", textwrap.dedent(code)]
+
+
+def run_python(code, **environment):
+    """Return what the code printed; it must succeed."""
+    variables = {**os.environ, **{name: str(value) for name, value in environment.items()}}
+    result = subprocess.run(
+        python_command(code), env=variables, capture_output=True, text=True, timeout=300
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()

@@ -1,0 +1,31 @@
+import re
+import runpy
+
+import pytest
+
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    page.name: blocks
+    for page in PAGES
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.M))
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_examples_run(name):
+    namespace = {"__name__": "__main__"}
+    for block in EXAMPLES[name]:
+        exec(compile(block, name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_parameter_reference_is_current():
+    rendered = runpy.run_path(ROOT / "docs" / "generate_parameters.py")["render"]()
+    assert (ROOT / "docs" / "parameters.md").read_text("utf-8") == rendered, "run make docs"
