@@ -1,4 +1,4 @@
-"""Predicting from a Forest, which all tree boosters do alike."""
+"""Predicting from a Forest and reading it, which all tree boosters do alike."""
 
 import weakref
 
@@ -6,15 +6,21 @@ import numpy as np
 
 from graftboost.boosters.packing import PackedTrees, pack
 from graftboost.boosters.prediction import add_trees, find_leaves
+from graftboost.boosters.reading.dumps import dump
+from graftboost.boosters.reading.explainer import Explainer
+from graftboost.boosters.reading.importance import importance
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.schema import Schema
 from graftboost.core.tree import Forest
 
 _latest_packing: "weakref.WeakKeyDictionary[Forest, tuple[range, PackedTrees]]"
 _latest_packing = weakref.WeakKeyDictionary()
+_latest_explainer: "weakref.WeakKeyDictionary[Forest, tuple[range, Explainer]]"
+_latest_explainer = weakref.WeakKeyDictionary()
 
 
 class ForestBooster(Booster[Forest]):
@@ -43,6 +49,34 @@ class ForestBooster(Booster[Forest]):
         if not rounds:
             return np.empty((data.num_rows, 0), np.int32)
         return find_leaves(_packed(model, rounds), data.features, context.threads)
+
+    def contributions(
+        self, model: Forest, rounds: range, data: Dataset, context: Context, approximate: bool
+    ) -> Array:
+        if not rounds:
+            return np.zeros((data.num_rows, model.num_outputs, model.num_features + 1), np.float32)
+        explainer = _explainer(model, rounds)
+        explain = explainer.approximate_contributions if approximate else explainer.contributions
+        return explain(data.features, context.threads)
+
+    def interactions(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
+        if not rounds:
+            places = model.num_features + 1
+            return np.zeros((data.num_rows, model.num_outputs, places, places), np.float32)
+        return _explainer(model, rounds).interactions(data.features, context.threads)
+
+    def importance(self, model: Forest, kind: str | None) -> Array:
+        return importance(model, "gain" if kind is None else kind)
+
+    def dump(self, model: Forest, schema: Schema, format: str, with_stats: bool) -> list[str]:
+        return dump(model, schema, format, with_stats)
+
+
+def _explainer(forest: Forest, rounds: range) -> Explainer:
+    kept = _latest_explainer.get(forest)
+    if kept is None or kept[0] != rounds:
+        kept = _latest_explainer[forest] = (rounds, Explainer.of(forest, rounds))
+    return kept[1]
 
 
 def _packed(forest: Forest, rounds: range) -> PackedTrees:

@@ -1,0 +1,1 @@
+"""Reading a tree model: SHAP values, importances and dumps."""

@@ -1,0 +1,195 @@
+"""Describing trees as text, JSON or Graphviz's dot, laid out as XGBoost lays them out."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graftboost.boosters.reading.outline import outline_of
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import ParameterError
+from graftboost.core.tree import LEAF, Forest, Member
+
+# Names that would be misread if they stood bare.
+_UNSAFE_FEATURE = re.compile(r'^$|["\\\[\]<]|:\{')
+_UNSAFE_CATEGORY = re.compile(r'^$|["\\\[\]{},]')
+_UNSAFE_DOT_CATEGORY = re.compile(r'^$|^"|,')
+_DOT_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "&": "&amp;"})
+_DOT_STRETCH = 2000  # Graphviz may refuse a string with 16 KiB between backslashes.
+# JSON has no infinity, and some parsers refuse what is beyond float64. This is beyond float32.
+_JSON_SPELLINGS = {"inf": "1e39", "-inf": "-1e39", "nan": "null"}
+
+
+class _Leaf(NamedTuple):
+    number: int
+    depth: int
+    statistics: dict[str, float]
+    values: list[float]
+
+
+class _Split(NamedTuple):
+    number: int
+    depth: int
+    statistics: dict[str, float]
+    feature: str
+    condition: float | list[Any]  # A threshold, or the categories that answer yes
+    children: tuple[int, int]
+    yes: int
+    no: int
+    missing: int
+
+
+_Nodes = Iterator[_Leaf | _Split]
+
+
+def dump(forest: Forest, schema: Schema, format: str, with_stats: bool) -> list[str]:
+    """Return a description of each tree."""
+    writers: dict[str, Callable[[_Nodes], str]] = {"text": _text, "json": _json, "dot": _dot}
+    if not isinstance(format, str) or format not in writers:
+        raise ParameterError(f"'format' must be 'text', 'json' or 'dot'; got {format!r}.")
+    members = forest.members(range(forest.num_rounds))
+    if not members:
+        return []
+    outline = outline_of(members, forest.num_features, forest.num_outputs)
+    visits = np.split(np.stack([outline.number, outline.depth], axis=1), outline.starts[1:-1])
+    return [
+        writers[format](_nodes(member, visit.tolist(), schema, with_stats))
+        for member, visit in zip(members, visits, strict=True)
+    ]
+
+
+def _nodes(member: Member, visits: list[list[int]], schema: Schema, with_stats: bool) -> _Nodes:
+    """Yield what there is to say of each node, given (number, depth) pairs."""
+    tree = member.tree
+    lefts, rights, features = tree.left.tolist(), tree.right.tolist(), tree.feature.tolist()
+    gains, covers, values = tree.gain.tolist(), tree.cover.tolist(), member.values.tolist()
+    thresholds, is_categorical = tree.threshold.tolist(), tree.is_categorical.tolist()
+    for node, depth in visits:
+        left, right, feature = lefts[node], rights[node], features[node]
+        if left == LEAF:
+            yield _Leaf(node, depth, {"cover": covers[node]} if with_stats else {}, values[node])
+            continue
+        condition, yes, no = thresholds[node], left, right
+        if is_categorical[node]:
+            condition, yes, no = tree.right_categories(node).tolist(), right, left
+            levels = schema.levels.get(feature)
+            if levels is not None and levels.names is not None:
+                # A code without a name is one that no row can have.
+                condition = [levels.names[code] for code in condition if code < len(levels.names)]
+        statistics = {"gain": gains[node], "cover": covers[node]} if with_stats else {}
+        name = schema.names[feature] if schema.names else f"f{feature}"
+        missing = left if tree.default_left[node] else right
+        yield _Split(node, depth, statistics, name, condition, (left, right), yes, no, missing)
+
+
+def _text(nodes: _Nodes) -> str:
+    lines = []
+    for node in nodes:
+        if isinstance(node, _Leaf):
+            body = f"leaf={_leaf_values(node)}"
+        else:
+            feature = _bare_or_quoted(node.feature, _UNSAFE_FEATURE)
+            question = _question(feature, node.condition, _UNSAFE_CATEGORY)
+            body = f"[{question}] yes={node.yes},no={node.no},missing={node.missing}"
+        statistics = "".join(f",{key}={_number(value)}" for key, value in node.statistics.items())
+        lines.append("\t" * node.depth + f"{node.number}:{body}{statistics}\n")
+    return "".join(lines)
+
+
+def _json(nodes: _Nodes) -> str:
+    parts: list[str] = []
+    open_splits = 0
+
+    def close_down_to(depth: int) -> None:
+        parts.extend("\n" + "  " * level + "]}" for level in range(open_splits, depth, -1))
+
+    follows_leaf = False
+    for node in nodes:
+        close_down_to(node.depth)
+        parts.append(", \n" if follows_leaf else "\n" if node.depth else "")
+        parts.append("  " * (node.depth + 1) + f'{{ "nodeid": {node.number}, ')
+        statistics = "".join(
+            f', "{key}": {_json_number(value)}' for key, value in node.statistics.items()
+        )
+        follows_leaf = isinstance(node, _Leaf)
+        open_splits = node.depth + (not follows_leaf)
+        if isinstance(node, _Leaf):
+            values = _leaf_values(node, _json_number)
+            parts.append(f'"leaf": {values} {statistics}{" " if statistics else ""}}}')
+            continue
+        if isinstance(node.condition, list):
+            condition = f"[{', '.join(map(_json_category, node.condition))}]"
+        else:
+            condition = _json_number(node.condition)
+        parts.append(
+            f'"depth": {node.depth}, "split": {_quoted(node.feature)}, '
+            f'"split_condition": {condition}, "yes": {node.yes}, "no": {node.no}, '
+            f'"missing": {node.missing} {statistics}, "children": ['
+        )
+    close_down_to(0)
+    return "".join(parts)
+
+
+def _dot(nodes: _Nodes) -> str:
+    lines = ["digraph {", "    graph [ rankdir=TB ]"]
+    for node in nodes:
+        if isinstance(node, _Leaf):
+            label = f"leaf={_leaf_values(node)}"
+        else:
+            can_be_drawn = node.feature.replace("\n", "").isprintable()
+            feature = node.feature if can_be_drawn else _quoted(node.feature)
+            label = _question(feature, node.condition, _UNSAFE_DOT_CATEGORY)
+        label = "\\\n".join(
+            label[start : start + _DOT_STRETCH].translate(_DOT_ESCAPES)
+            for start in range(0, len(label), _DOT_STRETCH)
+        )
+        statistics = "".join(f"\n{key}={_number(value)}" for key, value in node.statistics.items())
+        lines.append(f'\n    {node.number} [ label="{label}{statistics}" ]')
+        if isinstance(node, _Split):
+            for child in node.children:
+                answer = "yes" if child == node.yes else "no"
+                note, color = (", missing", "0000FF") if child == node.missing else ("", "FF0000")
+                lines.append(
+                    f'    {node.number} -> {child} [label="{answer}{note}" color="#{color}"]'
+                )
+    return "\n".join([*lines, "}"])
+
+
+def _question(feature: str, condition: float | list[Any], unsafe: re.Pattern[str]) -> str:
+    if isinstance(condition, list):
+        return f"{feature}:{{{','.join(_bare_or_quoted(str(name), unsafe) for name in condition)}}}"
+    return f"{feature}<{_number(condition)}"
+
+
+def _number(value: float) -> str:
+    """Nine digits tell any two float32 apart."""
+    return f"{value:.9g}"
+
+
+def _json_number(value: float) -> str:
+    text = _number(value)
+    return _JSON_SPELLINGS.get(text, text)
+
+
+def _leaf_values(leaf: _Leaf, spell: Callable[[float], str] = _number) -> str:
+    values = ", ".join(map(spell, leaf.values))
+    return values if len(leaf.values) == 1 else f"[{values}]"
+
+
+def _json_category(name: Any) -> str:
+    name = name.item() if isinstance(name, np.number | np.bool_) else name
+    if isinstance(name, int) or (isinstance(name, float) and math.isfinite(name)):
+        return json.dumps(name)
+    return _quoted(str(name))
+
+
+def _bare_or_quoted(name: str, unsafe: re.Pattern[str]) -> str:
+    return name if name.isprintable() and not unsafe.search(name) else _quoted(name)
+
+
+def _quoted(name: str) -> str:
+    """Spell a name as a JSON string, on one line and in its own script if it can be printed."""
+    return json.dumps(name, ensure_ascii=not name.isprintable())

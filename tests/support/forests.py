@@ -1,0 +1,137 @@
+"""Forests made by hand or taken from XGBoost, and a naive way down a tree."""
+
+import json
+
+import attrs
+import numpy as np
+
+import graftboost as gb
+from graftboost.core.data.schema import Schema
+from graftboost.core.state import Snapshot
+from graftboost.core.tree import LEAF, Forest, Member, Tree
+
+
+def category_fields(num_nodes, listed):
+    """Return a Tree's category arrays, given the codes that go right at some nodes."""
+    words, starts = [], [0]
+    for node in range(num_nodes):
+        if node in listed:
+            bits = sum(1 << int(code) for code in listed[node])
+            words += [bits >> low & 0xFFFFFFFF for low in range(0, max(1, bits.bit_length()), 32)]
+        starts.append(len(words))
+    return {"category_words": words, "category_starts": starts}
+
+
+def random_tree(rng, splits, features, outputs=1, categorical=(), empty=0.0, chain=False):
+    """Grow a tree at random over values 0 to 4, or codes 0 to 39. `empty` leaves have no cover."""
+    count = 2 * splits + 1
+    left, leaves = np.full(count, LEAF), [0]
+    for child in range(1, count, 2):
+        left[leaves.pop(-1 if chain else rng.integers(len(leaves)))] = child
+        leaves += [child, child + 1]
+    right = np.where(left == LEAF, LEAF, left + 1)
+    cover = rng.uniform(0.1, 10, count) * (rng.random(count) >= empty)
+    feature = rng.integers(features, size=count)
+    listed = {}
+    for node in np.flatnonzero(left != LEAF)[::-1]:
+        cover[node] = cover[left[node]] + cover[right[node]]
+        if feature[node] in categorical:
+            listed[node] = np.flatnonzero(rng.random(rng.choice([20, 40])) < 0.5)
+    return Tree(
+        left=left,
+        right=right,
+        feature=feature,
+        threshold=rng.choice([1, 2, 2.1, 3, 4, np.inf, -np.inf], count),
+        default_left=rng.random(count) < 0.5,
+        value=rng.normal(size=(count, outputs)),
+        gain=rng.random(count),
+        cover=cover,
+        **category_fields(count, listed),
+    )
+
+
+def random_rows(rng, rows, features, categorical=()):
+    """Return rows for `random_tree`, with missing values and values on its thresholds."""
+    X = rng.choice([0, 1, 2, 2.1, 3, 4], (rows, features))
+    X[:, list(categorical)] = rng.integers(40, size=(rows, len(categorical)))
+    X[rng.random(X.shape) < 0.15] = np.nan
+    return X.astype(np.float32)
+
+
+def learner_of(members, features, outputs=1, intercept=0.0, **schema):
+    """Return a Learner with a round for each member."""
+    snapshot = Snapshot(
+        schema=Schema(num_features=features, **schema),
+        intercept=np.full(outputs, intercept, np.float32),
+        model=Forest(features, outputs, tuple((member,) for member in members)),
+        trained_on_base_margin=False,
+    )
+    return gb.Learner.create().restore(snapshot)
+
+
+def child_for(tree, node, row):
+    value = row[tree.feature[node]]
+    if np.isnan(value):
+        is_left = tree.default_left[node]
+    elif tree.category_starts[node] < tree.category_starts[node + 1]:
+        is_left = value not in tree.right_categories(node)
+    else:
+        is_left = value < tree.threshold[node]
+    return tree.left[node] if is_left else tree.right[node]
+
+
+def naive_margins(learner, X):
+    """Return float64 (rows, outputs) margins."""
+    forest = learner.snapshot().model
+    margins = np.tile(learner.intercept.astype(float), (len(X), 1))
+    for member in forest.members(range(forest.num_rounds)):
+        for row, margin in zip(X, margins, strict=True):
+            node = 0
+            while member.tree.left[node] != LEAF:
+                node = child_for(member.tree, node, row)
+            margin[member.outputs] += member.values[node]
+    return margins
+
+
+def from_xgboost(booster):
+    """Return a Learner of the same trees, for an objective whose base_score is a margin."""
+    saved = json.loads(booster.save_raw("json"))["learner"]
+    model = saved["gradient_booster"]["model"]
+    weights = model.get("weight_drop") or [1.0] * len(model["trees"])
+    members = [
+        Member(_tree_of(tree), output, weight)
+        for tree, output, weight in zip(model["trees"], model["tree_info"], weights, strict=True)
+    ]
+    intercept = json.loads(saved["learner_model_param"]["base_score"])
+    names, types = (tuple(saved[key]) or None for key in ("feature_names", "feature_types"))
+    learner = learner_of(
+        members, booster.num_features(), len(intercept), intercept, names=names, types=types
+    )
+    snapshot, bounds = learner.snapshot(), model["iteration_indptr"]
+    rounds = tuple(tuple(members[bounds[at] : bounds[at + 1]]) for at in range(len(bounds) - 1))
+    forest = attrs.evolve(snapshot.model, rounds=rounds)
+    return learner.restore(attrs.evolve(snapshot, model=forest))
+
+
+def _tree_of(saved):
+    left, right = np.array(saved["left_children"]), np.array(saved["right_children"])
+    outputs = int(saved["tree_param"]["size_leaf_vector"])
+    value = np.array(saved["split_conditions"])[:, None]
+    if outputs > 1:
+        value = np.reshape(saved["leaf_weights"], (-1, outputs))[np.where(left == LEAF, right, 0)]
+    stretches = (saved[f"categories_{key}"] for key in ("nodes", "segments", "sizes"))
+    listed = {
+        node: saved["categories"][start : start + size]
+        for node, start, size in zip(*stretches, strict=True)
+    }
+    return Tree(
+        left=left,
+        right=np.where(left == LEAF, LEAF, right),
+        feature=saved["split_indices"],
+        threshold=saved["split_conditions"],
+        default_left=saved["default_left"],
+        value=np.where(left[:, None] == LEAF, value, 0),
+        gain=np.float32(saved["loss_changes"]),
+        cover=np.float32(saved["sum_hessian"]),
+        **category_fields(len(left), listed),
+    )
