@@ -2,15 +2,35 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.contracts.objective import DirectObjective, ObjectiveState, StatefulObjective
 from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, blaming
 from graftboost.core.state import squeezed
 from graftboost.core.wiring import Components
+
+
+@attrs.define(eq=False)
+class RoundGradients:
+    """The objective's gradients in one round. `next_state` is its state once the round is whole."""
+
+    components: Components
+    targets: Targets
+    round: int
+    state: ObjectiveState
+    next_state: ObjectiveState = attrs.Factory(dict)
+
+    def __call__(self, margin: Array, pairs: Array) -> Array:
+        objective, context = self.components.objective, self.components.context
+        if not isinstance(objective, StatefulObjective):
+            return from_objective(self.components, margin, self.targets, pairs)
+        key = objective.key_of_round(context, self.round)
+        self.next_state = objective.advance(margin, self.targets, pairs, context, key, self.state)
+        return pairs
 
 
 def from_objective(components: Components, margin: Array, targets: Targets, pairs: Array) -> Array:

@@ -12,6 +12,7 @@ from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
 from graftboost.core.contracts.callback import Callback, History, Scores
 from graftboost.core.contracts.metric import Metric
+from graftboost.core.contracts.threaded_metric import evaluate_metric
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
@@ -82,10 +83,8 @@ class Learner:
     def update(self, train: Dataset) -> Self:
         """Add one round."""
         snapshot, components = self._started_on(train), self._components
-
-        def compute(margin: Array, pairs: Array) -> Array:
-            return gradients.from_objective(components, margin, train.targets, pairs)
-
+        index, known = components.booster.next_round(snapshot.model), snapshot.objective_state
+        compute = gradients.RoundGradients(components, train.targets, index, known)
         return self._boost(snapshot, train, compute, uses_objective=True)
 
     def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
@@ -114,7 +113,8 @@ class Learner:
             scores[name] = {}
             for metric_name, metric in components.metrics.items():
                 with blaming(f"metric {metric_name!r} on {name!r}"):
-                    scores[name][metric_name] = float(metric.evaluate(prediction, data.targets))
+                    score = evaluate_metric(metric, prediction, data.targets, self.context)
+                scores[name][metric_name] = score
         return scores
 
     def predict(
@@ -208,6 +208,8 @@ class Learner:
         """Return a new Learner of some rounds, with the same intercept and parameters."""
         snapshot = self.snapshot()
         model = snapshot.model.select(rounds_at(rounds, snapshot.model.num_rounds))
+        if model.num_rounds != snapshot.model.num_rounds:  # The state is that of the last round.
+            snapshot = attrs.evolve(snapshot, objective_state={})
         part = Learner(self._components, attrs.evolve(snapshot, model=model))
         part.attributes.update(self.attributes)
         part._forget_best_round()
@@ -243,6 +245,11 @@ class Learner:
     def intercept(self) -> Array:
         """The margin before any round, for each output."""
         return self.snapshot().intercept
+
+    @property
+    def objective_state(self) -> dict[str, Array]:
+        """What the objective has estimated beside the model, such as position biases."""
+        return dict(self.snapshot().objective_state)
 
     @property
     def best_iteration(self) -> int | None:
@@ -306,6 +313,8 @@ class Learner:
         # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
         entry.snapshot = None
         model = components.booster.boost(snapshot.model, step)
+        if isinstance(compute, gradients.RoundGradients):
+            snapshot = attrs.evolve(snapshot, objective_state=compute.next_state)
         self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model)
         self._forget_best_round()
         return self

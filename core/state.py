@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.contracts.objective import ObjectiveState
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
@@ -25,6 +26,7 @@ class Snapshot:
     intercept: Array
     model: Any
     trained_on_base_margin: bool
+    objective_state: ObjectiveState = attrs.Factory(dict)
 
     @property
     def num_outputs(self) -> int:
@@ -81,6 +83,8 @@ def carry_over(snapshot: Snapshot, earlier: Components, components: Components) 
             f"The booster {components.booster_name!r} cannot continue a model of "
             f"{earlier.booster_name!r}."
         )
+    if snapshot.objective_state and type(components.objective) is not type(earlier.objective):
+        snapshot = attrs.evolve(snapshot, objective_state={})
     if settings.base_score not in (None, earlier.settings.base_score):
         return attrs.evolve(snapshot, intercept=_given_intercept(components, outputs))
     return snapshot

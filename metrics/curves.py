@@ -1,47 +1,206 @@
 """Areas under curves, which depend on the order of the predictions alone."""
 
+import abc
 import math
+from typing import ClassVar
 
 import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.contracts.metric import Metric
+from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.compute.pool import map_tasks
+from graftboost.core.contracts.threaded_metric import ThreadedMetric
+from graftboost.core.data.numbers import as_float32, require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, warn
+from graftboost.core.queries import Queries
 from graftboost.metrics.classification import binary_labels
 
+_FEWEST_ROWS_FOR_ROC = 3
 
-@attrs.frozen
-class AreaUnderRoc(Metric):
-    """The area under the ROC curve. Classes count one against the rest, by their weight."""
+
+class _Area(ThreadedMetric):
+    """The mean area over label columns, over classes against the rest, or over queries."""
 
     higher_is_better = True
+    weighs_classes: ClassVar[bool]
+    undefined_for_queries: ClassVar[str]
 
-    def evaluate(self, prediction: Array, targets: Targets) -> float:
+    @abc.abstractmethod
+    def _of_rows(self, score: Array, label: Array, weight: Array) -> float:
+        """Return the area for one column, or NaN if its labels are all of one class."""
+
+    @abc.abstractmethod
+    def _of_queries(self, prediction: Array, targets: Targets, threads: int) -> Array:
+        """Return each query's area, or NaN where it has none."""
+
+    def evaluate_on(self, prediction: Array, targets: Targets, threads: int) -> float:
+        if targets.group_starts is not None:
+            return self._over_queries(prediction, targets, threads)
+        require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
         weight = np.ones(targets.num_rows) if targets.weight is None else targets.weight
-        scores = prediction.reshape(targets.num_rows, -1).T
+        scores, shares = prediction.reshape(len(prediction), -1).T, None
         if prediction.shape == targets.label.shape:
-            labels, shares = binary_labels(targets).reshape(targets.num_rows, -1).T, None
-        elif prediction.ndim == 2:
+            labels = binary_labels(targets).reshape(targets.num_rows, -1).T
+        elif prediction.ndim == 2 and prediction.shape[:1] == targets.label.shape:
             classes = targets.classes(len(scores))
             mass = np.bincount(classes, weight, len(scores))
             present = np.flatnonzero(mass)
-            scores, labels, shares = scores[present], classes == present[:, None], mass[present]
+            scores, labels = scores[present], classes == present[:, None]
+            shares = mass[present] if self.weighs_classes else None
         else:
-            raise DataError(f"There is one prediction for {targets.num_columns} labels.")
-        areas = [_roc_area(*column, weight) for column in zip(scores, labels, strict=True)]
+            raise DataError(
+                f"The predictions have shape {prediction.shape}, "
+                f"but the labels {targets.label.shape}."
+            )
+        areas = map_tasks(
+            threads, lambda index: self._of_rows(scores[index], labels[index], weight), len(scores)
+        )
         area = float(np.average(areas, weights=shares))
         if math.isnan(area):
             warn("The AUC is undefined, as the labels are all of one class.")
         return area
 
+    def _over_queries(self, prediction: Array, targets: Targets, threads: int) -> float:
+        weights = Queries.of(targets).weights
+        areas = self._of_queries(prediction, targets, threads)
+        counts = ~np.isnan(areas) & (weights > 0)
+        if not counts.any():
+            warn(f"The AUC is undefined, as {self.undefined_for_queries}.")
+            return math.nan
+        if np.ptp(weights[counts]) > 0:
+            warn("The AUC counts all queries alike, whatever their weights, as XGBoost's does.")
+        return float(areas[counts].mean())
 
-def _roc_area(score: Array, label: Array, weight: Array) -> float:
-    order = np.argsort(score)[::-1]
-    ends_of_ties = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)
-    label, weight = label[order].astype(np.float64), weight[order]
-    true = np.append(0, np.cumsum(label * weight)[ends_of_ties])
-    false = np.append(0, np.cumsum((1 - label) * weight)[ends_of_ties])
-    whole = true[-1] * false[-1]
-    return float(np.trapezoid(true, false) / whole) if whole > 0 else math.nan
+
+@attrs.frozen
+class AreaUnderRoc(_Area):
+    """The area under the ROC curve. Classes count one against the rest, by their weight."""
+
+    weighs_classes = True
+    undefined_for_queries = f"no query has {_FEWEST_ROWS_FOR_ROC} rows"
+
+    def _of_rows(self, score: Array, label: Array, weight: Array) -> float:
+        order = np.argsort(score)[::-1]
+        score, label, weight = score[order], label[order].astype(np.float64), weight[order]
+        ends_of_ties = np.append(np.flatnonzero(score[1:] != score[:-1]), len(score) - 1)
+        true = np.append(0, np.cumsum(label * weight)[ends_of_ties])
+        false = np.append(0, np.cumsum((1 - label) * weight)[ends_of_ties])
+        whole = true[-1] * false[-1]
+        return float(np.trapezoid(true, false) / whole) if whole > 0 else math.nan
+
+    def _of_queries(self, prediction: Array, targets: Targets, threads: int) -> Array:
+        queries = Queries.of(targets)
+        score, ideal_order = queries.scores(prediction), queries.ideal_order
+        areas = np.empty(len(queries.sizes))
+
+        def write(which: slice, starts: Array, order: Array) -> None:
+            scratch = np.empty((2, queries.sizes[which].max() + 1), np.int64)
+            _share_pairs_in_order(score, starts, order, ideal_order, scratch, areas[which])
+
+        queries.map_ranked(score, threads, write)
+        return np.where(queries.sizes < _FEWEST_ROWS_FOR_ROC, np.nan, areas)
+
+
+@attrs.frozen
+class AreaUnderPrecisionRecall(_Area):
+    """The area under the precision-recall curve. Classes count alike, one against the rest."""
+
+    weighs_classes = False
+    undefined_for_queries = "no query has labels of both classes"
+
+    def _of_rows(self, score: Array, label: Array, weight: Array) -> float:
+        order = np.argsort(score)[::-1]
+        ranked = score[order]
+        ends_of_ties = np.append(ranked[1:] != ranked[:-1], True)
+        return _precision_recall_area(
+            ends_of_ties, as_float32(label[order]), as_float32(weight[order])
+        )
+
+    def _of_queries(self, prediction: Array, targets: Targets, threads: int) -> Array:
+        queries = Queries.of(targets)
+        binary_labels(targets)
+        score, areas = queries.scores(prediction), np.empty(len(queries.sizes))
+
+        def write(which: slice, starts: Array, order: Array) -> None:
+            _precision_recall_areas(score, queries.label, starts, order, areas[which])
+
+        queries.map_ranked(score, threads, write)
+        return areas
+
+
+@inlined
+def _precision_integral(true: float, false: float, more_true: float, more_false: float) -> float:
+    """Integrate precision over the true positives of one tie, mixed evenly with its false ones.
+
+    `true` and `false` are the weights ranked above the tie.
+    """
+    if more_true <= 0:
+        return 0.0
+    above, more = true + false, more_true + more_false
+    purity = more_true / more
+    carried = (true - purity * above) * math.log1p(more / above) if above > 0 else 0.0
+    return purity * (more_true + carried)
+
+
+@kernel
+def _precision_recall_area(ends_of_ties: Array, label: Array, weight: Array) -> float:
+    """All three are (rows,), from the best score down; `ends_of_ties` is boolean."""
+    integral = true = false = more_true = more_false = 0.0
+    for row in range(len(label)):
+        more_true += np.float64(label[row]) * weight[row]
+        more_false += (1.0 - label[row]) * weight[row]
+        if ends_of_ties[row]:
+            integral += _precision_integral(true, false, more_true, more_false)
+            true, false, more_true, more_false = true + more_true, false + more_false, 0.0, 0.0
+    return integral / true if true > 0 and false > 0 else math.nan
+
+
+@kernel
+def _precision_recall_areas(
+    score: Array, label: Array, starts: Array, order: Array, areas: Array
+) -> None:
+    """Fill `areas`, (queries,). The others are as `Queries.map_ranked` has them."""
+    for query in range(len(areas)):
+        start, stop = starts[query], starts[query + 1]
+        integral = true = false = more_true = more_false = 0.0
+        for place in range(start, stop):
+            row = start + order[place]
+            more_true += label[row]
+            more_false += 1.0 - label[row]
+            if place + 1 == stop or score[start + order[place + 1]] != score[row]:
+                integral += _precision_integral(true, false, more_true, more_false)
+                true, false, more_true, more_false = true + more_true, false + more_false, 0.0, 0.0
+        areas[query] = integral / true if true > 0 and false > 0 else math.nan
+
+
+@kernel
+def _share_pairs_in_order(
+    score: Array, starts: Array, order: Array, ideal_order: Array, scratch: Array, areas: Array
+) -> None:
+    """Fill `areas`, (queries,), with the share of pairs that are scored in their ideal order.
+
+    A tie counts half. `scratch` is int64, (2, longest query + 1).
+    """
+    # `seen` is a Fenwick tree over ideal ranks, counted from 1, of the rows that scored higher.
+    ideal_ranks, seen = scratch[0], scratch[1]
+    for query in range(len(areas)):
+        start, size = starts[query], starts[query + 1] - starts[query]
+        for rank in range(size):
+            ideal_ranks[ideal_order[start + rank]], seen[rank + 1] = rank + 1, 0
+        halves = first_tied = 0
+        for rank in range(size):
+            position = order[start + rank]
+            while score[start + order[start + first_tied]] > score[start + position]:
+                node = ideal_ranks[order[start + first_tied]]
+                while node <= size:
+                    seen[node] += 1
+                    node += node & -node
+                first_tied += 1
+            halves += rank - first_tied
+            node = ideal_ranks[position]
+            while node > 0:
+                halves += 2 * seen[node]
+                node -= node & -node
+        areas[query] = halves / max(1, size * (size - 1))

@@ -9,6 +9,10 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.data.targets import Targets
+from graftboost.core.keys import derive_key
+
+# What an objective has learnt beside the model: read-only arrays by name, so that files can hold it.
+ObjectiveState = Mapping[str, Array]
 
 
 class Objective(abc.ABC):
@@ -83,3 +87,37 @@ class DirectObjective(Objective):
         self.write_gradients(table, targets.unweighted(), pairs, Context())
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
+
+
+class StatefulObjective(DirectObjective):
+    """An objective that draws at random, or carries estimates from one round to the next.
+
+    The instance itself still never changes. The Learner keeps the state in its snapshot, so it
+    always belongs to the model, after an interrupt, early stopping or `restore` too.
+    """
+
+    @abc.abstractmethod
+    def advance(
+        self,
+        margin: Array,
+        targets: Targets,
+        pairs: Array,
+        context: Context,
+        key: int,
+        state: ObjectiveState,
+    ) -> ObjectiveState:
+        """Do as `write_gradients` does, and return the next state without changing this one.
+
+        `key` is for the round's draws. `state` is empty at first. A booster may ask for gradients
+        several times in a round: each call gets the same key and state, and the last result counts.
+        """
+
+    def write_gradients(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> None:
+        self.advance(margin, targets, pairs, context, self.key_of_round(context, 0), {})
+
+    @staticmethod
+    def key_of_round(context: Context, index: int) -> int:
+        """Return the key that `advance` is given in that round."""
+        return derive_key(context.seed, index, "objective")

@@ -1,0 +1,26 @@
+"""The optional contract of a metric that uses the Learner's threads."""
+
+import abc
+
+from graftboost.core.arrays import Array
+from graftboost.core.context import Context
+from graftboost.core.contracts.metric import Metric
+from graftboost.core.data.targets import Targets
+
+
+class ThreadedMetric(Metric):
+    """A metric that is told how many threads it may use. Its score must not depend on them."""
+
+    @abc.abstractmethod
+    def evaluate_on(self, prediction: Array, targets: Targets, threads: int) -> float:
+        """Do as `evaluate` does, on up to so many threads."""
+
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        return self.evaluate_on(prediction, targets, 1)
+
+
+def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context: Context) -> float:
+    """Score with a metric of either kind."""
+    if isinstance(metric, ThreadedMetric):
+        return float(metric.evaluate_on(prediction, targets, context.threads))
+    return float(metric.evaluate(prediction, targets))

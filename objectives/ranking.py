@@ -1,0 +1,190 @@
+"""Learning to rank: LambdaMART, with the position debiasing of Unbiased LambdaMART."""
+
+import abc
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.context import Context
+from graftboost.core.contracts.objective import ObjectiveState, StatefulObjective
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import warn
+from graftboost.core.parameters import parameter
+from graftboost.core.queries import Queries
+from graftboost.objectives import lambdas
+
+_BIAS_NAMES = ("clicked_bias", "unclicked_bias")
+_DEFAULT_PAIR_COUNTS = {"topk": 32, "mean": 1}
+_UNSET_PAIR_COUNT = 2**32 - 1  # As XGBoost's files spell it.
+_POSITIONS_UNDER_MEAN = 32
+_WORK_PER_DRAW = 16
+
+_NO_ORDER = read_only(np.empty(0, np.int64))
+_NO_NUMBERS = read_only(np.empty(0))
+
+
+@attrs.frozen(kw_only=True)
+class LambdaRank(StatefulObjective):
+    """A logistic loss on pairs of rows in a query, each weighed by what swapping it would change."""
+
+    lambdarank_pair_method: str = parameter(
+        "topk",
+        "`topk` pairs each best-scored row with all below it; `mean` draws partners for every row.",
+        choices=list(_DEFAULT_PAIR_COUNTS),
+    )
+    lambdarank_num_pair_per_sample: int | None = parameter(
+        None,
+        "The k of `topk` (unset, 32), or the draws for each row under `mean` (unset, 1).",
+        at_least=1,
+        at_most=_UNSET_PAIR_COUNT,
+    )
+    lambdarank_normalization: bool = parameter(
+        True, "Damp queries with large gradients (`topk`), or divide by the draws (`mean`)."
+    )
+    lambdarank_score_normalization: bool = parameter(
+        True, "Divide each pair's weight by the gap between its scores."
+    )
+    lambdarank_unbiased: bool = parameter(
+        False, "Estimate and undo position bias, for clicks whose rows are in the order shown."
+    )
+    lambdarank_bias_norm: float = parameter(
+        1.0, "How strongly the estimated position biases are drawn towards 1.", at_least=0
+    )
+
+    measure: ClassVar[int]
+    metric_name: ClassVar[str] = "ndcg"
+
+    @property
+    def default_metric(self) -> str:
+        return self.metric_name if self._draws_pairs else f"{self.metric_name}@{self._pair_count}"
+
+    @property
+    def _draws_pairs(self) -> bool:
+        return self.lambdarank_pair_method == "mean"
+
+    @property
+    def _pair_count(self) -> int:
+        count = self.lambdarank_num_pair_per_sample
+        if count is None or count == _UNSET_PAIR_COUNT:
+            return _DEFAULT_PAIR_COUNTS[self.lambdarank_pair_method]
+        return int(count)
+
+    @abc.abstractmethod
+    def _gains(self, queries: Queries) -> Array:
+        """Return float64 values in the order of the labels, or raise for a label without one."""
+
+    def _ideal_gains(self, queries: Queries) -> Array:
+        return _NO_NUMBERS
+
+    def check_targets(self, targets: Targets) -> None:
+        self._gains(Queries.of(targets))
+        if self.lambdarank_bias_norm != 1 and not self.lambdarank_unbiased:
+            warn("Parameter 'lambdarank_bias_norm' has no effect without 'lambdarank_unbiased'.")
+
+    def intercept(self, targets: Targets) -> Array:
+        return np.zeros(1)  # Only differences between scores matter.
+
+    def advance(
+        self,
+        margin: Array,
+        targets: Targets,
+        pairs: Array,
+        context: Context,
+        key: int,
+        state: ObjectiveState,
+    ) -> ObjectiveState:
+        queries = Queries.of(targets)
+        score, gains = queries.scores(margin.reshape(-1)), self._gains(queries)
+        weights, ideal_gains = queries.weights / queries.weights.mean(), self._ideal_gains(queries)
+        ideal_order = queries.ideal_order if self._draws_pairs else _NO_ORDER
+        discounts, bias = queries.discounts, self._bias_in(state, queries)
+        debiasing = lambdas.Debiasing(bias, np.zeros((2, len(score) if bias.size else 0)))
+        recipe = lambdas.Recipe(
+            measure=self.measure,
+            draws_pairs=self._draws_pairs,
+            pair_count=self._pair_count,
+            normalizes=bool(self.lambdarank_normalization),
+            divides_by_gap=bool(self.lambdarank_score_normalization),
+            key=key,
+        )
+
+        def write(which: slice, starts: Array, order: Array) -> None:
+            longest = queries.sizes[which].max()
+            lambdas.write_lambdas(
+                recipe,
+                lambdas.Rows(score, gains, order, ideal_order),
+                starts,
+                weights[which],
+                ideal_gains[which],
+                discounts,
+                debiasing,
+                np.zeros((lambdas.SCRATCH_LINES, longest)),
+                np.empty(longest, np.int64),
+                pairs[0],
+            )
+
+        if self._draws_pairs:
+            work_per_row = self._pair_count * _WORK_PER_DRAW
+        else:
+            work_per_row = min(self._pair_count, queries.longest)
+        queries.map_ranked(score, context.threads, write, work_per_row)
+        return self._estimate_bias(debiasing, queries) if bias.size else {}
+
+    def _bias_in(self, state: ObjectiveState, queries: Queries) -> Array:
+        """Return (2, positions) biases; a position that has no estimate yet starts at 1."""
+        positions = _POSITIONS_UNDER_MEAN if self._draws_pairs else self._pair_count
+        bias = np.ones((2, min(positions, queries.longest) if self.lambdarank_unbiased else 0))
+        for line, name in zip(bias, _BIAS_NAMES, strict=True):
+            known = state.get(name, _NO_NUMBERS)[: len(line)]
+            line[: len(known)] = known
+        return bias
+
+    def _estimate_bias(self, debiasing: lambdas.Debiasing, queries: Queries) -> ObjectiveState:
+        """A position's bias is its pairs' cost relative to that of the first position."""
+        state = {}
+        for name, bias, costs in zip(_BIAS_NAMES, debiasing.bias, debiasing.costs, strict=True):
+            totals = np.bincount(queries.positions, costs)[: len(bias)]
+            if totals[0] >= lambdas.LEAST_BIAS:
+                bias = (totals / totals[0]) ** (1 / (1 + self.lambdarank_bias_norm))
+            # Model files hold float32, and training must resume from them exactly.
+            state[name] = read_only(bias.astype(np.float32))
+        return state
+
+
+@attrs.frozen(kw_only=True)
+class RankNdcg(LambdaRank):
+    """LambdaMART for NDCG: ranks the rows of each query by graded relevance."""
+
+    ndcg_exp_gain: bool = parameter(True, "A label's gain is 2^label - 1; otherwise the label.")
+
+    measure = lambdas.NDCG
+
+    def _gains(self, queries: Queries) -> Array:
+        return queries.gains(self.ndcg_exp_gain)
+
+    def _ideal_gains(self, queries: Queries) -> Array:
+        cutoff = queries.longest if self._draws_pairs else self._pair_count
+        return queries.ideal_gains(self.ndcg_exp_gain, cutoff)
+
+
+@attrs.frozen(kw_only=True)
+class RankMap(LambdaRank):
+    """LambdaMART for mean average precision: ranks the rows of each query by labels 0 and 1."""
+
+    measure = lambdas.MAP
+    metric_name = "map"
+
+    def _gains(self, queries: Queries) -> Array:
+        return queries.relevance
+
+
+@attrs.frozen(kw_only=True)
+class RankPairwise(LambdaRank):
+    """RankNet's loss: all pairs of unequal labels in a query count alike."""
+
+    measure = lambdas.PAIRWISE
+
+    def _gains(self, queries: Queries) -> Array:
+        return read_only(queries.label.astype(np.float64))
