@@ -27,7 +27,7 @@ _NO_NUMBERS = read_only(np.empty(0))
 
 @attrs.frozen(kw_only=True)
 class LambdaRank(StatefulObjective):
-    """A logistic loss on pairs of rows in a query, each weighed by what swapping it would change."""
+    """A logistic loss on pairs of rows in a query, each weighed by what a swap would change."""
 
     lambdarank_pair_method: str = parameter(
         "topk",

@@ -11,7 +11,7 @@ from graftboost.core.context import Context
 from graftboost.core.data.targets import Targets
 from graftboost.core.keys import derive_key
 
-# What an objective has learnt beside the model: read-only arrays by name, so that files can hold it.
+# What an objective has learnt beside the model: read-only arrays by name, which files can hold.
 ObjectiveState = Mapping[str, Array]
 
 

@@ -142,7 +142,6 @@ def test_drawn_pairs_score_as_xgboost_does(objective, options):
         theirs.append(support.xgboost_margins(reference, probe))
     assert not np.array_equal(ours[0], ours[1])
     ours, theirs = (np.mean([metric.evaluate(p, targets) for p in side]) for side in (ours, theirs))
-    print("MEAN", objective, options, ours, theirs)
     assert ours == pytest.approx(theirs, abs=0.015)
 
 
@@ -249,7 +248,6 @@ def test_debiasing_recovers_a_simulated_position_bias():
     params |= {**UNBIASED, "lambdarank_bias_norm": 0}
     unbiased = support.train(X, clicks, 40, params, group=[size] * count)
     scores = [learner.evaluate({"": truth})[""]["ndcg@32"] for learner in (naive, unbiased)]
-    print("BIAS", unbiased.objective_state, scores)
     np.testing.assert_allclose(unbiased.objective_state["clicked_bias"], examined, atol=0.06)
     assert scores[1] > scores[0] + 0.01
 
@@ -310,6 +308,5 @@ def test_real_queries_are_ranked_as_well_as_by_xgboost(objective):
     ndcg = gb.registry.metrics.get("ndcg")(rank_cutoff=10)
     ours = ndcg.evaluate(learner.predict(held_out), held_out.targets)
     theirs = ndcg.evaluate(support.xgboost_margins(reference, X[~seen]), held_out.targets)
-    print("REAL", objective, ours, theirs)
     assert ours > 0.7
     assert ours == pytest.approx(theirs, abs=0.015)
