@@ -1,0 +1,1 @@
+"""The `exact` updater, which tries a threshold between every two neighbouring values."""

@@ -1,0 +1,101 @@
+"""The bookkeeping between levels: making nodes, and choosing the features that each may use."""
+
+from typing import Any
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.draws import child_key
+from graftboost.core.compute.jit import kernel, subroutine
+from graftboost.core.tree import LEAF
+from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactions, separate_bounds
+from graftboost.updaters.exact.ranking import gain_of
+from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Level
+from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
+from graftboost.updaters.scoring import ROUNDING_NOISE, leaf_score, leaf_weight
+
+
+@kernel
+def plant_root(nodes: Array, rules: Array, sums: Array, tree_features: Array) -> None:
+    """Begin a tree, and fill the boolean `tree_features` with its sample."""
+    root, rule = nodes[0], rules[0]
+    choose_for_tree(tree_features, rule.colsample_bytree, rule.key)
+    for part in range(len(sums)):
+        root.sums[part] = sums[part]
+    root.bounds[LOWER], root.bounds[UPPER] = -rule.largest_weight, rule.largest_weight
+    _make_leaf(root, -1, 0, rule.key, rule)
+
+
+@kernel
+def choose_features(
+    nodes: Array, rules: Array, level: Level, tree_features: Array, groups: Array, path: Array
+) -> bool:
+    """Fill `level.allowed`, and return whether any node is open. `path` is (depth,) scratch."""
+    rule, any_is_open = rules[0], False
+    for seat in range(len(level.allowed)):
+        node = nodes[level.first + seat]
+        if not node.is_open:
+            continue
+        any_is_open = True
+        choose_for_node(
+            level.allowed[seat],
+            tree_features,
+            rule.colsample_bylevel,
+            rule.colsample_bynode,
+            rule.key,
+            node.depth,
+            node.key,
+        )
+        if len(groups):
+            for step in range(len(path)):
+                node = nodes[node.parent]
+                path[step] = node.feature
+            restrict_to_interactions(level.allowed[seat], groups, path)
+    return any_is_open
+
+
+@kernel
+def split_level(nodes: Array, rules: Array, features: Array, first: int, splits: Array) -> int:
+    """Make each seat's best split if it gains enough, and return the number of new nodes.
+
+    `splits` is (tasks, seats), the tasks being in the order of their features. `nodes` must have
+    room for two children of each seat.
+    """
+    rule, seats = rules[0], splits.shape[1]
+    left = first + seats
+    for seat in range(seats):
+        node, best = nodes[first + seat], splits[0, seat]
+        for task in range(1, len(splits)):
+            if splits[task, seat].rank > best.rank:
+                best = splits[task, seat]
+        if gain_of(best.rank) <= max(rule.least_gain, ROUNDING_NOISE * abs(node.score)):
+            continue
+        node.left, node.gain, node.feature = left, gain_of(best.rank), best.feature
+        node.threshold, node.default_left = best.threshold, best.default_left
+        low, high = nodes[left], nodes[left + 1]
+        for part in range(len(best.left_sums)):
+            low.sums[part] = best.left_sums[part]
+            high.sums[part] = node.sums[part] - best.left_sums[part]
+        for side in range(2):
+            child = nodes[left + side]
+            child.bounds[LOWER], child.bounds[UPPER] = node.bounds[LOWER], node.bounds[UPPER]
+            _make_leaf(child, first + seat, node.depth + 1, child_key(node.key, side), rule)
+        direction = features[best.feature].direction
+        separate_bounds(direction, low.weight, high.weight, low.bounds, high.bounds)
+        left += 2
+    return int(left - first - seats)
+
+
+@subroutine
+def _make_leaf(node: Any, parent: int, depth: int, key: int, rule: Any) -> None:
+    """Fill in a node whose sums and bounds are set."""
+    node.parent, node.left, node.depth, node.key = parent, LEAF, depth, key
+    node.gain, node.feature, node.threshold, node.default_left = 0.0, 0, 0.0, False
+    gradient, hessian = node.sums[GRADIENT], node.sums[HESSIAN]
+    node.weight = leaf_weight(
+        gradient, hessian, rule.reg_lambda, rule.reg_alpha, node.bounds[LOWER], node.bounds[UPPER]
+    )
+    node.score = leaf_score(gradient, hessian, rule.reg_lambda, rule.reg_alpha, node.weight)
+    node.is_open = (
+        depth < rule.max_depth
+        and node.sums[ROWS] >= 2 * rule.least_rows
+        and hessian >= 2 * rule.least_hessian
+    )

@@ -1,0 +1,79 @@
+"""The arrays in which an exact tree grows.
+
+Nodes are numbered level by level, and a node's *seat* is its place in its level. In each feature,
+a node owns a *span* of a working copy of the cells, which a split divides between the children
+without changing their order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+
+GRADIENT, HESSIAN, ROWS = range(3)
+START, STOP = range(2)
+
+RULES = np.dtype(
+    [
+        ("reg_lambda", "f8"),
+        ("reg_alpha", "f8"),
+        ("largest_weight", "f8"),
+        ("least_gain", "f8"),
+        ("least_hessian", "f8"),
+        ("least_rows", "f8"),
+        ("colsample_bytree", "f8"),
+        ("colsample_bylevel", "f8"),
+        ("colsample_bynode", "f8"),
+        ("max_depth", "i8"),
+        ("key", "i8"),
+    ]
+)
+FEATURE = np.dtype(
+    [("direction", "i8"), ("tries_missing_left", "?"), ("tries_missing_right", "?")], align=True
+)
+NODE = np.dtype(
+    [
+        ("parent", "i8"),
+        ("left", "i8"),  # LEAF for a leaf; the right child is the next node.
+        ("depth", "i8"),
+        ("key", "i8"),  # A hash of the path from the root, for draws.
+        ("sums", "f8", 3),  # GRADIENT, HESSIAN, ROWS
+        ("bounds", "f8", 2),  # LOWER and UPPER for the weights of it and below it
+        ("weight", "f8"),
+        ("score", "f8"),
+        ("gain", "f8"),
+        ("feature", "i8"),
+        ("threshold", "f4"),
+        ("default_left", "?"),
+        ("is_open", "?"),  # Whether it is shallow and large enough to be searched
+    ],
+    align=True,
+)
+SPLIT = np.dtype(
+    [
+        ("rank", "i8"),  # See ranking.py; 0 if there is no split.
+        ("feature", "i8"),
+        ("left_sums", "f8", 3),
+        ("threshold", "f4"),
+        ("default_left", "?"),
+    ],
+    align=True,
+)
+
+
+class Rows(NamedTuple):
+    """The arrays with an entry for each row."""
+
+    pairs: Array  # (rows, 2) float64: GRADIENT and HESSIAN, rounded so that all sums are exact
+    is_active: Array  # bool: whether it counts for this tree
+    node: Array  # int32: where it is now, active or not
+    went_right: Array  # bool: at the latest level
+
+
+class Level(NamedTuple):
+    """The nodes being searched."""
+
+    first: int  # The node in seat 0
+    allowed: Array  # (seats, features) bool
+    spans: Array  # (features, seats, 2): START and STOP; set only for open nodes

@@ -1,0 +1,101 @@
+"""The `exact` updater's parameters, and what it refuses."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.errors import ParameterError
+from graftboost.core.parameters import parameter
+from graftboost.updaters.constraints import interaction_groups, monotone_directions
+from graftboost.updaters.exact.columns import SortedColumns, sorted_columns
+from graftboost.updaters.exact.engine import Engine
+from graftboost.updaters.exact.state import FEATURE, RULES
+from graftboost.updaters.scoring import least_gain
+from graftboost.updaters.tree_parameters import LeafParameters, SearchParameters
+
+
+@attrs.frozen(kw_only=True)
+class Exact(TreeUpdater):
+    """Grows a tree level by level, trying a threshold between every two neighbouring values."""
+
+    leaf: LeafParameters = attrs.Factory(LeafParameters)
+    search: SearchParameters = attrs.Factory(SearchParameters)
+    # Without the rest of SizeParameters, since `gamma` is left to `prune`.
+    max_depth: int = parameter(
+        6, "The most splits from root to leaf; 0 means no limit.", at_least=0, below=2**31
+    )
+    default_direction: str = parameter(
+        "learn",
+        "Where missing values go; `learn` takes the better side at each split.",
+        choices=["learn", "left", "right"],
+    )
+    opt_dense_col: float = parameter(
+        1.0,
+        "A feature that is present in at least this share of rows sends missing values left, "
+        "in place of learning where.",
+        at_least=0,
+        at_most=1,
+    )
+
+    def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
+        _check_supported(request)
+        columns = sorted_columns(request.data, request.context.threads)
+        # Taken out while in use, so that buffers left half written by an error are dropped.
+        engine: Engine | None = request.workspace.pop("exact engine", None)
+        if engine is None and request.context.device != "cpu":
+            request.context.warn("The updater 'exact' has no GPU engine, so the CPU is used.")
+        if engine is None or engine.columns is not columns:
+            engine = Engine(columns)
+        fitted = engine.grow(
+            request,
+            self._rules(request),
+            self._features(columns, request),
+            interaction_groups(self.search.interaction_constraints, request.data.schema),
+            self.leaf.eta / request.parallel_trees,
+        )
+        request.workspace["exact engine"] = engine
+        return fitted
+
+    def _rules(self, request: TreeRequest) -> Array:
+        rules = {
+            "reg_lambda": self.leaf.reg_lambda,
+            "reg_alpha": self.leaf.reg_alpha,
+            "largest_weight": self.leaf.largest_weight,
+            "least_gain": least_gain(request.data),
+            "least_hessian": max(self.search.min_child_weight, 1e-300),
+            "least_rows": max(self.search.min_data_in_leaf, 1),
+            "colsample_bytree": self.search.colsample_bytree,
+            "colsample_bylevel": self.search.colsample_bylevel,
+            "colsample_bynode": self.search.colsample_bynode,
+            "max_depth": self.max_depth or request.data.num_rows,
+            "key": request.key,
+        }
+        return np.array([tuple(rules[name] for name in RULES.names or ())], RULES)
+
+    def _features(self, columns: SortedColumns, request: TreeRequest) -> Array:
+        features = np.empty(request.data.num_features, FEATURE)
+        features["direction"] = monotone_directions(
+            self.search.monotone_constraints, request.data.schema
+        )
+        features["tries_missing_left"] = self.default_direction != "right"
+        features["tries_missing_right"] = (
+            (columns.density < self.opt_dense_col) & columns.varies
+            if self.default_direction == "learn"
+            else self.default_direction == "right"
+        )
+        return features
+
+
+def _check_supported(request: TreeRequest) -> None:
+    schema = request.data.schema
+    if schema.levels:
+        raise ParameterError(
+            f"The updater 'exact' cannot split the categorical "
+            f"{schema.describe(min(schema.levels))}. Use tree_method='hist' or 'approx'."
+        )
+    if len(request.gradients) > 1:
+        raise ParameterError(
+            "The updater 'exact' cannot grow vector leaves. "
+            "Use tree_method='hist', or multi_strategy='one_output_per_tree'."
+        )

@@ -1,0 +1,146 @@
+"""The `refresh` updater."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.jit import kernel
+from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.errors import ParameterError
+from graftboost.core.parameters import parameter
+from graftboost.core.tree import LEAF, Tree
+from graftboost.updaters.checks import (
+    UNREACHABLE,
+    checked_leaves,
+    checked_parents,
+    gradients_not_finite,
+)
+from graftboost.updaters.constraints import LOWER, UPPER, monotone_directions, separate_bounds
+from graftboost.updaters.scoring import leaf_score, leaf_weight
+from graftboost.updaters.tree_parameters import LeafParameters
+
+_GRADIENT, _HESSIAN = 0, 1
+_NODE, _LEFT, _RIGHT, _FEATURE = range(4)
+
+
+@attrs.frozen(kw_only=True)
+class Refresh(TreeUpdater):
+    """Keeps a tree's splits, and recomputes its statistics and values from the gradients."""
+
+    grows = False
+
+    leaf: LeafParameters = attrs.Factory(LeafParameters)
+    refresh_leaf: bool = parameter(
+        True, "Recompute the leaves' values too. Otherwise predictions stay as they are."
+    )
+    monotone_constraints: Any = parameter(
+        None, "For each feature 1 (rising), -1 (falling) or 0: a list, or a dict by name or index."
+    )
+
+    def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
+        assert earlier is not None
+        tree, leaves = earlier.tree, checked_leaves(earlier, request.data.num_rows)
+        if leaves is None:
+            leaves = request.find_leaves(tree)
+        splits = _splits_of(tree)
+        directions = monotone_directions(self.monotone_constraints, request.data.schema)
+        directions = directions.take(splits[:, _FEATURE], mode="clip")  # Packing reports a bad one.
+
+        sums = _leaf_sums(tree.num_nodes, leaves, request)
+        bounds = np.empty_like(sums)
+        bounds[..., LOWER], bounds[..., UPPER] = -self.leaf.largest_weight, self.leaf.largest_weight
+        weights, gains = np.zeros(tree.value.shape), np.zeros(tree.num_nodes)
+        penalties = (self.leaf.reg_lambda, self.leaf.reg_alpha)
+        _reweigh(splits, directions, *penalties, sums, bounds, weights, gains)
+
+        value = weights * (self.leaf.eta / request.parallel_trees)
+        if not self.refresh_leaf:
+            value = np.where((tree.left == LEAF)[:, None], tree.value, value)
+            if directions.any():
+                value = _within_leaves(value, splits, directions, request)
+        with np.errstate(over="ignore"):  # The Tree reports it.
+            tree = attrs.evolve(tree, value=value, gain=gains, cover=sums[..., _HESSIAN].sum(1))
+        return FittedTree(tree, leaves)
+
+
+def _splits_of(tree: Tree) -> Array:
+    """Return (splits, 4): _NODE, _LEFT, _RIGHT and _FEATURE, with parents before children."""
+    nodes = np.flatnonzero((checked_parents(tree) != UNREACHABLE) & (tree.left != LEAF))
+    return np.column_stack([nodes, tree.left[nodes], tree.right[nodes], tree.feature[nodes]])
+
+
+def _leaf_sums(num_nodes: int, leaves: Array, request: TreeRequest) -> Array:
+    """Return the gradient and hessian sums of the sampled rows, as (nodes, outputs, 2)."""
+    rows = slice(None) if request.sampled is None else request.sampled
+    places = leaves[rows].astype(np.intp)
+    sums = np.empty((num_nodes, len(request.gradients), 2))
+    for output, part in np.ndindex(sums.shape[1:]):
+        values = request.gradients[output, :, part][rows]
+        sums[:, output, part] = np.bincount(places, values, num_nodes)
+    if not np.isfinite(sums).all():
+        raise gradients_not_finite()
+    return sums
+
+
+@kernel
+def _reweigh(
+    splits: Array,
+    directions: Array,
+    reg_lambda: float,
+    reg_alpha: float,
+    sums: Array,
+    bounds: Array,
+    weights: Array,
+    gains: Array,
+) -> None:
+    """Add the leaves' `sums` up the tree, and fill `weights` and `gains` on the way down.
+
+    `sums` and `bounds` are (nodes, outputs, 2), and `weights` (nodes, outputs). `directions` has
+    each split's monotone constraint.
+    """
+    for output in range(sums.shape[1]):
+        gradients, hessians = sums[:, output, _GRADIENT], sums[:, output, _HESSIAN]
+        weight, limits = weights[:, output], bounds[:, output]
+        for index in range(len(splits) - 1, -1, -1):
+            node, left, right, _ = splits[index]
+            gradients[node] = gradients[left] + gradients[right]
+            hessians[node] = hessians[left] + hessians[right]
+        weight[0] = leaf_weight(
+            gradients[0], hessians[0], reg_lambda, reg_alpha, limits[0, LOWER], limits[0, UPPER]
+        )
+        for index in range(len(splits)):
+            node, left, right, _ = splits[index]
+            lower, upper = limits[node, LOWER], limits[node, UPPER]
+            for child in (left, right):
+                limits[child, LOWER], limits[child, UPPER] = lower, upper
+                weight[child] = leaf_weight(
+                    gradients[child], hessians[child], reg_lambda, reg_alpha, lower, upper
+                )
+            if directions[index] * (weight[right] - weight[left]) < 0:
+                weight[left] = weight[right] = weight[node]  # The split cannot go, so it idles.
+            separate_bounds(
+                directions[index], weight[left], weight[right], limits[left], limits[right]
+            )
+            gain = 0.0
+            for member, sign in ((left, 1), (right, 1), (node, -1)):
+                gain += sign * leaf_score(
+                    gradients[member], hessians[member], reg_lambda, reg_alpha, weight[member]
+                )
+            gains[node] += gain
+
+
+def _within_leaves(value: Array, splits: Array, directions: Array, request: TreeRequest) -> Array:
+    """Clip inner values to the range of the leaves below, so that pruning keeps them in order."""
+    lowest, highest = value.copy(), value.copy()
+    for (node, left, right, feature), direction in zip(splits[::-1], directions[::-1], strict=True):
+        low, high = (left, right) if direction > 0 else (right, left)
+        if direction and (highest[low] > lowest[high]).any():
+            raise ParameterError(
+                f"A tree's leaves are out of the order that 'monotone_constraints' asks for in "
+                f"{request.data.schema.describe(feature)}, and refresh_leaf=False keeps them so."
+            )
+        lowest[node] = np.minimum(lowest[left], lowest[right])
+        highest[node] = np.maximum(highest[left], highest[right])
+    return np.asarray(np.clip(value, lowest, highest))
