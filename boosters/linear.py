@@ -1,0 +1,149 @@
+"""The linear booster."""
+
+import attrs
+import numpy as np
+
+from graftboost.boosters.linear_prediction import add_by_column, add_by_row
+from graftboost.boosters.linear_reading import describe, terms
+from graftboost.core.arrays import Array
+from graftboost.core.context import Context
+from graftboost.core.contracts.booster import Booster, Round
+from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.linear_columns import linear_columns
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.keys import derive_key
+from graftboost.core.linear_model import LinearModel
+from graftboost.core.parameters import parameter
+from graftboost.plugins.errors import PluginError
+
+_INFINITE_FEATURE = "A linear model needs finite features, and margins that fit in float32"
+_DIVERGED = "Training has diverged (try a smaller eta, or a larger reg_lambda)"
+
+
+@attrs.frozen(kw_only=True)
+class Linear(Booster[LinearModel]):
+    """Fits a generalised linear model with elastic-net penalties, one pass in each round."""
+
+    updater: str = parameter("shotgun", "What fits the coefficients: `shotgun` or `coord_descent`.")
+    tolerance: float = parameter(
+        0.0,
+        "Stop changing the model once a round moves no coefficient by more; 0 never stops.",
+        at_least=0,
+    )
+
+    updater_contract = LinearUpdater
+
+    def updater_names(self) -> tuple[str, ...]:
+        return (self.updater,)
+
+    def start(self, num_features: int, num_outputs: int) -> LinearModel:
+        return LinearModel(np.zeros((num_features + 1, num_outputs), np.float32))
+
+    def boost(self, model: LinearModel, step: Round) -> LinearModel:
+        _refuse_categories(step.data.schema)
+        if step.context.device != "cpu" and "warned of device" not in step.workspace:
+            step.workspace["warned of device"] = True
+            step.context.warn("The linear booster runs on the CPU, whatever the device.")
+        gradients = step.gradients(step.margin)
+        if self._is_settled(model) and self._stays_settled(model, gradients, step):
+            return attrs.evolve(model, num_rounds=model.num_rounds + 1)
+        model = self._updated(model, gradients, model.num_rounds, step)
+        # From scratch, not by the changes: the margin must not depend on how the model got here.
+        step.margin[:] = step.starting_margin()
+        threads = step.context.threads
+        add_by_column(model, linear_columns(step.data, threads), step.margin, threads)
+        _require_finite(step.margin, _DIVERGED)
+        return model
+
+    def add_margin(
+        self, model: LinearModel, rounds: range, data: Dataset, margin: Array, context: Context
+    ) -> None:
+        _refuse_categories(data.schema)
+        if model.select(rounds).num_rounds or model.coefficients.any():
+            add_by_row(model, data.features, margin, context.threads)
+            _require_finite(margin, _INFINITE_FEATURE)
+
+    def contributions(
+        self, model: LinearModel, rounds: range, data: Dataset, context: Context, approximate: bool
+    ) -> Array:
+        """Return the margin's terms, which is also what the approximation comes to."""
+        _refuse_categories(data.schema)
+        values = terms(model.select(rounds), data.features, context.threads)
+        _require_finite(values, _INFINITE_FEATURE)
+        return values
+
+    def interactions(
+        self, model: LinearModel, rounds: range, data: Dataset, context: Context
+    ) -> Array:
+        """Return the contributions on the diagonal, as no two features interact."""
+        alone = self.contributions(model, rounds, data, context, approximate=False)
+        places = np.arange(alone.shape[-1])
+        values = np.zeros((*alone.shape, len(places)), np.float32)
+        values[..., places, places] = alone
+        return values
+
+    def importance(self, model: LinearModel, kind: str | None) -> Array:
+        if kind not in (None, "weight"):
+            raise ParameterError(f"A linear model's only importance is 'weight'; got {kind!r}.")
+        return np.array(model.coefficients[:-1, 0 if model.num_outputs == 1 else slice(None)])
+
+    def dump(self, model: LinearModel, schema: Schema, format: str, with_stats: bool) -> list[str]:
+        return [describe(model, format)]
+
+    def _updated(
+        self, model: LinearModel, gradients: Array, draw: int | str, step: Round
+    ) -> LinearModel:
+        request = LinearRequest(
+            data=step.data,
+            gradients=gradients,
+            key=derive_key(step.context.seed, draw),
+            context=step.context,
+            workspace=step.workspace,
+        )
+        coefficients = step.updaters[0].update(model.coefficients, request)
+        if np.shape(coefficients) != model.coefficients.shape:
+            raise PluginError(
+                f"The updater {self.updater!r} must return coefficients of the shape "
+                f"{model.coefficients.shape}."
+            )
+        with np.errstate(over="ignore"):
+            change = float(np.abs(coefficients - model.coefficients).max())
+        return LinearModel(coefficients, model.num_rounds + 1, change)
+
+    def _is_settled(self, model: LinearModel) -> bool:
+        return self.tolerance > 0 and model.last_change <= self.tolerance
+
+    def _stays_settled(self, model: LinearModel, gradients: Array, step: Round) -> bool:
+        """Whether a trial round is within the tolerance too.
+
+        It need not be if the data, the objective or the penalties have changed. The trial is
+        repeated only when one of its inputs differs, so that a settled round costs next to nothing.
+        """
+        inputs = (
+            self,
+            step.updaters,
+            step.context.seed,
+            model.coefficients.tobytes(),
+            gradients.tobytes(),
+        )
+        if step.workspace.get("settled for") != inputs:
+            if not self._is_settled(self._updated(model, gradients.copy(), "trial", step)):
+                return False
+            step.workspace["settled for"] = inputs
+        return True
+
+
+def _refuse_categories(schema: Schema) -> None:
+    if schema.levels:
+        raise DataError(
+            f"A linear model cannot use the categorical {schema.describe(min(schema.levels))}. "
+            "Encode it as numbers, for example one-hot."
+        )
+
+
+def _require_finite(values: Array, cause: str) -> None:
+    if not (is_finite := np.isfinite(values)).all():
+        row = np.unravel_index(is_finite.argmin(), values.shape)[0]
+        raise DataError(f"{cause}: the margin of row {row} is not finite.")

@@ -1,0 +1,1 @@
+"""Coordinate descent for linear models."""

@@ -1,0 +1,100 @@
+"""The `shotgun` and `coord_descent` updaters."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.pool import map_tasks
+from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
+from graftboost.core.data.linear_columns import linear_columns
+from graftboost.core.errors import ParameterError
+from graftboost.core.keys import derive_key
+from graftboost.core.parameters import parameter
+from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
+from graftboost.updaters.linear.steps import Rule, step_bias
+
+
+@attrs.frozen(kw_only=True)
+class StepParameters:
+    """How far a coefficient moves."""
+
+    eta: float = parameter(
+        0.5, "The factor on each coefficient's step.", aliases=["learning_rate"], at_least=0
+    )
+    reg_lambda: float = parameter(
+        0.0, "L2 penalty on coefficients, per unit of row weight.", aliases=["lambda"], at_least=0
+    )
+    reg_alpha: float = parameter(
+        0.0, "L1 penalty on coefficients, per unit of row weight.", aliases=["alpha"], at_least=0
+    )
+
+
+@attrs.frozen(kw_only=True)
+class Shotgun(LinearUpdater):
+    """Coordinate descent over all features, as XGBoost's `shotgun` runs on one thread."""
+
+    steps: StepParameters = attrs.Factory(StepParameters)
+    feature_selector: str = parameter(
+        "cyclic", "The order in which a round visits the features.", choices=list(SELECTORS)
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.feature_selector not in ("cyclic", "shuffle"):
+            raise ParameterError(
+                "The updater 'shotgun' takes the feature_selector 'cyclic' or 'shuffle'. "
+                f"For {self.feature_selector!r}, set updater='coord_descent'."
+            )
+
+    def update(self, coefficients: Array, request: LinearRequest) -> Array:
+        return _descend(coefficients, request, self.steps, self.feature_selector, top_k=0)
+
+
+@attrs.frozen(kw_only=True)
+class CoordinateDescent(LinearUpdater):
+    """Coordinate descent over features that are taken in turn, at random or by their promise."""
+
+    steps: StepParameters = attrs.Factory(StepParameters)
+    feature_selector: str = parameter(
+        "cyclic", "Which features a round visits, and in what order.", choices=list(SELECTORS)
+    )
+    top_k: int = parameter(
+        0, "The most steps of `greedy` or `thrifty` in a round; 0 means no limit.", at_least=0
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.top_k and self.feature_selector not in ("greedy", "thrifty"):
+            raise ParameterError(
+                "'top_k' needs the feature_selector 'greedy' or 'thrifty'; "
+                f"got {self.feature_selector!r}."
+            )
+
+    def update(self, coefficients: Array, request: LinearRequest) -> Array:
+        return _descend(coefficients, request, self.steps, self.feature_selector, self.top_k)
+
+
+def _descend(
+    coefficients: Array, request: LinearRequest, steps: StepParameters, selector: str, top_k: int
+) -> Array:
+    """Move each output's bias and then its features. Outputs do not affect each other."""
+    data, threads = request.data, request.context.threads
+    columns = linear_columns(data, threads)
+    weight = float(data.num_rows if data.weight is None else data.weight.sum(dtype=np.float64))
+    rule = Rule(float(steps.eta), steps.reg_alpha * weight, steps.reg_lambda * weight)
+    by_output = np.array(coefficients.T, np.float32, order="C")
+
+    def fit(output: int) -> None:
+        own, residuals = by_output[output], np.empty(2 * data.num_rows, np.float32)
+        step_bias(request.gradients[output], rule.eta, columns.is_dense, own, residuals)
+        sweep = Sweep(
+            columns=columns,
+            rule=rule,
+            coefficients=own,
+            residuals=residuals,
+            key=derive_key(request.key, output),
+            top_k=top_k,
+            threads=max(1, threads // len(by_output)),
+        )
+        SELECTORS[selector](sweep)
+
+    map_tasks(threads if len(columns.values) >= CELLS_PER_THREAD else 1, fit, len(by_output))
+    return by_output.T
