@@ -3,14 +3,13 @@
 import attrs
 import numpy as np
 
-from graftboost.boosters.linear_prediction import add_by_column, add_by_row
+from graftboost.boosters.linear_prediction import add_by_row, add_in_training
 from graftboost.boosters.linear_reading import describe, terms
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Booster, Round
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.linear_columns import linear_columns
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.core.keys import derive_key
@@ -52,8 +51,7 @@ class Linear(Booster[LinearModel]):
         model = self._updated(model, gradients, model.num_rounds, step)
         # From scratch, not by the changes: the margin must not depend on how the model got here.
         step.margin[:] = step.starting_margin()
-        threads = step.context.threads
-        add_by_column(model, linear_columns(step.data, threads), step.margin, threads)
+        add_in_training(model, step.data, step.margin, step.context.threads)
         _require_finite(step.margin, _DIVERGED)
         return model
 
@@ -61,7 +59,7 @@ class Linear(Booster[LinearModel]):
         self, model: LinearModel, rounds: range, data: Dataset, margin: Array, context: Context
     ) -> None:
         _refuse_categories(data.schema)
-        if model.select(rounds).num_rounds or model.coefficients.any():
+        if model.select(rounds).coefficients.any():
             add_by_row(model, data.features, margin, context.threads)
             _require_finite(margin, _INFINITE_FEATURE)
 

@@ -9,8 +9,9 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.compute.pool import map_ranges, map_tasks
+from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import Features, SparseFeatures
-from graftboost.core.data.linear_columns import Columns
+from graftboost.core.data.linear_columns import Columns, linear_columns
 from graftboost.core.linear_model import LinearModel
 
 _PRODUCTS_PER_THREAD = 300_000
@@ -43,9 +44,12 @@ def add_by_row(model: LinearModel, features: Features, margin: Array, threads: i
     map_ranges(threads, add, len(margin), _PRODUCTS_PER_THREAD // products, largest)
 
 
-def add_by_column(model: LinearModel, columns: Columns, margin: Array, threads: int) -> None:
-    """Do what `add_by_row` does, more quickly, for data whose columns are at hand."""
-    coefficients = _by_output(model)
+def add_in_training(model: LinearModel, data: Dataset, margin: Array, threads: int) -> None:
+    """Do what `add_by_row` does, from the columns where that saves converting the data again."""
+    if isinstance(data.features, SparseFeatures):
+        add_by_row(model, data.features, margin, threads)
+        return
+    coefficients, columns = _by_output(model), linear_columns(data, threads)
     if columns.is_dense:
         table = columns.values.reshape(model.num_features, len(margin))
 
@@ -103,13 +107,17 @@ def _add_dense_rows(coefficients: Array, block: Array, margin: Array) -> None:
 def _add_sparse_rows(
     coefficients: Array, starts: Array, features: Array, values: Array, margin: Array
 ) -> None:
-    """`starts`, `features` and `values` are a CSR matrix; `margin` is (rows, outputs)."""
+    """`starts`, `features` and `values` are a CSR matrix; `margin` is (rows, outputs).
+
+    `features` is int32 or int64, as SciPy chose: compiling for both is cheaper than converting.
+    """
     for output in range(len(coefficients)):
         own = coefficients[output]
         for row in range(len(margin)):
             total = np.float64(own[-1])
             for place in range(unsigned(starts[row]), unsigned(starts[row + 1])):
-                total += _product(values[place], own[unsigned(features[place])])
+                if not np.isnan(values[place]):
+                    total += np.float64(values[place]) * own[unsigned(features[place])]
             margin[row, output] += total
 
 

@@ -148,7 +148,7 @@ def _sum_dense(column: Array, residuals: Array, lanes: Array) -> tuple[float, fl
 
 
 @subroutine
-def _shift_dense(column: Array, step: float, residuals: Array) -> None:
+def _shift_dense(column: Array, step: np.float32, residuals: Array) -> None:
     hessians = residuals[len(column) :]
     for row in range(len(column)):
         residuals[row] += hessians[row] * column[row] * step
