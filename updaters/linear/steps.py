@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 from graftboost.core.data.linear_columns import Columns
 
@@ -20,6 +21,9 @@ CELLS_PER_CALL = 1 << 27
 
 # XGBoost leaves alone a feature whose hessians, times its squares, add up to less.
 _LEAST_CURVATURE = float(np.float32(1e-5))
+# Residuals too many for the core's own cache are fetched ahead, on into the next column.
+_MOST_CACHED = 1 << 17
+_CELLS_AHEAD = 48
 
 
 class Rule(NamedTuple):
@@ -112,7 +116,10 @@ def _best_change(
         slope, curvature = _sum_dense(columns.values[start:stop], residuals, lanes)
     else:
         slope = curvature = 0.0
+        looks_ahead = len(residuals) > _MOST_CACHED and stop + _CELLS_AHEAD <= len(columns.rows)
         for place in range(unsigned(start), unsigned(stop)):
+            if looks_ahead:
+                prefetch(residuals, unsigned(2) * columns.rows[place + unsigned(_CELLS_AHEAD)])
             value, at = np.float64(columns.values[place]), unsigned(2) * columns.rows[place]
             slope += residuals[at] * value
             curvature += residuals[at + unsigned(1)] * value * value
