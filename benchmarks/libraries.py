@@ -2,19 +2,31 @@
 
 from functools import partial
 
+from tables import QUERY_ROWS
+
+
+def groups(params, label):
+    is_ranking = params["objective"].startswith("rank:")
+    return {"group": [QUERY_ROWS] * (len(label) // QUERY_ROWS)} if is_ranking else {}
+
 
 def graftboost(params, rounds, threads, features, label):
     import graftboost as gb
 
     learner = gb.Learner.create(params, nthread=threads)
-    return learner.fit(gb.Dataset(features, label), rounds, progress=False).predict
+    return learner.fit(
+        gb.Dataset(features, label, **groups(params, label)), rounds, progress=False
+    ).predict
 
 
 def xgboost(params, rounds, threads, features, label):
     import xgboost as xgb
 
-    data = xgb.QuantileDMatrix(features, label, max_bin=params["max_bin"], nthread=threads)
-    return xgb.train({**params, "nthread": threads}, data, rounds).inplace_predict
+    # Only `hist` can train on bins made straight from the input.
+    matrix = xgb.QuantileDMatrix if "max_bin" in params else xgb.DMatrix
+    data = matrix(features, label, nthread=threads, **groups(params, label))
+    booster = xgb.train({**params, "nthread": threads}, data, rounds)
+    return lambda rows: booster.predict(xgb.DMatrix(rows))
 
 
 def lightgbm(params, rounds, threads, features, label, **extra):

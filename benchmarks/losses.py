@@ -2,13 +2,17 @@
 
 import numpy as np
 from sklearn import metrics
+from tables import QUERY_ROWS
 
 
 def held_out_loss(objective, label, prediction, weight=None):
-    """Return the RMSE of a regression, or the log loss of a classification."""
+    """Return a regression's RMSE, a classification's log loss, or a ranking's 1 - NDCG@10."""
     prediction = np.asarray(prediction, np.float64)
     if objective == "reg:squarederror":
         return metrics.root_mean_squared_error(label, prediction, sample_weight=weight)
+    if objective.startswith("rank:"):
+        gains, scores = (values.reshape(-1, QUERY_ROWS) for values in (2**label - 1, prediction))
+        return 1 - metrics.ndcg_score(gains, scores, k=10)
     if prediction.ndim == 2:
         prediction /= prediction.sum(axis=1, keepdims=True)
     return metrics.log_loss(label, prediction, sample_weight=weight)

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_svmlight_file
 
 FOLDER = Path(os.environ.get("GRAFTBOOST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+QUERY_ROWS = 100
 
 
 def synthetic(rows, columns):
@@ -25,6 +27,25 @@ def synthetic(rows, columns):
     return features, label
 
 
+def queries(count, columns):
+    """Graded rows, to be taken as queries of QUERY_ROWS."""
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((count * QUERY_ROWS, columns), dtype=np.float32)
+    first, second, third = features[:, :3].T
+    signal = first + second * third + features[:, 3:12].sum(axis=1) / 3
+    return features, np.digitize(signal + rng.normal(size=len(signal)), [0, 1.5, 2.5, 3.5])
+
+
+def sparse(name):
+    return load_svmlight_file(FOLDER / f"{name}.svm.gz", dtype=np.float32)
+
+
+def categorical(name):
+    """Return a real table as a frame with its categories, and its target."""
+    features, others = frame(name)
+    return features, others["target"].to_numpy(np.float32)
+
+
 def frame(name):
     """Return a real table's features, with its categories, and its other columns."""
     table = pd.read_parquet(FOLDER / f"{name}.parquet")
@@ -34,8 +55,8 @@ def frame(name):
 
 def numeric(name):
     """Return a real table with its categories as codes, and its target."""
-    features, others = frame(name)
-    return as_codes(features), others["target"].to_numpy(np.float32)
+    features, target = categorical(name)
+    return as_codes(features), target
 
 
 def as_codes(features):

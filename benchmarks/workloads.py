@@ -10,6 +10,8 @@ COMMON = {"eta": 0.1, "reg_lambda": 1, "min_child_weight": 1, "max_bin": 256}
 BINARY = {**COMMON, "objective": "binary:logistic"}
 REGRESSION = {**COMMON, "objective": "reg:squarederror"}
 LEAFWISE = {"grow_policy": "lossguide", "max_depth": 0}
+LINEAR = {"booster": "gblinear", "objective": "binary:logistic", "reg_lambda": 0.001}
+XGBOOST = ("xgboost",)
 
 
 @attrs.frozen
@@ -21,11 +23,13 @@ class Workload:
 
 
 tall = partial(tables.synthetic, 1_250_000, 28)
+medium = partial(tables.synthetic, 125_000, 28)
 
 WORKLOADS = {
     "tall": Workload(tall, 100, {**BINARY, "max_depth": 8}),
     "leafwise": Workload(tall, 100, {**BINARY, **LEAFWISE, "max_leaves": 255}),
     "wide": Workload(partial(tables.synthetic, 125_000, 400), 40, {**BINARY, "max_depth": 8}),
+    "flights": Workload(partial(tables.categorical, "flights"), 100, {**BINARY, "max_depth": 10}),
     "images": Workload(
         partial(tables.numeric, "fashion_mnist_10k"),
         5,
@@ -37,4 +41,19 @@ WORKLOADS = {
         300,
         {**REGRESSION, **LEAFWISE, "max_leaves": 63},
     ),
+    "dart": Workload(medium, 500, {**BINARY, "max_depth": 6, "rate_drop": 0.1}, XGBOOST),
+    "ranking": Workload(
+        partial(tables.queries, 2500, 30),
+        100,
+        {**COMMON, "objective": "rank:ndcg", "max_depth": 6},
+        XGBOOST,
+    ),
+    "exact": Workload(
+        medium,
+        30,
+        {"objective": "binary:logistic", "tree_method": "exact", "eta": 0.1, "max_depth": 6},
+        XGBOOST,
+    ),
+    "linear": Workload(partial(tables.synthetic, 250_000, 100), 100, LINEAR, XGBOOST),
+    "sparse linear": Workload(partial(tables.sparse, "review_polarity"), 100, LINEAR, XGBOOST),
 }

@@ -12,7 +12,7 @@ from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
-from graftboost.core.errors import ParameterError
+from graftboost.core.errors import ParameterError, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 from graftboost.core.tree import Forest, Member, Tree
@@ -52,12 +52,12 @@ class GBTree(ForestBooster):
         return "dart" if any(name in given for name in _DROPOUT_PARAMETERS) else None
 
     def updater_names(self) -> tuple[str, ...]:
-        if self.updater is not None and self.tree_method != "auto":
-            raise ParameterError("Give either 'tree_method' or 'updater', not both.")
         names = self.updater or _UPDATERS[self.tree_method]
         return tuple(name.strip() for name in names.split(","))
 
     def check_updaters(self, updaters: Sequence[Any]) -> None:
+        if self.updater and self.tree_method != "auto" and self.process_type == "default":
+            warn("Parameter 'tree_method' has no effect, since 'updater' is given.")
         for place, (name, updater) in enumerate(zip(self.updater_names(), updaters, strict=True)):
             if self.process_type == "update" and updater.grows:
                 raise ParameterError(

@@ -53,6 +53,12 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
     is_sound = in_tree.all(axis=0) & (feature >= 0) & (feature < num_features)
     if not is_sound[is_split].all():
         raise PluginError("A tree has a feature out of range, or a child not after its parent.")
+    if np.bincount(children[:, is_split].ravel()).max(initial=0) > 1:
+        raise PluginError("A tree has a node that two branches lead to.")
+    word_counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
+    threshold = np.where(is_split & (word_counts == 0), joined("threshold"), 0)
+    if np.isnan(threshold).any():
+        raise PluginError("A tree has a threshold of NaN.")
     if first_outputs.min() < 0 or (first_outputs + output_counts).max() > num_outputs:
         raise PluginError(f"A tree adds to an output beyond the model's {num_outputs}.")
 
@@ -60,9 +66,8 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
     slots, slot_of_node = np.unique(uses, return_inverse=True)
     nodes = np.empty(len(index), NODE)
     nodes["slot"] = slot_of_node
-    nodes["last_left_key"] = _keys(np.where(is_split, joined("threshold"), 0)) - 1
+    nodes["last_left_key"] = _keys(threshold) - 1
     nodes["children"] = np.where(is_split, children, index).T
-    word_counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
     return PackedTrees(
         nodes=nodes,
         values=joined_values(members),

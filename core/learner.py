@@ -69,6 +69,7 @@ class Learner:
         has not improved for that many rounds, and the model is that of the best round. `progress`
         forces the progress bar on or off; it shows by default on terminals and in notebooks.
         """
+        _checked(train)
         plan = training.Plan.of(
             self, num_rounds, evals or {}, early_stopping_rounds, callbacks, progress
         )

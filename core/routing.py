@@ -12,6 +12,14 @@ from graftboost.plugins.registry import Registry
 
 Component = TypeVar("Component")
 
+_XGBOOST_INTERNALS = (
+    "debug_synchronize",
+    "max_cached_hist_node",
+    "max_row_perbatch",
+    "sparse_threshold",
+    "use_cuda_async_pool",
+    "use_rmm",
+)
 _ADVICE = {
     **dict.fromkeys(
         ["n_estimators", "num_boost_round", "num_round", "num_rounds"], " Pass num_rounds to fit."
@@ -80,7 +88,7 @@ class Router:
         ]
         inactive = [
             f"Parameter {name!r} has no effect: it belongs to {', '.join(owners[name])}, "
-            "which this Learner does not build."
+            "which this Learner does not use."
             for name in leftovers
             if name in owners
         ]
@@ -112,7 +120,7 @@ class Router:
 
 def _owners(registries: Iterable[Registry[Any]]) -> dict[str, list[str]]:
     """Map each spelling of each installed component's parameters to the components' names."""
-    owners: dict[str, list[str]] = {}
+    owners = {name: ["XGBoost's own engines"] for name in _XGBOOST_INTERNALS}
     for registry in registries:
         for name in registry.names():
             try:

@@ -9,7 +9,6 @@ from graftboost.boosters.packing import pack
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.tree import LEAF, Member
-from graftboost.plugins.errors import PluginError
 
 
 class Outline(NamedTuple):
@@ -47,14 +46,10 @@ def outline_of(members: Sequence[Member], num_features: int, num_outputs: int) -
     place, depth = np.full(len(left), LEAF), np.zeros(len(left), np.int64)
     order, waiting = np.empty_like(place), np.empty(sizes.max() + 1, np.int64)
     count = _visit(roots, left, right, waiting, order, place, depth)
-    if count < 0:
-        raise PluginError("A tree has a node that two branches lead to.")
     order = order[:count]
 
     word_count = np.concatenate([np.diff(tree.category_starts) for tree in trees])
     threshold = joined("threshold")
-    if (is_split & (word_count == 0) & np.isnan(threshold))[order].any():
-        raise PluginError("A tree has a threshold of NaN.")
     return Outline(
         starts=np.append(place[roots], count),
         number=order - tree_start[order],
@@ -96,7 +91,7 @@ def _visit(
 ) -> int:
     """Fill `order`, its inverse `place`, and `depth`; all are (nodes,). `waiting` is scratch.
 
-    Returns how many nodes were reached, or -1 if one was reached twice.
+    Returns how many nodes were reached.
     """
     count = 0
     for root in roots:
@@ -104,8 +99,6 @@ def _visit(
         while height:
             height -= 1
             node = waiting[height]
-            if place[node] != LEAF:
-                return -1
             order[count], place[node] = node, count
             count += 1
             if left[node] != LEAF:

@@ -83,7 +83,6 @@ def test_a_class_checks_its_range_when_built_directly():
         ({"eval_metric": "error@x"}, "must be a finite number"),
         ({"n_estimators": 5}, "num_rounds"),
         ({"updater": "hist,hist"}, "out of place"),
-        ({"updater": "hist", "tree_method": "approx"}, "not both"),
         ({"process_type": "update"}, "'hist' grows them"),
     ],
 )
@@ -109,6 +108,12 @@ def test_a_change_that_leaves_a_parameter_unused_warns():
     learner = gb.Learner.create(scale_pos_weight=2)
     with pytest.warns(gb.GraftboostWarning, match="'scale_pos_weight' has no effect"):
         learner.set_params(objective="multi:softprob")
+
+
+@pytest.mark.parametrize("params", [{"tree_method": "approx", "updater": "hist"}, {"use_rmm": 1}])
+def test_what_xgboost_takes_but_changes_nothing_here_warns(params):
+    with pytest.warns(gb.GraftboostWarning, match=f"'{next(iter(params))}' has no effect"):
+        gb.Learner.create(params)
 
 
 def test_unknown_parameters_can_be_made_warnings():

@@ -7,7 +7,7 @@ from graftboost.core.compute import team
 from graftboost.core.compute.pool import run_together
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.data.binned import BinnedData
-from graftboost.core.errors import DataError
+from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu import loop
 from graftboost.updaters.cpu.state import PAIR, TASKS_PER_THREAD, new_buffers, new_plan, new_rows
 from graftboost.updaters.grower.export import finished_tree
@@ -81,10 +81,7 @@ class _Engine:
         self._plan.schedule["phase"] = loop.START
         while (outcome := self._run()) != loop.FINISHED:
             if outcome == loop.NOT_FINITE:
-                raise DataError(
-                    "A gradient or hessian is NaN or beyond float32. "
-                    "Labels times weights may be too large, or training may have diverged."
-                )
+                raise gradients_not_finite()
             if outcome == loop.OUT_OF_NODES:
                 self.grower = with_more_nodes(self.grower)
                 runs = np.concatenate([self.rows.runs, np.zeros_like(self.rows.runs)], axis=1)
