@@ -5,8 +5,9 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.metric import MeanMetric
+from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
+from graftboost.core.errors import DataError, warn
 from graftboost.core.parameters import parameter
 
 _LEAST_PROBABILITY = 1e-16
@@ -16,6 +17,11 @@ def binary_labels(targets: Targets) -> Array:
     """Return the labels, or raise unless each is a share of the positive class."""
     targets.require_labels((targets.label >= 0) & (targets.label <= 1), "from 0 to 1")
     return targets.label
+
+
+def _require_probabilities(prediction: Array) -> None:
+    is_probability = (prediction >= 0) & (prediction <= 1)
+    require(is_probability, prediction, "The objective must predict probabilities, from 0 to 1")
 
 
 def _surprise(probability: Array) -> Array:
@@ -28,6 +34,7 @@ class LogLoss(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label = binary_labels(targets)
+        _require_probabilities(prediction)
         return np.asarray(label * _surprise(prediction) + (1 - label) * _surprise(1 - prediction))
 
 
@@ -41,6 +48,11 @@ class Error(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label = binary_labels(targets)
+        if self.error_threshold <= 0 and ((prediction > 0) & (prediction <= 1)).all():
+            warn(
+                f"The error threshold {self.error_threshold} puts every row in class 1. "
+                "It applies to probabilities, not margins, even under binary:logitraw."
+            )
         return np.where(prediction > np.float32(self.error_threshold), 1 - label, label)
 
 
@@ -56,6 +68,7 @@ class MulticlassLogLoss(_MulticlassMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         classes = targets.classes(prediction.shape[1])
+        _require_probabilities(prediction)
         return _surprise(prediction[np.arange(len(classes)), classes])
 
 

@@ -11,6 +11,7 @@ from graftboost.objectives.elementwise import Constants, ElementwiseObjective, o
 
 _LEAST_HESSIAN = 1e-16
 _LEAST_PROBABILITY = 1e-6
+_LEAST_FLOAT32 = float(np.finfo(np.float32).tiny)
 
 
 def _logistic(margin: float, label: float, constants: Constants) -> tuple[float, float]:
@@ -47,3 +48,48 @@ class Logistic(ElementwiseObjective):
     def inverse_link(self, margin: Array) -> Array:
         with np.errstate(over="ignore"):
             return np.asarray(1 / (1 + np.exp(-margin)))
+
+
+@attrs.frozen(kw_only=True)
+class LogisticRegression(Logistic):
+    """The loss of `binary:logistic`, for labels that are shares; scored by `rmse`."""
+
+    default_metric = "rmse"
+
+
+@attrs.frozen(kw_only=True)
+class LogitRaw(Logistic):
+    """The loss of `binary:logistic`; predicts the margin, while metrics score the probability."""
+
+    def link(self, value: Array) -> Array:
+        # So the estimated intercept is the mean label taken for a margin, as in XGBoost.
+        return value
+
+    def inverse_link(self, margin: Array) -> Array:
+        # In float32, all margins above 17 would tie.
+        return super().inverse_link(margin.astype(np.float64))
+
+    def predict(self, margin: Array) -> Array:
+        return margin
+
+
+def _hinge(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    sign = 2.0 * label - 1.0
+    return (-sign, 1.0) if margin * sign < 1.0 else (0.0, _LEAST_FLOAT32)
+
+
+@attrs.frozen
+class Hinge(ElementwiseObjective):
+    """Hinge loss for labels 0 and 1; predicts the class."""
+
+    default_metric = "error"
+    loop = over_rows(_hinge)
+
+    def check_targets(self, targets: Targets) -> None:
+        targets.require_labels((targets.label == 0) | (targets.label == 1), "0 or 1")
+
+    def intercept(self, targets: Targets) -> Array:
+        return self.inverse_link(super().intercept(targets))
+
+    def inverse_link(self, margin: Array) -> Array:
+        return np.asarray(margin > 0, np.float32)

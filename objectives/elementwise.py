@@ -1,7 +1,7 @@
 """Losses of one margin and one label at a time."""
 
-from collections.abc import Callable
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
 from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError
 
 Constants = tuple[float, ...]
 Derivatives = Callable[[float, float, Constants], tuple[float, float]]
@@ -48,28 +49,54 @@ def weights_of(targets: Targets) -> Array:
     return _NO_WEIGHTS if targets.weight is None else targets.weight
 
 
+def labels_like(margin: Array, targets: Targets) -> Array:
+    """Return a label for each of (rows, outputs) margins; a single column serves all outputs."""
+    return np.broadcast_to(targets.label.reshape(len(margin), -1), margin.shape)
+
+
+def column_of(table: Array, column: int) -> Array:
+    """Return a column as kernels take it."""
+    return read_only(np.ascontiguousarray(table[:, column]))
+
+
+def require_one_column(targets: Targets) -> None:
+    """Refuse several labels to a row."""
+    if targets.num_columns != 1:
+        raise DataError(
+            f"Multi-target labels are not supported; their shape is {targets.label.shape}."
+        )
+
+
 class ElementwiseObjective(DirectObjective):
     """One output for each label column. A subclass sets `loop = over_rows(its_derivatives)`."""
 
-    loop: ClassVar["staticmethod[..., None]"]
+    loop: ClassVar[Any]
 
     def constants(self) -> Constants:
         """Return the parameters that the derivatives take."""
         return ()
 
+    def constants_by_output(
+        self, margin: Array, targets: Targets, context: Context
+    ) -> Sequence[Constants]:
+        """Return each output's constants, for a loss that fits them to the round's residuals."""
+        return [self.constants()] * margin.shape[1]
+
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        label, weight = targets.label.reshape(margin.shape), weights_of(targets)
-        loop, constants = type(self).loop, tuple(map(float, self.constants()))
+        loop, label, weight = type(self).loop, labels_like(margin, targets), weights_of(targets)
+        constants = [
+            tuple(map(float, own)) for own in self.constants_by_output(margin, targets, context)
+        ]
 
         def write(start: int, stop: int) -> None:
             for output in range(len(pairs)):
                 loop(
-                    np.ascontiguousarray(margin[start:stop, output]),
-                    read_only(np.ascontiguousarray(label[start:stop, output])),
+                    column_of(margin[start:stop], output),
+                    column_of(label[start:stop], output),
                     weight[start:stop],
-                    constants,
+                    constants[output],
                     pairs[output, start:stop].reshape(-1),  # Flat, so that the loop vectorises.
                 )
 

@@ -1,0 +1,79 @@
+"""Likelihoods of counts and amounts, given their predicted means."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.metric import MeanMetric
+from graftboost.core.data.numbers import require
+from graftboost.core.data.targets import Targets
+from graftboost.core.parameters import parameter
+from graftboost.metrics.special import log_gamma
+
+_LEAST_MEAN = 1e-16
+_FLOAT32 = np.finfo(np.float32)
+
+
+def positive_predictions(prediction: Array) -> Array:
+    """Refuse negative predictions, and undo an exponential's underflow and overflow."""
+    require(prediction >= 0, prediction, "The objective must predict values of 0 or more")
+    return np.asarray(np.clip(prediction, _FLOAT32.tiny, _FLOAT32.max), np.float64)
+
+
+def _amounts(targets: Targets) -> Array:
+    targets.require_labels(targets.label >= 0, "0 or more")
+    return targets.label.astype(np.float64)
+
+
+def _positive_amounts(targets: Targets) -> tuple[Array, Array]:
+    """Return the labels, and XGBoost's guard of 1e-6, lowered where it would swamp a label."""
+    targets.require_labels(targets.label > 0, "above 0")
+    label = targets.label.astype(np.float64)
+    return label, np.minimum(1e-6, 0.01 * label)
+
+
+@attrs.frozen
+class PoissonLoss(MeanMetric):
+    """The negative log-likelihood of Poisson counts."""
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        label, mean = _amounts(targets), np.maximum(positive_predictions(prediction), _LEAST_MEAN)
+        return np.asarray(log_gamma(label + 1) + mean - label * np.log(mean))
+
+
+@attrs.frozen
+class GammaLoss(MeanMetric):
+    """The negative log-likelihood of gamma amounts, of shape 1."""
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        label, guard = _positive_amounts(targets)
+        mean = np.maximum(positive_predictions(prediction), guard)
+        return np.asarray(label / mean + np.log(mean))
+
+
+@attrs.frozen
+class GammaDeviance(MeanMetric):
+    """The mean deviance of gamma amounts."""
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        label, guard = _positive_amounts(targets)
+        ratio = (label + guard) / (positive_predictions(prediction) + guard)
+        return np.asarray(2 * (ratio - 1 - np.log(ratio)))
+
+
+@attrs.frozen(kw_only=True)
+class TweedieLoss(MeanMetric):
+    """The negative Tweedie log-likelihood, less a constant. `tweedie-nloglik@p` sets the power."""
+
+    tweedie_variance_power: float = parameter(
+        1.5, "The variance grows as this power of the mean.", at_least=1, below=2
+    )
+
+    suffix_parameter = "tweedie_variance_power"
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        label, mean = _amounts(targets), positive_predictions(prediction)
+        power = self.tweedie_variance_power
+        if power == 1:  # The limit, less a constant that grows without bound.
+            return np.asarray(mean - label * np.log(mean))
+        return np.asarray(mean ** (1 - power) * (mean / (2 - power) + label / (power - 1)))

@@ -1,0 +1,109 @@
+"""Metrics for censored times."""
+
+import math
+import weakref
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.metric import MeanMetric, Metric
+from graftboost.core.data.numbers import require
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError, warn
+from graftboost.core.parameters import parameter
+from graftboost.metrics.likelihood import positive_predictions
+from graftboost.metrics.special import erfc
+
+_LEAST_LIKELIHOOD = 1e-12
+
+# Each row's place among the distinct times, so that a data set is sorted once and not every round.
+_places_in_time: weakref.WeakKeyDictionary[Targets, Array] = weakref.WeakKeyDictionary()
+
+
+@attrs.frozen
+class _Noise:
+    density: Callable[[Array], Array]
+    mass_above: Callable[[Array], Array]
+
+
+_NOISES = {
+    "normal": _Noise(
+        lambda z: np.exp(-z * z / 2) / math.sqrt(2 * math.pi), lambda z: erfc(z / math.sqrt(2)) / 2
+    ),
+    "logistic": _Noise(lambda z: 0.25 / np.cosh(z / 2) ** 2, lambda z: 1 / (1 + np.exp(z))),
+    "extreme": _Noise(lambda z: np.exp(z - np.exp(z)), lambda z: np.exp(-np.exp(z))),
+}
+
+
+def _require_one_output(prediction: Array) -> None:
+    if prediction.ndim != 1:
+        raise DataError(f"It needs one prediction for a row; their shape is {prediction.shape}.")
+
+
+@attrs.frozen
+class CoxLoss(Metric):
+    """The negative log of Cox's partial likelihood, per event, with Breslow's rule for ties."""
+
+    higher_is_better = False
+
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        label = targets.label
+        if label.ndim != 1:
+            raise DataError(f"Multi-target labels are not supported; their shape is {label.shape}.")
+        _require_one_output(prediction)
+        targets.require_labels(
+            label != 0, "times other than 0, positive for events and negative if censored"
+        )
+        is_event = label > 0
+        if not is_event.any():
+            raise DataError("Labels must include an event, but all are negative, so censored.")
+        if targets.weight is not None and np.ptp(targets.weight) > 0:
+            warn("cox-nloglik counts all rows alike: as in XGBoost, it does not use their weights.")
+        hazard = positive_predictions(prediction)
+        if targets not in _places_in_time:
+            _places_in_time[targets] = np.unique(np.abs(label), return_inverse=True)[1]
+        time = _places_in_time[targets]
+        at_risk = np.bincount(time, hazard)[::-1].cumsum()[::-1]
+        return float(np.log(at_risk[time[is_event]] / hazard[is_event]).mean())
+
+
+class _IntervalMetric(MeanMetric):
+    def check_shapes(self, prediction: Array, targets: Targets) -> None:
+        _require_one_output(prediction)
+
+
+@attrs.frozen(kw_only=True)
+class AftLoss(_IntervalMetric):
+    """The negative log-likelihood of times between bounds, in an accelerated failure time model."""
+
+    aft_loss_distribution: str = parameter(
+        "normal", "The distribution of the noise in the log of the time.", choices=list(_NOISES)
+    )
+    aft_loss_distribution_scale: float = parameter(1.0, "The scale of that noise.", above=0)
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        lower, upper = targets.bounds()
+        require((lower >= 0) | np.isinf(lower), lower, "label_lower_bound must be 0 or more")
+        require(upper > 0, upper, "label_upper_bound must be above 0")
+        noise, scale = _NOISES[self.aft_loss_distribution], self.aft_loss_distribution_scale
+        time, is_exact = positive_predictions(prediction), lower == upper
+        likelihood = np.empty(len(time))
+        with np.errstate(divide="ignore", over="ignore"):
+            low, high = (np.log(np.maximum(bound, 0) / time) / scale for bound in (lower, upper))
+            likelihood[is_exact] = noise.density(low[is_exact]) / scale / lower[is_exact]
+            low, high = low[~is_exact], high[~is_exact]
+            likelihood[~is_exact] = noise.mass_above(low) - noise.mass_above(high)
+        return np.asarray(-np.log(np.maximum(likelihood, _LEAST_LIKELIHOOD)))
+
+
+@attrs.frozen
+class IntervalAccuracy(_IntervalMetric):
+    """The share of rows whose prediction lies between their bounds."""
+
+    higher_is_better = True
+
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        lower, upper = targets.bounds()
+        return np.asarray((lower <= prediction) & (prediction <= upper))

@@ -1,0 +1,179 @@
+"""Quantile and expectile regression, with one output for each level."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.compute.exponential import sigmoid
+from graftboost.core.compute.jit import kernel
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.context import Context
+from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import ParameterError, warn
+from graftboost.core.parameters import parameter
+from graftboost.objectives.elementwise import (
+    ROWS_PER_THREAD,
+    Constants,
+    ElementwiseObjective,
+    over_rows,
+    require_one_column,
+    weights_of,
+)
+from graftboost.objectives.maths import softplus, tanh
+from graftboost.objectives.residuals import label_quantiles, typical_residuals
+
+# The share of the typical residual over which the pinball loss's corner is rounded.
+_SMOOTHING = 0.04
+_LEAST_CURVATURE = 3e-4
+_LEAST_GAP = 1e-6
+
+
+def _check_levels(name: str, levels: tuple[float, ...]) -> None:
+    if not levels or list(levels) != sorted(levels):
+        raise ParameterError(
+            f"Parameter {name!r} must be one or more levels in ascending order; got {levels!r}."
+        )
+
+
+def _smooth_pinball(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    level, size = constants
+    if size == 0:
+        return 0.0, 0.0
+    position = (margin - label) / (_SMOOTHING * size)
+    side = tanh(position)
+    curvature = side / position if position != 0 else 1.0
+    gradient = 0.5 * size * (side + 1.0 - 2.0 * level)
+    return gradient, 0.5 / _SMOOTHING * max(curvature, _LEAST_CURVATURE)
+
+
+@attrs.frozen(kw_only=True)
+class Quantile(ElementwiseObjective):
+    """The pinball loss, slightly smoothed; predicts quantiles, which never cross."""
+
+    quantile_alpha: tuple[float, ...] = parameter(
+        help="The quantile to predict, or several in ascending order.", at_least=0, at_most=1
+    )
+
+    default_metric = "quantile"
+    loop = over_rows(_smooth_pinball)
+
+    def __attrs_post_init__(self) -> None:
+        _check_levels("quantile_alpha", self.quantile_alpha)
+
+    def check_targets(self, targets: Targets) -> None:
+        require_one_column(targets)
+
+    def num_outputs(self, targets: Targets) -> int:
+        return len(self.quantile_alpha)
+
+    def constants_by_output(
+        self, margin: Array, targets: Targets, context: Context
+    ) -> Sequence[Constants]:
+        sizes = typical_residuals(margin, targets, context)
+        return list(zip(self.quantile_alpha, sizes, strict=True))
+
+    def intercept(self, targets: Targets) -> Array:
+        return label_quantiles(targets, np.array(self.quantile_alpha))
+
+    def inverse_link(self, margin: Array) -> Array:
+        return np.sort(margin, axis=1) if margin.ndim == 2 else margin
+
+
+@attrs.frozen(kw_only=True)
+class Expectile(DirectObjective):
+    """Asymmetric squared error; predicts expectiles, which never cross.
+
+    The first margin is the lowest expectile. The softplus of each other is the gap to the next.
+    """
+
+    expectile_alpha: tuple[float, ...] = parameter(
+        help="The expectile to predict, or several in ascending order.", at_least=0, at_most=1
+    )
+
+    default_metric = "expectile"
+
+    def __attrs_post_init__(self) -> None:
+        _check_levels("expectile_alpha", self.expectile_alpha)
+
+    def check_targets(self, targets: Targets) -> None:
+        require_one_column(targets)
+
+    def num_outputs(self, targets: Targets) -> int:
+        return len(self.expectile_alpha)
+
+    def intercept(self, targets: Targets) -> Array:
+        """Start each level at the mean, moved by one Newton step."""
+        mean = targets.mean(targets.label)
+        residual, values = mean - targets.label, []
+        for level in self.expectile_alpha:
+            hessian = np.where(residual >= 0, 1 - level, level)
+            values.append(mean - targets.mean(hessian * residual) / (targets.mean(hessian) or 1))
+        return _margins_of(np.maximum.accumulate(values))
+
+    def write_gradients(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> None:
+        margin, label, weight = read_only(margin), targets.label, weights_of(targets)
+        # In float32 as in XGBoost, so that sums of hessians reach min_child_weight when its do.
+        levels = np.array(self.expectile_alpha, np.float32)
+
+        def write(start: int, stop: int) -> None:
+            residuals = np.empty(len(levels))
+            _expectile_gradients(margin, label, weight, levels, start, stop, residuals, pairs)
+
+        map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // (4 * len(levels)))
+
+    def link(self, value: Array) -> Array:
+        gaps = np.diff(value)
+        if (gaps < 0).any():
+            return np.full(len(value), np.nan)
+        if ((gaps == 0) & (np.diff(self.expectile_alpha) > 0)).any():
+            warn(
+                "Expectiles that start from one base_score barely move apart. "
+                "Give ascending values, one for each expectile_alpha, or let it be estimated."
+            )
+        return _margins_of(value)
+
+    def inverse_link(self, margin: Array) -> Array:
+        if margin.ndim == 1:
+            return margin
+        steps = margin.astype(np.float64)
+        steps[:, 1:] = _LEAST_GAP + np.logaddexp(0, steps[:, 1:])
+        return steps.cumsum(axis=1).astype(margin.dtype)
+
+
+def _margins_of(expectiles: Array) -> Array:
+    gaps = np.maximum(np.diff(expectiles) - _LEAST_GAP, _LEAST_GAP)
+    return np.append(expectiles[0], gaps + np.log(-np.expm1(-gaps)))
+
+
+@kernel
+def _expectile_gradients(
+    margin: Array,
+    label: Array,
+    weight: Array,
+    levels: Array,
+    start: int,
+    stop: int,
+    residuals: Array,
+    pairs: Array,
+) -> None:
+    """`margin` is (rows, levels), `pairs` (levels, rows, 2), and `residuals` (levels,) scratch."""
+    for row in range(start, stop):
+        residuals[0] = np.float64(margin[row, 0]) - label[row]
+        for output in range(1, len(levels)):
+            gap = _LEAST_GAP + softplus(np.float64(margin[row, output]))
+            residuals[output] = residuals[output - 1] + gap
+        scale = weight[row] if len(weight) else 1.0
+        # A margin moves its own expectile and all higher ones.
+        gradient = hessian = 0.0
+        for output in range(len(levels) - 1, -1, -1):
+            side = 1.0 - levels[output] if residuals[output] >= 0 else levels[output]
+            gradient += side * residuals[output]
+            hessian += side
+            rate = sigmoid(np.float64(margin[row, output])) if output else 1.0
+            pairs[output, row, 0] = gradient * rate * scale
+            pairs[output, row, 1] = hessian * rate * rate * scale

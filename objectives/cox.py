@@ -1,0 +1,94 @@
+"""Cox's proportional hazards."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.exponential import exp
+from graftboost.core.compute.jit import kernel
+from graftboost.core.context import Context
+from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError
+from graftboost.objectives.elementwise import column_of, require_one_column, weights_of
+from graftboost.objectives.log_link import LogLink
+from graftboost.objectives.memory import once_per_targets
+
+# Below this, the square of a hazard relative to the largest would underflow.
+_LEAST_LOG_HAZARD = -300.0
+
+
+@once_per_targets
+def _timeline(targets: Targets) -> tuple[Array, Array]:
+    """Return each row's place among the distinct times, and the number of events at each time."""
+    _, time_of_row = np.unique(np.abs(targets.label), return_inverse=True)
+    return time_of_row, np.bincount(time_of_row, targets.label > 0)
+
+
+@attrs.frozen
+class Cox(LogLink, DirectObjective):
+    """Cox's partial likelihood for times, negative if censored; predicts the hazard ratio.
+
+    Tied times follow Breslow. Weights scale a row's derivatives, but not its part in risk sets.
+    """
+
+    default_metric = "cox-nloglik"
+
+    def check_targets(self, targets: Targets) -> None:
+        require_one_column(targets)
+        targets.require_labels(
+            targets.label != 0, "times other than 0, positive for events and negative if censored"
+        )
+        if not (targets.label > 0).any():
+            raise DataError("Labels must include an event, but all are negative, so censored.")
+
+    def write_gradients(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> None:
+        time_of_row, events = _timeline(targets)
+        _cox_gradients(
+            column_of(margin, 0),
+            float(margin.max()),
+            targets.label,
+            weights_of(targets),
+            time_of_row,
+            events,
+            np.empty(len(margin)),
+            np.zeros((len(events), 2)),
+            pairs[0],
+        )
+
+
+@kernel
+def _cox_gradients(
+    margin: Array,
+    largest: float,
+    label: Array,
+    weight: Array,
+    time_of_row: Array,
+    events: Array,
+    hazards: Array,
+    sums: Array,
+    pairs: Array,
+) -> None:
+    """`events` is (times,) and `pairs` (rows, 2). Scratch: `hazards` (rows,), `sums` (times, 2)."""
+    for row in range(len(margin)):
+        hazards[row] = exp(max(margin[row] - largest, _LEAST_LOG_HAZARD))
+    for row in range(len(margin)):
+        sums[time_of_row[row], 0] += hazards[row]
+    # The hazard of all who are still at risk, at each time.
+    for time in range(len(events) - 2, -1, -1):
+        sums[time, 0] += sums[time + 1, 0]
+    # Over the events up to each time, the sums of its reciprocal and of that squared.
+    first = second = 0.0
+    for time in range(len(events)):
+        reciprocal = 1.0 / sums[time, 0]
+        first += events[time] * reciprocal
+        second += events[time] * reciprocal * reciprocal
+        sums[time, 0], sums[time, 1] = first, second
+    for row in range(len(margin)):
+        hazard, time = hazards[row], time_of_row[row]
+        expected = hazard * sums[time, 0]
+        scale = weight[row] if len(weight) else 1.0
+        pairs[row, 0] = (expected - (label[row] > 0)) * scale
+        pairs[row, 1] = max(expected - hazard * hazard * sums[time, 1], 0.0) * scale

@@ -1,0 +1,110 @@
+"""Losses whose margin is the logarithm of the prediction: Poisson, gamma and Tweedie."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.exponential import exp
+from graftboost.core.contracts.objective import Objective
+from graftboost.core.data.targets import Targets
+from graftboost.core.parameters import parameter
+from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
+
+_MEAN_OF_ZEROS = 1e-6
+
+
+class LogLink(Objective):
+    """An objective that predicts exp(margin)."""
+
+    def link(self, value: Array) -> Array:
+        return np.asarray(np.log(value))
+
+    def inverse_link(self, margin: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(margin))
+
+
+class _MeanOfAmounts(LogLink, ElementwiseObjective):
+    def check_targets(self, targets: Targets) -> None:
+        targets.require_labels(targets.label >= 0, "0 or more")
+
+    def intercept(self, targets: Targets) -> Array:
+        mean = targets.mean(targets.label)
+        return self.link(np.where(mean > 0, mean, _MEAN_OF_ZEROS))
+
+
+def _poisson(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    mean = exp(margin)
+    return mean - label, mean * exp(constants[0])
+
+
+@attrs.frozen(kw_only=True)
+class Poisson(_MeanOfAmounts):
+    """The Poisson likelihood, for counts or rates; predicts the mean."""
+
+    max_delta_step: float = parameter(
+        0.7, "Limits a leaf's value, and multiplies hessians by its exponential.", at_least=0
+    )
+
+    default_metric = "poisson-nloglik"
+    loop = over_rows(_poisson)
+
+    def constants(self) -> Constants:
+        return (self.max_delta_step,)
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        return {"max_delta_step": self.max_delta_step}
+
+
+def _gamma(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    scale = constants[0] if label == 1.0 else 1.0
+    ratio = label * exp(-margin)
+    return (1.0 - ratio) * scale, ratio * scale
+
+
+@attrs.frozen(kw_only=True)
+class Gamma(_MeanOfAmounts):
+    """The gamma likelihood, for positive amounts; predicts the mean."""
+
+    scale_pos_weight: float = parameter(1.0, "Extra weight of rows whose label is 1.", at_least=0)
+
+    default_metric = "gamma-deviance"
+    loop = over_rows(_gamma)
+
+    def constants(self) -> Constants:
+        return (self.scale_pos_weight,)
+
+    def check_targets(self, targets: Targets) -> None:
+        targets.require_labels(targets.label > 0, "above 0")
+
+    def intercept(self, targets: Targets) -> Array:
+        if self.scale_pos_weight == 1:
+            return super().intercept(targets)
+        return Objective.intercept(self, targets)
+
+
+def _tweedie(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    power = constants[0]
+    observed, expected = label * exp((1.0 - power) * margin), exp((2.0 - power) * margin)
+    return expected - observed, (2.0 - power) * expected + (power - 1.0) * observed
+
+
+@attrs.frozen(kw_only=True)
+class Tweedie(_MeanOfAmounts):
+    """The Tweedie likelihood, for amounts that are often zero; predicts the mean."""
+
+    tweedie_variance_power: float = parameter(
+        1.5, "The variance grows as this power of the mean.", at_least=1, below=2
+    )
+
+    loop = over_rows(_tweedie)
+
+    @property
+    def default_metric(self) -> str:
+        return f"tweedie-nloglik@{self.tweedie_variance_power:.15g}"
+
+    def constants(self) -> Constants:
+        return (self.tweedie_variance_power,)

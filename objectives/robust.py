@@ -1,0 +1,118 @@
+"""Losses that grow linearly with large errors, so that outliers count for little."""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.context import Context
+from graftboost.core.data.targets import Targets
+from graftboost.core.parameters import parameter
+from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
+from graftboost.objectives.memory import once_per_targets
+from graftboost.objectives.residuals import (
+    constant_margin,
+    label_quantiles,
+    mean_over_rows,
+    typical_residuals,
+)
+
+# A Newton step on a residual of z slopes is 1 + z² times too long, so at the default eta of 0.3 it
+# lands further off than it began once z passes 2.4.
+_WIDE_IN_SLOPES = 2.4
+
+
+def _absolute_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    residual, size = margin - label, constants[0]
+    norm = math.sqrt(size * size + residual * residual)
+    hessian = size / norm if norm > 0 else 1.0
+    return residual * hessian, hessian
+
+
+@attrs.frozen
+class AbsoluteError(ElementwiseObjective):
+    """The absolute error, smoothed over each round's typical residual; aims at the median."""
+
+    default_metric = "mae"
+    loop = over_rows(_absolute_error)
+
+    def constants_by_output(
+        self, margin: Array, targets: Targets, context: Context
+    ) -> Sequence[Constants]:
+        return [(size,) for size in typical_residuals(margin, targets, context)]
+
+    def intercept(self, targets: Targets) -> Array:
+        """Return the mean, moved by one Newton step."""
+        margin = constant_margin(targets.mean(targets.label), targets)
+        pairs = np.empty((*margin.shape[::-1], 2), np.float32)
+        self.write_gradients(margin, targets, pairs, Context())
+        gradient, hessian = pairs.sum(axis=1, dtype=np.float64).T
+        return np.asarray(margin[0] - gradient / hessian)
+
+
+def _bounding_hessian(residual: float, slope: float) -> float:
+    """Return the curvature of the least parabola that touches the loss and never falls below it."""
+    return slope / math.sqrt(slope * slope + residual * residual)
+
+
+_mean_bounding_hessian = mean_over_rows(_bounding_hessian)
+
+
+@once_per_targets
+def _spread(targets: Targets) -> Array:
+    """Return the typical residual of each column from its `base_margin`, or else its median."""
+    if targets.base_margin is not None and targets.base_margin.shape == targets.label.shape:
+        margin = targets.base_margin.reshape(targets.num_rows, -1)
+    else:
+        margin = constant_margin(label_quantiles(targets, 0.5), targets)
+    return typical_residuals(margin, targets, Context())
+
+
+def _pseudo_huber(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    slope, is_wide, scale = constants
+    bound = _bounding_hessian(margin - label, slope)
+    hessian = bound if is_wide else bound * bound * bound
+    return (margin - label) * bound * scale, hessian * scale
+
+
+@attrs.frozen(kw_only=True)
+class PseudoHuber(ElementwiseObjective):
+    """A smooth loss that is squared for errors below `huber_slope` and absolute above.
+
+    Its true hessian vanishes for large errors, and Newton steps then overshoot without limit. Where
+    the labels or the residuals are widely spread, a round therefore uses the bounding hessian,
+    which cannot overshoot. That is small too, so both derivatives are scaled to a mean hessian of
+    1: the minimum stays where it is, and `min_child_weight` and `lambda` do not stop all learning.
+    """
+
+    huber_slope: float = parameter(
+        1.0, "The size of error at which the loss turns from squared to absolute.", above=0
+    )
+
+    default_metric = "mphe"
+    loop = over_rows(_pseudo_huber)
+
+    def constants_by_output(
+        self, margin: Array, targets: Targets, context: Context
+    ) -> Sequence[Constants]:
+        slope, are_wide = self.huber_slope, self._are_wide(margin, targets, context)
+        if not are_wide.any():
+            return [(slope, False, 1.0)] * len(are_wide)
+        scales = np.where(are_wide, 1 / _mean_bounding_hessian(margin, targets, context, slope), 1)
+        return [(slope, *pair) for pair in zip(are_wide, scales, strict=True)]
+
+    def intercept(self, targets: Targets) -> Array:
+        """Return a Newton step from zero, or the median where that lands far from the labels."""
+        label = targets.label.astype(np.float64)
+        bound = self.huber_slope / np.sqrt(self.huber_slope**2 + np.square(label))
+        with np.errstate(all="ignore"):
+            step = targets.mean(label * bound) / targets.mean(bound * bound * bound)
+            are_wide = self._are_wide(constant_margin(step, targets), targets, Context())
+        return np.where(are_wide, label_quantiles(targets, 0.5), step)
+
+    def _are_wide(self, margin: Array, targets: Targets, context: Context) -> Array:
+        sizes = typical_residuals(margin, targets, context)
+        sizes = np.maximum(sizes, _spread(targets))
+        return np.asarray(~(sizes <= _WIDE_IN_SLOPES * self.huber_slope))  # NaN is wide too.
