@@ -1,0 +1,69 @@
+"""Regression losses fit what they promise, also on awkward labels."""
+
+import numpy as np
+import pytest
+
+import graftboost as gb
+from support import table, train
+from support.losses import params_for
+
+X, SIGNAL = table(rows=3000, missing=0)
+HUBER = {"objective": "reg:pseudohubererror"}
+
+
+def test_pseudo_huber_settles_at_the_median_of_widely_spread_labels():
+    ones, label = np.ones((45, 1)), np.repeat([40.0, 250.0, 4000.0], 15)
+    for base_score in (None, 0.5, 1e5):
+        learner = train(ones, label, 100, {**HUBER, "base_score": base_score})
+        assert learner.predict(ones)[0] == pytest.approx(250, abs=1)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 3), (1, 1e4), (10, 0), (1e4, 0), (1e3, -1e6)])
+def test_pseudo_huber_learns_in_any_units(scale, shift):
+    label = SIGNAL * scale + shift
+    error = train(X[:2000], label[:2000], 60, HUBER).predict(X[2000:]) - label[2000:]
+    assert np.abs(error).mean() < 0.35 * scale  # The noise alone gives 0.24, a constant 0.87.
+
+
+def test_pseudo_huber_treats_each_target_by_its_own_spread():
+    labels = np.column_stack([SIGNAL, 1000 * SIGNAL])
+    together = train(X, labels, 5, HUBER).predict(X)
+    for column in range(2):
+        alone = train(X, labels[:, column], 5, HUBER).predict(X)
+        np.testing.assert_allclose(together[:, column], alone, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["quantile", "expectile"])
+def test_levels_never_cross(kind):
+    params = {"objective": f"reg:{kind}error", f"{kind}_alpha": np.array([0.45, 0.5, 0.55])}
+    prediction = train(X[:150], SIGNAL[:150], 30, params).predict(X)
+    assert prediction.shape == (3000, 3)
+    assert (np.diff(prediction) >= 0).all()
+
+
+def test_quantiles_cover_their_share():
+    params = params_for("reg:quantileerror", max_depth=3)
+    below = SIGNAL[:, None] < train(X, SIGNAL, 60, params).predict(X)
+    np.testing.assert_allclose(below.mean(axis=0), params["quantile_alpha"], atol=0.02)
+
+
+def test_expectiles_from_one_base_score_get_a_warning():
+    with pytest.warns(gb.GraftboostWarning, match="barely move apart"):
+        train(X, SIGNAL, 1, params_for("reg:expectileerror", base_score=0.5))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "reg:absoluteerror",
+        "reg:pseudohubererror",
+        "reg:quantileerror",
+        "reg:expectileerror",
+        "reg:tweedie",
+        "count:poisson",
+    ],
+)
+@pytest.mark.parametrize("value", [0, 70])
+def test_constant_labels(name, value):
+    prediction = train(X, np.full(len(X), value), 3, params_for(name)).predict(X)
+    np.testing.assert_allclose(prediction, value, atol=1e-4)
