@@ -23,6 +23,21 @@ def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
 
 
 @attrs.frozen(eq=False, kw_only=True)
+class LinearLeaves:
+    """A linear model in each leaf, learning rate included.
+
+    A node's terms are `starts[node]` to `starts[node + 1]` of `features` and of `coefficients`,
+    which is (terms, outputs). `intercepts` is (nodes, outputs). A row that lacks a value for any of
+    its leaf's terms gets the tree's plain `value` instead.
+    """
+
+    starts: Array = _frozen_array(np.int64)
+    features: Array = _frozen_array(np.int32)
+    coefficients: Array = _frozen_array(np.float64)
+    intercepts: Array = _frozen_array(np.float64)
+
+
+@attrs.frozen(eq=False, kw_only=True)
 class Tree:
     """Arrays with one entry per node. Node 0 is the root, and children follow their parent.
 
@@ -33,6 +48,8 @@ class Tree:
     A split is categorical if it has words, `category_words[category_starts[node]:]` up to the next
     node's start. Bit `code % 32` of word `code // 32` is set for the categories that go right. All
     others go left, and missing values as `default_left` says.
+
+    At a numeric split marked in `zero_is_missing`, a value of zero goes as a missing one does.
     """
 
     left: Array = _frozen_array(np.int32)
@@ -47,6 +64,10 @@ class Tree:
     category_starts: Array = _frozen_array(
         np.int64, attrs.Factory(lambda tree: np.zeros(len(tree.left) + 1), takes_self=True)
     )
+    zero_is_missing: Array = _frozen_array(
+        np.bool_, attrs.Factory(lambda tree: np.zeros(len(tree.left)), takes_self=True)
+    )
+    linear: LinearLeaves | None = None
 
     def __attrs_post_init__(self) -> None:
         per_node = (self.right, self.feature, self.threshold, self.default_left, self.gain)
