@@ -3,10 +3,10 @@
 import attrs
 import numpy as np
 
-from graftboost.core.contracts.updater import FittedTree, TreeRequest
-from graftboost.core.data.binned import BinnedData, encode, value_bins
-from graftboost.core.data.edges import SortedSample
-from graftboost.updaters.cpu.engine import grow_on_cpu
+from graftboost.core.bins.binned import BinnedData, encode
+from graftboost.core.bins.fitting import fit_mappers
+from graftboost.core.bins.sample import Sample, SortedColumns
+from graftboost.core.contracts.updater import TreeRequest
 from graftboost.updaters.hist import Hist
 
 
@@ -14,18 +14,19 @@ from graftboost.updaters.hist import Hist
 class Approx(Hist):
     """Grows a tree as `hist` does, but over new bins that hold equal sums of its hessians."""
 
-    def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
-        return grow_on_cpu(self._bins(request), self.growth, request)
-
     def _bins(self, request: TreeRequest) -> BinnedData:
-        data, threads, bins = request.data, request.context.threads, value_bins(self.max_bin)
-        sample = data.derived(
-            "sorted sample", bins, lambda: SortedSample(data.features, data.weight, bins, threads)
-        )
+        data, context = request.data, request.context
+
+        def sort() -> tuple[Sample, list[SortedColumns]]:
+            sample = Sample(data.features, data.schema, data.weight, self.binning, context.threads)
+            return sample, sample.map_sorted(lambda columns: columns, with_order=True)
+
+        sample, columns = data.derived("sorted sample", self.binning, sort)
         masses = np.abs(request.gradients[:, sample.rows, 1]).sum(axis=0, dtype=np.float64)
         kept = request.workspace.get("approx bins")
-        if kept is None or kept[0] is not sample or not np.array_equal(kept[1], masses):
-            binned = encode(data, sample.edges(masses, threads), request.context)
-            kept = request.workspace["approx bins"] = (sample, masses, binned)
+        if kept is None or kept[0] != (sample, self.engine) or not np.array_equal(kept[1], masses):
+            mappers = fit_mappers(sample, masses, columns, context.threads)
+            bins = encode(data, sample, mappers, self.engine.enable_bundle, context)
+            kept = request.workspace["approx bins"] = ((sample, self.engine), masses, bins)
         result: BinnedData = kept[2]
         return result

@@ -1,6 +1,5 @@
 """Monotone and interaction constraints: reading them, and applying them to a node."""
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,6 @@ from graftboost.core.compute.jit import subroutine
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import ParameterError
 from graftboost.core.parameters import Declaration, Parameter
-from graftboost.plugins.errors import suggest
 
 LOWER, UPPER = 0, 1
 
@@ -23,7 +21,7 @@ def monotone_directions(given: Any, schema: Schema) -> Array:
     """Return -1, 0 or 1 for each feature. A list that is too short is filled with zeros."""
     name, directions = "monotone_constraints", np.zeros(schema.num_features, np.int64)
     if isinstance(given, Mapping):
-        features = [_feature_index(feature, schema, name) for feature in given]
+        features = [schema.index_of(feature, name) for feature in given]
         directions[features] = _DIRECTIONS.structure(name, list(given.values()))
     elif given is not None:
         listed = _DIRECTIONS.structure(name, given)
@@ -48,17 +46,8 @@ def interaction_groups(given: Any, schema: Schema) -> Array:
         raise ParameterError(f"{name!r} must be a list of lists of features; got {given!r}.")
     groups = np.zeros((len(listed), schema.num_features), np.bool_)
     for group, features in zip(groups, listed, strict=True):
-        group[[_feature_index(feature, schema, name) for feature in features]] = True
+        group[[schema.index_of(feature, name) for feature in features]] = True
     return groups
-
-
-def _feature_index(feature: Any, schema: Schema, name: str) -> int:
-    if isinstance(feature, numbers.Integral) and 0 <= int(feature) < schema.num_features:
-        return int(feature)
-    if schema.names and feature in schema.names:
-        return schema.names.index(feature)
-    hint = suggest(str(feature), schema.names or ())
-    raise ParameterError(f"{name!r} names the feature {feature!r}, which the data lacks.{hint}")
 
 
 @subroutine

@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 
+from graftboost.core.errors import ParameterError
 from graftboost.core.parameters import parameter
 
 
@@ -94,6 +95,21 @@ class CategoryParameters:
         at_least=0,
         below=2**32,
     )
+
+
+@attrs.frozen(kw_only=True)
+class EngineParameters:
+    """How histograms are built. These change speed and memory, and never the model."""
+
+    enable_bundle: bool = parameter(
+        True, "Let features that are seldom set in the same row share their storage."
+    )
+    force_row_wise: bool = parameter(False, "Have threads share out a node's rows only.")
+    force_col_wise: bool = parameter(False, "Have threads share out the features only.")
+
+    def __attrs_post_init__(self) -> None:
+        if self.force_row_wise and self.force_col_wise:
+            raise ParameterError("Set at most one of 'force_row_wise' and 'force_col_wise'.")
 
 
 @attrs.frozen(kw_only=True)

@@ -1,1 +1,1 @@
-"""Data sets, their validation, and their binned form."""
+"""Data sets and their validation."""

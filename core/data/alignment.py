@@ -3,7 +3,7 @@
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.data.features import Features
+from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.errors import DataError
 
@@ -14,6 +14,7 @@ class AlignedFeatures(Features):
     def __init__(self, source: Features, order: Array, translations: dict[int, Array]) -> None:
         self.num_rows, self.num_columns = source.num_rows, len(order)
         self._source, self._order, self._translations = source, order, translations
+        self.folder = source.folder
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         block = self._source.read(rows, self._order[columns]).copy()
@@ -36,6 +37,8 @@ def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Fea
     if order is None and own.levels == model.levels:
         return features
     places = np.arange(model.num_features) if order is None else np.array(order)
+    if isinstance(features, SparseFeatures) and not own.levels and not model.levels:
+        return features.reordered(places)
     translations = {}
     for feature in np.flatnonzero(np.isin(places, list(own.levels))).tolist() + list(model.levels):
         given, known = own.levels.get(places[feature]), model.levels.get(feature)

@@ -2,18 +2,30 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.bins.mappers import BinMappers
+from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
+from graftboost.core.data import batches as batch_input
+from graftboost.core.data import saving
 from graftboost.core.data.alignment import align
 from graftboost.core.data.feature_input import is_frame, read_features
 from graftboost.core.data.features import Features
+from graftboost.core.data.joining import join_features, join_schemas
 from graftboost.core.data.schema import Schema
-from graftboost.core.data.target_input import read_groups, read_targets
+from graftboost.core.data.target_fields import fields_of, targets_from
 from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError, ParameterError
 
 Derived = TypeVar("Derived")
+PathLike = str | os.PathLike[str]
 
 
 class Dataset:
@@ -44,24 +56,132 @@ class Dataset:
         feature_types: Sequence[str] | None = None,
         missing: float = math.nan,
     ) -> None:
-        self._features, self._schema = read_features(data, feature_names, feature_types, missing)
-        self._is_frame = is_frame(data)
-        rows, bounds = self.num_rows, (label_lower_bound, label_upper_bound)
-        groups = read_groups(rows, qid, group)
-        self._targets = read_targets(rows, label, weight, base_margin, groups, bounds)
-        self._derived: dict[str, tuple[object, Any]] = {}
+        features, schema = read_features(data, feature_names, feature_types, missing)
+        fields = {
+            "label": label,
+            "weight": weight,
+            "base_margin": base_margin,
+            "qid": qid,
+            "group": group,
+            "label_lower_bound": label_lower_bound,
+            "label_upper_bound": label_upper_bound,
+        }
+        self._assemble(features, schema, targets_from(features.num_rows, fields), is_frame(data))
 
-    @property
-    def features(self) -> Features:
-        return self._features
+    @classmethod
+    def from_batches(cls, batches: Iterable[Any], *, folder: PathLike | None = None) -> Self:
+        """Read batches once, and keep their features and bins in files under `folder`.
 
-    @property
-    def targets(self) -> Targets:
-        return self._targets
+        A batch is `(data, label)`, or a dict of Dataset's arguments. The files have no names, and
+        go with the Dataset. By default they are in the system's temporary folder.
+        """
+        features, schema, fields = batch_input.gather(
+            batches, Path(folder or tempfile.gettempdir())
+        )
+        has_names = any(levels.names is not None for levels in schema.levels.values())
+        targets = targets_from(features.num_rows, fields)
+        return cls.__new__(cls)._assemble(features, schema, targets, has_names)
 
-    @property
-    def schema(self) -> Schema:
-        return self._schema
+    @classmethod
+    def load(cls, path: PathLike, *, folder: PathLike | None = None) -> Self:
+        """Map a file that `save` wrote. With a `folder`, its bins go to disk there as well."""
+        saved = saving.load(path, None if folder is None else Path(folder))
+        targets = targets_from(saved.features.num_rows, saved.fields)
+        data = cls.__new__(cls)._assemble(saved.features, saved.schema, targets, saved.is_frame)
+        data._mappers = saved.mappers
+        return data
+
+    def save(self, path: PathLike) -> None:
+        """Write a file from which `load` makes a Dataset that trains to the same model."""
+        self._features.check_unchanged()
+        mappers, fields = self._mappers, fields_of(self._targets)
+        if mappers is None and self._origin is not None:
+            # Its bins are the whole's, which the file will lack: fix those that were last used.
+            used = self._origin[0]._derived.get("bins")
+            mappers = used[1].mappers if used else self.binned(keep_raw=True)._mappers
+        saving.save(
+            path, saving.Saved(self._features, self._schema, fields, mappers, self._is_frame)
+        )
+
+    def subset(self, rows: Any) -> "Dataset":
+        """Return some rows, by indices (repeats are allowed), a mask or a slice.
+
+        The subset is not binned anew: it copies its rows' codes from this Dataset's bins.
+        """
+        if not isinstance(rows, slice):
+            rows = np.asarray(rows, None if np.size(rows) else np.intp)
+        try:
+            indices = np.arange(self.num_rows)[rows]
+        except IndexError as error:
+            raise DataError(f"Cannot take those rows of {self!r}: {error}") from None
+        if indices.ndim != 1:
+            raise DataError(f"Rows must be a list, but these have the shape {indices.shape}.")
+        targets = targets_from(len(indices), fields_of(self._targets, indices))
+        part = self._changed(self._features.take(indices), self._schema, targets)
+        part._origin = (copy.copy(self), indices)
+        return part
+
+    def with_fields(self, **fields: Any) -> "Dataset":
+        """Return the same features with another label, weight, base_margin, qid, group or bounds.
+
+        None removes a field. The bins are shared, unless the weights change.
+        """
+        kept = {} if "qid" not in fields else {"group": None}
+        targets = targets_from(self.num_rows, {**fields_of(self._targets), **kept, **fields})
+        result = self._changed(self._features, self._schema, targets)
+        if "weight" not in fields:
+            result._origin = self._origin
+            result._derived = {name: kept for name, kept in self._derived.items() if name == "bins"}
+        return result
+
+    def add_features_from(self, other: "Dataset") -> Self:
+        """Append another Dataset's features to this one's, and return this one.
+
+        A name that is taken gets the prefix "D2_". Labels and the other fields stay.
+        """
+        if other.num_rows != self.num_rows:
+            raise DataError(f"Cannot add the features of {other!r} to {self!r}: rows differ.")
+        parts, own, theirs = (self._features, other._features), self._mappers, other._mappers
+        values = join_features(*(part.at_bin_precision() for part in parts))
+        mappers = None
+        if own and theirs and own.parameters == theirs.parameters:
+            mappers = own.joined_with(theirs)
+            if any(isinstance(part, RoundedFeatures) for part in parts):
+                values = RoundedFeatures(values, mappers)
+        elif own or theirs:
+            raise DataError("Both Datasets must be binned with the same parameters, or neither.")
+        schema = join_schemas(self._schema, other._schema)
+        self._assemble(values, schema, self._targets, self._is_frame or other._is_frame)
+        self._mappers = mappers
+        return self
+
+    def binned(
+        self, reference: "Dataset | None" = None, *, keep_raw: bool = False, **params: Any
+    ) -> "Dataset":
+        """Return a Dataset whose bins are fixed: its own, or those of a `reference` training set.
+
+        `params` are the bin parameters, such as `max_bin`. Unless `keep_raw` is set, only the
+        codes are kept, which serve for `hist` and for trees grown on the same bins.
+        """
+        from graftboost.core.bins.fixing import mappers_for
+
+        data = self.aligned_to((reference or self).schema)
+        mappers, features = mappers_for(reference or self, params), data._features
+        if keep_raw or data._mappers is not mappers:
+            features.read(slice(0, 0))  # Refuses if the values are gone already.
+        if not keep_raw and not isinstance(features, RoundedFeatures):
+            if mappers.parameters.zero_as_missing or not mappers.parameters.use_missing:
+                raise ParameterError("'zero_as_missing' and 'use_missing' need keep_raw=True.")
+            features = round_to_bins(features, mappers)
+        result = data._changed(features, data._schema, data._targets)
+        result._mappers = mappers
+        return result
+
+    def dump_bins(self, rows: int = 10, **params: Any) -> str:
+        """Describe each feature's bins under those bin parameters, and the first rows' codes."""
+        from graftboost.core.bins.fixing import describe_bins, mappers_for
+
+        return describe_bins(self, mappers_for(self, params), rows)
 
     @property
     def num_rows(self) -> int:
@@ -80,12 +200,48 @@ class Dataset:
         return self._targets.weight
 
     @property
+    def base_margin(self) -> Array | None:
+        return self._targets.base_margin
+
+    @property
+    def group(self) -> Array | None:
+        """The size of each query."""
+        return fields_of(self._targets).get("group")
+
+    @property
     def feature_names(self) -> tuple[str, ...] | None:
         return self._schema.names
 
     @property
     def feature_types(self) -> tuple[str, ...] | None:
         return self._schema.types
+
+    def __repr__(self) -> str:
+        return f"Dataset(rows={self.num_rows}, features={self.num_features})"
+
+    # The rest is for components.
+
+    @property
+    def features(self) -> Features:
+        return self._features
+
+    @property
+    def targets(self) -> Targets:
+        return self._targets
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    @property
+    def mappers(self) -> BinMappers | None:
+        """The bins that `binned` fixed."""
+        return self._mappers
+
+    @property
+    def origin(self) -> "tuple[Dataset, Array] | None":
+        """For a subset, the whole and the rows taken."""
+        return self._origin
 
     def derived(self, name: str, settings: object, build: Callable[[], Derived]) -> Derived:
         """Return something computed from the data, such as its bins, for all Learners to share.
@@ -109,11 +265,22 @@ class Dataset:
             # Constraints may name features, so those names must be the model's too.
             if features is self._features and schema.names in (None, self._schema.names):
                 return None
-            aligned = copy.copy(self)
-            aligned._features, aligned._schema, aligned._derived = features, schema, {}
+            aligned = self._changed(features, schema, self._targets)
+            if features is not self._features:
+                aligned._mappers = None
             return aligned
 
         return self.derived("aligned", schema, build) or self
 
-    def __repr__(self) -> str:
-        return f"Dataset(rows={self.num_rows}, features={self.num_features})"
+    def _assemble(self, features: Features, schema: Schema, targets: Targets, named: bool) -> Self:
+        self._features, self._schema, self._targets = features, schema, targets
+        self._is_frame = named
+        self._mappers: BinMappers | None = None
+        self._origin: tuple[Dataset, Array] | None = None
+        self._derived: dict[str, tuple[object, Any]] = {}
+        return self
+
+    def _changed(self, features: Features, schema: Schema, targets: Targets) -> "Dataset":
+        changed = copy.copy(self)._assemble(features, schema, targets, self._is_frame)
+        changed._mappers = self._mappers
+        return changed

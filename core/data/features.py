@@ -1,6 +1,9 @@
 """Feature values, served as float32 blocks whatever their storage."""
 
 import abc
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,10 +21,24 @@ class Features(abc.ABC):
 
     num_rows: int
     num_columns: int
+    # Where arrays as large as the data are to be kept, if not in memory.
+    folder: Path | None = None
 
     @abc.abstractmethod
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         """Return those cells as a read-only, C-ordered float32 array."""
+
+    def take(self, rows: Array) -> "Features":
+        """Return a table of those rows."""
+        return _SomeRows(self, rows)
+
+    def at_bin_precision(self) -> "Features":
+        """Return a table that can be read even if only the bins are kept."""
+        return self
+
+    def comparable_with(self, features: Array, thresholds: Array) -> "Features":
+        """Return a table whose values fall on the right side of each feature's threshold."""
+        return self
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise if the user is seen to have written to storage that is shared with them."""
@@ -30,6 +47,18 @@ class Features(abc.ABC):
     def block_rows(self) -> int:
         """How many rows to read at a time, so that a converted copy stays small."""
         return max(1, _BLOCK_CELLS // self.num_columns)
+
+
+class _SomeRows(Features):
+    def __init__(self, source: Features, rows: Array) -> None:
+        self.num_rows, self.num_columns = len(rows), source.num_columns
+        self._source, self._rows, self.folder = source, rows, source.folder
+
+    def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return self._source.read(self._rows[rows], columns)
+
+    def check_unchanged(self) -> None:
+        self._source.check_unchanged()
 
 
 class DenseFeatures(Features):
@@ -64,27 +93,61 @@ class DenseFeatures(Features):
 
 
 class SparseFeatures(Features):
-    """A copy of a SciPy matrix, as float32 CSR with sorted, unique indices. Absent cells are 0."""
+    """A float32 CSR `matrix` with sorted, unique indices. Its other cells are `absent`: 0 or NaN."""
 
-    def __init__(self, matrix: Any, missing: float = np.nan) -> None:
+    def __init__(self, matrix: Any, absent: float = 0.0) -> None:
         self.num_rows, self.num_columns = matrix.shape
-        as_numbers(np.empty(0, matrix.dtype), "data")
-        try:
-            copy = matrix.copy()
-            if hasattr(copy, "check_format"):  # SciPy's own routines trust the indices.
-                copy.check_format(full_check=True)
-            self.matrix = copy.tocsr()
-        except ValueError as error:
-            raise DataError(f"The sparse matrix is malformed: {error}") from error
-        self.matrix.sum_duplicates()
-        is_missing = self.matrix.data == missing
-        self.matrix.data = as_float32(np.where(is_missing, np.float32("nan"), self.matrix.data))
-        self._zero_is_missing = missing == 0
+        self.matrix, self.absent = matrix, absent
+
+    @classmethod
+    def copy_of(cls, given: Any, missing: float) -> "SparseFeatures":
+        """Read a user's SciPy matrix, of any format and dtype."""
+        as_numbers(np.empty(0, given.dtype), "data")
+        with _refusing_malformed():
+            matrix = given.copy()
+            if hasattr(matrix, "check_format"):  # SciPy's own routines trust the indices.
+                matrix.check_format(full_check=True)
+            matrix = matrix.tocsr()
+        matrix.sum_duplicates()
+        if not np.isnan(missing):
+            matrix.data = np.where(matrix.data == missing, np.float32("nan"), matrix.data)
+        matrix.data = as_float32(matrix.data)
+        return cls(matrix, np.nan if missing == 0 else 0.0)
+
+    @classmethod
+    def of(
+        cls, values: Array, indices: Array, starts: Array, columns: int, absent: float
+    ) -> "SparseFeatures":
+        """Wrap CSR arrays, which may be mapped from files, without copying them."""
+        import scipy.sparse
+
+        if len(indices) < 2**31 and np.array_equal(starts, starts.astype(np.int32)):
+            starts = starts.astype(indices.dtype)  # Else SciPy would widen the indices in memory.
+        with _refusing_malformed():
+            shape = (len(starts) - 1, columns)
+            matrix = scipy.sparse.csr_array((as_float32(values), indices, starts), shape=shape)
+            matrix.check_format(full_check=True)
+            if not matrix.has_canonical_format:
+                raise ValueError("a row's indices do not rise")
+        return cls(matrix, absent)
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        cells = self.matrix[rows] if isinstance(rows, slice) else self.matrix
-        cells = cells[:, columns]
-        block = (cells if isinstance(rows, slice) else cells[rows]).toarray(order="C")
-        if self._zero_is_missing:
-            block[block == 0] = np.nan
+        cells = self.matrix[rows][:, columns]
+        block = np.full(cells.shape, self.absent, np.float32)
+        block[np.repeat(np.arange(len(block)), np.diff(cells.indptr)), cells.indices] = cells.data
         return read_only(block)
+
+    def take(self, rows: Array) -> "SparseFeatures":
+        return SparseFeatures(self.matrix[rows], self.absent)
+
+    def reordered(self, columns: Any) -> "SparseFeatures":
+        """Return a table of those columns."""
+        return SparseFeatures(self.matrix[:, columns].sorted_indices(), self.absent)
+
+
+@contextlib.contextmanager
+def _refusing_malformed() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise DataError(f"The sparse matrix is malformed: {error}") from error

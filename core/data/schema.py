@@ -1,12 +1,14 @@
 """The names and types of features, and matching one set of them with another."""
 
 import collections
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from graftboost.core.errors import DataError
+from graftboost.core.errors import DataError, ParameterError
+from graftboost.plugins.errors import suggest
 
 CATEGORICAL = "c"
 MAX_CATEGORIES = 65_535
@@ -34,6 +36,17 @@ class Schema:
     def describe(self, feature: int) -> str:
         """Name a column for a message."""
         return f"column {self.names[feature]!r}" if self.names else f"column {feature}"
+
+    def index_of(self, feature: Any, parameter: str) -> int:
+        """Find a feature that a parameter gives by name or by index."""
+        if isinstance(feature, numbers.Integral) and 0 <= int(feature) < self.num_features:
+            return int(feature)
+        if self.names and feature in self.names:
+            return self.names.index(feature)
+        hint = suggest(str(feature), self.names or ())
+        raise ParameterError(
+            f"{parameter!r} names the feature {feature!r}, which the data lacks.{hint}"
+        )
 
     def renamed(self, names: Sequence[str] | None) -> "Schema":
         """Return a schema with other feature names."""

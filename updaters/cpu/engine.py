@@ -3,13 +3,22 @@
 import numpy as np
 
 from graftboost.core.arrays import read_only
+from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute import team
 from graftboost.core.compute.pool import run_together
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
-from graftboost.core.data.binned import BinnedData
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu import loop
-from graftboost.updaters.cpu.state import PAIR, TASKS_PER_THREAD, new_buffers, new_plan, new_rows
+from graftboost.updaters.cpu.state import (
+    BY_COLUMNS,
+    BY_ROWS,
+    BY_SHAPE,
+    PAIR,
+    TASKS_PER_THREAD,
+    new_buffers,
+    new_plan,
+    new_rows,
+)
 from graftboost.updaters.grower.export import finished_tree
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import (
@@ -22,7 +31,7 @@ from graftboost.updaters.grower.state import (
     with_more_nodes,
     with_rules,
 )
-from graftboost.updaters.tree_parameters import GrowthParameters
+from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
 
 _ALL_ROWS = np.empty(0, np.bool_)
 # Below these, handing work to another core takes longer than doing it.
@@ -30,9 +39,11 @@ _CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 300_000
 _SPARE_SLOT_BYTES = 256 << 20
 
 
-def grow_on_cpu(bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> FittedTree:
+def grow_on_cpu(
+    bins: BinnedData, growth: GrowthParameters, options: EngineParameters, request: TreeRequest
+) -> FittedTree:
     """Grow a tree. Its `leaf_of_row` holds until the next tree in the same workspace."""
-    cells = request.data.num_rows * request.data.num_features
+    cells = bins.num_rows * bins.row_cost
     enough = (
         _CELLS_PER_THREAD_LEAF_BY_LEAF if split_order(growth) == BEST_FIRST else _CELLS_PER_THREAD
     )
@@ -46,7 +57,7 @@ def grow_on_cpu(bins: BinnedData, growth: GrowthParameters, request: TreeRequest
         )
     if engine is None or engine.purpose != (bins, capacity, threads):
         engine = _Engine(bins, capacity, threads)
-    engine.grow(growth, request)
+    engine.grow(growth, options, request)
     tree = finished_tree(engine.grower, bins, growth.leaf.eta / request.parallel_trees)
     request.workspace["cpu engine"] = engine
     return FittedTree(tree, engine.rows.leaf_of_row)
@@ -55,17 +66,19 @@ def grow_on_cpu(bins: BinnedData, growth: GrowthParameters, request: TreeRequest
 class _Engine:
     def __init__(self, bins: BinnedData, capacity: Capacity, threads: int) -> None:
         self.purpose = (bins, capacity, threads)
-        channels, candidates = capacity.channels, bins.columns["size"].max()
+        channels, candidates = capacity.channels, bins.layout.columns["size"].max()
         affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
         self.grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
         self.rows = new_rows(bins, capacity, len(self.grower.nodes.records), threads)
         self._growth: GrowthParameters | None = None
-        self._plan = new_plan(self.rows, capacity, threads)
+        self._plan = new_plan(self.rows, capacity, threads, bins.row_cost)
         self._working_space = [
             (new_buffers(self.rows), Scratch.allocate(channels, candidates)) for _ in range(threads)
         ]
 
-    def grow(self, growth: GrowthParameters, request: TreeRequest) -> None:
+    def grow(
+        self, growth: GrowthParameters, options: EngineParameters, request: TreeRequest
+    ) -> None:
         if growth is not self._growth:
             self.grower, self._growth = with_rules(self.grower, growth, request.data), growth
         self.grower.rules["key"] = request.key
@@ -78,7 +91,14 @@ class _Engine:
             gradients=read_only(channels.view(PAIR)[..., 0]),
             sampled=_ALL_ROWS if request.sampled is None else request.sampled,
         )
-        self._plan.schedule["phase"] = loop.START
+        forced = (
+            BY_ROWS
+            if options.force_row_wise
+            else BY_COLUMNS
+            if options.force_col_wise
+            else BY_SHAPE
+        )
+        self._plan.schedule["phase"], self._plan.schedule["division"] = loop.START, forced
         while (outcome := self._run()) != loop.FINISHED:
             if outcome == loop.NOT_FINITE:
                 raise gradients_not_finite()

@@ -5,10 +5,10 @@ wait for memory, many cache lines at once. The adding then runs on the buffers a
 """
 
 from graftboost.core.arrays import Array
+from graftboost.core.bins.layout import MOST_PANEL_WORDS
 from graftboost.core.compute.intrinsics import add_pair, prefetch
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
-from graftboost.core.data.binned import MOST_PANEL_WORDS
-from graftboost.updaters.cpu.partition import copy_rows
+from graftboost.updaters.cpu.partition import copy_rows, first_at_least
 from graftboost.updaters.cpu.state import (
     BEGIN,
     END,
@@ -26,11 +26,11 @@ LEAST_ROWS_FOR_PACKING = 768
 
 
 @subroutine
-def list_rows(rows: Rows, node: int, skipped: int, block: Array) -> None:
+def list_rows(order: Array, runs: Array, node: int, skipped: int, block: Array) -> None:
     """Fill `block` with a node's sampled rows, leaving out the first `skipped`."""
-    for shard in range(len(rows.runs)):
-        run = rows.runs[shard, node, SAMPLED]
-        source = rows.order[signed(run[BEGIN]) + skipped : run[END]]
+    for shard in range(len(runs)):
+        run = runs[shard, node, SAMPLED]
+        source = order[signed(run[BEGIN]) + skipped : run[END]]
         skipped = max(0, skipped - signed(run[END] - run[BEGIN]))
         copy_rows(source, block[: len(source)])
         block = block[len(source) :]
@@ -67,47 +67,65 @@ def gather_gradients(
 
 @subroutine
 def add_block(
-    words: Array, columns: Array, lanes: int, is_packed: bool, buffers: Buffers, histogram: Array
+    words: Array, lanes: Array, wanted: int, is_packed: bool, buffers: Buffers, histogram: Array
 ) -> None:
     """Add the gathered rows to one tile of a histogram.
 
-    `words` and `columns` are the tile's own. `lanes` has a bit set for each column that is wanted.
+    `words` and `lanes` are the tile's own. `wanted` has a bit set for each lane that is wanted.
     The calls with constants get loops of their own, free of tests.
     """
     if is_packed:
-        if lanes == 0xFF:
+        if wanted == 0xFF:
             _add_packed(words, 0xFF, buffers.packed, buffers.packed_histogram)
-        elif lanes == 0x0F:
+        elif wanted == 0x0F:
             _add_packed(words, 0x0F, buffers.packed, buffers.packed_histogram)
         else:
-            _add_packed(words, lanes, buffers.packed, buffers.packed_histogram)
-        _unpack(buffers.packed_histogram, columns, histogram)
-    elif columns[0].mask != 0xFF:
-        _add_pairs(words, columns, 16, lanes, buffers.pairs, histogram)
-    elif lanes == 0xFF:
-        _add_pairs(words, columns, 8, 0xFF, buffers.pairs, histogram)
+            _add_packed(words, wanted, buffers.packed, buffers.packed_histogram)
+        _unpack(buffers.packed_histogram, lanes, histogram)
+    elif lanes[0].mask != 0xFF:
+        _add_pairs(words, lanes, 16, wanted, buffers.pairs, histogram)
+    elif wanted == 0xFF:
+        _add_pairs(words, lanes, 8, 0xFF, buffers.pairs, histogram)
     else:
-        _add_pairs(words, columns, 8, lanes, buffers.pairs, histogram)
+        _add_pairs(words, lanes, 8, wanted, buffers.pairs, histogram)
+
+
+@subroutine
+def add_entries(
+    rows: Rows, first_bin: int, stop_bin: int, count: int, buffers: Buffers, histogram: Array
+) -> None:
+    """Add the listed rows' entries that lie in a range of bins."""
+    starts, block, ahead = rows.entry_starts, buffers.rows, buffers.rows[PREFETCH_DISTANCE // 4 :]
+    for place in range(count):
+        prefetch(starts, block[place + PREFETCH_DISTANCE])
+        prefetch(rows.entries, starts[ahead[place]])
+        entries = rows.entries[starts[block[place]] : starts[block[place] + 1]]
+        if len(entries) and entries[0] < first_bin:
+            entries = entries[first_at_least(entries, first_bin) :]
+        for entry in entries:
+            if entry >= stop_bin:
+                break
+            add_pair(histogram, entry, buffers.pairs, place)
 
 
 @inlined
-def _add_packed(words: Array, lanes: int, gradients: Array, sums: Array) -> None:
+def _add_packed(words: Array, wanted: int, gradients: Array, sums: Array) -> None:
     for place in range(len(words)):
         word, packed = words[place], gradients[place]
         for lane in range(8):
-            if lanes >> lane == 0:
+            if wanted >> lane == 0:
                 break
-            if lanes >> lane & 1:
+            if wanted >> lane & 1:
                 code = (word >> unsigned(8 * lane)) & unsigned(0xFF)
                 sums[unsigned(lane * LANE_STRIDE) + code] += packed
 
 
 @inlined
-def _unpack(packed_histogram: Array, columns: Array, histogram: Array) -> None:
+def _unpack(packed_histogram: Array, lanes: Array, histogram: Array) -> None:
     """Move packed sums to the histogram. A negative hessian sum has borrowed from the gradient."""
-    for lane in range(len(columns)):
-        sums, bins = packed_histogram[lane * LANE_STRIDE :], histogram[columns[lane].offset :]
-        for code in range(columns[lane].size):
+    for lane in range(len(lanes)):
+        sums, bins = packed_histogram[lane * LANE_STRIDE :], histogram[lanes[lane].offset :]
+        for code in range(lanes[lane].size):
             hessian = (sums[code] << 32) >> 32
             bins[code].gradient += (sums[code] - hessian) >> 32
             bins[code].hessian += hessian
@@ -116,13 +134,13 @@ def _unpack(packed_histogram: Array, columns: Array, histogram: Array) -> None:
 
 @inlined
 def _add_pairs(
-    words: Array, columns: Array, lane_bits: int, lanes: int, gradients: Array, histogram: Array
+    words: Array, lanes: Array, lane_bits: int, wanted: int, gradients: Array, histogram: Array
 ) -> None:
     for place in range(len(words)):
         word = words[place]
         for lane in range(64 // lane_bits):
-            if lanes >> lane == 0:
+            if wanted >> lane == 0:
                 break
-            if lanes >> lane & 1:
+            if wanted >> lane & 1:
                 code = (word >> unsigned(lane_bits * lane)) & unsigned((1 << lane_bits) - 1)
-                add_pair(histogram, unsigned(columns[lane].offset) + code, gradients, place)
+                add_pair(histogram, unsigned(lanes[lane].offset) + code, gradients, place)

@@ -3,9 +3,10 @@
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.team import NO_TASK, claim, finish, post
-from graftboost.updaters.cpu.builds import SMALLEST_TASK, merge_partials, plan_builds, run_build
+from graftboost.updaters.cpu.builds import merge_partials, run_build
 from graftboost.updaters.cpu.partition import assign_leaves, count_rows, fill_root, split_runs
 from graftboost.updaters.cpu.state import TASKS_PER_THREAD, Buffers, Plan, Rows
+from graftboost.updaters.cpu.tasks import SMALLEST_TASK, plan_builds
 from graftboost.updaters.cpu.units import choose_scales, choose_units, measure_shard, total_shard
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.search import search_tile, settle_split
@@ -67,7 +68,8 @@ def _run_task(
     elif phase == BUILD:
         part = plan.tasks[task]
         run_build(grower, rows, plan, part, buffers)
-        if plan.partials[part.build].count == 0:  # Whole already, and still in this core's cache.
+        is_last_page = plan.schedule[0].page + 2 == len(rows.page_starts)
+        if is_last_page and part.parts == 1:  # Whole already, and still in this core's cache.
             for tile in range(part.first_tile, part.stop_tile):
                 search_tile(grower, part.build, tile, scratch)
     elif phase == SEARCH:
@@ -115,8 +117,11 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         for index in range(counts.nodes - max(1, 2 * counts.splitting), counts.nodes):
             records[index].rows = count_rows(rows.runs, index)
         plan_histograms(grower)
-        schedule.phase = BUILD
-        return plan_builds(grower, rows.words, plan)
+        schedule.phase, schedule.page = BUILD, 0
+        return plan_builds(grower, rows, plan)
+    if ended == BUILD and schedule.page + 2 < len(rows.page_starts):
+        schedule.page += 1
+        return int(schedule.tasks)
     if ended == BUILD:
         waiting = 0
         for build in range(counts.builds):

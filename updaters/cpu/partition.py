@@ -3,6 +3,7 @@
 from typing import Any
 
 from graftboost.core.arrays import Array
+from graftboost.core.bins.layout import NO_LANE
 from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.state import BEGIN, END, PREFETCH_DISTANCE, SAMPLED, UNSAMPLED, Rows
@@ -39,13 +40,18 @@ def split_runs(
     for kind in range(2):
         begin, end = runs[index, kind, BEGIN], runs[index, kind, END]
         order, ahead = rows.order[begin:end], rows.order[begin + PREFETCH_DISTANCE :]
-        if node.column < len(rows.by_column):
-            codes = rows.by_column[node.column]
-            kept = _divide(order, ahead, codes, (1, 0, 0, 0xFF), node, column, goes_right, spill)
+        if column.has_entries or column.lane == NO_LANE:
+            kept = _divide_by_lookup(rows, order, node, column, goes_right, spill)
         else:
-            panel = rows.words[column.panel]
-            layout = (panel.shape[1], column.word, signed(column.shift), signed(column.mask))
-            kept = _divide(order, ahead, panel, layout, node, column, goes_right, spill)
+            lane = rows.lanes[column.lane]
+            base = column.offset - lane.offset
+            if column.lane < len(rows.by_lane):
+                cells, where = rows.by_lane[column.lane], (1, 0, 0, 0xFF, base)
+                kept = _divide(order, ahead, cells, where, node, column, goes_right, spill)
+            else:
+                panel = rows.words[lane.panel]
+                where = (panel.shape[1], lane.word, lane.shift, lane.mask, base)
+                kept = _divide(order, ahead, panel, where, node, column, goes_right, spill)
         copy_rows(spill, order[kept:])
         runs[node.left, kind, BEGIN], runs[node.left, kind, END] = begin, begin + kept
         runs[node.left + 1, kind, BEGIN], runs[node.left + 1, kind, END] = begin + kept, end
@@ -56,7 +62,7 @@ def _divide(
     order: Array,
     ahead: Array,
     cells: Array,
-    layout: tuple[int, int, int, int],
+    where: tuple[int, int, int, int, int],
     node: Any,
     column: Any,
     goes_right: Array,
@@ -64,23 +70,78 @@ def _divide(
 ) -> int:
     """Move the rows that go left to the front of `order`, and the others to `spill`.
 
-    `layout` finds a row's code in the flattened `cells`: stride, offset, shift and mask.
+    `where` finds a row's code in the flattened `cells`: stride, offset, shift, mask, and the
+    column's first code in its lane.
     """
-    stride, offset, shift, mask = layout
-    # The missing code is 0, so what a threshold sends left is one range of codes either way.
-    lowest = 1 - node.default_left
-    span, is_categorical, kept = unsigned(node.last_left_code - lowest), column.is_categorical, 0
+    stride, offset, shift, mask, base = where
+    test, size, usual_code, kept = _test_of(node, column), column.size, column.usual_code, 0
+    if base == 0 and not column.is_categorical:  # The usual case gets a loop free of tests.
+        for place in range(len(order)):
+            prefetch(cells, ahead[place] * stride + offset)
+            code = signed(cells.flat[unsigned(order[place] * stride + offset)]) >> shift & mask
+            kept = _deal(order, spill, place, kept, _is_in_range(code, test))
+        return kept
     for place in range(len(order)):
         prefetch(cells, ahead[place] * stride + offset)
-        row = order[place]
-        code = signed(cells.flat[unsigned(row * stride + offset)]) >> shift & mask
-        # Written to both sides, so that there is no branch to mispredict.
-        order[unsigned(kept)] = spill[unsigned(place - kept)] = row
-        if is_categorical:
-            kept += 1 - has_bit(goes_right, code)
-        else:
-            kept += unsigned(code - lowest) <= span
+        code = (signed(cells.flat[unsigned(order[place] * stride + offset)]) >> shift & mask) - base
+        code = code if unsigned(code) < unsigned(size) else usual_code
+        kept = _deal(order, spill, place, kept, _goes_left(code, test, goes_right))
     return kept
+
+
+@subroutine
+def _divide_by_lookup(
+    rows: Rows, order: Array, node: Any, column: Any, goes_right: Array, spill: Array
+) -> int:
+    """As `_divide`, for a column whose codes may be among a row's entries."""
+    test, kept = _test_of(node, column), 0
+    for place in range(len(order)):
+        row, found = order[place], -1
+        if column.has_entries:
+            entries = rows.entries[rows.entry_starts[row] : rows.entry_starts[row + 1]]
+            at = first_at_least(entries, column.offset)
+            found = entries[at] - column.offset if at < len(entries) else -1
+        if column.lane != NO_LANE and not 0 <= found < column.size:
+            lane = rows.lanes[column.lane]
+            found = signed(rows.words[lane.panel, row, lane.word]) >> lane.shift & lane.mask
+            found -= column.offset - lane.offset
+        code = found if 0 <= found < column.size else column.usual_code
+        kept = _deal(order, spill, place, kept, _goes_left(code, test, goes_right))
+    return kept
+
+
+@inlined
+def _test_of(node: Any, column: Any) -> tuple[int, int, int]:
+    # The missing code is 0, so what a threshold sends left is one range of codes either way.
+    return 1 - node.default_left, node.last_left_code, column.is_categorical
+
+
+@inlined
+def _is_in_range(code: int, test: tuple[int, int, int]) -> bool:
+    return bool(unsigned(code - test[0]) <= unsigned(test[1] - test[0]))
+
+
+@inlined
+def _goes_left(code: int, test: tuple[int, int, int], goes_right: Array) -> bool:
+    return has_bit(goes_right, code) == 0 if test[2] else _is_in_range(code, test)
+
+
+@inlined
+def _deal(order: Array, spill: Array, place: int, kept: int, goes_left: bool) -> int:
+    """Write a row to both sides, so that there is no branch to mispredict; count it on one."""
+    order[unsigned(kept)] = spill[unsigned(place - kept)] = order[place]
+    return kept + goes_left
+
+
+@inlined
+def first_at_least(entries: Array, bin_index: int) -> int:
+    """Bisect a row's entries, without branches."""
+    place, span = 0, len(entries) + 1
+    while span > 1:
+        half = span // 2
+        place += half * (entries[unsigned(place + half - 1)] < bin_index)
+        span -= half
+    return place
 
 
 @subroutine

@@ -4,6 +4,9 @@ Rows are cut into *shards* of neighbouring rows, and each shard keeps its own ro
 So threads partition shards without sharing anything, and a shard's data stays in the cache while
 all nodes of a batch visit it. A node's rows within a shard are a *run*. Rows that are not sampled
 have runs of their own: they find their leaves, but enter no histogram.
+
+Data on disk is read a *page* of shards at a time, by all of a batch's builds together, so that each
+page is fetched once for a batch and not once for each node.
 """
 
 from typing import NamedTuple
@@ -11,11 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.binned import BYTE_CODES, MOST_PANEL_WORDS, BinnedData
+from graftboost.core.bins.binned import BinnedData
+from graftboost.core.bins.layout import MOST_PANEL_WORDS
+from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.updaters.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
 BEGIN, END = 0, 1
+BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
 PREFETCH_DISTANCE = 64
 TASKS_PER_THREAD = 8
 
@@ -25,12 +31,9 @@ BLOCK_ROWS, COARSE_BITS = 8191, 18
 LANE_STRIDE = BYTE_CODES + 8
 
 PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
-SCHEDULE = np.dtype(
-    [
-        (name, "i8")
-        for name in ("phase", "tasks", "is_shared", "threads", "is_coarse", "effort", "outcome")
-    ]
-)
+_SETTINGS = ("threads", "row_cost", "division")
+_PROGRESS = ("phase", "page", "tasks", "is_shared", "is_coarse", "effort", "outcome")
+SCHEDULE = np.dtype([(name, "i8") for name in _SETTINGS + _PROGRESS])
 SURVEY = np.dtype(
     [
         ("largest", "i8", (2,)),  # The bits of the largest magnitudes
@@ -39,15 +42,16 @@ SURVEY = np.dtype(
         ("sums", "i8", (2, 2)),  # In fine and in coarse units
     ]
 )
-# Part of a build: a range of its node's rows and a range of tiles, added up in `slot`.
+# Some of a build: a part of its node's rows and a range of tiles, added up in `slot`.
 TASK = np.dtype(
-    [(name, "i8") for name in ("build", "slot", "first_row", "stop_row", "first_tile", "stop_tile")]
+    [(name, "i8") for name in ("build", "slot", "part", "parts", "first_tile", "stop_tile")]
 )
 # The spare slots in which all but the first range of a build's rows are added up.
 PARTIALS = np.dtype([("first_slot", "i8"), ("count", "i8")])
 
 _SHARD_ROWS = 32_768
 _SMALLEST_SHARD = 2048
+_PAGE_BYTES = 64 << 20
 _MOST_RUNS = 1 << 23
 
 
@@ -55,10 +59,14 @@ class Rows(NamedTuple):
     """The data, and where each row is in the tree."""
 
     words: Array  # (panels, rows, tiles of a panel)
-    by_column: Array  # (some columns, rows)
+    lanes: Array
+    by_lane: Array  # (some lanes, rows)
+    entry_starts: Array
+    entries: Array
     gradients: Array  # (channels, rows) PAIR
     sampled: Array  # (rows,) bool, or empty for all
     shard_starts: Array  # (shards + 1,)
+    page_starts: Array  # (pages + 1,) shards
     order: Array  # (rows + padding,) uint32
     runs: Array  # (shards, nodes, SAMPLED or UNSAMPLED, BEGIN or END) places in `order`
     leaf_of_row: Array  # (rows,) int32
@@ -88,25 +96,32 @@ class Buffers(NamedTuple):
 
 def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> Rows:
     """Allocate for a data set; the fields that change with each tree are left empty."""
-    rows = bins.words.shape[1]
+    rows = bins.num_rows
     shards = max(rows // _SHARD_ROWS, min(rows // _SMALLEST_SHARD, 4 * threads) * (threads > 1))
     shards = max(1, min(shards, _MOST_RUNS // capacity.most_nodes), min(shards, threads))
+    pages = min(
+        shards, 1 + bins.is_on_disk * (bins.words.nbytes + bins.entries.nbytes) // _PAGE_BYTES
+    )
     return Rows(
         words=bins.words,
-        by_column=bins.by_column,
+        lanes=bins.layout.lanes,
+        by_lane=bins.by_lane,
+        entry_starts=bins.entry_starts,
+        entries=bins.entries,
         gradients=np.empty(0),
         sampled=np.empty(0),
         shard_starts=rows * np.arange(shards + 1) // shards,
+        page_starts=shards * np.arange(pages + 1) // pages,
         order=np.zeros(rows + PREFETCH_DISTANCE, np.uint32),
         runs=np.zeros((shards, nodes, 2, 2), np.uint32),
         leaf_of_row=np.empty(rows, np.int32),
     )
 
 
-def new_plan(rows: Rows, capacity: Capacity, threads: int) -> Plan:
+def new_plan(rows: Rows, capacity: Capacity, threads: int, row_cost: int) -> Plan:
     builds = 2 * capacity.batch_splits
     schedule = np.zeros(1, SCHEDULE)
-    schedule["threads"] = threads
+    schedule["threads"], schedule["row_cost"] = threads, row_cost
     return Plan(
         schedule=schedule,
         surveys=np.zeros((len(rows.runs), capacity.channels), SURVEY),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.binned import BinnedData
+from graftboost.core.bins.binned import BinnedData
 from graftboost.core.tree import LEAF, Tree
 from graftboost.updaters.grower.state import HESSIAN, NONE, Grower
 
@@ -13,22 +13,26 @@ def finished_tree(grower: Grower, bins: BinnedData, learning_rate: float) -> Tre
     nodes = grower.nodes
     order = nodes.numbered[: grower.counts["nodes"][0]]
     records = nodes.records.take(order)
-    is_split, column = records["left"] != NONE, records["column"]
+    is_split, column = records["left"] != NONE, bins.layout.columns[records["column"]]
     left = np.where(is_split, nodes.records["number"][records["left"]], LEAF)
-    limit = bins.limits[bins.columns["offset"][column] + records["last_left_code"]]
+    limit = bins.mappers.limits[bins.mappers.starts[column["feature"]] + records["last_left_code"]]
     outputs = nodes.weights.shape[1]
-    is_categorical = is_split & (bins.columns["is_categorical"][column] == 1)
+    is_categorical = is_split & (column["is_categorical"] == 1)
+    is_numeric, default_left = is_split & ~is_categorical, records["default_left"] * is_split
+    if not bins.mappers.parameters.use_missing:
+        default_left = np.where(is_numeric, limit > 0, default_left)
     categories = {}
     if is_categorical.any():
-        levels = np.where(is_categorical, bins.columns["size"][column] - 1, 0)
+        levels = np.where(is_categorical, column["size"] - 1, 0)
         categories = _category_sets(nodes.goes_right[order], levels)
     with np.errstate(over="ignore"):  # The Tree reports it.
         return Tree(
             left=left,
             right=left + is_split,
-            feature=bins.columns["feature"][column] * is_split,
-            threshold=np.where(is_split & ~is_categorical, limit, 0),
-            default_left=records["default_left"] * is_split,
+            feature=column["feature"] * is_split,
+            threshold=np.where(is_numeric, limit, 0),
+            default_left=default_left,
+            zero_is_missing=is_numeric & bins.mappers.parameters.zero_as_missing,
             value=nodes.weights[order] * learning_rate,
             gain=records["gain"] * is_split,
             cover=(nodes.sums[order, :outputs, HESSIAN] * grower.units[:outputs, HESSIAN]).sum(1),

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import inlined, subroutine
-from graftboost.core.data.binned import MISSING_CODE
 from graftboost.updaters.constraints import LOWER, UPPER
 from graftboost.updaters.grower.state import GRADIENT, HEAP_ITEM, HESSIAN
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight

@@ -3,6 +3,7 @@
 from typing import Any
 
 from graftboost.core.arrays import Array
+from graftboost.core.bins.layout import ALL_STORED
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
     has_bit,
@@ -38,35 +39,47 @@ def search_tile(grower: Grower, build_index: int, tile_index: int, scratch: Scra
         if index == NONE or records[index].seat == NONE:
             continue
         seat, histogram = records[index].seat, grower.histograms[records[index].slot]
+        best, allowed = grower.batch.candidates[seat, tile_index], grower.batch.allowed[seat]
+        best.rank, best.column = 0, tile.first_column
+        sums, outputs = grower.nodes.sums[index], grower.nodes.weights.shape[1]
+        least_hessian = rules.least_hessian * outputs
         for place in range(tile.first_column, tile.first_column + tile.column_count):
-            column, rank = grower.columns[place], 0
-            if grower.batch.allowed[seat, column.feature]:
-                direction = grower.directions[column.feature]
-                subject = _subject(grower.nodes, index, grower.units, rules, column, direction)
-                if column.is_categorical:
-                    rank = rank_categories(histogram, column, subject, rules, scratch)
-                else:
-                    rank = _rank_thresholds(histogram, column, subject, rules, scratch)
-            grower.batch.ranks[seat, place] = rank
+            column = grower.columns[unsigned(place)]
+            if not allowed[unsigned(column.feature)]:
+                continue
+            if column.usual_code != ALL_STORED:
+                # One side of any split holds unusual codes alone, and mostly those are too few.
+                if (
+                    _unusual_hessian(histogram, column, grower.units, outputs)
+                    < least_hessian * 0.999
+                ):
+                    continue
+                _recover_usual_bin(histogram, column, sums)
+            direction = grower.directions[column.feature]
+            subject = _subject(grower.nodes, index, grower.units, rules, column, direction)
+            if column.is_categorical:
+                rank = rank_categories(histogram, column, subject, rules, scratch)
+            else:
+                rank = _rank_thresholds(histogram, column, subject, rules, scratch)
+            if _beats(rank, place, best, grower.columns):
+                best.rank, best.column = rank, place
 
 
 @subroutine
 def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     """Record the best of a seated node's columns as its split, if it gains enough."""
-    index, ranks, columns = grower.batch.seated[seat], grower.batch.ranks[seat], grower.columns
-    rules, node = grower.rules[0], grower.nodes.records[index]
-    best = 0
-    for place in range(1, len(columns)):
-        lead = (ranks[place] & ~TAG_MASK) - (ranks[best] & ~TAG_MASK)
-        if lead > 0 or (lead == 0 and columns[place].feature < columns[best].feature):
-            best = place
-    rank, column, gain = ranks[best], columns[best], gain_of(ranks[best])
+    index, candidates = grower.batch.seated[seat], grower.batch.candidates[seat]
+    rules, node, best = grower.rules[0], grower.nodes.records[index], candidates[0]
+    for candidate in candidates:
+        if _beats(candidate.rank, candidate.column, best, grower.columns):
+            best = candidate
+    rank, column, gain = best.rank, grower.columns[best.column], gain_of(best.rank)
     if gain <= max(rules.least_gain, ROUNDING_NOISE * abs(node.score)) or gain < rules.gamma:
         return
 
     histogram, goes_right = grower.histograms[node.slot], grower.nodes.goes_right[index]
     subject = _subject(grower.nodes, index, grower.units, rules, column, 0)
-    node.gain, node.column, node.child_lambda = gain, best, subject.reg_lambda
+    node.gain, node.column, node.child_lambda = gain, best.column, subject.reg_lambda
     if column.is_categorical:
         mark_right_side(
             histogram, column, subject, rules, scratch, rank, grower.is_seen, goes_right
@@ -93,6 +106,39 @@ def add_multiple(target: Array, source: Array, factor: int, count: int) -> None:
     for place in range(count):
         target[place].gradient += factor * source[place].gradient
         target[place].hessian += factor * source[place].hessian
+
+
+@inlined
+def _beats(rank: int, column: int, best: Any, columns: Array) -> bool:
+    """Among equal gains the lowest feature wins, wherever the layout has put it."""
+    lead = (rank & ~TAG_MASK) - (best.rank & ~TAG_MASK)
+    return bool(lead > 0 or (lead == 0 and columns[column].feature < columns[best.column].feature))
+
+
+@inlined
+def _unusual_hessian(histogram: Array, column: Any, units: Array, outputs: int) -> float:
+    """Return the most hessian that a set of a column's unusual codes can have."""
+    total = 0.0
+    for output in range(outputs):
+        hessian = 0
+        for code in range(column.size):
+            stored = histogram[output, unsigned(column.offset + code)].hessian
+            hessian += max(0, stored) * (code != column.usual_code)
+        total += hessian * units[output, HESSIAN]
+    return total
+
+
+@inlined
+def _recover_usual_bin(histogram: Array, column: Any, sums: Array) -> None:
+    """Make a column's bins add up to the node's (channels, 2) sums."""
+    for channel in range(len(histogram)):
+        bins = histogram[channel, column.offset :]
+        gradient, hessian = sums[channel, GRADIENT], sums[channel, HESSIAN]
+        for code in range(column.size):
+            gradient -= bins[code].gradient
+            hessian -= bins[code].hessian
+        bins[column.usual_code].gradient += gradient
+        bins[column.usual_code].hessian += hessian
 
 
 @inlined

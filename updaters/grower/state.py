@@ -22,7 +22,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.binned import BinnedData
+from graftboost.core.bins.binned import BinnedData
 from graftboost.core.data.dataset import Dataset
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.scoring import least_gain
@@ -85,12 +85,15 @@ NODE = np.dtype(
 # The histogram of `node` comes from its rows. That of `sibling`, if any, is in the parent's slot,
 # and comes from subtracting.
 BUILD = np.dtype([("node", "i8"), ("sibling", "i8")])
+# The best split in a tile; see ranking.py.
+CANDIDATE = np.dtype([("rank", "i8"), ("column", "i8")])
 # Records rather than an axis of 2: their stride is a constant, so loops over them vectorise.
 SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")], align=True)
 HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
 
 _FIRST_NODE_CAPACITY = 4096
 _BATCH_BYTES_PER_THREAD = 1 << 20
+_BATCH_BYTES_ON_DISK = 32 << 20
 _POOL_BYTES = 512 << 20
 
 
@@ -115,7 +118,7 @@ class Batch(NamedTuple):
     builds: Array  # BUILD
     seated: Array  # The node in each seat
     allowed: Array  # (seats, features) bool
-    ranks: Array  # (seats, columns) int64: each column's best split, see search.py
+    candidates: Array  # (seats, tiles) CANDIDATE
 
 
 class Grower(NamedTuple):
@@ -154,10 +157,12 @@ class Capacity:
             growth.search.min_data_in_leaf or (guards_categories and bins.is_seen.any())
         )
         depth = growth.size.max_depth or NO_LIMIT
-        leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.words.shape[1])
+        leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.num_rows)
         slot_bytes = histogram_bytes(bins, channels)
         order = split_order(growth)
-        affordable = _BATCH_BYTES_PER_THREAD * threads // slot_bytes
+        # Each batch is a pass over the pages, so data on disk takes whole levels at once.
+        budget = _BATCH_BYTES_ON_DISK if bins.is_on_disk else _BATCH_BYTES_PER_THREAD * threads
+        affordable = budget // slot_bytes
         batch = 1 if order == BEST_FIRST else max(1, min(affordable, leaves // 2, 256))
         waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
         slots = 2 * batch + min(waiting, max(1, _POOL_BYTES // slot_bytes))
@@ -171,7 +176,7 @@ class Capacity:
 
 
 def histogram_bytes(bins: BinnedData, channels: int) -> int:
-    return channels * len(bins.limits) * SUMS.itemsize
+    return channels * bins.layout.bins * SUMS.itemsize
 
 
 def split_order(growth: GrowthParameters) -> int:
@@ -182,20 +187,24 @@ def split_order(growth: GrowthParameters) -> int:
 
 def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower:
     """Allocate a Grower. Slots cost memory only once they are used."""
-    channels, features, seats = capacity.channels, len(bins.columns), 2 * capacity.batch_splits
+    channels, features, seats = (
+        capacity.channels,
+        len(bins.mappers.sizes),
+        2 * capacity.batch_splits,
+    )
     nodes = min(capacity.most_nodes, _FIRST_NODE_CAPACITY)
-    category_codes = (bins.columns["size"] * bins.columns["is_categorical"]).max()
+    category_codes = (bins.layout.columns["size"] * bins.layout.columns["is_categorical"]).max()
     return Grower(
         rules=np.zeros(1, RULES),
         counts=np.zeros(1, COUNTS),
         units=np.zeros((channels, 2)),
-        columns=bins.columns,
-        tiles=bins.tiles,
+        columns=bins.layout.columns,
+        tiles=bins.layout.tiles,
         is_seen=bins.is_seen,
         directions=np.empty(0),
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
-        histograms=np.empty((capacity.slots + spare_slots, channels, len(bins.limits)), SUMS),
+        histograms=np.empty((capacity.slots + spare_slots, channels, bins.layout.bins), SUMS),
         free_slots=np.zeros(capacity.slots, np.int64),
         nodes=Nodes(
             records=np.zeros(nodes, NODE),
@@ -213,7 +222,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
             builds=np.zeros(seats, BUILD),
             seated=np.zeros(seats, np.int64),
             allowed=np.zeros((seats, features), np.bool_),
-            ranks=np.zeros((seats, features), np.int64),
+            candidates=np.zeros((seats, len(bins.layout.tiles)), CANDIDATE),
         ),
     )
 

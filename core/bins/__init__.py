@@ -1,0 +1,1 @@
+"""Turning features into small integer codes, laid out for building histograms."""

@@ -1,0 +1,182 @@
+"""The binned form of a data set, which is all that histogram engines read. See `layout.py`."""
+
+import logging
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.codes import Coder, codes_of
+from graftboost.core.bins.encoding import Encoder, copy_byte_lanes
+from graftboost.core.bins.fitting import fit_mappers
+from graftboost.core.bins.layout import ENTRY_COST, Layout, lay_out
+from graftboost.core.bins.mappers import BinMappers
+from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.bins.sample import Sample
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.context import Context
+from graftboost.core.data import storage
+from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.errors import ParameterError
+
+if TYPE_CHECKING:
+    from graftboost.core.data.dataset import Dataset
+
+_BLOCKS_AT_ONCE = 64
+_STORED_CELLS_PER_BLOCK = 1 << 17
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class BinnedData:
+    """`words` is (panels, rows, tiles of a panel); `by_lane` may repeat its byte lanes one by one.
+
+    A row's entries are `entries[entry_starts[row]:entry_starts[row + 1]]`; without any, both are
+    empty. `is_seen` marks the histogram bins of the categories that have rows of some weight.
+    """
+
+    mappers: BinMappers
+    layout: Layout
+    words: Array
+    by_lane: Array
+    entry_starts: Array
+    entries: Array
+    is_seen: Array
+    is_on_disk: bool
+
+    @property
+    def num_rows(self) -> int:
+        return int(self.words.shape[1])
+
+    @property
+    def row_cost(self) -> int:
+        """The time that adding a row to a histogram takes, in cells of a lane."""
+        return len(self.layout.lanes) + ENTRY_COST * -(-len(self.entries) // self.num_rows)
+
+
+def binned(
+    data: "Dataset", parameters: BinParameters, enable_bundle: bool, context: Context
+) -> BinnedData:
+    """Return a data set's bins, building them on first use."""
+
+    def build() -> BinnedData:
+        if data.origin is not None:
+            whole, rows = data.origin
+            return _take(binned(whole, parameters, enable_bundle, context), rows, data, context)
+        features = data.features.at_bin_precision()
+        sample = Sample(features, data.schema, data.weight, parameters, context.threads)
+        return encode(data, sample, mappers_of(data, sample), enable_bundle, context)
+
+    return data.derived("bins", (parameters, enable_bundle), build)
+
+
+def mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
+    """Return the mappers that a data set was fixed to, or else make them from its sample."""
+    if data.mappers is None:
+        weight = data.weight
+        return fit_mappers(sample, None if weight is None else weight[sample.rows].astype("f8"))
+    fixed, wanted = attrs.asdict(data.mappers.parameters), attrs.asdict(sample.parameters)
+    for name in fixed:
+        if fixed[name] != wanted[name]:
+            raise ParameterError(
+                f"The Dataset was binned with {name}={fixed[name]!r}, but the Learner has "
+                f"{wanted[name]!r}. Give the Learner the same."
+            )
+    return data.mappers
+
+
+def encode(
+    data: "Dataset", sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
+) -> BinnedData:
+    """Lay a data set out, and write its codes."""
+    features, rows, folder = sample.features, data.num_rows, data.features.folder
+    coder = Coder.of(mappers)
+    usual_codes = codes_of(coder, np.arange(data.num_features), mappers.usual_values)
+    layout = lay_out(mappers, usual_codes, sample, enable_bundle)
+    lanes = layout.lanes
+    shape = (lanes["panel"].max(initial=-1) + 1, rows, lanes["word"].max(initial=0) + 1)
+    words = storage.zeros(shape, np.uint64, folder)
+
+    encoder, block_rows = Encoder(features, data.schema, coder, layout, words), features.block_rows
+    if isinstance(features, SparseFeatures):
+        block_rows = max(1, _STORED_CELLS_PER_BLOCK * rows // max(1, features.matrix.nnz))
+    entries, entry_starts = storage.Spool(np.uint32, folder), np.zeros(0, np.int64)
+    done = 0
+    while done < rows:  # In lots, so that entries on their way to a file do not pile up.
+        blocks = map_ranges(
+            context.threads,
+            lambda start, stop, first=done: encoder.encode(first + start, first + stop),  # type: ignore[misc]
+            min(rows - done, _BLOCKS_AT_ONCE * block_rows),
+            block_rows // 32,
+            block_rows,
+        )
+        for counts, found in blocks:
+            if len(found) and not len(entry_starts):
+                entry_starts = storage.zeros((rows + 1,), np.int64, folder)
+            if len(entry_starts):
+                entry_starts[done + 1 :][: len(counts)] = entry_starts[done] + np.cumsum(counts)
+                entries.append(found)
+            done += len(counts)
+    has_entries = layout.columns["has_entries"]
+    layout.tiles["has_entries"] = np.maximum.reduceat(has_entries, layout.tiles["first_column"])
+
+    bins = BinnedData(
+        mappers=mappers,
+        layout=layout,
+        words=words,
+        by_lane=_by_lane(words, lanes, features, context),
+        entry_starts=entry_starts,
+        entries=entries.finish(),
+        is_seen=_seen_categories(data, layout),
+        is_on_disk=folder is not None,
+    )
+    message = "Binned %r: %d columns in %d lanes and %d entries"
+    context.log(logging.DEBUG, message, data, len(layout.columns), len(lanes), len(bins.entries))
+    return bins
+
+
+def _take(whole: BinnedData, rows: Array, data: "Dataset", context: Context) -> BinnedData:
+    """Copy some rows' codes."""
+    folder, entry_starts, entries = data.features.folder, whole.entry_starts, whole.entries
+    words = storage.zeros((len(whole.words), len(rows), whole.words.shape[2]), np.uint64, folder)
+    np.take(whole.words, rows, axis=1, out=words, mode="clip")
+    if len(entries):
+        firsts = entry_starts[rows]
+        counts = entry_starts[rows + 1] - firsts
+        entry_starts = np.append(0, np.cumsum(counts))
+        entries = entries[np.repeat(firsts - entry_starts[:-1], counts) + np.arange(counts.sum())]
+    return attrs.evolve(
+        whole,
+        words=words,
+        by_lane=_by_lane(words, whole.layout.lanes, data.features, context),
+        entry_starts=entry_starts,
+        entries=entries,
+        is_seen=_seen_categories(data, whole.layout),
+    )
+
+
+def _by_lane(words: Array, lanes: Array, features: Features, context: Context) -> Array:
+    # Partitioning reads one lane, and from panels that means fetching all. Where lanes are few,
+    # that takes as long as the histograms, and a second copy pays.
+    count, rows = np.count_nonzero(lanes["mask"] == 0xFF) * (len(words) <= 2), words.shape[1]
+    by_lane = storage.zeros((int(count), rows), np.uint8, features.folder)
+    map_ranges(
+        context.threads,
+        lambda start, stop: copy_byte_lanes(words, lanes, start, stop, by_lane),
+        rows,
+        20_000,
+    )
+    return by_lane
+
+
+def _seen_categories(data: "Dataset", layout: Layout) -> Array:
+    is_seen = np.zeros(layout.bins, np.bool_)
+    columns = layout.columns[layout.columns["is_categorical"] == 1]
+    features, step = data.features.at_bin_precision(), (1 << 18) // max(1, len(columns)) + 1
+    for start in range(0, data.num_rows if len(columns) else 0, step):
+        codes = features.read(slice(start, start + step), columns["feature"])
+        if data.weight is not None:
+            codes = codes[data.weight[start : start + step] > 0]
+        is_seen[columns["offset"] + 1 + np.nan_to_num(codes, nan=-1).astype(np.intp)] = True
+    is_seen[columns["offset"]] = False
+    return is_seen

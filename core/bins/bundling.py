@@ -1,0 +1,58 @@
+"""Grouping features that are never unusual in the same sampled row (Ke et al., 2017)."""
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.compute.jit import kernel
+
+NO_BUNDLE = -1
+
+# Each row has a bit for each bundle, so that finding a feature's bundle is one pass over its rows.
+_WORDS = 4
+_MOST_BUNDLES = 64 * _WORDS
+
+
+def groupings(starts: Array, places: Array, sizes: Array, rows: int) -> list[Array]:
+    """Return each feature's bundle, or NO_BUNDLE, for two orders of greedy grouping.
+
+    A feature's unusual rows are `places[starts[feature]:starts[feature + 1]]`, and it needs
+    `sizes[feature]` of a byte's codes. The given order suits one-hot columns, which stand together;
+    the other takes the features with most rows first.
+    """
+    results = []
+    for order in (np.arange(len(sizes)), np.argsort(-np.diff(starts), kind="stable")):
+        bundles, room = np.full(len(sizes), NO_BUNDLE), np.full(_MOST_BUNDLES, BYTE_CODES - 1)
+        occupied = np.zeros((rows + 1, _WORDS), np.int64)
+        _group(order, starts, places, sizes, occupied[:-1], occupied[-1], room, bundles)
+        results.append(bundles)
+    return results
+
+
+@kernel
+def _group(
+    order: Array,
+    starts: Array,
+    places: Array,
+    sizes: Array,
+    occupied: Array,
+    clashes: Array,
+    room: Array,
+    bundles: Array,
+) -> None:
+    """Put each feature in the first bundle that has room and no clash. `occupied` is (rows, words)."""
+    for feature in order:
+        rows = places[starts[feature] : starts[feature + 1]]
+        for word in range(_WORDS):
+            clashes[word] = 0
+        for row in rows:
+            for word in range(_WORDS):
+                clashes[word] |= occupied[row, word]
+        for bundle in range(_MOST_BUNDLES):
+            word, bit = bundle >> 6, 1 << (bundle & 63)
+            if (room[bundle] >= sizes[feature]) & (clashes[word] & bit == 0):
+                bundles[feature] = bundle
+                room[bundle] -= sizes[feature]
+                for row in rows:
+                    occupied[row, word] |= bit
+                break

@@ -1,0 +1,84 @@
+"""Finding the codes of values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.bins.mappers import MISSING_CODE, BinMappers
+from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
+
+ROWS_PER_SEARCH = 256
+
+_PLAIN, _ZERO_IS_MISSING, _MISSING_IS_ZERO = range(3)
+
+
+class Coder(NamedTuple):
+    """BinMappers, as kernels take them."""
+
+    starts: Array
+    limits: Array
+    policies: Array  # (features,) for zeros and missing values
+
+    @classmethod
+    def of(cls, mappers: BinMappers) -> "Coder":
+        parameters = mappers.parameters
+        policy = _ZERO_IS_MISSING if parameters.zero_as_missing else _PLAIN
+        policy = policy if parameters.use_missing else _MISSING_IS_ZERO
+        policies = np.where(mappers.is_categorical, _PLAIN, policy)
+        return cls(read_only(mappers.starts), read_only(mappers.limits), policies)
+
+
+def codes_of(coder: Coder, features: Array, values: Array) -> Array:
+    """Return the uint16 code of each float32 value, given its feature."""
+    codes = np.empty(values.shape, np.uint16)
+    features = np.broadcast_to(features, values.shape).astype(np.int64, order="C")
+    _fill_codes(coder, features.reshape(-1), read_only(values.reshape(-1)), codes.reshape(-1))
+    return codes
+
+
+@kernel
+def _fill_codes(coder: Coder, features: Array, values: Array, codes: Array) -> None:
+    for place in range(len(values)):
+        codes[place] = code_of(coder, features[place], values[place])
+
+
+@inlined
+def _under_policy(value: float, policy: int) -> float:
+    value = np.float32(np.nan) if (policy == _ZERO_IS_MISSING) & (value == 0) else value
+    return np.float32(0) if (policy == _MISSING_IS_ZERO) & np.isnan(value) else value
+
+
+@inlined
+def code_of(coder: Coder, feature: int, value: float) -> int:
+    value = _under_policy(value, coder.policies[unsigned(feature)])
+    first = coder.starts[unsigned(feature)]
+    place, span = first, coder.starts[unsigned(feature + 1)] - first - 1
+    while span > 1:
+        half = span // 2
+        place += half * (coder.limits[unsigned(place + half)] <= value)
+        span -= half
+    return MISSING_CODE if np.isnan(value) else int(place - first + 1)
+
+
+@subroutine
+def code_column(coder: Coder, rows: Array, feature: int, values: Array, codes: Array) -> bool:
+    """Write the codes of one feature of (rows, features). Return False if a value is infinite.
+
+    All values bisect in step and without branches, so the core overlaps them.
+    """
+    policy, is_finite = coder.policies[feature], True
+    for row in range(len(rows)):
+        values[row] = _under_policy(rows[row, unsigned(feature)], policy)
+        is_finite &= abs(values[row]) != np.inf
+        codes[row] = 0
+    span = coder.starts[feature + 1] - coder.starts[feature] - 1
+    while span > 1:
+        half = span // 2
+        probes = coder.limits[coder.starts[feature] + half :]
+        for row in range(len(rows)):
+            codes[row] += half * (probes[codes[row]] <= values[row])
+        span -= half
+    for row in range(len(rows)):
+        codes[row] = MISSING_CODE if np.isnan(values[row]) else codes[row] + 1
+    return is_finite

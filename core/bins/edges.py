@@ -1,0 +1,139 @@
+"""Choosing bin edges from sorted values.
+
+Edges are values of the data, as XGBoost's thresholds are. A feature with few enough distinct values
+gets a bin for each, and the others get weighted quantiles.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.sample import SortedColumns
+from graftboost.core.compute.jit import inlined, kernel, subroutine
+
+_DISTINCT = np.dtype([("value", "f8"), ("mass", "f8"), ("rows", "i8")], align=True)
+
+
+class FoundEdges(NamedTuple):
+    edges: Array  # All features' float32 edges, end to end
+    counts: Array  # (features,)
+    usual_values: Array  # (features,) the most frequent value, which may be NaN
+    usual_shares: Array  # (features,) its share of the rows
+
+
+def find_edges(
+    columns: SortedColumns, rows: int, masses: Array | None, bins: Array, least_rows: int
+) -> FoundEdges:
+    """`masses` weighs the sample's `rows`; `bins` has a limit for every feature of the data."""
+    lengths = np.diff(columns.starts)
+    bins = bins[columns.first_feature :][: len(lengths)]
+    found = FoundEdges(
+        edges=np.empty(np.minimum(bins, lengths).sum(), np.float32),
+        counts=np.empty(len(lengths), np.int64),
+        usual_values=np.empty(len(lengths), np.float32),
+        usual_shares=np.empty(len(lengths)),
+    )
+    ordered, total = (
+        (np.empty(0), rows) if masses is None else (masses[columns.order], masses.sum())
+    )
+    distinct = np.empty(lengths.max() + 1, _DISTINCT)
+    _find_edges(columns, ordered, rows, float(total), bins, least_rows, distinct, found)
+    return found._replace(edges=found.edges[: found.counts.sum()].copy())
+
+
+@kernel
+def _find_edges(
+    columns: SortedColumns,
+    masses: Array,
+    rows: int,
+    total_mass: float,
+    bins: Array,
+    least_rows: int,
+    scratch: Array,
+    found: FoundEdges,
+) -> None:
+    """`masses` lines up with `columns.values`, or is empty for all ones."""
+    written = 0
+    for feature in range(len(bins)):
+        start, stop = columns.starts[feature], columns.starts[feature + 1]
+        values, own_masses = columns.values[start:stop], masses[start:stop]
+        absent_rows = rows - len(values) if columns.absent[feature] == 0 else 0
+        distinct = scratch[: _merge_equal(values, own_masses, absent_rows, total_mass, scratch)]
+        present = most = 0
+        for item in distinct:
+            present += item.rows
+            if item.rows > most:
+                most, found.usual_values[feature] = item.rows, item.value
+        if rows - present > most:
+            most, found.usual_values[feature] = rows - present, np.nan
+        found.usual_shares[feature] = most / rows
+        edges = found.edges[written:]
+        found.counts[feature] = _cut(distinct, present, bins[feature], least_rows, edges)
+        written += found.counts[feature]
+
+
+@subroutine
+def _merge_equal(
+    values: Array, masses: Array, zeros: int, total_mass: float, distinct: Array
+) -> int:
+    """Fill `distinct` from sorted values and so many unlisted zeros, and return its length."""
+    zeros_mass = float(zeros)
+    if zeros and len(masses):
+        for mass in masses:
+            total_mass -= mass
+        zeros_mass = max(0.0, total_mass)
+    count = 0
+    for index in range(len(values)):
+        if np.isnan(values[index]):
+            break
+        if zeros and values[index] >= 0:
+            count, zeros = _append(distinct, count, 0.0, zeros_mass, zeros), 0
+        count = _append(distinct, count, values[index], masses[index] if len(masses) else 1.0, 1)
+    return _append(distinct, count, 0.0, zeros_mass, zeros) if zeros else count
+
+
+@inlined
+def _append(distinct: Array, count: int, value: float, mass: float, rows: int) -> int:
+    if count and distinct[count - 1].value == value:
+        distinct[count - 1].mass += mass
+        distinct[count - 1].rows += rows
+        return count
+    item = distinct[count]
+    item.value, item.mass, item.rows = value + 0.0, mass, rows  # Adding turns -0 into 0.
+    return count + 1
+
+
+@subroutine
+def _cut(distinct: Array, rows_left: int, bins: int, least_rows: int, edges: Array) -> int:
+    """Write edges that share the mass out evenly, and return their count."""
+    mass_left = _cap_heavy_values(distinct, bins)
+    count, bin_mass, bin_rows = 0, 0.0, 0
+    for index in range(len(distinct)):
+        item, bins_left = distinct[index], bins - count
+        is_full = (bin_mass + item.mass / 2) * bins_left > mass_left
+        is_allowed = bins_left > 1 and min(bin_rows, rows_left) >= least_rows
+        if is_allowed and (is_full or len(distinct) - index < bins_left):
+            edges[count] = item.value
+            count += 1
+            mass_left -= bin_mass
+            bin_mass, bin_rows = 0.0, 0
+        bin_mass += item.mass
+        bin_rows += item.rows
+        rows_left -= item.rows
+    return count
+
+
+@subroutine
+def _cap_heavy_values(distinct: Array, bins: int) -> float:
+    """Count no value as more than one bin's worth, since it cannot fill more. Return the total."""
+    total = 0.0
+    for _ in range(16):
+        cap, earlier_total = (total / bins if total else np.inf), total
+        total = 0.0
+        for item in distinct:
+            item.mass = min(item.mass, cap)
+            total += item.mass
+        if len(distinct) <= bins or 0.99 * earlier_total < total <= earlier_total:
+            break
+    return total

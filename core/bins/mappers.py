@@ -1,0 +1,78 @@
+"""Each feature's map from values to codes.
+
+A value's code is 0 if it is missing, else 1 plus the number of its feature's edges at or below it.
+A category's code is 1 plus its own.
+"""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.parameters import BinParameters
+
+MISSING_CODE = 0
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class BinMappers:
+    """`limits[starts[feature] + code]` is the value at which that code's values end.
+
+    So a feature's limits are -inf, its edges, and inf. `usual_values` and `usual_shares` give its
+    most frequent value in the sample, and `is_constant` whether it had no other.
+    """
+
+    parameters: BinParameters
+    starts: Array
+    limits: Array
+    is_categorical: Array
+    usual_values: Array
+    usual_shares: Array
+
+    @property
+    def sizes(self) -> Array:
+        """Each feature's number of codes, the missing one included."""
+        return np.diff(self.starts)
+
+    @property
+    def is_constant(self) -> Array:
+        return np.asarray((self.usual_shares == 1) & (self.sizes == 2))
+
+    def edges(self, feature: int) -> Array:
+        return self.limits[self.starts[feature] + 1 : self.starts[feature + 1] - 1]
+
+    def representatives(self) -> Array:
+        """Return a value of each code, indexed as `limits` is."""
+        lowest = np.roll(self.limits, 1)
+        firsts = self.starts[:-1] + 1
+        below_first_edge = np.nextafter(self.limits[firsts], np.float32("-inf"))
+        lowest[firsts] = np.where(self.is_categorical | (self.sizes == 2), 0, below_first_edge)
+        lowest[self.starts[:-1]] = np.nan
+        return lowest
+
+    def joined_with(self, other: "BinMappers") -> "BinMappers":
+        """Return mappers for these features followed by another's."""
+        per_feature = ("limits", "is_categorical", "usual_values", "usual_shares")
+        return BinMappers(
+            parameters=self.parameters,
+            starts=np.append(self.starts[:-1], self.starts[-1] + other.starts),
+            **{name: np.append(getattr(self, name), getattr(other, name)) for name in per_feature},
+        )
+
+
+def limits_around(
+    edges: Array, counts: Array, replaced: Mapping[int, Array]
+) -> tuple[Array, Array]:
+    """Return `starts` and `limits` for features' edges laid end to end, with some replaced."""
+    ends, counts = np.cumsum(counts), counts.copy()
+    pieces: list[Array] = []
+    taken = 0
+    for feature in sorted(replaced):
+        pieces += [edges[taken : ends[feature] - counts[feature]], replaced[feature]]
+        taken, counts[feature] = ends[feature], len(replaced[feature])
+    starts = np.append(0, np.cumsum(counts + 2))
+    limits = np.zeros(starts[-1], np.float32)
+    limits[starts[:-1]], limits[starts[1:] - 1] = -np.inf, np.inf
+    limits[limits == 0] = np.concatenate([*pieces, edges[taken:]])
+    return starts, limits

@@ -1,0 +1,85 @@
+"""Features of which only the bins are kept."""
+
+from pathlib import Path
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.bins.mappers import BinMappers
+from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.data import storage
+from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.errors import DataError
+
+_ADVICE = "Bin it with keep_raw=True, or use the raw data."
+
+
+class CodedFeatures(Features):
+    """A (rows, features) table of codes, read as a value from each code's bin."""
+
+    def __init__(self, codes: Array, mappers: BinMappers, folder: Path | None) -> None:
+        self.num_rows, self.num_columns = codes.shape
+        self.codes, self.folder = codes, folder
+        self._starts, self._values = mappers.starts[:-1], mappers.representatives()
+
+    def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        places = self.codes[rows][:, columns] + self._starts[columns]
+        return read_only(np.ascontiguousarray(self._values[places]))
+
+
+class RoundedFeatures(Features):
+    """Values that stand for their bins, and so serve only to compare with those bins' edges."""
+
+    def __init__(self, values: Features, mappers: BinMappers) -> None:
+        self.num_rows, self.num_columns = values.num_rows, values.num_columns
+        self.folder, self._values, self._mappers = values.folder, values, mappers
+        features = np.repeat(np.arange(self.num_columns), mappers.sizes)
+        self._edges = np.sort(_pair_keys(features, mappers.limits))
+
+    def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        raise DataError(f"This needs raw values, but the Dataset keeps only its bins. {_ADVICE}")
+
+    def take(self, rows: Array) -> Features:
+        return RoundedFeatures(self._values.take(rows), self._mappers)
+
+    def at_bin_precision(self) -> Features:
+        return self._values
+
+    def comparable_with(self, features: Array, thresholds: Array) -> Features:
+        keys = _pair_keys(features, thresholds)
+        if (self._edges.take(np.searchsorted(self._edges, keys), mode="clip") != keys).any():
+            raise DataError(
+                "The model has thresholds that are not edges of this Dataset's bins, "
+                f"which are all that it keeps. {_ADVICE}"
+            )
+        return self._values
+
+
+def round_to_bins(features: Features, mappers: BinMappers) -> RoundedFeatures:
+    """Return features that keep a byte or two for each cell, or a sparse matrix's stored cells."""
+    from graftboost.core.bins.codes import Coder, codes_of  # Loads numba.
+
+    coder = Coder.of(mappers)
+    if isinstance(features, SparseFeatures):
+        matrix = features.matrix.copy()
+        places = mappers.starts[matrix.indices] + codes_of(
+            coder, matrix.indices, _finite(matrix.data)
+        )
+        matrix.data = mappers.representatives()[places]
+        return RoundedFeatures(SparseFeatures(matrix, features.absent), mappers)
+    dtype = np.uint8 if mappers.sizes.max() <= BYTE_CODES else np.uint16
+    codes = storage.zeros((features.num_rows, features.num_columns), dtype, features.folder)
+    for start in range(0, features.num_rows, features.block_rows):
+        rows = slice(start, start + features.block_rows)
+        codes[rows] = codes_of(coder, np.arange(features.num_columns), _finite(features.read(rows)))
+    return RoundedFeatures(CodedFeatures(codes, mappers, features.folder), mappers)
+
+
+def _finite(values: Array) -> Array:
+    if np.isinf(values).any():
+        raise DataError("A value is infinite, or too large for float32, and so has no bin.")
+    return values
+
+
+def _pair_keys(features: Array, values: Array) -> Array:
+    return np.asarray(features.astype(np.int64) << 32 | (values + np.float32(0)).view(np.uint32))

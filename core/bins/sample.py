@@ -1,0 +1,130 @@
+"""The sample of rows from which bins are made, with each column sorted."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.compute.draws import draw_rows
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.schema import Schema
+from graftboost.core.keys import derive_key
+
+Result = TypeVar("Result")
+
+_SAMPLE_ROWS = 120_000
+_SAMPLE_ROWS_PER_BIN = 16
+_CELLS_AT_ONCE = 1 << 19
+_NO_ORDER = np.empty(0, np.int32)
+
+
+class SortedColumns(NamedTuple):
+    """Some neighbouring features' sampled values, each rising with NaN last."""
+
+    first_feature: int
+    starts: Array  # (features + 1,) places in `values`
+    values: Array
+    order: Array  # Each value's place in the sample; empty if not asked for
+    absent: Array  # (features,) the value of the sampled rows that are not listed
+
+
+class Sample:
+    """Rows chosen by a hash of their number, so that bins belong to the data and not to a seed."""
+
+    def __init__(
+        self,
+        features: Features,
+        schema: Schema,
+        weight: Array | None,
+        parameters: BinParameters,
+        threads: int,
+    ) -> None:
+        self.features, self.schema, self.parameters = features, schema, parameters
+        self._threads = threads
+        wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * parameters.bins_by_feature(schema).max())
+        available = features.num_rows if weight is None else np.count_nonzero(weight)
+        chosen = draw_rows(derive_key("bin edges"), features.num_rows, wanted / available, threads)
+        self.rows = np.flatnonzero(chosen if weight is None else chosen & (weight > 0))
+        self._is_numeric = np.ones(schema.num_features, np.bool_)
+        self._is_numeric[list(schema.levels)] = False
+        self._by_column = None
+        if isinstance(features, SparseFeatures):
+            is_whole = len(self.rows) == features.num_rows
+            self._by_column = (features.matrix if is_whole else features.matrix[self.rows]).tocsc()
+
+    def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
+        """Sort a few columns at a time, so that the whole sample is never held, and use each lot."""
+        columns = self.features.num_columns
+        cells = len(self.rows) * columns if self._by_column is None else self._by_column.nnz
+        at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))
+        sort = self._sort_dense if self._by_column is None else self._sort_sparse
+        return map_ranges(
+            self._threads,
+            lambda start, stop: use(sort(start, stop, with_order)),
+            columns,
+            1 + at_once // 8,
+            at_once,
+        )
+
+    def rows_other_than(self, features: Array, usual: Array) -> tuple[Array, Array]:
+        """Return, as starts and places in the sample, where some features lack their usual value."""
+        if self._by_column is not None:
+            pattern = self._by_column[:, features]
+            return pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32)
+        counts, places = [np.zeros(1, np.int64)], []
+        step = max(1, _CELLS_AT_ONCE // len(self.rows))
+        for start in range(0, len(features), step):
+            some, expected = features[start : start + step], usual[start : start + step, None]
+            values = self._as_binned(self.features.read(self.rows, some).T, some[:, None])
+            differs = np.ascontiguousarray(
+                (values != expected) & ~(np.isnan(values) & np.isnan(expected))
+            )
+            counts.append(differs.sum(axis=1))
+            places.append((np.flatnonzero(differs) % len(self.rows)).astype(np.int32))
+        return np.cumsum(np.concatenate(counts)), np.concatenate(places)
+
+    def absent_values(self) -> Array:
+        """Return what a cell that a sparse matrix does not store counts as, for each feature."""
+        assert isinstance(self.features, SparseFeatures)
+        values = np.full(len(self._is_numeric), self.features.absent, np.float32)
+        return self._as_binned(values, np.arange(len(values)))
+
+    def _sort_dense(self, start: int, stop: int, with_order: bool) -> SortedColumns:
+        values = self.features.read(self.rows, slice(start, stop)).T.copy()
+        values, order = self._as_binned(values, np.arange(start, stop)[:, None]), _NO_ORDER
+        if with_order:
+            # Stable, so that the weights of equal values add up in the same order on every machine.
+            order = np.argsort(values, kind="stable").astype(np.int32)
+            values = np.take_along_axis(values, order, axis=1)
+        else:
+            values.sort()
+        starts = np.arange(stop - start + 1) * len(self.rows)
+        return SortedColumns(
+            start, starts, values.ravel(), order.ravel(), np.zeros(stop - start, "f4")
+        )
+
+    def _sort_sparse(self, start: int, stop: int, with_order: bool) -> SortedColumns:
+        assert self._by_column is not None
+        starts = self._by_column.indptr[start : stop + 1].astype(np.int64)
+        stored, features = slice(starts[0], starts[-1]), np.arange(start, stop)
+        feature_of_value = np.repeat(features, np.diff(starts))
+        values = self._as_binned(self._by_column.data[stored], feature_of_value)
+        bits = np.where(np.isnan(values), np.float32("nan"), values).view(np.int32)
+        keys = (feature_of_value << 32) + np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+        order = np.argsort(keys, kind="stable")
+        places = (
+            self._by_column.indices[stored][order].astype(np.int32) if with_order else _NO_ORDER
+        )
+        absent = self.absent_values()[start:stop]
+        return SortedColumns(start, starts - starts[0], values[order], places, absent)
+
+    def _as_binned(self, values: Array, features: Array) -> Array:
+        """Apply the parameters about zeros and missing values, which spare categories."""
+        if self.parameters.zero_as_missing:
+            return np.where(self._is_numeric[features] & (values == 0), np.float32("nan"), values)
+        if not self.parameters.use_missing:
+            return np.where(self._is_numeric[features] & np.isnan(values), np.float32(0), values)
+        return values

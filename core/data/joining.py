@@ -1,0 +1,67 @@
+"""Putting two data sets' features side by side."""
+
+import itertools
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.schema import Schema
+
+
+class _JoinedFeatures(Features):
+    def __init__(self, left: Features, right: Features) -> None:
+        self.num_rows, self.num_columns = left.num_rows, left.num_columns + right.num_columns
+        self._left, self._right, self.folder = left, right, left.folder or right.folder
+
+    def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        wanted = np.arange(self.num_columns)[columns]
+        is_left = wanted < self._left.num_columns
+        left = self._left.read(rows, wanted[is_left])
+        block = np.empty((len(left), len(wanted)), np.float32)
+        block[:, is_left] = left
+        block[:, ~is_left] = self._right.read(rows, wanted[~is_left] - self._left.num_columns)
+        return read_only(block)
+
+    def check_unchanged(self) -> None:
+        self._left.check_unchanged()
+        self._right.check_unchanged()
+
+
+def join_features(left: Features, right: Features) -> Features:
+    """Join two tables; the result is sparse if either is, and they agree on absent cells."""
+    absents = {repr(part.absent) for part in (left, right) if isinstance(part, SparseFeatures)}
+    if len(absents) != 1:
+        return _JoinedFeatures(left, right)
+    import scipy.sparse
+
+    absent = float(absents.pop())
+    matrices = []
+    for part in (left, right):
+        if isinstance(part, SparseFeatures):
+            matrices.append(part.matrix)
+        else:  # With its zeros stored, in case absent cells are missing.
+            values = part.read(slice(None))
+            matrices.append(scipy.sparse.csr_array(np.ones_like(values)))
+            matrices[-1].data = values.flatten()
+    return SparseFeatures(scipy.sparse.hstack(matrices, format="csr"), absent)
+
+
+def join_schemas(left: Schema, right: Schema) -> Schema:
+    """A name that is taken becomes D2_name, or D3_name and so on, as in LightGBM."""
+    count, names, types = left.num_features, None, None
+    if left.names or right.names:
+        names = dict.fromkeys(left.names or (f"f{place}" for place in range(count)))
+        for name in right.names or (f"f{count + place}" for place in range(right.num_features)):
+            options = itertools.chain([name], (f"D{copy}_{name}" for copy in itertools.count(2)))
+            names[next(option for option in options if option not in names)] = None
+    if left.types or right.types:
+        types = (left.types or ("float",) * count) + (
+            right.types or ("float",) * right.num_features
+        )
+    return Schema(
+        num_features=count + right.num_features,
+        names=None if names is None else tuple(names),
+        types=types,
+        levels={**left.levels, **{count + at: levels for at, levels in right.levels.items()}},
+    )

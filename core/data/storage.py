@@ -1,0 +1,54 @@
+"""Large arrays, in memory or in files that the system pages in and out."""
+
+import math
+import mmap
+import os
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+
+_CACHE_LINE = 64
+
+
+def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
+    """Return zeros that begin on a cache line; in a nameless file, if there is a folder."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if folder is None or size == 0:
+        buffer = np.zeros(size + _CACHE_LINE, np.uint8)
+        return buffer[-buffer.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.truncate(size)
+        if hasattr(os, "posix_fallocate"):  # Else a full disk would be a crash, not an error.
+            os.posix_fallocate(file.fileno(), 0, size)
+        return _mapped(file, dtype).reshape(shape)
+
+
+class Spool:
+    """A flat array that grows piece by piece; in a nameless file, if there is a folder."""
+
+    def __init__(self, dtype: Any, folder: Path | None) -> None:
+        self._dtype, self._pieces = dtype, [np.empty(0, dtype)]
+        self._file = None if folder is None else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def append(self, piece: Array) -> None:
+        flat = np.ascontiguousarray(piece, self._dtype).reshape(-1)
+        if self._file is None:
+            self._pieces.append(flat)
+        else:
+            self._file.write(flat.data)
+
+    def finish(self) -> Array:
+        if self._file is not None:
+            with self._file as file:
+                file.flush()
+                if file.tell():
+                    return _mapped(file, self._dtype)
+        return np.concatenate(self._pieces)
+
+
+def _mapped(file: IO[bytes], dtype: Any) -> Array:
+    return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)

@@ -1,0 +1,66 @@
+"""Dividing a batch's histograms into tasks, by rows, by tiles or by both."""
+
+from typing import Any
+
+from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.updaters.cpu.state import BY_COLUMNS, BY_ROWS, TASKS_PER_THREAD, Plan, Rows
+from graftboost.updaters.grower.state import Grower
+
+# Effort is counted in histogram updates, of about half a nanosecond each.
+SMALLEST_TASK = 16_000
+_EFFORT_PER_BIN = 8
+_LEAST_ROWS_PER_PART = 2048
+_ROW_COST_PER_GROUP = 32
+
+
+@subroutine
+def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
+    """Write the tasks of the batch's builds, which serve for every page. Return their number."""
+    schedule, builds = plan.schedule[0], grower.batch.builds[: grower.counts[0].builds]
+    records, tiles, pages = grower.nodes.records, len(grower.tiles), len(rows.page_starts) - 1
+    slots, channels, bins = grower.histograms.shape
+    total = 0
+    for build in builds:
+        total += channels * (records[build.node].rows * schedule.row_cost + bins * _EFFORT_PER_BIN)
+    schedule.effort += total
+    schedule.is_shared = total >= 2 * SMALLEST_TASK
+    share = max(SMALLEST_TASK, total // (TASKS_PER_THREAD * schedule.threads) + 1)
+
+    count, spare_slot = 0, len(grower.free_slots)
+    for index in range(len(builds)):
+        node = records[builds[index].node]
+        effort = channels * (node.rows * schedule.row_cost + bins * _EFFORT_PER_BIN)
+        wanted = 1 if schedule.threads == 1 else (effort + share - 1) // share
+        groups, parts = _divide(schedule, wanted, node.rows // pages, bins, slots - spare_slot)
+        groups, step = min(groups, tiles), rows.words.shape[2]
+        step = step if groups * step < tiles + step else 1  # Whole panels, if there are enough.
+        steps = (tiles + step - 1) // step
+        plan.partials[index].first_slot, plan.partials[index].count = spare_slot, parts - 1
+        for part in range(parts):
+            for group in range(groups):
+                task = plan.tasks[count]
+                task.build, task.part, task.parts = index, part, parts
+                task.slot = spare_slot + part - 1 if part else node.slot
+                task.first_tile = steps * group // groups * step
+                task.stop_tile = min(tiles, steps * (group + 1) // groups * step)
+                count += 1
+        spare_slot += parts - 1
+    return count
+
+
+@inlined
+def _divide(schedule: Any, wanted: int, rows: int, bins: int, spare_slots: int) -> tuple[int, int]:
+    """Return into how many groups of tiles and parts of the rows a build is cut.
+
+    Each group gathers the gradients again, and each part needs a histogram of its own. So tiles
+    are divided first as far as rows are long, then rows, and tiles again if that is not enough.
+    """
+    if schedule.division == BY_COLUMNS:
+        return wanted, 1
+    if schedule.division == BY_ROWS:
+        return 1, min(wanted, spare_slots + 1)
+    groups = min(wanted, (schedule.row_cost + _ROW_COST_PER_GROUP - 1) // _ROW_COST_PER_GROUP)
+    groups = max(1, groups)
+    worthwhile = min(rows // _LEAST_ROWS_PER_PART, rows * schedule.row_cost // (4 * bins))
+    parts = max(1, min(wanted // groups, worthwhile, spare_slots + 1))
+    return (wanted // parts if parts < schedule.threads else groups), parts
