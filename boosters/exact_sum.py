@@ -1,7 +1,8 @@
 """A forest's sum on one data set, from which trees can be taken out again without a trace.
 
 Floats added and subtracted round after round would drift, and a resumed run would differ from a
-straight one. So tree values are rounded to a fine grid, on which float64 sums are exact.
+straight one. So tree values are rounded to a fine grid, on which float64 sums are exact. So is
+what a linear leaf adds to each row.
 """
 
 import math
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graftboost.boosters.packing import joined_values, pack
+from graftboost.boosters.packing import joined_models, joined_values, pack
 from graftboost.boosters.prediction import add_trees
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
@@ -37,12 +38,25 @@ class ExactSum:
         sums = np.zeros((self._features.num_rows, forest.num_outputs * count))
         if weightings[0]:
             trees = pack(weightings[0], forest.num_features, forest.num_outputs)
-            values = np.stack([joined_values(members) for members in weightings], axis=-1)
+            values = _interleaved([joined_values(members) for members in weightings])
             on_grid = np.rint(values.astype(np.float64) / self._grid) * self._grid
             trees = trees._replace(
-                values=on_grid.reshape(len(values), -1),
+                values=on_grid,
                 first_outputs=trees.first_outputs * count,
                 output_counts=trees.output_counts * count,
             )
+            if trees.terms is not None:
+                models = zip(*map(joined_models, weightings), strict=True)
+                coefficients, intercepts = map(_interleaved, models)
+                terms = trees.terms._replace(
+                    coefficients=coefficients, intercepts=intercepts, grid=self._grid
+                )
+                trees = trees._replace(terms=terms)
             add_trees(trees, self._features, sums, self._threads)
         return np.moveaxis(sums.reshape(len(sums), -1, count), -1, 0)
+
+
+def _interleaved(parts: Sequence[Array]) -> Array:
+    """Join (items, outputs) arrays, with each output's columns side by side."""
+    items, outputs = parts[0].shape
+    return np.stack(parts, axis=-1).reshape(items, outputs * len(parts))

@@ -7,7 +7,7 @@ import attrs
 
 from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.packing import pack
-from graftboost.boosters.prediction import add_known_leaves, find_leaves
+from graftboost.boosters.prediction import add_known_leaves, add_trees, find_leaves
 from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.booster import Round
@@ -19,6 +19,7 @@ from graftboost.core.tree import Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
 
 _UPDATERS = {"auto": "hist", "hist": "hist", "approx": "approx", "exact": "exact,prune"}
+_LINEAR_LEAVES = "linear_leaves"
 _DROPOUT_PARAMETERS = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
 
 
@@ -83,12 +84,7 @@ class GBTree(ForestBooster):
             key = derive_key(step.context.seed, model.num_rounds, len(members))
             fitted = self._fit_tree(earlier, gradients[outputs], key, step)
             members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
-            leaves = (
-                _leaves_in(fitted.tree, step) if fitted.leaf_of_row is None else fitted.leaf_of_row
-            )
-            add_known_leaves(
-                members[-1].values, outputs.start, leaves, step.margin, step.context.threads
-            )
+            _add_to_margin(members[-1], fitted.leaf_of_row, step)
         unrevised = (
             model.unrevised[1:] if model.unrevised and self.process_type == "update" else None
         )
@@ -124,14 +120,31 @@ class GBTree(ForestBooster):
             find_leaves=lambda tree: _leaves_in(tree, step),
         )
         fitted = FittedTree(earlier.tree) if earlier else None
-        for name, updater in zip(self.updater_names(), step.updaters, strict=True):
+        names = self.updater_names()
+        for place, (name, updater) in enumerate(zip(names, step.updaters, strict=True)):
+            was_linear = fitted is not None and fitted.tree.linear is not None
             fitted = updater.update(fitted, request)
             if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != len(gradients):
                 raise PluginError(
                     f"The updater {name!r} must return a FittedTree with {len(gradients)} outputs."
                 )
+            if was_linear and fitted.tree.linear is None and _LINEAR_LEAVES not in names[place:]:
+                raise ParameterError(
+                    f"The updater {name!r} would drop a tree's linear leaves. To fit them again, "
+                    f"set linear_tree=True, with {_LINEAR_LEAVES!r} last if 'updater' lists it."
+                )
         assert fitted is not None
         return fitted
+
+
+def _add_to_margin(member: Member, leaves: Array | None, step: Round) -> None:
+    threads = step.context.threads
+    if member.tree.linear is None:
+        leaves = _leaves_in(member.tree, step) if leaves is None else leaves
+        add_known_leaves(member.values, member.first_output, leaves, step.margin, threads)
+    else:
+        trees = pack([member], step.data.num_features, step.margin.shape[1])
+        add_trees(trees, step.data.features, step.margin, threads)
 
 
 def _leaves_in(tree: Tree, step: Round) -> Array:

@@ -2,7 +2,8 @@
 
 Values are compared as int32 keys that sort as the floats do. A feature gets one *slot* of keys
 for each direction that its missing values take, in which they are the lowest or the highest key,
-so that a step down a tree is a single comparison.
+so that a step down a tree is a single comparison. Splits that take zero for missing have slots of
+their own. The terms of linear leaves read their values back from keys.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,17 @@ NODE = np.dtype([("slot", "u4"), ("last_left_key", "i4"), ("children", "u4", (2,
 LOWEST_KEY, HIGHEST_KEY = -(2**31), 2**31 - 1
 
 
+class PackedTerms(NamedTuple):
+    """The linear models of all trees' nodes, with the trees' weights applied."""
+
+    is_linear: Array  # (trees,)
+    starts: Array  # (nodes + 1,)
+    slots: Array  # (terms,) in which zero is itself and a missing value is the highest key
+    coefficients: Array  # (terms, outputs of a tree) float64
+    intercepts: Array  # (nodes, outputs of a tree) float64
+    grid: float  # Unless this is 0, what a model adds is rounded to a multiple of it.
+
+
 class PackedTrees(NamedTuple):
     """All trees' nodes, end to end. Both children of a leaf are the leaf itself."""
 
@@ -28,9 +40,11 @@ class PackedTrees(NamedTuple):
     output_counts: Array  # (trees,)
     slot_features: Array  # (slots,)
     slot_missing_keys: Array  # (slots,)
+    slot_zero_keys: Array  # (slots,) 0, or the missing key
     category_starts: Array  # (nodes + 1,)
     category_words: Array
     has_categories: Array  # (trees,)
+    terms: PackedTerms | None  # None if no tree has linear leaves
 
 
 def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
@@ -62,10 +76,18 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
     if first_outputs.min() < 0 or (first_outputs + output_counts).max() > num_outputs:
         raise PluginError(f"A tree adds to an output beyond the model's {num_outputs}.")
 
-    uses = np.where(is_split, 2 * feature + joined("default_left"), 0)
-    slots, slot_of_node = np.unique(uses, return_inverse=True)
+    zero_is_missing = joined("zero_is_missing") & (word_counts == 0)
+    uses = np.where(is_split, 4 * feature + 2 * zero_is_missing + joined("default_left"), 0)
+    term_features = [tree.linear.features for tree in trees if tree.linear is not None]
+    if term_features:
+        of_terms = np.concatenate(term_features, dtype=np.int64)
+        if ((of_terms < 0) | (of_terms >= num_features)).any():
+            raise PluginError("A linear leaf has a feature out of range.")
+        uses = np.append(uses, 4 * of_terms)
+    slots, slot_of_use = np.unique(uses, return_inverse=True)
+    missing_keys = np.where(slots % 2, LOWEST_KEY, HIGHEST_KEY).astype(np.int32)
     nodes = np.empty(len(index), NODE)
-    nodes["slot"] = slot_of_node
+    nodes["slot"] = slot_of_use[: len(index)]
     nodes["last_left_key"] = _keys(threshold) - 1
     nodes["children"] = np.where(is_split, children, index).T
     return PackedTrees(
@@ -74,23 +96,51 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
         roots=roots,
         first_outputs=first_outputs,
         output_counts=output_counts,
-        slot_features=slots // 2,
-        slot_missing_keys=np.where(slots % 2, LOWEST_KEY, HIGHEST_KEY).astype(np.int32),
+        slot_features=slots // 4,
+        slot_missing_keys=missing_keys,
+        slot_zero_keys=missing_keys * (slots & 2 != 0),
         category_starts=np.append(0, np.cumsum(word_counts)),
         category_words=joined("category_words"),
         has_categories=np.array([len(tree.category_words) > 0 for tree in trees]),
+        terms=_packed_terms(members, slot_of_use[len(index) :]) if term_features else None,
     )
 
 
 def joined_values(members: Sequence[Member]) -> Array:
     """Return all nodes' weighted values, padded to the outputs of the widest tree."""
-    parts = [member.values for member in members]
-    values = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), np.float32)
+    return stacked([member.values for member in members])
+
+
+def joined_models(members: Sequence[Member]) -> tuple[Array, Array]:
+    """Return all terms' coefficients and all nodes' intercepts, weighted and padded alike."""
+    coefficients, intercepts = [], []
+    for member in members:
+        linear, weight = member.tree.linear, np.float32(member.weight)
+        blank = np.zeros(member.tree.value.shape)
+        coefficients.append(blank[:0] if linear is None else linear.coefficients * weight)
+        intercepts.append(blank if linear is None else linear.intercepts * weight)
+    return stacked(coefficients), stacked(intercepts)
+
+
+def stacked(parts: Sequence[Array]) -> Array:
+    """Put (items, outputs) arrays end to end, padded with zeros to the widest."""
+    values = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), parts[0].dtype)
     start = 0
     for part in parts:
         values[start : start + len(part), : part.shape[1]] = part
         start += len(part)
     return values
+
+
+def _packed_terms(members: Sequence[Member], slots: Array) -> PackedTerms:
+    trees = [member.tree for member in members]
+    counts = [
+        np.zeros(tree.num_nodes, np.int64) if tree.linear is None else np.diff(tree.linear.starts)
+        for tree in trees
+    ]
+    is_linear = np.array([tree.linear is not None for tree in trees])
+    starts = np.append(0, np.cumsum(np.concatenate(counts)))
+    return PackedTerms(is_linear, starts, slots, *joined_models(members), grid=0.0)
 
 
 def _keys(values: Array) -> Array:

@@ -1,32 +1,30 @@
-"""Walking rows down packed trees."""
-
-from collections.abc import Callable
+"""Predicting with packed trees, a block of rows at a time."""
 
 import numpy as np
 
-from graftboost.boosters.packing import HIGHEST_KEY, PackedTrees
+from graftboost.boosters.packing import PackedTerms, PackedTrees
+from graftboost.boosters.sparse_prediction import sparse_walker
+from graftboost.boosters.walking import LANES, key_of, walk_lanes
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits
-from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
+from graftboost.core.compute.jit import kernel, subroutine, unsigned
 from graftboost.core.compute.pool import map_ranges
+from graftboost.core.data.column_reader import ColumnReader
 from graftboost.core.data.features import Features
 from graftboost.plugins.errors import PluginError
 
-# Rows that go down a tree together. Their steps are independent, so the core overlaps them.
-_LANES = 64
 _WALKS_PER_THREAD = 20_000
 _WALKS_PER_CALL = 20_000_000
 
 
 def add_trees(trees: PackedTrees, features: Features, margin: Array, threads: int) -> None:
     """Add the trees, one after another, to a (rows, outputs) margin of their values' dtype."""
-    _for_blocks(_add_trees, trees, features, margin, threads)
+    _for_blocks(trees, features, margin, None, threads)
 
 
 def find_leaves(trees: PackedTrees, features: Features, threads: int) -> Array:
     """Return the node at which each row ends in each tree, as (rows, trees)."""
     leaves = np.empty((features.num_rows, len(trees.roots)), np.int32)
-    _for_blocks(_find_leaves, trees, features, leaves, threads)
+    _for_blocks(trees, features, None, leaves, threads)
     return leaves
 
 
@@ -44,92 +42,58 @@ def add_known_leaves(
 
 
 def _for_blocks(
-    walk: Callable[..., None], trees: PackedTrees, features: Features, result: Array, threads: int
+    trees: PackedTrees, features: Features, margin: Array | None, leaves: Array | None, threads: int
 ) -> None:
+    count, terms = len(trees.roots), None if margin is None else trees.terms
+    if trees.terms is not None:  # One compiled form of the trees serves both kinds.
+        trees = trees._replace(terms=None)
+    largest = max(LANES, _WALKS_PER_CALL // count)
+    if sparse := sparse_walker(trees, features):
+        walk, read, block_rows = sparse
+    else:
+        reader = ColumnReader(features, trees.slot_features)
+        walk, read, block_rows = _walk_block, reader.read, reader.block_rows
+        if reader.places is not trees.slot_features:
+            trees = trees._replace(slot_features=reader.places)
+
     def run(start: int, stop: int) -> None:
-        keys = np.empty(len(trees.slot_features) * _LANES, np.int32)
-        places = np.empty(_LANES, np.uint32)
-        walk(trees, features.read(slice(start, stop)), keys, places, result[start:stop])
+        keys = np.empty(len(trees.slot_features) * LANES, np.int32)
+        results = (None if result is None else result[start:stop] for result in (margin, leaves))
+        walk(trees, terms, read(start, stop), keys, np.empty(LANES, np.uint32), *results)
 
-    count = len(trees.roots)
-    smallest = max(_LANES, _WALKS_PER_THREAD // count)
-    largest = min(features.block_rows, max(_LANES, _WALKS_PER_CALL // count))
-    map_ranges(threads, run, features.num_rows, smallest, largest)
+    smallest = max(LANES, _WALKS_PER_THREAD // count)
+    map_ranges(threads, run, features.num_rows, smallest, min(largest, block_rows))
 
 
 @kernel
-def _add_trees(trees: PackedTrees, block: Array, keys: Array, places: Array, margin: Array) -> None:
-    """`block` is (rows, features) and `margin` (rows, outputs); the rest is scratch."""
-    for start in range(0, len(block), _LANES):
-        rows, margins = block[start : start + _LANES], margin[start : start + _LANES]
-        _write_keys(trees.slot_features, trees.slot_missing_keys, rows, keys)
-        for tree in range(len(trees.roots)):
-            _descend(trees, tree, keys, places[: len(rows)])
-            for output in range(trees.output_counts[tree]):
-                target = unsigned(trees.first_outputs[tree] + output)
-                for row in range(len(rows)):
-                    margins[row, target] += trees.values[places[row], output]
-
-
-@kernel
-def _find_leaves(
-    trees: PackedTrees, block: Array, keys: Array, places: Array, leaves: Array
+def _walk_block(
+    trees: PackedTrees,
+    terms: PackedTerms | None,
+    block: Array,
+    keys: Array,
+    places: Array,
+    margin: Array | None,
+    leaves: Array | None,
 ) -> None:
-    """`block` is (rows, features) and `leaves` (rows, trees); the rest is scratch."""
-    for start in range(0, len(block), _LANES):
-        rows = block[start : start + _LANES]
-        _write_keys(trees.slot_features, trees.slot_missing_keys, rows, keys)
-        for tree in range(len(trees.roots)):
-            _descend(trees, tree, keys, places[: len(rows)])
-            for row in range(len(rows)):
-                leaves[start + row, tree] = places[row] - trees.roots[tree]
+    """`block` is (rows, features); for the rest see `walk_lanes`."""
+    for start in range(0, len(block), LANES):
+        rows = block[start : start + LANES]
+        _write_keys(trees.slot_features, trees.slot_missing_keys, trees.slot_zero_keys, rows, keys)
+        walk_lanes(trees, terms, keys, places[: len(rows)], start, margin, leaves)
 
 
 @subroutine
-def _write_keys(features: Array, missing_keys: Array, rows: Array, keys: Array) -> None:
+def _write_keys(
+    features: Array, missing_keys: Array, zero_keys: Array, rows: Array, keys: Array
+) -> None:
     """Fill `keys`, slot after slot, from (rows, features) values."""
     for slot in range(len(features)):
         feature, missing_key = unsigned(features[slot]), missing_keys[slot]
         for row in range(len(rows)):
-            value = rows[row, feature]
-            bits = bits_of_float32(value)
-            key = -(bits & HIGHEST_KEY) if bits < 0 else bits
-            keys[slot * _LANES + row] = missing_key if np.isnan(value) else key
-
-
-@subroutine
-def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
-    """Move all rows from the root to their leaves, a level at a time."""
-    for row in range(len(places)):
-        places[row] = trees.roots[tree]
-    if trees.has_categories[tree]:
-        while _step_down(trees, keys, places, True):
-            pass
-    else:
-        while _step_down(trees, keys, places, False):
-            pass
-
-
-@inlined
-def _step_down(trees: PackedTrees, keys: Array, places: Array, has_categories: bool) -> int:
-    """Return whether any row moved. Without categories there is no branch to mispredict."""
-    moved = 0
-    for row in range(len(places)):
-        place = places[row]
-        node = trees.nodes[place]
-        key = keys[unsigned(node.slot) * unsigned(_LANES) + unsigned(row)]
-        goes_right = key > node.last_left_key
-        if has_categories:
-            start, stop = trees.category_starts[place], trees.category_starts[place + 1]
-            if start < stop:
-                code = float32_of_bits(key) if key >= 0 else np.float32(np.inf)
-                goes_right = key == HIGHEST_KEY
-                if code < 32 * (stop - start):
-                    word = trees.category_words[start + (int(code) >> 5)]
-                    goes_right = word >> (int(code) & 31) & 1 == 1
-        places[row] = node.children[unsigned(goes_right)]
-        moved |= places[row] != place
-    return moved
+            keys[slot * LANES + row] = key_of(rows[row, feature], missing_key)
+        if zero_keys[slot]:
+            for place in range(slot * LANES, slot * LANES + len(rows)):
+                keys[place] = keys[place] or missing_key
 
 
 @kernel

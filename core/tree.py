@@ -22,19 +22,51 @@ def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
     return attrs.field(converter=convert, default=default)
 
 
+def _divides(starts: Array, nodes: int, items: int) -> bool:
+    """Whether `starts` cuts that many items into a run for each node."""
+    return bool(
+        starts.shape == (nodes + 1,)
+        and starts[0] == 0
+        and starts[-1] == items
+        and ((starts[1:] >= starts[:-1]).all() if items else not np.count_nonzero(starts))
+    )
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class LinearLeaves:
     """A linear model in each leaf, learning rate included.
 
     A node's terms are `starts[node]` to `starts[node + 1]` of `features` and of `coefficients`,
-    which is (terms, outputs). `intercepts` is (nodes, outputs). A row that lacks a value for any of
-    its leaf's terms gets the tree's plain `value` instead.
+    which is (terms, outputs). `intercepts` is (nodes, outputs). A row that lacks a finite value for
+    any of its leaf's terms gets the tree's plain `value` instead.
+
+    `centres`, shaped like `coefficients`, holds the mean of each term's feature over the leaf's
+    training rows. Prediction does not read it, and `explain` refuses a tree that has none.
     """
 
     starts: Array = _frozen_array(np.int64)
     features: Array = _frozen_array(np.int32)
     coefficients: Array = _frozen_array(np.float64)
     intercepts: Array = _frozen_array(np.float64)
+    centres: Array = _frozen_array(np.float64, ())
+
+    def __attrs_post_init__(self) -> None:
+        if (
+            self.intercepts.ndim != 2
+            or self.features.ndim != 1
+            or self.coefficients.shape != (len(self.features), self.intercepts.shape[1])
+            or self.centres.shape not in (self.coefficients.shape, (0,))
+        ):
+            raise PluginError("Linear leaves need a coefficient for each term and output.")
+        if not _divides(self.starts, len(self.intercepts), len(self.features)):
+            raise PluginError("The starts of linear leaves must divide their terms by node.")
+        numbers = (self.coefficients, self.intercepts, self.centres)
+        if not all(np.isfinite(part).all() for part in numbers):
+            raise PluginError("A linear leaf has a number that is not finite.")
+
+    @property
+    def has_centres(self) -> bool:
+        return self.centres.size == self.coefficients.size
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -71,16 +103,13 @@ class Tree:
 
     def __attrs_post_init__(self) -> None:
         per_node = (self.right, self.feature, self.threshold, self.default_left, self.gain)
-        shapes = {self.value.shape[:-1], self.cover.shape, *(array.shape for array in per_node)}
+        shapes = {self.value.shape[:-1], self.cover.shape, self.zero_is_missing.shape}
+        shapes.update([array.shape for array in per_node])
         if self.left.ndim != 1 or shapes != {self.left.shape} or self.value.size == 0:
             raise PluginError("A tree's arrays must each have one entry for each of its nodes.")
-        starts = self.category_starts
-        if (
-            starts.shape != (self.num_nodes + 1,)
-            or starts[0] != 0
-            or starts[-1] != len(self.category_words)
-            or (starts[-1] and (np.diff(starts) < 0).any())
-        ):
+        if self.linear is not None and self.linear.intercepts.shape != self.value.shape:
+            raise PluginError("Linear leaves need an intercept for each node and output.")
+        if not _divides(self.category_starts, self.num_nodes, len(self.category_words)):
             raise PluginError("A tree's category_starts must divide its category_words by node.")
         if not np.isfinite(self.value).all():
             raise DataError(

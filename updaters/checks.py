@@ -5,7 +5,8 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.updater import FittedTree
-from graftboost.core.errors import DataError
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import DataError, ParameterError
 from graftboost.core.tree import LEAF, Tree
 from graftboost.plugins.errors import PluginError
 
@@ -17,6 +18,14 @@ def gradients_not_finite() -> DataError:
         "A gradient or hessian is NaN or beyond float32. "
         "Labels times weights may be too large, or training may have diverged."
     )
+
+
+def refuse_monotone_linear_leaves(directions: Array, schema: Schema) -> None:
+    if directions.any():
+        raise ParameterError(
+            "'monotone_constraints' cannot be combined with 'linear_tree': linear leaves would "
+            f"not keep the order asked for in {schema.describe(int(directions.nonzero()[0][0]))}."
+        )
 
 
 def checked_parents(tree: Tree) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
-from graftboost.core.tree import LEAF, Tree
+from graftboost.core.tree import LEAF, LinearLeaves, Tree
 from graftboost.updaters.checks import UNREACHABLE, checked_leaves, checked_parents
 from graftboost.updaters.tree_parameters import SizeParameters
 
@@ -93,4 +93,22 @@ def _compacted(tree: Tree, is_kept: Array, stays_split: Array, numbers: Array) -
         cover=tree.cover[is_kept],
         category_words=tree.category_words[np.repeat(stays_split, word_counts)],
         category_starts=np.concatenate([[0], np.cumsum(of_splits(word_counts))]),
+        zero_is_missing=of_splits(tree.zero_is_missing),
+        linear=_surviving_models(tree, is_kept),
+    )
+
+
+def _surviving_models(tree: Tree, is_kept: Array) -> LinearLeaves | None:
+    """Leaves that stay keep their models. A split that becomes a leaf has its plain value."""
+    linear, was_leaf = tree.linear, tree.left == LEAF
+    if linear is None:
+        return None
+    counts = np.diff(linear.starts)
+    terms = np.repeat(is_kept & was_leaf, counts)
+    return LinearLeaves(
+        starts=np.append(0, np.cumsum((counts * was_leaf)[is_kept])),
+        features=linear.features[terms],
+        coefficients=linear.coefficients[terms],
+        intercepts=np.where(was_leaf[:, None], linear.intercepts, tree.value)[is_kept],
+        centres=linear.centres[terms] if linear.has_centres else linear.centres,
     )

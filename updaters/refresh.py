@@ -16,6 +16,7 @@ from graftboost.updaters.checks import (
     checked_leaves,
     checked_parents,
     gradients_not_finite,
+    refuse_monotone_linear_leaves,
 )
 from graftboost.updaters.constraints import LOWER, UPPER, monotone_directions, separate_bounds
 from graftboost.updaters.scoring import leaf_score, leaf_weight
@@ -46,6 +47,10 @@ class Refresh(TreeUpdater):
             leaves = request.find_leaves(tree)
         splits = _splits_of(tree)
         directions = monotone_directions(self.monotone_constraints, request.data.schema)
+        # New values outdate linear models. The booster sees to it that they are fitted again.
+        linear = None if self.refresh_leaf else tree.linear
+        if linear is not None:
+            refuse_monotone_linear_leaves(directions, request.data.schema)
         directions = directions.take(splits[:, _FEATURE], mode="clip")  # Packing reports a bad one.
 
         sums = _leaf_sums(tree.num_nodes, leaves, request)
@@ -60,8 +65,9 @@ class Refresh(TreeUpdater):
             value = np.where((tree.left == LEAF)[:, None], tree.value, value)
             if directions.any():
                 value = _within_leaves(value, splits, directions, request)
+        cover = sums[..., _HESSIAN].sum(1)
         with np.errstate(over="ignore"):  # The Tree reports it.
-            tree = attrs.evolve(tree, value=value, gain=gains, cover=sums[..., _HESSIAN].sum(1))
+            tree = attrs.evolve(tree, value=value, gain=gains, cover=cover, linear=linear)
         return FittedTree(tree, leaves)
 
 

@@ -17,10 +17,16 @@ from graftboost.core.tree import LEAF, Forest, Member
 _UNSAFE_FEATURE = re.compile(r'^$|["\\\[\]<]|:\{')
 _UNSAFE_CATEGORY = re.compile(r'^$|["\\\[\]{},]')
 _UNSAFE_DOT_CATEGORY = re.compile(r'^$|^"|,')
+_UNSAFE_TERM = re.compile(r'^$|["\\\[\]{},:]')
 _DOT_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "&": "&amp;"})
 _DOT_STRETCH = 2000  # Graphviz may refuse a string with 16 KiB between backslashes.
 # JSON has no infinity, and some parsers refuse what is beyond float64. This is beyond float32.
 _JSON_SPELLINGS = {"inf": "1e39", "-inf": "-1e39", "nan": "null"}
+
+
+class _Model(NamedTuple):
+    intercept: list[float]
+    terms: list[tuple[str, list[float]]]  # Features and their coefficients
 
 
 class _Leaf(NamedTuple):
@@ -28,6 +34,7 @@ class _Leaf(NamedTuple):
     depth: int
     statistics: dict[str, float]
     values: list[float]
+    model: _Model | None
 
 
 class _Split(NamedTuple):
@@ -40,6 +47,7 @@ class _Split(NamedTuple):
     yes: int
     no: int
     missing: int
+    zero_is_missing: bool
 
 
 _Nodes = Iterator[_Leaf | _Split]
@@ -67,10 +75,12 @@ def _nodes(member: Member, visits: list[list[int]], schema: Schema, with_stats: 
     lefts, rights, features = tree.left.tolist(), tree.right.tolist(), tree.feature.tolist()
     gains, covers, values = tree.gain.tolist(), tree.cover.tolist(), member.values.tolist()
     thresholds, is_categorical = tree.threshold.tolist(), tree.is_categorical.tolist()
+    takes_zero = (tree.zero_is_missing & ~tree.is_categorical).tolist()
     for node, depth in visits:
         left, right, feature = lefts[node], rights[node], features[node]
         if left == LEAF:
-            yield _Leaf(node, depth, {"cover": covers[node]} if with_stats else {}, values[node])
+            statistics = {"cover": covers[node]} if with_stats else {}
+            yield _Leaf(node, depth, statistics, values[node], _model(member, node, schema))
             continue
         condition, yes, no = thresholds[node], left, right
         if is_categorical[node]:
@@ -80,20 +90,40 @@ def _nodes(member: Member, visits: list[list[int]], schema: Schema, with_stats: 
                 # A code without a name is one that no row can have.
                 condition = [levels.names[code] for code in condition if code < len(levels.names)]
         statistics = {"gain": gains[node], "cover": covers[node]} if with_stats else {}
-        name = schema.names[feature] if schema.names else f"f{feature}"
+        name = _name(feature, schema)
         missing = left if tree.default_left[node] else right
-        yield _Split(node, depth, statistics, name, condition, (left, right), yes, no, missing)
+        ways = (yes, no, missing, takes_zero[node])
+        yield _Split(node, depth, statistics, name, condition, (left, right), *ways)
+
+
+def _model(member: Member, node: int, schema: Schema) -> _Model | None:
+    """Return a leaf's linear model, unless that is just its plain value."""
+    linear, weight = member.tree.linear, np.float32(member.weight)
+    if linear is None:
+        return None
+    terms = [
+        (_name(linear.features[term], schema), (linear.coefficients[term] * weight).tolist())
+        for term in range(linear.starts[node], linear.starts[node + 1])
+    ]
+    if not terms and (linear.intercepts[node] == member.tree.value[node]).all():
+        return None
+    return _Model((linear.intercepts[node] * weight).tolist(), terms)
+
+
+def _name(feature: int, schema: Schema) -> str:
+    return schema.names[feature] if schema.names else f"f{feature}"
 
 
 def _text(nodes: _Nodes) -> str:
     lines = []
     for node in nodes:
         if isinstance(node, _Leaf):
-            body = f"leaf={_leaf_values(node)}"
+            body = _leaf_text(node, ",")
         else:
             feature = _bare_or_quoted(node.feature, _UNSAFE_FEATURE)
             question = _question(feature, node.condition, _UNSAFE_CATEGORY)
             body = f"[{question}] yes={node.yes},no={node.no},missing={node.missing}"
+            body += f",zero={node.missing}" if node.zero_is_missing else ""
         statistics = "".join(f",{key}={_number(value)}" for key, value in node.statistics.items())
         lines.append("\t" * node.depth + f"{node.number}:{body}{statistics}\n")
     return "".join(lines)
@@ -117,17 +147,18 @@ def _json(nodes: _Nodes) -> str:
         follows_leaf = isinstance(node, _Leaf)
         open_splits = node.depth + (not follows_leaf)
         if isinstance(node, _Leaf):
-            values = _leaf_values(node, _json_number)
+            values = _outputs(node.values, _json_number) + _json_model(node.model)
             parts.append(f'"leaf": {values} {statistics}{" " if statistics else ""}}}')
             continue
         if isinstance(node.condition, list):
             condition = f"[{', '.join(map(_json_category, node.condition))}]"
         else:
             condition = _json_number(node.condition)
+        zero = f', "zero": {node.missing}' if node.zero_is_missing else ""
         parts.append(
             f'"depth": {node.depth}, "split": {_quoted(node.feature)}, '
             f'"split_condition": {condition}, "yes": {node.yes}, "no": {node.no}, '
-            f'"missing": {node.missing} {statistics}, "children": ['
+            f'"missing": {node.missing}{zero} {statistics}, "children": ['
         )
     close_down_to(0)
     return "".join(parts)
@@ -137,7 +168,7 @@ def _dot(nodes: _Nodes) -> str:
     lines = ["digraph {", "    graph [ rankdir=TB ]"]
     for node in nodes:
         if isinstance(node, _Leaf):
-            label = f"leaf={_leaf_values(node)}"
+            label = _leaf_text(node, "\n")
         else:
             can_be_drawn = node.feature.replace("\n", "").isprintable()
             feature = node.feature if can_be_drawn else _quoted(node.feature)
@@ -152,6 +183,7 @@ def _dot(nodes: _Nodes) -> str:
             for child in node.children:
                 answer = "yes" if child == node.yes else "no"
                 note, color = (", missing", "0000FF") if child == node.missing else ("", "FF0000")
+                note += ", zero" if note and node.zero_is_missing else ""
                 lines.append(
                     f'    {node.number} -> {child} [label="{answer}{note}" color="#{color}"]'
                 )
@@ -174,9 +206,31 @@ def _json_number(value: float) -> str:
     return _JSON_SPELLINGS.get(text, text)
 
 
-def _leaf_values(leaf: _Leaf, spell: Callable[[float], str] = _number) -> str:
-    values = ", ".join(map(spell, leaf.values))
-    return values if len(leaf.values) == 1 else f"[{values}]"
+def _outputs(values: list[float], spell: Callable[[float], str] = repr) -> str:
+    """Linear models are float64, and with a large offset in a feature every digit counts."""
+    listed = ", ".join(map(spell, values))
+    return listed if len(values) == 1 else f"[{listed}]"
+
+
+def _leaf_text(leaf: _Leaf, separator: str) -> str:
+    parts = [f"leaf={_outputs(leaf.values, _number)}"]
+    if leaf.model is not None:
+        terms = ",".join(
+            f"{_bare_or_quoted(name, _UNSAFE_TERM)}:{_outputs(coefficients)}"
+            for name, coefficients in leaf.model.terms
+        )
+        parts += [f"intercept={_outputs(leaf.model.intercept)}", f"terms={{{terms}}}"]
+    return separator.join(parts)
+
+
+def _json_model(model: _Model | None) -> str:
+    if model is None:
+        return ""
+    terms = ", ".join(
+        f'{{ "feature": {_quoted(name)}, "coefficient": {_outputs(coefficients)} }}'
+        for name, coefficients in model.terms
+    )
+    return f', "intercept": {_outputs(model.intercept)}, "terms": [{terms}]'
 
 
 def _json_category(name: Any) -> str:

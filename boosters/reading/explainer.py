@@ -5,6 +5,7 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
+from graftboost.boosters.reading.linear_terms import Terms, credit_terms, terms_of
 from graftboost.boosters.reading.outline import Outline, outline_of
 from graftboost.boosters.reading.paths import Paths, paths_of
 from graftboost.boosters.reading.quadrature import Rules, rules_for
@@ -31,13 +32,16 @@ class Explainer:
     paths: Paths
     rules: Rules
     depths: int
+    terms: Terms | None
 
     @classmethod
     def of(cls, forest: Forest, rounds: range) -> "Explainer":
         members = forest.members(rounds)
         outline = outline_of(members, forest.num_features, forest.num_outputs)
         paths = paths_of(outline, members, forest.num_outputs)
-        return cls(outline, paths, rules_for(paths.longest - 1), int(outline.depth.max()) + 1)
+        terms = terms_of(members, forest.num_features, forest.num_outputs)
+        depths = int(outline.depth.max()) + 1
+        return cls(outline, paths, rules_for(paths.longest - 1), depths, terms)
 
     def contributions(self, features: Features, threads: int) -> Array:
         return self._exact(features, threads, with_pairs=False)[..., 0]
@@ -53,6 +57,8 @@ class Explainer:
         def explain(block: Array, lanes: int, part: Array) -> None:
             totals = np.empty((lanes, slots, outputs))
             approximate_block(self.outline, self.paths, block, totals, part)
+            if self.terms is not None:
+                credit_terms(self.outline, self.terms, block, part)
 
         steps = self.depths * int(self.paths.output_counts.sum())
         _for_blocks(explain, features, result, steps, 8 * slots * outputs, threads)
@@ -68,6 +74,9 @@ class Explainer:
         def explain(block: Array, lanes: int, part: Array) -> None:
             scratch = scratch_for(self.depths, paths, rules, lanes, with_pairs)
             explain_block(outline, paths, rules, block, scratch, part)
+            if self.terms is not None:
+                own_cells = np.einsum("...ii->...i", part) if with_pairs else part[..., 0]
+                credit_terms(outline, self.terms, block, own_cells)
 
         steps = np.diff(outline.starts) * rules.counts * paths.output_counts
         if with_pairs:

@@ -21,6 +21,7 @@ class Outline(NamedTuple):
     feature: Array  # (nodes,)
     threshold: Array  # (nodes,)
     default_left: Array  # (nodes,)
+    zero_is_missing: Array  # (nodes,) which is False unless the split is numeric
     first_word: Array  # (nodes,)
     word_count: Array  # (nodes,) which is 0 unless the split is categorical
     category_words: Array
@@ -58,6 +59,7 @@ def outline_of(members: Sequence[Member], num_features: int, num_outputs: int) -
         feature=joined("feature")[order],
         threshold=threshold[order],
         default_left=joined("default_left")[order],
+        zero_is_missing=(joined("zero_is_missing") & (word_count == 0))[order],
         first_word=(np.cumsum(word_count) - word_count)[order],
         word_count=word_count[order],
         category_words=joined("category_words"),
@@ -69,7 +71,7 @@ def outline_of(members: Sequence[Member], num_features: int, num_outputs: int) -
 @inlined
 def goes_right(outline: Outline, node: int, value: float) -> bool:
     """Route one value at a split."""
-    if np.isnan(value):
+    if np.isnan(value) or (outline.zero_is_missing[node] and value == 0):
         return not outline.default_left[node]
     if outline.word_count[node] == 0:
         return bool(value >= outline.threshold[node])

@@ -125,7 +125,7 @@ def _walk(
 
 @inlined
 def _route(outline: Outline, node: int, values: Array, lanes: int, turns_right: Array) -> None:
-    if outline.word_count[node]:
+    if outline.word_count[node] or outline.zero_is_missing[node]:
         for lane in range(lanes):
             turns_right[lane] = goes_right(outline, node, values[lane])
     else:  # The same, without branches.

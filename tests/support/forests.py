@@ -8,7 +8,7 @@ import numpy as np
 import graftboost as gb
 from graftboost.core.data.schema import Schema
 from graftboost.core.state import Snapshot
-from graftboost.core.tree import LEAF, Forest, Member, Tree
+from graftboost.core.tree import LEAF, Forest, LinearLeaves, Member, Tree
 
 
 def category_fields(num_nodes, listed):
@@ -50,6 +50,36 @@ def random_tree(rng, splits, features, outputs=1, categorical=(), empty=0.0, cha
     )
 
 
+def with_zeros_missing(rng, tree):
+    """Mark half of the nodes, leaves and categorical splits too, where it must have no effect."""
+    return attrs.evolve(tree, zero_is_missing=rng.random(tree.num_nodes) < 0.5)
+
+
+def with_linear_leaves(rng, tree, features):
+    """Give each node up to three terms, on any features."""
+    starts = np.append(0, np.cumsum(rng.integers(4, size=tree.num_nodes)))
+    linear = LinearLeaves(
+        starts=starts,
+        features=rng.integers(features, size=starts[-1]),
+        coefficients=rng.normal(size=(starts[-1], tree.num_outputs)),
+        intercepts=rng.normal(size=tree.value.shape),
+        centres=rng.normal(size=(starts[-1], tree.num_outputs)),
+    )
+    return attrs.evolve(tree, linear=linear)
+
+
+def mixed_learner(rng, features, linear=True):
+    """Return a Learner of three outputs, with every kind of split, leaf and weight."""
+    members = []
+    for index in range(8):
+        outputs = 1 + index % 3
+        tree = with_zeros_missing(rng, random_tree(rng, 3 * index, features, outputs, [1]))
+        if linear and index % 4 != 3:
+            tree = with_linear_leaves(rng, tree, features)
+        members.append(Member(tree, int(rng.integers(4 - outputs)), rng.choice([1, 0.37])))
+    return learner_of(members, features, 3, 0.5)
+
+
 def random_rows(rng, rows, features, categorical=()):
     """Return rows for `random_tree`, with missing values and values on its thresholds."""
     X = rng.choice([0, 1, 2, 2.1, 3, 4], (rows, features))
@@ -71,7 +101,8 @@ def learner_of(members, features, outputs=1, intercept=0.0, **schema):
 
 def child_for(tree, node, row):
     value = row[tree.feature[node]]
-    if np.isnan(value):
+    is_zero = value == 0 and tree.zero_is_missing[node] and not tree.is_categorical[node]
+    if np.isnan(value) or is_zero:
         is_left = tree.default_left[node]
     elif tree.category_starts[node] < tree.category_starts[node + 1]:
         is_left = value not in tree.right_categories(node)
@@ -89,8 +120,18 @@ def naive_margins(learner, X):
             node = 0
             while member.tree.left[node] != LEAF:
                 node = child_for(member.tree, node, row)
-            margin[member.outputs] += member.values[node]
+            margin[member.outputs] += _leaf_output(member, node, row)
     return margins
+
+
+def _leaf_output(member, node, row):
+    linear = member.tree.linear
+    if linear is not None:
+        terms = slice(*linear.starts[node : node + 2])
+        values = row[linear.features[terms]]
+        if np.isfinite(values).all():
+            return member.weight * (linear.intercepts[node] + values @ linear.coefficients[terms])
+    return member.values[node]
 
 
 def from_xgboost(booster):

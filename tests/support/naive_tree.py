@@ -41,7 +41,8 @@ def naive_leaf(tree, row):
     node = 0
     while tree.left[node] >= 0:
         value = row[tree.feature[node]]
-        if np.isnan(value):
+        is_zero = value == 0 and tree.zero_is_missing[node] and not tree.is_categorical[node]
+        if np.isnan(value) or is_zero:
             goes_left = tree.default_left[node]
         elif tree.is_categorical[node]:
             goes_left = value not in tree.right_categories(node)

@@ -1,0 +1,109 @@
+"""Walking a few rows, whose keys are written, down packed trees.
+
+Rows go down a tree together, each in a *lane*. Their steps are independent, so the core overlaps
+them. `keys` holds LANES keys for each slot. Branches on an argument that may be None are settled
+when compiling, so no caller pays for what it does not use.
+"""
+
+import numpy as np
+
+from graftboost.boosters.packing import HIGHEST_KEY, PackedTerms, PackedTrees
+from graftboost.core.arrays import Array
+from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits
+from graftboost.core.compute.jit import inlined, subroutine, unsigned
+
+LANES = 64
+_INFINITE_KEY = 0x7F800000
+
+
+@inlined
+def key_of(value: float, missing_key: int) -> int:
+    bits = bits_of_float32(value)
+    key: int = -(bits & HIGHEST_KEY) if bits < 0 else bits
+    return missing_key if np.isnan(value) else key
+
+
+@inlined
+def walk_lanes(
+    trees: PackedTrees,
+    terms: PackedTerms | None,
+    keys: Array,
+    places: Array,
+    start: int,
+    margin: Array | None,
+    leaves: Array | None,
+) -> None:
+    """Add to a (rows, outputs) margin, or write (rows, trees) leaves, from row `start` on.
+
+    `places` is scratch, with an entry for each lane in use.
+    """
+    for tree in range(len(trees.roots)):
+        _descend(trees, tree, keys, places)
+        if leaves is not None:
+            for row in range(len(places)):
+                leaves[start + row, tree] = places[row] - trees.roots[tree]
+        if margin is not None:
+            margins = margin[start : start + len(places)]
+            if terms is not None:  # noqa: SIM102
+                if terms.is_linear[tree]:
+                    _add_models(trees, terms, tree, keys, places, margins)
+                    continue
+            for output in range(trees.output_counts[tree]):
+                target = unsigned(trees.first_outputs[tree] + output)
+                for row in range(len(places)):
+                    margins[row, target] += trees.values[places[row], output]
+
+
+@subroutine
+def _add_models(
+    trees: PackedTrees, terms: PackedTerms, tree: int, keys: Array, places: Array, margins: Array
+) -> None:
+    """Add what a tree's linear leaves give the rows that have arrived at `places`."""
+    for output in range(trees.output_counts[tree]):
+        target = unsigned(trees.first_outputs[tree] + output)
+        for row in range(len(places)):
+            place = places[row]
+            total, is_complete = terms.intercepts[place, output], True
+            for term in range(unsigned(terms.starts[place]), unsigned(terms.starts[place + 1])):
+                key = keys[unsigned(terms.slots[term] * LANES + row)]
+                is_complete &= abs(key) < _INFINITE_KEY
+                value = float32_of_bits(abs(key) | key & ~HIGHEST_KEY)
+                total += terms.coefficients[term, output] * value
+            if terms.grid:
+                total = np.rint(total / terms.grid) * terms.grid
+            margins[row, target] += total if is_complete else trees.values[place, output]
+
+
+@subroutine
+def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
+    """Move all rows from the root to their leaves, a level at a time."""
+    for row in range(len(places)):
+        places[row] = trees.roots[tree]
+    if trees.has_categories[tree]:
+        while _step_down(trees, keys, places, True):
+            pass
+    else:
+        while _step_down(trees, keys, places, False):
+            pass
+
+
+@inlined
+def _step_down(trees: PackedTrees, keys: Array, places: Array, has_categories: bool) -> int:
+    """Return whether any row moved. Without categories there is no branch to mispredict."""
+    moved = 0
+    for row in range(len(places)):
+        place = places[row]
+        node = trees.nodes[place]
+        key = keys[unsigned(node.slot) * unsigned(LANES) + unsigned(row)]
+        goes_right = key > node.last_left_key
+        if has_categories:
+            start, stop = trees.category_starts[place], trees.category_starts[place + 1]
+            if start < stop:
+                code = float32_of_bits(key) if key >= 0 else np.float32(np.inf)
+                goes_right = key == HIGHEST_KEY
+                if code < 32 * (stop - start):
+                    word = trees.category_words[start + (int(code) >> 5)]
+                    goes_right = word >> (int(code) & 31) & 1 == 1
+        places[row] = node.children[unsigned(goes_right)]
+        moved |= places[row] != place
+    return moved
