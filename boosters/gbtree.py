@@ -46,6 +46,11 @@ class GBTree(ForestBooster):
         "A tree for each output, or one tree whose leaves hold all outputs.",
         choices=["one_output_per_tree", "multi_output_tree"],
     )
+    linear_tree: bool = parameter(
+        False,
+        "Fit a linear model in each leaf, by running the updater `linear_leaves` last.",
+        aliases=["linear_trees"],
+    )
     sampling: RowSampling = attrs.Factory(RowSampling)
 
     @classmethod
@@ -53,8 +58,11 @@ class GBTree(ForestBooster):
         return "dart" if any(name in given for name in _DROPOUT_PARAMETERS) else None
 
     def updater_names(self) -> tuple[str, ...]:
-        names = self.updater or _UPDATERS[self.tree_method]
-        return tuple(name.strip() for name in names.split(","))
+        listed = self.updater or _UPDATERS[self.tree_method]
+        names = tuple(name.strip() for name in listed.split(","))
+        if self.linear_tree and _LINEAR_LEAVES not in names:
+            return (*names, _LINEAR_LEAVES)
+        return names
 
     def check_updaters(self, updaters: Sequence[Any]) -> None:
         if self.updater and self.tree_method != "auto" and self.process_type == "default":
