@@ -106,6 +106,18 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
     )
 
 
+def numeric_splits(trees: PackedTrees) -> tuple[Array, Array] | None:
+    """Return the splits' features and thresholds, or None if the trees ask more of a value."""
+    if trees.terms is not None or trees.slot_zero_keys.any():
+        return None
+    is_split = trees.nodes["children"][:, 0] != np.arange(len(trees.nodes))
+    nodes = trees.nodes[is_split & (np.diff(trees.category_starts) == 0)]
+    keys = nodes["last_left_key"] + 1
+    return trees.slot_features[nodes["slot"]], np.copysign(
+        np.abs(keys).view(np.float32), keys, dtype="f4"
+    )
+
+
 def joined_values(members: Sequence[Member]) -> Array:
     """Return all nodes' weighted values, padded to the outputs of the widest tree."""
     return stacked([member.values for member in members])

@@ -39,7 +39,7 @@ def sparse_walker(
     if not isinstance(features, SparseFeatures):
         return None
     matrix = features.matrix
-    absent_keys = trees.slot_missing_keys if features._zero_is_missing else trees.slot_zero_keys
+    absent_keys = trees.slot_missing_keys if np.isnan(features.absent) else trees.slot_zero_keys
     shift = max(0, int(trees.slot_features[-1]).bit_length() - _BUCKET_BITS)
     buckets, slots = np.unique(trees.slot_features >> shift, return_index=True)
     first_slots = np.zeros(buckets[-1] + 2, np.int32)

@@ -8,7 +8,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.core.data import storage
-from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.errors import DataError
 
 _ADVICE = "Bin it with keep_raw=True, or use the raw data."
@@ -45,8 +45,10 @@ class RoundedFeatures(Features):
     def at_bin_precision(self) -> Features:
         return self._values
 
-    def comparable_with(self, features: Array, thresholds: Array) -> Features:
-        keys = _pair_keys(features, thresholds)
+    def comparable_with(self, splits: Splits) -> Features:
+        if (listed := splits()) is None:
+            return self
+        keys = _pair_keys(*listed)
         if (self._edges.take(np.searchsorted(self._edges, keys), mode="clip") != keys).any():
             raise DataError(
                 "The model has thresholds that are not edges of this Dataset's bins, "

@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from graftboost.core.errors import DataError
 
 _BLOCK_CELLS = 1 << 20
 _WITNESS_ROWS = 16
+
+# Lists a model's features and thresholds, or returns None if the model needs exact values.
+Splits = Callable[[], tuple[Array, Array] | None]
 
 
 class Features(abc.ABC):
@@ -36,8 +39,8 @@ class Features(abc.ABC):
         """Return a table that can be read even if only the bins are kept."""
         return self
 
-    def comparable_with(self, features: Array, thresholds: Array) -> "Features":
-        """Return a table whose values fall on the right side of each feature's threshold."""
+    def comparable_with(self, splits: Splits) -> "Features":
+        """Return a table whose values fall on the right side of every split."""
         return self
 
     def check_unchanged(self) -> None:  # noqa: B027
