@@ -10,10 +10,10 @@ def groups(params, label):
     return {"group": [QUERY_ROWS] * (len(label) // QUERY_ROWS)} if is_ranking else {}
 
 
-def graftboost(params, rounds, threads, features, label):
+def graftboost(params, rounds, threads, features, label, **extra):
     import graftboost as gb
 
-    learner = gb.Learner.create(params, nthread=threads)
+    learner = gb.Learner.create(params, nthread=threads, **extra)
     return learner.fit(
         gb.Dataset(features, label, **groups(params, label)), rounds, progress=False
     ).predict
@@ -25,7 +25,7 @@ def xgboost(params, rounds, threads, features, label):
     # Only `hist` can train on bins made straight from the input.
     matrix = xgb.QuantileDMatrix if "max_bin" in params else xgb.DMatrix
     data = matrix(features, label, nthread=threads, **groups(params, label))
-    booster = xgb.train({**params, "nthread": threads}, data, rounds)
+    booster = xgb.train({**params, "nthread": threads, "verbosity": 0}, data, rounds)
     return lambda rows: booster.predict(xgb.DMatrix(rows))
 
 
@@ -56,6 +56,7 @@ def lightgbm(params, rounds, threads, features, label, **extra):
 
 LIBRARIES = {
     "graftboost": graftboost,
+    "graftboost unbundled": partial(graftboost, enable_bundle=False),
     "xgboost": xgboost,
     "lightgbm": lightgbm,
     "lightgbm quantised": partial(lightgbm, use_quantized_grad=True, num_grad_quant_bins=16),

@@ -6,20 +6,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_svmlight_file
+from sklearn.preprocessing import OneHotEncoder
 
 FOLDER = Path(os.environ.get("GRAFTBOOST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 QUERY_ROWS = 100
 
 
-def synthetic(rows, columns):
+def synthetic(rows, columns, seed=0):
     """A binary task with interactions; every fourth column is skewed, every fifth has gaps."""
-    rng = np.random.default_rng(0)
+    rng, rule = np.random.default_rng(seed), np.random.default_rng(1)
     features = rng.standard_normal((rows, columns), dtype=np.float32)
     signal = np.zeros(rows)
     for rank in range(24):
-        first, second = features[:, rng.choice(min(columns, 40), 2, replace=False)].T
+        first, second = features[:, rule.choice(min(columns, 40), 2, replace=False)].T
         terms = (first, np.sin(2 * first), first * second, np.abs(first) - 0.8)
-        signal += rng.choice([-1, 1]) * terms[rank % 4] / np.sqrt(1 + rank / 3)
+        signal += rule.choice([-1, 1]) * terms[rank % 4] / np.sqrt(1 + rank / 3)
     label = (rng.random(rows) < 1 / (1 + np.exp(-signal))).astype(np.float32)
     features[:, ::4] = np.exp(features[:, ::4])
     for column in range(2, columns, 5):
@@ -38,6 +39,15 @@ def queries(count, columns):
 
 def sparse(name):
     return load_svmlight_file(FOLDER / f"{name}.svm.gz", dtype=np.float32)
+
+
+def one_hot(name, levels):
+    """Return a real table as CSR indicators, with numbers cut to at most so many levels."""
+    features, target = categorical(name)
+    for column in features.select_dtypes("number"):
+        if features[column].nunique() > levels:
+            features[column] = pd.qcut(features[column], levels, labels=False, duplicates="drop")
+    return OneHotEncoder(dtype=np.float32).fit_transform(as_codes(features)), target
 
 
 def categorical(name):

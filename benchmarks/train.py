@@ -1,32 +1,23 @@
 """Time training beside XGBoost and LightGBM, and print a Markdown table.
 
-Each run has a process of its own, and the libraries take turns. Memory is read from Linux's /proc.
+Each run has a process of its own, and the libraries take turns.
 """
 
 import argparse
-import ctypes
-import gc
-import multiprocessing
 import pickle
-import re
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tables
 from libraries import LIBRARIES
 from losses import held_out_loss
+from measuring import in_new_process, megabytes, settle
 from workloads import WORKLOADS
 
 WARM_UP_ROWS = 500
-
-
-def megabytes(field):
-    status = Path("/proc/self/status").read_text()
-    return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) / 1024
 
 
 def run_once(name, library, threads, data_file):
@@ -35,9 +26,7 @@ def run_once(name, library, threads, data_file):
     training, test = pickle.loads(data_file.read_bytes())
     # Imports, and loading or compiling kernels, are not what is measured.
     train(workload.params, 2, threads, *[array[:WARM_UP_ROWS] for array in training])
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    settle()
     before, start = megabytes("VmRSS"), time.perf_counter()
     predict = train(workload.params, workload.rounds, threads, *training)
     seconds, added = time.perf_counter() - start, megabytes("VmHWM") - before
@@ -52,9 +41,7 @@ def compare(name, libraries, threads, repeats):
         data_file.write_bytes(pickle.dumps(tables.split(*WORKLOADS[name].load())))
         for _ in range(repeats):
             for library in libraries:
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    run = process.submit(run_once, name, library, threads, data_file)
-                    runs[library].append(run.result())
+                runs[library].append(in_new_process(run_once, name, library, threads, data_file))
     return {
         library: [statistics.median(figures) for figures in zip(*results, strict=True)]
         for library, results in runs.items()

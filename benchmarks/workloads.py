@@ -11,6 +11,7 @@ BINARY = {**COMMON, "objective": "binary:logistic"}
 REGRESSION = {**COMMON, "objective": "reg:squarederror"}
 LEAFWISE = {"grow_policy": "lossguide", "max_depth": 0}
 LINEAR = {"booster": "gblinear", "objective": "binary:logistic", "reg_lambda": 0.001}
+PEERS = ("xgboost", "lightgbm", "lightgbm quantised")
 XGBOOST = ("xgboost",)
 
 
@@ -19,7 +20,7 @@ class Workload:
     load: Callable
     rounds: int
     params: dict
-    peers: tuple = ("xgboost", "lightgbm", "lightgbm quantised")
+    peers: tuple = PEERS
 
 
 tall = partial(tables.synthetic, 1_250_000, 28)
@@ -30,6 +31,13 @@ WORKLOADS = {
     "leafwise": Workload(tall, 100, {**BINARY, **LEAFWISE, "max_leaves": 255}),
     "wide": Workload(partial(tables.synthetic, 125_000, 400), 40, {**BINARY, "max_depth": 8}),
     "flights": Workload(partial(tables.categorical, "flights"), 100, {**BINARY, "max_depth": 10}),
+    "onehot": Workload(
+        partial(tables.one_hot, "flights", 60),
+        100,
+        {**BINARY, "max_depth": 8},
+        (*PEERS, "graftboost unbundled"),
+    ),
+    "text": Workload(partial(tables.sparse, "review_polarity"), 50, {**BINARY, "max_depth": 6}),
     "images": Workload(
         partial(tables.numeric, "fashion_mnist_10k"),
         5,

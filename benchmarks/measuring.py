@@ -1,0 +1,25 @@
+"""Running a job in a process of its own, and reading its memory from Linux's /proc."""
+
+import ctypes
+import gc
+import multiprocessing
+import re
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+
+def in_new_process(job, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(job, *arguments).result()
+
+
+def megabytes(field):
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) / 1024
+
+
+def settle():
+    """Give back what is free, and forget the peak so far."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
