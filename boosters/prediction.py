@@ -58,8 +58,8 @@ def _for_blocks(
 
     def run(start: int, stop: int) -> None:
         keys = np.empty(len(trees.slot_features) * LANES, np.int32)
-        results = (None if result is None else result[start:stop] for result in (margin, leaves))
-        walk(trees, terms, read(start, stop), keys, np.empty(LANES, np.uint32), *results)
+        places = np.empty(LANES, np.uint32)
+        walk(trees, terms, read(start, stop), start, keys, places, margin, leaves)
 
     smallest = max(LANES, _WALKS_PER_THREAD // count)
     map_ranges(threads, run, features.num_rows, smallest, min(largest, block_rows))
@@ -70,16 +70,17 @@ def _walk_block(
     trees: PackedTrees,
     terms: PackedTerms | None,
     block: Array,
+    first_row: int,
     keys: Array,
     places: Array,
     margin: Array | None,
     leaves: Array | None,
 ) -> None:
-    """`block` is (rows, features); for the rest see `walk_lanes`."""
+    """`block` is (rows, features) from `first_row` on; for the rest see `walk_lanes`."""
     for start in range(0, len(block), LANES):
         rows = block[start : start + LANES]
         _write_keys(trees.slot_features, trees.slot_missing_keys, trees.slot_zero_keys, rows, keys)
-        walk_lanes(trees, terms, keys, places[: len(rows)], start, margin, leaves)
+        walk_lanes(trees, terms, keys, places[: len(rows)], first_row + start, margin, leaves)
 
 
 @subroutine

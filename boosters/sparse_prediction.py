@@ -39,7 +39,7 @@ def sparse_walker(
     if not isinstance(features, SparseFeatures):
         return None
     matrix = features.matrix
-    absent_keys = trees.slot_missing_keys if features._zero_is_missing else trees.slot_zero_keys
+    absent_keys = trees.slot_missing_keys if np.isnan(features.absent) else trees.slot_zero_keys
     shift = max(0, int(trees.slot_features[-1]).bit_length() - _BUCKET_BITS)
     buckets, slots = np.unique(trees.slot_features >> shift, return_index=True)
     first_slots = np.zeros(buckets[-1] + 2, np.int32)
@@ -60,12 +60,13 @@ def _walk_rows(
     trees: PackedTrees,
     terms: PackedTerms | None,
     rows: _Rows,
+    first_row: int,
     keys: Array,
     places: Array,
     margin: Array | None,
     leaves: Array | None,
 ) -> None:
-    """For the arguments, see `walk_lanes`."""
+    """`rows` begin at `first_row`; for the rest see `walk_lanes`."""
     count, slots = len(rows.starts) - 1, len(rows.absent_keys)
     for start in range(0, count, LANES):
         lanes = min(LANES, count - start)
@@ -77,7 +78,7 @@ def _walk_rows(
                 for lane in range(lanes):
                     of_slot[lane] = absent_key
         _write_stored(trees, rows, start, lanes, False, keys)
-        walk_lanes(trees, terms, keys, places[:lanes], start, margin, leaves)
+        walk_lanes(trees, terms, keys, places[:lanes], first_row + start, margin, leaves)
 
 
 @subroutine
@@ -92,7 +93,9 @@ def _write_stored(
             column = rows.columns[cell]
             slot = rows.first_slots[unsigned(min(column >> rows.shift, last_bucket))] - 1
             while 0 <= slot < len(features) and features[slot] <= column:
-                if features[slot] == column:
-                    key = 0 if erases else key_of(rows.values[cell], trees.slot_missing_keys[slot])
-                    keys[slot * LANES + lane] = key or rows.absent_keys[slot]
+                if features[slot] == column and erases:
+                    keys[slot * LANES + lane] = rows.absent_keys[slot]
+                elif features[slot] == column:
+                    key = key_of(rows.values[cell], trees.slot_missing_keys[slot])
+                    keys[slot * LANES + lane] = key or trees.slot_zero_keys[slot]
                 slot += 1

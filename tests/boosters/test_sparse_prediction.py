@@ -6,6 +6,9 @@ import pytest
 from scipy import sparse
 
 import graftboost as gb
+from graftboost.boosters.packing import pack
+from graftboost.boosters.prediction import add_trees
+from graftboost.core.data.features import SparseFeatures
 from graftboost.core.tree import Member
 from support import margins
 from support.forests import learner_of, mixed_learner, naive_margins, random_rows, random_tree
@@ -23,6 +26,16 @@ def test_sparse_rows_predict_as_dense_ones(rows, columns, density, missing):
     for output in ("margin", "leaf"):
         expected = learner.predict(dense, output=output)
         np.testing.assert_array_equal(learner.predict(given, output=output), expected)
+
+
+def test_a_stored_zero_is_a_value_where_absent_cells_are_missing():
+    rng = np.random.default_rng(4)
+    learner, X = mixed_learner(rng, 5), random_rows(rng, 200, 5, [1])
+    matrix = sparse.csr_array((X[~np.isnan(X)], np.nonzero(~np.isnan(X))), X.shape)
+    trees = pack(learner.snapshot().model.members(range(learner.num_rounds)), 5, 3)
+    margin = np.full((200, 3), learner.intercept)
+    add_trees(trees, SparseFeatures(matrix, absent=np.nan), margin, 1)
+    np.testing.assert_array_equal(margin, margins(learner, X))
 
 
 @pytest.mark.parametrize("width", [10**6, 2**31 - 1])

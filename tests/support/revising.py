@@ -37,7 +37,9 @@ def assert_revision_matches_xgboost(task, params, shared=None, rounds=4):
         rounds,
         xgb_model=train_xgboost(X, y, rounds, growing),
     )
-    learner = revise(train(X, y, rounds, growing), new_X, new_y, params, weight=weight)
+    unused = {} if "prune" in params["updater"] else {"max_depth": None}  # It would get a warning.
+    grown = train(X, y, rounds, growing)
+    learner = revise(grown, new_X, new_y, {**params, **unused}, weight=weight)
     for probe in (X, new_X):
         expected = xgboost_margins(reference, probe)
         np.testing.assert_allclose(margins(learner, probe), expected, atol=1e-3, rtol=0)
