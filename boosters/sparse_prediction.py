@@ -60,12 +60,13 @@ def _walk_rows(
     trees: PackedTrees,
     terms: PackedTerms | None,
     rows: _Rows,
+    first_row: int,
     keys: Array,
     places: Array,
     margin: Array | None,
     leaves: Array | None,
 ) -> None:
-    """For the arguments, see `walk_lanes`."""
+    """`rows` begin at `first_row`; for the rest see `walk_lanes`."""
     count, slots = len(rows.starts) - 1, len(rows.absent_keys)
     for start in range(0, count, LANES):
         lanes = min(LANES, count - start)
@@ -77,7 +78,7 @@ def _walk_rows(
                 for lane in range(lanes):
                     of_slot[lane] = absent_key
         _write_stored(trees, rows, start, lanes, False, keys)
-        walk_lanes(trees, terms, keys, places[:lanes], start, margin, leaves)
+        walk_lanes(trees, terms, keys, places[:lanes], first_row + start, margin, leaves)
 
 
 @subroutine
@@ -92,7 +93,9 @@ def _write_stored(
             column = rows.columns[cell]
             slot = rows.first_slots[unsigned(min(column >> rows.shift, last_bucket))] - 1
             while 0 <= slot < len(features) and features[slot] <= column:
-                if features[slot] == column:
-                    key = 0 if erases else key_of(rows.values[cell], trees.slot_missing_keys[slot])
-                    keys[slot * LANES + lane] = key or rows.absent_keys[slot]
+                if features[slot] == column and erases:
+                    keys[slot * LANES + lane] = rows.absent_keys[slot]
+                elif features[slot] == column:
+                    key = key_of(rows.values[cell], trees.slot_missing_keys[slot])
+                    keys[slot * LANES + lane] = key or trees.slot_zero_keys[slot]
                 slot += 1
