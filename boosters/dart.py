@@ -16,7 +16,7 @@ from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Round
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError
+from graftboost.core.errors import ParameterError, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 from graftboost.core.tree import Forest, Member
@@ -51,7 +51,13 @@ class Dart(ForestBooster):
 
     def check_updaters(self, updaters: Sequence[Any]) -> None:
         if self.trees.process_type == "update":
-            raise ParameterError("process_type='update' cannot be combined with dropout.")
+            raise ParameterError(
+                "process_type='update' cannot be combined with dropout. To revise a dart model, "
+                "unset the dropout parameters; its trees keep their weights."
+            )
+        is_tuned = self.skip_drop or (self.sample_type, self.normalize_type) != ("uniform", "tree")
+        if is_tuned and not (self.rate_drop or self.one_drop):
+            warn("The dropout parameters have no effect without 'rate_drop' or 'one_drop'.")
         self.trees.check_updaters(updaters)
 
     def boost(self, model: Forest, step: Round) -> Forest:

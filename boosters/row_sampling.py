@@ -6,6 +6,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.compute.draws import draw_rows, fill_uniform
 from graftboost.core.context import Context
+from graftboost.core.errors import warn
 from graftboost.core.parameters import parameter
 
 # The weight of the hessian beside the gradient in a row's importance, as XGBoost has it.
@@ -24,6 +25,10 @@ class RowSampling:
         "`gradient_based` prefers rows with large gradients, and reweights to stay unbiased.",
         choices=["uniform", "gradient_based"],
     )
+
+    def __attrs_post_init__(self) -> None:
+        if self.sampling_method != "uniform" and self.subsample == 1:
+            warn("Parameter 'sampling_method' has no effect unless 'subsample' is below 1.")
 
     def draw(self, gradients: Array, key: int, context: Context) -> tuple[Array | None, Array]:
         """Return a mask of rows, or None for all, and the (outputs, rows, 2) gradients to use."""

@@ -39,6 +39,7 @@ class Plan:
     ) -> "Plan":
         if not isinstance(num_rounds, numbers.Integral) or num_rounds < 0:
             raise ParameterError(f"'num_rounds' must be an integer >= 0; got {num_rounds!r}.")
+        callbacks = callbacks if isinstance(callbacks, Sequence) else [callbacks]
         everyone = [*callbacks, *registries.discovery.manager.hook.graftboost_callback()]
         for callback in everyone:
             if not isinstance(callback, Callback):

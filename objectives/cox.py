@@ -22,14 +22,16 @@ _LEAST_LOG_HAZARD = -300.0
 def _timeline(targets: Targets) -> tuple[Array, Array]:
     """Return each row's place among the distinct times, and the number of events at each time."""
     _, time_of_row = np.unique(np.abs(targets.label), return_inverse=True)
-    return time_of_row, np.bincount(time_of_row, targets.label > 0)
+    counts = True if targets.weight is None else targets.weight > 0
+    return time_of_row, np.bincount(time_of_row, (targets.label > 0) & counts)
 
 
 @attrs.frozen
 class Cox(LogLink, DirectObjective):
     """Cox's partial likelihood for times, negative if censored; predicts the hazard ratio.
 
-    Tied times follow Breslow. Weights scale a row's derivatives, but not its part in risk sets.
+    Tied times follow Breslow. Weights scale a row's derivatives, but not its part in risk sets,
+    except that a row of weight zero is left out.
     """
 
     default_metric = "cox-nloglik"
@@ -75,14 +77,15 @@ def _cox_gradients(
     for row in range(len(margin)):
         hazards[row] = exp(max(margin[row] - largest, _LEAST_LOG_HAZARD))
     for row in range(len(margin)):
-        sums[time_of_row[row], 0] += hazards[row]
+        if len(weight) == 0 or weight[row] > 0:
+            sums[time_of_row[row], 0] += hazards[row]
     # The hazard of all who are still at risk, at each time.
     for time in range(len(events) - 2, -1, -1):
         sums[time, 0] += sums[time + 1, 0]
     # Over the events up to each time, the sums of its reciprocal and of that squared.
     first = second = 0.0
     for time in range(len(events)):
-        reciprocal = 1.0 / sums[time, 0]
+        reciprocal = 1.0 / sums[time, 0] if events[time] else 0.0
         first += events[time] * reciprocal
         second += events[time] * reciprocal * reciprocal
         sums[time, 0], sums[time, 1] = first, second

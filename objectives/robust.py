@@ -88,7 +88,10 @@ class PseudoHuber(ElementwiseObjective):
     """
 
     huber_slope: float = parameter(
-        1.0, "The size of error at which the loss turns from squared to absolute.", above=0
+        1.0,
+        "The size of error at which the loss turns from squared to absolute.",
+        above=0,
+        at_most=1e38,
     )
 
     default_metric = "mphe"

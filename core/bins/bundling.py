@@ -13,18 +13,18 @@ _WORDS = 4
 _MOST_BUNDLES = 64 * _WORDS
 
 
-def groupings(starts: Array, places: Array, sizes: Array, rows: int) -> list[Array]:
+def groupings(spans: Array, places: Array, sizes: Array, rows: int) -> list[Array]:
     """Return each feature's bundle, or NO_BUNDLE, for two orders of greedy grouping.
 
-    A feature's unusual rows are `places[starts[feature]:starts[feature + 1]]`, and it needs
+    A feature's unusual rows are `places[spans[feature, 0]:spans[feature, 1]]`, and it needs
     `sizes[feature]` of a byte's codes. The given order suits one-hot columns, which stand together;
     the other takes the features with most rows first.
     """
     results = []
-    for order in (np.arange(len(sizes)), np.argsort(-np.diff(starts), kind="stable")):
+    for order in (np.arange(len(sizes)), np.argsort(spans[:, 0] - spans[:, 1], kind="stable")):
         bundles, room = np.full(len(sizes), NO_BUNDLE), np.full(_MOST_BUNDLES, BYTE_CODES - 1)
         occupied = np.zeros((rows + 1, _WORDS), np.int64)
-        _group(order, starts, places, sizes, occupied[:-1], occupied[-1], room, bundles)
+        _group(order, spans, places, sizes, occupied[:-1], occupied[-1], room, bundles)
         results.append(bundles)
     return results
 
@@ -32,7 +32,7 @@ def groupings(starts: Array, places: Array, sizes: Array, rows: int) -> list[Arr
 @kernel
 def _group(
     order: Array,
-    starts: Array,
+    spans: Array,
     places: Array,
     sizes: Array,
     occupied: Array,
@@ -42,7 +42,7 @@ def _group(
 ) -> None:
     """Put each feature in the first bundle that has room and no clash. `occupied` is (rows, words)."""
     for feature in order:
-        rows = places[starts[feature] : starts[feature + 1]]
+        rows = places[spans[feature, 0] : spans[feature, 1]]
         for word in range(_WORDS):
             clashes[word] = 0
         for row in rows:

@@ -58,7 +58,7 @@ class Sample:
     def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
         """Sort a few columns at a time, so that the whole sample is never held, and use each lot."""
         columns = self.features.num_columns
-        cells = len(self.rows) * columns if self._by_column is None else self._by_column.nnz
+        cells = len(self.rows) * columns if self._by_column is None else 4 * self._by_column.nnz
         at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))
         sort = self._sort_dense if self._by_column is None else self._sort_sparse
         return map_ranges(
@@ -70,11 +70,12 @@ class Sample:
         )
 
     def rows_other_than(self, features: Array, usual: Array) -> tuple[Array, Array]:
-        """Return, as starts and places in the sample, where some features lack their usual value."""
+        """Return, as spans of places in the sample, where some features lack their usual value."""
         if self._by_column is not None:
-            pattern = self._by_column[:, features]
-            return pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32)
-        counts, places = [np.zeros(1, np.int64)], []
+            starts = self._by_column.indptr.astype(np.int64)
+            places = self._by_column.indices.astype(np.int32, copy=False)
+            return np.column_stack([starts[features], starts[features + 1]]), places
+        counts, lots = [np.zeros(1, np.int64)], []
         step = max(1, _CELLS_AT_ONCE // len(self.rows))
         for start in range(0, len(features), step):
             some, expected = features[start : start + step], usual[start : start + step, None]
@@ -83,8 +84,9 @@ class Sample:
                 (values != expected) & ~(np.isnan(values) & np.isnan(expected))
             )
             counts.append(differs.sum(axis=1))
-            places.append((np.flatnonzero(differs) % len(self.rows)).astype(np.int32))
-        return np.cumsum(np.concatenate(counts)), np.concatenate(places)
+            lots.append((np.flatnonzero(differs) % len(self.rows)).astype(np.int32))
+        starts = np.cumsum(np.concatenate(counts))
+        return np.column_stack([starts[:-1], starts[1:]]), np.concatenate(lots)
 
     def absent_values(self) -> Array:
         """Return what a cell that a sparse matrix does not store counts as, for each feature."""

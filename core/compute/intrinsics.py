@@ -38,20 +38,29 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.uint64), generate
 
 
-@intrinsic
-def add_pair(_: Any, sums: Any, sum_index: Any, pairs: Any, pair_index: Any) -> Any:
-    """Do `sums[sum_index] += pairs[pair_index]` in one vector add; each item is two int64."""
-
+def _update_pair(operation: str, sums: Any, pairs: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def pair_at(kind: Any, array: Any, index: Any) -> Any:
             address = _address(context, builder, kind, array, index)
             return builder.bitcast(address, ir.VectorType(ir.IntType(64), 2).as_pointer())
 
         target, source = pair_at(sums, *arguments[:2]), pair_at(pairs, *arguments[2:])
-        total = builder.add(builder.load(target, align=8), builder.load(source, align=8))
-        builder.store(total, target, align=8)
+        operands = builder.load(target, align=8), builder.load(source, align=8)
+        builder.store(getattr(builder, operation)(*operands), target, align=8)
 
     return types.void(sums, types.uint64, pairs, types.uint64), generate
+
+
+@intrinsic
+def add_pair(_: Any, sums: Any, sum_index: Any, pairs: Any, pair_index: Any) -> Any:
+    """Do `sums[sum_index] += pairs[pair_index]` in one vector add; each item is two int64."""
+    return _update_pair("add", sums, pairs)
+
+
+@intrinsic
+def subtract_pair(_: Any, sums: Any, sum_index: Any, pairs: Any, pair_index: Any) -> Any:
+    """Undo `add_pair`."""
+    return _update_pair("sub", sums, pairs)
 
 
 def _reinterpret(source: Any, target: Any) -> Any:

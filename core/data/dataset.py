@@ -32,8 +32,8 @@ class Dataset:
     """Rows to train on, evaluate or predict.
 
     `data` is a 2-D array of any real dtype and layout, a frame, or a SciPy sparse matrix, whose
-    absent cells are zeros. NaN and `missing` mark missing values. An array is not copied, so it
-    must stay as it is while the Dataset is in use. A frame's string and category columns are
+    absent cells are zeros. NaN and `missing` mark missing values. An array or a CSR matrix is not
+    copied, so it must stay as it is while the Dataset is in use. A frame's string and category columns are
     categorical; so are columns of codes 0, 1, 2, ... whose `feature_types` entry is "c".
 
     `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come

@@ -41,7 +41,7 @@ def read_features(
     if data.shape[0] > _MAX_ROWS:
         raise DataError(f"data has {data.shape[0]} rows; the limit is {_MAX_ROWS}.")
 
-    features = SparseFeatures.copy_of(data, missing) if is_sparse else DenseFeatures(data, missing)
+    features = SparseFeatures.reading(data, missing) if is_sparse else DenseFeatures(data, missing)
     schema = schema or Schema(num_features=features.num_columns)
     if names is not None:
         schema = schema.renamed(names)

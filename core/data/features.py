@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from graftboost.core.errors import DataError
 
 _BLOCK_CELLS = 1 << 20
 _WITNESS_ROWS = 16
+_CHANGED = (
+    "The array behind this Dataset was changed after the Dataset was made. "
+    "Make a new Dataset, or give it a copy."
+)
 
 # Lists a model's features and thresholds, or returns None if the model needs exact values.
 Splits = Callable[[], tuple[Array, Array] | None]
@@ -85,10 +90,7 @@ class DenseFeatures(Features):
 
     def check_unchanged(self) -> None:
         if self._some_rows() != self._witness:
-            raise DataError(
-                "The array behind this Dataset was changed after the Dataset was made. "
-                "Make a new Dataset, or give it a copy."
-            )
+            raise DataError(_CHANGED)
 
     def _some_rows(self) -> bytes:
         rows = self._values[:: max(1, self.num_rows // _WITNESS_ROWS)]
@@ -101,17 +103,22 @@ class SparseFeatures(Features):
     def __init__(self, matrix: Any, absent: float = 0.0) -> None:
         self.num_rows, self.num_columns = matrix.shape
         self.matrix, self.absent = matrix, absent
+        self._witness = self._some_cells()
 
     @classmethod
-    def copy_of(cls, given: Any, missing: float) -> "SparseFeatures":
-        """Read a user's SciPy matrix, of any format and dtype."""
+    def reading(cls, given: Any, missing: float) -> "SparseFeatures":
+        """Take a user's SciPy matrix, of any format and dtype. Canonical CSR is not copied."""
         as_numbers(np.empty(0, given.dtype), "data")
         with _refusing_malformed():
-            matrix = given.copy()
+            matrix = copy.copy(given)  # Checking may replace its arrays.
             if hasattr(matrix, "check_format"):  # SciPy's own routines trust the indices.
                 matrix.check_format(full_check=True)
             matrix = matrix.tocsr()
-        matrix.sum_duplicates()
+            # Built anew, since SciPy remembers being canonical even after its arrays change.
+            matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
         if not np.isnan(missing):
             matrix.data = np.where(matrix.data == missing, np.float32("nan"), matrix.data)
         matrix.data = as_float32(matrix.data)
@@ -142,6 +149,14 @@ class SparseFeatures(Features):
 
     def take(self, rows: Array) -> "SparseFeatures":
         return SparseFeatures(self.matrix[rows], self.absent)
+
+    def check_unchanged(self) -> None:
+        if self._some_cells() != self._witness:
+            raise DataError(_CHANGED)
+
+    def _some_cells(self) -> bytes:
+        parts = (self.matrix.data, self.matrix.indices, self.matrix.indptr)
+        return b"".join(part[:: -1 - len(part) // (8 * _WITNESS_ROWS)].tobytes() for part in parts)
 
     def reordered(self, columns: Any) -> "SparseFeatures":
         """Return a table of those columns."""

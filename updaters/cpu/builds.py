@@ -3,6 +3,7 @@
 from typing import Any
 
 from graftboost.core.arrays import Array
+from graftboost.core.compute.intrinsics import add_pair
 from graftboost.core.compute.jit import subroutine
 from graftboost.updaters.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
@@ -14,7 +15,6 @@ from graftboost.updaters.cpu.histogram import (
 )
 from graftboost.updaters.cpu.partition import count_rows
 from graftboost.updaters.cpu.state import BLOCK_ROWS, Buffers, Plan, Rows
-from graftboost.updaters.grower.search import add_multiple
 from graftboost.updaters.grower.state import Grower
 
 
@@ -44,9 +44,7 @@ def run_build(grower: Grower, rows: Rows, plan: Plan, task: Any, buffers: Buffer
             gather_gradients(rows.gradients[channel], scales, count, is_packed, buffers)
             _add_lanes(grower, rows, task, count, is_packed, buffers, histogram)
             if has_entries:
-                if is_packed:
-                    gather_gradients(rows.gradients[channel], scales, count, False, buffers)
-                add_entries(rows, first_bin, stop_bin, count, buffers, histogram)
+                add_entries(rows, first_bin, stop_bin, count, is_packed, buffers, histogram)
 
 
 @subroutine
@@ -80,8 +78,9 @@ def merge_partials(histograms: Array, slot: int, partials: Any, tile: Any) -> No
     """Add one tile of a build's partial sums to its own slot."""
     for partial in range(partials.first_slot, partials.first_slot + partials.count):
         for channel in range(histograms.shape[1]):
-            target = histograms[slot, channel, tile.offset :]
-            add_multiple(target, histograms[partial, channel, tile.offset :], 1, tile.size)
+            target, source = histograms[slot, channel], histograms[partial, channel]
+            for place in range(tile.offset, tile.offset + tile.size):
+                add_pair(target, place, source, place)
 
 
 @subroutine

@@ -5,7 +5,6 @@ wait for memory, many cache lines at once. The adding then runs on the buffers a
 """
 
 from graftboost.core.arrays import Array
-from graftboost.core.bins.layout import MOST_PANEL_WORDS
 from graftboost.core.compute.intrinsics import add_pair, prefetch
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.partition import copy_rows, first_at_least
@@ -39,13 +38,26 @@ def list_rows(order: Array, runs: Array, node: int, skipped: int, block: Array) 
 @subroutine
 def gather_words(panel: Array, first: int, stop: int, count: int, buffers: Buffers) -> None:
     """Copy words `first` to `stop` of the first `count` listed rows from a (rows, words) panel."""
+    # The calls with constants get loops of their own, free of tests.
+    if first == 0 and stop == 4:
+        _copy_words(panel, 0, 4, count, buffers)
+    elif first == 0 and stop == 3:
+        _copy_words(panel, 0, 3, count, buffers)
+    elif first == 0 and stop == 2:
+        _copy_words(panel, 0, 2, count, buffers)
+    else:
+        for word in range(first, stop):
+            _copy_words(panel, word, 1, count, buffers)
+
+
+@inlined
+def _copy_words(panel: Array, first: int, words: int, count: int, buffers: Buffers) -> None:
     block, ahead, width = buffers.rows, buffers.rows[PREFETCH_DISTANCE:], unsigned(panel.shape[1])
     for place in range(count):
         prefetch(panel, ahead[place] * width)
         row = panel[block[place]]
-        for word in range(MOST_PANEL_WORDS):
-            if first <= word < stop:
-                buffers.words[word, place] = row[word]
+        for word in range(words):
+            buffers.words[unsigned(first + word), place] = row[unsigned(first + word)]
 
 
 @subroutine
@@ -72,7 +84,6 @@ def add_block(
     """Add the gathered rows to one tile of a histogram.
 
     `words` and `lanes` are the tile's own. `wanted` has a bit set for each lane that is wanted.
-    The calls with constants get loops of their own, free of tests.
     """
     if is_packed:
         if wanted == 0xFF:
@@ -92,7 +103,13 @@ def add_block(
 
 @subroutine
 def add_entries(
-    rows: Rows, first_bin: int, stop_bin: int, count: int, buffers: Buffers, histogram: Array
+    rows: Rows,
+    first_bin: int,
+    stop_bin: int,
+    count: int,
+    is_packed: bool,
+    buffers: Buffers,
+    histogram: Array,
 ) -> None:
     """Add the listed rows' entries that lie in a range of bins."""
     starts, block, ahead = rows.entry_starts, buffers.rows, buffers.rows[PREFETCH_DISTANCE // 4 :]
@@ -100,7 +117,12 @@ def add_entries(
         prefetch(starts, block[place + PREFETCH_DISTANCE])
         prefetch(rows.entries, starts[ahead[place]])
         entries = rows.entries[starts[block[place]] : starts[block[place] + 1]]
-        if len(entries) and entries[0] < first_bin:
+        if len(entries) == 0:
+            continue
+        if is_packed:
+            pair = buffers.pairs[place]
+            pair.gradient, pair.hessian = _halves(buffers.packed[place])
+        if entries[0] < first_bin:
             entries = entries[first_at_least(entries, first_bin) :]
         for entry in entries:
             if entry >= stop_bin:
@@ -121,13 +143,20 @@ def _add_packed(words: Array, wanted: int, gradients: Array, sums: Array) -> Non
 
 
 @inlined
+def _halves(packed: int) -> tuple[int, int]:
+    """Return a gradient and a hessian. A negative hessian has borrowed from the gradient."""
+    hessian = (packed << 32) >> 32
+    return (packed - hessian) >> 32, hessian
+
+
+@inlined
 def _unpack(packed_histogram: Array, lanes: Array, histogram: Array) -> None:
-    """Move packed sums to the histogram. A negative hessian sum has borrowed from the gradient."""
+    """Move packed sums to the histogram."""
     for lane in range(len(lanes)):
         sums, bins = packed_histogram[lane * LANE_STRIDE :], histogram[lanes[lane].offset :]
         for code in range(lanes[lane].size):
-            hessian = (sums[code] << 32) >> 32
-            bins[code].gradient += (sums[code] - hessian) >> 32
+            gradient, hessian = _halves(sums[code])
+            bins[code].gradient += gradient
             bins[code].hessian += hessian
             sums[code] = 0
 

@@ -73,20 +73,34 @@ def _divide(
     `where` finds a row's code in the flattened `cells`: stride, offset, shift, mask, and the
     column's first code in its lane.
     """
-    stride, offset, shift, mask, base = where
     test, size, usual_code, kept = _test_of(node, column), column.size, column.usual_code, 0
-    if base == 0 and not column.is_categorical:  # The usual case gets a loop free of tests.
+    usual_goes_left = usual_code >= 0 and _goes_left(usual_code, test, goes_right)
+    # Each kind of column gets a loop of its own, free of tests.
+    if column.is_categorical:
         for place in range(len(order)):
-            prefetch(cells, ahead[place] * stride + offset)
-            code = signed(cells.flat[unsigned(order[place] * stride + offset)]) >> shift & mask
+            code = _lane_code(order, ahead, cells, where, place)
+            code = code if unsigned(code) < unsigned(size) else usual_code
+            kept = _deal(order, spill, place, kept, has_bit(goes_right, code) == 0)
+    elif usual_goes_left:
+        for place in range(len(order)):
+            code = _lane_code(order, ahead, cells, where, place)
+            goes_left = _is_in_range(code, test) | (unsigned(code) >= unsigned(size))
+            kept = _deal(order, spill, place, kept, goes_left)
+    else:
+        for place in range(len(order)):
+            code = _lane_code(order, ahead, cells, where, place)
             kept = _deal(order, spill, place, kept, _is_in_range(code, test))
-        return kept
-    for place in range(len(order)):
-        prefetch(cells, ahead[place] * stride + offset)
-        code = (signed(cells.flat[unsigned(order[place] * stride + offset)]) >> shift & mask) - base
-        code = code if unsigned(code) < unsigned(size) else usual_code
-        kept = _deal(order, spill, place, kept, _goes_left(code, test, goes_right))
     return kept
+
+
+@inlined
+def _lane_code(
+    order: Array, ahead: Array, cells: Array, where: tuple[int, int, int, int, int], place: int
+) -> int:
+    """Return a row's code, which is outside the column's range if it is a bundled other's."""
+    stride, offset, shift, mask, base = where
+    prefetch(cells, ahead[place] * stride + offset)
+    return int(signed(cells.flat[unsigned(order[place] * stride + offset)]) >> shift & mask) - base
 
 
 @subroutine
@@ -118,7 +132,7 @@ def _test_of(node: Any, column: Any) -> tuple[int, int, int]:
 
 @inlined
 def _is_in_range(code: int, test: tuple[int, int, int]) -> bool:
-    return bool(unsigned(code - test[0]) <= unsigned(test[1] - test[0]))
+    return bool(unsigned(code - test[0]) < unsigned(test[1] - test[0] + 1))
 
 
 @inlined

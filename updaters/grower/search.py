@@ -4,6 +4,7 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import ALL_STORED
+from graftboost.core.compute.intrinsics import subtract_pair
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
     has_bit,
@@ -34,7 +35,8 @@ def search_tile(grower: Grower, build_index: int, tile_index: int, scratch: Scra
         for channel in range(len(grower.units)):
             built = grower.histograms[records[build.node].slot, channel, tile.offset :]
             derived = grower.histograms[records[build.sibling].slot, channel, tile.offset :]
-            add_multiple(derived, built, -1, tile.size)
+            for place in range(tile.size):
+                subtract_pair(derived, place, built, place)
     for index in (build.node, build.sibling):
         if index == NONE or records[index].seat == NONE:
             continue
@@ -98,14 +100,6 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
                 hessian += bins[unsigned(code)].hessian
         left_sums = grower.nodes.left_sums[index, channel]
         left_sums[GRADIENT], left_sums[HESSIAN] = gradient, hessian
-
-
-@inlined
-def add_multiple(target: Array, source: Array, factor: int, count: int) -> None:
-    """Add `factor` times the first `count` sums of `source` to those of `target`."""
-    for place in range(count):
-        target[place].gradient += factor * source[place].gradient
-        target[place].hessian += factor * source[place].hessian
 
 
 @inlined
