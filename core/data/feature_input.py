@@ -9,6 +9,7 @@ import numpy as np
 
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers, require
+from graftboost.core.data.precision import dense_losses, sparse_losses, warn_of_losses
 from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, Levels, Schema
 from graftboost.core.errors import DataError
 
@@ -16,23 +17,30 @@ _MAX_ROWS = 2**32 - 1
 
 
 def is_frame(data: Any) -> bool:
-    return hasattr(data, "columns")
+    # Asking a lazy frame for its columns would run part of its query.
+    return hasattr(data, "collect_schema") or hasattr(data, "columns")
 
 
 def read_features(
-    data: Any, names: Sequence[str] | None, types: Sequence[str] | None, missing: Any
+    data: Any,
+    names: Sequence[str] | None,
+    types: Sequence[str] | None,
+    missing: Any,
+    check_precision: bool = False,
 ) -> tuple[Features, Schema]:
-    """Read an array, a sparse matrix or a frame. Names and types that are given win."""
+    """Read an array, a sparse matrix or a frame. Names and types that are given win.
+
+    With `check_precision`, warn of columns in which float32 makes many distinct values equal.
+    """
     if not isinstance(missing, numbers.Real):
         raise DataError(f"missing must be a number; got {missing!r}.")
     missing = float(missing)  # A Python float is compared at the precision of the array.
     schema, is_sparse = None, hasattr(data, "tocsr")
+    losses: list[int] = []
     if is_frame(data):
         from graftboost.core.data.frames import read_frame
 
-        data, schema = read_frame(data)
-        for feature in set(range(schema.num_features)) - set(schema.levels):
-            data[data[:, feature] == missing, feature] = np.nan
+        data, schema, losses = read_frame(data, missing, check_precision)
         missing = np.nan  # It must not hit the codes of categories.
     elif not is_sparse:
         data = as_numbers(data, "data")
@@ -52,6 +60,9 @@ def read_features(
             if kind == CATEGORICAL
         }
         schema = attrs.evolve(schema, levels={**schema.levels, **levels}).retyped(types)
+    if check_precision:
+        losses += sparse_losses(data) if is_sparse else dense_losses(data)
+        warn_of_losses(losses, schema)
     return features, schema
 
 

@@ -6,58 +6,104 @@ import narwhals as nw
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.numbers import as_float32, as_numbers
+from graftboost.core.data.frame_columns import (
+    Column,
+    is_categorical,
+    read_categories,
+    read_numbers,
+    unwrapped,
+)
+from graftboost.core.data.precision import loses_values
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.errors import DataError, DataTypeError
 
 
-def read_frame(native: Any) -> tuple[Array, Schema]:
-    """Return a table's cells as float32, with categories as codes, and its schema."""
-    try:
-        frame = nw.from_native(native, eager_only=True)
-    except nw.exceptions.DuplicateError as error:
-        raise DataError(f"Feature names must differ: {error}") from error
-    except TypeError as error:
-        raise DataTypeError(f"data cannot be read as a table in memory: {error}") from error
+def read_frame(
+    native: Any, missing: float = np.nan, check_precision: bool = False
+) -> tuple[Array, Schema, list[int]]:
+    """Return a table's cells as float32, its schema, and the columns that lose many values.
+
+    Categories become codes, which `missing` does not touch. Times become seconds.
+    """
+    frame = _in_memory(native, "data")
     values = np.empty(frame.shape, np.float32, order="F")
-    types, levels = [], {}
-    for place, column in enumerate(frame.iter_columns()):
-        dtype = column.dtype
-        if dtype.is_numeric() or dtype == nw.Boolean:
-            values[:, place] = as_float32(column.cast(nw.Float64).to_numpy())
-            types.append("i" if dtype == nw.Boolean else "int" if dtype.is_integer() else "float")
-        elif column.null_count() == len(column) and dtype != nw.Categorical:
-            values[:, place] = np.nan
-            types.append("float")
-        elif dtype in (nw.Categorical, nw.Enum, nw.String):
-            values[:, place], names = _codes_and_names(column)
+    types, levels, losses = [], {}, []
+    for place, given in enumerate(frame.iter_columns()):
+        column, cells = unwrapped(given), values[:, place]
+        if is_categorical(column):
+            codes, names = read_categories(column)
+            cells[:] = codes
+            cells[codes < 0] = np.nan
             levels[place] = Levels(len(names), names)
             types.append(CATEGORICAL)
-        elif dtype == nw.Object:
-            values[:, place] = as_float32(as_numbers(column.to_numpy(), f"Column {column.name!r}"))
-            types.append("float")
-        else:
-            raise DataTypeError(
-                f"Column {column.name!r} is of type {dtype}. Convert it to numbers or categories."
-            )
+            continue
+        numbers, is_time = read_numbers(column, f"Column {given.name!r}")
+        with np.errstate(over="ignore"):
+            cells[:] = numbers
+        if not (np.isnan(missing) or is_time):
+            cells[numbers == missing] = np.nan
+        if check_precision and loses_values(numbers, is_time):
+            losses.append(place)
+        dtype = column.dtype
+        types.append("i" if dtype == nw.Boolean else "int" if dtype.is_integer() else "float")
     schema = Schema(num_features=len(types), types=tuple(types), levels=levels)
-    return values, schema.renamed([str(name) for name in frame.columns])
+    return values, schema.renamed([str(name) for name in frame.columns]), losses
 
 
-def _codes_and_names(column: "nw.Series[Any]") -> tuple[Array, tuple[Any, ...]]:
-    if column.dtype != nw.String and column.implementation.is_pandas_like():
-        native = column.to_native().astype("category").cat
-        codes = native.codes.to_numpy()
-        return np.where(codes < 0, np.nan, codes), tuple(native.categories.tolist())
-    if column.implementation.is_pyarrow() and column.dtype != nw.String:
-        stored = column.to_native()
-        column = nw.from_native(stored.cast(stored.type.value_type), series_only=True)
-    elif column.implementation.is_polars():
-        column = column.cast(nw.String)
-    present = column.drop_nulls()
-    names = present.unique().sort().to_list()
-    codes = np.full(len(column), np.nan)
-    if names:
-        found = present.replace_strict(names, list(range(len(names))), return_dtype=nw.Int64)
-        codes[~column.is_null().to_numpy()] = found.to_numpy()
-    return codes, tuple(names)
+def read_target(native: Any, name: str) -> Array:
+    """Return a series as (rows,) numbers, or a frame as (rows, columns), with NaN for nulls."""
+    columns = [_target_numbers(column, name) for column in _columns(native, name)]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def read_identifiers(native: Any, name: str) -> Array:
+    """Return the values of a series or a one-column frame as they are, with no nulls."""
+    column, *others = _columns(native, name)
+    if others:
+        raise DataError(f"{name} must be one column; it has {len(others) + 1}.")
+    if column.null_count():
+        row = column.is_null().to_numpy().argmax()
+        raise DataError(f"{name} must not be missing, but it is in row {row}.")
+    return column.to_numpy()
+
+
+def _target_numbers(column: Column, name: str) -> Array:
+    if is_categorical(column):
+        codes, names = read_categories(column)
+        if any(isinstance(value, str) for value in names):
+            raise DataTypeError(
+                f"{name} must hold real numbers, but it has text such as {names[0]!r}. "
+                "Map each value to a number, in the same way for all data sets."
+            )
+        return np.array([*names, np.nan], np.float64)[codes]
+    numbers, is_time = read_numbers(column, name)
+    if is_time:
+        raise DataTypeError(f"{name} holds times. Convert them to numbers, in a unit that suits.")
+    return numbers
+
+
+def _columns(native: Any, name: str) -> list[Column]:
+    if hasattr(native, "__arrow_c_array__") and hasattr(native, "type"):  # One chunk of a series
+        import pyarrow
+
+        native = pyarrow.chunked_array([native])
+    if nw.dependencies.is_into_series(native):
+        return [unwrapped(nw.from_native(native, series_only=True))]
+    columns = [unwrapped(column) for column in _in_memory(native, name).iter_columns()]
+    if not columns:
+        raise DataError(f"{name} has no columns.")
+    return columns
+
+
+def _in_memory(native: Any, name: str) -> "nw.DataFrame[Any]":
+    try:
+        frame = nw.from_native(native, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            return frame.collect()
+        return (
+            frame if isinstance(frame, nw.DataFrame) else nw.from_arrow(native, backend="pyarrow")
+        )
+    except nw.exceptions.DuplicateError as error:
+        raise DataError(f"The column names of {name} must differ: {error}") from error
+    except TypeError as error:
+        raise DataTypeError(f"{name} cannot be read as a table: {error}") from error

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.numbers import as_float32, as_numbers, require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
@@ -36,12 +37,16 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
     if qid is not None and group is not None:
         raise DataError("Give either qid or group, not both.")
     if group is not None:
-        sizes = as_numbers(group, "group")
+        sizes = _numbers(group, "group")
         if sizes.ndim != 1 or (sizes < 1).any() or (sizes % 1).any() or sizes.sum() != rows:
             raise DataError(f"group must hold positive whole sizes that add up to the {rows} rows.")
         return read_only(np.append(0, np.cumsum(sizes.astype(np.int64))))
     if qid is None:
         return None
+    if _is_tabular(qid):
+        from graftboost.core.data.frames import read_identifiers
+
+        qid = read_identifiers(qid, "qid")
     ids = np.asarray(qid)
     if ids.shape != (rows,):
         raise DataError(f"qid has shape {ids.shape}, but the data has {rows} rows.")
@@ -52,9 +57,22 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
     return read_only(np.append(starts, rows).astype(np.int64))
 
 
+def _is_tabular(values: Any) -> bool:
+    """Whether this is a frame or a series, whose nulls NumPy cannot be trusted to convert."""
+    return is_frame(values) or hasattr(values, "null_count") or hasattr(values, "iloc")
+
+
+def _numbers(values: Any, name: str) -> Array:
+    if not _is_tabular(values):
+        return as_numbers(values, name)
+    from graftboost.core.data.frames import read_target
+
+    return read_target(values, name)
+
+
 def _read_weight(weight: Any, rows: int, group_starts: Array | None) -> Array | None:
     if weight is not None and group_starts is not None:
-        weight = as_numbers(weight, "weight")
+        weight = _numbers(weight, "weight")
         if weight.shape == (len(group_starts) - 1,):
             weight = np.repeat(weight, np.diff(group_starts))
     weights = _read(weight, "weight", rows, one_column=True)
@@ -83,7 +101,7 @@ def _read(
     """Return a float32 copy in which each value is finite or equal to `allowed`."""
     if values is None:
         return None
-    given = as_numbers(values, name)
+    given = _numbers(values, name)
     if given.shape[1:] == (1,):
         given = given[:, 0]
     if given.ndim != 1 and (one_column or given.ndim != 2 or given.shape[1] == 0):

@@ -1,0 +1,40 @@
+"""Dates, times and durations as seconds, whatever their unit."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+
+TIME_OBJECTS = (datetime.date, datetime.time, datetime.timedelta)
+
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def as_seconds(times: Array) -> Array:
+    """Return datetime64 as float64 seconds since 1970, or timedelta64 as its length."""
+    unit = np.datetime_data(times.dtype)[0]
+    if unit not in _TICKS_PER_SECOND:
+        times, unit = times.astype(f"{times.dtype.kind}8[s]"), "s"
+    # Dividing all the ticks at once would round differently for each unit.
+    whole, rest = np.divmod(times.view(np.int64), _TICKS_PER_SECOND[unit])
+    seconds: Array = whole + rest / _TICKS_PER_SECOND[unit]
+    seconds[np.isnat(times)] = np.nan
+    return seconds
+
+
+def objects_as_seconds(objects: Array) -> Array:
+    """The same for Python's dates, times and durations. Without a zone, a time is in UTC."""
+    return as_seconds(np.array([_since_epoch(value) for value in objects], "m8[us]"))
+
+
+def _since_epoch(value: Any) -> Any:
+    if isinstance(value, datetime.timedelta):
+        return value
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(_EPOCH, value)
+    elif not isinstance(value, datetime.datetime):
+        value = datetime.datetime.combine(value, datetime.time())
+    return (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)) - _EPOCH
