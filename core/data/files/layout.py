@@ -1,0 +1,126 @@
+"""Sorting a table's columns into features, labels and the rest."""
+
+import collections
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pyarrow as pa
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.files.options import Columns
+from graftboost.core.data.files.text import tidy
+from graftboost.core.data.frames import read_identifiers, read_target
+from graftboost.core.errors import DataError, ParameterError
+
+TARGETS = ("label", "weight", "qid", "base_margin", "label_lower_bound", "label_upper_bound")
+
+
+@attrs.frozen
+class Layout:
+    """The user's choice of columns, as names that a file has."""
+
+    features: list[str]
+    categorical: set[str]
+    targets: Mapping[str, list[str]]  # By the Dataset's argument
+    classes: tuple[Any, ...]
+
+    @classmethod
+    def resolve(cls, columns: Columns, names: Sequence[str], spare: Sequence[str] = ()) -> "Layout":
+        """Look the columns up in `names`. Those in `spare` are used only if they are asked for."""
+        for name, count in collections.Counter(names).items():
+            if count > 1:
+                raise DataError(f"Column names must differ, but {name!r} is repeated.")
+        chosen = {
+            part: [_find(key, names, part) for key in getattr(columns, part)]
+            for part in (*TARGETS, "ignore", "features", "categorical")
+        }
+        targets = {part: chosen[part] for part in TARGETS if chosen[part]}
+        taken = {name for group in (*targets.values(), chosen["ignore"]) for name in group}
+        for name in taken.intersection(chosen["features"]):
+            raise ParameterError(f"Column {name!r} is in features, but has another part as well.")
+        left_out = taken | (set(spare) - set(chosen["categorical"]))
+        features = chosen["features"] or [name for name in names if name not in left_out]
+        if not features:
+            raise DataError(f"No column is left as a feature; the file has {list(names)[:10]}.")
+        for name in set(chosen["categorical"]) - set(features):
+            raise ParameterError(f"Column {name!r} is in categorical, but it is not a feature.")
+        if columns.classes and len(chosen["label"]) != 1:
+            raise ParameterError("classes needs one label column.")
+        return cls(features, set(chosen["categorical"]), targets, columns.classes)
+
+    @property
+    def used(self) -> list[str]:
+        targets = [name for names in self.targets.values() for name in names]
+        return list(dict.fromkeys(self.features + targets))
+
+    def arguments(self, table: Any) -> dict[str, Any]:
+        """Split an Arrow table into the keyword arguments of a Dataset."""
+        features = [
+            _as_text(table[name]) if name in self.categorical else table[name]
+            for name in self.features
+        ]
+        arguments = {"data": pa.table(features, self.features)}
+        for part, names in self.targets.items():
+            subject = f"The {part} column {', '.join(map(repr, names))}"
+            if part == "qid":
+                arguments[part] = read_identifiers(table[names[0]], subject)
+            elif (
+                part == "label" and len(names) == 1 and (self.classes or _is_text(table[names[0]]))
+            ):
+                arguments[part] = self._class_numbers(table[names[0]], subject)
+            else:
+                arguments[part] = read_target(table.select(names), subject)
+        return arguments
+
+    def _class_numbers(self, column: Any, subject: str) -> Array:
+        """Number the labels by `classes` alone, since another file may hold other labels."""
+        encoded = _as_text(column).combine_chunks().dictionary_encode()
+        found = [tidy(name) for name in encoded.dictionary.to_pylist()]
+        if found and not self.classes:
+            raise DataError(
+                f"{subject} holds text. Say which class is 0, 1, ... with classes="
+                f"{sorted(found)[:20]}, and pass the same list for every file."
+            )
+        known = [_as_text(pa.array([name]))[0].as_py() for name in self.classes]
+        numbers = {tidy(name): number for number, name in enumerate(known)}
+        for name in found:
+            if name not in numbers:
+                raise DataError(f"{subject} has {name!r}, which is not in classes={known[:20]}.")
+        places = encoded.indices.fill_null(len(found)).to_numpy()
+        return np.asarray(np.array([*map(numbers.get, found), np.nan], np.float32)[places])
+
+
+def _is_text(column: Any) -> bool:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _as_text(column: Any) -> Any:
+    """Spell 7 and 7.0 alike, so that categories match between files of any format."""
+    if pa.types.is_floating(column.type):
+        numbers = column.to_numpy(zero_copy_only=False)
+        column = pa.chunked_array([pa.array(numbers, from_pandas=True)])  # NaN is missing.
+        if np.all(np.isnan(numbers) | ((np.abs(numbers) < 2**63) & (numbers == np.floor(numbers)))):
+            column = column.cast(pa.int64())
+    try:
+        return column.cast(pa.large_string())
+    except pa.ArrowException as error:
+        raise DataError(f"Values of type {column.type} cannot be categories.") from error
+
+
+def _find(key: str | int, names: Sequence[str], part: str) -> str:
+    if not isinstance(key, str):
+        if not -len(names) <= key < len(names):
+            raise DataError(f"{part} is column {key}, but the file has {len(names)} columns.")
+        return names[key]
+    if key in names:
+        return key
+    alike = [name for name in names if tidy(name).casefold() == tidy(key).casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    nearest = difflib.get_close_matches(key, names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise DataError(f"The file has no column {key!r} for {part}; it has {list(names)[:20]}.{hint}")

@@ -1,0 +1,42 @@
+"""Opening a text file, and comparing text."""
+
+import functools
+import io
+import lzma
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from graftboost.core.errors import DataError
+
+COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz"}
+
+_BLOCK_CHARACTERS = 1 << 22
+
+
+def blocks_of_lines(path: Path, encoding: str) -> Iterator[list[str]]:
+    """Yield a file's lines a few megabytes at a time, without a byte-order mark."""
+    codec = COMPRESSED.get(path.suffix.lower())
+    with path.open("rb") as stored:
+        unpack = (
+            lzma.open if codec == "xz" else functools.partial(pa.input_stream, compression=codec)
+        )
+        try:
+            with io.TextIOWrapper(unpack(stored), encoding) as text:
+                while lines := text.readlines(_BLOCK_CHARACTERS):
+                    lines[0] = lines[0].removeprefix("\ufeff")
+                    yield lines
+        except UnicodeError as error:
+            raise DataError(
+                f"{path.name} is not {encoding} text ({error}). "
+                "Pass its encoding, such as encoding='cp1252' or 'utf-16'."
+            ) from error
+        except (OSError, EOFError, lzma.LZMAError) as error:
+            raise DataError(f"{path.name} is damaged or cut short: {error}") from error
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that cannot be seen: outer spaces, and how accents are stored."""
+    return unicodedata.normalize("NFC", text.replace("\xa0", " ").strip().strip("\0"))

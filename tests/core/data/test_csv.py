@@ -1,0 +1,236 @@
+import bz2
+import gzip
+import lzma
+import sys
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import graftboost as gb
+from support import assert_same_trees, train
+
+CLEAN = "size,wood,dry,price\n1.5,élm,true,10\n1234.25,ash,false,20\n,élm,true,30\n-4,,false,40\n"
+CELLS = [[1.5, 1, 1], [1234.25, 0, 0], [np.nan, 1, 1], [-4, np.nan, 0]]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return gb.Dataset.from_file(tmp_path / name, **options)
+
+    return read
+
+
+def cells(data):
+    return data.features.read(slice(None))
+
+
+def assert_clean(data):
+    np.testing.assert_array_equal(cells(data), CELLS)
+    assert data.label.tolist() == [10, 20, 30, 40]
+    assert data.feature_names == ("size", "wood", "dry")
+    assert data.schema.levels[1].names == ("ash", "élm")
+
+
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2).replace("30\n", "30\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1234", "1.234"),
+    "thousands spaces": SEMICOLONS.replace("1234", "1\u202f234"),
+    "thousands commas": CLEAN.replace("1234.25", '"1,234.25"'),
+    "signs": CLEAN.replace("1.5", "+15e-1").replace("-4", "\u22124"),
+    "empty rows": "\n" + CLEAN.replace("20\n", "20\n\n  \n,,,\n") + ",,,\n\n",
+    "title": "Timber, 2024\n\n" + CLEAN,
+    "title above semicolons": "Timber, sold, 2024\n\n" + SEMICOLONS,
+    "padded title": "Timber,,,\n,,,\n" + CLEAN,
+    "title of two lines": '"Timber\nsold",,,\n' + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "quotes": CLEAN.replace("ash", '"ash"').replace("size", '"size"').replace("1.5", '"1.5"'),
+    "accents": CLEAN.replace("élm", unicodedata.normalize("NFD", "élm"), 1),
+    "booleans": CLEAN.replace("true", "TRUE"),
+    **{
+        word: CLEAN.replace("\n,", f"\n{word},") for word in ("NA", "n/a", "?", "None", "#N/A", "-")
+    },
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(read, name):
+    assert_clean(read(SAVED[name], label="price"))
+    np.testing.assert_array_equal(
+        cells(read(SAVED[name].replace("20\n\n  \n,,,", "20"), ignore=3)), CELLS
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("t.csv.gz", gzip.compress),
+        ("t.csv.bz2", bz2.compress),
+        ("t [1].CSV.XZ", lzma.compress),
+        ("t.csv.zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+    ],
+)
+def test_compressed_files(read, name, pack):
+    packed = pack(CLEAN.encode())
+    assert_clean(read(packed, name, label="price"))
+    for damaged in (packed[:-12], CLEAN):
+        with pytest.raises(gb.DataError, match="damaged"):
+            read(damaged, name)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.replace(",", " "), {"delimiter": " "}),
+        (CLEAN.replace("ash", "'ash'"), {"quote": "'"}),
+        (CLEAN.replace("\n,", "\nlost,"), {"na_values": "lost"}),
+        ('a,b,"c,d\n\n' + CLEAN, {"skip_rows": 2}),
+        (CLEAN.partition("\n")[2], {"header": False, "names": ["size", "wood", "dry", "price"]}),
+    ],
+)
+def test_dialect_options(read, content, options):
+    assert_clean(read(content, "table.dat", label=-1, format="csv", **options))
+
+
+def test_decimal_commas_in_every_cell_are_not_delimiters(read):
+    assert cells(read("a;b\n1,5;2,5\n3,5;4,5\n")).tolist() == [[1.5, 2.5], [3.5, 4.5]]
+    assert cells(read("1,5;2,5\n3,5;4,5\n", header=False)).tolist() == [[1.5, 2.5], [3.5, 4.5]]
+
+
+def test_an_ambiguous_mark_takes_an_option(read):
+    for content in ("a;b\n1.500;1\n", "a;b\n1,500;1\n", 'a,b\n"1,500",1\n', 'a,b\n1.500,"1,2"\n'):
+        with pytest.raises(gb.DataError, match=r"'a' has '1.500' in row 1.*decimal="):
+            read(content)
+    assert cells(read("a;b\n1.500;1\n", decimal=","))[0, 0] == 1500
+    assert cells(read("a;b\n1.500;1\n", decimal="."))[0, 0] == 1.5
+    assert cells(read("a,b\n1.500,1\n"))[0, 0] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("-4", "about 4"), "'size' has 'about 4' in row 4.*categorical"),
+        (CLEAN.replace("-4", "#DIV/0!"), "na_values"),
+        ("a,price\n$1,1\n$2,2\n", r"'a' has '\$1'"),
+        ("a,price\n1%,1\n2%,2\n", "'a' has '1%'"),
+        ("a,price\n" + "unknown,1\n" * 90 + "1,1\n2,2\n", "'a' has 'unknown'"),
+        ("a,price\n" + "1.5,1\n" * 30_000 + "x,2\n", "'x' in row 30001"),
+        ("a;b;price\n1,5;2.5;1\n", "decimal comma.*decimal point"),
+        ("a,price\n01/02/2024,1\n", "date_format"),
+        ("a,price\n2024-02-30,1\n", "valid"),
+        ("a,price\n1,2\n3,4\n5,6,7\n8,9,10\n", "Line: 4"),
+        ("T\n\n" + CLEAN.replace("false,20", "20"), "Line: 5"),
+        (CLEAN.replace("ash", '"ash'), "quote"),
+        (CLEAN.partition("\n")[2], "header=False"),
+        (CLEAN.replace("price", "prices"), "Did you mean 'prices'"),
+        (CLEAN.replace("dry", "size"), "'size' is repeated"),
+        (CLEAN.replace(",30", ","), "label column 'price' has no value in row 3"),
+        (CLEAN.encode("cp1252"), "encoding="),
+        ("a,price\n", "no rows"),
+        ("", "empty"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_what_cannot_be_read_names_the_cause(read, content, message):
+    with pytest.raises(gb.DataError, match=message):
+        read(content, label="price")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n1 kg,1\n2 kg,2\n", "'a' has '1 kg'"),
+        ("a,b\nash,1\nAsh,2\n", "separate categories"),
+        (",b\n0,1\n1,2\n", "ignore='f0'"),
+        ("a,b\n1,1\n,\n1,2\n", "line up"),
+    ],
+)
+def test_what_is_doubtful_gets_a_warning(read, content, message):
+    with pytest.warns(gb.GraftboostWarning, match=message):
+        read(content)
+
+
+def test_times_are_the_seconds_that_a_frame_gives(read):
+    text = "day,at,zoned,clock,local\n"
+    text += "1970-01-02,1970-01-01 00:01:01.5,1970-01-01T02:00+01:00,1:02,03/01/1970\nNA,,,,\n"
+    found = cells(read(text, date_format="%d/%m/%Y"))
+    np.testing.assert_array_equal(found, [[86400, 61.5, 3600, 3720, 172800], [np.nan] * 5])
+    with pytest.raises(gb.DataError, match="31/02/2024"):
+        read("day\n31/02/2024\n", date_format="%d/%m/%Y")
+
+
+def test_text_labels_are_numbered_by_classes_alone(read):
+    text = "a,b\n1,yes\n2,no\n"
+    with pytest.raises(gb.DataError, match=r"classes=\['no', 'yes'\]"):
+        read(text, label="b")
+    assert read(text, label="b", classes=["yes", "maybe", "no"]).label.tolist() == [0, 2]
+    assert read("a,b\n1,1.0\n2,-1\n", label="b", classes=[-1, 1]).label.tolist() == [1, 0]
+    with pytest.raises(gb.DataError, match="'no', which is not in classes"):
+        read(text, label="b", classes=["yes"])
+
+
+def test_columns_play_their_parts(read):
+    text = "id,shop,x,q,w,y,z\nA1,7,1,a,2,0,5\n2,12.0,2,a,2,1,6\n3,7,3,b,4,1,7\n"
+    data = read(text, label=["y", "z"], weight="w", qid="q", ignore="id", categorical="shop")
+    assert cells(data).tolist() == [[1, 1], [0, 2], [1, 3]]
+    assert data.schema.levels[0].names == ("12", "7")
+    assert data.label.tolist() == [[0, 5], [1, 6], [1, 7]]
+    assert data.weight.tolist() == [2, 2, 4]
+    assert data.targets.group_starts.tolist() == [0, 2, 3]
+    np.testing.assert_array_equal(cells(read(text, features=["z", "x"], missing=5))[0], [np.nan, 1])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sep": ";"},
+        {"num_features": 3},
+        {"format": "xlsx"},
+        {"delimiter": ";;"},
+        {"header": 0},
+        {"weight": ["size", "dry"]},
+        {"classes": ["a"]},
+        {"label": "price", "categorical": "price"},
+        {"label": "price", "features": ["price"]},
+    ],
+    ids=str,
+)
+def test_bad_options_are_refused(read, options):
+    with pytest.raises(gb.ParameterError):
+        read(CLEAN, **options)
+
+
+def test_an_absent_file_or_library_is_named(read, tmp_path, monkeypatch):
+    with pytest.raises(FileNotFoundError, match=r"absent\.csv"):
+        gb.Dataset.from_file(tmp_path / "absent.csv")
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    with pytest.raises(ImportError, match=r"graftboost\[files\]"):
+        read(CLEAN)
+
+
+def test_a_file_trains_like_its_frame(read):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "wood": rng.choice(["ash", "elm"], 300)})
+    y = frame.x + (frame.wood == "ash")
+    data = read(frame.assign(y=y).to_csv(index=False, sep=";", decimal=","), label="y")
+    assert_same_trees(train(frame, y, 3), gb.Learner.create().fit(data, 3))
+
+
+def test_precision_is_checked(read):
+    with pytest.warns(gb.GraftboostWarning, match="float32 precision.*'id'"):
+        read("id,y\n" + "".join(f"{10**10 + row},1\n" for row in range(50)), label="y")
