@@ -33,6 +33,7 @@ def gather(batches: Iterable[Any], folder: Path) -> tuple[Features, Schema, dict
                 given.get("feature_names"),
                 given.get("feature_types"),
                 given.get("missing", np.nan),
+                check_precision=index == 0,
             )
             own = _fields(given, features.num_rows)
             if table is not None and set(own) != set(fields):

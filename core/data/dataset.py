@@ -56,7 +56,10 @@ class Dataset:
         feature_types: Sequence[str] | None = None,
         missing: float = math.nan,
     ) -> None:
-        features, schema = read_features(data, feature_names, feature_types, missing)
+        is_labelled = label is not None or label_lower_bound is not None
+        features, schema = read_features(
+            data, feature_names, feature_types, missing, check_precision=is_labelled
+        )
         fields = {
             "label": label,
             "weight": weight,
@@ -67,6 +70,26 @@ class Dataset:
             "label_upper_bound": label_upper_bound,
         }
         self._assemble(features, schema, targets_from(features.num_rows, fields), is_frame(data))
+
+    @classmethod
+    def from_file(
+        cls, path: PathLike, label: Any = None, *, missing: float = math.nan, **options: Any
+    ) -> Self:
+        """Read a CSV, TSV, Parquet or LIBSVM file. docs/files.md lists the options."""
+        from graftboost.core.data.files import read_file
+
+        return cls(**read_file(path, label, **options), missing=missing)
+
+    @classmethod
+    def from_parquet(
+        cls, paths: Any, label: Any = None, *, folder: PathLike | None = None, **options: Any
+    ) -> Self:
+        """Read one or many Parquet files a batch at a time, as `from_batches` does."""
+        from graftboost.core.data.files import parquet_batches
+
+        missing = options.pop("missing", math.nan)
+        batches = parquet_batches(paths, label, **options)
+        return cls.from_batches(({**batch, "missing": missing} for batch in batches), folder=folder)
 
     @classmethod
     def from_batches(cls, batches: Iterable[Any], *, folder: PathLike | None = None) -> Self:

@@ -94,6 +94,18 @@ def test_batches_of_frames_equal_the_whole_frame(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_parquet_files_in_batches_equal_the_whole_file(tmp_path):
+    frame = pd.DataFrame(
+        {"a": X[:, 0], "wood": np.repeat([None, "oak", "elm", "ash"], 300), "y": y}
+    )
+    frame["y"] += frame["wood"] == "elm"
+    paths = [tmp_path / f"{name}.parquet" for name in ("whole", "first", "second")]
+    for path, part in zip(paths, (frame, frame[:700], frame[700:]), strict=True):
+        part.to_parquet(path)
+    data = gb.Dataset.from_parquet(paths[1:], "y", batch_rows=250, folder=tmp_path)
+    assert_same_trees(fit(data), fit(gb.Dataset.from_file(paths[0], "y")))
+
+
 def test_an_iterator_may_refill_its_buffers():
     def batches(features=np.empty((400, 40)), label=np.empty(400, "f4")):  # noqa: B008
         for start in range(0, 1200, 400):
