@@ -40,7 +40,7 @@ def _group(
     room: Array,
     bundles: Array,
 ) -> None:
-    """Put each feature in the first bundle that has room and no clash. `occupied` is (rows, words)."""
+    """Put each feature in the first bundle with room and no clash. `occupied` is (rows, words)."""
     for feature in order:
         rows = places[spans[feature, 0] : spans[feature, 1]]
         for word in range(_WORDS):

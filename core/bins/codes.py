@@ -1,6 +1,6 @@
 """Finding the codes of values."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def _fill_codes(coder: Coder, features: Array, values: Array, codes: Array) -> N
 
 
 @inlined
-def _under_policy(value: float, policy: int) -> float:
+def _under_policy(value: Any, policy: int) -> Any:
     value = np.float32(np.nan) if (policy == _ZERO_IS_MISSING) & (value == 0) else value
     return np.float32(0) if (policy == _MISSING_IS_ZERO) & np.isnan(value) else value
 

@@ -33,7 +33,7 @@ class Encoder:
                 "shift"
             ].astype("u8")
             self._empty_row = np.zeros((len(words), 1, words.shape[2]), np.uint64)
-            np.bitwise_or.at(self._empty_row, (lanes["panel"], 0, lanes["word"]), shifted)
+            np.bitwise_or.at(self._empty_row[:, 0], (lanes["panel"], lanes["word"]), shifted)
 
     def encode(self, start: int, stop: int) -> tuple[Array, Array]:
         """Write those rows' words. Return each row's number of entries, and the entries."""
@@ -87,7 +87,7 @@ def _encode_dense(
         rows = block[start : start + len(values)]
         for column in layout.columns:
             if not code_column(coder, rows, column.feature, values, codes):
-                return ~signed(column.feature)
+                return int(~signed(column.feature))
             if column.usual_code == ALL_STORED:
                 lane = layout.lanes[column.lane]
                 target, word = words[lane.panel, first_row + start :], unsigned(lane.word)

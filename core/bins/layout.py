@@ -96,7 +96,7 @@ def _assign_lanes(bundles: Array, unusual: Array, may_skip: Array) -> tuple[Arra
     as_entries = _COST_OF_ANY_ENTRIES + ENTRY_COST * unusual[is_thin].sum()
     as_lanes, others = (np.count_nonzero(np.bincount(groups[part])) for part in (is_thin, ~is_thin))
     owners = np.where(is_thin & (as_entries < as_lanes), NO_LANE, groups)
-    return owners, others + min(as_entries, as_lanes)
+    return owners, float(others + min(as_entries, as_lanes))
 
 
 def _tabulate(mappers: BinMappers, features: Array, owners: Array, usual_codes: Array) -> Layout:
@@ -104,7 +104,7 @@ def _tabulate(mappers: BinMappers, features: Array, owners: Array, usual_codes: 
     kinds = np.where(owners == NO_LANE, 2, mappers.sizes[features] > BYTE_CODES)
     order = np.lexsort((owners, kinds))
     features, owners, kinds = features[order], owners[order], kinds[order]
-    sizes, in_lanes = mappers.sizes[features], np.count_nonzero(owners != NO_LANE)
+    sizes, in_lanes = mappers.sizes[features], int(np.count_nonzero(owners != NO_LANE))
 
     firsts = np.flatnonzero(np.diff(owners[:in_lanes], prepend=NO_LANE))
     is_bundle = np.diff(firsts, append=in_lanes) > 1

@@ -56,7 +56,7 @@ class Sample:
             self._by_column = (features.matrix if is_whole else features.matrix[self.rows]).tocsc()
 
     def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
-        """Sort a few columns at a time, so that the whole sample is never held, and use each lot."""
+        """Sort a few columns at a time, so that the sample is never held whole; use each lot."""
         columns = self.features.num_columns
         cells = len(self.rows) * columns if self._by_column is None else 4 * self._by_column.nnz
         at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))

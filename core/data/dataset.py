@@ -33,13 +33,15 @@ class Dataset:
 
     `data` is a 2-D array of any real dtype and layout, a frame, or a SciPy sparse matrix, whose
     absent cells are zeros. NaN and `missing` mark missing values. An array or a CSR matrix is not
-    copied, so it must stay as it is while the Dataset is in use. A frame's string and category columns are
-    categorical; so are columns of codes 0, 1, 2, ... whose `feature_types` entry is "c".
+    copied, so it must stay as it is while the Dataset is in use. A frame's string and category
+    columns are categorical; so are columns of codes 0, 1, 2, ... whose feature type is "c".
 
     `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come
     from each row's `qid`, or from their sizes in `group`; `weight` may then have one value for
     each query. The label bounds are for censored times.
     """
+
+    _mappers: BinMappers | None
 
     def __init__(
         self,
@@ -298,7 +300,7 @@ class Dataset:
     def _assemble(self, features: Features, schema: Schema, targets: Targets, named: bool) -> Self:
         self._features, self._schema, self._targets = features, schema, targets
         self._is_frame = named
-        self._mappers: BinMappers | None = None
+        self._mappers = None
         self._origin: tuple[Dataset, Array] | None = None
         self._derived: dict[str, tuple[object, Any]] = {}
         return self

@@ -98,7 +98,7 @@ class DenseFeatures(Features):
 
 
 class SparseFeatures(Features):
-    """A float32 CSR `matrix` with sorted, unique indices. Its other cells are `absent`: 0 or NaN."""
+    """A float32 CSR `matrix` with sorted, unique indices. Other cells are `absent`: 0 or NaN."""
 
     def __init__(self, matrix: Any, absent: float = 0.0) -> None:
         self.num_rows, self.num_columns = matrix.shape

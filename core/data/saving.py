@@ -51,7 +51,8 @@ def save(path: str | os.PathLike[str], saved: Saved) -> None:
     for feature, levels in schema.levels.items():
         if not all(isinstance(name, str | int | float) for name in levels.names or ()):
             raise DataError(
-                f"To save it, the categories of {schema.describe(feature)} must be strings or numbers."
+                f"To save it, the categories of {schema.describe(feature)} "
+                "must be strings or numbers."
             )
     content = {
         "features": schema.num_features,

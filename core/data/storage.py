@@ -19,7 +19,8 @@ def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if folder is None or size == 0:
         buffer = np.zeros(size + _CACHE_LINE, np.uint8)
-        return buffer[-buffer.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+        start = -int(buffer.ctypes.data) % _CACHE_LINE
+        return np.ndarray(shape, dtype, buffer, start)
     with tempfile.TemporaryFile(dir=folder) as file:
         file.truncate(size)
         if hasattr(os, "posix_fallocate"):  # Else a full disk would be a crash, not an error.

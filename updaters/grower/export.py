@@ -1,5 +1,7 @@
 """Turning a finished Grower into a Tree."""
 
+from typing import Any
+
 import numpy as np
 
 from graftboost.core.arrays import Array
@@ -21,7 +23,7 @@ def finished_tree(grower: Grower, bins: BinnedData, learning_rate: float) -> Tre
     is_numeric, default_left = is_split & ~is_categorical, records["default_left"] * is_split
     if not bins.mappers.parameters.use_missing:
         default_left = np.where(is_numeric, limit > 0, default_left)
-    categories = {}
+    categories: dict[str, Any] = {}
     if is_categorical.any():
         levels = np.where(is_categorical, column["size"] - 1, 0)
         categories = _category_sets(nodes.goes_right[order], levels)

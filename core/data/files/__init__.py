@@ -97,7 +97,7 @@ def _existing(path: FilePath) -> Path:
 
 def _require(package: str) -> None:
     if importlib.util.find_spec(package) is None:
-        raise ImportError(f"Reading this file needs {package}: pip install 'graftboost[files]'")
+        raise ImportError(f"Reading this file needs {package}, from graftboost's extra 'files'.")
 
 
 def _route(options: dict[str, Any], format: str, *groups: Any) -> list[Any]:
