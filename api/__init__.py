@@ -10,7 +10,13 @@ from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, GraftboostWarning, NotFittedError, ParameterError
+from graftboost.core.errors import (
+    DataError,
+    GraftboostWarning,
+    ModelFileError,
+    NotFittedError,
+    ParameterError,
+)
 from graftboost.core.learner import Learner
 from graftboost.core.parameters import parameter
 from graftboost.plugins.errors import GraftboostError, PluginError
@@ -29,6 +35,7 @@ __all__ = [
     "LearningRateSchedule",
     "MeanMetric",
     "Metric",
+    "ModelFileError",
     "NotFittedError",
     "Objective",
     "ParameterError",

@@ -23,6 +23,10 @@ class DataTypeError(DataError, TypeError):
     """The data is of a type that cannot be used."""
 
 
+class ModelFileError(GraftboostError, ValueError):
+    """A model file is damaged, or holds something that cannot be read or written."""
+
+
 class NotFittedError(GraftboostError, ValueError):
     """The Learner has not seen training data yet."""
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, final
 import attrs
 import numpy as np
 
-from graftboost.core import gradients, state, training
+from graftboost.core import gradients, model_files, state, training
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
@@ -43,6 +43,14 @@ class Learner:
     def create(cls, params: Mapping[str, Any] | None = None, /, **more: Any) -> "Learner":
         """Build a Learner from parameters, given as a mapping, as keywords, or both."""
         return cls(wire({**(params or {}), **more}))
+
+    @classmethod
+    def load(cls, source: model_files.Source) -> "Learner":
+        """Read a model from a path or from bytes. The format is recognised by the content."""
+        saved = model_files.read(source)
+        learner = cls(wire(saved.params), saved.snapshot)
+        learner.attributes.update(saved.attributes)
+        return learner
 
     def set_params(self, params: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """Change parameters for the rounds to come. None restores a parameter's default."""

@@ -20,13 +20,17 @@ _UNESTIMATED_SCORE = (0.5,)
 
 @attrs.frozen(eq=False, kw_only=True)
 class Snapshot:
-    """A model at one moment. `intercept` is a margin for each output; `model` is the booster's."""
+    """A model at one moment. `intercept` is a margin for each output; `model` is the booster's.
+
+    `absent_is_missing` marks a model whose writer took a sparse matrix's absent cells as missing.
+    """
 
     schema: Schema
     intercept: Array
     model: Any
     trained_on_base_margin: bool
     objective_state: ObjectiveState = attrs.Factory(dict)
+    absent_is_missing: bool = False
 
     @property
     def num_outputs(self) -> int:

@@ -16,10 +16,15 @@ _TYPES = ("float", "int", "i", "q", CATEGORICAL)
 
 @attrs.frozen
 class Levels:
-    """The categories of one feature. Codes run from 0 to `count - 1`, and may have names."""
+    """The categories of one feature. Codes run from 0 to `count - 1`, and may have names.
+
+    A value that is none of them counts as missing. With `has_spare`, it takes the last code
+    instead, which has no name and which an imported model's splits all send left.
+    """
 
     count: int
     names: tuple[Any, ...] | None = None
+    has_spare: bool = False
 
 
 @attrs.frozen(kw_only=True)

@@ -1,0 +1,49 @@
+"""The contract of a format of model files."""
+
+import abc
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import attrs
+
+from graftboost.core.errors import ParameterError
+
+if TYPE_CHECKING:
+    from graftboost.core.state import Snapshot
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class SavedModel:
+    """All that a file says of a model, as plain values: reading one builds no component.
+
+    `params` are for `Learner.create`, in values that JSON can hold. They name the objective and
+    the booster. `providers` has the distribution of each plugin among them, by kind and name.
+    `attributes` are the user's own.
+    """
+
+    snapshot: "Snapshot"
+    params: Mapping[str, Any]
+    attributes: Mapping[str, str] = attrs.Factory(dict)
+    providers: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)
+
+
+class ModelFormat(abc.ABC):
+    """Turns bytes into a SavedModel, and perhaps back. It is built without arguments."""
+
+    # The endings of file names for which `Learner.save` chooses this format.
+    suffixes: ClassVar[tuple[str, ...]] = ()
+
+    # True for a format without a signature, which is asked only after all others have declined.
+    is_last_resort: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def recognises(self, content: bytes) -> bool:
+        """Whether a file, whole or damaged, looks like one of this format. It is never empty."""
+
+    @abc.abstractmethod
+    def read(self, content: bytes) -> SavedModel:
+        """Return the model, or raise a ModelFileError that says what is wrong with the file."""
+
+    def write(self, model: SavedModel) -> bytes:
+        """Return the content of a file."""
+        raise ParameterError(f"The format {type(self).__name__} can only be read.")

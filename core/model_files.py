@@ -1,0 +1,70 @@
+"""Choosing the format of a model file, and moving its bytes."""
+
+import os
+from pathlib import Path
+
+from graftboost.core import registries
+from graftboost.core.atomic import replacing
+from graftboost.core.contracts.model_format import ModelFormat, SavedModel
+from graftboost.core.errors import DataTypeError, ModelFileError
+from graftboost.plugins.errors import PluginError
+
+DEFAULT_FORMAT = "ubj"
+
+FilePath = str | os.PathLike[str]
+Source = FilePath | bytes | bytearray | memoryview
+
+
+def read(source: Source) -> SavedModel:
+    """Read a file, or its content, in whichever format recognises it."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        content, subject = bytes(source), "the model"
+    else:
+        content, subject = _path(source).read_bytes(), repr(os.fspath(source))
+    try:
+        return _recognise(content).read(content)
+    except ModelFileError as error:
+        raise ModelFileError(f"Cannot load {subject}: {error}") from None
+
+
+def encode(model: SavedModel, format: str) -> bytes:
+    return registries.formats.get(format)().write(model)
+
+
+def write(model: SavedModel, path: FilePath, format: str | None) -> None:
+    """Save atomically. Unless a format is named, the end of the file's name decides."""
+    name = _path(path).name.lower()
+    if format is None:
+        claims = (key for key, known in _installed().items() if name.endswith(known.suffixes))
+        format = next(claims, DEFAULT_FORMAT)
+    content = encode(model, format)
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise DataTypeError(f"Expected the path of a model file; got {type(path).__name__}.")
+    return Path(path)
+
+
+def _recognise(content: bytes) -> ModelFormat:
+    if not content:
+        raise ModelFileError("It is empty.")
+    installed = _installed()
+    for candidate in sorted(installed.values(), key=lambda known: known.is_last_resort):
+        if candidate.recognises(content):
+            return candidate
+    raise ModelFileError(
+        f"It starts with {content[:16]!r}, as none of these formats does: {', '.join(installed)}."
+    )
+
+
+def _installed() -> dict[str, ModelFormat]:
+    formats = {}
+    for name in registries.formats.names():
+        try:
+            formats[name] = registries.formats.get(name)()
+        except PluginError:
+            continue  # A broken plugin is reported when it is asked for.
+    return formats

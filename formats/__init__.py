@@ -1,0 +1,1 @@
+"""Model files: reading what XGBoost and LightGBM wrote, and writing what XGBoost reads."""
