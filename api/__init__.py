@@ -4,7 +4,7 @@ The names in `__all__` are the public API. The packages below this one are not.
 """
 
 from graftboost import registry
-from graftboost.core.callbacks import EarlyStopping, LearningRateSchedule, PrintScores
+from graftboost.core.callbacks import Checkpoint, EarlyStopping, LearningRateSchedule, PrintScores
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.contracts.objective import Objective
@@ -26,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Callback",
+    "Checkpoint",
     "DataError",
     "Dataset",
     "EarlyStopping",

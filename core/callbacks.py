@@ -3,6 +3,7 @@
 import logging
 import math
 import numbers
+import os
 from collections.abc import Callable, Sequence
 
 from graftboost.core.contracts.callback import Callback, Scores, Training
@@ -90,6 +91,31 @@ class LearningRateSchedule(Callback):
     def before_round(self, training: Training) -> None:
         rates, index = self._rates, training.round
         training.learner.set_params(eta=rates(index) if callable(rates) else rates[index])
+
+
+class Checkpoint(Callback):
+    """Save the model every `period` rounds and when training ends, each time atomically.
+
+    "{rounds}" in the path stands for the model's number of rounds, and so keeps every file.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], period: int = 10) -> None:
+        self._path, self._period = os.fspath(path), _positive("'period'", period)
+
+    def before_training(self, training: Training) -> None:
+        folder = os.path.dirname(os.path.abspath(self._path))
+        if not os.path.isdir(folder):
+            raise ParameterError(f"The folder for checkpoints, {folder!r}, does not exist.")
+
+    def after_round(self, training: Training) -> None:
+        if (training.round + 1) % self._period == 0:
+            self._save(training)
+
+    def after_training(self, training: Training) -> None:
+        self._save(training)
+
+    def _save(self, training: Training) -> None:
+        training.learner.save(self._path.replace("{rounds}", str(training.learner.num_rounds)))
 
 
 def format_scores(scores: Scores) -> str:

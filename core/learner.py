@@ -1,12 +1,21 @@
 """The Learner, which holds a model and delegates all work on it to its components."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, final
 
 import attrs
 import numpy as np
 
-from graftboost.core import gradients, model_files, state, training
+from graftboost.core import (
+    configuration,
+    gradients,
+    imported,
+    model_files,
+    pickling,
+    state,
+    training,
+)
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
@@ -21,7 +30,7 @@ from graftboost.core.rounds import rounds_at, rounds_in
 from graftboost.core.state import Snapshot, squeezed
 from graftboost.core.wiring import Components, wire
 
-_EARLY_STOPPING_ATTRIBUTES = ("best_iteration", "best_score")
+_EARLY_STOPPING_ATTRIBUTES = ("best_iteration", "best_score", "best_ntree_limit", "best_msg")
 
 
 @final
@@ -45,21 +54,38 @@ class Learner:
         return cls(wire({**(params or {}), **more}))
 
     @classmethod
-    def load(cls, source: model_files.Source) -> "Learner":
-        """Read a model from a path or from bytes. The format is recognised by the content."""
-        saved = model_files.read(source)
-        learner = cls(wire(saved.params), saved.snapshot)
+    def load(cls, source: model_files.Source, /, **params: Any) -> "Learner":
+        """Read a model from a path or from bytes. The format is recognised by the content.
+
+        `params` change the saved parameters, which say nothing of threads, device or verbosity.
+        """
+        saved, base_score = model_files.read(source), params.pop("base_score", None)
+        components = configuration.components_of(saved, params)
+        learner = cls(components, state.carry_over(saved.snapshot, components, components))
         learner.attributes.update(saved.attributes)
-        return learner
+        return learner if base_score is None else learner.set_params(base_score=base_score)
+
+    def save(self, path: model_files.FilePath, format: str | None = None) -> None:
+        """Write the model and its parameters, atomically: as JSON to "*.json", else as UBJSON."""
+        saved = configuration.record(self._components, self.snapshot(), self.attributes)
+        model_files.write(saved, path, format)
+
+    def to_bytes(self, format: str = model_files.DEFAULT_FORMAT) -> bytes:
+        """Return what `save` would write."""
+        saved = configuration.record(self._components, self.snapshot(), self.attributes)
+        return model_files.encode(saved, format)
+
+    def save_config(self) -> str:
+        """Return the parameters alone, as JSON."""
+        return configuration.to_json(self._components)
+
+    def load_config(self, config: str | bytes) -> Self:
+        """Replace all parameters with those from `save_config`. The model stays."""
+        return self._rewired(configuration.from_json(config))
 
     def set_params(self, params: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """Change parameters for the rounds to come. None restores a parameter's default."""
-        earlier, snapshot = self._components, self._snapshot
-        components = wire({**(params or {}), **more}, earlier)
-        if snapshot is not None:
-            snapshot = state.carry_over(snapshot, earlier, components)
-        self._components, self._snapshot = components, snapshot
-        return self
+        return self._rewired(wire({**(params or {}), **more}, self._components))
 
     def fit(
         self,
@@ -146,6 +172,7 @@ class Learner:
         data = _as_dataset(data, base_margin)
         if output == "leaf":
             booster = self._booster_that(PredictsLeaves, "has no leaves")
+            imported.warn_of_absent_cells(snapshot, data, self.context)
             aligned = data.aligned_to(snapshot.schema)
             return np.asarray(booster.leaves(snapshot.model, rounds, aligned, components.context))
         data = self._for_prediction(data, snapshot)
@@ -224,6 +251,23 @@ class Learner:
         part._forget_best_round()
         return part
 
+    def __copy__(self) -> "Learner":
+        """Share the components and the snapshot, which never change."""
+        twin = Learner(self._components, self._snapshot)
+        twin.attributes, twin.history = copy.deepcopy((self.attributes, self.history))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Learner":
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        packed = pickling.pack(self._components, self._snapshot)
+        return {**packed, "attributes": self.attributes, "history": self.history}
+
+    def __setstate__(self, packed: dict[str, Any]) -> None:
+        Learner.__init__(self, *pickling.unpack(packed))
+        self.attributes, self.history = packed["attributes"], packed["history"]
+
     def __repr__(self) -> str:
         names = f"{self._components.booster_name!r}, objective={self._components.objective_name!r}"
         return f"Learner(booster={names}, rounds={self.num_rounds})"
@@ -263,13 +307,13 @@ class Learner:
     @property
     def best_iteration(self) -> int | None:
         """The index of the round that early stopping kept, if the model still ends there."""
-        best = self.attributes.get("best_iteration")
-        return None if best is None else int(best)
+        last = self.num_rounds - 1  # An imported model may go on beyond its best round.
+        return last if self.attributes.get("best_iteration") == str(last) else None
 
     @property
     def best_score(self) -> float | None:
         best = self.attributes.get("best_score")
-        return None if best is None else float(best)
+        return None if best is None or self.best_iteration is None else float(best)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -287,6 +331,12 @@ class Learner:
     def feature_types(self, types: Sequence[str] | None) -> None:
         self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.retyped(types))
 
+    def _rewired(self, components: Components) -> Self:
+        if self._snapshot is not None:
+            self._snapshot = state.carry_over(self._snapshot, self._components, components)
+        self._components = components
+        return self
+
     def _booster_that(self, protocol: type, failing: str) -> Any:
         if not isinstance(self._components.booster, protocol):
             raise ParameterError(f"The booster {self._components.booster_name!r} {failing}.")
@@ -294,7 +344,10 @@ class Learner:
 
     def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
         _checked(train)
-        return self._snapshot or state.first_snapshot(self._components, train, own_outputs)
+        if self._snapshot is None:
+            return state.first_snapshot(self._components, train, own_outputs)
+        imported.warn_of_absent_cells(self._snapshot, train, self.context)
+        return imported.widened(self._snapshot, train)
 
     def _boost(
         self,
@@ -334,6 +387,7 @@ class Learner:
                 "The model was trained with a base_margin, but this data has none, "
                 "so the intercept is used in its place."
             )
+        imported.warn_of_absent_cells(snapshot, data, self.context)
         return data.aligned_to(snapshot.schema)
 
     def _forget_best_round(self) -> None:

@@ -72,9 +72,18 @@ class Components:
     metrics: Mapping[str, Metric]
 
 
-def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Components:
-    """Build components from parameters, or from earlier ones and changes to their parameters."""
-    given = dict(earlier.given) if earlier else {}
+def wire(
+    changes: Mapping[str, Any],
+    earlier: Components | None = None,
+    *,
+    saved: Mapping[str, Any] | None = None,
+    optional: frozenset[str] = frozenset(),
+) -> Components:
+    """Build components from parameters, or from changes to those of `earlier` or to `saved` ones.
+
+    Saved parameters among `optional` need not apply to any of the components.
+    """
+    given = dict(earlier.given if earlier else saved or {})
     if "device" in changes or "gpu_id" in changes:  # A change to either replaces both.
         given.update(device=None, gpu_id=None)
     router = Router(given, changes)
@@ -108,16 +117,17 @@ def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Compo
     metrics = _build_metrics(router, settings, objective, objective_name)
 
     unknown, inactive = router.explain_leftovers(
-        registries.ALL, earlier.unused if earlier else frozenset()
+        registries.ALL, earlier.unused if earlier else optional
     )
     if unknown and settings.validate_parameters:
         raise ParameterError(" ".join(unknown))
     for message in unknown + inactive:
         context.warn(message)
 
+    dropped = router.unclaimed & optional - set(changes)
     return Components(
-        given=router.given,
-        unused=router.unclaimed,
+        given={name: value for name, value in router.given.items() if name not in dropped},
+        unused=router.unclaimed - dropped,
         settings=settings,
         context_parameters=context_parameters,
         context=context,
@@ -128,6 +138,12 @@ def wire(changes: Mapping[str, Any], earlier: Components | None = None) -> Compo
         updaters=updaters,
         metrics=metrics,
     )
+
+
+def metric_name(choice: str) -> str:
+    """Return the registered name within one such as "error@0.7"."""
+    parts = _METRIC_NAME.fullmatch(choice)
+    return parts["name"] if parts else choice
 
 
 def _build(router: Router, registry: Registry[Any], argument: str, choice: Any) -> tuple[str, Any]:

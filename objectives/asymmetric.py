@@ -56,12 +56,21 @@ class Quantile(ElementwiseObjective):
     quantile_alpha: tuple[float, ...] = parameter(
         help="The quantile to predict, or several in ascending order.", at_least=0, at_most=1
     )
+    sort_quantiles: bool = parameter(
+        True,
+        "Sort each row's predictions. Otherwise they may cross, and levels may come in any order.",
+    )
 
     default_metric = "quantile"
     loop = over_rows(_smooth_pinball)
 
     def __attrs_post_init__(self) -> None:
-        _check_levels("quantile_alpha", self.quantile_alpha)
+        levels = self.quantile_alpha
+        _check_levels("quantile_alpha", levels if self.sort_quantiles else tuple(sorted(levels)))
+
+    @property
+    def predicts_margins(self) -> bool:
+        return not self.sort_quantiles and type(self) is Quantile
 
     def check_targets(self, targets: Targets) -> None:
         require_one_column(targets)
@@ -79,7 +88,7 @@ class Quantile(ElementwiseObjective):
         return label_quantiles(targets, np.array(self.quantile_alpha))
 
     def inverse_link(self, margin: Array) -> Array:
-        return np.sort(margin, axis=1) if margin.ndim == 2 else margin
+        return np.sort(margin, axis=1) if margin.ndim == 2 and self.sort_quantiles else margin
 
 
 @attrs.frozen(kw_only=True)

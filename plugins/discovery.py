@@ -19,6 +19,7 @@ class Offer:
     name: str
     provider: str
     load: Callable[[], Any]
+    module: str | None = None  # What `load` imports, if anything
 
 
 class Discovery:
@@ -73,7 +74,9 @@ class Discovery:
                     continue
                 seen.add(provider)
                 for entry in distribution.entry_points:
-                    offer = Offer(entry.name, provider, entry.load)
+                    offer = Offer(
+                        entry.name, provider, entry.load, entry.value.partition(":")[0].strip()
+                    )
                     groups.setdefault(entry.group, []).append(offer)
             except Exception as error:
                 self._report(provider, error)

@@ -1,5 +1,7 @@
 """A table of the classes of one kind, by name."""
 
+import contextlib
+import sys
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -40,6 +42,19 @@ class Registry(Generic[Component]):
             ) from error
         self._check(component, f"{name!r} from {offers[0].provider}")
         return component
+
+    def provider(self, name: str) -> str | None:
+        """Return the distribution that offers a name, or the module that registered it."""
+        return next((offer.provider for offer in self._offers() if offer.name == name), None)
+
+    def name_of(self, component: type) -> str | None:
+        """Return a name under which a class is on offer. This imports nothing."""
+        for offer in self._offers():
+            if offer.module is None or offer.module in sys.modules:
+                with contextlib.suppress(Exception):  # A broken plugin is reported when asked for.
+                    if offer.load() is component:
+                        return offer.name
+        return None
 
     def register(self, name: str) -> Callable[[Registered], Registered]:
         """Return a class decorator. Using it again replaces its own entry, but no installed one."""

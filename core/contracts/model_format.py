@@ -13,18 +13,34 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen(eq=False, kw_only=True)
+class Summary:
+    """What a writer must know of the components, to tell whether other libraries have their like.
+
+    The names are the registered ones; a class that is not registered has None.
+    """
+
+    booster: str | None = None
+    objective: str | None = None
+    objective_params: Mapping[str, Any] = attrs.Factory(dict)
+    predicts_margins: bool = False
+
+
+@attrs.frozen(eq=False, kw_only=True)
 class SavedModel:
     """All that a file says of a model, as plain values: reading one builds no component.
 
-    `params` are for `Learner.create`, in values that JSON can hold. They name the objective and
-    the booster. `providers` has the distribution of each plugin among them, by kind and name.
-    `attributes` are the user's own.
+    `params` are for `Learner.create`, in values that JSON can hold. `providers` has the
+    distribution of each plugin that they name, by kind and name. `hints` are another library's
+    training parameters, of which those that apply are used. `attributes` are the user's own.
+    Readers leave `summary` out.
     """
 
     snapshot: "Snapshot"
     params: Mapping[str, Any]
     attributes: Mapping[str, str] = attrs.Factory(dict)
     providers: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)
+    hints: Mapping[str, Any] = attrs.Factory(dict)
+    summary: Summary = Summary()
 
 
 class ModelFormat(abc.ABC):

@@ -68,6 +68,12 @@ class Objective(abc.ABC):
         """Turn margins into what `Learner.predict` returns."""
         return self.inverse_link(margin)
 
+    @property
+    def predicts_margins(self) -> bool:
+        """Whether `predict` changes nothing, so that a library without this loss can predict too."""
+        kind = type(self)
+        return kind.inverse_link is Objective.inverse_link and kind.predict is Objective.predict
+
 
 class DirectObjective(Objective):
     """An objective that applies weights itself and writes in place, as a compiled one wants to."""

@@ -25,6 +25,7 @@ class Levels:
     count: int
     names: tuple[Any, ...] | None = None
     has_spare: bool = False
+    are_texts: bool = False  # A file held the names, such as dates, as their str().
 
 
 @attrs.frozen(kw_only=True)

@@ -1,0 +1,295 @@
+"""Turning the trees of XGBoost's files into ours.
+
+All trees' nodes are laid end to end, so that each check is one pass and not one for each tree.
+"""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.errors import ModelFileError
+from graftboost.core.tree import LEAF, LinearLeaves, Tree
+from graftboost.formats import fields, notes
+from graftboost.formats.topology import Topology
+
+# XGBoost's limit on codes, and ours on the words of all category sets together.
+_CODES = _MOST_WORDS = 2**24
+
+
+@attrs.frozen(eq=False)
+class Table:
+    """The trees' arrays as the file has them, and each tree's number of outputs."""
+
+    sections: list[dict[str, Any]]
+    bounds: Array
+    widths: list[int]
+    columns: dict[str, Array]
+    values: list[Array]  # The (nodes, outputs) base_weights of each tree
+
+    @classmethod
+    def of(cls, sections: list[dict[str, Any]], outputs: int) -> "Table":
+        sizes, widths, values = [0], [], []
+        for place, section in enumerate(sections):
+            try:
+                header = fields.field(section, "tree_param", dict)
+                size = fields.count(header, "num_nodes")
+                width = max(1, fields.count(header, "size_leaf_vector", 1))
+                if size == 0 or width not in (1, outputs):
+                    raise ModelFileError(f"It has {size} nodes with {width} values each.")
+                weights = fields.reals(section, "base_weights")
+                values.append(fields.sized(weights, "base_weights", size * width).reshape(size, -1))
+            except ModelFileError as error:
+                raise ModelFileError(f"In tree {place}: {error}") from None
+            sizes.append(size)
+            widths.append(width)
+        columns = {
+            key: _column(sections, sizes[1:], key, dtype, is_optional)
+            for key, dtype, is_optional in (
+                ("left_children", np.int32, False),
+                ("right_children", np.int32, False),
+                ("split_indices", np.int32, False),
+                ("split_conditions", np.float32, False),
+                ("default_left", np.bool_, False),
+                ("split_type", np.bool_, True),
+                ("loss_changes", np.float32, True),
+                ("sum_hessian", np.float32, True),
+            )
+        }
+        return cls(sections, np.cumsum(sizes), widths, columns, values)
+
+    @property
+    def telling_arrays(self) -> list[Array]:
+        """What changes if XGBoost adds to the trees, slices, prunes or refreshes them."""
+        return [self.columns["split_conditions"], self.columns["sum_hessian"]]
+
+
+@attrs.frozen(eq=False)
+class Trees:
+    """`largest_codes` has the highest category that any split lists, by feature."""
+
+    trees: list[Tree]
+    largest_codes: dict[int, int]
+    numeric_features: Array
+
+
+def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> Trees:
+    """Check the trees and build them. `own` is our notes on them, if the file is ours."""
+    columns = table.columns
+    filed = Topology.of(table.bounds, columns["left_children"], columns["right_children"])
+    orphans = filed.orphans()
+    is_deleted = np.isin(columns["split_indices"][orphans], (fields.LARGEST_INDEX, -1))
+    filed.refuse(orphans[~is_deleted | (filed.left[orphans] != LEAF)], "has no parent")
+    splits, features = filed.splits, columns["split_indices"][filed.splits]
+    filed.refuse(
+        splits[(features < 0) | (features >= num_features)],
+        f"splits on a feature out of range: the model has {num_features}",
+    )
+    is_categorical = columns["split_type"][splits]
+    numeric = splits[~is_categorical]
+    thresholds = columns["split_conditions"][numeric]
+    filed.refuse(numeric[np.isnan(thresholds)], "has a threshold of NaN")
+    is_split = filed.left != LEAF
+    threshold = np.zeros(len(is_split), np.float32)
+    threshold[numeric] = thresholds
+    nodes = {
+        "feature": columns["split_indices"] * is_split,
+        "threshold": threshold,
+        "default_left": columns["default_left"] & is_split,
+        "gain": notes.with_lost_bits(columns["loss_changes"], own or {}, "gain"),
+        "cover": notes.with_lost_bits(columns["sum_hessian"], own or {}, "cover"),
+        "zero_is_missing": np.zeros(len(is_split), np.bool_),
+    }
+    if own and "zero_is_missing" in own:
+        marks = fields.integers(own, "zero_is_missing")
+        nodes["zero_is_missing"][:] = fields.sized(marks, "zero_is_missing", len(is_split))
+    values = _values(table, filed, is_own=own is not None)
+    owners, codes = _listed_categories(table, filed, splits[is_categorical])
+    word_counts = _word_counts(len(is_split), splits[is_categorical], owners, codes, own)
+
+    topology = filed
+    is_early = np.minimum(filed.first_child, filed.second_child) <= splits
+    if len(disorderly := np.append(orphans, splits[is_early])):
+        topology, former = filed.renumbered(disorderly)
+        nodes = {key: array[former] for key, array in nodes.items()}
+        values, word_counts = values[former], word_counts[former]
+        place = np.zeros(len(is_split), np.int64)
+        place[former] = np.arange(len(former))
+        owners = place[owners]
+    if not np.isfinite(values).all():
+        topology.refuse(
+            np.flatnonzero(~np.isfinite(values).all(1)), "has a value that is not finite"
+        )
+    if own is None:
+        _estimate_splits(topology, values, nodes["cover"])
+    nodes["left"], nodes["right"] = (
+        topology.left,
+        np.where(topology.left == LEAF, LEAF, topology.right),
+    )
+
+    largest = dict.fromkeys(np.unique(features[is_categorical]).tolist(), -1)
+    order = np.argsort(codes)
+    largest.update(
+        zip(nodes["feature"][owners[order]].tolist(), codes[order].tolist(), strict=True)
+    )
+    word_starts, words = _category_words(word_counts, owners, codes)
+    linear = fields.field(own or {}, "linear", dict, {})
+    bounds, trees = topology.bounds.tolist(), []
+    for array in (*nodes.values(), values, words):
+        array.flags.writeable = False
+    no_starts = np.broadcast_to(np.int64(0), len(values) + 1)
+    for index, (start, stop, width) in enumerate(
+        zip(bounds, bounds[1:], table.widths, strict=False)
+    ):
+        first, last = (word_starts[start], word_starts[stop]) if len(words) else (0, 0)
+        parts: dict[str, Any] = {key: array[start:stop] for key, array in nodes.items()}
+        if str(index) in linear:
+            section = fields.field(linear, str(index), dict)
+            parts["linear"] = _linear_leaves(section, stop - start, width, num_features)
+        starts = (
+            word_starts[start : stop + 1] - first if last > first else no_starts[start : stop + 1]
+        )
+        trees.append(
+            Tree(
+                value=values[start:stop, :width],
+                category_words=words[first:last],
+                category_starts=starts,
+                **parts,
+            )
+        )
+    return Trees(trees, largest, features[~is_categorical])
+
+
+def _column(
+    sections: list[dict[str, Any]], sizes: list[int], key: str, dtype: type, is_optional: bool
+) -> Array:
+    read, parts = fields.reals if dtype is np.float32 else fields.integers, []
+    for section, size in zip(sections, sizes, strict=True):
+        try:
+            is_absent = is_optional and key not in section
+            part = (
+                np.zeros(size, dtype) if is_absent else fields.sized(read(section, key), key, size)
+            )
+        except ModelFileError as error:
+            raise ModelFileError(f"In tree {len(parts)}: {error}") from None
+        if dtype is np.int32 and part.itemsize > 4:  # The cast must not wrap into range.
+            part = np.clip(part.astype(np.int64), -2, fields.LARGEST_INDEX)
+        parts.append(part)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.concatenate(parts or [np.empty(0)], dtype=dtype, casting="unsafe")
+
+
+def _values(table: Table, topology: Topology, is_own: bool) -> Array:
+    """Return float32 (nodes, outputs of the widest tree). Only our files say what splits are worth."""
+    widest = max(table.widths, default=1)
+    if len(topology.left) * widest > 64 * sum(part.size for part in table.values) + 2**24:
+        raise ModelFileError(f"Few of its trees have {widest} outputs, and most have one.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        if is_own and set(table.widths) == {widest}:
+            return np.concatenate(table.values, dtype=np.float32, casting="unsafe")
+        values = np.zeros((len(topology.left), widest), np.float32)
+        values[:, 0] = table.columns["split_conditions"]
+        for index, (section, width) in enumerate(zip(table.sections, table.widths, strict=True)):
+            if width == 1 and not is_own:
+                continue
+            rows = slice(*topology.bounds[index : index + 2])
+            values[rows, :width] = table.values[index]
+            if "leaf_weights" in section and not is_own:
+                leaves = rows.start + np.flatnonzero(topology.left[rows] == LEAF)
+                weights, slots = fields.reals(section, "leaf_weights"), topology.right[leaves]
+                is_bad = (slots < 0) | (slots >= len(weights) // width)
+                topology.refuse(leaves[is_bad], "has no entry in 'leaf_weights'")
+                values[leaves] = weights[slots[:, None] * np.int64(width) + np.arange(width)]
+    if not is_own:
+        values[topology.splits] = 0
+    return values
+
+
+def _estimate_splits(topology: Topology, values: Array, cover: Array) -> None:
+    """Give each split the mean of its children, as the file's learning rate is unknown.
+
+    In a tree that records no covers, each leaf gets a cover of 1.
+    """
+    topology.refuse(np.flatnonzero(~np.isfinite(cover)), "has a cover that is not finite")
+    is_bare = np.repeat(cover[topology.bounds[:-1]] == 0, np.diff(topology.bounds))
+    cover[is_bare] = 1
+    for splits, children in reversed(topology.levels()):
+        first, second = children.T
+        total = cover[first] + cover[second]
+        cover[splits] = np.where(is_bare[splits], total, cover[splits])
+        share = np.divide(cover[first], total, np.full(len(total), 0.5), where=total > 0)
+        share = np.clip(share, 0, 1)[:, None]
+        values[splits] = share * values[first] + (1 - share) * values[second]
+
+
+def _listed_categories(table: Table, topology: Topology, categorical: Array) -> tuple[Array, Array]:
+    """Return the node and the code of each category that a split sends right."""
+    owners, codes, described = ([np.empty(0, np.int64)] for _ in range(3))
+    for tree in np.unique(topology.tree_of(categorical)).tolist():
+        start, stop = topology.bounds[tree : tree + 2]
+        listed, nodes, firsts, sizes = (
+            fields.integers(table.sections[tree], f"categories{ending}").astype(np.int64)
+            for ending in ("", "_nodes", "_segments", "_sizes")
+        )
+        if (
+            not len(nodes) == len(firsts) == len(sizes)
+            or ((nodes < 0) | (nodes >= stop - start)).any()
+            or ((firsts < 0) | (sizes < 0) | (sizes > len(listed) - firsts)).any()
+            or sizes.sum() > len(listed)
+        ):
+            raise ModelFileError(f"The category lists of tree {tree} do not fit its nodes.")
+        if ((listed < 0) | (listed >= _CODES)).any():
+            raise ModelFileError(f"Tree {tree} lists a category out of range.")
+        shifts = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
+        codes.append(listed[np.arange(len(shifts)) + shifts])
+        owners.append(np.repeat(nodes + start, sizes))
+        described.append(nodes + start)
+    topology.refuse(np.setdiff1d(categorical, np.concatenate(described)), "lists no categories")
+    is_used = np.isin(np.concatenate(owners), categorical)  # A pruned split may keep its list.
+    return np.concatenate(owners)[is_used], np.concatenate(codes)[is_used]
+
+
+def _word_counts(
+    size: int, categorical: Array, owners: Array, codes: Array, own: dict[str, Any] | None
+) -> Array:
+    counts = np.zeros(size, np.int32)
+    if own is None:
+        counts[categorical] = 1
+        np.maximum.at(counts, owners, (codes // 32 + 1).astype(np.int32))
+    else:
+        noted = fields.sized(fields.integers(own, "words"), "words", len(categorical))
+        counts[categorical] = np.clip(noted.astype(np.int64), 1, _CODES // 32)
+    if counts.sum(dtype=np.int64) > _MOST_WORDS + 64 * len(codes):
+        raise ModelFileError("Its category codes are too high and sparse to hold as sets.")
+    return counts
+
+
+def _category_words(counts: Array, owners: Array, codes: Array) -> tuple[Array, Array]:
+    """Return where each node's words start, and the words."""
+    if not counts.any():
+        return np.empty(0, np.int64), np.empty(0, np.uint32)
+    starts = np.append(0, np.cumsum(counts, dtype=np.int64))
+    words = np.zeros(starts[-1], np.uint32)
+    fits = codes < 32 * counts[owners]  # Any other is our stand-in for an empty list.
+    owners, codes = owners[fits], codes[fits]
+    np.bitwise_or.at(words, starts[owners] + codes // 32, (1 << codes % 32).astype(np.uint32))
+    return starts, words
+
+
+def _linear_leaves(section: dict[str, Any], nodes: int, width: int, features: int) -> LinearLeaves:
+    starts = fields.sized(fields.integers(section, "starts"), "starts", nodes + 1).astype(np.int64)
+    used = fields.integers(section, "features")
+    coefficients, intercepts = (
+        fields.sized(fields.reals(section, key), key, rows * width).reshape(rows, width)
+        for key, rows in (("coefficients", len(used)), ("intercepts", nodes))
+    )
+    if starts[0] != 0 or starts[-1] != len(used) or (starts[1:] < starts[:-1]).any():
+        raise ModelFileError("The terms of a tree's linear leaves do not fit its nodes.")
+    if ((used < 0) | (used >= features)).any():
+        raise ModelFileError("A linear leaf uses a feature out of range.")
+    if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
+        raise ModelFileError("A linear leaf has a coefficient that is not finite.")
+    return LinearLeaves(
+        starts=starts, features=used, coefficients=coefficients, intercepts=intercepts
+    )

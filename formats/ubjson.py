@@ -1,0 +1,145 @@
+"""Universal Binary JSON. A typed array is a numpy array, in both directions."""
+
+import functools
+import struct
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.errors import ModelFileError
+
+_DEEPEST = 32
+_CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
+_SCALARS = {ord(marker): struct.Struct(f">{code}") for marker, code in _CODES.items()}
+_DTYPES = {ord(marker): np.dtype(f">{code}") for marker, code in _CODES.items()}
+_MARKERS = {dtype.str[1:]: marker for marker, dtype in _DTYPES.items()}
+_CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
+_OBJECT, _END_OBJECT, _ARRAY, _END_ARRAY, _STRING, _CHARACTER, _TYPE, _COUNT, _LONG = b"{}[]SC$#L"
+
+_long_at = struct.Struct(">q").unpack_from
+_long = struct.Struct(">cq").pack
+_typed_header = struct.Struct(">2sB2sq").pack
+
+
+def decode(content: bytes) -> Any:
+    """Parse a document. Its arrays are big-endian views of `content`."""
+    try:
+        value, end = _value(content, 0, _DEEPEST)
+    except (IndexError, struct.error):
+        raise ModelFileError(f"It is truncated, at {len(content)} bytes.") from None
+    except UnicodeDecodeError:
+        raise ModelFileError("A string in it is not UTF-8.") from None
+    if content[end:].strip(b"\0 \r\n"):
+        raise ModelFileError(f"Its document ends at byte {end}, but more follows.")
+    return value
+
+
+def encode(document: Any) -> bytes:
+    """Write a document of dicts, lists, strings, integers and flat arrays, as XGBoost would."""
+    parts: list[Any] = []
+    _append(document, parts)
+    return b"".join(parts)
+
+
+def _value(content: bytes, at: int, depth: int) -> tuple[Any, int]:
+    """Return the value that starts at a place, and the place after it."""
+    marker = content[at]
+    if marker == _ARRAY:
+        return _array(content, at + 1, depth)
+    if marker == _STRING:
+        size, at = _size(content, at + 1)
+        return content[at : at + size].decode(), at + size
+    if marker == _OBJECT:
+        return _object(content, at + 1, depth)
+    if marker in _SCALARS:
+        scalar = _SCALARS[marker]
+        return scalar.unpack_from(content, at + 1)[0], at + 1 + scalar.size
+    if marker in _CONSTANTS:
+        return _CONSTANTS[marker], at + 1
+    if marker == _CHARACTER:
+        return chr(content[at + 1]), at + 2
+    raise ModelFileError(f"Byte {at} is {bytes([marker])!r}, which starts no UBJSON value.")
+
+
+def _size(content: bytes, at: int, item_size: int = 1) -> tuple[int, int]:
+    """Read a count of things, which must fit in the rest of the file."""
+    if content[at] == _LONG:
+        size, end = _long_at(content, at + 1)[0], at + 9
+    elif content[at] in b"iUIl":
+        size, end = _value(content, at, 0)
+    else:
+        raise ModelFileError(f"Byte {at} is {content[at : at + 1]!r}, where a length should start.")
+    if not 0 <= size * item_size <= len(content) - end:
+        raise ModelFileError(
+            f"The count {size} at byte {at} goes beyond its {len(content)} bytes: "
+            "it is truncated or damaged."
+        )
+    return size, end
+
+
+def _array(content: bytes, at: int, depth: int) -> tuple[Any, int]:
+    if content[at] == _TYPE:
+        dtype = _DTYPES.get(content[at + 1])
+        if content[at + 2] != _COUNT or dtype is None:
+            raise ModelFileError(f"The typed array at byte {at} has no numeric type and count.")
+        size, at = _size(content, at + 3, dtype.itemsize)
+        return np.frombuffer(content, dtype, size, at), at + size * dtype.itemsize
+    values: list[Any] = []
+    size, at, depth = _open(content, at, depth)
+    while content[at] != _END_ARRAY if size is None else len(values) < size:
+        value, at = _value(content, at, depth)
+        values.append(value)
+    return values, at + (size is None)
+
+
+def _object(content: bytes, at: int, depth: int) -> tuple[Any, int]:
+    values: dict[str, Any] = {}
+    size, at, depth = _open(content, at, depth)
+    while content[at] != _END_OBJECT if size is None else len(values) < size:
+        length, at = _size(content, at)
+        key = content[at : at + length].decode()
+        values[key], at = _value(content, at + length, depth)
+    return values, at + (size is None)
+
+
+def _open(content: bytes, at: int, depth: int) -> tuple[int | None, int, int]:
+    """Return a container's count if it has one, where its items start, and the depth left."""
+    if depth == 0:
+        raise ModelFileError(f"It is nested more than {_DEEPEST} deep.")
+    size, at = _size(content, at + 1) if content[at] == _COUNT else (None, at)
+    return size, at, depth - 1
+
+
+def _append(value: Any, parts: list[Any]) -> None:
+    if isinstance(value, np.ndarray):
+        header, dtype = _array_header(value.dtype, len(value))
+        parts += (header, np.ascontiguousarray(value, dtype))
+    elif isinstance(value, str):
+        text = value.encode()
+        parts += (b"S", _long(b"L", len(text)), text)
+    elif isinstance(value, dict):
+        parts.append(b"{")
+        for key, item in value.items():
+            parts.append(_key(key))
+            _append(item, parts)
+        parts.append(b"}")
+    elif isinstance(value, list):
+        parts += (b"[#", _long(b"L", len(value)))
+        for item in value:
+            _append(item, parts)
+    elif isinstance(value, float):
+        parts.append(struct.pack(">cf", b"d", value))
+    else:
+        parts.append(_long(b"L", value))
+
+
+@functools.lru_cache(1024)
+def _array_header(dtype: "np.dtype[Any]", size: int) -> tuple[bytes, "np.dtype[Any]"]:
+    marker = _MARKERS[dtype.str[1:]]
+    return _typed_header(b"[$", marker, b"#L", size), _DTYPES[marker]
+
+
+@functools.lru_cache(1024)
+def _key(key: str) -> bytes:
+    text = key.encode()
+    return _long(b"L", len(text)) + text
