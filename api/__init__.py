@@ -7,6 +7,7 @@ from graftboost import registry
 from graftboost.core.callbacks import Checkpoint, EarlyStopping, LearningRateSchedule, PrintScores
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.contracts.metric import MeanMetric, Metric
+from graftboost.core.contracts.model_format import ModelFormat
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.targets import Targets
@@ -37,6 +38,7 @@ __all__ = [
     "MeanMetric",
     "Metric",
     "ModelFileError",
+    "ModelFormat",
     "NotFittedError",
     "Objective",
     "ParameterError",

@@ -13,12 +13,13 @@ from graftboost.core.state import Snapshot
 def warn_of_absent_cells(snapshot: Snapshot, data: Dataset, context: Context) -> None:
     """Warn if a sparse matrix means something else to us than to the model's writer."""
     features = data.features
-    if snapshot.absent_is_missing and isinstance(features, SparseFeatures):
-        if not getattr(features, "_zero_is_missing", False):
-            context.warn(
-                "This model is from XGBoost, which takes a sparse matrix's absent cells as "
-                "missing; here they are zeros. To have them missing, pass Dataset(X, missing=0)."
-            )
+    if not (snapshot.absent_is_missing and isinstance(features, SparseFeatures)):
+        return
+    if getattr(features, "absent", 0) == 0 and not getattr(features, "_zero_is_missing", False):
+        context.warn(
+            "This model is from XGBoost, which takes a sparse matrix's absent cells as "
+            "missing; here they are zeros. To have them missing, pass Dataset(X, missing=0)."
+        )
 
 
 def widened(snapshot: Snapshot, train: Dataset) -> Snapshot:

@@ -99,9 +99,10 @@ class ForestSection:
 
     def parallel_trees(self, attributes: dict[str, str], configured: Any) -> int:
         """Return the trees of a round for each output. Before 1.6 there are only traces of it."""
-        if stated := fields.count(self.model["gbtree_model_param"], "num_parallel_tree", 0):
-            if stated > 1 or "iteration_indptr" in self.model:
-                return stated
+        stated = fields.count(self.model["gbtree_model_param"], "num_parallel_tree", 0)
+        # A 1 may be no more than the placeholder of an older file that was saved again.
+        if stated > 1 or (stated and "iteration_indptr" in self.model):
+            return stated
         groups = self._groups()
         if self.outputs > 1 and groups.any():
             return max(1, int((groups != 0).argmax()))

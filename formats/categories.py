@@ -14,7 +14,7 @@ from graftboost.formats.objective_blocks import Version
 _MOST_LEVELS = 2**24 + 1
 _INTEGER_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=9))
 _INT64 = 15
-_FIRST_TO_COUNT_BYTES = (3, 3)
+_FIRST_TO_COUNT_BYTES = (3, 4)
 
 
 def read_names(cats: dict[str, Any], features: int, version: Version) -> dict[int, tuple[Any, ...]]:
@@ -35,8 +35,8 @@ def read_names(cats: dict[str, Any], features: int, version: Version) -> dict[in
                 raise ModelFileError(f"The category names of feature {feature} are out of range.")
             if version < _FIRST_TO_COUNT_BYTES and not text.isascii():
                 warn(
-                    f"The release that wrote this model cut the non-ASCII category names of feature "
-                    f"{feature} short. Give that feature with the codes that it had in training."
+                    f"XGBoost cut the non-ASCII category names of feature {feature} short when it "
+                    "wrote this model. Give that feature with the codes that it had in training."
                 )
                 continue
             names[feature] = tuple(

@@ -11,6 +11,7 @@ from graftboost.core.errors import ModelFileError
 LARGEST_INDEX = 2**31 - 1
 
 _REQUIRED: Any = object()
+_NO_NUMBERS = {str, list, dict, np.ndarray}
 _WORDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
 
 
@@ -81,10 +82,9 @@ def _value(section: dict[str, Any], key: str, default: Any) -> Any:
 
 
 def _numbers(value: Any, key: str, kinds: str, words: str) -> Array:
-    if isinstance(value, list | tuple):
-        # Checked first, as numpy would give every item the width of the longest string.
-        if set(map(type, value)).isdisjoint((str, list, dict, np.ndarray)):
-            value = np.array(value, None if value else np.int64)
+    # Strings are ruled out first, as numpy would give every item the width of the longest.
+    if isinstance(value, list | tuple) and _NO_NUMBERS.isdisjoint(map(type, value)):
+        value = np.array(value, None if value else np.int64)
     if not isinstance(value, np.ndarray) or value.ndim != 1 or value.dtype.kind not in kinds:
         raise ModelFileError(f"{key!r} must be a list of {words}.")
     return value

@@ -11,11 +11,9 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.errors import ModelFileError
 from graftboost.core.tree import LEAF, LinearLeaves, Tree
-from graftboost.formats import fields, notes
+from graftboost.formats import category_sets, fields, notes
 from graftboost.formats.topology import Topology
-
-# XGBoost's limit on codes, and ours on the words of all category sets together.
-_CODES = _MOST_WORDS = 2**24
+from graftboost.plugins.errors import PluginError
 
 
 @attrs.frozen(eq=False)
@@ -105,8 +103,10 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
         marks = fields.integers(own, "zero_is_missing")
         nodes["zero_is_missing"][:] = fields.sized(marks, "zero_is_missing", len(is_split))
     values = _values(table, filed, is_own=own is not None)
-    owners, codes = _listed_categories(table, filed, splits[is_categorical])
-    word_counts = _word_counts(len(is_split), splits[is_categorical], owners, codes, own)
+    owners, codes = category_sets.listed_categories(table.sections, filed, splits[is_categorical])
+    word_counts = category_sets.count_words(
+        len(is_split), splits[is_categorical], owners, codes, own
+    )
 
     topology = filed
     is_early = np.minimum(filed.first_child, filed.second_child) <= splits
@@ -133,7 +133,7 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
     largest.update(
         zip(nodes["feature"][owners[order]].tolist(), codes[order].tolist(), strict=True)
     )
-    word_starts, words = _category_words(word_counts, owners, codes)
+    word_starts, words = category_sets.category_words(word_counts, owners, codes)
     linear = fields.field(own or {}, "linear", dict, {})
     bounds, trees = topology.bounds.tolist(), []
     for array in (*nodes.values(), values, words):
@@ -164,7 +164,8 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
 def _column(
     sections: list[dict[str, Any]], sizes: list[int], key: str, dtype: type, is_optional: bool
 ) -> Array:
-    read, parts = fields.reals if dtype is np.float32 else fields.integers, []
+    read = fields.reals if dtype is np.float32 else fields.integers
+    parts: list[Array] = []
     for section, size in zip(sections, sizes, strict=True):
         try:
             is_absent = is_optional and key not in section
@@ -181,7 +182,7 @@ def _column(
 
 
 def _values(table: Table, topology: Topology, is_own: bool) -> Array:
-    """Return float32 (nodes, outputs of the widest tree). Only our files say what splits are worth."""
+    """Return float32 (nodes, outputs of the widest tree). Only our files value the splits."""
     widest = max(table.widths, default=1)
     if len(topology.left) * widest > 64 * sum(part.size for part in table.values) + 2**24:
         raise ModelFileError(f"Few of its trees have {widest} outputs, and most have one.")
@@ -223,73 +224,17 @@ def _estimate_splits(topology: Topology, values: Array, cover: Array) -> None:
         values[splits] = share * values[first] + (1 - share) * values[second]
 
 
-def _listed_categories(table: Table, topology: Topology, categorical: Array) -> tuple[Array, Array]:
-    """Return the node and the code of each category that a split sends right."""
-    owners, codes, described = ([np.empty(0, np.int64)] for _ in range(3))
-    for tree in np.unique(topology.tree_of(categorical)).tolist():
-        start, stop = topology.bounds[tree : tree + 2]
-        listed, nodes, firsts, sizes = (
-            fields.integers(table.sections[tree], f"categories{ending}").astype(np.int64)
-            for ending in ("", "_nodes", "_segments", "_sizes")
-        )
-        if (
-            not len(nodes) == len(firsts) == len(sizes)
-            or ((nodes < 0) | (nodes >= stop - start)).any()
-            or ((firsts < 0) | (sizes < 0) | (sizes > len(listed) - firsts)).any()
-            or sizes.sum() > len(listed)
-        ):
-            raise ModelFileError(f"The category lists of tree {tree} do not fit its nodes.")
-        if ((listed < 0) | (listed >= _CODES)).any():
-            raise ModelFileError(f"Tree {tree} lists a category out of range.")
-        shifts = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
-        codes.append(listed[np.arange(len(shifts)) + shifts])
-        owners.append(np.repeat(nodes + start, sizes))
-        described.append(nodes + start)
-    topology.refuse(np.setdiff1d(categorical, np.concatenate(described)), "lists no categories")
-    is_used = np.isin(np.concatenate(owners), categorical)  # A pruned split may keep its list.
-    return np.concatenate(owners)[is_used], np.concatenate(codes)[is_used]
-
-
-def _word_counts(
-    size: int, categorical: Array, owners: Array, codes: Array, own: dict[str, Any] | None
-) -> Array:
-    counts = np.zeros(size, np.int32)
-    if own is None:
-        counts[categorical] = 1
-        np.maximum.at(counts, owners, (codes // 32 + 1).astype(np.int32))
-    else:
-        noted = fields.sized(fields.integers(own, "words"), "words", len(categorical))
-        counts[categorical] = np.clip(noted.astype(np.int64), 1, _CODES // 32)
-    if counts.sum(dtype=np.int64) > _MOST_WORDS + 64 * len(codes):
-        raise ModelFileError("Its category codes are too high and sparse to hold as sets.")
-    return counts
-
-
-def _category_words(counts: Array, owners: Array, codes: Array) -> tuple[Array, Array]:
-    """Return where each node's words start, and the words."""
-    if not counts.any():
-        return np.empty(0, np.int64), np.empty(0, np.uint32)
-    starts = np.append(0, np.cumsum(counts, dtype=np.int64))
-    words = np.zeros(starts[-1], np.uint32)
-    fits = codes < 32 * counts[owners]  # Any other is our stand-in for an empty list.
-    owners, codes = owners[fits], codes[fits]
-    np.bitwise_or.at(words, starts[owners] + codes // 32, (1 << codes % 32).astype(np.uint32))
-    return starts, words
-
-
 def _linear_leaves(section: dict[str, Any], nodes: int, width: int, features: int) -> LinearLeaves:
-    starts = fields.sized(fields.integers(section, "starts"), "starts", nodes + 1).astype(np.int64)
-    used = fields.integers(section, "features")
-    coefficients, intercepts = (
-        fields.sized(fields.reals(section, key), key, rows * width).reshape(rows, width)
-        for key, rows in (("coefficients", len(used)), ("intercepts", nodes))
-    )
-    if starts[0] != 0 or starts[-1] != len(used) or (starts[1:] < starts[:-1]).any():
-        raise ModelFileError("The terms of a tree's linear leaves do not fit its nodes.")
-    if ((used < 0) | (used >= features)).any():
+    parts = {
+        field.name: notes.unpack_array(section, field.name) for field in attrs.fields(LinearLeaves)
+    }
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            linear = LinearLeaves(**parts)
+    except PluginError as error:
+        raise ModelFileError(str(error)) from None
+    if linear.intercepts.shape != (nodes, width):
+        raise ModelFileError("A tree's linear leaves do not fit its nodes.")
+    if ((linear.features < 0) | (linear.features >= features)).any():
         raise ModelFileError("A linear leaf uses a feature out of range.")
-    if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
-        raise ModelFileError("A linear leaf has a coefficient that is not finite.")
-    return LinearLeaves(
-        starts=starts, features=used, coefficients=coefficients, intercepts=intercepts
-    )
+    return linear

@@ -84,7 +84,9 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
             split_type[rows][nodes], conditions[rows][nodes] = 1, 0
             word_counts.append(np.diff(tree.category_starts)[nodes].astype(np.int32))
         if tree.linear is not None:
-            linear = {key: array.ravel() for key, array in attrs.asdict(tree.linear).items()}
+            linear = {
+                key: notes.pack_array(array) for key, array in attrs.asdict(tree.linear).items()
+            }
             own.setdefault("linear", {})[str(index)] = linear
         section["base_weights"] = tree.value.ravel()
         section["tree_param"] = {
@@ -140,6 +142,7 @@ def _in_level_order(tree: Tree) -> Tree:
             starts=starts,
             features=linear.features[kept],
             coefficients=linear.coefficients[kept],
+            centres=linear.centres[kept] if linear.has_centres else (),
             intercepts=linear.intercepts[former],
         )
     return attrs.evolve(tree, left=topology.left, right=topology.right, **parts)

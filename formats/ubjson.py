@@ -82,8 +82,8 @@ def _array(content: bytes, at: int, depth: int) -> tuple[Any, int]:
         dtype = _DTYPES.get(content[at + 1])
         if content[at + 2] != _COUNT or dtype is None:
             raise ModelFileError(f"The typed array at byte {at} has no numeric type and count.")
-        size, at = _size(content, at + 3, dtype.itemsize)
-        return np.frombuffer(content, dtype, size, at), at + size * dtype.itemsize
+        length, at = _size(content, at + 3, dtype.itemsize)
+        return np.frombuffer(content, dtype, length, at), at + length * dtype.itemsize
     values: list[Any] = []
     size, at, depth = _open(content, at, depth)
     while content[at] != _END_ARRAY if size is None else len(values) < size:
@@ -106,8 +106,9 @@ def _open(content: bytes, at: int, depth: int) -> tuple[int | None, int, int]:
     """Return a container's count if it has one, where its items start, and the depth left."""
     if depth == 0:
         raise ModelFileError(f"It is nested more than {_DEEPEST} deep.")
-    size, at = _size(content, at + 1) if content[at] == _COUNT else (None, at)
-    return size, at, depth - 1
+    if content[at] != _COUNT:
+        return None, at, depth - 1
+    return *_size(content, at + 1), depth - 1
 
 
 def _append(value: Any, parts: list[Any]) -> None:

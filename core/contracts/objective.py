@@ -70,7 +70,7 @@ class Objective(abc.ABC):
 
     @property
     def predicts_margins(self) -> bool:
-        """Whether `predict` changes nothing, so that a library without this loss can predict too."""
+        """Whether `predict` changes nothing, so that a library without this loss can do it."""
         kind = type(self)
         return kind.inverse_link is Objective.inverse_link and kind.predict is Objective.predict
 
