@@ -22,7 +22,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         return
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
     try:
-        file = open(draft, "xb")  # noqa: SIM115
+        file = open(draft, "xb", buffering=1 << 18)  # noqa: SIM115
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:

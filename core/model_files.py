@@ -37,9 +37,9 @@ def write(model: SavedModel, path: FilePath, format: str | None) -> None:
     if format is None:
         claims = (key for key, known in _installed().items() if name.endswith(known.suffixes))
         format = next(claims, DEFAULT_FORMAT)
-    content = encode(model, format)
+    pieces = registries.formats.get(format)().pieces(model)
     with replacing(path) as file:
-        file.write(content)
+        file.writelines(pieces)
 
 
 def _path(path: object) -> Path:

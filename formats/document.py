@@ -12,7 +12,7 @@ from graftboost.core.errors import DataError, ModelFileError
 from graftboost.core.state import Snapshot
 from graftboost.formats import categories, fields, notes
 from graftboost.formats.booster_reading import OURS_ALONE, ForestSection, LinearSection
-from graftboost.formats.objective_blocks import Version, margin_of, read_objective
+from graftboost.formats.objective_blocks import Version, margin_of, read_objective, read_state
 from graftboost.formats.tree_reading import Trees
 from graftboost.formats.xgboost_config import training_params
 
@@ -158,6 +158,7 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
         intercept=_checked_intercept(intercept),
         model=model,
         trained_on_base_margin=False,
+        objective_state=read_state(parts.learner["objective"]),
         absent_is_missing=isinstance(booster, ForestSection),  # A linear model counts both as zero.
     )
     return SavedModel(snapshot=snapshot, params=params, hints=hints, attributes=parts.attributes)

@@ -12,6 +12,7 @@ LARGEST_INDEX = 2**31 - 1
 
 _REQUIRED: Any = object()
 _NO_NUMBERS = {str, list, dict, np.ndarray}
+_INTEGER, _LIST = (int, np.integer), (list, tuple)
 _WORDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
 
 
@@ -35,9 +36,9 @@ def count(
 ) -> int:
     """Return a whole number, which XGBoost mostly writes as a string."""
     value = _value(section, key, default)
-    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 20:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
         value = int(value)
-    if not isinstance(value, int | np.integer) or not 0 <= int(value) <= at_most:
+    if not isinstance(value, _INTEGER) or not 0 <= int(value) <= at_most:
         raise ModelFileError(f"{key!r} must be a count from 0 to {at_most}, not {_brief(value)}.")
     return int(value)
 
@@ -83,7 +84,7 @@ def _value(section: dict[str, Any], key: str, default: Any) -> Any:
 
 def _numbers(value: Any, key: str, kinds: str, words: str) -> Array:
     # Strings are ruled out first, as numpy would give every item the width of the longest.
-    if isinstance(value, list | tuple) and _NO_NUMBERS.isdisjoint(map(type, value)):
+    if isinstance(value, _LIST) and _NO_NUMBERS.isdisjoint(map(type, value)):
         value = np.array(value, None if value else np.int64)
     if not isinstance(value, np.ndarray) or value.ndim != 1 or value.dtype.kind not in kinds:
         raise ModelFileError(f"{key!r} must be a list of {words}.")

@@ -46,8 +46,11 @@ class Ubjson(ModelFormat):
         return read_document(ubjson.decode(content))
 
     def write(self, model: SavedModel) -> bytes:
+        return b"".join(self.pieces(model))
+
+    def pieces(self, model: SavedModel) -> list[bytes]:
         try:
-            return ubjson.encode(write_document(model))
+            return ubjson.pieces(write_document(model))
         except UnicodeEncodeError as error:
             raise _unwritable(error) from None
 

@@ -8,7 +8,7 @@ import binascii
 import json
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -21,6 +21,8 @@ from graftboost.formats import fields, json_text, ubjson
 FORMAT_VERSION = 1
 
 _FACTS, _ARRAYS = KEYS = ("graftboost", "graftboost.arrays")
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_PARTS_AT_ONCE, _VALUES_AT_ONCE = 24, 16_384
 _DTYPES = ["|b1", "|i1", "|u1", *(f"<{kind}{size}" for kind in "iuf" for size in (2, 4, 8))]
 
 
@@ -57,7 +59,9 @@ def fingerprint(objective: str, arrays: Iterable[Array]) -> int:
     """Sum up a model. XGBoost keeps our notes when it changes one, and then they no longer hold."""
     checksum = zlib.crc32(objective.encode(errors="replace"))
     for array in arrays:
-        checksum = zlib.crc32(np.ascontiguousarray(array, "<f4").data, checksum)
+        for start in range(0, len(array), _VALUES_AT_ONCE):
+            batch = np.ascontiguousarray(array[start : start + _VALUES_AT_ONCE], "<f4")
+            checksum = zlib.crc32(batch.data, checksum)
     return checksum
 
 
@@ -82,17 +86,28 @@ def unpack_array(section: dict[str, Any], key: str) -> Array:
     raise ModelFileError(f"The type, shape and size of the array {key!r} disagree.")
 
 
-def lost_bits(exact: Array, rounded: Array) -> Array:
-    """Return what float32 lost of float64 values, in half their size; nothing if it lost none."""
-    lost = exact.view(np.int64) - rounded.astype(np.float64).view(np.int64)
-    lowest, highest = lost.min(initial=0), lost.max(initial=0)
-    if lowest == highest == 0:
-        return lost[:0]
-    return lost.astype(">i4") if lowest >= -(2**31) and highest < 2**31 else lost
+def shortened(parts: Sequence[Array]) -> tuple[Array, Array]:
+    """Join float64 arrays as float32. Also return what that loses, or nothing if it loses none."""
+    size = sum(map(len, parts))
+    rounded, lost, start = np.empty(size, ">f4"), np.empty(0, ">i4"), 0
+    # In batches that stay in the cache: fresh memory costs more than the arithmetic.
+    for first in range(0, len(parts), _PARTS_AT_ONCE):
+        exact = np.concatenate(parts[first : first + _PARTS_AT_ONCE])
+        short = np.clip(exact, -_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float32)
+        span = slice(start, start := start + len(exact))
+        rounded[span], gap = short, exact.view(np.int64) - short.astype(np.float64).view(np.int64)
+        if gap.any():
+            lost = lost if len(lost) else np.zeros(size, ">i4")
+            if gap.min() < -(2**31) or gap.max() >= 2**31:  # Beyond float32's normal range
+                lost = lost.astype(">i8", copy=False)
+            lost[span] = gap
+    return rounded, lost
 
 
 def with_lost_bits(rounded: Array, section: dict[str, Any], key: str) -> Array:
-    exact, lost = rounded.astype(np.float64), fields.integers(section, key, [])
+    with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
+        exact, lost = rounded.astype(np.float64), fields.integers(section, key, [])
     if len(lost):
-        exact.view(np.int64)[:] += fields.sized(lost, key, len(exact)).astype(np.int64)
+        bits = exact.view(np.int64)
+        np.add(bits, fields.sized(lost, key, len(exact)), bits, dtype=np.int64, casting="unsafe")
     return exact

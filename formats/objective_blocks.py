@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.contracts.objective import ObjectiveState
 from graftboost.core.errors import ModelFileError
 from graftboost.formats import fields
 
@@ -14,6 +15,8 @@ Version = tuple[int, ...]
 _EPSILON = np.float32(1e-6)
 _UNSET_PAIRS = "4294967295"
 _FIRST_TO_SORT_QUANTILES = (3, 4)
+
+_BIASES = {"ti+": "clicked_bias", "tj-": "unclicked_bias"}
 
 _WEIGHTED = {"reg_loss_param": {"scale_pos_weight": "1"}}
 _CLASSES = {"softmax_multiclass_param": {"num_class": "0"}}
@@ -83,12 +86,28 @@ def read_objective(section: dict[str, Any], outputs: int, version: Version) -> d
     return params
 
 
-def write_objective(name: str, params: Mapping[str, Any]) -> dict[str, Any]:
+def read_state(section: dict[str, Any]) -> ObjectiveState:
+    """Return the position biases that a ranking objective has estimated."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        state = {
+            ours: read_only(fields.reals(section, theirs).astype(np.float32))
+            for theirs, ours in _BIASES.items()
+            if theirs in section
+        }
+    if not all(np.isfinite(bias).all() for bias in state.values()):
+        raise ModelFileError("Its position biases are not all finite.")
+    return state
+
+
+def write_objective(name: str, params: Mapping[str, Any], state: ObjectiveState) -> dict[str, Any]:
     section: dict[str, Any] = {"name": name}
     for block_name, defaults in BLOCKS.get(name, {}).items():
         section[block_name] = {
             key: _text(key, params.get(key), default) for key, default in defaults.items()
         }
+    if params.get("lambdarank_unbiased") and "lambdarank_param" in section:
+        for theirs, ours in _BIASES.items():
+            section[theirs] = np.asarray(state.get(ours, ()), np.float32)
     return section
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.arrays import Array, read_only
 from graftboost.core.errors import ModelFileError
 from graftboost.core.tree import LEAF, LinearLeaves, Tree
 from graftboost.formats import category_sets, fields, notes
@@ -24,7 +24,7 @@ class Table:
     bounds: Array
     widths: list[int]
     columns: dict[str, Array]
-    values: list[Array]  # The (nodes, outputs) base_weights of each tree
+    values: list[Array]  # The base_weights of each tree
 
     @classmethod
     def of(cls, sections: list[dict[str, Any]], outputs: int) -> "Table":
@@ -37,7 +37,7 @@ class Table:
                 if size == 0 or width not in (1, outputs):
                     raise ModelFileError(f"It has {size} nodes with {width} values each.")
                 weights = fields.reals(section, "base_weights")
-                values.append(fields.sized(weights, "base_weights", size * width).reshape(size, -1))
+                values.append(fields.sized(weights, "base_weights", size * width))
             except ModelFileError as error:
                 raise ModelFileError(f"In tree {place}: {error}") from None
             sizes.append(size)
@@ -85,12 +85,10 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
         f"splits on a feature out of range: the model has {num_features}",
     )
     is_categorical = columns["split_type"][splits]
-    numeric = splits[~is_categorical]
-    thresholds = columns["split_conditions"][numeric]
-    filed.refuse(numeric[np.isnan(thresholds)], "has a threshold of NaN")
     is_split = filed.left != LEAF
-    threshold = np.zeros(len(is_split), np.float32)
-    threshold[numeric] = thresholds
+    is_numeric = is_split & ~columns["split_type"]
+    threshold = (columns["split_conditions"].view(np.int32) * is_numeric).view(np.float32)
+    filed.refuse(np.flatnonzero(np.isnan(threshold)), "has a threshold of NaN")
     nodes = {
         "feature": columns["split_indices"] * is_split,
         "threshold": threshold,
@@ -123,49 +121,63 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
         )
     if own is None:
         _estimate_splits(topology, values, nodes["cover"])
-    nodes["left"], nodes["right"] = (
-        topology.left,
-        np.where(topology.left == LEAF, LEAF, topology.right),
-    )
+    nodes["left"], nodes["right"] = topology.left, topology.right
+    if max(table.widths, default=1) > 1 or own is None:  # A leaf's entry may have other uses.
+        nodes["right"] = np.where(topology.left == LEAF, LEAF, topology.right)
 
     largest = dict.fromkeys(np.unique(features[is_categorical]).tolist(), -1)
     order = np.argsort(codes)
     largest.update(
         zip(nodes["feature"][owners[order]].tolist(), codes[order].tolist(), strict=True)
     )
+    nodes["value"] = values
     word_starts, words = category_sets.category_words(word_counts, owners, codes)
+    trees = _cut_into_trees(nodes, topology.bounds.tolist(), table.widths, word_starts, words)
     linear = fields.field(own or {}, "linear", dict, {})
-    bounds, trees = topology.bounds.tolist(), []
-    for array in (*nodes.values(), values, words):
-        array.flags.writeable = False
-    no_starts = np.broadcast_to(np.int64(0), len(values) + 1)
-    for index, (start, stop, width) in enumerate(
-        zip(bounds, bounds[1:], table.widths, strict=False)
-    ):
-        first, last = (word_starts[start], word_starts[stop]) if len(words) else (0, 0)
-        parts: dict[str, Any] = {key: array[start:stop] for key, array in nodes.items()}
-        if str(index) in linear:
-            section = fields.field(linear, str(index), dict)
-            parts["linear"] = _linear_leaves(section, stop - start, width, num_features)
-        starts = (
-            word_starts[start : stop + 1] - first if last > first else no_starts[start : stop + 1]
-        )
-        trees.append(
-            Tree(
-                value=values[start:stop, :width],
-                category_words=words[first:last],
-                category_starts=starts,
-                **parts,
-            )
-        )
+    for index, tree in enumerate(trees if linear else ()):
+        if (section := fields.field(linear, str(index), dict, None)) is not None:
+            leaves = _linear_leaves(section, tree.num_nodes, tree.num_outputs, num_features)
+            trees[index] = attrs.evolve(tree, linear=leaves)
     return Trees(trees, largest, features[~is_categorical])
+
+
+def _cut_into_trees(
+    nodes: dict[str, Array], bounds: list[int], widths: list[int], word_starts: Array, words: Array
+) -> list[Tree]:
+    """Make trees of views. Tree's constructor would copy and check each one again."""
+    for array in (*nodes.values(), words):
+        array.flags.writeable = False
+    spans = list(map(slice, bounds, bounds[1:]))
+    columns: dict[str, list[Any]] = {key: [all_[at] for at in spans] for key, all_ in nodes.items()}
+    if len(set(widths)) > 1:
+        narrowed = zip(columns["value"], widths, strict=True)
+        columns["value"] = [read_only(value[:, :width].copy()) for value, width in narrowed]
+    if len(words):
+        starts = [word_starts[span.start : span.stop + 1] for span in spans]
+        columns["category_words"] = [words[own[0] : own[-1]] for own in starts]
+        columns["category_starts"] = [read_only(own - own[0]) for own in starts]
+    else:
+        zeros = read_only(np.zeros(np.diff(bounds).max(initial=0) + 1, np.int64))
+        columns["category_words"] = [words] * len(spans)
+        columns["category_starts"] = [zeros[: span.stop - span.start + 1] for span in spans]
+    columns["linear"] = [None] * len(spans)
+    trees = [object.__new__(Tree) for _ in spans]
+    for field in attrs.fields(Tree):
+        assign = getattr(Tree, field.name).__set__
+        for tree, value in zip(trees, columns[field.name], strict=True):
+            assign(tree, value)
+    return trees
 
 
 def _column(
     sections: list[dict[str, Any]], sizes: list[int], key: str, dtype: type, is_optional: bool
 ) -> Array:
-    read = fields.reals if dtype is np.float32 else fields.integers
-    parts: list[Array] = []
+    parts: list[Any] = [section.get(key) for section in sections]
+    if set(map(type, parts)) == {np.ndarray} and list(map(len, parts)) == sizes:
+        stored = {part.dtype for part in parts}
+        if stored == {np.dtype(np.uint8 if dtype is np.bool_ else dtype).newbyteorder(">")}:
+            return np.concatenate(parts, dtype=dtype, casting="unsafe")  # As UBJSON has them.
+    read, parts = fields.reals if dtype is np.float32 else fields.integers, []
     for section, size in zip(sections, sizes, strict=True):
         try:
             is_absent = is_optional and key not in section
@@ -188,14 +200,16 @@ def _values(table: Table, topology: Topology, is_own: bool) -> Array:
         raise ModelFileError(f"Few of its trees have {widest} outputs, and most have one.")
     with np.errstate(over="ignore", invalid="ignore"):
         if is_own and set(table.widths) == {widest}:
-            return np.concatenate(table.values, dtype=np.float32, casting="unsafe")
+            return np.concatenate(table.values, dtype=np.float32, casting="unsafe").reshape(
+                -1, widest
+            )
         values = np.zeros((len(topology.left), widest), np.float32)
         values[:, 0] = table.columns["split_conditions"]
         for index, (section, width) in enumerate(zip(table.sections, table.widths, strict=True)):
             if width == 1 and not is_own:
                 continue
             rows = slice(*topology.bounds[index : index + 2])
-            values[rows, :width] = table.values[index]
+            values[rows, :width] = table.values[index].reshape(-1, width)
             if "leaf_weights" in section and not is_own:
                 leaves = rows.start + np.flatnonzero(topology.left[rows] == LEAF)
                 weights, slots = fields.reals(section, "leaf_weights"), topology.right[leaves]

@@ -11,7 +11,6 @@ from graftboost.core.tree import LEAF, Member, Tree
 from graftboost.formats import fields, notes
 from graftboost.formats.topology import Topology
 
-_FLOAT32_MAX = np.finfo(np.float32).max
 _VECTOR_FILLER = np.float32(1e-45)
 _NO_CATEGORIES = {
     "categories": np.empty(0, ">i4"),
@@ -53,14 +52,15 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
     parents = np.full(len(is_split), fields.LARGEST_INDEX, ">i4")
     numbers = topology.splits - (topology.first_child - topology.left[topology.splits])
     parents[topology.first_child] = parents[topology.second_child] = numbers
-    first_values = np.concatenate([tree.value[:, 0] for tree in trees] or [np.empty(0, "f4")])
-    conditions = np.where(is_split, _joined(trees, "threshold", np.float32), first_values)
-    gain, cover = _joined(trees, "gain", np.float64), _joined(trees, "cover", np.float64)
-    short_gain, short_cover = _shortened(gain), _shortened(cover)
-    own: dict[str, Any] = {
-        "gain": notes.lost_bits(gain, short_gain),
-        "cover": notes.lost_bits(cover, short_cover),
-    }
+    conditions = np.concatenate(
+        [tree.value[:, 0] for tree in trees] or [np.empty(0, np.float32)], dtype=">f4"
+    )
+    conditions[topology.splits] = _joined(trees, "threshold", np.float32)[topology.splits]
+    own: dict[str, Any] = {}
+    short_gain, own["gain"] = notes.shortened([tree.gain for tree in trees])
+    short_cover, own["cover"] = notes.shortened([tree.cover for tree in trees])
+    features = _joined(trees, "feature", ">i4")
+    features *= is_split
     if (marks := _joined(trees, "zero_is_missing", np.uint8)).any():
         own["zero_is_missing"] = marks
 
@@ -100,28 +100,30 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
 
     for key, column in {
         "default_left": _joined(trees, "default_left", np.uint8),
-        "left_children": topology.left.astype(">i4"),
-        "loss_changes": short_gain.astype(">f4"),
+        "left_children": _big_endian(topology.left),
+        "loss_changes": short_gain,
         "parents": parents,
-        "right_children": topology.right.astype(">i4"),
-        "split_conditions": conditions.astype(">f4"),
-        "split_indices": (_joined(trees, "feature", np.int32) * is_split).astype(">i4"),
+        "right_children": _big_endian(topology.right),
+        "split_conditions": conditions,
+        "split_indices": features,
         "split_type": split_type,
-        "sum_hessian": short_cover.astype(">f4"),
+        "sum_hessian": short_cover,
     }.items():
         for section, start, stop in zip(sections, bounds, bounds[1:], strict=False):
             section[key] = column[start:stop]
     return WrittenTrees(sections=sections, own=own, telling_arrays=[conditions, short_cover])
 
 
-def _joined(trees: Sequence[Tree], name: str, dtype: type) -> Array:
+def _joined(trees: Sequence[Tree], name: str, dtype: Any) -> Array:
     return np.concatenate(
         [getattr(tree, name) for tree in trees] or [np.empty(0, dtype)], dtype=dtype
     )
 
 
-def _shortened(values: Array) -> Array:
-    return np.asarray(np.clip(values, -_FLOAT32_MAX, _FLOAT32_MAX, np.empty(len(values), "f4")))
+def _big_endian(array: Array) -> Array:
+    """Convert in place."""
+    stored = array.dtype.newbyteorder(">")
+    return array if array.dtype == stored else array.byteswap(inplace=True).view(stored)
 
 
 def _topology(trees: Sequence[Tree]) -> Topology:
@@ -142,7 +144,7 @@ def _in_level_order(tree: Tree) -> Tree:
             starts=starts,
             features=linear.features[kept],
             coefficients=linear.coefficients[kept],
-            centres=linear.centres[kept] if linear.has_centres else (),
+            centres=linear.centres[kept] if linear.has_centres else linear.centres,
             intercepts=linear.intercepts[former],
         )
     return attrs.evolve(tree, left=topology.left, right=topology.right, **parts)

@@ -16,6 +16,11 @@ _MARKERS = {dtype.str[1:]: marker for marker, dtype in _DTYPES.items()}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _OBJECT, _END_OBJECT, _ARRAY, _END_ARRAY, _STRING, _CHARACTER, _TYPE, _COUNT, _LONG = b"{}[]SC$#L"
 
+_EMPTY = {dtype: np.frombuffer(b"", dtype) for dtype in _DTYPES.values()}
+
+# For each entry: its key, the bytes that lead up to its value, their number, and the kind of value.
+_Layout = list[tuple[str, bytes, int, Any]]
+
 _long_at = struct.Struct(">q").unpack_from
 _long = struct.Struct(">cq").pack
 _typed_header = struct.Struct(">2sB2sq").pack
@@ -36,9 +41,14 @@ def decode(content: bytes) -> Any:
 
 def encode(document: Any) -> bytes:
     """Write a document of dicts, lists, strings, integers and flat arrays, as XGBoost would."""
+    return b"".join(pieces(document))
+
+
+def pieces(document: Any) -> list[Any]:
+    """Return buffers that make up `encode`'s bytes, which saves a copy on the way to a file."""
     parts: list[Any] = []
     _append(document, parts)
-    return b"".join(parts)
+    return parts
 
 
 def _value(content: bytes, at: int, depth: int) -> tuple[Any, int]:
@@ -85,9 +95,15 @@ def _array(content: bytes, at: int, depth: int) -> tuple[Any, int]:
         length, at = _size(content, at + 3, dtype.itemsize)
         return np.frombuffer(content, dtype, length, at), at + length * dtype.itemsize
     values: list[Any] = []
+    layout: _Layout = []
     size, at, depth = _open(content, at, depth)
     while content[at] != _END_ARRAY if size is None else len(values) < size:
-        value, at = _value(content, at, depth)
+        found = None
+        if layout and content[at] == _OBJECT:
+            found = _object_like(layout, content, at + 1, depth - 1)
+        value, at = found or _value(content, at, depth)
+        if not values and isinstance(value, dict):
+            layout = _layout_of(value)
         values.append(value)
     return values, at + (size is None)
 
@@ -100,6 +116,52 @@ def _object(content: bytes, at: int, depth: int) -> tuple[Any, int]:
         key = content[at : at + length].decode()
         values[key], at = _value(content, at + length, depth)
     return values, at + (size is None)
+
+
+def _layout_of(example: dict[str, Any]) -> _Layout:
+    """Return how XGBoost would spell an object's entries, up to where like objects differ."""
+    layout: _Layout = []
+    for key, value in example.items():
+        kind: Any = None
+        lead = _key(key)
+        if isinstance(value, np.ndarray):
+            lead, kind = lead + b"[$%c#L" % _MARKERS[value.dtype.str[1:]], value.dtype
+        elif isinstance(value, str):
+            lead, kind = lead + b"SL", str
+        elif isinstance(value, dict):
+            lead, kind = lead + b"{", _layout_of(value)
+        layout.append((key, lead, len(lead), kind))
+    return layout
+
+
+def _object_like(layout: _Layout, content: bytes, at: int, depth: int) -> tuple[Any, int] | None:
+    """Read an object from after its brace, or return None if it is not laid out so.
+
+    A forest is thousands of like objects, and this halves the cost of reading it.
+    """
+    values: dict[str, Any] = {}
+    for key, lead, lead_size, kind in layout:
+        if not content.startswith(lead, at):
+            return None
+        at += lead_size
+        if kind is None:
+            if content[at] in b"[{":  # Read twice at each depth, nested ones could take forever.
+                return None
+            values[key], at = _value(content, at, depth)
+        elif type(kind) is list:
+            if (inner := _object_like(kind, content, at, depth - 1)) is None:
+                return None
+            values[key], at = inner
+        else:
+            start, (size,) = at + 8, _long_at(content, at)
+            at = start + (size if kind is str else size * kind.itemsize)
+            if not start <= at <= len(content):
+                return None
+            if kind is str:
+                values[key] = content[start:at].decode()
+            else:
+                values[key] = np.frombuffer(content, kind, size, start) if size else _EMPTY[kind]
+    return (values, at + 1) if content[at] == _END_OBJECT else None
 
 
 def _open(content: bytes, at: int, depth: int) -> tuple[int | None, int, int]:
@@ -121,8 +183,16 @@ def _append(value: Any, parts: list[Any]) -> None:
     elif isinstance(value, dict):
         parts.append(b"{")
         for key, item in value.items():
-            parts.append(_key(key))
-            _append(item, parts)
+            if type(item) is np.ndarray:
+                header, dtype = _array_header(item.dtype, len(item))
+                parts.append(_key(key) + header)
+                if len(item):
+                    parts.append(np.ascontiguousarray(item, dtype))
+            elif type(item) is str and len(item) < 32:
+                parts.append(_short_entry(key, item))
+            else:
+                parts.append(_key(key))
+                _append(item, parts)
         parts.append(b"}")
     elif isinstance(value, list):
         parts += (b"[#", _long(b"L", len(value)))
@@ -138,6 +208,11 @@ def _append(value: Any, parts: list[Any]) -> None:
 def _array_header(dtype: "np.dtype[Any]", size: int) -> tuple[bytes, "np.dtype[Any]"]:
     marker = _MARKERS[dtype.str[1:]]
     return _typed_header(b"[$", marker, b"#L", size), _DTYPES[marker]
+
+
+@functools.lru_cache(1024)
+def _short_entry(key: str, text: str) -> bytes:
+    return _key(key) + b"S" + _key(text)
 
 
 @functools.lru_cache(1024)

@@ -53,7 +53,9 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
             "num_feature": str(schema.num_features),
             "num_target": str(1 if classes else outputs),
         },
-        "objective": objective_blocks.write_objective(name, objective_params),
+        "objective": objective_blocks.write_objective(
+            name, objective_params, snapshot.objective_state
+        ),
     }
     return {"learner": learner, "version": list(_RELEASE)}
 

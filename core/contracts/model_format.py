@@ -63,3 +63,7 @@ class ModelFormat(abc.ABC):
     def write(self, model: SavedModel) -> bytes:
         """Return the content of a file."""
         raise ParameterError(f"The format {type(self).__name__} can only be read.")
+
+    def pieces(self, model: SavedModel) -> list[bytes]:
+        """Return the content as buffers to write one after another, if that saves a copy."""
+        return [self.write(model)]

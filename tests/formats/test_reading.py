@@ -62,6 +62,7 @@ def test_margins_and_explanations_are_xgboosts(kind):
     theirs = booster.predict(matrix, output_margin=True)
     np.testing.assert_allclose(learner.predict(fields["data"], output="margin"), theirs, atol=1e-5)
     assert learner.num_rounds == 3
+    assert len(learner.objective_state) == 2 * (kind == "debiased")
     if kind in ("sampled", "forest", "dart", "codes"):
         theirs = booster.predict(matrix, pred_contribs=True)
         np.testing.assert_allclose(learner.explain(fields["data"]), theirs, atol=1e-4)

@@ -42,7 +42,13 @@ def test_every_kind_of_model(kind, format):
     assert (loaded.params, loaded.attributes) == (learner.params, learner.attributes)
     fields = KINDS[kind][1]
     types = {key: fields[key] for key in fields if key == "feature_types"}
-    assert_others_agree(learner, format, fields["data"], kind not in ("linear", "names", "vector dart"), **types)
+    assert_others_agree(
+        learner,
+        format,
+        fields["data"],
+        kind not in ("linear", "names", "vector dart", "debiased"),
+        **types,
+    )
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -146,7 +152,9 @@ def test_trees_that_xgboost_would_misread(change, format):
 
 def test_a_model_in_the_middle_of_its_revision():
     learner, data = fitted("sampled")
-    learner.set_params(process_type="update", updater="refresh", colsample_bynode=None, max_depth=None)
+    learner.set_params(
+        process_type="update", updater="refresh", colsample_bynode=None, max_depth=None
+    )
     loaded = gb.Learner.load(learner.fit(data, 2).to_bytes("json"))
     assert_same_model(loaded, learner)
     assert_same_model(loaded.fit(data, 3), learner.fit(data, 3))

@@ -31,7 +31,10 @@ _VECTOR = {"multi_strategy": "multi_output_tree"}
 KINDS = {
     "sampled": (_SAMPLED, {"data": X, "label": y}),
     "forest": ({"num_parallel_tree": 2, "num_class": 3, **_SAMPLED}, _CLASSES),
-    "dart": ({"booster": "dart", "rate_drop": 0.4, "one_drop": True, **_SAMPLED}, {"data": X, "label": y}),
+    "dart": (
+        {"booster": "dart", "rate_drop": 0.4, "one_drop": True, **_SAMPLED},
+        {"data": X, "label": y},
+    ),
     "vector": (_VECTOR, _TWO),
     "vector dart": ({"rate_drop": 0.5, **_VECTOR}, _TWO),
     "vector classes": ({"objective": "multi:softprob", **_VECTOR}, _CLASSES),
