@@ -4,13 +4,20 @@ The names in `__all__` are the public API. The packages below this one are not.
 """
 
 from graftboost import registry
-from graftboost.core.callbacks import EarlyStopping, LearningRateSchedule, PrintScores
+from graftboost.core.callbacks import Checkpoint, EarlyStopping, LearningRateSchedule, PrintScores
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.contracts.metric import MeanMetric, Metric
+from graftboost.core.contracts.model_format import ModelFormat
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, GraftboostWarning, NotFittedError, ParameterError
+from graftboost.core.errors import (
+    DataError,
+    GraftboostWarning,
+    ModelFileError,
+    NotFittedError,
+    ParameterError,
+)
 from graftboost.core.learner import Learner
 from graftboost.core.parameters import parameter
 from graftboost.plugins.errors import GraftboostError, PluginError
@@ -20,6 +27,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Callback",
+    "Checkpoint",
     "DataError",
     "Dataset",
     "EarlyStopping",
@@ -29,6 +37,8 @@ __all__ = [
     "LearningRateSchedule",
     "MeanMetric",
     "Metric",
+    "ModelFileError",
+    "ModelFormat",
     "NotFittedError",
     "Objective",
     "ParameterError",
