@@ -1,0 +1,58 @@
+"""Links without a loss, for imported models that were trained with a loss that we lack."""
+
+from typing import NoReturn
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.objective import Objective
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import ParameterError
+
+
+class LinkOnly(Objective):
+    """An objective that predicts, and refuses to train."""
+
+    default_metric = "rmse"
+
+    def check_targets(self, targets: Targets) -> None:
+        self._refuse()
+
+    def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise ParameterError(
+            "A 'link:' objective only predicts: it stands for a loss of another library that is "
+            "not available here. To train further, choose a loss with set_params(objective=...), "
+            "or pass your own gradients to boost."
+        )
+
+
+@attrs.frozen
+class Identity(LinkOnly):
+    """Predicts the margin, and cannot train; for imported models."""
+
+
+@attrs.frozen
+class SignedSquare(LinkOnly):
+    """Predicts the margin's square, with its sign, and cannot train; for imported models."""
+
+    def link(self, value: Array) -> Array:
+        return np.asarray(np.sign(value) * np.sqrt(np.abs(value)))
+
+    def inverse_link(self, margin: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(margin * np.abs(margin))
+
+
+@attrs.frozen
+class Softplus(LinkOnly):
+    """Predicts log(1 + exp(margin)), and cannot train; for imported models."""
+
+    def link(self, value: Array) -> Array:
+        return np.asarray(value + np.log(-np.expm1(-value)))
+
+    def inverse_link(self, margin: Array) -> Array:
+        return np.asarray(np.logaddexp(0, margin))
