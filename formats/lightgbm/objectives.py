@@ -62,6 +62,9 @@ def choose_link(text: ModelText, num_outputs: int) -> Link:
     elif name != "custom" and num_outputs != 1:
         raise options.error(f"has one output, but there are {num_outputs} trees to a round")
 
+    # Up to 2.0.6, the last release to write this field, the Poisson loss had no link.
+    if name == "poisson" and any("leaf_parent" in tree.fields for tree in text.trees):
+        return Link({"objective": _IDENTITY})
     is_squared = "sqrt" in options.fields and name in _WITH_SQRT
     has_link = is_squared or _OBJECTIVES[name] not in _WITHOUT_LINK
     if has_link and _leaves_are_predictions(text, is_squared):

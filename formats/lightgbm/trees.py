@@ -84,7 +84,7 @@ def _children(section: Section, leaves: int) -> Array:
 
 
 def _bounds_above(thresholds: Array) -> Array:
-    """Return for each the float32 `b` such that `x < b` just where LightGBM has `x <= threshold`."""
+    """Return float32 bounds such that `x < bound` just where LightGBM has `x <= threshold`."""
     nearest = as_float32(thresholds)
     with np.errstate(over="ignore"):
         above = np.where(nearest > thresholds, nearest, np.nextafter(nearest, np.float32(np.inf)))

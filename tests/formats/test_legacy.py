@@ -177,7 +177,7 @@ def test_a_mutated_file_is_refused_or_usable(name):
             new = options[rng.integers(len(options))]
             try:
                 learner = load(content[:at] + new + content[at + max(1, len(new)) :])
-            except ModelFileError:
+            except gb.GraftboostError:  # A damaged objective passes for an absent plugin.
                 refused += 1
                 continue
             if learner.num_features == X.shape[1]:

@@ -116,9 +116,8 @@ def test_every_objective_predicts_and_trains_on_or_refuses(params, label, object
 
 
 def test_the_losses_parameters_carry_over():
-    assert list(load(train({"objective": "quantile", "alpha": 0.2})).params["quantile_alpha"]) == [
-        0.2
-    ]
+    quantile = train({"objective": "quantile", "alpha": 0.2})
+    assert list(load(quantile).params["quantile_alpha"]) == [0.2]
     tweedie = train({"objective": "tweedie", "tweedie_variance_power": 1.2}, label=AMOUNT)
     assert load(tweedie).params["tweedie_variance_power"] == 1.2
 
