@@ -4,6 +4,8 @@ import base64
 import binascii
 import struct
 
+import numpy as np
+
 from graftboost.core.contracts.model_format import ModelFormat, SavedModel
 from graftboost.formats.document import read_document
 from graftboost.formats.legacy.cursor import Cursor, damaged
@@ -42,7 +44,8 @@ class LegacyBinary(ModelFormat):
             configuration = json_object(cursor.rest(), "configuration")
         model = _model(content)
         document = {"Model": model, "Config": configuration}
-        return read_document(document, base_score_is_margin=model["version"][0] == 0)
+        with np.errstate(invalid="ignore"):  # Raw floats can be signalling NaNs.
+            return read_document(document, base_score_is_margin=model["version"][0] == 0)
 
 
 def _model(content: bytes) -> Document:

@@ -49,11 +49,11 @@ def read_categories(text: ModelText, columns: Schema, trees: Sequence[Tree]) -> 
         places = _place_lists(sizes, fewest, np.isin(np.arange(count), list(needed)))
         if places is None:
             raise text.header.error("has no columns that its 'pandas_categorical' lists could fit")
-        for feature, names in zip(places, text.category_names, strict=True):
-            if feature is not None:
+        for place, names in zip(places, text.category_names, strict=True):
+            if place is not None:
                 # Where codes are split as numbers, an unseen category has to count as missing.
-                has_spare = feature in needed
-                levels[feature] = Levels(len(names) + has_spare, tuple(names), has_spare)
+                has_spare = place in needed
+                levels[place] = Levels(len(names) + has_spare, tuple(names), has_spare)
         if None in places:
             names = text.category_names[places.index(None)]
             warn(

@@ -102,7 +102,7 @@ def split_model(content: bytes) -> ModelText:
     header, tail = Section.of_lines("header", start.split("\n")), text[end.start() :]
     if (version := header.fields.get("version", "v2").strip()) not in _VERSIONS:
         raise header.error(f"has the version {version[:20]!r}; only up to 'v4' can be read")
-    trees = []
+    trees: list[Section] = []
     for number, lines in zip(numbered[::2], numbered[1::2], strict=True):
         if number.strip() != str(len(trees)):
             raise ModelFileError(
