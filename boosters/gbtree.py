@@ -79,6 +79,10 @@ class GBTree(ForestBooster):
                     f"{name!r} is out of place. To revise a model, set process_type='update'."
                 )
 
+    def before_fit(self, model: Forest) -> Forest:
+        """After a whole pass of revising, another may begin."""
+        return attrs.evolve(model, unrevised=None) if model.unrevised == () else model
+
     def next_round(self, model: Forest) -> int:
         return 0 if self.process_type == "update" and model.unrevised is None else model.num_rounds
 

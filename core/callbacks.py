@@ -76,7 +76,10 @@ class PrintScores(Callback):
 
 
 class LearningRateSchedule(Callback):
-    """Set the learning rate before each round, from a function of its index or from a list."""
+    """Set the learning rate before each round, from a function of its index or from a list.
+
+    The Learner gets its own rate back when training ends.
+    """
 
     def __init__(self, rates: Callable[[int], float] | Sequence[float]) -> None:
         self._rates = rates
@@ -87,10 +90,19 @@ class LearningRateSchedule(Callback):
                 f"The schedule has {len(self._rates)} learning rates, "
                 f"but training runs to {training.rounds.stop} rounds."
             )
+        given = training.learner.params
+        self._learner, self._own_rate = (
+            training.learner,
+            given.get("eta", given.get("learning_rate")),
+        )
 
     def before_round(self, training: Training) -> None:
         rates, index = self._rates, training.round
         training.learner.set_params(eta=rates(index) if callable(rates) else rates[index])
+
+    def close(self) -> None:
+        self._learner.set_params(eta=self._own_rate)
+        del self._learner
 
 
 class Checkpoint(Callback):

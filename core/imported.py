@@ -15,7 +15,7 @@ def warn_of_absent_cells(snapshot: Snapshot, data: Dataset, context: Context) ->
     features = data.features
     if not (snapshot.absent_is_missing and isinstance(features, SparseFeatures)):
         return
-    if getattr(features, "absent", 0) == 0 and not getattr(features, "_zero_is_missing", False):
+    if features.absent == 0:
         context.warn(
             "This model is from XGBoost, which takes a sparse matrix's absent cells as "
             "missing; here they are zeros. To have them missing, pass Dataset(X, missing=0)."

@@ -111,8 +111,11 @@ class Learner:
         for name, data in plan.evals.items():
             with blaming(f"evaluation set {name!r}"):
                 _checked(data).aligned_to(snapshot.schema)
+        booster = self._components.booster
+        if (model := booster.before_fit(snapshot.model)) is not snapshot.model:
+            snapshot = attrs.evolve(snapshot, model=model)
         self._snapshot = snapshot
-        plan.run(self, train, self._components.booster.next_round(snapshot.model))
+        plan.run(self, train, booster.next_round(model))
         return self
 
     def update(self, train: Dataset) -> Self:
@@ -169,7 +172,7 @@ class Learner:
             raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
         snapshot, components = self.snapshot(), self._components
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
-        data = _as_dataset(data, base_margin)
+        data = _as_dataset(data, base_margin, snapshot)
         if output == "leaf":
             booster = self._booster_that(PredictsLeaves, "has no leaves")
             imported.warn_of_absent_cells(snapshot, data, self.context)
@@ -201,7 +204,7 @@ class Learner:
             raise ParameterError("Interactions are always exact; leave out 'approximate'.")
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
-        data = self._for_prediction(_as_dataset(data, base_margin), snapshot)
+        data = self._for_prediction(_as_dataset(data, base_margin, snapshot), snapshot)
         if interactions:
             values = booster.interactions(snapshot.model, rounds, data, self.context)
             values[..., -1, -1] += snapshot.starting_margin(data.targets)
@@ -404,9 +407,9 @@ def _checked(data: object) -> Dataset:
     return data
 
 
-def _as_dataset(data: Any, base_margin: Any) -> Dataset:
+def _as_dataset(data: Any, base_margin: Any, snapshot: Snapshot) -> Dataset:
     if not isinstance(data, Dataset):
-        return Dataset(data, base_margin=base_margin)
+        return Dataset(data, base_margin=base_margin, missing=snapshot.missing)
     if base_margin is not None:
         raise ParameterError("With a Dataset, pass base_margin to the Dataset itself.")
     return data

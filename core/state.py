@@ -1,5 +1,6 @@
 """What a Learner has learnt, and how that begins."""
 
+import math
 from typing import Any
 
 import attrs
@@ -23,6 +24,7 @@ class Snapshot:
     """A model at one moment. `intercept` is a margin for each output; `model` is the booster's.
 
     `absent_is_missing` marks a model whose writer took a sparse matrix's absent cells as missing.
+    `missing` is the training set's marker, which holds for arrays that are predicted from.
     """
 
     schema: Schema
@@ -31,6 +33,7 @@ class Snapshot:
     trained_on_base_margin: bool
     objective_state: ObjectiveState = attrs.Factory(dict)
     absent_is_missing: bool = False
+    missing: float = math.nan
 
     @property
     def num_outputs(self) -> int:
@@ -74,6 +77,7 @@ def first_snapshot(components: Components, data: Dataset, own_outputs: int | Non
         intercept=intercept,
         model=components.booster.start(data.num_features, outputs),
         trained_on_base_margin=targets.base_margin is not None,
+        missing=data.missing,
     )
 
 

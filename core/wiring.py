@@ -121,7 +121,9 @@ def wire(
     )
     if unknown and settings.validate_parameters:
         raise ParameterError(" ".join(unknown))
-    for message in unknown + inactive:
+    cautions = objective.cautions(router.given)
+    said = earlier.objective.cautions(earlier.given) if earlier else cautions * (saved is not None)
+    for message in unknown + inactive + [caution for caution in cautions if caution not in said]:
         context.warn(message)
 
     dropped = router.unclaimed & optional - set(changes)

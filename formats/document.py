@@ -117,6 +117,7 @@ def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
         trained_on_base_margin=fields.field(facts, "trained_on_base_margin", bool),
         objective_state={key: notes.unpack_array(state, key) for key in state},
         absent_is_missing=fields.field(facts, "absent_is_missing", bool),
+        missing=_marker(fields.field(facts, "missing", str, "nan")),
     )
     providers, displaced = (fields.field(facts, key, dict) for key in ("providers", "attributes"))
     return SavedModel(
@@ -189,3 +190,10 @@ def _checked_intercept(intercept: Array) -> Array:
     if not (np.abs(intercept) <= np.finfo(np.float32).max).all():
         raise ModelFileError("Its base_score is outside the range of its objective.")
     return read_only(intercept.astype(np.float32))
+
+
+def _marker(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ModelFileError(f"The marker of missing values, {text!r}, is no number.") from None

@@ -37,6 +37,7 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
         "levels": categories.note_levels(schema.levels),
         "trained_on_base_margin": snapshot.trained_on_base_margin,
         "absent_is_missing": snapshot.absent_is_missing,
+        **({} if np.isnan(snapshot.missing) else {"missing": repr(snapshot.missing)}),
         "attributes": {key: saved.attributes[key] for key in notes.KEYS if key in saved.attributes},
         "fingerprint": notes.fingerprint(name, [base_score, *telling_arrays]),
     }

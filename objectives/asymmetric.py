@@ -1,6 +1,7 @@
 """Quantile and expectile regression, with one output for each level."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -112,6 +113,19 @@ class Expectile(DirectObjective):
 
     def num_outputs(self, targets: Targets) -> int:
         return len(self.expectile_alpha)
+
+    def cautions(self, given: Mapping[str, Any]) -> list[str]:
+        problems = {
+            "'monotone_constraints' also binds the gaps between them": "monotone_constraints"
+            in given,
+            "a linear model may diverge unless its features are centred": given.get("booster")
+            in ("linear", "gblinear"),
+        }
+        return [
+            f"With several expectiles, {problem}. To avoid that, fit each expectile alone."
+            for problem, applies in problems.items()
+            if applies and len(self.expectile_alpha) > 1
+        ]
 
     def intercept(self, targets: Targets) -> Array:
         """Start each level at the mean, moved by one Newton step."""

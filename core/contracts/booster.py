@@ -71,6 +71,10 @@ class Booster(abc.ABC, Generic[BoosterModel]):
     def start(self, num_features: int, num_outputs: int) -> BoosterModel:
         """Return a model of no rounds."""
 
+    def before_fit(self, model: BoosterModel) -> BoosterModel:
+        """Return the model that a call of `fit` is to begin with."""
+        return model
+
     def next_round(self, model: BoosterModel) -> int:
         """Return the index of the round that `boost` would make."""
         return model.num_rounds

@@ -38,6 +38,10 @@ class Objective(abc.ABC):
         """Return defaults for other components' parameters, which the user's values override."""
         return {}
 
+    def cautions(self, given: Mapping[str, Any]) -> list[str]:
+        """Return warnings about the user's other parameters that suit this loss badly."""
+        return []
+
     def num_outputs(self, targets: Targets) -> int:
         """Return how many margins a row has."""
         return targets.num_columns

@@ -11,7 +11,10 @@ from graftboost.core.errors import DataError
 class AlignedFeatures(Features):
     """Another table's columns, reordered and recoded. A code with no translation is missing."""
 
-    def __init__(self, source: Features, order: Array, translations: dict[int, Array]) -> None:
+    def __init__(
+        self, source: Features, order: Array, translations: dict[int, Array], spares: dict[int, int]
+    ) -> None:
+        self._spares = spares  # The code that takes the place of missing for that, by feature
         self.num_rows, self.num_columns = source.num_rows, len(order)
         self._source, self._order, self._translations = source, order, translations
         self.folder = source.folder
@@ -21,10 +24,14 @@ class AlignedFeatures(Features):
         for place, feature in enumerate(np.arange(self.num_columns)[columns].tolist()):
             if (table := self._translations.get(feature)) is not None:
                 codes = block[:, place]
-                is_known = (codes >= 0) & (codes < len(table)) & (codes == np.floor(codes))
+                is_known, is_present = (codes >= 0) & (codes < len(table)), ~np.isnan(codes)
+                if (spare := self._spares.get(feature)) is None:
+                    is_known &= codes == np.floor(codes)
                 translated = table[codes[is_known].astype(np.intp)]
                 codes[:] = np.nan
                 codes[is_known] = translated
+                if spare is not None:
+                    codes[is_present & np.isnan(codes)] = spare
         return read_only(block)
 
     def check_unchanged(self) -> None:
@@ -53,18 +60,21 @@ def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Fea
                 )
         else:
             translations[feature] = _translation(given, known, model.describe(feature))
-    return AlignedFeatures(features, places, translations)
+    spares = {at: known.count - 1 for at, known in model.levels.items() if known.has_spare}
+    return AlignedFeatures(features, places, translations, spares)
 
 
 def _translation(given: Levels | None, known: Levels, column: str) -> Array:
     """Return the model's code for each of the data's."""
-    if given is None or given.names is None:
+    # A library whose files hold no names goes by a frame's own codes.
+    if given is None or given.names is None or (known.has_spare and known.names is None):
         return np.arange(known.count, dtype=np.float32)
+    own = tuple(map(str, given.names)) if known.are_texts else given.names
     names = range(known.count) if known.names is None else known.names
-    if names and given.names and isinstance(names[0], str) != isinstance(given.names[0], str):
+    if names and own and isinstance(names[0], str) != isinstance(own[0], str):
         raise DataError(
             f"The model knows the categories of {column} as values like {names[0]!r}, "
-            f"but the data has {given.names[0]!r}."
+            f"but the data has {own[0]!r}."
         )
     codes = {name: code for code, name in enumerate(names)}
-    return np.array([codes.get(name, np.nan) for name in given.names], np.float32)
+    return np.array([codes.get(name, np.nan) for name in own], np.float32)

@@ -21,8 +21,10 @@ from graftboost.core.errors import DataError, DataTypeError, blaming
 _FEATURE_ARGUMENTS = ("data", "feature_names", "feature_types", "missing")
 
 
-def gather(batches: Iterable[Any], folder: Path) -> tuple[Features, Schema, dict[str, Array]]:
-    """Read the batches once. Return the features, their schema, and the rows' other fields."""
+def gather(
+    batches: Iterable[Any], folder: Path
+) -> tuple[Features, Schema, dict[str, Array], float]:
+    """Read the batches once. Return the features, their schema, the other fields, and `missing`."""
     table: _Table | None = None
     fields: dict[str, list[Array]] = collections.defaultdict(list)
     for index, batch in enumerate(batches):
@@ -46,7 +48,8 @@ def gather(batches: Iterable[Any], folder: Path) -> tuple[Features, Schema, dict
             table.append(features, schema, is_frame(given["data"]))
     if table is None:
         raise DataError("There are no batches.")
-    return *table.finish(), {name: np.concatenate(fields.pop(name)) for name in list(fields)}
+    joined = {name: np.concatenate(fields.pop(name)) for name in list(fields)}
+    return *table.finish(), joined, float(given.get("missing", np.nan))
 
 
 def _arguments(batch: Any) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class Dataset:
     """
 
     _mappers: BinMappers | None
+    _missing: float
 
     def __init__(
         self,
@@ -72,6 +73,7 @@ class Dataset:
             "label_upper_bound": label_upper_bound,
         }
         self._assemble(features, schema, targets_from(features.num_rows, fields), is_frame(data))
+        self._missing = float(missing)
 
     @classmethod
     def from_file(
@@ -100,12 +102,14 @@ class Dataset:
         A batch is `(data, label)`, or a dict of Dataset's arguments. The files have no names, and
         go with the Dataset. By default they are in the system's temporary folder.
         """
-        features, schema, fields = batch_input.gather(
+        features, schema, fields, missing = batch_input.gather(
             batches, Path(folder or tempfile.gettempdir())
         )
         has_names = any(levels.names is not None for levels in schema.levels.values())
         targets = targets_from(features.num_rows, fields)
-        return cls.__new__(cls)._assemble(features, schema, targets, has_names)
+        data = cls.__new__(cls)._assemble(features, schema, targets, has_names)
+        data._missing = missing
+        return data
 
     @classmethod
     def load(cls, path: PathLike, *, folder: PathLike | None = None) -> Self:
@@ -113,7 +117,7 @@ class Dataset:
         saved = saving.load(path, None if folder is None else Path(folder))
         targets = targets_from(saved.features.num_rows, saved.fields)
         data = cls.__new__(cls)._assemble(saved.features, saved.schema, targets, saved.is_frame)
-        data._mappers = saved.mappers
+        data._mappers, data._missing = saved.mappers, saved.missing
         return data
 
     def save(self, path: PathLike) -> None:
@@ -125,7 +129,10 @@ class Dataset:
             used = self._origin[0]._derived.get("bins")
             mappers = used[1].mappers if used else self.binned(keep_raw=True)._mappers
         saving.save(
-            path, saving.Saved(self._features, self._schema, fields, mappers, self._is_frame)
+            path,
+            saving.Saved(
+                self._features, self._schema, fields, mappers, self._is_frame, self._missing
+            ),
         )
 
     def subset(self, rows: Any) -> "Dataset":
@@ -232,6 +239,10 @@ class Dataset:
     def group(self) -> Array | None:
         """The size of each query."""
         return fields_of(self._targets).get("group")
+
+    @property
+    def missing(self) -> float:
+        return self._missing
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:

@@ -31,6 +31,7 @@ class Saved(NamedTuple):
     fields: dict[str, Array]
     mappers: BinMappers | None
     is_frame: bool
+    missing: float
 
 
 def save(path: str | os.PathLike[str], saved: Saved) -> None:
@@ -60,6 +61,7 @@ def save(path: str | os.PathLike[str], saved: Saved) -> None:
         "types": schema.types,
         "levels": [[at, levels.count, levels.names] for at, levels in schema.levels.items()],
         "is_frame": saved.is_frame,
+        "missing": repr(saved.missing),
         "is_rounded": values is not saved.features,
         "absent_is_missing": isinstance(values, SparseFeatures) and bool(np.isnan(values.absent)),
         "bin_parameters": mappers and attrs.asdict(mappers.parameters),
@@ -111,7 +113,9 @@ def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Sav
     if content["is_rounded"] and mappers is not None:
         features = RoundedFeatures(features, mappers)
     fields = {name[len("field/") :]: arrays[name] for name in arrays if name.startswith("field/")}
-    return Saved(features, schema, fields, mappers, bool(content["is_frame"]))
+    return Saved(
+        features, schema, fields, mappers, bool(content["is_frame"]), float(content["missing"])
+    )
 
 
 def _mappers(content: Any, arrays: dict[str, Array], schema: Schema) -> BinMappers:

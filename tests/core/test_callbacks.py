@@ -82,6 +82,7 @@ def test_the_order_of_calls():
 @pytest.mark.parametrize("rates", [[0.3, 0, 0.1], lambda index: [0.3, 0, 0.1][index]])
 def test_a_learning_rate_schedule(rates):
     learner = fit(3, {"learning_rate": 0.9}, callbacks=[gb.LearningRateSchedule(rates)])
+    assert learner.params["eta"] == 0.9
     first, second, third = trees_of(learner)
     np.testing.assert_array_equal(first.value, trees_of(fit(1))[0].value)
     assert not second.value.any()

@@ -185,6 +185,29 @@ def test_the_intercept_is_xgboosts(params):
     assert_margins_match_xgboost(X, y > 0.8, {"objective": "binary:logistic", **params}, 1)
 
 
+def test_the_marker_of_missing_values_stays_with_the_model(tmp_path):
+    marked = np.nan_to_num(X, nan=-999)
+    gb.Dataset.from_batches([{"data": marked, "label": y, "missing": -999}]).save(tmp_path / "data")
+    learner = gb.Learner.create().fit(gb.Dataset.load(tmp_path / "data").subset(slice(None)), 5)
+    expected = train(X, y, 5).predict(X)
+    np.testing.assert_array_equal(gb.Learner.load(learner.to_bytes()).predict(marked), expected)
+
+
+def test_a_model_can_be_revised_twice():
+    data = gb.Dataset(X, y)
+    learner = train(X, y, 4).set_params(process_type="update", updater="refresh").fit(data, 4)
+    learner.set_params(updater="prune", max_depth=1).fit(data, 4)
+    assert [tree.num_leaves for tree in trees_of(learner)] == [2] * 4
+
+
+def test_rows_of_weight_zero_are_not_at_risk():
+    times, params = np.exp(y), {"objective": "survival:cox"}
+    weighted = train(X, times, 5, params, weight=np.arange(len(y)) < 400)
+    np.testing.assert_allclose(
+        weighted.predict(X), train(X[:400], times[:400], 5, params).predict(X), 1e-4
+    )
+
+
 def test_the_estimate_can_be_turned_off():
     assert train(X, y, 0, {"boost_from_average": 0}).intercept.tolist() == [0.5]
 

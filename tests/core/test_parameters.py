@@ -9,6 +9,8 @@ from graftboost.core.parameters import parameters_of
 from graftboost.core.routing import Router
 from support import table, train_xgboost
 
+EXPECTILES = {"objective": "reg:expectileerror", "expectile_alpha": [0.1, 0.9]}
+
 
 @attrs.frozen
 class Sample:
@@ -110,9 +112,29 @@ def test_a_change_that_leaves_a_parameter_unused_warns():
         learner.set_params(objective="multi:softprob")
 
 
-@pytest.mark.parametrize("params", [{"tree_method": "approx", "updater": "hist"}, {"use_rmm": 1}])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"tree_method": "approx", "updater": "hist"},
+        {"use_rmm": 1},
+        {"sampling_method": "gradient_based"},
+    ],
+)
 def test_what_xgboost_takes_but_changes_nothing_here_warns(params):
     with pytest.warns(gb.GraftboostWarning, match=f"'{next(iter(params))}' has no effect"):
+        gb.Learner.create(params)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"skip_drop": 0.5}, "without 'rate_drop'"),
+        ({**EXPECTILES, "monotone_constraints": [1]}, "binds the gaps"),
+        ({**EXPECTILES, "booster": "linear"}, "may diverge"),
+    ],
+)
+def test_combinations_that_disappoint_warn(params, message):
+    with pytest.warns(gb.GraftboostWarning, match=message):
         gb.Learner.create(params)
 
 

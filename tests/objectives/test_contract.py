@@ -17,7 +17,7 @@ from support.losses import (
     weights_for,
 )
 
-NAMES = gb.registry.objectives.names()
+NAMES = [name for name in gb.registry.objectives.names() if not name.startswith("link:")]
 WITH_LOSS = [name for name in NAMES if not is_ranking(name)]
 NOISES = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}
 
