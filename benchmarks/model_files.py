@@ -5,15 +5,14 @@ the file that it writes itself.
 """
 
 import argparse
-import multiprocessing
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import xgboost
+from measuring import in_new_process
 
 import graftboost as gb
 
@@ -73,8 +72,7 @@ def main():
         sizes = [(folder / f"{library}-large.ubj").stat().st_size / 1e6 for library in LIBRARIES]
         for _ in range(options.repeats):
             for library in LIBRARIES:
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    runs[library].append(process.submit(run_once, library, folder).result())
+                runs[library].append(in_new_process(run_once, library, folder))
 
     print(f"{options.trees} trees of depth {options.depth}, {nodes} nodes, as UBJSON\n")
     print("| | graftboost | XGBoost | Ours over XGBoost's |")

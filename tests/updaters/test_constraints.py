@@ -3,6 +3,7 @@ import pytest
 
 import graftboost as gb
 from support import assert_margins_match_xgboost, assert_same_trees, table, train, trees_of
+from support.losses import OBJECTIVES, fields_for, params_for
 from support.naive_tree import paths
 
 NAMES = list("abcdef")
@@ -23,6 +24,23 @@ NAMES = list("abcdef")
 def test_margins_equal_xgboosts(params):
     X, y = table()
     assert_margins_match_xgboost(X, np.c_[y, -y * y] if "multi_strategy" in params else y, params)
+
+
+@pytest.mark.parametrize(
+    "objective", list(dict.fromkeys([*OBJECTIVES, "rank:ndcg", "rank:map", "rank:pairwise"]))
+)
+@pytest.mark.parametrize("method", ["hist", "exact"])
+def test_constraints_hold_under_every_objective(objective, method):
+    X, y = table(600, 3, missing=0)
+    constraints = {"monotone_constraints": [1, -1], "interaction_constraints": [[0, 2], [1]]}
+    params = params_for(objective, **constraints, tree_method=method, verbosity=0)
+    learner = gb.Learner.create(params).fit(gb.Dataset(X, **fields_for(objective, y)), 15)
+    steps = np.linspace(-2, 2, 15)
+    grid = np.stack(np.meshgrid(steps, steps, steps, indexing="ij"), axis=-1).reshape(-1, 3)
+    found = learner.predict(grid, output="margin").reshape(15, 15, 15, -1)
+    assert np.diff(found, axis=0).min() >= 0 < np.diff(found, axis=0).max()
+    assert np.diff(found, axis=1).max() <= 0
+    np.testing.assert_allclose(np.diff(np.diff(found, axis=0), axis=1), 0, atol=1e-4)
 
 
 def test_paths_stay_within_one_group():

@@ -219,7 +219,7 @@ def test_an_absent_file_or_library_is_named(read, tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match=r"absent\.csv"):
         gb.Dataset.from_file(tmp_path / "absent.csv")
     monkeypatch.setitem(sys.modules, "duckdb", None)
-    with pytest.raises(ImportError, match="extra .files."):
+    with pytest.raises(ImportError, match="extra 'files'"):
         read(CLEAN)
 
 
