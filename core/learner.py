@@ -390,6 +390,11 @@ class Learner:
                 "The model was trained with a base_margin, but this data has none, "
                 "so the intercept is used in its place."
             )
+        if not np.isnan(snapshot.missing) and data.missing != snapshot.missing:
+            self.context.warn(
+                f"The model was trained with missing={snapshot.missing}, but this Dataset has "
+                f"missing={data.missing}."
+            )
         imported.warn_of_absent_cells(snapshot, data, self.context)
         return data.aligned_to(snapshot.schema)
 

@@ -14,11 +14,17 @@ DEFAULT_FORMAT = "ubj"
 FilePath = str | os.PathLike[str]
 Source = FilePath | bytes | bytearray | memoryview
 
+_LONGEST_PATH = 4096
+
 
 def read(source: Source) -> SavedModel:
     """Read a file, or its content, in whichever format recognises it."""
     if isinstance(source, bytes | bytearray | memoryview):
         content, subject = bytes(source), "the model"
+    elif isinstance(source, str) and ("\n" in source or len(source) > _LONGEST_PATH):
+        raise ModelFileError(
+            "A string is taken as a path. Give a model's text as bytes: .encode()."
+        )
     else:
         content, subject = _path(source).read_bytes(), repr(os.fspath(source))
     try:

@@ -44,6 +44,13 @@ class Cox(LogLink, DirectObjective):
         if not (targets.label > 0).any():
             raise DataError("Labels must include an event, but all are negative, so censored.")
 
+    def intercept(self, targets: Targets) -> Array:
+        """A Newton step from zero, with the risk sets that the weights leave."""
+        pairs = np.empty((1, targets.num_rows, 2), np.float32)
+        self.write_gradients(np.zeros((targets.num_rows, 1), np.float32), targets, pairs, Context())
+        gradient, hessian = pairs[0].sum(axis=0, dtype=np.float64)
+        return np.array([-gradient / max(hessian, 1e-12)])
+
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:

@@ -2,7 +2,8 @@
 
 In the leaf that a row reaches, each term's feature gets its coefficient times the row's distance
 from the term's centre. What the model at its centre differs from the plain value by is shared
-equally among the terms, or goes to the bias if there are none. So the total is exact.
+equally among the terms, or goes to the bias if there are none. So the total is exact. Without
+centres, distances are from zero and that remainder goes to the bias.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,6 @@ from graftboost.boosters.packing import pack, stacked
 from graftboost.boosters.reading.outline import Outline, goes_right
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import kernel
-from graftboost.core.errors import DataError
 from graftboost.core.tree import LEAF, Member
 
 
@@ -22,6 +22,7 @@ class Terms(NamedTuple):
     """Linear leaves, with nodes numbered as PackedTrees has them, and weights applied."""
 
     linear_trees: Array
+    has_centres: Array  # (trees,)
     roots: Array  # (trees,)
     first_outputs: Array  # (trees,)
     output_counts: Array  # (trees,)
@@ -37,21 +38,17 @@ def terms_of(members: Sequence[Member], num_features: int, num_outputs: int) -> 
     models = [member.tree.linear for member in members if member.tree.linear is not None]
     if not models:
         return None
-    if not all(model.has_centres for model in models):
-        raise DataError(
-            "This model's linear leaves cannot be explained: they lack their centres, the means of "
-            "their features in training, against which each term is measured."
-        )
     trees = pack(members, num_features, num_outputs)
     assert trees.terms is not None
     starts, coefficients = trees.terms.starts, trees.terms.coefficients
-    parts = [model.centres.reshape(model.coefficients.shape) for model in models]
+    parts = [np.resize(model.centres, model.coefficients.shape) for model in models]  # Or zeros
     centres = stacked([coefficients[:0], *parts])
     remainders = trees.terms.intercepts - trees.values
     node_of_term = np.repeat(np.arange(len(remainders)), np.diff(starts))
     np.add.at(remainders, node_of_term, coefficients * centres)
     return Terms(
         linear_trees=np.flatnonzero(trees.terms.is_linear),
+        has_centres=np.array([bool(m.tree.linear and m.tree.linear.has_centres) for m in members]),
         roots=trees.roots,
         first_outputs=trees.first_outputs,
         output_counts=trees.output_counts,
@@ -81,11 +78,13 @@ def credit_terms(outline: Outline, terms: Terms, block: Array, result: Array) ->
                 continue
             for output in range(terms.output_counts[tree]):
                 target = terms.first_outputs[tree] + output
-                if first == stop:
-                    result[row, target, -1] += terms.remainders[leaf, output]
+                remainder = terms.remainders[leaf, output]
+                if first == stop or not terms.has_centres[tree]:
+                    result[row, target, -1] += remainder
+                    remainder = 0.0
                 for term in range(first, stop):
                     feature = terms.features[term]
                     distance = block[row, feature] - terms.centres[term, output]
-                    share = terms.remainders[leaf, output] / (stop - first)
+                    share = remainder / (stop - first)
                     credit = terms.coefficients[term, output] * distance + share
                     result[row, target, feature] += credit

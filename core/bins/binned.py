@@ -9,7 +9,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.bins.codes import Coder, codes_of
 from graftboost.core.bins.encoding import Encoder, copy_byte_lanes
-from graftboost.core.bins.fitting import fit_mappers
+from graftboost.core.bins.fitting import fit_to_weights
 from graftboost.core.bins.layout import ENTRY_COST, Layout, lay_out
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BinParameters
@@ -65,16 +65,15 @@ def binned(
             return _take(binned(whole, parameters, enable_bundle, context), rows, data, context)
         features = data.features.at_bin_precision()
         sample = Sample(features, data.schema, data.weight, parameters, context.threads)
-        return encode(data, sample, mappers_of(data, sample), enable_bundle, context)
+        return encode(data, sample, _mappers_of(data, sample), enable_bundle, context)
 
     return data.derived("bins", (parameters, enable_bundle), build)
 
 
-def mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
+def _mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
     """Return the mappers that a data set was fixed to, or else make them from its sample."""
     if data.mappers is None:
-        weight = data.weight
-        return fit_mappers(sample, None if weight is None else weight[sample.rows].astype("f8"))
+        return fit_to_weights(sample, data.weight)
     fixed, wanted = attrs.asdict(data.mappers.parameters), attrs.asdict(sample.parameters)
     for name in fixed:
         if fixed[name] != wanted[name]:

@@ -11,6 +11,11 @@ from graftboost.core.data.schema import MAX_CATEGORIES
 from graftboost.core.errors import DataError, ParameterError
 
 
+def fit_to_weights(sample: Sample, weight: Array | None) -> BinMappers:
+    """Cut each feature into bins of equal weight."""
+    return fit_mappers(sample, None if weight is None else weight[sample.rows].astype(np.float64))
+
+
 def fit_mappers(
     sample: Sample,
     masses: Array | None,

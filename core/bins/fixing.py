@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graftboost.core import machine
-from graftboost.core.bins.binned import mappers_of
 from graftboost.core.bins.codes import Coder, codes_of
+from graftboost.core.bins.fitting import fit_to_weights
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.sample import Sample
@@ -30,8 +30,12 @@ def mappers_for(data: "Dataset", given: Mapping[str, Any]) -> BinMappers:
     parameters = router.build(BinParameters)
     if unknown := router.explain_leftovers((), frozenset())[0]:
         raise ParameterError(" ".join(unknown))
-    features, threads = data.features.at_bin_precision(), machine.usable_threads(0)
-    return mappers_of(data, Sample(features, data.schema, data.weight, parameters, threads))
+    if data.mappers is not None and data.mappers.parameters == parameters:
+        return data.mappers
+    threads = machine.usable_threads(0)
+    return fit_to_weights(
+        Sample(data.features, data.schema, data.weight, parameters, threads), data.weight
+    )
 
 
 def describe_bins(data: "Dataset", mappers: BinMappers, rows: int) -> str:

@@ -66,8 +66,16 @@ def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Fea
 
 def _translation(given: Levels | None, known: Levels, column: str) -> Array:
     """Return the model's code for each of the data's."""
-    # A library whose files hold no names goes by a frame's own codes.
-    if given is None or given.names is None or (known.has_spare and known.names is None):
+    if given is None or given.names is None:
+        return np.arange(known.count, dtype=np.float32)
+    if known.has_spare and known.names is None:
+        # A library whose files hold no names goes by a frame's own codes, or by the numbers in it.
+        are_numbers = not all(isinstance(name, str) for name in given.names)
+        if given.names != tuple(range(given.count)) and (are_numbers or not given.are_declared):
+            raise DataError(
+                f"The model knows the categories of {column} by code alone, and values like "
+                f"{given.names[0]!r} do not tell theirs. Give the numbers that it was trained on."
+            )
         return np.arange(known.count, dtype=np.float32)
     own = tuple(map(str, given.names)) if known.are_texts else given.names
     names = range(known.count) if known.names is None else known.names

@@ -16,6 +16,7 @@ from graftboost.core.data.numbers import as_float32, as_numbers
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.storage import Spool
 from graftboost.core.data.target_fields import FIELDS
+from graftboost.core.data.target_input import read_groups
 from graftboost.core.errors import DataError, DataTypeError, blaming
 
 _FEATURE_ARGUMENTS = ("data", "feature_names", "feature_types", "missing")
@@ -27,6 +28,8 @@ def gather(
     """Read the batches once. Return the features, their schema, the other fields, and `missing`."""
     table: _Table | None = None
     fields: dict[str, list[Array]] = collections.defaultdict(list)
+    if not isinstance(batches, Iterable):
+        raise DataTypeError(f"batches must be an iterable; got {type(batches).__name__}.")
     for index, batch in enumerate(batches):
         with blaming(f"batch {index}"):
             given = _arguments(batch)
@@ -70,7 +73,11 @@ def _fields(given: Mapping[str, Any], rows: int) -> dict[str, Array]:
             fields[name] = np.array(given[name])
         else:
             fields[name] = as_float32(as_numbers(given[name], name), copy=True)
-        covered = fields[name].sum() if name == "group" else len(np.atleast_1d(fields[name]))
+    groups, weight = read_groups(rows, fields.get("qid"), fields.get("group")), fields.get("weight")
+    if groups is not None and weight is not None and weight.shape == (len(groups) - 1,):
+        fields["weight"] = np.repeat(weight, np.diff(groups))
+    for name in fields.keys() - {"group"}:
+        covered = len(np.atleast_1d(fields[name]))
         if covered != rows:
             raise DataError(f"Its {name} covers {covered} rows, but its data has {rows}.")
     return fields

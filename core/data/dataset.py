@@ -22,7 +22,7 @@ from graftboost.core.data.joining import join_features, join_schemas
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_fields import fields_of, targets_from
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
 
 Derived = TypeVar("Derived")
 PathLike = str | os.PathLike[str]
@@ -171,6 +171,11 @@ class Dataset:
 
         A name that is taken gets the prefix "D2_". Labels and the other fields stay.
         """
+        if repr(_dataset(other).missing) != repr(self._missing):
+            warn(
+                f"The Datasets differ in `missing`, and a model remembers only {self._missing}. "
+                "For prediction, mark the added features' missing values with NaN."
+            )
         if other.num_rows != self.num_rows:
             raise DataError(f"Cannot add the features of {other!r} to {self!r}: rows differ.")
         parts, own, theirs = (self._features, other._features), self._mappers, other._mappers
@@ -197,8 +202,9 @@ class Dataset:
         """
         from graftboost.core.bins.fixing import mappers_for
 
-        data = self.aligned_to((reference or self).schema)
-        mappers, features = mappers_for(reference or self, params), data._features
+        reference = self if reference is None else _dataset(reference)
+        data = self.aligned_to(reference.schema)
+        mappers, features = mappers_for(reference, params), data._features
         if keep_raw or data._mappers is not mappers:
             features.read(slice(0, 0))  # Refuses if the values are gone already.
         if not keep_raw and not isinstance(features, RoundedFeatures):
@@ -320,3 +326,9 @@ class Dataset:
         changed = copy.copy(self)._assemble(features, schema, targets, self._is_frame)
         changed._mappers = self._mappers
         return changed
+
+
+def _dataset(given: object) -> Dataset:
+    if not isinstance(given, Dataset):
+        raise DataTypeError(f"Expected another Dataset; got {type(given).__name__}.")
+    return given

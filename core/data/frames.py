@@ -34,7 +34,11 @@ def read_frame(
             codes, names = read_categories(column)
             cells[:] = codes
             cells[codes < 0] = np.nan
-            levels[place] = Levels(len(names), names)
+            is_declared = column.implementation.is_pandas_like() and column.dtype in (
+                nw.Categorical,
+                nw.Enum,
+            )
+            levels[place] = Levels(len(names), names, are_declared=is_declared)
             types.append(CATEGORICAL)
             continue
         numbers, is_time = read_numbers(column, f"Column {given.name!r}")

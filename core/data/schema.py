@@ -28,6 +28,8 @@ class Levels:
     names: tuple[Any, ...] | None = None
     has_spare: bool = False
     are_texts: bool = False  # A file held the names, such as dates, as their str().
+    # Whether the codes are a pandas categorical's own, and not just this table's sorted values.
+    are_declared: bool = attrs.field(default=False, eq=False)
 
 
 @attrs.frozen(kw_only=True)

@@ -87,8 +87,9 @@ def test_terms_are_credited_by_their_distance_from_the_centre():
     expected = [[-2 + 2 * 0.5 + 0.5, -0.5 * 6 + 0.5, 1], [-2, 0, 1]]
     np.testing.assert_allclose(learner_of([Member(STUMP, 0)], 2).explain(X), expected)
     bare = attrs.evolve(STUMP, linear=attrs.evolve(MODELS, centres=()))
-    with pytest.raises(gb.DataError, match="lack their centres"):
-        learner_of([Member(bare, 0)], 2).explain(X)
+    from_zero = learner_of([Member(bare, 0)], 2).explain(X)
+    np.testing.assert_allclose(from_zero[0, :2], [-2 + 2 * 0.75, -0.5 * 10])
+    np.testing.assert_allclose(from_zero.sum(axis=1), np.sum(expected, axis=1))
 
 
 def test_dumps_show_zeros_and_weighted_models():

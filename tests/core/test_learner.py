@@ -191,6 +191,10 @@ def test_the_marker_of_missing_values_stays_with_the_model(tmp_path):
     learner = gb.Learner.create().fit(gb.Dataset.load(tmp_path / "data").subset(slice(None)), 5)
     expected = train(X, y, 5).predict(X)
     np.testing.assert_array_equal(gb.Learner.load(learner.to_bytes()).predict(marked), expected)
+    with pytest.warns(gb.GraftboostWarning, match="trained with missing=-999"):
+        learner.predict(gb.Dataset(marked))
+    with pytest.warns(gb.GraftboostWarning, match="differ in `missing`"):
+        gb.Dataset(X).add_features_from(gb.Dataset(marked, missing=-999))
 
 
 def test_a_model_can_be_revised_twice():

@@ -51,6 +51,7 @@ def test_every_kind_of_model(kind, format):
     )
 
 
+@pytest.mark.filterwarnings("ignore:With several expectiles")
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("booster", ["gbtree", "gblinear"])
 @pytest.mark.parametrize("objective", [*losses.OBJECTIVES, "rank:map", "rank:pairwise"])

@@ -119,6 +119,12 @@ def test_constant_features_are_dropped_but_keep_their_places():
     assert_margins_match_xgboost(padded, y, {})
 
 
+def test_kept_values_can_be_binned_again():
+    X, y = table(levels=None)
+    again = gb.Dataset(X, y).binned(keep_raw=True, max_bin=4).binned(max_bin=64)
+    assert_same_trees(gb.Learner.create(max_bin=64).fit(again, 3), train(X, y, 3, {"max_bin": 64}))
+
+
 def test_the_text_dump():
     X = [[1, 5, 0], [2.5, 5, 2], [np.nan, 5, 1]]
     data = gb.Dataset(X, feature_names=list("abc"), feature_types=list("qqc"))
@@ -181,6 +187,8 @@ def test_binned_sets_train_and_score_as_raw_ones_do(params, keep_raw, form):
         (lambda data: train(*table(levels=None, seed=1)).predict(data), "not edges"),
         (lambda data: data.binned(gb.Dataset(*table(seed=1))), "keep_raw"),
         (lambda data: data.binned(keep_raw=True), "keep_raw"),
+        (lambda data: data.binned(max_bin=9), "keep_raw"),
+        (lambda data: data.binned({"max_bin": 9}), "another Dataset"),
         (lambda data: data.binned(max_bins=3), "Did you mean 'max_bin'"),
     ],
 )

@@ -106,6 +106,11 @@ def test_parquet_files_in_batches_equal_the_whole_file(tmp_path):
     assert_same_trees(fit(data), fit(gb.Dataset.from_file(paths[0], "y")))
 
 
+def test_a_batch_may_have_a_weight_for_each_query():
+    batch = {"data": X[:3], "group": [1, 2], "weight": [4, 5]}
+    assert gb.Dataset.from_batches([batch, batch]).weight.tolist() == [4, 5, 5] * 2
+
+
 def test_an_iterator_may_refill_its_buffers():
     def batches(features=np.empty((400, 40)), label=np.empty(400, "f4")):  # noqa: B008
         for start in range(0, 1200, 400):
