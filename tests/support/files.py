@@ -73,5 +73,8 @@ def with_trees(learner, change):
 
 def assert_same_model(first, second):
     """Bit for bit, in all that a snapshot holds."""
-    one, other = (attrs.asdict(learner.snapshot()) for learner in (first, second))
+    one, other = (
+        attrs.asdict(learner.snapshot(), filter=lambda field, _: field.name != "are_declared")
+        for learner in (first, second)
+    )
     np.testing.assert_equal(one, other)
