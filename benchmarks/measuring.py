@@ -9,7 +9,12 @@ from pathlib import Path
 
 
 def in_new_process(job, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    # Forked from a server that has only imported the libraries, which saves seconds a run.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["pandas", "sklearn.datasets", "sklearn.metrics", "xgboost", "lightgbm"]
+    )
+    with ProcessPoolExecutor(1, context) as process:
         return process.submit(job, *arguments).result()
 
 

@@ -112,6 +112,7 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     if ended == TOTAL:
         sampled_share = count_rows(rows.runs, 0) / len(rows.leaf_of_row)
         choose_units(plan, sampled_share, grower.units, grower.nodes.sums[0])
+        grower.rules[0].has_small_sums = schedule.is_coarse
         plant_root(grower)
     if ended in (TOTAL, PARTITION):
         for index in range(counts.nodes - max(1, 2 * counts.splitting), counts.nodes):

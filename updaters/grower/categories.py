@@ -35,7 +35,7 @@ def rank_categories(
     best = 0
     for scan in range(2):
         count = _list_candidates(histogram, column, subject, rules, scratch, scan)
-        set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules))
+        set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules), 0.0)
         tag = PLACE_MASK | (0 if scan else FIRST_SCAN)
         best = max(best, best_rank(subject, rules, scratch, count, tag))
     return best

@@ -15,7 +15,7 @@ def finished_tree(grower: Grower, bins: BinnedData, learning_rate: float) -> Tre
     nodes = grower.nodes
     order = nodes.numbered[: grower.counts["nodes"][0]]
     records = nodes.records.take(order)
-    is_split, column = records["left"] != NONE, bins.layout.columns[records["column"]]
+    is_split, column = records["left"] != NONE, bins.layout.columns.take(records["column"])
     left = np.where(is_split, nodes.records["number"][records["left"]], LEAF)
     limit = bins.mappers.limits[bins.mappers.starts[column["feature"]] + records["last_left_code"]]
     outputs = nodes.weights.shape[1]

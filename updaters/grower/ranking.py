@@ -64,13 +64,18 @@ def gain_of(rank: int) -> float:
 
 
 @inlined
-def set_extra(scratch: Scratch, histogram: Array, column: Any, adds_missing: bool) -> bool:
-    """Have a column's missing values join every left side, or not. Return whether any do."""
+def set_extra(
+    scratch: Scratch, histogram: Array, column: Any, adds_missing: bool, bias: float
+) -> bool:
+    """Have a column's missing values join every left side, or not. Return whether any do.
+
+    `bias` is what the sides hold beyond their true sums.
+    """
     has_extra = False
     for channel in range(len(histogram)):
         missing = histogram[channel, column.offset + MISSING_CODE]
-        scratch.extra[channel, GRADIENT] = missing.gradient * adds_missing
-        scratch.extra[channel, HESSIAN] = missing.hessian * adds_missing
+        scratch.extra[channel, GRADIENT] = missing.gradient * adds_missing - bias
+        scratch.extra[channel, HESSIAN] = missing.hessian * adds_missing - bias
         has_extra |= adds_missing & (missing.gradient | missing.hessian != 0)
     return has_extra
 

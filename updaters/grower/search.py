@@ -4,7 +4,8 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import ALL_STORED
-from graftboost.core.compute.intrinsics import subtract_pair
+from graftboost.core.compute.exponential import ROUNDER
+from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits, subtract_pair
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
     has_bit,
@@ -158,17 +159,28 @@ def _rank_thresholds(
 
     Candidate `code` has the values up to that code on its left.
     """
-    count = column.size
+    count, bias = column.size, ROUNDER * rules.has_small_sums
     for channel in range(len(histogram)):
-        bins = histogram[channel, column.offset :]
+        bins = histogram[channel, column.offset + 1 : column.offset + count]
         gradients, hessians = scratch.sides[channel, GRADIENT], scratch.sides[channel, HESSIAN]
-        gradients[0] = hessians[0] = gradient = hessian = 0
-        for place in range(1, count):
-            gradient += bins[place].gradient
-            hessian += bins[place].hessian
-            gradients[place], hessians[place] = gradient, hessian
-    set_extra(scratch, histogram, column, False)
+        gradients[0] = hessians[0] = bias
+        if rules.has_small_sums:
+            _running_sums(bins, gradients[1:], hessians[1:], True)
+        else:
+            _running_sums(bins, gradients[1:], hessians[1:], False)
+    set_extra(scratch, histogram, column, False, bias)
     rank = best_rank(subject, rules, scratch, count, FIRST_SCAN | PLACE_MASK)
-    if set_extra(scratch, histogram, column, True):
+    if set_extra(scratch, histogram, column, True, bias):
         rank = max(rank, best_rank(subject, rules, scratch, count - 1, 0))
     return rank
+
+
+@inlined
+def _running_sums(bins: Array, gradients: Array, hessians: Array, is_biased: bool) -> None:
+    """Converting to floats is slow. Small sums added to ROUNDER's bits are floats already."""
+    gradient = hessian = bits_of_float64(ROUNDER) if is_biased else 0
+    for place in range(len(bins)):
+        gradient += bins[place].gradient
+        hessian += bins[place].hessian
+        gradients[place] = float64_of_bits(gradient) if is_biased else gradient
+        hessians[place] = float64_of_bits(hessian) if is_biased else hessian

@@ -58,6 +58,7 @@ RULES = np.dtype(
         ("order", "i8"),
         ("numbers_by_gain", "i8"),
         ("key", "i8"),
+        ("has_small_sums", "i8"),  # The engine vouches that no sum reaches 2**51.
     ]
 )
 # How much of each of the Grower's arrays is in use.
@@ -252,6 +253,7 @@ def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Growe
         "order": split_order(growth),
         "numbers_by_gain": growth.grow_policy == "lossguide",
         "key": 0,
+        "has_small_sums": False,
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
     return grower._replace(
