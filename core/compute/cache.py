@@ -19,15 +19,20 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import platformdirs
 from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
 
+from graftboost.core.compute.fingerprint import fingerprint
 from graftboost.core.progress import has_audience
 
 _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
-_CORE_FOLDER = Path(__file__).parents[1]
+# How functions are compiled is settled in this folder.
+_COMPILER_DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).digest()
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
@@ -36,11 +41,13 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
-        # A component imports only its own folder and core, so these are all that it can call.
-        source = Path(function.__code__.co_filename)
-        self._component_folder = source.parents[max(0, function.__module__.count(".") - 2)]
-        # Read now: by the time of the first call, an upgrade may have replaced the files.
-        self._stamp = _source_digest(_CORE_FOLDER) + _source_digest(self._component_folder)
+        self._function = function
+        self._folder = Path(function.__code__.co_filename).parent
+
+    @functools.cached_property
+    def _stamp(self) -> bytes:
+        """Taken at the first call, when all that the function refers to has been defined."""
+        return hashlib.sha256(_COMPILER_DIGEST + fingerprint(self._function)).digest()
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         target_context.refresh()
@@ -72,18 +79,18 @@ class KernelCache(NullCache):  # type: ignore[misc]
                     draft.unlink()
 
     def _checksum(self, payload: bytes) -> bytes:
-        """Cover the sources too, so that stale files fail as damaged ones do, and get replaced."""
+        """Cover the code too, so that stale files fail as damaged ones do, and get replaced."""
         return hashlib.sha256(self._stamp + payload).digest()
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        variant = (signature, codegen.magic_tuple(), numba.__version__, sys.version_info[:2])
-        options = (config.BOUNDSCHECK, int(config.OPT))
-        name = f"{self._name}-{_short_digest(repr((variant, options)))}.kernel"
-        if config.CACHE_DIR:
-            return [Path(config.CACHE_DIR, "graftboost", name)]
-        installation = _short_digest(str(self._component_folder))
+        versions = (numba.__version__, np.__version__, sys.version_info[:2])
+        variant = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, int(config.OPT)))
+        name = f"{self._name}-{_short_digest(f'{variant}{versions}')}.kernel"
+        if config.CACHE_DIR:  # Different versions of graftboost may share it.
+            return [Path(config.CACHE_DIR, "graftboost", self._stamp.hex()[:16], name)]
+        installation = _short_digest(str(self._folder))
         return [
-            self._component_folder / "__pycache__" / name,
+            self._folder / "__pycache__" / name,
             Path(platformdirs.user_cache_dir("graftboost"), installation, name),
         ]
 
@@ -92,14 +99,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
 def _announce_compiling() -> None:
     if has_audience():
         print("\rgraftboost is compiling code that it has not run here before.", file=sys.stderr)
-
-
-@functools.cache
-def _source_digest(folder: Path) -> bytes:
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.digest()
 
 
 def _short_digest(text: str) -> str:

@@ -62,6 +62,24 @@ def test_a_change_to_a_callee_in_another_file_replaces_the_entry(installation):
     assert len(installation.files()) == 1
 
 
+@pytest.mark.parametrize(
+    "definition",
+    ["VALUE = {}", "import numpy as np; VALUE = np.arange(2000) * 0; VALUE[1000] = {}"],
+)
+def test_a_constant_reached_through_a_module_counts_and_other_code_does_not(
+    installation, definition
+):
+    lookup = "constants.VALUE[1000]" if "np" in definition else "constants.VALUE"
+    constants = installation.package / "constants.py"
+    installation.set_offset(f"{lookup}\nfrom sample import constants")
+    constants.write_text(definition.format(5))
+    assert installation.run() == (7, False)
+    constants.write_text("OTHER = 1\n" + definition.format(5))
+    assert installation.run() == (7, True)
+    constants.write_text(definition.format(6))
+    assert installation.run() == (8, False)
+
+
 def test_a_truncated_file_heals(installation):
     installation.run()
     (file,) = installation.files()
@@ -89,4 +107,4 @@ def test_processes_that_compile_at_once_keep_signatures_apart(installation, tmp_
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(lambda value: installation.run(value, cache=cache), [1, 1.25, 1]))
     assert installation.run(1.25, cache=cache) == (102.5, True)
-    assert [file.parents[1] for file in installation.files()] == [cache, cache]
+    assert [file.parents[2] for file in installation.files()] == [cache, cache]

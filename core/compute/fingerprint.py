@@ -1,0 +1,64 @@
+"""A digest of all that compiling a function depends on: the code and constants that it reaches."""
+
+import hashlib
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+# Their versions are part of a cached kernel's name.
+_TOOLCHAIN = frozenset({"llvmlite", "numba", "numpy", *sys.stdlib_module_names})
+
+
+def fingerprint(function: Callable[..., Any]) -> bytes:
+    """Digest the loaded code, not the files, which an upgrade may have replaced since import."""
+    return hashlib.sha256("\n".join(_describe(function, set())).encode()).digest()
+
+
+def _describe(value: Any, seen: set[int]) -> Iterator[str]:
+    # Dispatchers and intrinsics wrap the functions that define them.
+    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)
+    if isinstance(value, FunctionType | type):
+        yield f"{value.__module__}.{value.__qualname__} {getattr(value, '_fields', '')}"
+        if isinstance(value, FunctionType) and _is_followed(value.__module__):
+            yield from _describe_function(value, seen)
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+    elif isinstance(value, CodeType):
+        yield f"{value.co_code.hex()} {value.co_names} {value.co_exceptiontable.hex()}"
+        yield from _describe(value.co_consts, seen)
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype} {value.shape} {value.tobytes().hex()}"
+    elif isinstance(value, tuple | list):
+        yield f"{len(value)} {getattr(value, '_fields', '')}"
+        for item in value:
+            yield from _describe(item, seen)
+    else:
+        yield repr(sorted(value, key=repr) if isinstance(value, frozenset) else value)
+
+
+def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
+    if id(function) in seen:
+        return
+    seen.add(id(function))
+    names = sorted(set(_names_in(function.__code__)))
+    reached = [function.__globals__[name] for name in names if name in function.__globals__]
+    reached += [cell.cell_contents for cell in function.__closure__ or ()]
+    for value in reached:  # It grows by what may be meant by `module.name`.
+        if isinstance(value, ModuleType) and _is_followed(value.__name__):
+            members = [vars(value)[name] for name in names if name in vars(value)]
+            reached += [member for member in members if all(member is not it for it in reached)]
+    yield from _describe((function.__code__, function.__defaults__, reached), seen)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _is_followed(module: str | None) -> bool:
+    return (module or "").partition(".")[0] not in _TOOLCHAIN
