@@ -12,6 +12,7 @@ from graftboost.boosters.gbtree import GBTree
 from graftboost.boosters.packing import pack
 from graftboost.boosters.prediction import add_trees
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Round
@@ -60,6 +61,7 @@ class Dart(ForestBooster):
             warn("The dropout parameters have no effect without 'rate_drop' or 'one_drop'.")
         self.trees.check_updaters(updaters)
 
+    @shardwise
     def boost(self, model: Forest, step: Round) -> Forest:
         if step.gradients_are_fixed and (self.rate_drop or self.one_drop):
             raise ParameterError(

@@ -10,6 +10,7 @@ from graftboost.boosters.packing import pack
 from graftboost.boosters.prediction import add_known_leaves, add_trees, find_leaves
 from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.errors import ParameterError, warn
@@ -86,6 +87,7 @@ class GBTree(ForestBooster):
     def next_round(self, model: Forest) -> int:
         return 0 if self.process_type == "update" and model.unrevised is None else model.num_rounds
 
+    @shardwise
     def boost(self, model: Forest, step: Round) -> Forest:
         if self.process_type == "update" and model.unrevised is None:
             model = attrs.evolve(model, rounds=(), unrevised=model.rounds)
@@ -120,7 +122,8 @@ class GBTree(ForestBooster):
     def _fit_tree(
         self, earlier: Member | None, gradients: Array, key: int, step: Round
     ) -> FittedTree:
-        sampled, gradients = self.sampling.draw(gradients, derive_key(key, "rows"), step.context)
+        shard, rows_key = step.data.targets.shard, derive_key(key, "rows")
+        sampled, gradients = self.sampling.draw(gradients, rows_key, shard, step.context)
         request = TreeRequest(
             data=step.data,
             gradients=gradients,

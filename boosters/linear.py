@@ -6,6 +6,7 @@ import numpy as np
 from graftboost.boosters.linear_prediction import add_by_row, add_in_training
 from graftboost.boosters.linear_reading import describe, terms
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Booster, Round
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
@@ -40,6 +41,7 @@ class Linear(Booster[LinearModel]):
     def start(self, num_features: int, num_outputs: int) -> LinearModel:
         return LinearModel(np.zeros((num_features + 1, num_outputs), np.float32))
 
+    @shardwise
     def boost(self, model: LinearModel, step: Round) -> LinearModel:
         _refuse_categories(step.data.schema)
         if step.context.device != "cpu" and "warned of device" not in step.workspace:
@@ -126,7 +128,7 @@ class Linear(Booster[LinearModel]):
             model.coefficients.tobytes(),
             gradients.tobytes(),
         )
-        if step.workspace.get("settled for") != inputs:
+        if step.data.targets.shard.maximum(step.workspace.get("settled for") != inputs):
             if not self._is_settled(self._updated(model, gradients.copy(), "trial", step)):
                 return False
             step.workspace["settled for"] = inputs

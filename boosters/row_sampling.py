@@ -4,7 +4,8 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.draws import draw_rows, fill_uniform
+from graftboost.core.cluster.draws import draw_rows
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.context import Context
 from graftboost.core.errors import warn
 from graftboost.core.parameters import parameter
@@ -30,32 +31,33 @@ class RowSampling:
         if self.sampling_method != "uniform" and self.subsample == 1:
             warn("Parameter 'sampling_method' has no effect unless 'subsample' is below 1.")
 
-    def draw(self, gradients: Array, key: int, context: Context) -> tuple[Array | None, Array]:
+    def draw(
+        self, gradients: Array, key: int, shard: Shard, context: Context
+    ) -> tuple[Array | None, Array]:
         """Return a mask of rows, or None for all, and the (outputs, rows, 2) gradients to use."""
-        rows = gradients.shape[1]
         if self.subsample == 1:
             return None, gradients
         if self.sampling_method == "uniform":
-            return draw_rows(key, rows, self.subsample, context.threads), gradients
+            return draw_rows(key, shard, self.subsample, context.threads), gradients
         squares = np.square(gradients, dtype=np.float64)
         importance = np.sqrt((squares[..., 0] + _HESSIAN_WEIGHT * squares[..., 1]).sum(axis=0))
-        if not np.isfinite(importance).all():
+        if shard.maximum(not np.isfinite(importance).all()):
             return None, gradients  # The updater reports it.
-        chances = _chances(importance, self.subsample * rows)
-        draws = np.empty(rows)
-        fill_uniform(draws, key)
-        sampled = draws < chances
-        factors = np.divide(1, chances, out=np.zeros(rows), where=sampled)
+        chances = _chances(importance, self.subsample * shard.total_rows, shard)
+        sampled = draw_rows(key, shard, chances, context.threads)
+        factors = np.divide(1, chances, out=np.zeros(len(chances)), where=sampled)
         return sampled, (gradients * factors[:, None]).astype(np.float32)
 
 
-def _chances(importance: Array, expected_rows: float) -> Array:
+def _chances(importance: Array, expected_rows: float, shard: Shard) -> Array:
     """Return chances in proportion to importance, but at most 1, that add up to `expected_rows`."""
-    rising = np.sort(importance[importance > 0])
-    if len(rising) <= expected_rows:
+    if shard.add(np.count_nonzero(importance)) <= expected_rows:
         return (importance > 0).astype(np.float64)
-    # If the rows after place i are certain, the others share what is left of the expected rows.
-    shared = expected_rows - np.arange(len(rising))[::-1]
-    totals = np.cumsum(rising)
-    last_uncertain = np.flatnonzero((shared > 0) & (rising * shared <= totals))[-1]
-    return np.asarray(np.minimum(importance * (shared / totals)[last_uncertain], 1))
+    # The rows that are not yet certain share what is left, which may make some more of them so.
+    is_certain, certain = np.zeros(len(importance), np.bool_), 0
+    while True:
+        factor = (expected_rows - certain) / shard.total(np.where(is_certain, 0, importance))
+        is_certain |= importance * factor > 1
+        earlier, certain = certain, shard.add(np.count_nonzero(is_certain))
+        if certain == earlier:
+            return np.where(is_certain, 1, importance * factor)

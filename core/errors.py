@@ -5,10 +5,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 from graftboost.plugins.errors import GraftboostError
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_kept_warnings: ContextVar[list[Warning] | None] = ContextVar("kept warnings", default=None)
 
 
 class ParameterError(GraftboostError, ValueError):
@@ -37,10 +39,24 @@ class GraftboostWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = GraftboostWarning) -> None:
     """Warn at the user's own line, however deep inside the package the cause was found."""
+    if (kept := _kept_warnings.get()) is not None:
+        kept.append(category(message))
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def keeping_warnings() -> Iterator[list[Warning]]:
+    """List this thread's warnings in place of issuing them, for a user who is elsewhere."""
+    kept: list[Warning] = []
+    token = _kept_warnings.set(kept)
+    try:
+        yield kept
+    finally:
+        _kept_warnings.reset(token)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,14 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.contracts.objective import DirectObjective, ObjectiveState, StatefulObjective
+from graftboost.core.cluster.gathering import gathered
+from graftboost.core.cluster.shard import Shard
+from graftboost.core.contracts.objective import (
+    DirectObjective,
+    ObjectiveState,
+    StatefulObjective,
+    runs_on_shards,
+)
 from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, blaming
@@ -25,11 +32,23 @@ class RoundGradients:
     next_state: ObjectiveState = attrs.Factory(dict)
 
     def __call__(self, margin: Array, pairs: Array) -> Array:
+        shard = self.targets.shard
+        if shard.is_whole or runs_on_shards(self.components.objective):
+            return self._fill(margin, self.targets, pairs)
+        whole, margin, by_row = gathered(self.targets), shard.collect(margin), None
+        if whole is not None:
+            all_pairs = np.empty((len(pairs), len(margin), 2), np.float32)
+            by_row = self._fill(margin, whole, all_pairs).swapaxes(0, 1)
+        pairs[:] = shard.deal(by_row).swapaxes(0, 1)
+        self.next_state = shard.communicator.from_first(lambda: self.next_state)
+        return pairs
+
+    def _fill(self, margin: Array, targets: Targets, pairs: Array) -> Array:
         objective, context = self.components.objective, self.components.context
         if not isinstance(objective, StatefulObjective):
-            return from_objective(self.components, margin, self.targets, pairs)
+            return from_objective(self.components, margin, targets, pairs)
         key = objective.key_of_round(context, self.round)
-        self.next_state = objective.advance(margin, self.targets, pairs, context, key, self.state)
+        self.next_state = objective.advance(margin, targets, pairs, context, key, self.state)
         return pairs
 
 
@@ -41,10 +60,12 @@ def from_objective(components: Components, margin: Array, targets: Targets, pair
         return pairs
     gradient, hessian = objective.gradients(read_only(squeezed(margin)), targets)
     with blaming(f"objective {components.objective_name!r}"):
-        return from_arrays(gradient, hessian, targets.weight, pairs)
+        return from_arrays(gradient, hessian, targets.weight, pairs, targets.shard)
 
 
-def from_arrays(gradient: Any, hessian: Any, weight: Array | None, pairs: Array) -> Array:
+def from_arrays(
+    gradient: Any, hessian: Any, weight: Array | None, pairs: Array, shard: Shard
+) -> Array:
     """Check two (rows,) or (rows, outputs) arrays; fill and return (outputs, rows, 2) `pairs`."""
     for name, given, target in zip(
         ("gradient", "hessian"), (gradient, hessian), pairs.T, strict=True
@@ -58,7 +79,8 @@ def from_arrays(gradient: Any, hessian: Any, weight: Array | None, pairs: Array)
         with np.errstate(over="ignore", invalid="ignore"):
             target[:] = values if weight is None else values * weight[:, None]
         require(np.isfinite(target), values, f"The {name} must be finite and fit in float32")
-    if pairs[..., 0].any() and not (pairs[..., 1] > 0).any():
+    has_slope, has_curvature = shard.maximum((pairs[..., 0].any(), (pairs[..., 1] > 0).any()))
+    if has_slope and not has_curvature:
         raise DataError(
             "No hessian is above zero, so nothing can be learnt. "
             "For a loss without curvature, give a positive constant."

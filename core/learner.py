@@ -103,19 +103,12 @@ class Learner:
         has not improved for that many rounds, and the model is that of the best round. `progress`
         forces the progress bar on or off; it shows by default on terminals and in notebooks.
         """
-        _checked(train)
+        train, evals = _checked(train), training.named_sets(evals or {})
         plan = training.Plan.of(
-            self, num_rounds, evals or {}, early_stopping_rounds, callbacks, progress
+            self, num_rounds, tuple(evals), early_stopping_rounds, callbacks, progress
         )
-        snapshot = self._started_on(train)
-        for name, data in plan.evals.items():
-            with blaming(f"evaluation set {name!r}"):
-                _checked(data).aligned_to(snapshot.schema)
-        booster = self._components.booster
-        if (model := booster.before_fit(snapshot.model)) is not snapshot.model:
-            snapshot = attrs.evolve(snapshot, model=model)
-        self._snapshot = snapshot
-        plan.run(self, train, booster.next_round(model))
+        first_round = self._ready_to_fit(train, evals)
+        plan.run(self, first_round, lambda: self.update(train).evaluate(evals))
         return self
 
     def update(self, train: Dataset) -> Self:
@@ -135,7 +128,7 @@ class Learner:
         snapshot = self._started_on(train, own_outputs=shape[1] if len(shape) == 2 else 1)
 
         def compute(_: Array, pairs: Array) -> Array:
-            return gradients.from_arrays(gradient, hessian, None, pairs)
+            return gradients.from_arrays(gradient, hessian, None, pairs, train.targets.shard)
 
         return self._boost(snapshot, train, compute, uses_objective=False)
 
@@ -344,6 +337,17 @@ class Learner:
         if not isinstance(self._components.booster, protocol):
             raise ParameterError(f"The booster {self._components.booster_name!r} {failing}.")
         return self._components.booster
+
+    def _ready_to_fit(self, train: Dataset, evals: Mapping[str, Dataset]) -> int:
+        """Check the data and make sure of a model. Return the index of the next round."""
+        snapshot, booster = self._started_on(train), self._components.booster
+        for name, data in evals.items():
+            with blaming(f"evaluation set {name!r}"):
+                _checked(data).aligned_to(snapshot.schema)
+        if (model := booster.before_fit(snapshot.model)) is not snapshot.model:
+            snapshot = attrs.evolve(snapshot, model=model)
+        self._snapshot = snapshot
+        return booster.next_round(model)
 
     def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
         _checked(train)

@@ -37,7 +37,8 @@ class Queries:
         self.sizes = np.diff(self.starts)
         if starts[0] != 0 or starts[-1] != targets.num_rows or (self.sizes < 1).any():
             raise DataError("The queries must cover the rows, and none may be empty.")
-        self.longest = int(self.sizes.max())
+        self._rows, self._queries = targets.shard, targets.shard.narrowed(starts[:-1])
+        self.longest = int(self._rows.maximum(self.sizes.max()))
         if self.longest > LONGEST_LIST:
             raise DataError(f"A query has {self.longest} rows; the most is {LONGEST_LIST}.")
         self._gains: dict[bool, Array] = {}
@@ -50,6 +51,20 @@ class Queries:
         if queries is None:
             queries = _KNOWN[targets] = cls(targets)
         return queries
+
+    def mean(self, values: Array, weights: Array | None = None) -> float:
+        """Return the mean over all queries, those of other workers too."""
+        return float(self._queries.mean(values, weights))
+
+    @functools.cached_property
+    def relative_weights(self) -> Array:
+        """The queries' weights, scaled to a mean of 1."""
+        return read_only(self.weights / self.mean(self.weights))
+
+    @functools.cached_property
+    def row_numbers(self) -> Array:
+        """Each row's number in the whole data set."""
+        return read_only(self._rows.numbers())
 
     @functools.cached_property
     def positions(self) -> Array:

@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.contracts.objective import ObjectiveState
+from graftboost.core.cluster.gathering import on_all_rows
+from graftboost.core.contracts.objective import ObjectiveState, runs_on_shards
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
@@ -109,9 +110,15 @@ def check_outputs(components: Components, targets: Targets, snapshot: Snapshot) 
 
 
 def _count_outputs(components: Components, targets: Targets) -> int:
-    with blaming(f"objective {components.objective_name!r}"):
-        components.objective.check_targets(targets)
-        outputs = components.objective.num_outputs(targets)
+    objective = components.objective
+
+    def count(rows: Targets) -> int:
+        with blaming(f"objective {components.objective_name!r}"):
+            objective.check_targets(rows)
+            return objective.num_outputs(rows)
+
+    is_local = runs_on_shards(objective, objective.num_outputs)
+    outputs = count(targets) if is_local else on_all_rows(count, targets)
     expected = components.settings.num_target
     if expected not in (None, 1) and expected != targets.num_columns:
         raise DataError(f"'num_target' is {expected}, but rows have {targets.num_columns} labels.")
@@ -142,7 +149,10 @@ def _given_intercept(components: Components, outputs: int) -> Array:
 
 
 def _estimate_intercept(components: Components, targets: Targets, outputs: int) -> Array:
-    intercept = as_float32(np.ravel(components.objective.intercept(targets)))
+    objective = components.objective
+    is_local = runs_on_shards(objective, objective.num_outputs, objective.intercept)
+    found = objective.intercept(targets) if is_local else on_all_rows(objective.intercept, targets)
+    intercept = as_float32(np.ravel(found))
     if len(intercept) != outputs or not np.isfinite(intercept).all():
         raise PluginError(
             f"The objective {components.objective_name!r} gave the intercept {intercept}, "

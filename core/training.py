@@ -3,14 +3,14 @@
 import contextlib
 import logging
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from graftboost.core import registries
 from graftboost.core.callbacks import EarlyStopping, format_scores
-from graftboost.core.contracts.callback import Callback, Training
+from graftboost.core.contracts.callback import Callback, Scores, Training
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import DataTypeError, ParameterError
 from graftboost.core.progress import ProgressBar, has_audience
@@ -24,7 +24,7 @@ class Plan:
     """The checked arguments of one `fit`."""
 
     num_rounds: int
-    evals: Mapping[str, Dataset]
+    eval_names: tuple[str, ...]
     callbacks: tuple[Callback, ...]
 
     @classmethod
@@ -32,7 +32,7 @@ class Plan:
         cls,
         learner: "Learner",
         num_rounds: int,
-        evals: Mapping[str, Dataset],
+        eval_names: tuple[str, ...],
         early_stopping_rounds: int | None,
         callbacks: Sequence[Callback],
         progress: bool | None,
@@ -49,12 +49,13 @@ class Plan:
             everyone.insert(0, EarlyStopping(early_stopping_rounds))
         if progress or (progress is None and learner.context.verbosity and has_audience()):
             everyone.append(ProgressBar())
-        return cls(num_rounds, named_sets(evals), tuple(everyone))
+        return cls(num_rounds, eval_names, tuple(everyone))
 
-    def run(self, learner: "Learner", train: Dataset, first_round: int) -> None:
+    def run(self, learner: "Learner", first_round: int, one_round: Callable[[], Scores]) -> None:
+        """`one_round` adds a round to the Learner, wherever that is computed, and scores it."""
         rounds = range(first_round, first_round + self.num_rounds)
         training = Training(
-            learner=learner, rounds=rounds, round=rounds.start, eval_names=tuple(self.evals)
+            learner=learner, rounds=rounds, round=rounds.start, eval_names=self.eval_names
         )
         learner.history = training.history
         with contextlib.ExitStack() as cleanup:
@@ -64,16 +65,15 @@ class Plan:
             for training.round in rounds:
                 for callback in self.callbacks:
                     callback.before_round(training)
-                learner.update(train)
-                self._evaluate(training)
+                self._record(training, one_round())
                 wishes_to_stop = [callback.after_round(training) for callback in self.callbacks]
                 if any(wishes_to_stop):
                     break
             for callback in self.callbacks:
                 callback.after_training(training)
 
-    def _evaluate(self, training: Training) -> None:
-        training.scores = training.learner.evaluate(self.evals)
+    def _record(self, training: Training, latest: Scores) -> None:
+        training.scores = latest
         for name, scores in training.scores.items():
             for metric, score in scores.items():
                 training.history.setdefault(name, {}).setdefault(metric, []).append(score)

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.threaded_metric import ThreadedMetric
 from graftboost.core.data.targets import Targets
@@ -43,10 +44,11 @@ class _TopOfQueries(ThreadedMetric):
     def _by_query(self, queries: Queries, score: Array, threads: int) -> Array:
         """Return each query's score."""
 
+    @shardwise
     def evaluate_on(self, prediction: Array, targets: Targets, threads: int) -> float:
         queries = Queries.of(targets)
         scores = self._by_query(queries, queries.scores(prediction), threads)
-        return float(np.average(scores, weights=queries.weights))
+        return queries.mean(scores, queries.weights)
 
     def _top_sums(
         self, queries: Queries, score: Array, threads: int, gains: Array, discounts: Array

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
@@ -50,12 +51,15 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
         require((lower >= 0) | np.isinf(lower), lower, "label_lower_bound must be 0 or more")
         require(upper > 0, upper, "label_upper_bound must be above 0")
 
+    @shardwise
     def num_outputs(self, targets: Targets) -> int:
         return 1
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         return self.link(np.array([_FIRST_TIME]))
 
+    @shardwise
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:

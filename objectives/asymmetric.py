@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
@@ -76,6 +77,7 @@ class Quantile(ElementwiseObjective):
     def check_targets(self, targets: Targets) -> None:
         require_one_column(targets)
 
+    @shardwise
     def num_outputs(self, targets: Targets) -> int:
         return len(self.quantile_alpha)
 
@@ -85,6 +87,7 @@ class Quantile(ElementwiseObjective):
         sizes = typical_residuals(margin, targets, context)
         return list(zip(self.quantile_alpha, sizes, strict=True))
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         return label_quantiles(targets, np.array(self.quantile_alpha))
 
@@ -111,6 +114,7 @@ class Expectile(DirectObjective):
     def check_targets(self, targets: Targets) -> None:
         require_one_column(targets)
 
+    @shardwise
     def num_outputs(self, targets: Targets) -> int:
         return len(self.expectile_alpha)
 
@@ -127,6 +131,7 @@ class Expectile(DirectObjective):
             if applies and len(self.expectile_alpha) > 1
         ]
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         """Start each level at the mean, moved by one Newton step."""
         mean = targets.mean(targets.label)
@@ -136,6 +141,7 @@ class Expectile(DirectObjective):
             values.append(mean - targets.mean(hessian * residual) / (targets.mean(hessian) or 1))
         return _margins_of(np.maximum.accumulate(values))
 
+    @shardwise
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
@@ -36,6 +37,7 @@ class Logistic(ElementwiseObjective):
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels((targets.label >= 0) & (targets.label <= 1), "from 0 to 1")
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         if self.scale_pos_weight == 1:
             return self.link(targets.mean(targets.label))
@@ -88,6 +90,7 @@ class Hinge(ElementwiseObjective):
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels((targets.label == 0) | (targets.label == 1), "0 or 1")
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         return self.inverse_link(super().intercept(targets))
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
@@ -82,6 +83,7 @@ class ElementwiseObjective(DirectObjective):
         """Return each output's constants, for a loss that fits them to the round's residuals."""
         return [self.constants()] * margin.shape[1]
 
+    @shardwise
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:

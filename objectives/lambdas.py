@@ -45,12 +45,13 @@ class Recipe(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """One value for each row. `order` and `ideal_order` are as `Queries` gives them."""
+    """One value for each row. The last three are as `Queries` gives them."""
 
     score: Array
     gain: Array
     order: Array
     ideal_order: Array
+    number: Array
 
 
 class Debiasing(NamedTuple):
@@ -98,7 +99,9 @@ def write_lambdas(
                 _set_precision_worths(work, size)
             if recipe.draws_pairs:
                 ideal_order = rows.ideal_order[start:stop]
-                _add_drawn_pairs(recipe, work, start, order, ideal_order, ranks, debiasing)
+                _add_drawn_pairs(
+                    recipe, work, start, rows.number[start], order, ideal_order, ranks, debiasing
+                )
             else:
                 _add_top_pairs(recipe, work, start, order, debiasing)
             scale *= _normalizer(recipe, work[_FORCE, :size])
@@ -224,6 +227,7 @@ def _add_drawn_pairs(
     recipe: Recipe,
     work: Array,
     start: int,
+    first_number: int,
     order: Array,
     ideal_order: Array,
     ranks: Array,
@@ -243,7 +247,7 @@ def _add_drawn_pairs(
             while run_stop < size and work[_GAIN, ranks[ideal_order[run_stop]]] == work[_GAIN, own]:
                 run_stop += 1
         others = size - (run_stop - run_start)
-        key = child_key(recipe.key, start + ideal_order[place])
+        key = child_key(recipe.key, first_number + ideal_order[place])
         for draw in range(recipe.pair_count if others else 0):
             drawn = min(int(uniform(key, draw) * others), others - 1)
             other = ranks[ideal_order[drawn + (size - others) * (drawn >= run_start)]]

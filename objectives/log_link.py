@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import exp
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.targets import Targets
@@ -31,6 +32,7 @@ class _MeanOfAmounts(LogLink, ElementwiseObjective):
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels(targets.label >= 0, "0 or more")
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         mean = targets.mean(targets.label)
         return self.link(np.where(mean > 0, mean, _MEAN_OF_ZEROS))
@@ -80,6 +82,7 @@ class Gamma(_MeanOfAmounts):
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels(targets.label > 0, "above 0")
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         if self.scale_pos_weight == 1:
             return super().intercept(targets)

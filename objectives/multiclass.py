@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
@@ -30,18 +31,22 @@ class Softprob(DirectObjective):
     def check_targets(self, targets: Targets) -> None:
         targets.classes(self.num_class or MAX_CLASSES)
 
+    @shardwise
     def num_outputs(self, targets: Targets) -> int:
-        return max(2, self.num_class or int(targets.label.max()) + 1)
+        return max(2, self.num_class or int(targets.shard.maximum(targets.label.max())) + 1)
 
     def can_continue(self, needed: int, present: int) -> bool:
         return needed <= present
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         classes = self.num_outputs(targets)
-        mass = np.bincount(targets.classes(classes), targets.weight, classes)
+        weight = np.ones(targets.num_rows) if targets.weight is None else targets.weight
+        mass = targets.shard.totals_by(targets.classes(classes), weight, classes)
         logs = np.log(mass / mass.sum() + _FREQUENCY_OF_UNSEEN)
         return np.asarray(logs - logs.mean())
 
+    @shardwise
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:

@@ -7,6 +7,8 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import ObjectiveState, StatefulObjective
 from graftboost.core.data.targets import Targets
@@ -83,9 +85,11 @@ class LambdaRank(StatefulObjective):
         if self.lambdarank_bias_norm != 1 and not self.lambdarank_unbiased:
             warn("Parameter 'lambdarank_bias_norm' has no effect without 'lambdarank_unbiased'.")
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         return np.zeros(1)  # Only differences between scores matter.
 
+    @shardwise
     def advance(
         self,
         margin: Array,
@@ -97,8 +101,9 @@ class LambdaRank(StatefulObjective):
     ) -> ObjectiveState:
         queries = Queries.of(targets)
         score, gains = queries.scores(margin.reshape(-1)), self._gains(queries)
-        weights, ideal_gains = queries.weights / queries.weights.mean(), self._ideal_gains(queries)
+        weights, ideal_gains = queries.relative_weights, self._ideal_gains(queries)
         ideal_order = queries.ideal_order if self._draws_pairs else _NO_ORDER
+        numbers = queries.row_numbers if self._draws_pairs else _NO_ORDER
         discounts, bias = queries.discounts, self._bias_in(state, queries)
         debiasing = lambdas.Debiasing(bias, np.zeros((2, len(score) if bias.size else 0)))
         recipe = lambdas.Recipe(
@@ -114,7 +119,7 @@ class LambdaRank(StatefulObjective):
             longest = queries.sizes[which].max()
             lambdas.write_lambdas(
                 recipe,
-                lambdas.Rows(score, gains, order, ideal_order),
+                lambdas.Rows(score, gains, order, ideal_order, numbers),
                 starts,
                 weights[which],
                 ideal_gains[which],
@@ -130,7 +135,7 @@ class LambdaRank(StatefulObjective):
         else:
             work_per_row = min(self._pair_count, queries.longest)
         queries.map_ranked(score, context.threads, write, work_per_row)
-        return self._estimate_bias(debiasing, queries) if bias.size else {}
+        return self._estimate_bias(debiasing, queries, targets.shard) if bias.size else {}
 
     def _bias_in(self, state: ObjectiveState, queries: Queries) -> Array:
         """Return (2, positions) biases; a position that has no estimate yet starts at 1."""
@@ -141,11 +146,13 @@ class LambdaRank(StatefulObjective):
             line[: len(known)] = known
         return bias
 
-    def _estimate_bias(self, debiasing: lambdas.Debiasing, queries: Queries) -> ObjectiveState:
+    def _estimate_bias(
+        self, debiasing: lambdas.Debiasing, queries: Queries, shard: Shard
+    ) -> ObjectiveState:
         """A position's bias is its pairs' cost relative to that of the first position."""
         state = {}
         for name, bias, costs in zip(_BIAS_NAMES, debiasing.bias, debiasing.costs, strict=True):
-            totals = np.bincount(queries.positions, costs)[: len(bias)]
+            totals = shard.totals_by(queries.positions, costs, queries.longest)[: len(bias)]
             if totals[0] >= lambdas.LEAST_BIAS:
                 bias = (totals / totals[0]) ** (1 / (1 + self.lambdarank_bias_norm))
             # Model files hold float32, and training must resume from them exactly.

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
@@ -30,6 +31,7 @@ class SquaredError(ElementwiseObjective):
     def constants(self) -> Constants:
         return (self.scale_pos_weight,)
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         if self.scale_pos_weight == 1:
             return targets.mean(targets.label)

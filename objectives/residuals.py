@@ -6,14 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import on_all_rows
 from graftboost.core.compute.jit import inlined, kernel
-from graftboost.core.compute.pool import map_tasks
+from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import column_of, labels_like, weights_of
-
-# Fixed, so that the sums do not depend on the number of threads.
-_BLOCK_ROWS = 65_536
+from graftboost.objectives.elementwise import ROWS_PER_THREAD, column_of, labels_like
 
 Mean = Callable[[Array, Targets, Context, float], Array]
 
@@ -22,36 +20,26 @@ def mean_over_rows(term: Callable[[float, float], float]) -> Mean:
     """Compile `(residual, constant) -> value` into its weighted mean for each output."""
     inlined(term)
 
-    def add_up(margin: Array, label: Array, weight: Array, constant: float) -> tuple[float, float]:
-        total = mass = 0.0
+    def fill(margin: Array, label: Array, constant: float, terms: Array) -> None:
         for row in range(len(margin)):
-            scale = np.float64(weight[row]) if len(weight) else 1.0
-            total += scale * term(np.float64(margin[row]) - np.float64(label[row]), constant)
-            mass += scale
-        return total, mass
+            terms[row] = term(np.float64(margin[row]) - np.float64(label[row]), constant)
 
     # The disk cache tells kernels apart by name.
-    add_up.__qualname__ = f"{term.__module__}.{term.__qualname__}"
-    compiled = kernel(add_up)
+    fill.__qualname__ = f"{term.__module__}.{term.__qualname__}"
+    compiled = kernel(fill)
 
     def mean(margin: Array, targets: Targets, context: Context, constant: float) -> Array:
-        label, weight = labels_like(margin, targets), weights_of(targets)
+        label, terms = labels_like(margin, targets), np.empty(margin.shape[::-1])
 
-        def add_block(block: int) -> list[tuple[float, float]]:
-            rows = slice(block * _BLOCK_ROWS, (block + 1) * _BLOCK_ROWS)
-            return [
-                compiled(
-                    column_of(margin[rows], output),
-                    column_of(label[rows], output),
-                    weight[rows],
-                    float(constant),
+        def write(start: int, stop: int) -> None:
+            for output in range(len(terms)):
+                margins, labels = (
+                    column_of(table[start:stop], output) for table in (margin, label)
                 )
-                for output in range(margin.shape[1])
-            ]
+                compiled(margins, labels, float(constant), terms[output, start:stop])
 
-        blocks = map_tasks(context.threads, add_block, math.ceil(len(margin) / _BLOCK_ROWS))
-        totals, masses = np.sum(blocks, axis=0).T
-        return np.asarray(totals / masses)
+        map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // len(terms))
+        return targets.mean(terms.T)
 
     return mean
 
@@ -75,6 +63,10 @@ def constant_margin(values: Array, targets: Targets) -> Array:
 
 def label_quantiles(targets: Targets, levels: Array | float) -> Array:
     """Return quantiles of each label column; unweighted ones lie at position level * (rows + 1)."""
+    return on_all_rows(lambda whole: _quantiles(whole, levels), targets)
+
+
+def _quantiles(targets: Targets, levels: Array | float) -> Array:
     label = targets.label.astype(np.float64)
     if targets.weight is None:
         return np.asarray(np.quantile(label, levels, axis=0, method="weibull"))

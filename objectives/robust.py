@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
@@ -43,12 +44,13 @@ class AbsoluteError(ElementwiseObjective):
     ) -> Sequence[Constants]:
         return [(size,) for size in typical_residuals(margin, targets, context)]
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         """Return the mean, moved by one Newton step."""
         margin = constant_margin(targets.mean(targets.label), targets)
         pairs = np.empty((*margin.shape[::-1], 2), np.float32)
         self.write_gradients(margin, targets, pairs, Context())
-        gradient, hessian = pairs.sum(axis=1, dtype=np.float64).T
+        gradient, hessian = map(targets.shard.total, pairs.T)
         return np.asarray(margin[0] - gradient / hessian)
 
 
@@ -106,6 +108,7 @@ class PseudoHuber(ElementwiseObjective):
         scales = np.where(are_wide, 1 / _mean_bounding_hessian(margin, targets, context, slope), 1)
         return [(slope, *pair) for pair in zip(are_wide, scales, strict=True)]
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         """Return a Newton step from zero, or the median where that lands far from the labels."""
         label = targets.label.astype(np.float64)

@@ -18,15 +18,18 @@ class Approx(Hist):
         data, context = request.data, request.context
 
         def sort() -> tuple[Sample, list[SortedColumns]]:
-            sample = Sample(data.features, data.schema, data.weight, self.binning, context.threads)
+            sample = Sample(data.features, data.schema, data.targets, self.binning, context.threads)
+            if not sample.shard.is_first:
+                return sample, []
             return sample, sample.map_sorted(lambda columns: columns, with_order=True)
 
         sample, columns = data.derived("sorted sample", self.binning, sort)
-        masses = np.abs(request.gradients[:, sample.rows, 1]).sum(axis=0, dtype=np.float64)
+        masses = np.abs(request.gradients[:, sample.local_rows, 1]).sum(axis=0, dtype=np.float64)
         kept = request.workspace.get("approx bins")
-        if kept is None or kept[0] != (sample, self.engine) or not np.array_equal(kept[1], masses):
+        is_stale = kept is None or kept[0] != (sample, self.engine) or (kept[1] != masses).any()
+        if sample.shard.maximum(is_stale):
             mappers = fit_mappers(sample, masses, columns, context.threads)
             bins = encode(data, sample, mappers, self.engine.enable_bundle, context)
-            kept = request.workspace["approx bins"] = ((sample, self.engine), masses, bins)
-        result: BinnedData = kept[2]
+            request.workspace["approx bins"] = ((sample, self.engine), masses, bins)
+        result: BinnedData = request.workspace["approx bins"][2]
         return result

@@ -1,26 +1,43 @@
 """Which features a tree, and each of its nodes, may split on."""
 
+import math
+
+import numpy as np
+
 from graftboost.core.arrays import Array
-from graftboost.core.compute.draws import child_key, keep_share
+from graftboost.core.compute.draws import child_key, keep_share, uniform
 from graftboost.core.compute.jit import subroutine
+from graftboost.core.data.dataset import Dataset
 
 # Indices under a tree's or a node's key; 0 and 1 lead to a node's children.
 _SAMPLE, _FIRST_LEVEL = 2, 3
+_WEIGHT, _LOT = 0, 1
+# As in XGBoost, a feature of weight 0 fills a sample that the others are too few for.
+_LEAST_WEIGHT = 1e-12
+_LARGEST_LOT, _HALVINGS = 64.0, 60
+
+
+def new_lottery(data: Dataset) -> Array:
+    """Return (2, features): the logarithms of their weights, and scratch. Or (2, 0) without any."""
+    if data.feature_weights is None:
+        return np.zeros((2, 0))
+    shares = data.feature_weights.astype(np.float64) / data.feature_weights.max()
+    return np.log(np.maximum([shares, shares], _LEAST_WEIGHT))
 
 
 @subroutine
-def choose_for_tree(features: Array, share: float, tree_key: int) -> None:
+def choose_for_tree(features: Array, lottery: Array, share: float, tree_key: int) -> None:
     """Fill the boolean `features` with a tree's sample."""
     for feature in range(len(features)):
         features[feature] = True
-    if share < 1:
-        keep_share(features, share, child_key(child_key(tree_key, _FIRST_LEVEL), 0))
+    _narrow(features, lottery, share, child_key(child_key(tree_key, _FIRST_LEVEL), 0))
 
 
 @subroutine
 def choose_for_node(
     allowed: Array,
     tree_features: Array,
+    lottery: Array,
     level_share: float,
     node_share: float,
     tree_key: int,
@@ -30,7 +47,34 @@ def choose_for_node(
     """Fill the boolean `allowed` with a node's sample of its level's sample of the tree's."""
     for feature in range(len(allowed)):
         allowed[feature] = tree_features[feature]
-    if level_share < 1:
-        keep_share(allowed, level_share, child_key(child_key(tree_key, _FIRST_LEVEL), depth + 1))
-    if node_share < 1:
-        keep_share(allowed, node_share, child_key(node_key, _SAMPLE))
+    level_key = child_key(child_key(tree_key, _FIRST_LEVEL), depth + 1)
+    _narrow(allowed, lottery, level_share, level_key)
+    _narrow(allowed, lottery, node_share, child_key(node_key, _SAMPLE))
+
+
+@subroutine
+def _narrow(kept: Array, lottery: Array, share: float, key: int) -> None:
+    if share < 1 and lottery.shape[1]:
+        _keep_by_weight(kept, lottery, share, key)
+    elif share < 1:
+        keep_share(kept, share, key)
+
+
+@subroutine
+def _keep_by_weight(kept: Array, lottery: Array, share: float, key: int) -> None:
+    """Keep the highest lots, which is drawing by weight without replacement (Gumbel's trick)."""
+    lots, remaining = lottery[_LOT], 0
+    for feature in range(len(kept)):
+        remaining += kept[feature]
+        noise = -math.log(-math.log(uniform(key, feature) + 1e-300))
+        lots[feature] = lottery[_WEIGHT, feature] + noise if kept[feature] else -np.inf
+    wanted, low, high = max(1, int(remaining * share + 1e-6)), -_LARGEST_LOT, _LARGEST_LOT
+    for _ in range(_HALVINGS):
+        middle, above = (low + high) / 2, 0
+        for feature in range(len(kept)):
+            above += lots[feature] > middle
+        low, high = (middle, high) if above >= wanted else (low, middle)
+        if above == wanted:
+            break
+    for feature in range(len(kept)):
+        kept[feature] = lots[feature] > low

@@ -4,6 +4,7 @@ import attrs
 
 from graftboost.core.bins.binned import BinnedData, binned
 from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.updaters.cpu.engine import grow_on_cpu
 from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
@@ -17,6 +18,7 @@ class Hist(TreeUpdater):
     binning: BinParameters = attrs.Factory(BinParameters)
     engine: EngineParameters = attrs.Factory(EngineParameters)
 
+    @shardwise
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         return grow_on_cpu(self._bins(request), self.growth, self.engine, request)
 

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.tree import LEAF, LinearLeaves, Tree
@@ -19,6 +20,7 @@ class Prune(TreeUpdater):
 
     size: SizeParameters = attrs.Factory(SizeParameters)
 
+    @shardwise
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
         tree, parents = earlier.tree, checked_parents(earlier.tree)

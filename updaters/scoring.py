@@ -1,7 +1,5 @@
 """The second-order formulas for a leaf's weight and for what it gains."""
 
-import numpy as np
-
 from graftboost.core.compute.jit import inlined
 from graftboost.core.data.dataset import Dataset
 
@@ -50,8 +48,10 @@ def least_gain(data: Dataset) -> float:
     """
 
     def compute() -> float:
-        spread = 0.0 if data.label is None else float(data.label.max()) - float(data.label.min())
-        weight = 1.0 if data.weight is None else float(np.max(data.weight))
+        maximum, spread = data.targets.shard.maximum, 0.0
+        if data.label is not None:
+            spread = float(maximum(data.label.max())) + float(maximum(-data.label.min()))
+        weight = 1.0 if data.weight is None else float(maximum(data.weight.max()))
         return _LEAST_GAIN * min(1.0, spread or 1.0) ** 2 * min(1.0, weight)
 
     return data.derived("least gain", None, compute)

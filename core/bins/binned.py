@@ -14,6 +14,7 @@ from graftboost.core.bins.layout import ENTRY_COST, Layout, lay_out
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.sample import Sample
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.data import storage
@@ -43,6 +44,7 @@ class BinnedData:
     entries: Array
     is_seen: Array
     is_on_disk: bool
+    shard: Shard
 
     @property
     def num_rows(self) -> int:
@@ -64,7 +66,7 @@ def binned(
             whole, rows = data.origin
             return _take(binned(whole, parameters, enable_bundle, context), rows, data, context)
         features = data.features.at_bin_precision()
-        sample = Sample(features, data.schema, data.weight, parameters, context.threads)
+        sample = Sample(features, data.schema, data.targets, parameters, context.threads)
         return encode(data, sample, _mappers_of(data, sample), enable_bundle, context)
 
     return data.derived("bins", (parameters, enable_bundle), build)
@@ -88,10 +90,14 @@ def encode(
     data: "Dataset", sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
 ) -> BinnedData:
     """Lay a data set out, and write its codes."""
-    features, rows, folder = sample.features, data.num_rows, data.features.folder
+    features, rows, folder = data.features.at_bin_precision(), data.num_rows, data.features.folder
     coder = Coder.of(mappers)
     usual_codes = codes_of(coder, np.arange(data.num_features), mappers.usual_values)
-    layout = lay_out(mappers, usual_codes, sample, enable_bundle)
+    shard = data.targets.shard
+    agreed = shard.communicator.from_first(
+        lambda: lay_out(mappers, usual_codes, sample, enable_bundle)
+    )
+    layout = Layout(*(table.copy() for table in agreed))  # Each worker marks its own entries.
     lanes = layout.lanes
     shape = (lanes["panel"].max(initial=-1) + 1, rows, lanes["word"].max(initial=0) + 1)
     words = storage.zeros(shape, np.uint64, folder)
@@ -128,6 +134,7 @@ def encode(
         entries=entries.finish(),
         is_seen=_seen_categories(data, layout),
         is_on_disk=folder is not None,
+        shard=shard,
     )
     message = "Binned %r: %d columns in %d lanes and %d entries"
     context.log(logging.DEBUG, message, data, len(layout.columns), len(lanes), len(bins.entries))
@@ -151,6 +158,7 @@ def _take(whole: BinnedData, rows: Array, data: "Dataset", context: Context) -> 
         entry_starts=entry_starts,
         entries=entries,
         is_seen=_seen_categories(data, whole.layout),
+        shard=data.targets.shard,
     )
 
 
@@ -178,4 +186,4 @@ def _seen_categories(data: "Dataset", layout: Layout) -> Array:
             codes = codes[data.weight[start : start + step] > 0]
         is_seen[columns["offset"] + 1 + np.nan_to_num(codes, nan=-1).astype(np.intp)] = True
     is_seen[columns["offset"]] = False
-    return is_seen
+    return np.asarray(data.targets.shard.maximum(is_seen)) if len(columns) else is_seen

@@ -13,7 +13,8 @@ from graftboost.core.errors import DataError, ParameterError
 
 def fit_to_weights(sample: Sample, weight: Array | None) -> BinMappers:
     """Cut each feature into bins of equal weight."""
-    return fit_mappers(sample, None if weight is None else weight[sample.rows].astype(np.float64))
+    masses = None if weight is None else weight[sample.local_rows].astype(np.float64)
+    return fit_mappers(sample, masses)
 
 
 def fit_mappers(
@@ -22,10 +23,17 @@ def fit_mappers(
     presorted: list[SortedColumns] | None = None,
     threads: int = 1,
 ) -> BinMappers:
-    """Cut each feature into bins of equal float64 `masses`, one for each sampled row.
+    """Cut each feature into bins of equal float64 `masses`, one for each of `sample.local_rows`.
 
     A caller that does this again and again keeps the sorted columns, and passes them in.
     """
+    masses = masses if masses is None else sample.shard.collect(masses)
+    return sample.shard.communicator.from_first(lambda: _fit(sample, masses, presorted, threads))
+
+
+def _fit(
+    sample: Sample, masses: Array | None, presorted: list[SortedColumns] | None, threads: int
+) -> BinMappers:
     schema, parameters = sample.schema, sample.parameters
     bins, forced = parameters.bins_by_feature(schema), parameters.forced_edges(schema)
     for feature, edges in forced.items():

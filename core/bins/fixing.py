@@ -34,7 +34,7 @@ def mappers_for(data: "Dataset", given: Mapping[str, Any]) -> BinMappers:
         return data.mappers
     threads = machine.usable_threads(0)
     return fit_to_weights(
-        Sample(data.features, data.schema, data.weight, parameters, threads), data.weight
+        Sample(data.features, data.schema, data.targets, parameters, threads), data.weight
     )
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.compute.draws import draw_rows
+from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.schema import Schema
+from graftboost.core.data.targets import Targets
 from graftboost.core.keys import derive_key
 
 Result = TypeVar("Result")
@@ -32,22 +33,33 @@ class SortedColumns(NamedTuple):
 
 
 class Sample:
-    """Rows chosen by a hash of their number, so that bins belong to the data and not to a seed."""
+    """Rows chosen by a hash of their number, so that bins belong to the data and not to a seed.
+
+    `local_rows` are the chosen ones among the given features. `rows` are all of the sample in
+    `features`: on a cluster, that is a copy of it which the first worker alone has.
+    """
 
     def __init__(
         self,
         features: Features,
         schema: Schema,
-        weight: Array | None,
+        targets: Targets,
         parameters: BinParameters,
         threads: int,
     ) -> None:
-        self.features, self.schema, self.parameters = features, schema, parameters
-        self._threads = threads
+        self.schema, self.parameters, self._threads = schema, parameters, threads
         wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * parameters.bins_by_feature(schema).max())
-        available = features.num_rows if weight is None else np.count_nonzero(weight)
-        chosen = draw_rows(derive_key("bin edges"), features.num_rows, wanted / available, threads)
-        self.rows = np.flatnonzero(chosen if weight is None else chosen & (weight > 0))
+        weight, shard = targets.weight, targets.shard
+        available = shard.total_rows if weight is None else shard.add(np.count_nonzero(weight))
+        chosen = draw_rows(derive_key("bin edges"), shard, wanted / available, threads)
+        self.rows = self.local_rows = np.flatnonzero(
+            chosen if weight is None else chosen & (weight > 0)
+        )
+        self.shard = shard.narrowed(self.rows)
+        if not shard.is_whole:
+            features = self._collected(features)
+            self.rows = np.arange(features.num_rows)
+        self.features = features
         self._is_numeric = np.ones(schema.num_features, np.bool_)
         self._is_numeric[list(schema.levels)] = False
         self._by_column = None
@@ -93,6 +105,15 @@ class Sample:
         assert isinstance(self.features, SparseFeatures)
         values = np.full(len(self._is_numeric), self.features.absent, np.float32)
         return self._as_binned(values, np.arange(len(values)))
+
+    def _collected(self, features: Features) -> Features:
+        if isinstance(features, SparseFeatures):
+            matrix = self.shard.collect(features.matrix[self.local_rows])
+            return SparseFeatures(
+                features.matrix[:0] if matrix is None else matrix, features.absent
+            )
+        values = self.shard.collect(features.read(self.local_rows))
+        return DenseFeatures(features.read(slice(0, 0)) if values is None else values)
 
     def _sort_dense(self, start: int, stop: int, with_order: bool) -> SortedColumns:
         values = self.features.read(self.rows, slice(start, stop)).T.copy()

@@ -4,6 +4,7 @@ import abc
 from typing import Any, ClassVar
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, ParameterError
 
@@ -49,6 +50,7 @@ class MeanMetric(Metric):
                 f"but the labels {targets.label.shape}."
             )
 
+    @shardwise
     def evaluate(self, prediction: Array, targets: Targets) -> float:
         self.check_shapes(prediction, targets)
         losses = self.losses(prediction.astype("float64"), targets)

@@ -1,12 +1,13 @@
 """The contract of a loss."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import is_shardwise, shardwise
 from graftboost.core.context import Context
 from graftboost.core.data.targets import Targets
 from graftboost.core.keys import derive_key
@@ -42,6 +43,7 @@ class Objective(abc.ABC):
         """Return warnings about the user's other parameters that suit this loss badly."""
         return []
 
+    @shardwise
     def num_outputs(self, targets: Targets) -> int:
         """Return how many margins a row has."""
         return targets.num_columns
@@ -53,6 +55,7 @@ class Objective(abc.ABC):
     def check_targets(self, targets: Targets) -> None:  # noqa: B027
         """Raise a DataError for labels that the loss cannot take."""
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         """Return the margin to start from, one for each output: here, a Newton step from zero."""
         outputs = self.num_outputs(targets)
@@ -131,3 +134,12 @@ class StatefulObjective(DirectObjective):
     def key_of_round(context: Context, index: int) -> int:
         """Return the key that `advance` is given in that round."""
         return derive_key(context.seed, index, "objective")
+
+
+def runs_on_shards(objective: Objective, *methods: Callable[..., Any]) -> bool:
+    """Whether an objective's gradients, and those of its other methods, are `shardwise`."""
+    if isinstance(objective, StatefulObjective):
+        return is_shardwise(objective.advance, *methods)
+    if isinstance(objective, DirectObjective):
+        return is_shardwise(objective.write_gradients, *methods)
+    return is_shardwise(objective.gradients, *methods)

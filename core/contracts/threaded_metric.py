@@ -1,8 +1,11 @@
 """The optional contract of a metric that uses the Learner's threads."""
 
 import abc
+import functools
+from collections.abc import Callable
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import is_shardwise, on_all_rows
 from graftboost.core.context import Context
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.targets import Targets
@@ -21,6 +24,15 @@ class ThreadedMetric(Metric):
 
 def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context: Context) -> float:
     """Score with a metric of either kind."""
+    method: Callable[..., float]
+    score: Callable[[Array, Targets], float]
     if isinstance(metric, ThreadedMetric):
-        return float(metric.evaluate_on(prediction, targets, context.threads))
-    return float(metric.evaluate(prediction, targets))
+        method, score = (
+            metric.evaluate_on,
+            functools.partial(metric.evaluate_on, threads=context.threads),
+        )
+    else:
+        method = score = metric.evaluate
+    if is_shardwise(method):
+        return float(score(prediction, targets))
+    return float(on_all_rows(lambda whole, values: score(values, whole), targets, prediction))

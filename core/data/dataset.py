@@ -16,11 +16,13 @@ from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
 from graftboost.core.data import batches as batch_input
 from graftboost.core.data import saving
 from graftboost.core.data.alignment import align
+from graftboost.core.data.contents import Contents
 from graftboost.core.data.feature_input import is_frame, read_features
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features, join_schemas
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_fields import fields_of, targets_from
+from graftboost.core.data.target_input import read_feature_weights
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
 
@@ -38,11 +40,9 @@ class Dataset:
 
     `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come
     from each row's `qid`, or from their sizes in `group`; `weight` may then have one value for
-    each query. The label bounds are for censored times.
+    each query. The label bounds are for censored times. `feature_weights` are the features' odds
+    under `colsample_*`.
     """
-
-    _mappers: BinMappers | None
-    _missing: float
 
     def __init__(
         self,
@@ -57,6 +57,7 @@ class Dataset:
         label_upper_bound: Any = None,
         feature_names: Sequence[str] | None = None,
         feature_types: Sequence[str] | None = None,
+        feature_weights: Any = None,
         missing: float = math.nan,
     ) -> None:
         is_labelled = label is not None or label_lower_bound is not None
@@ -72,8 +73,15 @@ class Dataset:
             "label_lower_bound": label_lower_bound,
             "label_upper_bound": label_upper_bound,
         }
-        self._assemble(features, schema, targets_from(features.num_rows, fields), is_frame(data))
-        self._missing = float(missing)
+        targets = targets_from(features.num_rows, fields)
+        weights = read_feature_weights(feature_weights, features.num_columns)
+        self._hold(
+            Contents(features, schema, targets, is_frame(data), float(missing), None, weights)
+        )
+
+    @classmethod
+    def _of(cls, contents: Contents) -> Self:
+        return cls.__new__(cls)._hold(contents)
 
     @classmethod
     def from_file(
@@ -107,33 +115,22 @@ class Dataset:
         )
         has_names = any(levels.names is not None for levels in schema.levels.values())
         targets = targets_from(features.num_rows, fields)
-        data = cls.__new__(cls)._assemble(features, schema, targets, has_names)
-        data._missing = missing
-        return data
+        return cls._of(Contents(features, schema, targets, has_names, missing))
 
     @classmethod
     def load(cls, path: PathLike, *, folder: PathLike | None = None) -> Self:
         """Map a file that `save` wrote. With a `folder`, its bins go to disk there as well."""
-        saved = saving.load(path, None if folder is None else Path(folder))
-        targets = targets_from(saved.features.num_rows, saved.fields)
-        data = cls.__new__(cls)._assemble(saved.features, saved.schema, targets, saved.is_frame)
-        data._mappers, data._missing = saved.mappers, saved.missing
-        return data
+        return cls._of(saving.load(path, None if folder is None else Path(folder)))
 
     def save(self, path: PathLike) -> None:
         """Write a file from which `load` makes a Dataset that trains to the same model."""
-        self._features.check_unchanged()
-        mappers, fields = self._mappers, fields_of(self._targets)
+        self.features.check_unchanged()
+        mappers = self.mappers
         if mappers is None and self._origin is not None:
             # Its bins are the whole's, which the file will lack: fix those that were last used.
             used = self._origin[0]._derived.get("bins")
-            mappers = used[1].mappers if used else self.binned(keep_raw=True)._mappers
-        saving.save(
-            path,
-            saving.Saved(
-                self._features, self._schema, fields, mappers, self._is_frame, self._missing
-            ),
-        )
+            mappers = used[1].mappers if used else self.binned(keep_raw=True).mappers
+        saving.save(path, self._contents._replace(mappers=mappers))
 
     def subset(self, rows: Any) -> "Dataset":
         """Return some rows, by indices (repeats are allowed), a mask or a slice.
@@ -148,19 +145,21 @@ class Dataset:
             raise DataError(f"Cannot take those rows of {self!r}: {error}") from None
         if indices.ndim != 1:
             raise DataError(f"Rows must be a list, but these have the shape {indices.shape}.")
-        targets = targets_from(len(indices), fields_of(self._targets, indices))
-        part = self._changed(self._features.take(indices), self._schema, targets)
+        targets = targets_from(len(indices), fields_of(self.targets, indices))
+        part = self._changed(features=self.features.take(indices), targets=targets)
         part._origin = (copy.copy(self), indices)
         return part
 
     def with_fields(self, **fields: Any) -> "Dataset":
-        """Return the same features with another label, weight, base_margin, qid, group or bounds.
+        """Return the same features with other fields, such as label, weight or feature_weights.
 
         None removes a field. The bins are shared, unless the weights change.
         """
+        given = fields.pop("feature_weights", self.feature_weights)
         kept = {} if "qid" not in fields else {"group": None}
-        targets = targets_from(self.num_rows, {**fields_of(self._targets), **kept, **fields})
-        result = self._changed(self._features, self._schema, targets)
+        targets = targets_from(self.num_rows, {**fields_of(self.targets), **kept, **fields})
+        weights = read_feature_weights(given, self.num_features)
+        result = self._changed(targets=targets, feature_weights=weights)
         if "weight" not in fields:
             result._origin = self._origin
             result._derived = {name: kept for name, kept in self._derived.items() if name == "bins"}
@@ -171,14 +170,14 @@ class Dataset:
 
         A name that is taken gets the prefix "D2_". Labels and the other fields stay.
         """
-        if repr(_dataset(other).missing) != repr(self._missing):
+        if repr(_dataset(other).missing) != repr(self.missing):
             warn(
-                f"The Datasets differ in `missing`, and a model remembers only {self._missing}. "
+                f"The Datasets differ in `missing`, and a model remembers only {self.missing}. "
                 "For prediction, mark the added features' missing values with NaN."
             )
         if other.num_rows != self.num_rows:
             raise DataError(f"Cannot add the features of {other!r} to {self!r}: rows differ.")
-        parts, own, theirs = (self._features, other._features), self._mappers, other._mappers
+        parts, own, theirs = (self.features, other.features), self.mappers, other.mappers
         values = join_features(*(part.at_bin_precision() for part in parts))
         mappers = None
         if own and theirs and own.parameters == theirs.parameters:
@@ -187,10 +186,16 @@ class Dataset:
                 values = RoundedFeatures(values, mappers)
         elif own or theirs:
             raise DataError("Both Datasets must be binned with the same parameters, or neither.")
-        schema = join_schemas(self._schema, other._schema)
-        self._assemble(values, schema, self._targets, self._is_frame or other._is_frame)
-        self._mappers = mappers
-        return self
+        weights = None
+        if self.feature_weights is not None or other.feature_weights is not None:
+            if self.feature_weights is None or other.feature_weights is None:
+                raise DataError("Both Datasets must have feature_weights, or neither.")
+            weights = np.append(self.feature_weights, other.feature_weights)
+        schema = join_schemas(self.schema, other.schema)
+        is_frame = self._contents.is_frame or other._contents.is_frame
+        return self._hold(
+            Contents(values, schema, self.targets, is_frame, self.missing, mappers, weights)
+        )
 
     def binned(
         self, reference: "Dataset | None" = None, *, keep_raw: bool = False, **params: Any
@@ -204,16 +209,14 @@ class Dataset:
 
         reference = self if reference is None else _dataset(reference)
         data = self.aligned_to(reference.schema)
-        mappers, features = mappers_for(reference, params), data._features
-        if keep_raw or data._mappers is not mappers:
+        mappers, features = mappers_for(reference, params), data.features
+        if keep_raw or data.mappers is not mappers:
             features.read(slice(0, 0))  # Refuses if the values are gone already.
         if not keep_raw and not isinstance(features, RoundedFeatures):
             if mappers.parameters.zero_as_missing or not mappers.parameters.use_missing:
                 raise ParameterError("'zero_as_missing' and 'use_missing' need keep_raw=True.")
             features = round_to_bins(features, mappers)
-        result = data._changed(features, data._schema, data._targets)
-        result._mappers = mappers
-        return result
+        return data._changed(features=features, mappers=mappers)
 
     def dump_bins(self, rows: int = 10, **params: Any) -> str:
         """Describe each feature's bins under those bin parameters, and the first rows' codes."""
@@ -223,40 +226,44 @@ class Dataset:
 
     @property
     def num_rows(self) -> int:
-        return self._features.num_rows
+        return self.features.num_rows
 
     @property
     def num_features(self) -> int:
-        return self._features.num_columns
+        return self.features.num_columns
 
     @property
     def label(self) -> Array | None:
-        return self._targets.optional_label
+        return self.targets.optional_label
 
     @property
     def weight(self) -> Array | None:
-        return self._targets.weight
+        return self.targets.weight
 
     @property
     def base_margin(self) -> Array | None:
-        return self._targets.base_margin
+        return self.targets.base_margin
 
     @property
     def group(self) -> Array | None:
         """The size of each query."""
-        return fields_of(self._targets).get("group")
+        return fields_of(self.targets).get("group")
+
+    @property
+    def feature_weights(self) -> Array | None:
+        return self._contents.feature_weights
 
     @property
     def missing(self) -> float:
-        return self._missing
+        return self._contents.missing
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        return self._schema.names
+        return self.schema.names
 
     @property
     def feature_types(self) -> tuple[str, ...] | None:
-        return self._schema.types
+        return self.schema.types
 
     def __repr__(self) -> str:
         return f"Dataset(rows={self.num_rows}, features={self.num_features})"
@@ -265,20 +272,20 @@ class Dataset:
 
     @property
     def features(self) -> Features:
-        return self._features
+        return self._contents.features
 
     @property
     def targets(self) -> Targets:
-        return self._targets
+        return self._contents.targets
 
     @property
     def schema(self) -> Schema:
-        return self._schema
+        return self._contents.schema
 
     @property
     def mappers(self) -> BinMappers | None:
         """The bins that `binned` fixed."""
-        return self._mappers
+        return self._contents.mappers
 
     @property
     def origin(self) -> "tuple[Dataset, Array] | None":
@@ -298,34 +305,33 @@ class Dataset:
 
     def aligned_to(self, schema: Schema) -> "Dataset":
         """Return these rows with their columns as a model knows them."""
-        self._features.check_unchanged()
-        if schema is self._schema:
+        self.features.check_unchanged()
+        if schema is self.schema:
             return self
 
         def build() -> Dataset | None:
-            features = align(self._features, self._schema, schema, self._is_frame)
+            features = align(self.features, self.schema, schema, self._contents.is_frame)
             # Constraints may name features, so those names must be the model's too.
-            if features is self._features and schema.names in (None, self._schema.names):
+            if features is self.features and schema.names in (None, self.schema.names):
                 return None
-            aligned = self._changed(features, schema, self._targets)
-            if features is not self._features:
-                aligned._mappers = None
-            return aligned
+            order, weights = schema.locate_in(self.schema), self.feature_weights
+            return self._changed(
+                features=features,
+                schema=schema,
+                mappers=self.mappers if features is self.features else None,
+                feature_weights=weights if weights is None or order is None else weights[order],
+            )
 
         return self.derived("aligned", schema, build) or self
 
-    def _assemble(self, features: Features, schema: Schema, targets: Targets, named: bool) -> Self:
-        self._features, self._schema, self._targets = features, schema, targets
-        self._is_frame = named
-        self._mappers = None
+    def _hold(self, contents: Contents) -> Self:
+        self._contents = contents
         self._origin: tuple[Dataset, Array] | None = None
         self._derived: dict[str, tuple[object, Any]] = {}
         return self
 
-    def _changed(self, features: Features, schema: Schema, targets: Targets) -> "Dataset":
-        changed = copy.copy(self)._assemble(features, schema, targets, self._is_frame)
-        changed._mappers = self._mappers
-        return changed
+    def _changed(self, **changes: Any) -> "Dataset":
+        return copy.copy(self)._hold(self._contents._replace(**changes))
 
 
 def _dataset(given: object) -> Dataset:

@@ -5,7 +5,7 @@ The engine's layout is left out, so that it may change without a new version of 
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -17,27 +17,23 @@ from graftboost.core.bins.parameters import MOST_BINS, BinParameters
 from graftboost.core.bins.rounding import CodedFeatures, RoundedFeatures
 from graftboost.core.data import array_file
 from graftboost.core.data.array_file import Blocks
+from graftboost.core.data.contents import Contents
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.schema import Levels, Schema
+from graftboost.core.data.target_fields import fields_of, targets_from
+from graftboost.core.data.target_input import read_feature_weights
 from graftboost.core.errors import DataError, blaming
 from graftboost.core.routing import Router
 
 _MAPPER_ARRAYS = {"starts": "i8", "limits": "f4", "usual_values": "f4", "usual_shares": "f8"}
 
 
-class Saved(NamedTuple):
-    features: Features
-    schema: Schema
-    fields: dict[str, Array]
-    mappers: BinMappers | None
-    is_frame: bool
-    missing: float
-
-
-def save(path: str | os.PathLike[str], saved: Saved) -> None:
+def save(path: str | os.PathLike[str], saved: Contents) -> None:
     """Write the file whole or not at all."""
     schema, mappers, values = saved.schema, saved.mappers, saved.features.at_bin_precision()
-    arrays = {f"field/{name}": Blocks.of(array) for name, array in saved.fields.items()}
+    arrays = {f"field/{name}": Blocks.of(array) for name, array in fields_of(saved.targets).items()}
+    if saved.feature_weights is not None:
+        arrays["feature_weights"] = Blocks.of(saved.feature_weights)
     if mappers is not None:
         arrays |= {f"bins/{name}": Blocks.of(getattr(mappers, name)) for name in _MAPPER_ARRAYS}
     if isinstance(values, SparseFeatures):
@@ -70,7 +66,7 @@ def save(path: str | os.PathLike[str], saved: Saved) -> None:
         array_file.write(file, content, arrays)
 
 
-def load(path: str | os.PathLike[str], folder: Path | None) -> Saved:
+def load(path: str | os.PathLike[str], folder: Path | None) -> Contents:
     """Map a file, and check all that kernels will rely on."""
     with blaming(f"file {os.fspath(path)!r}"):
         try:
@@ -81,7 +77,7 @@ def load(path: str | os.PathLike[str], folder: Path | None) -> Saved:
             raise DataError(f"Its content is malformed: {error!r}") from error
 
 
-def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Saved:
+def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Contents:
     levels = {
         at: Levels(count, names if names is None else tuple(names))
         for at, count, names in content["levels"]
@@ -113,8 +109,14 @@ def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Sav
     if content["is_rounded"] and mappers is not None:
         features = RoundedFeatures(features, mappers)
     fields = {name[len("field/") :]: arrays[name] for name in arrays if name.startswith("field/")}
-    return Saved(
-        features, schema, fields, mappers, bool(content["is_frame"]), float(content["missing"])
+    return Contents(
+        features=features,
+        schema=schema,
+        targets=targets_from(features.num_rows, fields),
+        is_frame=bool(content["is_frame"]),
+        missing=float(content["missing"]),
+        mappers=mappers,
+        feature_weights=read_feature_weights(arrays.get("feature_weights"), schema.num_features),
     )
 
 

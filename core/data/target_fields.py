@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.target_input import read_groups, read_targets
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
@@ -15,14 +16,15 @@ _BOUNDS = ("label_lower_bound", "label_upper_bound")
 FIELDS = frozenset({"label", "weight", "base_margin", "qid", "group", *_BOUNDS})
 
 
-def targets_from(rows: int, fields: Mapping[str, Any]) -> Targets:
+def targets_from(rows: int, fields: Mapping[str, Any], shard: Shard | None = None) -> Targets:
     """Validate and copy fields; those that are absent or None are unset."""
     for name in fields.keys() - FIELDS:
         raise DataError(f"A Dataset has no field {name!r}.{suggest(name, FIELDS)}")
     get = fields.get
     groups = read_groups(rows, get("qid"), get("group"))
     bounds = (get(_BOUNDS[0]), get(_BOUNDS[1]))
-    return read_targets(rows, get("label"), get("weight"), get("base_margin"), groups, bounds)
+    by_row = (get("label"), get("weight"), get("base_margin"))
+    return read_targets(rows, *by_row, groups, bounds, shard or Shard.whole(rows))
 
 
 def fields_of(targets: Targets, rows: Array | None = None) -> dict[str, Array]:

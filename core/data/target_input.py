@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.numbers import as_float32, as_numbers, require
 from graftboost.core.data.targets import Targets
@@ -18,17 +19,19 @@ def read_targets(
     base_margin: Any,
     group_starts: Array | None,
     bounds: tuple[Any, Any],
+    shard: Shard,
 ) -> Targets:
     """Check each array against the number of rows, and against its own rules."""
     lower, upper = _read_bounds(rows, *bounds)
     return Targets(
         num_rows=rows,
         optional_label=_read(label, "label", rows),
-        weight=_read_weight(weight, rows, group_starts),
+        weight=_read_weight(weight, rows, group_starts, shard),
         base_margin=_read(base_margin, "base_margin", rows),
         group_starts=group_starts,
         label_lower_bound=lower,
         label_upper_bound=upper,
+        shard=shard,
     )
 
 
@@ -57,6 +60,23 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
     return read_only(np.append(starts, rows).astype(np.int64))
 
 
+def read_feature_weights(values: Any, features: int) -> Array | None:
+    """Check how likely each feature is to be sampled."""
+    if values is None:
+        return None
+    weights = as_float32(_numbers(values, "feature_weights"), copy=True)
+    if weights.shape != (features,):
+        raise DataError(
+            f"feature_weights has shape {weights.shape}, but there are {features} features."
+        )
+    require(
+        np.isfinite(weights) & (weights >= 0), weights, "feature_weights must be finite and >= 0"
+    )
+    if not weights.any():
+        raise DataError("All feature_weights are zero.")
+    return read_only(weights)
+
+
 def _is_tabular(values: Any) -> bool:
     """Whether this is a frame or a series, whose nulls NumPy cannot be trusted to convert."""
     return is_frame(values) or hasattr(values, "null_count") or hasattr(values, "iloc")
@@ -70,7 +90,7 @@ def _numbers(values: Any, name: str) -> Array:
     return read_target(values, name)
 
 
-def _read_weight(weight: Any, rows: int, group_starts: Array | None) -> Array | None:
+def _read_weight(weight: Any, rows: int, group_starts: Array | None, shard: Shard) -> Array | None:
     if weight is not None and group_starts is not None:
         weight = _numbers(weight, "weight")
         if weight.shape == (len(group_starts) - 1,):
@@ -78,7 +98,7 @@ def _read_weight(weight: Any, rows: int, group_starts: Array | None) -> Array | 
     weights = _read(weight, "weight", rows, one_column=True)
     if weights is not None:
         require(weights >= 0, weights, "Weights must not be negative")
-        if rows and not weights.any():
+        if rows and not shard.maximum(weights.any()):
             raise DataError("All weights are zero.")
     return weights
 

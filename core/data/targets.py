@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.numbers import require
 from graftboost.core.errors import DataError
 
@@ -16,6 +17,7 @@ class Targets:
 
     `label` and `base_margin` are (rows,) for one column and (rows, columns) for more. Query `i` is
     rows `group_starts[i]` to `group_starts[i + 1]`. The bounds are those of censored labels.
+    On a cluster these are one worker's rows, and `shard` places them among all.
     """
 
     num_rows: int
@@ -25,6 +27,7 @@ class Targets:
     group_starts: Array | None = None
     label_lower_bound: Array | None = None
     label_upper_bound: Array | None = None
+    shard: Shard = attrs.Factory(lambda self: Shard.whole(self.num_rows), takes_self=True)
 
     @property
     def label(self) -> Array:
@@ -41,6 +44,8 @@ class Targets:
     def queries(self) -> tuple[Array, Array]:
         """Return the queries' int64 starts and float64 weights. Ungrouped rows are one query."""
         starts = self.group_starts
+        if starts is None and not self.shard.is_whole:
+            raise DataError("Ranking on a cluster needs each row's qid.")
         if starts is None:
             starts = read_only(np.array([0, self.num_rows], np.int64))
         if self.weight is None:
@@ -75,7 +80,4 @@ class Targets:
 
     def mean(self, values: Array) -> Array:
         """Return the weighted mean over rows, in float64, of (rows,) or (rows, columns) values."""
-        if self.weight is None:
-            return np.asarray(values.mean(axis=0, dtype=np.float64))
-        weight = self.weight.astype(np.float64)
-        return np.asarray((values.T * weight).sum(axis=-1) / weight.sum())
+        return self.shard.mean(values, self.weight)

@@ -3,6 +3,7 @@ import pytest
 
 import graftboost as gb
 from graftboost.boosters.row_sampling import RowSampling
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.context import Context
 from support import table, trees_of
 
@@ -22,7 +23,11 @@ def test_gradient_based_sampling_is_unbiased_and_keeps_large_gradients(share):
     gradients = np.random.default_rng(0).lognormal(0, 1.5, (1, 500, 2)).astype(np.float32)
     sampling = RowSampling(subsample=share, sampling_method="gradient_based")
     masks, scaled = zip(
-        *(sampling.draw(gradients, key, Context()) for key in range(400)), strict=True
+        *(
+            sampling.draw(gradients, key, Shard.whole(gradients.shape[1]), Context())
+            for key in range(400)
+        ),
+        strict=True,
     )
     assert np.mean(masks) == pytest.approx(share, rel=0.02)
     assert np.array(masks)[:, gradients[0, :, 0].argmax()].all()

@@ -20,10 +20,10 @@ from graftboost.updaters.grower.steps import (
     wants_splits,
 )
 
-# Phases. The loop is entered in one of the first two, whose tasks do nothing.
-START, PAUSED, MEASURE, TOTAL, BUILD, SEARCH, SETTLE, PARTITION, ASSIGN = range(9)
-# Why it returned.
-FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME = range(4)
+# Phases. The loop is entered with no tasks, as if the phase in the schedule had just ended.
+START, PAUSED, MEASURE, TOTAL, BUILD, MERGE, SEARCH, SETTLE, PARTITION, ASSIGN = range(10)
+# Why it returned. For NEEDS_PEERS, see sharing.py.
+FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME, NEEDS_PEERS = range(5)
 
 _STOP = -1
 _EFFORT_PER_PARTITIONED_ROW = 4
@@ -60,6 +60,7 @@ def _run_task(
     task: int, grower: Grower, rows: Rows, plan: Plan, buffers: Buffers, scratch: Scratch
 ) -> None:
     phase, counts, records = plan.schedule[0].phase, grower.counts[0], grower.nodes.records
+    has_peers = plan.schedule[0].has_peers
     if phase == MEASURE:
         fill_root(rows, task, buffers.spill)
         measure_shard(rows, task, plan.surveys)
@@ -69,14 +70,16 @@ def _run_task(
         part = plan.tasks[task]
         run_build(grower, rows, plan, part, buffers)
         is_last_page = plan.schedule[0].page + 2 == len(rows.page_starts)
-        if is_last_page and part.parts == 1:  # Whole already, and still in this core's cache.
+        if is_last_page and part.parts == 1 and not has_peers:  # Whole, and still in the cache.
             for tile in range(part.first_tile, part.stop_tile):
                 search_tile(grower, part.build, tile, scratch)
-    elif phase == SEARCH:
+    elif phase in (MERGE, SEARCH):
         build, tile = plan.unsearched[task // len(grower.tiles)], task % len(grower.tiles)
         slot = records[grower.batch.builds[build].node].slot
-        merge_partials(grower.histograms, slot, plan.partials[build], grower.tiles[tile])
-        search_tile(grower, build, tile, scratch)
+        if phase == MERGE or not has_peers:
+            merge_partials(grower.histograms, slot, plan.partials[build], grower.tiles[tile])
+        if phase == SEARCH:
+            search_tile(grower, build, tile, scratch)
     elif phase == SETTLE:
         settle_split(grower, task, scratch)
     elif phase == PARTITION:
@@ -103,6 +106,15 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     schedule, counts, records = plan.schedule[0], grower.counts[0], grower.nodes.records
     ended, shards = schedule.phase, len(rows.runs)
     schedule.is_shared = True
+    if ended in (TOTAL, PARTITION) and not schedule.is_combined:
+        first = 0 if ended == TOTAL else counts.nodes - 2 * counts.splitting
+        for index in range(first, 1 if ended == TOTAL else counts.nodes):
+            records[index].rows = count_rows(rows.runs, index)
+    if schedule.has_peers and ended in (MEASURE, TOTAL, MERGE, PARTITION):
+        schedule.is_combined = 1 - schedule.is_combined
+        if schedule.is_combined:
+            schedule.outcome = NEEDS_PEERS
+            return _STOP
     if ended == START:
         schedule.phase = MEASURE
         return shards
@@ -110,26 +122,24 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         schedule.phase, schedule.outcome = TOTAL, NOT_FINITE
         return shards if choose_scales(plan.surveys, plan.scales) else _STOP
     if ended == TOTAL:
-        sampled_share = count_rows(rows.runs, 0) / len(rows.leaf_of_row)
+        sampled_share = records[0].rows / schedule.total_rows
         choose_units(plan, sampled_share, grower.units, grower.nodes.sums[0])
         grower.rules[0].has_small_sums = schedule.is_coarse
         plant_root(grower)
     if ended in (TOTAL, PARTITION):
-        for index in range(counts.nodes - max(1, 2 * counts.splitting), counts.nodes):
-            records[index].rows = count_rows(rows.runs, index)
         plan_histograms(grower)
         schedule.phase, schedule.page = BUILD, 0
         return plan_builds(grower, rows, plan)
     if ended == BUILD and schedule.page + 2 < len(rows.page_starts):
         schedule.page += 1
         return int(schedule.tasks)
-    if ended == BUILD:
+    if ended in (BUILD, MERGE):
         waiting = 0
         for build in range(counts.builds):
-            if plan.partials[build].count > 0:
+            if plan.partials[build].count > 0 or ended == MERGE:
                 plan.unsearched[waiting] = build
                 waiting += 1
-        schedule.phase = SEARCH
+        schedule.phase = MERGE if ended == BUILD and schedule.has_peers else SEARCH
         return waiting * len(grower.tiles)
     if ended == SEARCH:
         schedule.phase, schedule.is_shared = SETTLE, counts.seats >= 16

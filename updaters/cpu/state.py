@@ -31,8 +31,8 @@ BLOCK_ROWS, COARSE_BITS = 8191, 18
 LANE_STRIDE = BYTE_CODES + 8
 
 PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
-_SETTINGS = ("threads", "row_cost", "division")
-_PROGRESS = ("phase", "page", "tasks", "is_shared", "is_coarse", "effort", "outcome")
+_SETTINGS = ("threads", "row_cost", "division", "total_rows", "has_peers")
+_PROGRESS = ("phase", "page", "tasks", "is_shared", "is_coarse", "is_combined", "effort", "outcome")
 SCHEDULE = np.dtype([(name, "i8") for name in _SETTINGS + _PROGRESS])
 SURVEY = np.dtype(
     [
@@ -118,10 +118,11 @@ def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> 
     )
 
 
-def new_plan(rows: Rows, capacity: Capacity, threads: int, row_cost: int) -> Plan:
+def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> Plan:
     builds = 2 * capacity.batch_splits
     schedule = np.zeros(1, SCHEDULE)
-    schedule["threads"], schedule["row_cost"] = threads, row_cost
+    schedule["threads"], schedule["row_cost"] = threads, bins.row_cost
+    schedule["total_rows"], schedule["has_peers"] = bins.shard.total_rows, not bins.shard.is_whole
     return Plan(
         schedule=schedule,
         surveys=np.zeros((len(rows.runs), capacity.channels), SURVEY),

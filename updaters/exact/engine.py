@@ -12,6 +12,7 @@ from graftboost.updaters.exact.nodes import choose_features, plant_root, split_l
 from graftboost.updaters.exact.rows import descend, load_gradients
 from graftboost.updaters.exact.search import Cells, Scratch, search_features
 from graftboost.updaters.exact.state import HESSIAN, NODE, SPLIT, Level, Rows
+from graftboost.updaters.feature_choice import new_lottery
 
 # Below these, handing work to another core takes longer than doing it.
 _CELLS_PER_THREAD, _ROWS_PER_THREAD = 30_000, 50_000
@@ -42,13 +43,13 @@ class Engine:
         self, request: TreeRequest, rules: Array, features: Array, groups: Array, rate: float
     ) -> FittedTree:
         """Grow a tree. Its `leaf_of_row` holds until the next one."""
-        tree_features = np.empty(len(features), np.bool_)
-        plant_root(self._nodes, rules, self._load(request), tree_features)
+        tree_features, lottery = np.empty(len(features), np.bool_), new_lottery(request.data)
+        plant_root(self._nodes, rules, self._load(request), tree_features, lottery)
         threads, tasks = self._share_out(np.flatnonzero(tree_features), request.context.threads)
         above = level = _new_level(0, 1, len(features))
         depth = 0
         while choose_features(
-            self._nodes, rules, level, tree_features, groups, np.empty(depth, np.int64)
+            self._nodes, rules, level, tree_features, lottery, groups, np.empty(depth, np.int64)
         ):
             splits = self._search(threads, tasks, rules, features, above, level)
             end = level.first + len(level.allowed)

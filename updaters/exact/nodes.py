@@ -14,10 +14,12 @@ from graftboost.updaters.scoring import ROUNDING_NOISE, leaf_score, leaf_weight
 
 
 @kernel
-def plant_root(nodes: Array, rules: Array, sums: Array, tree_features: Array) -> None:
+def plant_root(
+    nodes: Array, rules: Array, sums: Array, tree_features: Array, lottery: Array
+) -> None:
     """Begin a tree, and fill the boolean `tree_features` with its sample."""
     root, rule = nodes[0], rules[0]
-    choose_for_tree(tree_features, rule.colsample_bytree, rule.key)
+    choose_for_tree(tree_features, lottery, rule.colsample_bytree, rule.key)
     for part in range(len(sums)):
         root.sums[part] = sums[part]
     root.bounds[LOWER], root.bounds[UPPER] = -rule.largest_weight, rule.largest_weight
@@ -26,7 +28,13 @@ def plant_root(nodes: Array, rules: Array, sums: Array, tree_features: Array) ->
 
 @kernel
 def choose_features(
-    nodes: Array, rules: Array, level: Level, tree_features: Array, groups: Array, path: Array
+    nodes: Array,
+    rules: Array,
+    level: Level,
+    tree_features: Array,
+    lottery: Array,
+    groups: Array,
+    path: Array,
 ) -> bool:
     """Fill `level.allowed`, and return whether any node is open. `path` is (depth,) scratch."""
     rule, any_is_open = rules[0], False
@@ -38,6 +46,7 @@ def choose_features(
         choose_for_node(
             level.allowed[seat],
             tree_features,
+            lottery,
             rule.colsample_bylevel,
             rule.colsample_bynode,
             rule.key,

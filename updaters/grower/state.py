@@ -25,6 +25,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.data.dataset import Dataset
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
+from graftboost.updaters.feature_choice import new_lottery
 from graftboost.updaters.scoring import least_gain
 from graftboost.updaters.tree_parameters import GrowthParameters
 
@@ -94,7 +95,7 @@ HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
 
 _FIRST_NODE_CAPACITY = 4096
 _BATCH_BYTES_PER_THREAD = 1 << 20
-_BATCH_BYTES_ON_DISK = 32 << 20
+_COSTLY_BATCH_BYTES = 32 << 20
 _POOL_BYTES = 512 << 20
 
 
@@ -132,6 +133,7 @@ class Grower(NamedTuple):
     directions: Array  # (features,) monotone constraints
     interaction_groups: Array  # (groups, features) bool
     tree_features: Array  # (features,) bool
+    lottery: Array  # See feature_choice.py
     histograms: Array  # (slots, channels, bins) SUMS; the engine may own further slots
     free_slots: Array
     nodes: Nodes
@@ -158,11 +160,12 @@ class Capacity:
             growth.search.min_data_in_leaf or (guards_categories and bins.is_seen.any())
         )
         depth = growth.size.max_depth or NO_LIMIT
-        leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.num_rows)
+        leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.shard.total_rows)
         slot_bytes = histogram_bytes(bins, channels)
         order = split_order(growth)
-        # Each batch is a pass over the pages, so data on disk takes whole levels at once.
-        budget = _BATCH_BYTES_ON_DISK if bins.is_on_disk else _BATCH_BYTES_PER_THREAD * threads
+        # Each batch is a pass over the pages or a message to the peers: those take whole levels.
+        is_costly = bins.is_on_disk or not bins.shard.is_whole
+        budget = _COSTLY_BATCH_BYTES if is_costly else _BATCH_BYTES_PER_THREAD * threads
         affordable = budget // slot_bytes
         batch = 1 if order == BEST_FIRST else max(1, min(affordable, leaves // 2, 256))
         waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
@@ -205,6 +208,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
         directions=np.empty(0),
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
+        lottery=np.empty(0),
         histograms=np.empty((capacity.slots + spare_slots, channels, bins.layout.bins), SUMS),
         free_slots=np.zeros(capacity.slots, np.int64),
         nodes=Nodes(
@@ -257,6 +261,7 @@ def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Growe
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
     return grower._replace(
+        lottery=new_lottery(data),
         directions=monotone_directions(growth.search.monotone_constraints, data.schema),
         interaction_groups=interaction_groups(growth.search.interaction_constraints, data.schema),
     )

@@ -28,7 +28,7 @@ def plant_root(grower: Grower) -> None:
     counts.free_slots = len(grower.free_slots)
     for index in range(counts.free_slots):
         grower.free_slots[index] = counts.free_slots - 1 - index
-    choose_for_tree(grower.tree_features, rules.colsample_bytree, rules.key)
+    choose_for_tree(grower.tree_features, grower.lottery, rules.colsample_bytree, rules.key)
     for output in range(nodes.weights.shape[1]):
         nodes.bounds[0, output, LOWER] = -rules.largest_weight
         nodes.bounds[0, output, UPPER] = rules.largest_weight
@@ -217,7 +217,14 @@ def _seat(grower: Grower, index: int) -> None:
     counts.seats += 1
     level_share, node_share = rules.colsample_bylevel, rules.colsample_bynode
     choose_for_node(
-        allowed, grower.tree_features, level_share, node_share, rules.key, node.depth, node.key
+        allowed,
+        grower.tree_features,
+        grower.lottery,
+        level_share,
+        node_share,
+        rules.key,
+        node.depth,
+        node.key,
     )
     if len(grower.interaction_groups):
         path = grower.nodes.path[: node.depth]

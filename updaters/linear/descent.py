@@ -1,9 +1,12 @@
 """The `shotgun` and `coord_descent` updaters."""
 
+import functools
+
 import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.linear_columns import linear_columns
@@ -11,7 +14,8 @@ from graftboost.core.errors import ParameterError
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
-from graftboost.updaters.linear.steps import Rule, step_bias
+from graftboost.updaters.linear.sharded import ShardedSweep
+from graftboost.updaters.linear.steps import Rule, start_residuals, sum_pairs
 
 
 @attrs.frozen(kw_only=True)
@@ -45,6 +49,7 @@ class Shotgun(LinearUpdater):
                 f"For {self.feature_selector!r}, set updater='coord_descent'."
             )
 
+    @shardwise
     def update(self, coefficients: Array, request: LinearRequest) -> Array:
         return _descend(coefficients, request, self.steps, self.feature_selector, top_k=0)
 
@@ -68,6 +73,7 @@ class CoordinateDescent(LinearUpdater):
                 f"got {self.feature_selector!r}."
             )
 
+    @shardwise
     def update(self, coefficients: Array, request: LinearRequest) -> Array:
         return _descend(coefficients, request, self.steps, self.feature_selector, self.top_k)
 
@@ -77,15 +83,19 @@ def _descend(
 ) -> Array:
     """Move each output's bias and then its features. Outputs do not affect each other."""
     data, threads = request.data, request.context.threads
-    columns = linear_columns(data, threads)
-    weight = float(data.num_rows if data.weight is None else data.weight.sum(dtype=np.float64))
+    columns, shard = linear_columns(data, threads), data.targets.shard
+    weight = float(shard.total_rows if data.weight is None else shard.total(data.weight))
+    new_sweep = Sweep if shard.is_whole else functools.partial(ShardedSweep, shard=shard)
     rule = Rule(float(steps.eta), steps.reg_alpha * weight, steps.reg_lambda * weight)
     by_output = np.array(coefficients.T, np.float32, order="C")
 
     def fit(output: int) -> None:
         own, residuals = by_output[output], np.empty(2 * data.num_rows, np.float32)
-        step_bias(request.gradients[output], rule.eta, columns.is_dense, own, residuals)
-        sweep = Sweep(
+        slope, curvature = shard.add(sum_pairs(request.gradients[output]))
+        step = np.float32(-rule.eta * slope / curvature if curvature != 0 else 0.0)
+        own[-1] += step
+        start_residuals(request.gradients[output], step, columns.is_dense, residuals)
+        sweep = new_sweep(
             columns=columns,
             rule=rule,
             coefficients=own,
@@ -96,5 +106,7 @@ def _descend(
         )
         SELECTORS[selector](sweep)
 
-    map_tasks(threads if len(columns.values) >= CELLS_PER_THREAD else 1, fit, len(by_output))
+    # Messages to peers must keep one order.
+    is_threaded = shard.is_whole and len(columns.values) >= CELLS_PER_THREAD
+    map_tasks(threads if is_threaded else 1, fit, len(by_output))
     return by_output.T

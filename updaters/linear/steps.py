@@ -35,18 +35,20 @@ class Rule(NamedTuple):
 
 
 @kernel
-def step_bias(
-    pairs: Array, eta: float, is_dense: bool, coefficients: Array, residuals: Array
-) -> None:
-    """Move the bias, and fill `residuals` from (rows, 2) `pairs`, less rows of negative hessian."""
+def sum_pairs(pairs: Array) -> tuple[float, float]:
+    """Clear the (rows, 2) `pairs` of negative hessian, and add up the others."""
     slope = curvature = 0.0
     for row in range(len(pairs)):
         if pairs[row, 1] < 0:
             pairs[row, 0] = pairs[row, 1] = 0
         slope += pairs[row, 0]
         curvature += pairs[row, 1]
-    step = np.float32(-eta * slope / curvature if curvature != 0 else 0.0)
-    coefficients[-1] += step
+    return slope, curvature
+
+
+@kernel
+def start_residuals(pairs: Array, step: np.float32, is_dense: bool, residuals: Array) -> None:
+    """Fill `residuals` from (rows, 2) `pairs`, as a step of the bias leaves them."""
     stride, gap = (1, len(pairs)) if is_dense else (2, 1)
     for row in range(len(pairs)):
         residuals[unsigned(row * stride)] = pairs[row, 0] + pairs[row, 1] * step
@@ -111,7 +113,7 @@ def _best_change(
     residuals: Array,
     lanes: Array,
 ) -> float:
-    """Return the change that minimises the penalised quadratic, stopping at zero on the way."""
+    """Return the best change of the coefficient whose column is the cells `start:stop`."""
     if columns.is_dense:
         slope, curvature = _sum_dense(columns.values[start:stop], residuals, lanes)
     else:
@@ -123,6 +125,12 @@ def _best_change(
             value, at = np.float64(columns.values[place]), unsigned(2) * columns.rows[place]
             slope += residuals[at] * value
             curvature += residuals[at + unsigned(1)] * value * value
+    return change_for(slope, curvature, rule, coefficient)
+
+
+@inlined
+def change_for(slope: float, curvature: float, rule: Rule, coefficient: float) -> float:
+    """Return the change that minimises the penalised quadratic, stopping at zero on the way."""
     if curvature < _LEAST_CURVATURE:
         return 0.0
     slope += rule.l2 * coefficient
