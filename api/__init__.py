@@ -5,6 +5,7 @@ The names in `__all__` are the public API. The packages below this one are not.
 
 from graftboost import registry
 from graftboost.core.callbacks import Checkpoint, EarlyStopping, LearningRateSchedule, PrintScores
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.contracts.model_format import ModelFormat
@@ -49,4 +50,5 @@ __all__ = [
     "hookimpl",
     "parameter",
     "registry",
+    "shardwise",
 ]

@@ -2,7 +2,8 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 from graftboost.plugins.discovery import Discovery, Offer, constant
@@ -20,6 +21,7 @@ class Registry(Generic[Component]):
         self.contracts = contracts
         self._discovery = discovery
         self._registered: dict[str, Offer] = {}
+        self._borrowed: ContextVar[dict[str, Offer]] = ContextVar(f"borrowed {kind}")
 
     def names(self) -> list[str]:
         """Return every name on offer, without importing the components."""
@@ -74,8 +76,24 @@ class Registry(Generic[Component]):
         if self._registered.pop(name, None) is None:
             raise PluginError(f"{name!r} was not added to the {self.kind} with register().")
 
+    def is_registered(self, name: str) -> bool:
+        """Whether a name is known to this process alone, and not through an installed package."""
+        return name in self._registered or name in self._borrowed.get({})
+
+    @contextlib.contextmanager
+    def borrowing(self, classes: Mapping[str, type]) -> Iterator[None]:
+        """Offer another process's registered classes for a while, to this thread alone."""
+        token = self._borrowed.set(
+            {name: Offer(name, kind.__module__, constant(kind)) for name, kind in classes.items()}
+        )
+        try:
+            yield
+        finally:
+            self._borrowed.reset(token)
+
     def _offers(self) -> list[Offer]:
-        return [*self._discovery.offers(self.kind), *self._registered.values()]
+        own = {**self._registered, **self._borrowed.get({})}
+        return [*self._discovery.offers(self.kind), *own.values()]
 
     def _check(self, component: object, description: str) -> None:
         if not (isinstance(component, type) and issubclass(component, self.contracts)):

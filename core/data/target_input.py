@@ -40,12 +40,20 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
     if qid is not None and group is not None:
         raise DataError("Give either qid or group, not both.")
     if group is not None:
-        sizes = _numbers(group, "group")
+        sizes = read_field(group, "group")
         if sizes.ndim != 1 or (sizes < 1).any() or (sizes % 1).any() or sizes.sum() != rows:
             raise DataError(f"group must hold positive whole sizes that add up to the {rows} rows.")
         return read_only(np.append(0, np.cumsum(sizes.astype(np.int64))))
     if qid is None:
         return None
+    starts, ids = read_runs(rows, qid)
+    if len(set(ids.tolist())) != len(starts):
+        raise DataError("The rows of each qid must be next to each other. Sort the rows by qid.")
+    return read_only(np.append(starts, rows).astype(np.int64))
+
+
+def read_runs(rows: int, qid: Any) -> tuple[Array, Array]:
+    """Return where each run of equal ids begins, and its id."""
     if _is_tabular(qid):
         from graftboost.core.data.frames import read_identifiers
 
@@ -55,16 +63,14 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
         raise DataError(f"qid has shape {ids.shape}, but the data has {rows} rows.")
     require(ids == ids, ids, "qid must not be missing")
     starts = np.flatnonzero(np.append(rows > 0, ids[1:] != ids[:-1]))
-    if len(set(ids[starts].tolist())) != len(starts):
-        raise DataError("The rows of each qid must be next to each other. Sort the rows by qid.")
-    return read_only(np.append(starts, rows).astype(np.int64))
+    return starts, ids[starts]
 
 
 def read_feature_weights(values: Any, features: int) -> Array | None:
     """Check how likely each feature is to be sampled."""
     if values is None:
         return None
-    weights = as_float32(_numbers(values, "feature_weights"), copy=True)
+    weights = as_float32(read_field(values, "feature_weights"), copy=True)
     if weights.shape != (features,):
         raise DataError(
             f"feature_weights has shape {weights.shape}, but there are {features} features."
@@ -82,7 +88,8 @@ def _is_tabular(values: Any) -> bool:
     return is_frame(values) or hasattr(values, "null_count") or hasattr(values, "iloc")
 
 
-def _numbers(values: Any, name: str) -> Array:
+def read_field(values: Any, name: str) -> Array:
+    """Return the numbers of an array, a series or a frame."""
     if not _is_tabular(values):
         return as_numbers(values, name)
     from graftboost.core.data.frames import read_target
@@ -92,7 +99,7 @@ def _numbers(values: Any, name: str) -> Array:
 
 def _read_weight(weight: Any, rows: int, group_starts: Array | None, shard: Shard) -> Array | None:
     if weight is not None and group_starts is not None:
-        weight = _numbers(weight, "weight")
+        weight = read_field(weight, "weight")
         if weight.shape == (len(group_starts) - 1,):
             weight = np.repeat(weight, np.diff(group_starts))
     weights = _read(weight, "weight", rows, one_column=True)
@@ -121,7 +128,7 @@ def _read(
     """Return a float32 copy in which each value is finite or equal to `allowed`."""
     if values is None:
         return None
-    given = _numbers(values, name)
+    given = read_field(values, name)
     if given.shape[1:] == (1,):
         given = given[:, 0]
     if given.ndim != 1 and (one_column or given.ndim != 2 or given.shape[1] == 0):

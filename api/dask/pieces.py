@@ -1,0 +1,148 @@
+"""On a worker: reading its pieces of a table, and making one Dataset of them."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.shard import Shard
+from graftboost.core.data.alignment import align
+from graftboost.core.data.contents import Contents
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.schema import Schema
+from graftboost.core.data.target_fields import targets_from
+from graftboost.core.data.target_input import read_field, read_runs
+from graftboost.core.errors import blaming, keeping_warnings
+
+# Makes an unlabelled Dataset of a partition's features.
+Reader = Callable[[Any], Dataset]
+# A partition, and which of its rows are meant.
+Cut = tuple[Any, int, int]
+
+_ROWS_IN_DIGEST = 16
+
+
+class Piece(NamedTuple):
+    """Neighbouring rows of one partition, with their fields."""
+
+    contents: Contents
+    fields: dict[str, Array]
+    warnings: list[Warning]
+
+
+class Summary(NamedTuple):
+    """What the client learns of a piece."""
+
+    schema: Schema
+    form: str  # What all pieces must have in common beside their columns
+    digest: bytes  # Tells whether it was recomputed to the same rows
+    warnings: list[Warning]
+
+
+def count_rows(partition: Any) -> int:
+    return int(partition.shape[0])
+
+
+def find_queries(partition: Any) -> tuple[Array, Array]:
+    """Return where each run of one qid begins, and its qid."""
+    return read_runs(count_rows(partition), partition)
+
+
+def join_cuts(cuts: Sequence[Cut], name: str) -> Array | None:
+    """Return those rows of a field, or None if there are none."""
+    return np.concatenate([read_field(_rows_of(*cut), name) for cut in cuts]) if cuts else None
+
+
+def read_piece(reader: Reader, data: Cut, fields: Mapping[str, Sequence[Cut]]) -> Piece:
+    with keeping_warnings() as warnings:
+        contents = reader(_rows_of(*data))._contents
+    values = {name: join_cuts(cuts, name) for name, cuts in fields.items()}
+    return Piece(contents, {name: it for name, it in values.items() if it is not None}, warnings)
+
+
+def summarise(piece: Piece) -> Summary:
+    features = piece.contents.features
+    some = features.read(slice(0, None, 1 + features.num_rows // _ROWS_IN_DIGEST))
+    digest = hashlib.sha256(some.tobytes())
+    for values in piece.fields.values():
+        digest.update(np.ascontiguousarray(values, np.float32))
+    form = "sparse" if isinstance(features, SparseFeatures) else "dense"
+    for name, values in piece.fields.items():
+        form += f", {name} of {int(np.prod(values.shape[1:]))} columns"
+    return Summary(piece.contents.schema, form, digest.digest(), piece.warnings)
+
+
+def assemble(
+    pieces: Sequence[Piece], schema: Schema, shard: Shard, query_starts: Array | None
+) -> Dataset:
+    """Join a worker's pieces. `query_starts` are row numbers in the whole table."""
+    features = _joined([_coded_as(schema, piece.contents) for piece in pieces])
+    fields = {
+        name: np.concatenate([piece.fields[name] for piece in pieces]) for name in pieces[0].fields
+    }
+    if query_starts is not None:
+        fields["qid"] = np.searchsorted(query_starts, shard.numbers(), side="right")
+    spans = shard.spans[shard.communicator.rank]
+    with blaming(f"rows {', '.join(f'{start} to {stop - 1}' for start, stop in spans)}"):
+        targets = targets_from(features.num_rows, fields, shard)
+    return Dataset._of(
+        pieces[0].contents._replace(features=features, schema=schema, targets=targets)
+    )
+
+
+def _rows_of(partition: Any, start: int, stop: int) -> Any:
+    if stop - start == count_rows(partition):
+        return partition
+    rows = (
+        partition.tocsr() if hasattr(partition, "tocsr") else getattr(partition, "iloc", partition)
+    )
+    return rows[start:stop]
+
+
+def _coded_as(schema: Schema, own: Contents) -> Features:
+    if schema.names == own.schema.names and not any(it.names for it in schema.levels.values()):
+        return own.features  # Bare codes mean the same in every piece.
+    return align(own.features, own.schema, schema, own.is_frame)
+
+
+def _joined(parts: Sequence[Features]) -> Features:
+    if len(parts) == 1:
+        return parts[0]
+    if sparse := [part for part in parts if isinstance(part, SparseFeatures)]:
+        import scipy.sparse
+
+        matrix = scipy.sparse.vstack([part.matrix for part in sparse], format="csr")
+        return SparseFeatures(matrix, sparse[0].absent)
+    return _Stack(parts)
+
+
+class _Stack(Features):
+    """Tables one above another, none of them copied."""
+
+    def __init__(self, parts: Sequence[Features]) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *(part.num_rows for part in parts)])
+        self.num_rows, self.num_columns = int(self._starts[-1]), parts[0].num_columns
+
+    def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        if isinstance(rows, slice):
+            start, stop, step = rows.indices(self.num_rows)
+            if step == 1 and start < stop:
+                return self._read_range(start, stop, columns)
+            rows = np.arange(start, stop, step)
+        block = np.empty((len(rows), np.arange(self.num_columns)[columns].size), np.float32)
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        for owner in np.unique(owners):
+            own = owners == owner
+            block[own] = self._parts[owner].read(rows[own] - self._starts[owner], columns)
+        return read_only(block)
+
+    def _read_range(self, start: int, stop: int, columns: slice | Array) -> Array:
+        blocks = [
+            part.read(slice(max(0, start - first), stop - first), columns)
+            for part, first in zip(self._parts, self._starts.tolist(), strict=False)
+            if first < stop and start < first + part.num_rows
+        ]
+        return blocks[0] if len(blocks) == 1 else read_only(np.concatenate(blocks))

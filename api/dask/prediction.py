@@ -1,0 +1,116 @@
+"""Lazy predictions, a partition at a time."""
+
+import copy
+import functools
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+from distributed import Client
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import DataError, keeping_warnings
+from graftboost.core.learner import Learner
+from graftboost.dask.pieces import count_rows, join_cuts
+from graftboost.dask.tables import by_rows, cuts_of
+
+# Takes a model, a partition, and its base margins or None.
+Predictor = Callable[[Any, Any, Any], Array]
+
+
+def predict(
+    client: Client, learner: Learner, X: Any, *, base_margin: Any = None, **options: Any
+) -> Any:
+    """Return what `learner.predict` would, as a lazy collection with the rows of `X`.
+
+    A Dask frame gives a series, or a frame for several outputs, with its index.
+    """
+    return _lazily(learner, "predict", options, X, base_margin)
+
+
+def explain(
+    client: Client, learner: Learner, X: Any, *, base_margin: Any = None, **options: Any
+) -> Any:
+    """Return what `learner.explain` would, as `predict` does. Three axes make an array."""
+    return _lazily(learner, "explain", options, X, base_margin)
+
+
+def map_rows(predictor: Predictor, model: Any, example: Array, data: Any, margin: Any) -> Any:
+    """Apply a predictor to each partition. `example` is its result for any rows."""
+    data = by_rows(data, "data")
+    parts = list(np.ravel(data.to_delayed()))
+    is_array, margins = hasattr(data, "chunks"), [None] * len(parts)
+    if margin is not None:
+        margins = _partitioned_like(data, by_rows(margin, "base_margin"))
+    shared = dask.delayed(model, traverse=False, pure=False)
+    results = [
+        dask.delayed(predictor, pure=False)(shared, *own)
+        for own in zip(parts, margins, strict=True)
+    ]
+    if is_array or example.ndim > 2:
+        sizes = data.chunks[0] if is_array else [np.nan] * len(parts)
+        blocks = [
+            dask.array.from_delayed(result, (size, *example.shape[1:]), meta=example[:0])
+            for result, size in zip(results, sizes, strict=True)
+        ]
+        return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
+    from dask.dataframe import from_delayed
+
+    framed = [dask.delayed(_indexed, pure=False)(*own) for own in zip(results, parts, strict=True)]
+    divisions = data.divisions if data.known_divisions else None
+    return from_delayed(framed, _indexed(example[:0], data._meta), divisions)
+
+
+def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, margin: Any) -> Any:
+    predictor = functools.partial(_call, method, options)
+    model = copy.copy(learner)  # The user's may be trained on before this is computed.
+    if model._components.context_parameters.nthread < 1:
+        model.set_params(nthread=1)  # Dask runs a task on each of a worker's threads.
+    given = by_rows(data, "data")
+    with keeping_warnings():
+        example = predictor(model, np.full((1, model.num_features), np.nan), None)
+    if hasattr(given, "columns"):
+        model.snapshot().schema.locate_in(
+            Schema(num_features=len(given.columns), names=tuple(map(str, given.columns)))
+        )
+    elif given.ndim != 2 or given.shape[1] != model.num_features:
+        raise DataError(
+            f"The data has shape {given.shape}, but the model has {model.num_features} features."
+        )
+    return map_rows(predictor, model, example, given, margin)
+
+
+def _call(method: str, options: dict[str, Any], learner: Learner, data: Any, margin: Any) -> Array:
+    return np.asarray(getattr(learner, method)(data, base_margin=margin, **options))
+
+
+def _partitioned_like(data: Any, values: Any) -> list[Any]:
+    """Return delayed partitions of `values` with the rows of the data's."""
+    sizes = [_sizes(collection) for collection in (data, values)]
+    if sum(sizes[0]) != sum(sizes[1]):
+        raise DataError(
+            f"The length of base_margin is {sum(sizes[1])}, but the data has {sum(sizes[0])} rows."
+        )
+    parts, starts = np.ravel(values.to_delayed()), [np.cumsum([0, *own]).tolist() for own in sizes]
+    return [
+        dask.delayed(join_cuts, pure=False)(cuts_of(parts, starts[1], start, stop), "base_margin")
+        for start, stop in pairwise(starts[0])
+    ]
+
+
+def _sizes(collection: Any) -> list[int]:
+    if hasattr(collection, "chunks") and not np.isnan(collection.shape[0]):
+        return list(collection.chunks[0])
+    return list(dask.compute(*map(dask.delayed(count_rows), np.ravel(collection.to_delayed()))))
+
+
+def _indexed(values: Array, frame: Any) -> Any:
+    import pandas as pd
+
+    if values.ndim == 1:
+        return pd.Series(values, frame.index, name="prediction")
+    return pd.DataFrame(values, frame.index)

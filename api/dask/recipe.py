@@ -1,0 +1,106 @@
+"""Building on a worker the components that the client has, or saying why that cannot be."""
+
+import contextlib
+import importlib.metadata
+import pickle
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+import cloudpickle
+
+import graftboost
+from graftboost.core import configuration, pickling, registries
+from graftboost.core.cluster.gathering import is_shardwise
+from graftboost.core.errors import ParameterError
+from graftboost.core.wiring import Components, wire
+from graftboost.dask.errors import ClusterError
+from graftboost.plugins.errors import PluginError
+
+
+@attrs.frozen(kw_only=True)
+class Recipe:
+    """Parameters, and by kind and name the classes that `register` added. Each is pickled alone."""
+
+    packed: Mapping[str, Any]
+    params: Mapping[str, tuple[str, bytes]]
+    registered: Mapping[str, Mapping[str, bytes]]
+    facts: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, components: Components) -> "Recipe":
+        _refuse_what_needs_all_rows(components)
+        packed = pickling.pack(components, None)
+        registered = {
+            registry.kind: {
+                name: cloudpickle.dumps(registry.get(name))
+                for name in packed["providers"].get(registry.kind, ())
+                if registry.is_registered(name)
+            }
+            for registry in registries.ALL
+        }
+        params = {
+            name: (f"{name} {type(value).__name__}", cloudpickle.dumps(value))
+            for name, value in packed.pop("params").items()
+        }
+        return cls(packed=packed, params=params, registered=registered, facts=_facts(components))
+
+    def build(self, threads: int) -> Components:
+        """Return the components, on the worker's `threads` unless the user has chosen."""
+        params = {name: _unpickled(*value) for name, value in self.params.items()}
+        with contextlib.ExitStack() as stack:
+            for registry in registries.ALL:
+                pickled = self.registered[registry.kind]
+                classes = {name: _unpickled(repr(name), pickled[name]) for name in pickled}
+                stack.enter_context(registry.borrowing(classes))
+            components, _ = pickling.unpack({**self.packed, "params": params, "model": None})
+            if components.context_parameters.nthread < 1:
+                components = wire({"nthread": threads}, components)
+            own = _facts(components)
+        for name, expected in self.facts.items():
+            if own.get(name) != expected:
+                raise ClusterError(f"The {name} is {own.get(name)}, but {expected} on the client.")
+        return components
+
+
+def _unpickled(subject: str, content: bytes) -> Any:
+    try:
+        return pickle.loads(content)
+    except (ImportError, AttributeError) as error:
+        raise PluginError(f"The plugin {subject} is missing: {error}") from error
+
+
+def _refuse_what_needs_all_rows(components: Components) -> None:
+    booster = components.booster
+    if components.context.device != "cpu":
+        raise ParameterError("Training on a cluster needs device='cpu'.")
+    methods = {f"booster {components.booster_name!r}": booster.boost}
+    for name, updater in zip(booster.updater_names(), components.updaters, strict=True):
+        methods[f"updater {name!r}"] = updater.update
+    for subject, method in methods.items():
+        if not is_shardwise(method):
+            raise ParameterError(f"The {subject} needs all rows on one machine, not on a cluster.")
+
+
+def _facts(components: Components) -> dict[str, Any]:
+    """Return what must be the same everywhere: versions, and parameters with their defaults."""
+    facts: dict[str, Any] = {"version of graftboost": graftboost.__version__}
+    for kind, providers in configuration.providers_of(components).items():
+        registry = next(registry for registry in registries.ALL if registry.kind == kind)
+        for name, provider in providers.items():
+            if not registry.is_registered(name):
+                with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # From a hook
+                    facts[f"version of {provider}"] = importlib.metadata.version(provider)
+    parts = (components.objective, components.booster, *components.updaters)
+    for part in (*parts, *components.metrics.values()):
+        facts.update(_plain_fields(part))
+    return facts
+
+
+def _plain_fields(component: Any) -> Iterator[tuple[str, str]]:
+    for field in attrs.fields(type(component)) if attrs.has(type(component)) else ():
+        value = getattr(component, field.name)
+        if isinstance(value, str | int | float | None):
+            yield f"parameter {field.name!r} of {type(component).__name__}", repr(value)
+        else:
+            yield from _plain_fields(value)
