@@ -1,5 +1,6 @@
 """Reading pandas, polars and Arrow tables, through narwhals."""
 
+import datetime
 from typing import Any
 
 import narwhals as nw
@@ -54,6 +55,12 @@ def read_frame(
     return values, schema.renamed([str(name) for name in frame.columns]), losses
 
 
+def date_columns(native: Any) -> list[int]:
+    """Return the places of a table's dates and timestamps, as against its durations and clocks."""
+    columns = map(unwrapped, _in_memory(native, "data").iter_columns())
+    return [place for place, column in enumerate(columns) if _holds_dates(column)]
+
+
 def read_target(native: Any, name: str) -> Array:
     """Return a series as (rows,) numbers, or a frame as (rows, columns), with NaN for nulls."""
     columns = [_target_numbers(column, name) for column in _columns(native, name)]
@@ -69,6 +76,12 @@ def read_identifiers(native: Any, name: str) -> Array:
         row = column.is_null().to_numpy().argmax()
         raise DataError(f"{name} must not be missing, but it is in row {row}.")
     return column.to_numpy()
+
+
+def _holds_dates(column: Column) -> bool:
+    if column.dtype == nw.Object:
+        return any(isinstance(value, datetime.date) for value in column.drop_nulls().head(1))
+    return column.dtype in (nw.Date, nw.Datetime)
 
 
 def _target_numbers(column: Column, name: str) -> Array:

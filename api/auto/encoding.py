@@ -1,0 +1,135 @@
+"""The columns that a model is trained on, made from those that the user gave.
+
+Each of the user's columns keeps its place and name, and derived ones follow. So constraints keep
+their meaning, and a plain Learner refuses the raw table as too narrow.
+"""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from graftboost.auto.statistics import Evidence, Statistic, keys_of
+from graftboost.core.arrays import Array
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.schema import CATEGORICAL, Schema
+from graftboost.core.data.target_fields import fields_of
+
+_CALENDAR = ("hour", "day of week", "day of month", "day of year")
+
+
+@attrs.frozen(kw_only=True)
+class Recipe:
+    """Which columns to derive: calendars of `dates`, and statistics of each of the `groupings`.
+
+    The categories of `replaced` columns are seen through their statistics alone.
+    """
+
+    dates: tuple[int, ...] = ()
+    groupings: tuple[tuple[int, ...], ...] = ()
+    replaced: tuple[int, ...] = ()
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Encoding:
+    """A recipe with its learnt tables. `schema` is that of the user's columns."""
+
+    schema: Schema
+    missing: float = math.nan
+    dates: tuple[int, ...] = ()
+    statistics: tuple[Statistic, ...] = ()
+    replaced: tuple[int, ...] = ()
+
+    @classmethod
+    def learn(
+        cls, recipe: Recipe, raw: Dataset, evidence: Evidence, seed: int
+    ) -> tuple["Encoding", Dataset]:
+        """Return the encoding, and the rows as they must be trained on."""
+        if recipe == Recipe():
+            return cls(schema=raw.schema), raw
+        cells = raw.features.read(slice(None))
+        learnt = [
+            Statistic.learn(columns, keys_of(cells, columns, raw.schema), evidence, seed)
+            for columns in recipe.groupings
+        ]
+        tables = tuple(table for table, _ in learnt)
+        encoding = cls(
+            schema=raw.schema,
+            missing=raw.missing,
+            dates=recipe.dates,
+            statistics=tables,
+            replaced=recipe.replaced,
+        )
+        return encoding, encoding._assemble(raw, cells, [values for _, values in learnt])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the model takes the user's columns as they are."""
+        return not (self.dates or self.statistics)
+
+    def apply(self, raw: Dataset) -> Dataset:
+        """Encode new rows."""
+        if self.is_plain:
+            return raw
+        cells = raw.aligned_to(self.schema).features.read(slice(None))
+        found = [
+            table.look_up(keys_of(cells, table.columns, self.schema)) for table in self.statistics
+        ]
+        return self._assemble(raw, cells, found)
+
+    def derived(self) -> list[tuple[tuple[int, ...], str]]:
+        """Return, for each derived column, the user's columns that it comes from and what it is."""
+        found = [((column,), part) for column in self.dates for part in _CALENDAR]
+        return found + [
+            (table.columns, f"target {part - 1}" if part else "count")
+            for table in self.statistics
+            for part in range(table.values.shape[1])
+        ]
+
+    def credit(self, values: Array, axis: int = -1) -> Array:
+        """Add derived columns' values to their sources, in equal shares. A last bias stays."""
+        if self.is_plain:
+            return values
+        values, width, derived = (
+            np.moveaxis(values, axis, 0),
+            self.schema.num_features,
+            self.derived(),
+        )
+        credited = np.concatenate([values[:width], values[width + len(derived) :]])
+        for place, (sources, _) in enumerate(derived, width):
+            credited[list(sources)] += values[place] / len(sources)
+        return np.moveaxis(credited, 0, axis)
+
+    def _assemble(self, raw: Dataset, cells: Array, statistics: Sequence[Array]) -> Dataset:
+        calendars = [_calendar(cells[:, column]) for column in self.dates]
+        table = np.concatenate([cells, *calendars, *statistics], axis=1, dtype=np.float32)
+        table[:, list(self.replaced)] = 0
+        kept = self.schema.levels.keys() - self.replaced
+        types = [CATEGORICAL if place in kept else "float" for place in range(table.shape[1])]
+        fields = fields_of(raw.targets)
+        return Dataset(table, **fields, feature_names=self._names(), feature_types=types)  # type: ignore[arg-type]
+
+    def _names(self) -> list[str] | None:
+        if (own := self.schema.names) is None:
+            return None
+        names = dict.fromkeys(own)
+        for sources, part in self.derived():
+            name = f"{' & '.join(own[column] for column in sources)} ({part})"
+            while name in names:
+                name += "'"
+            names[name] = None
+        return list(names)
+
+
+def _calendar(seconds: Array) -> Array:
+    """Return the (rows, 4) parts of float32 times, in UTC."""
+    is_known = np.abs(seconds) < 1e15
+    known = np.where(is_known, seconds, np.float32(0))
+    # Rounding to float32 must not move midnight to the day before.
+    hours = (known.astype(np.float64) + np.spacing(np.abs(known)) / 2) // 3600
+    days = (hours // 24).astype(np.int64)
+    dates = days.astype("M8[D]")
+    since = [(dates - dates.astype(f"M8[{unit}]")).astype(np.int64) + 1 for unit in "MY"]
+    parts = np.column_stack([hours % 24, (days + 3) % 7, *since])
+    return np.where(is_known[:, None], parts, np.nan).astype(np.float32)

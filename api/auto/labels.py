@@ -1,0 +1,94 @@
+"""Class labels of any type, and the probabilities of their classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.objective import Objective
+from graftboost.core.data.numbers import require
+from graftboost.core.data.targets import MAX_CLASSES, Targets
+from graftboost.core.errors import DataError, DataTypeError
+
+
+def read_labels(given: Any) -> Array:
+    """Return labels as they are: (rows,), or (rows, columns) of 0 and 1 for several at once."""
+    if given is None:
+        raise DataError("Classification needs a label for each row.")
+    labels = np.asarray(given)
+    if labels.shape[1:] == (1,):
+        labels = labels[:, 0]
+    if labels.ndim not in (1, 2):
+        raise DataError(f"Class labels must be one column; their shape is {labels.shape}.")
+    is_present = _is_present(labels).astype(bool) if labels.dtype == object else labels == labels
+    require(is_present, labels, "Class labels must not be missing")
+    if labels.ndim == 2:
+        require(np.isin(labels, (0, 1)), labels, "Several columns of class labels must be 0 or 1")
+    return labels
+
+
+def classes_in(labels: Array) -> Array:
+    """Return the distinct labels in rising order."""
+    if labels.ndim == 2:
+        return np.array([0, 1], labels.dtype)
+    try:
+        classes = np.unique(labels)
+    except TypeError as error:
+        raise DataTypeError(f"Class labels must all be text, or all numbers: {error}") from None
+    if len(classes) == 1:
+        raise DataError(f"All rows are of one class, {classes[0]!s}; at least two are needed.")
+    if len(classes) > MAX_CLASSES:
+        raise DataError(f"There are {len(classes)} classes; the limit is {MAX_CLASSES}.")
+    return classes
+
+
+def class_numbers(labels: Array, classes: Array) -> Array:
+    """Return each label's place among the classes."""
+    places = {name: place for place, name in enumerate(classes.tolist())}
+    numbers = np.array([places.get(name, -1) for name in labels.ravel().tolist()], np.intp)
+    numbers = numbers.reshape(labels.shape)
+    require(numbers >= 0, labels, f"Labels must be among the classes {list(places)[:20]}")
+    return numbers
+
+
+def with_class_numbers(rows: Mapping[str, Any], classes: Array | None) -> dict[str, Any]:
+    """Return a Dataset's arguments with numbers in place of class labels."""
+    if classes is None or rows.get("label") is None:
+        return dict(rows)
+    return {**rows, "label": class_numbers(read_labels(rows["label"]), classes)}
+
+
+def probabilities(objective: Objective, margin: Array) -> Array:
+    """Turn margins into the probabilities of their outputs."""
+    if _leaves_logits(objective, margin.shape[1:]):
+        margin = margin.astype(np.float64)
+        total = np.logaddexp(margin, 0)
+        if margin.ndim == 2 and has_output_per_class(objective):
+            total = np.logaddexp.reduce(margin, axis=1, keepdims=True)
+        return np.asarray(np.exp(margin - total), np.float32)
+    return np.asarray(np.clip(objective.inverse_link(margin), 0, 1))
+
+
+def has_output_per_class(objective: Objective) -> bool:
+    """Whether one column of labels gets several outputs."""
+    return objective.num_outputs(Targets(num_rows=3, optional_label=np.float32([0, 1, 2]))) > 1
+
+
+def _leaves_logits(objective: Objective, outputs: tuple[int, ...]) -> bool:
+    """Without a link, a margin is a logit, unless a margin of 0 fits the label 0 perfectly."""
+    zero = np.zeros((1, *outputs), np.float32)
+    if not np.array_equal(objective.inverse_link(zero - 2), zero - 2):
+        return False
+    label = np.zeros(1, np.float32) if has_output_per_class(objective) else zero
+    return bool(objective.gradients(zero, Targets(num_rows=1, optional_label=label))[0].any())
+
+
+def _has_value(label: Any) -> bool:
+    try:
+        return label is not None and bool(label == label)
+    except TypeError:  # pandas's NA is neither equal nor unequal.
+        return False
+
+
+_is_present = np.frompyfunc(_has_value, 1, 1)

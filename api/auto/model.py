@@ -1,0 +1,183 @@
+"""A fitted model that takes the user's table as it is."""
+
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+
+from graftboost.auto import labels
+from graftboost.auto.encoding import Encoding
+from graftboost.auto.record import ATTRIBUTE, Record, Task
+from graftboost.core import model_files
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.callback import History
+from graftboost.core.contracts.objective import Objective
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import ParameterError
+from graftboost.core.learner import Learner
+from graftboost.core.tree import Forest
+from graftboost.core.wiring import wire
+
+_CLASSIFYING = ("binary:", "multi:")
+
+
+class AutoModel:
+    """A Learner, with the encoding of its columns and the names of its classes.
+
+    `data` is always the raw table, or a Dataset of it. `learner` sees the encoded columns, which
+    `encode` makes. `history` has the curves that chose the rounds, by set, metric and round.
+    """
+
+    def __init__(self, learner: Learner, record: Record, history: History | None = None) -> None:
+        self.learner, self.history, self._record = learner, history or {}, record
+
+    @classmethod
+    def load(cls, source: model_files.Source, /, **params: Any) -> "AutoModel":
+        """Read any model that `Learner.load` can."""
+        return cls.of(Learner.load(source, **params))
+
+    @classmethod
+    def of(cls, learner: Learner) -> "AutoModel":
+        """Wrap a fitted Learner. Without a record, its objective tells the task."""
+        schema = learner.snapshot().schema
+        if ATTRIBUTE in learner.attributes:
+            return cls(learner, Record.from_text(learner.attributes[ATTRIBUTE], schema))
+        task = task_of(wire({**learner.params, "verbosity": 0}).objective_name)
+        return cls(learner, Record(task=task, encoding=Encoding(schema=schema)))
+
+    def save(self, path: model_files.FilePath, format: str | None = None) -> None:
+        """Write one ordinary model file, which holds the encoding too."""
+        self.learner.save(path, format)
+
+    def encode(self, data: Any, **fields: Any) -> Dataset:
+        """Return rows for `learner`. `fields` are a Dataset's, with class labels as they are."""
+        encoding = self._record.encoding
+        if not isinstance(data, Dataset):
+            missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
+            fields = {"missing": missing, **fields}
+            data = Dataset(data, **labels.with_class_numbers(fields, self._record.classes))
+        elif given := [name for name, value in fields.items() if value is not None]:
+            raise ParameterError(f"With a Dataset, pass {given[0]} to the Dataset itself.")
+        return encoding.apply(data)
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        output: Literal["value", "margin", "leaf"] = "value",
+        iteration_range: tuple[int, int] | None = None,
+        base_margin: Any = None,
+    ) -> Array:
+        """Do as `Learner.predict` does."""
+        rows = self.encode(data, base_margin=base_margin)
+        return self.learner.predict(rows, output=output, iteration_range=iteration_range)
+
+    def predict_proba(self, data: Any, **options: Any) -> Array:
+        """Return (rows, classes) probabilities; for several labels, that of each being 1."""
+        if self.task != "classification":
+            raise ParameterError(f"A model for {self.task} has no classes.")
+        margin = self.predict(data, output="margin", **options)
+        chances = labels.probabilities(self._objective(), margin)
+        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+
+    def predict_class(self, data: Any, **options: Any) -> Array:
+        """Return each row's likeliest label."""
+        return self.likeliest(self.predict_proba(data, **options))
+
+    def likeliest(self, chances: Array) -> Array:
+        """Return the labels for what `predict_proba` returned."""
+        places = (chances > 0.5).astype(np.intp) if self.is_multilabel else chances.argmax(axis=1)
+        return np.asarray(places if self.classes is None else self.classes[places])
+
+    def evaluate(self, data: Any, label: Any = None, **fields: Any) -> dict[str, float]:
+        """Return scores by metric."""
+        return self.learner.evaluate({"data": self.encode(data, label=label, **fields)})["data"]
+
+    def explain(
+        self, data: Any, *, interactions: bool = False, base_margin: Any = None, **options: Any
+    ) -> Array:
+        """Do as `Learner.explain` does, with all credit going to the user's own columns."""
+        rows, credit = self.encode(data, base_margin=base_margin), self._record.encoding.credit
+        values = credit(self.learner.explain(rows, interactions=interactions, **options))
+        return credit(values, axis=-2) if interactions else values
+
+    def importance(self, kind: str | None = None) -> Array:
+        """Do as `Learner.importance` does, for the user's own columns."""
+        encoding, scores = self._record.encoding, self.learner.importance(kind)
+        if encoding.is_plain:
+            return scores
+        if kind in ("gain", "cover") or (kind is None and self.has_trees):  # Means over splits
+            splits = self.learner.importance("weight")
+            return np.asarray(encoding.credit(scores * splits) / encoding.credit(splits).clip(1e-9))
+        return encoding.credit(scores, axis=0)
+
+    @property
+    def task(self) -> Task:
+        return self._record.task
+
+    @property
+    def classes(self) -> Array | None:
+        """The labels in the order of the probabilities; None for other tasks."""
+        if self._record.classes is None and self.task == "classification":
+            return np.arange(2 if self.is_multilabel else max(2, len(self.learner.intercept)))
+        return self._record.classes
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether each output is a label of its own, and not a class."""
+        return len(self.learner.intercept) > 1 and not labels.has_output_per_class(
+            self._objective()
+        )
+
+    @property
+    def has_trees(self) -> bool:
+        return isinstance(self.learner.snapshot().model, Forest)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters that the user set or that were chosen."""
+        return self.learner.params
+
+    @property
+    def num_rounds(self) -> int:
+        return self.learner.num_rounds
+
+    @property
+    def validation_scores(self) -> dict[str, float]:
+        """Scores by metric on the rows that chose the rounds; empty if none did."""
+        return dict(self._record.scores)
+
+    @property
+    def schema(self) -> Schema:
+        """The user's columns."""
+        return self._record.encoding.schema
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.schema.names
+
+    @property
+    def num_features(self) -> int:
+        return self.schema.num_features
+
+    def __repr__(self) -> str:
+        return f"AutoModel(task={self.task!r}, features={self.num_features}, {self.learner!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The record goes as its versioned text, which is among the Learner's attributes."""
+        return _revive, (self.learner, self._record.classes, self.history)
+
+    def _objective(self) -> Objective:
+        return wire({**self.learner.params, "verbosity": 0}).objective
+
+
+def task_of(objective: str) -> Task:
+    """Return the task that an objective's name stands for."""
+    if objective.startswith(_CLASSIFYING):
+        return "classification"
+    return "ranking" if objective.startswith("rank:") else "regression"
+
+
+def _revive(learner: Learner, classes: Array | None, history: History) -> AutoModel:
+    return AutoModel(learner, attrs.evolve(AutoModel.of(learner)._record, classes=classes), history)

@@ -1,0 +1,115 @@
+"""What a model file keeps of an AutoModel beside its Learner: JSON, in one attribute."""
+
+import base64
+import json
+import zlib
+from typing import Any, Literal
+
+import attrs
+import cattrs.preconf.json
+import numpy as np
+
+from graftboost.auto.encoding import Encoding
+from graftboost.auto.statistics import Statistic, has_keys
+from graftboost.core.arrays import Array
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import ModelFileError
+
+ATTRIBUTE = "graftboost.auto"
+VERSION = 1
+
+Task = Literal["classification", "regression", "ranking"]
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Record:
+    """`scores` are by metric, on rows that were held out."""
+
+    task: Task
+    encoding: Encoding
+    classes: Array | None = None
+    scores: dict[str, float] = attrs.Factory(dict)
+
+    def to_text(self) -> str:
+        encoding = self.encoding
+        document = {
+            "version": VERSION,
+            "task": self.task,
+            "classes": None if self.classes is None else _pack_classes(self.classes),
+            "scores": self.scores,
+            "schema": None if encoding.is_plain else _converter.unstructure(encoding.schema),
+            "missing": repr(encoding.missing),
+            "dates": encoding.dates,
+            "replaced": encoding.replaced,
+            "statistics": [
+                [table.columns, _pack(table.keys, "<i8"), _pack(table.values, "<f4")]
+                for table in encoding.statistics
+            ],
+        }
+        return json.dumps(document)
+
+    @classmethod
+    def from_text(cls, text: str, trained_on: Schema) -> "Record":
+        """Read the record of a Learner that was trained on those columns."""
+        try:
+            document = json.loads(text)
+            if (version := document["version"]) <= VERSION:
+                return cls(
+                    task=_converter.structure(document["task"], Task),  # type: ignore[arg-type]
+                    encoding=_read_encoding(document, trained_on),
+                    classes=document["classes"] and np.array(*document["classes"]),
+                    scores=_converter.structure(document["scores"], dict[str, float]),
+                )
+        except _DAMAGE as error:
+            raise ModelFileError(f"The attribute {ATTRIBUTE!r} is damaged: {error}") from None
+        raise ModelFileError(f"The model's encoding is of version {version}. Upgrade graftboost.")
+
+
+_converter = cattrs.preconf.json.make_converter()
+_DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, ExceptionGroup)
+
+
+def _read_encoding(document: dict[str, Any], trained_on: Schema) -> Encoding:
+    if document["schema"] is None:
+        return Encoding(schema=trained_on)
+    encoding = Encoding(
+        schema=(schema := _converter.structure(document["schema"], Schema)),
+        missing=float(document["missing"]),
+        dates=_converter.structure(document["dates"], tuple[int, ...]),
+        replaced=_converter.structure(document["replaced"], tuple[int, ...]),
+        statistics=tuple(_read_statistic(schema, *stored) for stored in document["statistics"]),
+    )
+    if not all(
+        0 <= at < schema.num_features
+        for at in (*encoding.dates, *encoding.replaced, *schema.levels)
+    ):
+        raise ValueError("it names a column that there is not")
+    if schema.num_features + len(encoding.derived()) != trained_on.num_features:
+        raise ValueError("it does not make the model's columns")
+    return encoding
+
+
+def _read_statistic(schema: Schema, columns: list[int], keys: str, values: str) -> Statistic:
+    rising = _unpack(keys, "<i8")
+    if not columns or not has_keys(tuple(columns), schema) or (np.diff(rising) <= 0).any():
+        raise ValueError("a table's keys are out of order")
+    return Statistic(tuple(columns), rising, _unpack(values, "<f4").reshape(len(rising), -1))
+
+
+def _pack_classes(classes: Array) -> list[Any]:
+    """Return the values and their dtype. What JSON cannot hold goes by its text."""
+    names = (classes if classes.dtype.kind in "biufO" else classes.astype(str)).tolist()
+    names = [name.item() if isinstance(name, np.generic) else name for name in names]
+    plain = [name if isinstance(name, str | int | float) else str(name) for name in names]
+    return [plain, classes.dtype.str]
+
+
+def _pack(array: Array, dtype: str) -> str:
+    return base64.b64encode(zlib.compress(array.astype(dtype).tobytes(), 1)).decode()
+
+
+def _unpack(text: str, dtype: str) -> Array:
+    try:
+        return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype)
+    except zlib.error as error:
+        raise ValueError(error) from None
