@@ -1,0 +1,64 @@
+"""Learning curves."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from graftboost.core.errors import ParameterError
+from graftboost.plot.canvas import GREY, add_legend, axes_for, finish
+from graftboost.plot.subjects import Subject, subject_of
+from graftboost.plot.text import shown
+
+
+def learning_curves(model: Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw each evaluation set's score after each round of the latest fit, and mark the best.
+
+    `metric` is by default the last one, which early stopping watches.
+    """
+    subject = subject_of(model)
+    metrics = list({name: None for scores in subject.history.values() for name in scores})
+    if not metrics:
+        raise ParameterError(
+            "The model has no scores to draw. They come from a fit with evaluation sets, "
+            "as in fit(train, evals={'valid': valid}), and model files do not keep them."
+        )
+    metric = metrics[-1] if metric is None else metric
+    if metric not in metrics:
+        raise ParameterError(f"'metric' must be one of {metrics}; got {metric!r}.")
+    curves = {name: scores[metric] for name, scores in subject.history.items() if metric in scores}
+    rounds = max(map(len, curves.values()))
+
+    ax = axes_for(ax)
+    lines = [ax.plot(curve, marker="o" if rounds == 1 else "")[0] for curve in curves.values()]
+    labels = [shown(name) for name in curves]
+    is_whole = subject.model.num_rounds == rounds
+    if (best := _best_round(subject)) is not None:
+        place, index = best
+        lines.append(ax.axvline(place, color=GREY, linestyle="--", linewidth=1))
+        labels = [
+            f"{label}: {curve[place]:.4g}" if place < len(curve) else label
+            for label, curve in zip(labels, curves.values(), strict=True)
+        ]
+        labels.append(f"best round: {index}")
+        is_whole = place == index
+    add_legend(ax, lines, labels)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    xlabel = "Round" if is_whole else "Round of the latest fit"
+    return finish(ax, "Learning curves", xlabel, shown(metric), grid="y")
+
+
+def _best_round(subject: Subject) -> tuple[int, int] | None:
+    """Return the best round's place in the curves and its index, which differ after resuming."""
+    notes, chosen = subject.model.learner.attributes, subject.model.validation_scores
+    if "best_iteration" in notes and "best_score" in notes:
+        index, score = int(notes["best_iteration"]), float(notes["best_score"])
+    elif chosen:  # The rounds were chosen by an earlier fit, on part of the rows.
+        index, score = None, list(chosen.values())[-1]
+    else:
+        return None
+    curves = [list(curve) for scores in subject.history.values() for curve in scores.values()]
+    if index is not None and any(curve[index : index + 1] == [score] for curve in curves):
+        return index, index
+    place = next((curve.index(score) for curve in reversed(curves) if score in curve), None)
+    return None if place is None else (place, place if index is None else index)

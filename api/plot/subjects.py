@@ -1,0 +1,102 @@
+"""One view of everything that can be plotted: Learners, table models, Boosters and estimators."""
+
+import copy
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.auto.model import AutoModel
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.callback import History
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.feature_input import is_frame
+from graftboost.core.errors import DataError, DataTypeError, NotFittedError
+from graftboost.core.learner import Learner
+from graftboost.plot.tables import Table
+from graftboost.plot.text import shown
+
+
+def subject_of(given: Any) -> "Subject":
+    if isinstance(given, Learner):
+        return Subject(AutoModel.of(given), given.history)
+    if isinstance(model := getattr(given, "model_", given), AutoModel):
+        return Subject(model, model.history)
+    if hasattr(given, "__sklearn_is_fitted__") and not given.__sklearn_is_fitted__():
+        raise NotFittedError(f"The {type(given).__name__} is not fitted. Call fit first.")
+    raise DataTypeError(
+        "Expected one of graftboost's Learners, estimators or Boosters; got "
+        f"{type(given).__module__}.{type(given).__name__}. Learner.load reads others' model files."
+    )
+
+
+@attrs.frozen(eq=False)
+class Subject:
+    """A model whose features are the user's own columns, whatever its Learner was trained on."""
+
+    model: AutoModel
+    history: History
+
+    @property
+    def output_names(self) -> list[str]:
+        count, classes = len(self.model.learner.intercept), self.model.classes
+        if classes is None or self.model.is_multilabel:
+            return [f"output {output}" for output in range(count)]
+        return [f"class {shown(label)}" for label in classes[-count:]]
+
+    @property
+    def known_dates(self) -> tuple[int, ...]:
+        """The columns that were dates in training, if the model kept note of them."""
+        return self.model._record.encoding.dates
+
+    def name_of(self, feature: int) -> str:
+        names = self.model.feature_names
+        return names[feature] if names else f"f{feature}"
+
+    def index_of(self, feature: int | str) -> int:
+        """Find a feature by its index, or by the name that the plots give it."""
+        names = tuple(map(self.name_of, range(self.model.num_features)))
+        return attrs.evolve(self.model.schema, names=names).index_of(feature, "feature")
+
+    def table(self, data: Any) -> Table:
+        """Read whatever the model can predict from."""
+        dates, schema = [], self.model.schema
+        if is_frame(data):
+            from graftboost.core.data.frames import date_columns
+
+            dates = date_columns(data)
+        if not isinstance(data, Dataset):
+            data = Dataset(
+                data,
+                missing=self.model._record.encoding.missing
+                if not self.model._record.encoding.is_plain
+                else self.model.learner.snapshot().missing,
+            )
+        if data.num_rows == 0:
+            raise DataError("The data has no rows.")
+        places = schema.locate_in(data.schema) or range(schema.num_features)
+        dated = frozenset(feature for feature, place in enumerate(places) if place in dates)
+        return Table(data.aligned_to(schema), schema, dated)
+
+    def contributions(self, table: Table) -> Array:
+        """Return SHAP values as (rows, outputs, features)."""
+        values = self.model.explain(table.data)
+        return values.reshape(table.num_rows, -1, values.shape[-1])[..., :-1]
+
+    def mean_prediction(self, table: Table, scale: str) -> Array:
+        """Return the weighted mean of each output. A classifier's values are probabilities."""
+        outputs = len(self.model.learner.intercept)
+        if scale == "margin":
+            values = self.model.predict(table.data, output="margin")
+        elif self.model.task == "classification":
+            values = self.model.predict_proba(table.data)[:, -outputs:]
+        else:
+            values = self.model.predict(table.data)
+        return table.data.targets.mean(np.reshape(values, (table.num_rows, outputs)))
+
+    def named_learner(self) -> Learner:
+        """Return the Learner with names for the categories that it was given as codes."""
+        snapshot, known = self.model.learner.snapshot(), self.model.schema.levels
+        levels = {at: known.get(at, own) for at, own in snapshot.schema.levels.items()}
+        named = attrs.evolve(snapshot, schema=attrs.evolve(snapshot.schema, levels=levels))
+        return copy.copy(self.model.learner).restore(named)
