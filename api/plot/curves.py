@@ -1,5 +1,6 @@
 """Learning curves."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -14,26 +15,31 @@ from graftboost.plot.text import shown
 def learning_curves(model: Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw each evaluation set's score after each round of the latest fit, and mark the best.
 
-    `metric` is by default the last one, which early stopping watches.
+    `model` may also be the scores themselves, such as XGBoost's `evals_result`. `metric` is by
+    default the last one, which early stopping watches.
     """
-    subject = subject_of(model)
-    metrics = list({name: None for scores in subject.history.values() for name in scores})
+    subject = None if isinstance(model, Mapping) else subject_of(model)
+    history = model if subject is None else subject.history
+    if not all(isinstance(scores, Mapping) for scores in history.values()):
+        raise ParameterError("Scores must be by set and metric, as in {'valid': {'auc': [...]}}.")
+    metrics = list({name: None for scores in history.values() for name in scores})
     if not metrics:
         raise ParameterError(
             "The model has no scores to draw. They come from a fit with evaluation sets, "
-            "as in fit(train, evals={'valid': valid}), and model files do not keep them."
+            "as in fit(train, evals={'valid': valid}), and model files do not keep them. "
+            "After graftboost.xgboost.train, pass its evals_result."
         )
     metric = metrics[-1] if metric is None else metric
     if metric not in metrics:
         raise ParameterError(f"'metric' must be one of {metrics}; got {metric!r}.")
-    curves = {name: scores[metric] for name, scores in subject.history.items() if metric in scores}
+    curves = {name: scores[metric] for name, scores in history.items() if metric in scores}
     rounds = max(map(len, curves.values()))
 
     ax = axes_for(ax)
     lines = [ax.plot(curve, marker="o" if rounds == 1 else "")[0] for curve in curves.values()]
     labels = [shown(name) for name in curves]
-    is_whole = subject.model.num_rounds == rounds
-    if (best := _best_round(subject)) is not None:
+    is_whole = subject is None or subject.model.num_rounds == rounds
+    if subject and (best := _best_round(subject)) is not None:
         place, index = best
         lines.append(ax.axvline(place, color=GREY, linestyle="--", linewidth=1))
         labels = [

@@ -1,6 +1,8 @@
 """One view of everything that can be plotted: Learners, table models, Boosters and estimators."""
 
 import copy
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -18,16 +20,38 @@ from graftboost.plot.text import shown
 
 
 def subject_of(given: Any) -> "Subject":
-    if isinstance(given, Learner):
-        return Subject(AutoModel.of(given), given.history)
-    if isinstance(model := getattr(given, "model_", given), AutoModel):
-        return Subject(model, model.history)
     if hasattr(given, "__sklearn_is_fitted__") and not given.__sklearn_is_fitted__():
         raise NotFittedError(f"The {type(given).__name__} is not fitted. Call fit first.")
-    raise DataTypeError(
-        "Expected one of graftboost's Learners, estimators or Boosters; got "
-        f"{type(given).__module__}.{type(given).__name__}. Learner.load reads others' model files."
-    )
+    model = getattr(given, "model_", given)
+    if isinstance(model, Learner | AutoModel):
+        wrapped = AutoModel.of(model) if isinstance(model, Learner) else model
+        return Subject(wrapped, model.history, functools.partial(_read_natively, wrapped))
+    booster = given.get_booster() if hasattr(given, "get_booster") else given
+    if not hasattr(booster, "save_raw"):
+        raise DataTypeError(
+            f"Expected a Learner, an estimator or a Booster; got {type(given).__name__}."
+        )
+    # XGBoost's own Booster has no Learner.
+    learner = getattr(booster, "learner", None) or Learner.load(booster.save_raw())
+    model, best = AutoModel.of(learner), learner.attributes.get("best_iteration")
+    # An estimator predicts with the rounds up to its best, and a Booster with all.
+    stop = 0 if best is None or given is booster or not model.has_trees else int(best) + 1
+    history = getattr(given, "evals_result_", learner.history)
+    return Subject(model, history, functools.partial(_read_as_xgboost, given, learner), (0, stop))
+
+
+def _read_natively(model: AutoModel, data: Any) -> Dataset:
+    encoding = model._record.encoding
+    missing = model.learner.snapshot().missing if encoding.is_plain else encoding.missing
+    return Dataset(data, missing=missing)
+
+
+def _read_as_xgboost(given: Any, learner: Learner, data: Any) -> Dataset:
+    """There, a sparse matrix's absent cells are missing values."""
+    from graftboost.xgboost import DMatrix, matching
+
+    rows = DMatrix(data, missing=getattr(given, "missing", None)).dataset
+    return rows if rows.feature_names else matching.by_position(rows, learner)
 
 
 @attrs.frozen(eq=False)
@@ -36,6 +60,8 @@ class Subject:
 
     model: AutoModel
     history: History
+    read: Callable[[Any], Dataset]
+    rounds: tuple[int, int] = (0, 0)
 
     @property
     def output_names(self) -> list[str]:
@@ -65,13 +91,9 @@ class Subject:
             from graftboost.core.data.frames import date_columns
 
             dates = date_columns(data)
-        if not isinstance(data, Dataset):
-            data = Dataset(
-                data,
-                missing=self.model._record.encoding.missing
-                if not self.model._record.encoding.is_plain
-                else self.model.learner.snapshot().missing,
-            )
+        elif isinstance(getattr(data, "dataset", None), Dataset):  # A DMatrix
+            data = data.dataset
+        data = data if isinstance(data, Dataset) else self.read(data)
         if data.num_rows == 0:
             raise DataError("The data has no rows.")
         places = schema.locate_in(data.schema) or range(schema.num_features)
@@ -80,18 +102,18 @@ class Subject:
 
     def contributions(self, table: Table) -> Array:
         """Return SHAP values as (rows, outputs, features)."""
-        values = self.model.explain(table.data)
+        values = self.model.explain(table.data, iteration_range=self.rounds)
         return values.reshape(table.num_rows, -1, values.shape[-1])[..., :-1]
 
     def mean_prediction(self, table: Table, scale: str) -> Array:
         """Return the weighted mean of each output. A classifier's values are probabilities."""
         outputs = len(self.model.learner.intercept)
         if scale == "margin":
-            values = self.model.predict(table.data, output="margin")
+            values = self.model.predict(table.data, output="margin", iteration_range=self.rounds)
         elif self.model.task == "classification":
-            values = self.model.predict_proba(table.data)[:, -outputs:]
+            values = self.model.predict_proba(table.data, iteration_range=self.rounds)[:, -outputs:]
         else:
-            values = self.model.predict(table.data)
+            values = self.model.predict(table.data, iteration_range=self.rounds)
         return table.data.targets.mean(np.reshape(values, (table.num_rows, outputs)))
 
     def named_learner(self) -> Learner:

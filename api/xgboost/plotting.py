@@ -8,6 +8,7 @@ from typing import Any
 
 from graftboost.core.errors import DataTypeError, ParameterError, warn
 from graftboost.core.extras import require_extra
+from graftboost.xgboost.arguments import keywords_preferred
 
 __all__ = ["plot_importance", "plot_tree", "to_graphviz"]
 
@@ -17,6 +18,7 @@ _EDGE = re.compile(r'^(    (\d+) -> \d+ \[label="([a-z, ]+)") color=("#\w+")\]$'
 _HEADER = "    graph [ rankdir=TB ]\n"
 
 
+@keywords_preferred
 def plot_importance(
     booster: Any,
     *,
@@ -66,6 +68,7 @@ def plot_importance(
     return ax
 
 
+@keywords_preferred
 def to_graphviz(
     booster: Any,
     *,
@@ -114,6 +117,7 @@ def to_graphviz(
     return graphviz.Source(dot.replace(_HEADER, header, 1))
 
 
+@keywords_preferred
 def plot_tree(
     booster: Any,
     *,

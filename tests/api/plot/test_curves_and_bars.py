@@ -39,7 +39,14 @@ def test_the_best_round_is_marked_at_the_lowest_point(earlier, xlabel):
     assert (texts(ax.get_legend().get_texts()), ax.get_xlabel()) == (expected, xlabel)
 
 
+def test_scores_may_come_without_a_model():
+    ax = plot.learning_curves({"valid": {"auc": [0.6, 0.8]}}, ax=axes())
+    assert ax.lines[0].get_xydata().tolist() == [[0, 0.6], [1, 0.8]]
+
+
 def test_curves_need_scores():
+    with pytest.raises(gb.ParameterError, match="by set and metric"):
+        plot.learning_curves({"auc": [0.6, 0.8]})
     with pytest.raises(gb.ParameterError, match="no scores"):
         plot.learning_curves(train(X, y, 1))
     with pytest.raises(gb.ParameterError, match=r"one of \['rmse'\]"):

@@ -130,12 +130,12 @@ def test_long_lists_of_categories_are_counted():
 
 
 def test_a_table_models_tree_names_categories_and_dates():
-    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(400) % 8 * 200, "D")
-    target = 10.0 * (days >= "2022-01-01") + (FRAME.town == "Oslo")
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(400) % 100 * 10, "D")
+    target = 10.0 * (days >= "2021-05-15") + (FRAME.town == "Oslo")
     frame = FRAME[["town"]].assign(sold=days)
     model = auto.fit(frame, target, task="regression", num_rounds=1)
     ax = plot.tree(model, max_depth=None, ax=axes())
-    assert read(ax)[0] == "sold < 2022-03-11"
+    assert read(ax)[0] == "sold < 2021-05-15"
     assert any(re.match(r"town\s(is|in) \{?[A-Z]", text.get_text()) for text in ax.texts)
 
 
