@@ -25,7 +25,7 @@ def training_params(config: dict[str, Any], is_linear: bool) -> dict[str, Any]:
 
     Each release nests its parameters differently, but their names are the same wherever they are.
     """
-    found = dict(_leaves(config))
+    found = dict(leaves(config))
     if is_linear and "learning_rate" in found:
         found["eta"] = found["learning_rate"]
     params: dict[str, Any] = {
@@ -50,15 +50,15 @@ def training_params(config: dict[str, Any], is_linear: bool) -> dict[str, Any]:
     return params
 
 
-def _leaves(section: dict[str, Any], depth: int = 8) -> Iterator[tuple[str, Any]]:
+def leaves(section: dict[str, Any], depth: int = 8) -> Iterator[tuple[str, Any]]:
     for key, value in section.items():
         if key == "objective" or depth == 0:
             continue
         if isinstance(value, dict):
-            yield from _leaves(value, depth - 1)
+            yield from leaves(value, depth - 1)
         elif key == "updater" and isinstance(value, list):
             for updater in value:
                 if isinstance(updater, dict):
-                    yield from _leaves(updater, depth - 1)
+                    yield from leaves(updater, depth - 1)
         else:
             yield key, value

@@ -16,7 +16,18 @@ from graftboost.core.errors import DataError
 _MAX_ROWS = 2**32 - 1
 
 
+@attrs.frozen(eq=False)
+class Table:
+    """Features that are read already, for a front end with rules of its own to give a Dataset."""
+
+    features: Features
+    schema: Schema
+    from_frame: bool = False
+
+
 def is_frame(data: Any) -> bool:
+    if isinstance(data, Table):
+        return data.from_frame
     # Asking a lazy frame for its columns would run part of its query.
     return hasattr(data, "collect_schema") or hasattr(data, "columns")
 
@@ -32,6 +43,8 @@ def read_features(
 
     With `check_precision`, warn of columns in which float32 makes many distinct values equal.
     """
+    if isinstance(data, Table):
+        return data.features, described(data.features, data.schema, names, types)
     if not isinstance(missing, numbers.Real):
         raise DataError(f"missing must be a number; got {missing!r}.")
     missing = float(missing)  # A Python float is compared at the precision of the array.
@@ -50,7 +63,17 @@ def read_features(
         raise DataError(f"data has {data.shape[0]} rows; the limit is {_MAX_ROWS}.")
 
     features = SparseFeatures.reading(data, missing) if is_sparse else DenseFeatures(data, missing)
-    schema = schema or Schema(num_features=features.num_columns)
+    schema = described(features, schema or Schema(num_features=features.num_columns), names, types)
+    if check_precision:
+        losses += sparse_losses(data) if is_sparse else dense_losses(data)
+        warn_of_losses(losses, schema)
+    return features, schema
+
+
+def described(
+    features: Features, schema: Schema, names: Sequence[str] | None, types: Sequence[str] | None
+) -> Schema:
+    """Return the schema with the names and types that are given."""
     if names is not None:
         schema = schema.renamed(names)
     if types is not None:
@@ -60,10 +83,7 @@ def read_features(
             if kind == CATEGORICAL
         }
         schema = attrs.evolve(schema, levels={**schema.levels, **levels}).retyped(types)
-    if check_precision:
-        losses += sparse_losses(data) if is_sparse else dense_losses(data)
-        warn_of_losses(losses, schema)
-    return features, schema
+    return schema
 
 
 def _count_codes(features: Features, feature: int, schema: Schema) -> Levels:

@@ -37,7 +37,7 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
     if qid is not None and group is not None:
         raise DataError("Give either qid or group, not both.")
     if group is not None:
-        sizes = _numbers(group, "group")
+        sizes = read_numbers(group, "group")
         if sizes.ndim != 1 or (sizes < 1).any() or (sizes % 1).any() or sizes.sum() != rows:
             raise DataError(f"group must hold positive whole sizes that add up to the {rows} rows.")
         return read_only(np.append(0, np.cumsum(sizes.astype(np.int64))))
@@ -62,7 +62,8 @@ def _is_tabular(values: Any) -> bool:
     return is_frame(values) or hasattr(values, "null_count") or hasattr(values, "iloc")
 
 
-def _numbers(values: Any, name: str) -> Array:
+def read_numbers(values: Any, name: str) -> Array:
+    """Return an array, a series or a frame as an array of numbers, unchecked."""
     if not _is_tabular(values):
         return as_numbers(values, name)
     from graftboost.core.data.frames import read_target
@@ -72,7 +73,7 @@ def _numbers(values: Any, name: str) -> Array:
 
 def _read_weight(weight: Any, rows: int, group_starts: Array | None) -> Array | None:
     if weight is not None and group_starts is not None:
-        weight = _numbers(weight, "weight")
+        weight = read_numbers(weight, "weight")
         if weight.shape == (len(group_starts) - 1,):
             weight = np.repeat(weight, np.diff(group_starts))
     weights = _read(weight, "weight", rows, one_column=True)
@@ -101,7 +102,7 @@ def _read(
     """Return a float32 copy in which each value is finite or equal to `allowed`."""
     if values is None:
         return None
-    given = _numbers(values, name)
+    given = read_numbers(values, name)
     if given.shape[1:] == (1,):
         given = given[:, 0]
     if given.ndim != 1 and (one_column or given.ndim != 2 or given.shape[1] == 0):

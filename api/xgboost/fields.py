@@ -1,0 +1,81 @@
+"""A DMatrix's labels, weights and groups.
+
+Programs set these one at a time, so each is checked alone here, and all together on first use.
+"""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.numbers import as_float32, require
+from graftboost.core.data.target_fields import fields_of
+from graftboost.core.data.target_input import read_groups, read_numbers
+from graftboost.core.errors import DataError
+
+BOUNDS = ("label_lower_bound", "label_upper_bound")
+FLOAT_FIELDS = ("label", "weight", "base_margin", *BOUNDS, "feature_weights")
+
+
+def read_field(name: str, given: Any, rows: int) -> tuple[str, Array | None]:
+    """Return the name under which a field is kept, and a copy of it. An empty one is None."""
+    if name == "qid":
+        starts = read_groups(len(given), given, None)
+        return "group", np.diff(starts) if starts is not None and len(given) else None
+    if name not in (*FLOAT_FIELDS, "group"):
+        raise DataError(f"A DMatrix has no field {name!r}.")
+    values = np.atleast_1d(read_numbers(given, name))
+    if values.ndim > 2:
+        raise DataError(f"{name} must have one or two dimensions; its shape is {values.shape}.")
+    if values.size == 0:
+        return name, None
+    if name == "group":
+        require((values >= 0) & (values % 1 == 0), values, "group must hold whole sizes")
+        return name, values.astype(np.int64).ravel()
+    values = as_float32(values, copy=True)
+    if name in ("label", "base_margin"):
+        values = _by_row(name, values, rows)
+    elif values.size not in values.shape:
+        raise DataError(f"{name} must be one column; its shape is {values.shape}.")
+    else:
+        values = values.ravel()
+    if name not in BOUNDS:
+        require(np.isfinite(values), values, f"{name} must be finite (no NaN or infinity)")
+    if name in ("weight", "feature_weights"):
+        require(values >= 0, values, f"{name} must not be negative")
+    return name, values
+
+
+def fields_in(data: Dataset) -> dict[str, Array]:
+    """Return a Dataset's fields as XGBoost keeps them: with groups, one weight for each."""
+    fields = fields_of(data.targets)
+    if "group" in fields and "weight" in fields:
+        with contextlib.suppress(DataError):  # The weights differ within a query.
+            fields["weight"] = as_float32(data.targets.queries()[1])
+    if data.feature_weights is not None:
+        fields["feature_weights"] = data.feature_weights
+    return fields
+
+
+def of_rows(fields: Mapping[str, Array], rows: Array) -> dict[str, Array]:
+    """Return the fields of some rows, without groups."""
+    spread = dict(fields)
+    groups = spread.pop("group", None)
+    if groups is not None and len(spread.get("weight", ())) == len(groups):
+        spread["weight"] = np.repeat(spread["weight"], groups)
+    return {
+        name: values if name == "feature_weights" else values[rows]
+        for name, values in spread.items()
+    }
+
+
+def _by_row(name: str, values: Array, rows: int) -> Array:
+    """Cut a flat list into rows."""
+    if rows and values.size % rows:
+        raise DataError(f"Invalid size for {name}: {values.size} values for {rows} rows.")
+    if rows and values.size in values.shape:
+        return values.ravel() if values.size == rows else values.reshape(rows, -1)
+    return values

@@ -1,0 +1,264 @@
+"""The DMatrix."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.feature_input import Table
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
+from graftboost.xgboost import fields, native, tables
+from graftboost.xgboost.categories import Categories
+from graftboost.xgboost.iterators import DataIter, read_batches
+from graftboost.xgboost.uris import read_uri
+
+
+class DMatrix:
+    """A copy of rows to train on, evaluate or predict. `dataset` is the native Dataset.
+
+    `data` is an array, a frame, a sparse matrix, a path or a DataIter. NaN, `missing` and a sparse
+    matrix's absent cells are missing. With `group` or `qid`, `weight` is for each query.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Sequence[str] | None = None,
+        feature_types: Sequence[str] | Categories | None = None,
+        nthread: int | None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
+        enable_categorical: bool = True,
+        data_split_mode: int = 0,
+    ) -> None:
+        if data_split_mode != 0:
+            raise ParameterError("Column-wise data split is not offered; leave data_split_mode 0.")
+        self.missing = tables.marker(missing)
+        self.nthread, self.silent = -1 if nthread is None else nthread, silent
+        given = {
+            "label": label,
+            "weight": weight,
+            "base_margin": base_margin,
+            "group": group,
+            "qid": qid,
+            "label_lower_bound": label_lower_bound,
+            "label_upper_bound": label_upper_bound,
+            "feature_weights": feature_weights,
+        }
+        described = {"feature_names": feature_names, "feature_types": feature_types}
+        if isinstance(data, DataIter):
+            if any(value is not None for value in (*given.values(), *described.values())):
+                raise ParameterError("With a data iterator, pass all fields to its `input_data`.")
+            dataset, given["feature_weights"] = read_batches(data, missing, enable_categorical)
+            self._hold(dataset)
+        elif isinstance(data, str | os.PathLike):
+            self._read_file(data)
+            given |= described
+        else:
+            table = tables.read_table(
+                data,
+                missing,
+                feature_names,
+                feature_types,
+                enable_categorical=enable_categorical,
+                check_precision=True,
+            )
+            self._hold(Dataset(self._kept(table), missing=self.missing))
+        self.set_info(**given)
+
+    @property
+    def dataset(self) -> Dataset:
+        """The rows and all fields as a native Dataset. A setter replaces it by another."""
+        if self._stale:
+            changes = {name: self._fields.get(name) for name in self._stale}
+            self._dataset, self._stale = self._dataset.with_fields(**changes), frozenset()
+        return self._dataset
+
+    def set_info(
+        self,
+        *,
+        label: Any = None,
+        weight: Any = None,
+        base_margin: Any = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_names: Sequence[str] | None = None,
+        feature_types: Sequence[str] | Categories | None = None,
+        feature_weights: Any = None,
+    ) -> None:
+        """Set the fields that are not None. An empty array removes one."""
+        if group is not None and qid is not None:
+            raise DataError("Give either qid or group, not both.")
+        floats = (label, weight, base_margin, label_lower_bound, label_upper_bound, feature_weights)
+        given = {**dict(zip(fields.FLOAT_FIELDS, floats, strict=True)), "group": group, "qid": qid}
+        for name, values in given.items():
+            if values is not None:
+                self.set_float_info(name, values)
+        if feature_names is not None:
+            self.feature_names = feature_names
+        if feature_types is not None:
+            self.feature_types = feature_types
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        """Set a field by its name."""
+        name, values = fields.read_field(field, data, self.num_row() if self.num_col() else 0)
+        others = {key: kept for key, kept in self._fields.items() if key != name}
+        self._fields = others if values is None else {**others, name: values}
+        # Weights may be those of the queries, and so be spread anew.
+        self._stale |= {name, "weight"} if name == "group" and "weight" in others else {name}
+
+    set_float_info_npy2d = set_uint_info = set_float_info
+
+    def get_float_info(self, field: str) -> Array:
+        """Return a copy of a field, which is empty if it is unset."""
+        if field == "group_ptr":
+            sizes = self._fields.get("group")
+            return np.array([] if sizes is None else np.append(0, np.cumsum(sizes)), np.uint32)
+        if field not in fields.FLOAT_FIELDS:
+            raise DataError(f"A DMatrix has no field {field!r}.")
+        return np.array(self._fields.get(field, ()), np.float32)
+
+    get_uint_info = get_float_info
+
+    def set_label(self, label: Any) -> None:
+        self.set_info(label=label)
+
+    def set_weight(self, weight: Any) -> None:
+        self.set_info(weight=weight)
+
+    def set_base_margin(self, margin: Any) -> None:
+        self.set_info(base_margin=margin)
+
+    def set_group(self, group: Any) -> None:
+        self.set_info(group=group)
+
+    def get_label(self) -> Array:
+        return self.get_float_info("label")
+
+    def get_weight(self) -> Array:
+        return self.get_float_info("weight")
+
+    def get_base_margin(self) -> Array:
+        return self.get_float_info("base_margin")
+
+    def get_group(self) -> Array:
+        """Return the size of each query."""
+        return np.diff(self.get_uint_info("group_ptr"))
+
+    def get_data(self) -> Any:
+        """Return the values that are not missing, as CSR. If only bins are kept, one from each."""
+        return tables.present_cells(self._dataset.features)
+
+    def get_quantile_cut(self) -> tuple[Array, Array]:
+        """Return where each feature's cuts start, and the cuts: bin limits or category codes."""
+        from graftboost.core.bins.fixing import mappers_for
+
+        data = self.dataset
+        mappers = data.mappers or mappers_for(data, self.bin_parameters)
+        cuts = np.split(mappers.limits, mappers.starts[1:-1])
+        for feature, levels in data.schema.levels.items():
+            cuts[feature] = np.arange(levels.count, dtype=np.float32)
+        return np.cumsum([0, *map(len, cuts)], dtype=np.uint64), np.concatenate(cuts)
+
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        return Categories(self.schema, export_to_arrow)
+
+    def num_row(self) -> int:
+        return self._dataset.num_rows
+
+    def num_col(self) -> int:
+        return self._dataset.num_features
+
+    def num_nonmissing(self) -> int:
+        return tables.count_present(self._dataset.features)
+
+    def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
+        """Return some rows. Groups are refused, or with `allow_groups` left out."""
+        if "group" in self._fields and not allow_groups:
+            raise DataError("slice would lose the groups. Pass allow_groups=True, and set others.")
+        rows = np.asarray(rindex, None if np.size(rindex) else np.intp)
+        if rows.ndim != 1 or rows.dtype.kind not in "iu":
+            raise DataTypeError(f"rindex must be a list of integers; got {rindex!r}.")
+        if ((rows < 0) | (rows >= self.num_row())).any():
+            raise DataError(f"rindex must lie within the {self.num_row()} rows.")
+        whole, part = self.dataset, DMatrix.__new__(DMatrix)
+        part.missing, part.nthread, part.silent = self.missing, self.nthread, self.silent
+        if whole.mappers is None:
+            table = Table(whole.features.take(rows.copy()), whole.schema, self._has_named_levels)
+            part._hold(Dataset(table, missing=whole.missing))
+        else:
+            part._hold(whole.with_fields(group=None).subset(rows))
+        part.set_info(**fields.of_rows(self._fields, rows))
+        return part
+
+    def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
+        """Write a file that DMatrix and Dataset.load can read."""
+        try:
+            self.dataset.save(os.path.expanduser(fname))
+        except OSError as error:
+            raise DataError(f"Cannot write {os.fspath(fname)!r}: {error}") from error
+
+    @property
+    def schema(self) -> Schema:
+        """The features' names, types and categories."""
+        return self._dataset.schema
+
+    @property
+    def feature_names(self) -> Any:
+        return self.schema.names and list(self.schema.names)
+
+    @feature_names.setter
+    def feature_names(self, names: Any) -> None:
+        schema = tables.with_names(self.schema.renamed(None), names)
+        self._dataset = native.changed(self._dataset, schema=schema)
+
+    @property
+    def feature_types(self) -> Any:
+        return self.schema.types and list(self.schema.types)
+
+    @feature_types.setter
+    def feature_types(self, types: Any) -> None:
+        data = self._dataset
+        table = tables.with_types(Table(data.features, data.schema), types)
+        if data.mappers is not None and table.schema.levels != data.schema.levels:
+            raise DataError("The categories cannot change once the bins are made.")
+        self._dataset = native.changed(data, features=table.features, schema=table.schema)
+
+    @property
+    def _has_named_levels(self) -> bool:
+        return not self.get_categories().empty()
+
+    def _kept(self, table: Table) -> Table:
+        return tables.owned(table)
+
+    def _hold(self, dataset: Dataset) -> None:
+        self._dataset, self._fields = dataset, fields.fields_in(dataset)
+        self._stale: frozenset[str] = frozenset()  # The fields that `_dataset` has yet to get
+        self.bin_parameters: dict[str, Any] = {}  # Those of the latest training
+
+    def _read_file(self, uri: str | os.PathLike[str]) -> None:
+        content = read_uri(uri)
+        if isinstance(content, Dataset):
+            if not math.isnan(self.missing) and self.missing != content.missing:
+                warn("`missing` has no effect on a binary file, which has its own.")
+            self._hold(content)
+            return
+        table = tables.read_table(content.pop("data"), self.missing, check_precision=True)
+        self._hold(Dataset(tables.owned(table), missing=self.missing))
+        self.set_info(**content)

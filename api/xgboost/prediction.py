@@ -1,0 +1,45 @@
+"""Predictions in XGBoost's shapes and types."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.errors import ParameterError
+from graftboost.core.learner import Learner
+
+
+def rounds_of(iteration_range: Any) -> Any:
+    """Return None for all rounds, for which the Learner may have the margin cached."""
+    return None if iteration_range is None or tuple(iteration_range) == (0, 0) else iteration_range
+
+
+def values(learner: Learner, data: Dataset, as_margin: bool, rounds: Any, strict: bool) -> Array:
+    output: Literal["margin", "value"] = "margin" if as_margin else "value"
+    result = learner.predict(data, output=output, iteration_range=rounds)
+    result = result.astype(np.float32, copy=False)
+    return result[:, None] if strict and result.ndim == 1 else result
+
+
+def leaves(learner: Learner, data: Dataset, rounds: Any, strict: bool) -> Array:
+    """Return (rows, trees), or with `strict` (rows, rounds, outputs, parallel trees)."""
+    result = learner.predict(data, output="leaf", iteration_range=rounds).astype(np.float32)
+    if not strict:
+        return result[:, 0] if result.shape[1] == 1 else result
+    start, stop = rounds or (0, 0)
+    used = learner.snapshot().model.rounds[start : stop or None]
+    layouts = {(len({member.first_output for member in one}), len(one)) for one in used}
+    if len(layouts) > 1:
+        raise ParameterError("strict_shape needs rounds that all have the same number of trees.")
+    outputs, trees = layouts.pop() if layouts else (1, 1)
+    return result.reshape(len(result), len(used), outputs, trees // outputs)
+
+
+def contributions(
+    learner: Learner, data: Dataset, approximate: bool, paired: bool, rounds: Any, strict: bool
+) -> Array:
+    result = learner.explain(
+        data, approximate=approximate and not paired, interactions=paired, iteration_range=rounds
+    )
+    return result[:, None] if strict and learner.snapshot().num_outputs == 1 else result

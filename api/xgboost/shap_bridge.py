@@ -1,0 +1,96 @@
+"""Our trees in the `shap` package, which knows libraries by their classes' names."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import shap  # type: ignore[import-untyped,import-not-found,unused-ignore]
+
+from graftboost.core.arrays import Array
+from graftboost.core.errors import ParameterError
+from graftboost.core.learner import Learner
+from graftboost.core.tree import Forest, Member
+from graftboost.xgboost import native
+
+_LOSSES = {
+    "binary:logistic": {"objective": "binary_crossentropy", "tree_output": "log_odds"},
+    "reg:logistic": {"objective": "binary_crossentropy", "tree_output": "log_odds"},
+    "reg:squarederror": {"objective": "squared_error", "tree_output": "raw_value"},
+}
+
+
+class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
+    """Without background data, `explain` does the work, so that every kind of split is covered."""
+
+    def __init__(
+        self, learner: Learner, explain: Callable[..., Array], data: Any, **options: Any
+    ) -> None:
+        snapshot = learner.snapshot()
+        if not isinstance(snapshot.model, Forest) or not snapshot.model.num_rounds:
+            raise ParameterError("A TreeExplainer needs a model that has trees.")
+        members = snapshot.model.members(range(snapshot.model.num_rounds))
+        model = {
+            "trees": [_tree(member, snapshot.num_outputs) for member in members],
+            "base_offset": snapshot.intercept.astype(np.float64),
+            "input_dtype": np.float32,
+            **_LOSSES.get(native.components_of(learner).objective_name, {}),
+        }
+        is_plain = math.isnan(snapshot.missing) and all(map(_is_plain, members))
+        if data is not None and not is_plain:
+            raise ParameterError(
+                "With background data, shap follows only numeric splits, plain leaves and NaN for "
+                "missing values. Leave `data` out."
+            )
+        super().__init__(model, data, **options)
+        self._explain = explain if data is None else None
+        if data is None:
+            bias = learner.explain(np.full((1, learner.num_features), np.nan))[0, ..., -1]
+            self.expected_value = bias.astype(np.float64)[()]
+
+    def shap_values(
+        self,
+        X: Any,
+        y: Any = None,
+        tree_limit: int | None = None,
+        approximate: bool = False,
+        **options: Any,
+    ) -> Any:
+        if self._explain is None:
+            return super().shap_values(X, y, tree_limit, approximate, **options)
+        _refuse_limit(tree_limit)
+        values = self._explain(X, approximate=approximate)[..., :-1]
+        return np.moveaxis(values, 1, -1) if values.ndim == 3 else values
+
+    def shap_interaction_values(self, X: Any, y: Any = None, tree_limit: int | None = None) -> Any:
+        if self._explain is None:
+            return super().shap_interaction_values(X, y, tree_limit)
+        _refuse_limit(tree_limit)
+        values = self._explain(X, interactions=True)[..., :-1, :-1]
+        return np.moveaxis(values, 1, -1) if values.ndim == 4 else values
+
+
+def _refuse_limit(tree_limit: int | None) -> None:
+    if tree_limit not in (None, -1):
+        raise ParameterError("In place of tree_limit, explain a slice of the model: model[:n].")
+
+
+def _is_plain(member: Member) -> bool:
+    tree = member.tree
+    return not (tree.is_categorical.any() or tree.zero_is_missing.any() or tree.linear)
+
+
+def _tree(member: Member, outputs: int) -> dict[str, Array]:
+    tree = member.tree
+    values = np.zeros((tree.num_nodes, outputs))
+    values[:, member.outputs] = member.values
+    return {
+        "children_left": tree.left,
+        "children_right": tree.right,
+        "children_default": np.where(tree.default_left, tree.left, tree.right),
+        "features": np.where(tree.left < 0, -1, tree.feature),
+        # shap sends a value that equals the threshold left, and we right.
+        "thresholds": np.nextafter(tree.threshold, np.float32("-inf")).astype(np.float64),
+        "values": values,
+        "node_sample_weight": tree.cover.copy(),
+    }

@@ -1,0 +1,170 @@
+"""Reading features by XGBoost's rules, under which an absent sparse cell is missing."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.alignment import align
+from graftboost.core.data.feature_input import Table, described, is_frame, read_features
+from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
+from graftboost.core.data.numbers import as_numbers
+from graftboost.core.data.schema import CATEGORICAL, Schema
+from graftboost.core.errors import DataError, DataTypeError
+from graftboost.xgboost.categories import Categories
+
+
+def marker(missing: float | None) -> float:
+    return math.nan if missing is None else missing
+
+
+def read_table(
+    data: Any,
+    missing: float | None,
+    names: Any = None,
+    types: Any = None,
+    *,
+    enable_categorical: bool = True,
+    check_precision: bool = False,
+) -> Table:
+    """Return a table that may still refer to the user's arrays."""
+    data = _as_table(data)
+    if is_frame(data):
+        _refuse_unconverted_columns(data)
+    elif data.ndim == 2 and data.shape[1] == 0:  # Programs use these to hold fields alone.
+        return Table(DenseFeatures(np.empty(data.shape, np.float32)), Schema(num_features=0))
+    features, schema = read_features(data, None, None, marker(missing), check_precision)
+    if schema.levels and not enable_categorical:
+        raise DataError(
+            f"The data has categories in {schema.describe(min(schema.levels))}. "
+            "Pass enable_categorical=True, or convert them to numbers."
+        )
+    if isinstance(features, SparseFeatures):
+        features = SparseFeatures(features.matrix, math.nan)
+    table = Table(features, with_names(schema, names), is_frame(data))
+    return table if types is None else with_types(table, types)
+
+
+def with_names(schema: Schema, names: Any) -> Schema:
+    if names is None:
+        return schema
+    names = listed(names, "feature_names")
+    if len(set(names)) < len(names):
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise DataError(f"feature_names must be unique. Duplicates found: {repeated}")
+    return schema.renamed(names)
+
+
+def with_types(table: Table, types: Any) -> Table:
+    """Declare the types of the features, or recode them to another table's Categories."""
+    features, schema = table.features, table.schema
+    if isinstance(types, Categories):
+        if types.empty():
+            return table
+        known = attrs.evolve(types.schema, names=schema.names)
+        return Table(align(features, schema, known, table.from_frame), known, table.from_frame)
+    kinds = [] if types is None else listed(types, "feature_types")
+    kept = {at for at, kind in enumerate(kinds) if kind == CATEGORICAL} & set(schema.levels)
+    schema = attrs.evolve(schema, types=None, levels={at: schema.levels[at] for at in sorted(kept)})
+    kinds_given = None if types is None else kinds
+    schema = described(features.at_bin_precision(), schema, None, kinds_given)
+    return attrs.evolve(table, schema=schema)
+
+
+def listed(values: Any, argument: str) -> list[Any]:
+    try:
+        return list(values)
+    except TypeError:
+        raise DataTypeError(f"{argument} must be a list of strings; got {values!r}.") from None
+
+
+def owned(table: Table) -> Table:
+    """Return a table that no later change to the user's arrays can reach."""
+    features = table.features
+    if isinstance(features, SparseFeatures):
+        _refuse_infinity(features.matrix.data)
+        return attrs.evolve(table, features=SparseFeatures(features.matrix.copy(), math.nan))
+    is_copy = table.from_frame and isinstance(features, DenseFeatures)
+    values = np.empty((0 if is_copy else features.num_rows, features.num_columns), np.float32)
+    for rows in blocks_of(features):
+        _refuse_infinity(block := features.read(rows))
+        if not is_copy:
+            values[rows] = block
+    return table if is_copy else attrs.evolve(table, features=DenseFeatures(values))
+
+
+def blocks_of(features: Features) -> list[slice]:
+    step = features.block_rows if features.num_columns else max(1, features.num_rows)
+    return [slice(start, start + step) for start in range(0, features.num_rows, step)]
+
+
+def present_cells(features: Features) -> Any:
+    """Return a new CSR matrix of the cells that are not missing, zeros included."""
+    import scipy.sparse
+
+    features, shape = features.at_bin_precision(), (features.num_rows, features.num_columns)
+    if isinstance(features, SparseFeatures):
+        matrix = features.matrix
+        is_present = ~np.isnan(matrix.data)
+        starts = np.append(0, np.cumsum(is_present))[matrix.indptr]
+        parts = (matrix.data[is_present], matrix.indices[is_present], starts)
+        return scipy.sparse.csr_matrix(parts, shape)
+    values = features.read(slice(None))
+    is_present = ~np.isnan(values)
+    starts = np.append(0, np.cumsum(is_present.sum(axis=1)))
+    return scipy.sparse.csr_matrix((values[is_present], is_present.nonzero()[1], starts), shape)
+
+
+def count_present(features: Features) -> int:
+    features = features.at_bin_precision()
+    if isinstance(features, SparseFeatures):
+        return int(np.count_nonzero(~np.isnan(features.matrix.data)))
+    return sum(int((~np.isnan(features.read(rows))).sum()) for rows in blocks_of(features))
+
+
+def _refuse_infinity(values: Array) -> None:
+    if np.isinf(values).any():
+        raise DataError(
+            "Input data contains `inf`, or a number beyond float32. "
+            "If that marks missing values, pass missing=np.inf."
+        )
+
+
+def _as_table(data: Any) -> Any:
+    """Return a frame, a sparse matrix or an array."""
+    if hasattr(data, "to_frame") and not is_frame(data):
+        return data.to_frame()
+    if is_frame(data):
+        if getattr(getattr(type(data), "iloc", None) and data.columns, "nlevels", 1) > 1:
+            return data.set_axis([" ".join(map(str, key)) for key in data.columns], axis=1)
+        return data
+    if hasattr(data, "tocsr"):
+        return data
+    if isinstance(data, list | tuple) or hasattr(data, "__array__"):
+        return as_numbers(data, "data")
+    raise DataTypeError(
+        f"data must be an array, a list, a frame or a sparse matrix; got {type(data).__name__}."
+    )
+
+
+def _refuse_unconverted_columns(data: Any) -> None:
+    """XGBoost refuses these, and programs rely on that to find columns they forgot to encode."""
+    import narwhals as nw
+
+    if hasattr(type(data), "iloc") and not data.columns.is_unique:
+        raise DataError("feature_names must be unique, but the frame repeats a column's name.")
+    frame = nw.from_native(data, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return
+    invalid = [
+        f"{name}: {dtype}"
+        for name, dtype in frame.collect_schema().items()
+        if dtype in (nw.String, nw.Object) or dtype.is_temporal()
+    ]
+    if invalid:
+        raise DataError(
+            "DataFrame.dtypes for data must be numbers, booleans or, with `enable_categorical`, "
+            f"categories. Invalid columns: {', '.join(invalid)}"
+        )

@@ -1,0 +1,165 @@
+"""`train` and `cv`."""
+
+import contextlib
+import copy
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from graftboost.core.errors import DataTypeError, ParameterError
+from graftboost.xgboost import parameters, rounds
+from graftboost.xgboost.booster import Booster, CustomMetric, Evals
+from graftboost.xgboost.callback import (
+    CallbackContainer,
+    EarlyStopping,
+    EvalsLog,
+    EvaluationMonitor,
+    TrainingCallback,
+)
+from graftboost.xgboost.folds import CVPack, Folds, split
+from graftboost.xgboost.matrix import DMatrix
+from graftboost.xgboost.objective import CustomObjective
+
+__all__ = ["CVPack", "cv", "train"]
+
+
+def train(
+    params: Any,
+    dtrain: DMatrix,
+    num_boost_round: int = 10,
+    *,
+    evals: Evals | None = None,
+    obj: CustomObjective | None = None,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    evals_result: EvalsLog | None = None,
+    verbose_eval: bool | int | None = True,
+    xgb_model: Any = None,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    custom_metric: CustomMetric | None = None,
+) -> Booster:
+    """Train a new Booster, or one that goes on from `xgb_model`, which stays as it is.
+
+    `evals` holds pairs of a DMatrix and its name; their scores are put in `evals_result`.
+    `custom_metric` is given margins if there is an `obj`, and otherwise predictions.
+    """
+    evals = list(evals or ())
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in evals):
+        raise DataTypeError("evals must be a list of pairs of a DMatrix and its name.")
+    booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
+    _check_sets(dtrain, evals)
+    if booster.num_boosted_rounds() and num_boost_round:
+        booster.set_attr(best_iteration=None, best_score=None)
+        rounds.begin_run(booster.learner)
+    everyone = _with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
+    container = CallbackContainer(everyone, custom_metric, output_margin=obj is not None)
+    booster = container.before_training(booster)
+    for epoch in _epochs(num_boost_round):
+        if container.before_iteration(booster, epoch, dtrain, evals):
+            break
+        booster.update(dtrain, epoch, obj)
+        if container.after_iteration(booster, epoch, dtrain, evals):
+            break
+    booster = container.after_training(booster)
+    if evals_result is not None:
+        evals_result.update(container.history)
+    return booster.reset()
+
+
+def cv(
+    params: Any,
+    dtrain: DMatrix,
+    num_boost_round: int = 10,
+    *,
+    nfold: int = 3,
+    stratified: bool = False,
+    folds: Any = None,
+    metrics: str | Sequence[str] = (),
+    obj: CustomObjective | None = None,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    fpreproc: Callable[[DMatrix, DMatrix, Any], tuple[DMatrix, DMatrix, Any]] | None = None,
+    as_pandas: bool = True,
+    verbose_eval: bool | int | None = None,
+    show_stdv: bool = True,
+    seed: int = 0,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    shuffle: bool = True,
+    custom_metric: CustomMetric | None = None,
+) -> Any:
+    """Return each round's mean and deviation over the folds, as a pandas frame or a dict of lists.
+
+    `folds` is a scikit-learn splitter or pairs of lists of rows. `metrics` replace `eval_metric`.
+    `fpreproc(dtrain, dtest, params)` returns those three anew for each fold.
+    """
+    if not isinstance(dtrain, DMatrix):
+        raise DataTypeError(f"dtrain must be a DMatrix; got {type(dtrain).__name__}.")
+    if dtrain.dataset.mappers is not None:
+        raise ParameterError("cv takes a DMatrix: a `QuantileDMatrix` is binned on all its rows.")
+    settings = parameters.merged({}, params)
+    if metrics:
+        settings["eval_metric"] = parameters.as_list(metrics)
+    prepare = fpreproc or (lambda *fold: fold)
+    parts = split(dtrain, nfold, seed, stratified, folds, shuffle)
+    model = Folds([CVPack(*prepare(*part, copy.copy(settings))) for part in parts])
+    everyone = _with_built_in(callbacks, verbose_eval, show_stdv, early_stopping_rounds, maximize)
+    container = CallbackContainer(everyone, custom_metric, obj is not None, is_cv=True)
+    model, kept = container.before_training(model), None
+    for epoch in _epochs(num_boost_round):
+        if container.before_iteration(model, epoch, dtrain, None):
+            break
+        model.update(epoch, obj)
+        if container.after_iteration(model, epoch, dtrain, None):
+            kept = int(model.attr("best_iteration") or epoch) + 1
+            break
+    container.after_training(model)
+    return _table(container.history, kept, as_pandas)
+
+
+def _epochs(count: Any) -> range:
+    if not isinstance(count, numbers.Integral):
+        raise DataTypeError(f"num_boost_round must be an integer; got {count!r}.")
+    return range(count)
+
+
+def _check_sets(dtrain: DMatrix, evals: Evals) -> None:
+    names = [name for _, name in evals]
+    if len(set(names)) < len(names):
+        raise ParameterError(f"The names of evaluation sets must differ; got {names}.")
+    for matrix, name in evals:
+        bins, own = matrix.dataset.mappers, dtrain.dataset.mappers
+        if bins is not None and own is not None and bins is not own:
+            raise ParameterError(
+                f"Training dataset and {name!r} have different bins. "
+                "Give the former as `ref` to the latter's `QuantileDMatrix`."
+            )
+
+
+def _with_built_in(
+    callbacks: Sequence[TrainingCallback] | None,
+    verbose_eval: bool | int | None,
+    show_stdv: bool,
+    early_stopping_rounds: int | None,
+    maximize: bool | None,
+) -> list[TrainingCallback]:
+    everyone = list(callbacks or ())
+    if verbose_eval:
+        everyone.append(EvaluationMonitor(period=int(verbose_eval), show_stdv=show_stdv))
+    if early_stopping_rounds:
+        everyone.append(EarlyStopping(rounds=early_stopping_rounds, maximize=maximize))
+    return everyone
+
+
+def _table(history: EvalsLog, kept: int | None, as_pandas: bool) -> Any:
+    columns = {
+        f"{name}-{metric}-{statistic}": [entry[place] for entry in log[:kept]]
+        for name, by_metric in history.items()
+        for metric, log in by_metric.items()
+        for place, statistic in enumerate(("mean", "std"))
+    }
+    if as_pandas:
+        with contextlib.suppress(ImportError):
+            import pandas  # type: ignore[import-untyped,unused-ignore]
+
+            return pandas.DataFrame(columns)
+    return columns
