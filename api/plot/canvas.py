@@ -8,13 +8,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from graftboost.core.errors import ParameterError
-from graftboost.plot.text import plain
+from graftboost.plot.text import longest_line, plain
 
 GREY = "#8c8c8c"
 WIDTH = 7.0  # Inches
 HEIGHT = 4.2
 
-_TALLEST = 100.0
+_MOST_INCHES = 100.0
 
 
 def axes_for(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
@@ -22,7 +22,7 @@ def axes_for(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> A
     if ax is None:
         from matplotlib import pyplot  # It picks a backend, which a caller's Axes have no need of.
 
-        size = (min(width, _TALLEST), min(height, _TALLEST))
+        size = (min(width, _MOST_INCHES), min(height, _MOST_INCHES))
         return pyplot.subplots(figsize=size, layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise ParameterError(f"'ax' must be one matplotlib Axes; got {type(ax).__name__}.")
@@ -32,9 +32,8 @@ def axes_for(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> A
 def axes_with_rows(ax: Axes | None, names: Sequence[str], inches: float) -> Axes:
     """Return Axes with a named row at each of 0, 1, 2, ... from the top down."""
     lines = max(name.count("\n") + 1 for name in names)
-    longest = max(len(line) for name in names for line in name.split("\n"))
     height = 1.2 + max(4, len(names)) * max(inches, 0.17 * lines)
-    ax = axes_for(ax, max(WIDTH, 5 + 0.08 * longest), height)
+    ax = axes_for(ax, max(WIDTH, 5 + 0.08 * longest_line(names)), height)
     ax.set_yticks(range(len(names)), names, **plain(names))
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

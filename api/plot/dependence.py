@@ -10,16 +10,17 @@ from matplotlib.ticker import AutoLocator
 
 from graftboost.core.arrays import Array
 from graftboost.core.errors import DataError, ParameterError
-from graftboost.plot.canvas import GREY, axes_for, finish, limit, some_of
+from graftboost.plot.canvas import GREY, HEIGHT, WIDTH, axes_for, finish, limit, some_of
 from graftboost.plot.outputs import Outputs, chosen_outputs, name_outputs
 from graftboost.plot.subjects import Subject, subject_of
 from graftboost.plot.tables import Column
-from graftboost.plot.text import percentage, plain, shown
+from graftboost.plot.text import longest_line, percentage, plain, shown
 
 _POINTS, _CATEGORIES = 60, 20
 _BINS = 30
 _STRIP = 0.14  # The part of the Axes' height that shows the data's distribution
 _LETTERS_ACROSS = 70
+_SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
 def partial_dependence(
@@ -59,7 +60,10 @@ def partial_dependence(
     )
     outputs = chosen_outputs(output, np.ptp(means, axis=0))
 
-    ax = axes_for(ax)
+    # A new figure grows by what the legend and slanted names take.
+    legend = longest_line(subject.output_names) if len(subject.output_names) > 1 else 0
+    slanted = 0 if is_numeric else longest_line(shown(column.name_of(code)) for code in grid)
+    ax = axes_for(ax, WIDTH + 0.08 * legend + 0.03 * slanted, HEIGHT + 0.05 * slanted)
     ax.autoscale()  # An earlier curve on these Axes fixed their limits and ticks.
     ax.yaxis.set_major_locator(AutoLocator())
     draw = _draw_numbers if is_numeric else _draw_categories
@@ -100,50 +104,58 @@ def _commonest(codes: Array, count: int) -> Array:
 
 def _draw_numbers(ax: Axes, column: Column, grid: Array, means: Array) -> list[Line2D]:
     """Draw (points, outputs) means at a grid of rising values, of which the last may be NaN."""
-    values, grid = column.values.astype(float), grid.astype(float)
+    values, known = column.values.astype(float), grid[~np.isnan(grid)].astype(float)
     if column.is_date:
-        epoch = dates.date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
-        values, grid = (seconds / dates.SEC_PER_DAY + epoch for seconds in (values, grid))
-    known = grid[~np.isnan(grid)]
-    low, high = known[0], known[-1]
+        values, known = _on_date_axis(ax, values, known)
+    finite, low, high = values[np.isfinite(values)], known[0], known[-1]
     span = high - low or max(1.0, abs(low))
-    is_discrete = len(known) <= _BINS and np.isin(values[np.isfinite(values)], known).all()
-    style = "o" if is_discrete and len(known) <= 2 else "o-" if is_discrete else "-"
-    lines = ax.plot(known, means[: len(known)], style, linewidth=2)
-
-    if is_discrete:
-        middles, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(known) <= _BINS and np.isin(finite, known).all():
+        style = "o-" if len(known) > 2 else "o"
+        middles, counts = np.unique(finite, return_counts=True)
         width = np.clip(0.8 * np.diff(known).min(initial=span), span / 200, span / 15)
     else:
-        counts, edges = np.histogram(values, _bin_edges(values, low, high))
+        style = "-"
+        counts, edges = np.histogram(finite, _bin_edges(finite, low, high))
         middles, width = (edges[1:] + edges[:-1]) / 2, 0.92 * (edges[1] - edges[0])
-    if is_discrete and len(known) <= 2 and not column.is_date:
+    lines = ax.plot(known, means[: len(known)], style, linewidth=2)
+    margin = span * (0.4 if style == "o" else 0.05)
+    ax.set_xlim(low - margin, high + margin)
+    if style == "o":
         ax.set_xticks(known)
-    elif column.is_date:
-        locator = dates.AutoDateLocator(maxticks=8)  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    if len(known) == len(grid):
-        _draw_strip(ax, middles, counts, width)
-        return lines
-
-    aside, absent = high + 0.14 * span, np.isnan(values)
-    for line, mean in zip(lines, means[-1], strict=True):
-        ax.plot(aside, mean, marker="D", ms=5, linestyle="", color=line.get_color())
-    _draw_strip(ax, np.append(middles, aside), np.append(counts, absent.sum()), width)
-    ax.axvline(high + 0.07 * span, color=GREY, linewidth=0.8, linestyle=":")
-    ax.set_xlim(low - 0.05 * span, high + 0.21 * span)
-    # The numbers stop short of the place of missing values.
-    ax.set_xticks([at for at in ax.get_xticks() if low - 0.05 * span <= at <= high + 0.03 * span])
-    ax.set_xticks([aside], [f"missing\n{percentage(absent.mean())}"], minor=True)
-    ax.tick_params(axis="x", which="minor", length=3.5)
+    if len(known) < len(grid):
+        absent = np.isnan(values)
+        aside = _draw_missing(ax, lines, means[-1], absent.mean())
+        middles, counts = np.append(middles, aside), np.append(counts, absent.sum())
+    _draw_strip(ax, middles, counts, width)
     return lines
+
+
+def _on_date_axis(ax: Axes, *seconds: Array) -> list[Array]:
+    """Make the x axis one of dates, and return times in its units."""
+    untyped: Any = dates
+    ax.xaxis.set_major_locator(locator := untyped.AutoDateLocator(maxticks=8))
+    ax.xaxis.set_major_formatter(untyped.ConciseDateFormatter(locator))
+    epoch = untyped.date2num(np.datetime64("1970-01-01"))
+    return [times / dates.SEC_PER_DAY + epoch for times in seconds]
+
+
+def _draw_missing(ax: Axes, lines: list[Line2D], means: Array, share: float) -> float:
+    """Draw the means for a missing value beyond the end of the x axis, and return their place."""
+    start, end = ax.get_xlim()
+    aside = end + 0.11 * (end - start)
+    ax.set_xticks([tick for tick in ax.get_xticks() if start <= tick <= end])
+    ax.set_xticks([aside], [f"missing\n{percentage(share)}"], minor=True)
+    ax.tick_params(axis="x", which="minor", length=3.5)
+    ax.set_xlim(start, aside + 0.08 * (end - start))
+    for line, mean in zip(lines, means, strict=True):
+        ax.plot(aside, mean, "D", markersize=5, color=line.get_color())
+    ax.axvline(end + 0.03 * (end - start), color=GREY, linewidth=0.8, linestyle=":")
+    return aside
 
 
 def _bin_edges(values: Array, low: float, high: float) -> Array:
     """Give whole numbers bins of a whole width, lest some bins hold more of them than others."""
-    finite = values[np.isfinite(values)]
-    if (finite == np.round(finite)).all():
+    if (values == np.round(values)).all():
         step = np.ceil((high - low + 1) / _BINS)
         return np.arange(low - 0.5, high + step, step)
     return np.linspace(low, high, _BINS + 1)
@@ -165,10 +177,8 @@ def _draw_categories(ax: Axes, column: Column, codes: Array, means: Array) -> li
         share = percentage(shares[place])
         ax.text(place, top + 0.01, share, transform=where, ha="center", size="x-small")
     names = [shown(column.name_of(code)) for code in codes]
-    longest = max(len(line) for name in names for line in name.split("\n"))
-    is_crowded = (longest + 1) * len(names) > _LETTERS_ACROSS
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    ax.set_xticks(places, names, **(plain(names) | slant))
+    is_crowded = (longest_line(names) + 1) * len(names) > _LETTERS_ACROSS
+    ax.set_xticks(places, names, **plain(names), **(_SLANT if is_crowded else {}))
     ax.set_xlim(-0.6, len(codes) - 0.4)
     ax.grid(axis="x", color=GREY, alpha=0.12, linewidth=0.6)
     return lines

@@ -48,10 +48,11 @@ class Table:
         return Column(values, self.schema.levels.get(feature), feature in self.dates)
 
     def sample(self, max_rows: int | None) -> "Table":
-        """Return at most that many rows, the same ones every time."""
-        count = limit("max_rows", max_rows, self.num_rows)
-        rows = np.random.default_rng(0).choice(self.num_rows, count, replace=False)
-        return self.take(np.sort(rows))
+        """Return at most that many of the rows that have any weight, the same ones every time."""
+        weight = self.data.weight
+        rows = np.arange(self.num_rows) if weight is None else np.flatnonzero(weight)
+        count = limit("max_rows", max_rows, len(rows))
+        return self.take(np.sort(np.random.default_rng(0).choice(rows, count, replace=False)))
 
     def take(self, rows: Array) -> "Table":
         """Return some rows, without labels or queries: a sample may cut through those."""
@@ -79,7 +80,8 @@ class Table:
         return self._changed(SparseFeatures(matrix, features.absent), self.data.targets)
 
     def _changed(self, features: Features, targets: Targets) -> "Table":
-        return attrs.evolve(self, data=self.data._changed(features, self.schema, targets))
+        data = self.data._changed(features=features, schema=self.schema, targets=targets)
+        return attrs.evolve(self, data=data)
 
 
 class _WithValue(Features):

@@ -31,6 +31,10 @@ def plain(texts: Iterable[str]) -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
+def longest_line(texts: Iterable[str]) -> int:
+    return max(len(line) for text in texts for line in text.split("\n"))
+
+
 def number(value: float) -> str:
     """Spell a number briefly, as in 0.0123, 4,567, 45.7k or 4.57M."""
     rounded = float(f"{value:.3g}") + 0.0

@@ -1,6 +1,5 @@
 """Reading CSV, Parquet and LIBSVM files as the keyword arguments of a Dataset."""
 
-import importlib.util
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ import attrs
 
 from graftboost.core.data.files.options import Columns, Dialect, LibsvmOptions
 from graftboost.core.errors import ParameterError
+from graftboost.core.extras import require_extra
 
 __all__ = ["parquet_batches", "read_file"]
 
@@ -96,8 +96,7 @@ def _existing(path: FilePath) -> Path:
 
 
 def _require(package: str) -> None:
-    if importlib.util.find_spec(package) is None:
-        raise ImportError(f"Reading this file needs {package}, from graftboost's extra 'files'.")
+    require_extra(package, "files", "Reading this file")
 
 
 def _route(options: dict[str, Any], format: str, *groups: Any) -> list[Any]:

@@ -94,6 +94,14 @@ def test_absent_cells_are_zeros_and_a_sample_keeps_base_margins(feature):
     assert 0 < np.abs(sampled.get_ydata() - means).max() < 0.3
 
 
+def test_a_sample_is_of_rows_that_have_weight():
+    learner, data = train(X, SIGNAL, 2), gb.Dataset(X, weight=np.arange(200) == 7)
+    grid, means = (
+        plot.partial_dependence(learner, data, 0, max_rows=3, ax=axes()).lines[0].get_data()
+    )
+    assert means.tolist() == [learner.predict(with_column(X, 0, value))[7] for value in grid]
+
+
 def test_a_models_missing_marker_holds_for_arrays():
     cells = np.nan_to_num(X, nan=-999)
     ax = plot.partial_dependence(train(cells, SIGNAL, 2, missing=-999), cells, 0, ax=axes())
@@ -135,7 +143,7 @@ def test_a_column_that_is_nearly_all_one_value_is_still_varied(count):
 
 def test_refusals():
     learner = train(FRAME, y, 1)
-    with pytest.raises(gb.ParameterError, match="'room'.*rooms"):
+    with pytest.raises(gb.ParameterError, match=r"'room'.*rooms"):
         plot.partial_dependence(learner, FRAME, "room")
     with pytest.raises(gb.ParameterError, match="'scale'"):
         plot.partial_dependence(learner, FRAME, 0, scale="leaf")

@@ -132,8 +132,11 @@ def test_long_lists_of_categories_are_counted():
 def test_a_table_models_tree_names_categories_and_dates():
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(400) % 100 * 10, "D")
     target = 10.0 * (days >= "2021-05-15") + (FRAME.town == "Oslo")
-    frame = FRAME[["town"]].assign(sold=days)
-    model = auto.fit(frame, target, task="regression", num_rounds=1)
+    frame = pd.DataFrame({"town": np.where(FRAME.town == "Oslo", "Oslo", "Other"), "sold": days})
+    params = dict.fromkeys(["subsample", "colsample_bytree", "colsample_bynode"], 1) | {
+        "reg_lambda": 0
+    }
+    model = auto.fit(frame, target, task="regression", num_rounds=1, params=params)
     ax = plot.tree(model, max_depth=None, ax=axes())
     assert read(ax)[0] == "sold < 2021-05-15"
     assert any(re.match(r"town\s(is|in) \{?[A-Z]", text.get_text()) for text in ax.texts)
