@@ -14,7 +14,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_fields import targets_from
-from graftboost.core.data.target_input import read_field, read_runs
+from graftboost.core.data.target_input import read_numbers, read_runs
 from graftboost.core.errors import blaming, keeping_warnings
 
 # Makes an unlabelled Dataset of a partition's features.
@@ -53,7 +53,7 @@ def find_queries(partition: Any) -> tuple[Array, Array]:
 
 def join_cuts(cuts: Sequence[Cut], name: str) -> Array | None:
     """Return those rows of a field, or None if there are none."""
-    return np.concatenate([read_field(_rows_of(*cut), name) for cut in cuts]) if cuts else None
+    return np.concatenate([read_numbers(_rows_of(*cut), name) for cut in cuts]) if cuts else None
 
 
 def read_piece(reader: Reader, data: Cut, fields: Mapping[str, Sequence[Cut]]) -> Piece:

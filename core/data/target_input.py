@@ -40,7 +40,7 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
     if qid is not None and group is not None:
         raise DataError("Give either qid or group, not both.")
     if group is not None:
-        sizes = read_field(group, "group")
+        sizes = read_numbers(group, "group")
         if sizes.ndim != 1 or (sizes < 1).any() or (sizes % 1).any() or sizes.sum() != rows:
             raise DataError(f"group must hold positive whole sizes that add up to the {rows} rows.")
         return read_only(np.append(0, np.cumsum(sizes.astype(np.int64))))
@@ -70,7 +70,7 @@ def read_feature_weights(values: Any, features: int) -> Array | None:
     """Check how likely each feature is to be sampled."""
     if values is None:
         return None
-    weights = as_float32(read_field(values, "feature_weights"), copy=True)
+    weights = as_float32(read_numbers(values, "feature_weights"), copy=True)
     if weights.shape != (features,):
         raise DataError(
             f"feature_weights has shape {weights.shape}, but there are {features} features."
@@ -88,7 +88,7 @@ def _is_tabular(values: Any) -> bool:
     return is_frame(values) or hasattr(values, "null_count") or hasattr(values, "iloc")
 
 
-def read_field(values: Any, name: str) -> Array:
+def read_numbers(values: Any, name: str) -> Array:
     """Return the numbers of an array, a series or a frame."""
     if not _is_tabular(values):
         return as_numbers(values, name)
@@ -99,7 +99,7 @@ def read_field(values: Any, name: str) -> Array:
 
 def _read_weight(weight: Any, rows: int, group_starts: Array | None, shard: Shard) -> Array | None:
     if weight is not None and group_starts is not None:
-        weight = read_field(weight, "weight")
+        weight = read_numbers(weight, "weight")
         if weight.shape == (len(group_starts) - 1,):
             weight = np.repeat(weight, np.diff(group_starts))
     weights = _read(weight, "weight", rows, one_column=True)
@@ -128,7 +128,7 @@ def _read(
     """Return a float32 copy in which each value is finite or equal to `allowed`."""
     if values is None:
         return None
-    given = read_field(values, name)
+    given = read_numbers(values, name)
     if given.shape[1:] == (1,):
         given = given[:, 0]
     if given.ndim != 1 and (one_column or given.ndim != 2 or given.shape[1] == 0):
