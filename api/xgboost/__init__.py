@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from graftboost.xgboost import callback, config, core, interpret, objective, training
+from graftboost.xgboost import callback, collective, config, core, interpret, objective, training
 from graftboost.xgboost.config import config_context, get_config, set_config
 from graftboost.xgboost.configuration import XGBOOST_RELEASE
 from graftboost.xgboost.core import (
@@ -48,6 +48,7 @@ __all__ = [
     "XGBRegressor",
     "build_info",
     "callback",
+    "collective",
     "config",
     "config_context",
     "core",

@@ -14,6 +14,7 @@ from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.state import Snapshot
 from graftboost.core.tree import Forest
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals
+from graftboost.xgboost.collective import communicator_print
 from graftboost.xgboost.matrix import DMatrix
 
 __all__ = [
@@ -188,10 +189,6 @@ class EarlyStopping(TrainingCallback):
         return metric.startswith(_MAXIMISED) and not metric.startswith("mape")
 
 
-def _print(msg: str) -> None:
-    print(msg.strip(), flush=True)
-
-
 class EvaluationMonitor(TrainingCallback):
     """Pass `logger` the scores of every `period`-th round and the last. This process has rank 0."""
 
@@ -200,7 +197,7 @@ class EvaluationMonitor(TrainingCallback):
         rank: int = 0,
         period: int = 1,
         show_stdv: bool = False,
-        logger: Callable[[str], None] = _print,
+        logger: Callable[[str], None] = communicator_print,
     ) -> None:
         if period < 1:
             raise ParameterError(f"period must be >= 1; got {period!r}.")

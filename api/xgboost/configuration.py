@@ -35,16 +35,18 @@ _TREE = {
     **dict.fromkeys(["gamma", "max_delta_step", "reg_alpha"], 0.0),
     **{"eta": 0.3, "grow_policy": "depthwise", "sampling_method": "uniform"},
     **{"max_bin": 256, "max_depth": 6, "max_leaves": 0, "refresh_leaf": True},
-    **{"max_cat_threshold": 64, "max_cat_to_onehot": 4, "sparse_threshold": 0.2},
+    **{"max_cat_threshold": 64, "max_cat_to_onehot": 4},
     **{"interaction_constraints": "", "monotone_constraints": "()"},
 }
 _EXACT = {"default_direction": "learn", "opt_dense_col": 1.0}
+_HIST_CACHE = {"debug_synchronize": "0", "max_cached_hist_node": str(2**64 - 1)}
 _LINEAR = {"eta": 0.5, "feature_selector": "cyclic", "reg_alpha": 0.0, "reg_lambda": 0.0}
 _LINEAR_BOOSTER = {"tolerance": 0.0, "updater": "shotgun"}
 _SHAPE = {"num_class": 0, "num_parallel_tree": 1}
 _TREE_DEFAULTS = {**_GENERIC, **_LEARNER, **_SHAPE, **_FOREST, **_DROPOUT, **_TREE, **_EXACT}
 _LINEAR_DEFAULTS = {**_GENERIC, **_LEARNER, **_SHAPE, **_LINEAR, **_LINEAR_BOOSTER, "top_k": 0}
 _GROWERS = {"hist": "grow_quantile_histmaker", "approx": "grow_histmaker", "exact": "grow_colmaker"}
+_ROUND_BRACKETS = str.maketrans("[]", "()")
 _PLACED_APART = ("base_score", "booster", "device", "eval_metric", "objective")
 
 
@@ -67,6 +69,7 @@ def save(learner: Learner, snapshot: Snapshot | None) -> str:
         "generic_param": {
             **_block(_GENERIC, values),
             "device": learner.context.device,
+            "rng_state": _fresh_generator(learner.context.seed),
             "validate_parameters": "1",
         },
         "gradient_booster": _booster(components, values, snapshot),
@@ -130,6 +133,12 @@ def _read(sections: dict[str, Any], current_base_score: str) -> dict[str, Any]:
     return params
 
 
+def _fresh_generator(seed: int) -> str:
+    """XGBoost reads no configuration without the state of its Mersenne Twister. We keep none."""
+    state: Any = np.random.RandomState(seed % 2**32).get_state()
+    return " ".join(map(str, [*state[1].tolist(), state[2]]))
+
+
 def _is_linear(components: Components) -> bool:
     return isinstance(components.booster.start(1, 1), LinearModel)
 
@@ -141,10 +150,14 @@ def _booster(
         updater = {"linear_train_param": _block(_LINEAR, values)}
         if "top_k" in values:
             updater["coordinate_param"] = _block({"top_k": 0}, values)
-        own = _block(_LINEAR_BOOSTER, values)
+        own = {**_block(_LINEAR_BOOSTER, values), "max_row_perbatch": str(2**64 - 1)}
         return {"gblinear_train_param": own, "name": "gblinear", "updater": updater}
     names = [_GROWERS.get(name, name) for name in components.booster.updater_names()]
-    blocks = {"grow_colmaker": {"colmaker_train_param": _block(_EXACT, values)}}
+    blocks = {
+        "grow_colmaker": {"colmaker_train_param": _block(_EXACT, values)},
+        "grow_histmaker": {"hist_train_param": _HIST_CACHE},
+        "grow_quantile_histmaker": {"hist_train_param": _HIST_CACHE},
+    }
     sequence = values.get("updater") or ",".join(names)
     rounds = getattr(snapshot and snapshot.model, "rounds", ())
     return {
@@ -159,7 +172,7 @@ def _booster(
         },
         "name": "gbtree",
         "specified_updater": values.get("updater") is not None,
-        "tree_train_param": _block(_TREE, values),
+        "tree_train_param": {**_block(_TREE, values), "sparse_threshold": f"{0.2:.17f}"},
         "updater": [{**blocks.get(name, {}), "name": name} for name in names],
     }
 
@@ -221,9 +234,6 @@ def _block(defaults: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, 
     if "monotone_constraints" in block:
         block["monotone_constraints"] = block["monotone_constraints"].translate(_ROUND_BRACKETS)
     return block
-
-
-_ROUND_BRACKETS = str.maketrans("[]", "()")
 
 
 def _text(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Matrices that keep only their bins."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,15 @@ from graftboost.xgboost.matrix import DMatrix
 
 
 class _BinnedMatrix(DMatrix):
+    @property
+    def ref(self) -> "weakref.ref[DMatrix] | None":
+        """A weak reference to the matrix that lent its bins."""
+        return self._ref
+
+    @ref.setter
+    def ref(self, ref: "weakref.ref[DMatrix] | None") -> None:
+        self._ref = ref
+
     def _kept(self, table: Table) -> Table:
         return table  # It is binned before the user can change it.
 
@@ -27,6 +37,7 @@ class _BinnedMatrix(DMatrix):
         assert binned.mappers is not None
         values = _Bins(binned.features.at_bin_precision(), binned.mappers)
         self._dataset = native.changed(binned, features=values)
+        self.ref = None if ref is None else weakref.ref(ref)
         self.max_bin = binned.mappers.parameters.max_bin
 
 

@@ -64,7 +64,7 @@ def read_feature_weights(values: Any, features: int) -> Array | None:
     """Check how likely each feature is to be sampled."""
     if values is None:
         return None
-    weights = as_float32(_numbers(values, "feature_weights"), copy=True)
+    weights = as_float32(read_numbers(values, "feature_weights"), copy=True)
     if weights.shape != (features,):
         raise DataError(
             f"feature_weights has shape {weights.shape}, but there are {features} features."

@@ -244,7 +244,7 @@ def explanations(xgb):
 
 
 @pytest.mark.parametrize("run", PROGRAMS, ids=lambda run: run.__name__)
-@pytest.mark.filterwarnings("ignore:.*updater. parameter")
+@pytest.mark.filterwarnings("ignore:.*updater. parameter", "ignore:Parameter .max_depth. has no")
 def test_a_program_gives_the_same_results(run):
     assert_same(run(ours), run(xgboost()))
 

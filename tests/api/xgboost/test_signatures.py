@@ -9,7 +9,7 @@ import pytest
 import graftboost.xgboost as ours
 from support import xgboost
 
-NOT_OFFERED = {"RabitTracker", "collective"}
+NOT_OFFERED = {"RabitTracker"}
 # Plumbing of XGBoost's C API that happens to have public names.
 NOT_API = {"get_callbacks", "proxy", "reraise"}
 SPECIAL = {"__init__", "__call__", "__getitem__", "__iter__", "__copy__", "__deepcopy__"}
@@ -17,6 +17,7 @@ NAMES = {
     "core": "Booster DMatrix DataIter ExtMemQuantileDMatrix QuantileDMatrix build_info",
     "training": "train cv CVPack",
     "callback": " ".join(ours.callback.__all__),
+    "collective": " ".join(set(ours.collective.__all__) - {"Op"}),
     "config": "set_config get_config config_context",
     "interpret": "shap_values",
     "objective": "Objective TreeObjective",
@@ -39,7 +40,8 @@ def default_of(parameter):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [(module, name) for module in NAMES for name in NAMES[module].split()]
+    ("module", "name"),
+    [(module, name) for module in NAMES for name in sorted(NAMES[module].split())],
 )
 def test_the_signatures_are_xgboosts(module, name):
     xgboost()
