@@ -1,5 +1,6 @@
 """Each library's quickest way from raw input to a model. Each returns a predicting function."""
 
+import importlib
 from functools import partial
 
 from tables import QUERY_ROWS
@@ -19,11 +20,10 @@ def graftboost(params, rounds, threads, features, label, **extra):
     ).predict
 
 
-def xgboost(params, rounds, threads, features, label):
-    import xgboost as xgb
-
+def xgboost(params, rounds, threads, features, label, module="xgboost", quantised=True):
+    xgb = importlib.import_module(module)
     # Only `hist` can train on bins made straight from the input.
-    matrix = xgb.QuantileDMatrix if "max_bin" in params else xgb.DMatrix
+    matrix = xgb.QuantileDMatrix if quantised and "max_bin" in params else xgb.DMatrix
     data = matrix(features, label, nthread=threads, **groups(params, label))
     booster = xgb.train({**params, "nthread": threads, "verbosity": 0}, data, rounds)
     return lambda rows: booster.predict(xgb.DMatrix(rows))
@@ -57,6 +57,8 @@ def lightgbm(params, rounds, threads, features, label, **extra):
 LIBRARIES = {
     "graftboost": graftboost,
     "graftboost unbundled": partial(graftboost, enable_bundle=False),
+    "graftboost.xgboost": partial(xgboost, module="graftboost.xgboost", quantised=False),
+    "graftboost.xgboost quantised": partial(xgboost, module="graftboost.xgboost"),
     "xgboost": xgboost,
     "lightgbm": lightgbm,
     "lightgbm quantised": partial(lightgbm, use_quantized_grad=True, num_grad_quant_bins=16),

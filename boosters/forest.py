@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from graftboost.boosters.packing import PackedTrees, pack
+from graftboost.boosters.packing import PackedTrees, numeric_splits, pack
 from graftboost.boosters.prediction import add_trees, find_leaves
 from graftboost.boosters.reading.dumps import dump
 from graftboost.boosters.reading.explainer import Explainer
@@ -14,6 +14,7 @@ from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.features import Features
 from graftboost.core.data.schema import Schema
 from graftboost.core.tree import Forest
 
@@ -57,19 +58,25 @@ class ForestBooster(Booster[Forest]):
             return np.zeros((data.num_rows, model.num_outputs, model.num_features + 1), np.float32)
         explainer = _explainer(model, rounds)
         explain = explainer.approximate_contributions if approximate else explainer.contributions
-        return explain(data.features, context.threads)
+        return explain(_comparable(data, model, rounds), context.threads)
 
     def interactions(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
         if not rounds:
             places = model.num_features + 1
             return np.zeros((data.num_rows, model.num_outputs, places, places), np.float32)
-        return _explainer(model, rounds).interactions(data.features, context.threads)
+        features = _comparable(data, model, rounds)
+        return _explainer(model, rounds).interactions(features, context.threads)
 
     def importance(self, model: Forest, kind: str | None) -> Array:
         return importance(model, "gain" if kind is None else kind)
 
     def dump(self, model: Forest, schema: Schema, format: str, with_stats: bool) -> list[str]:
         return dump(model, schema, format, with_stats)
+
+
+def _comparable(data: Dataset, forest: Forest, rounds: range) -> Features:
+    """A data set that keeps only its bins can be explained by trees that split between them."""
+    return data.features.comparable_with(lambda: numeric_splits(_packed(forest, rounds)))
 
 
 def _explainer(forest: Forest, rounds: range) -> Explainer:

@@ -152,6 +152,8 @@ class Booster(LearnerHolder):
         """Return values or margins for an array, a frame or a sparse matrix, without copying it."""
         if predict_type not in ("value", "margin"):
             raise ParameterError(f"predict_type must be 'value' or 'margin'; got {predict_type!r}.")
+        if isinstance(data, np.ndarray) and data.ndim == 1:
+            data = data[:, None]
         learner, table = self._model(), tables.read_table(data, missing)
         if validate_features and table.from_frame:
             matching.check_names(learner.feature_names, table.schema.names)
@@ -240,18 +242,24 @@ class Booster(LearnerHolder):
         data = dtrain.dataset if is_first else matching.by_position(dtrain.dataset, learner)
         dtrain.bin_parameters = rounds.bin_parameters(learner)
         attributes = dict(learner.attributes)
-        yield learner, data
-        learner.attributes.update(attributes)  # A Learner forgets its best round; a Booster not.
-        if is_first:
-            matching.note_form(data, self._started(learner))
-            self._outline, self._described = None, {}
+        try:
+            yield learner, data
+        finally:
+            learner.attributes.update(
+                attributes
+            )  # A Learner forgets its best round at each new one.
+            if is_first and self._is_fitted:
+                matching.note_form(data, self._started(learner))
+                self._outline, self._described = None, {}
 
     def _custom_scores(
         self, evals: Evals, feval: CustomMetric | None, output_margin: bool
     ) -> list[Score]:
+        if feval is None:
+            return []
         scores = []
-        for matrix, name in evals if feval is not None else ():
-            result = feval(self.predict(matrix, output_margin=output_margin), matrix)  # type: ignore[misc]
+        for matrix, name in evals:
+            result = feval(self.predict(matrix, output_margin=output_margin), matrix)
             for metric, value in result if isinstance(result, list) else [result]:
                 scores.append((name, metric, float(np.asarray(value).item())))
         return scores

@@ -125,6 +125,9 @@ class EarlyStopping(TrainingCallback):
     unless `save_best` is set or they have changed the earlier ones, as in dart and linear models.
     """
 
+    current_rounds: int  # Since the best
+    _best: Snapshot | None
+
     def __init__(
         self,
         *,
@@ -178,7 +181,7 @@ class EarlyStopping(TrainingCallback):
         self.starting_round, self.current_rounds = starting_round, 0
         self.stopping_history: EvalsLog = {}
         self.best_scores: EvalsLog = {}
-        self._best: Snapshot | None = None
+        self._best = None
 
     def _maximises(self, model: Any, metric: str) -> bool:
         if self.maximize is not None:

@@ -227,7 +227,7 @@ def _values_of(component: Any) -> dict[str, Any]:
 
 
 def _block(defaults: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, str]:
-    block = {}
+    block: dict[str, str] = {}
     for name, default in defaults.items():
         text = _text(default if values.get(name) is None else values[name])
         block |= dict.fromkeys([name, ALIASES.get(name, name)], text)

@@ -60,7 +60,7 @@ def fields_in(data: Dataset) -> dict[str, Array]:
     return fields
 
 
-def of_rows(fields: Mapping[str, Array], rows: Array) -> dict[str, Array]:
+def of_rows(fields: Mapping[str, Array], rows: Array) -> dict[str, Any]:
     """Return the fields of some rows, without groups."""
     spread = dict(fields)
     groups = spread.pop("group", None)

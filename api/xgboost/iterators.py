@@ -11,7 +11,7 @@ import attrs
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures, SparseFeatures
-from graftboost.core.errors import DataError
+from graftboost.core.errors import DataError, DataTypeError
 from graftboost.xgboost import fields, tables
 
 
@@ -67,8 +67,14 @@ class _Reader:
 
     def batches(self, iterator: DataIter) -> Iterator[dict[str, Any]]:
         received: list[dict[str, Any]] = []
+
+        def input_data(*positional: Any, **given: Any) -> None:
+            if positional:
+                raise DataTypeError("Keyword arguments are needed: input_data(data=X, label=y).")
+            received.append(self._arguments(**given))
+
         iterator.reset()
-        while iterator.next(lambda **given: received.append(self._arguments(**given))):
+        while iterator.next(input_data):
             if len(received) != 1:
                 raise DataError("Each call of `next` that returns True must call input_data once.")
             yield received.pop()

@@ -10,6 +10,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import SparseFeatures
 from graftboost.core.errors import DataError
 from graftboost.core.learner import Learner
+from graftboost.core.state import Snapshot
 from graftboost.core.tree import Forest
 from graftboost.xgboost import native
 
@@ -46,6 +47,8 @@ def by_position(data: Dataset, learner: Learner, may_be_narrow: bool = True) -> 
             f"Feature shape mismatch, expected: {width}, got {own.num_features}. "
             "Number of columns must be that of the model."
         )
+    if own.levels and own is not snapshot.schema:
+        data.derived("known categories", snapshot.schema, lambda: _check_categories(data, snapshot))
     if not is_narrow and own.names in (None, snapshot.schema.names):
         return data
 
@@ -65,6 +68,24 @@ def note_form(data: Dataset, learner: Learner) -> None:
     if _has_absent_cells(data) and isinstance(learner.snapshot().model, Forest):
         learner.attributes[TRAINED_ON_SPARSE] = "1"
         learner.restore(attrs.evolve(learner.snapshot(), absent_is_missing=True))
+
+
+def _check_categories(data: Dataset, snapshot: Snapshot) -> None:
+    """Refuse rows of a new category, as XGBoost does, where a Learner would take it as missing."""
+    for feature, given in data.schema.levels.items():
+        known = snapshot.schema.levels.get(feature)
+        if known is None or not known.names or not given.names or given.names == known.names:
+            continue
+        texts, names = isinstance(known.names[0], str), set(known.names)
+        if texts != isinstance(given.names[0], str):
+            continue  # The Learner converts these, or explains why it cannot.
+        if new := [code for code, name in enumerate(given.names) if name not in names]:
+            codes = data.features.at_bin_precision().read(slice(None), np.array([feature]))
+            for code in np.intersect1d(new, codes)[:1]:
+                raise DataError(
+                    f"Found a category not in the training set: {given.names[int(code)]!r} in "
+                    f"{data.schema.describe(feature)}. Make it NaN to have it count as missing."
+                )
 
 
 def _warn_of_other_form(data: Dataset, learner: Learner) -> None:

@@ -25,6 +25,11 @@ class DMatrix:
     matrix's absent cells are missing. With `group` or `qid`, `weight` is for each query.
     """
 
+    _dataset: Dataset
+    _fields: dict[str, Any]
+    _stale: frozenset[str]  # The fields that `_dataset` has yet to get
+    bin_parameters: dict[str, Any]  # Those of the latest training
+
     def __init__(
         self,
         data: Any,
@@ -200,7 +205,8 @@ class DMatrix:
         whole, part = self.dataset, DMatrix.__new__(DMatrix)
         part.missing, part.nthread, part.silent = self.missing, self.nthread, self.silent
         if whole.mappers is None:
-            table = Table(whole.features.take(rows.copy()), whole.schema, self._has_named_levels)
+            has_names = not self.get_categories().empty()
+            table = Table(whole.features.take(rows.copy()), whole.schema, has_names)
             part._hold(Dataset(table, missing=whole.missing))
         else:
             part._hold(whole.with_fields(group=None).subset(rows))
@@ -240,17 +246,12 @@ class DMatrix:
             raise DataError("The categories cannot change once the bins are made.")
         self._dataset = native.changed(data, features=table.features, schema=table.schema)
 
-    @property
-    def _has_named_levels(self) -> bool:
-        return not self.get_categories().empty()
-
     def _kept(self, table: Table) -> Table:
         return tables.owned(table)
 
     def _hold(self, dataset: Dataset) -> None:
         self._dataset, self._fields = dataset, fields.fields_in(dataset)
-        self._stale: frozenset[str] = frozenset()  # The fields that `_dataset` has yet to get
-        self.bin_parameters: dict[str, Any] = {}  # Those of the latest training
+        self._stale, self.bin_parameters = frozenset(), {}
 
     def _read_file(self, uri: str | os.PathLike[str]) -> None:
         content = read_uri(uri)

@@ -29,6 +29,8 @@ def leaves(learner: Learner, data: Dataset, rounds: Any, strict: bool) -> Array:
         return result[:, 0] if result.shape[1] == 1 else result
     start, stop = rounds or (0, 0)
     used = learner.snapshot().model.rounds[start : stop or None]
+    if any(member.tree.num_outputs > 1 for one in used for member in one):
+        raise ParameterError("strict_shape has an axis of outputs, which vector leaf trees lack.")
     layouts = {(len({member.first_output for member in one}), len(one)) for one in used}
     if len(layouts) > 1:
         raise ParameterError("strict_shape needs rounds that all have the same number of trees.")

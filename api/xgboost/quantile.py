@@ -9,7 +9,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import Features, Splits
 from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
-from graftboost.xgboost import native
+from graftboost.xgboost import native, tables
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter
 from graftboost.xgboost.matrix import DMatrix
@@ -29,11 +29,16 @@ class _BinnedMatrix(DMatrix):
         return table  # It is binned before the user can change it.
 
     def _bin(self, max_bin: int | None, ref: DMatrix | None) -> None:
-        data, params = self.dataset, {} if max_bin is None else {"max_bin": max_bin}
+        data = self.dataset
+        params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
         reference = None if ref is None else _reference(ref, data, max_bin)
         if ref is not None and not params and ref.dataset.mappers is None:
             params = ref.bin_parameters
-        binned = data.binned(reference, **params)
+        try:
+            binned = data.binned(reference, **params)
+        except DataError:
+            tables.refuse_infinity(data.features)  # In the words that a DMatrix would use.
+            raise
         assert binned.mappers is not None
         values = _Bins(binned.features.at_bin_precision(), binned.mappers)
         self._dataset = native.changed(binned, features=values)

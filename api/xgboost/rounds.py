@@ -112,5 +112,5 @@ class _Adapter(DirectObjective):
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        pair = self._compute(state.squeezed(margin).copy())
-        gradients.from_arrays(*_shaped(pair, self._shape), None, pairs)
+        gradient, hessian = _shaped(self._compute(state.squeezed(margin).copy()), self._shape)
+        gradients.from_arrays(gradient, hessian, None, pairs, targets.shard)

@@ -1,6 +1,7 @@
 """Reading features by XGBoost's rules, under which an absent sparse cell is missing."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -63,13 +64,13 @@ def with_types(table: Table, types: Any) -> Table:
     if isinstance(types, Categories):
         if types.empty():
             return table
-        known = attrs.evolve(types.schema, names=schema.names)
+        names = schema.names and (types.schema.names or schema.names)
+        known = attrs.evolve(types.schema, names=names)
         return Table(align(features, schema, known, table.from_frame), known, table.from_frame)
     kinds = [] if types is None else listed(types, "feature_types")
     kept = {at for at, kind in enumerate(kinds) if kind == CATEGORICAL} & set(schema.levels)
     schema = attrs.evolve(schema, types=None, levels={at: schema.levels[at] for at in sorted(kept)})
-    kinds_given = None if types is None else kinds
-    schema = described(features.at_bin_precision(), schema, None, kinds_given)
+    schema = described(features.at_bin_precision(), schema, None, kinds or None)
     return attrs.evolve(table, schema=schema)
 
 
@@ -84,18 +85,17 @@ def owned(table: Table) -> Table:
     """Return a table that no later change to the user's arrays can reach."""
     features = table.features
     if isinstance(features, SparseFeatures):
-        _refuse_infinity(features.matrix.data)
-        return attrs.evolve(table, features=SparseFeatures(features.matrix.copy(), math.nan))
-    is_copy = table.from_frame and isinstance(features, DenseFeatures)
-    values = np.empty((0 if is_copy else features.num_rows, features.num_columns), np.float32)
-    for rows in blocks_of(features):
-        _refuse_infinity(block := features.read(rows))
-        if not is_copy:
-            values[rows] = block
-    return table if is_copy else attrs.evolve(table, features=DenseFeatures(values))
+        features = SparseFeatures(features.matrix.copy(), math.nan)
+    elif not (table.from_frame and isinstance(features, DenseFeatures)):  # That is a copy already.
+        values = np.empty((features.num_rows, features.num_columns), np.float32)
+        for rows in _blocks_of(features):
+            values[rows] = features.read(rows)
+        features = DenseFeatures(values)
+    refuse_infinity(features)
+    return attrs.evolve(table, features=features)
 
 
-def blocks_of(features: Features) -> list[slice]:
+def _blocks_of(features: Features) -> list[slice]:
     step = features.block_rows if features.num_columns else max(1, features.num_rows)
     return [slice(start, start + step) for start in range(0, features.num_rows, step)]
 
@@ -118,18 +118,22 @@ def present_cells(features: Features) -> Any:
 
 
 def count_present(features: Features) -> int:
-    features = features.at_bin_precision()
-    if isinstance(features, SparseFeatures):
-        return int(np.count_nonzero(~np.isnan(features.matrix.data)))
-    return sum(int((~np.isnan(features.read(rows))).sum()) for rows in blocks_of(features))
+    return sum(int((~np.isnan(values)).sum()) for values in _stored_values(features))
 
 
-def _refuse_infinity(values: Array) -> None:
-    if np.isinf(values).any():
+def refuse_infinity(features: Features) -> None:
+    if any(np.isinf(values).any() for values in _stored_values(features)):
         raise DataError(
             "Input data contains `inf`, or a number beyond float32. "
             "If that marks missing values, pass missing=np.inf."
         )
+
+
+def _stored_values(features: Features) -> Iterable[Array]:
+    features = features.at_bin_precision()
+    if isinstance(features, SparseFeatures):
+        return [features.matrix.data]
+    return map(features.read, _blocks_of(features))
 
 
 def _as_table(data: Any) -> Any:
@@ -137,7 +141,7 @@ def _as_table(data: Any) -> Any:
     if hasattr(data, "to_frame") and not is_frame(data):
         return data.to_frame()
     if is_frame(data):
-        if getattr(getattr(type(data), "iloc", None) and data.columns, "nlevels", 1) > 1:
+        if hasattr(type(data), "iloc") and data.columns.nlevels > 1:
             return data.set_axis([" ".join(map(str, key)) for key in data.columns], axis=1)
         return data
     if hasattr(data, "tocsr"):

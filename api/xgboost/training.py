@@ -46,7 +46,7 @@ def train(
     evals = list(evals or ())
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in evals):
         raise DataTypeError("evals must be a list of pairs of a DMatrix and its name.")
-    booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
+    booster: Booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
     _check_sets(dtrain, evals)
     if booster.num_boosted_rounds() and num_boost_round:
         booster.set_attr(best_iteration=None, best_score=None)
@@ -60,9 +60,9 @@ def train(
         booster.update(dtrain, epoch, obj)
         if container.after_iteration(booster, epoch, dtrain, evals):
             break
-    booster = container.after_training(booster)
     if evals_result is not None:
         evals_result.update(container.history)
+    booster = container.after_training(booster)
     return booster.reset()
 
 
@@ -128,7 +128,7 @@ def _check_sets(dtrain: DMatrix, evals: Evals) -> None:
         raise ParameterError(f"The names of evaluation sets must differ; got {names}.")
     for matrix, name in evals:
         bins, own = matrix.dataset.mappers, dtrain.dataset.mappers
-        if bins is not None and own is not None and bins is not own:
+        if bins and own and bins is not own and getattr(matrix, "ref", None) is None:
             raise ParameterError(
                 f"Training dataset and {name!r} have different bins. "
                 "Give the former as `ref` to the latter's `QuantileDMatrix`."
