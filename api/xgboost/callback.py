@@ -14,6 +14,7 @@ from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.state import Snapshot
 from graftboost.core.tree import Forest
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals
+from graftboost.xgboost.collective import communicator_print
 from graftboost.xgboost.matrix import DMatrix
 
 __all__ = [
@@ -124,6 +125,9 @@ class EarlyStopping(TrainingCallback):
     unless `save_best` is set or they have changed the earlier ones, as in dart and linear models.
     """
 
+    current_rounds: int  # Since the best
+    _best: Snapshot | None
+
     def __init__(
         self,
         *,
@@ -177,7 +181,7 @@ class EarlyStopping(TrainingCallback):
         self.starting_round, self.current_rounds = starting_round, 0
         self.stopping_history: EvalsLog = {}
         self.best_scores: EvalsLog = {}
-        self._best: Snapshot | None = None
+        self._best = None
 
     def _maximises(self, model: Any, metric: str) -> bool:
         if self.maximize is not None:
@@ -188,10 +192,6 @@ class EarlyStopping(TrainingCallback):
         return metric.startswith(_MAXIMISED) and not metric.startswith("mape")
 
 
-def _print(msg: str) -> None:
-    print(msg.strip(), flush=True)
-
-
 class EvaluationMonitor(TrainingCallback):
     """Pass `logger` the scores of every `period`-th round and the last. This process has rank 0."""
 
@@ -200,7 +200,7 @@ class EvaluationMonitor(TrainingCallback):
         rank: int = 0,
         period: int = 1,
         show_stdv: bool = False,
-        logger: Callable[[str], None] = _print,
+        logger: Callable[[str], None] = communicator_print,
     ) -> None:
         if period < 1:
             raise ParameterError(f"period must be >= 1; got {period!r}.")

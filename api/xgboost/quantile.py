@@ -1,5 +1,6 @@
 """Matrices that keep only their bins."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,25 +9,40 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import Features, Splits
 from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
-from graftboost.xgboost import native
+from graftboost.xgboost import native, tables
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter
 from graftboost.xgboost.matrix import DMatrix
 
 
 class _BinnedMatrix(DMatrix):
+    @property
+    def ref(self) -> "weakref.ref[DMatrix] | None":
+        """A weak reference to the matrix that lent its bins."""
+        return self._ref
+
+    @ref.setter
+    def ref(self, ref: "weakref.ref[DMatrix] | None") -> None:
+        self._ref = ref
+
     def _kept(self, table: Table) -> Table:
         return table  # It is binned before the user can change it.
 
     def _bin(self, max_bin: int | None, ref: DMatrix | None) -> None:
-        data, params = self.dataset, {} if max_bin is None else {"max_bin": max_bin}
+        data = self.dataset
+        params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
         reference = None if ref is None else _reference(ref, data, max_bin)
         if ref is not None and not params and ref.dataset.mappers is None:
             params = ref.bin_parameters
-        binned = data.binned(reference, **params)
+        try:
+            binned = data.binned(reference, **params)
+        except DataError:
+            tables.refuse_infinity(data.features)  # In the words that a DMatrix would use.
+            raise
         assert binned.mappers is not None
         values = _Bins(binned.features.at_bin_precision(), binned.mappers)
         self._dataset = native.changed(binned, features=values)
+        self.ref = None if ref is None else weakref.ref(ref)
         self.max_bin = binned.mappers.parameters.max_bin
 
 
