@@ -1,9 +1,11 @@
 """Gradient-boosted trees."""
 
+import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
+import numpy as np
 
 from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.packing import pack
@@ -12,14 +14,15 @@ from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
-from graftboost.core.errors import ParameterError, warn
+from graftboost.core.errors import ParameterError, blaming, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
-from graftboost.core.tree import Forest, Member, Tree
+from graftboost.core.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
 
 _UPDATERS = {"auto": "hist", "hist": "hist", "approx": "approx", "exact": "exact,prune"}
-_LINEAR_LEAVES = "linear_leaves"
+_LINEAR_LEAVES, _REFIT = "linear_leaves", "refit"
 _DROPOUT_PARAMETERS = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
 
 
@@ -51,6 +54,10 @@ class GBTree(ForestBooster):
         "Fit a linear model in each leaf, by running the updater `linear_leaves` last.",
         aliases=["linear_trees"],
     )
+    refit_leaves: bool = parameter(
+        False,
+        "Run the updater `refit` on new trees with plain leaves. A formula loss turns this on.",
+    )
     sampling: RowSampling = attrs.Factory(RowSampling)
 
     @classmethod
@@ -62,6 +69,11 @@ class GBTree(ForestBooster):
         names = tuple(name.strip() for name in listed.split(","))
         if self.linear_tree and _LINEAR_LEAVES not in names:
             return (*names, _LINEAR_LEAVES)
+        is_new_and_plain = self.process_type == "default" and _LINEAR_LEAVES not in names
+        if self.refit_leaves and is_new_and_plain and _REFIT not in names:
+            # Once the leaves are settled, but before a plugin has its say on their values.
+            place = 1 + len(list(itertools.takewhile(("prune", "refresh").__contains__, names[1:])))
+            return (*names[:place], _REFIT, *names[place:])
         return names
 
     def check_updaters(self, updaters: Sequence[Any]) -> None:
@@ -94,7 +106,7 @@ class GBTree(ForestBooster):
         members: list[Member] = []
         for outputs, earlier in self._trees_to_fit(model):
             key = derive_key(step.context.seed, model.num_rounds, len(members))
-            fitted = self._fit_tree(earlier, gradients[outputs], key, step)
+            fitted = self._fit_tree(earlier, gradients, outputs, key, step)
             members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
             _add_to_margin(members[-1], fitted.leaf_of_row, step)
         unrevised = (
@@ -118,8 +130,9 @@ class GBTree(ForestBooster):
         ]
 
     def _fit_tree(
-        self, earlier: Member | None, gradients: Array, key: int, step: Round
+        self, earlier: Member | None, gradients: Array, outputs: slice, key: int, step: Round
     ) -> FittedTree:
+        gradients = gradients[outputs]
         sampled, gradients = self.sampling.draw(gradients, derive_key(key, "rows"), step.context)
         request = TreeRequest(
             data=step.data,
@@ -130,16 +143,13 @@ class GBTree(ForestBooster):
             context=step.context,
             workspace=step.workspace,
             find_leaves=lambda tree: _leaves_in(tree, step),
+            slopes=step.slopes()[outputs],
         )
         fitted = FittedTree(earlier.tree) if earlier else None
         names = self.updater_names()
         for place, (name, updater) in enumerate(zip(names, step.updaters, strict=True)):
             was_linear = fitted is not None and fitted.tree.linear is not None
-            fitted = updater.update(fitted, request)
-            if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != len(gradients):
-                raise PluginError(
-                    f"The updater {name!r} must return a FittedTree with {len(gradients)} outputs."
-                )
+            fitted = _checked_update(name, updater, fitted, request)
             if was_linear and fitted.tree.linear is None and _LINEAR_LEAVES not in names[place:]:
                 raise ParameterError(
                     f"The updater {name!r} would drop a tree's linear leaves. To fit them again, "
@@ -147,6 +157,27 @@ class GBTree(ForestBooster):
                 )
         assert fitted is not None
         return fitted
+
+
+def _checked_update(
+    name: str, updater: Any, earlier: FittedTree | None, request: TreeRequest
+) -> FittedTree:
+    """Run an updater. The faults of a plugin's are found at once, while they can be put to it."""
+    if is_built_in(updater):
+        return cast(FittedTree, updater.update(earlier, request))
+    data, outputs = request.data, len(request.gradients)
+    with blaming(f"updater {name!r}"):
+        fitted = updater.update(earlier, request)
+        if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != outputs:
+            raise PluginError(f"It must return a FittedTree with {outputs} outputs.")
+        pack([Member(fitted.tree, 0)], data.num_features, outputs)
+        if fitted.leaf_of_row is None:
+            return fitted
+        leaves = np.asarray(fitted.leaf_of_row)
+        is_sound = leaves.shape == (data.num_rows,) and leaves.dtype.kind in "iu"
+        if not (is_sound and np.isin(leaves, np.flatnonzero(fitted.tree.left == LEAF)).all()):
+            raise PluginError("Its leaf_of_row must name a leaf of its tree for each row.")
+        return FittedTree(fitted.tree, leaves.astype(np.int32))
 
 
 def _add_to_margin(member: Member, leaves: Array | None, step: Round) -> None:

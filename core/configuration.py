@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from graftboost.core import registries
+from graftboost.core.contracts.margin_metric import OWN_LOSS
 from graftboost.core.contracts.model_format import SavedModel, Summary
 from graftboost.core.errors import ModelFileError, ParameterError, warn
 from graftboost.core.parameters import fields_of
@@ -196,6 +197,8 @@ def _revive(name: str, value: Any, providers: Providers, depth: int = 16) -> Any
     match value:
         case list():
             return [_revive(name, item, providers, depth - 1) for item in value]
+        case str() if value == OWN_LOSS:
+            pass
         case str() if registry is registries.metrics and metric_name(value) not in registry.names():
             raise _absent(registry, metric_name(value), providers)
         case {"unsaved": kind}:

@@ -1,12 +1,19 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.contracts.objective import DirectObjective, ObjectiveState, StatefulObjective
+from graftboost.core.contracts.objective import (
+    DirectObjective,
+    GuardedObjective,
+    ObjectiveState,
+    Slopes,
+    StatefulObjective,
+)
 from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, blaming
@@ -23,9 +30,14 @@ class RoundGradients:
     round: int
     state: ObjectiveState
     next_state: ObjectiveState = attrs.Factory(dict)
+    slopes: Sequence[Slopes | None] = ()  # Those of the latest call
 
     def __call__(self, margin: Array, pairs: Array) -> Array:
         objective, context = self.components.objective, self.components.context
+        if isinstance(objective, GuardedObjective):
+            with blaming(f"objective {self.components.objective_name!r}"):
+                self.slopes = objective.write_guarded(margin, self.targets, pairs, context)
+            return pairs
         if not isinstance(objective, StatefulObjective):
             return from_objective(self.components, margin, self.targets, pairs)
         key = objective.key_of_round(context, self.round)
@@ -39,9 +51,11 @@ def from_objective(components: Components, margin: Array, targets: Targets, pair
     if isinstance(objective, DirectObjective):
         objective.write_gradients(margin, targets, pairs, components.context)
         return pairs
-    gradient, hessian = objective.gradients(read_only(squeezed(margin)), targets)
+    result = objective.gradients(read_only(squeezed(margin)), targets)
     with blaming(f"objective {components.objective_name!r}"):
-        return from_arrays(gradient, hessian, targets.weight, pairs)
+        if not isinstance(result, tuple | list | np.ndarray) or len(result) != 2:
+            raise DataError("gradients must return two arrays: the gradient and the hessian.")
+        return from_arrays(result[0], result[1], targets.weight, pairs)
 
 
 def from_arrays(gradient: Any, hessian: Any, weight: Array | None, pairs: Array) -> Array:
@@ -61,6 +75,6 @@ def from_arrays(gradient: Any, hessian: Any, weight: Array | None, pairs: Array)
     if pairs[..., 0].any() and not (pairs[..., 1] > 0).any():
         raise DataError(
             "No hessian is above zero, so nothing can be learnt. "
-            "For a loss without curvature, give a positive constant."
+            "For a loss without curvature, give a positive constant, or write it as a formula."
         )
     return pairs

@@ -9,6 +9,7 @@ import attrs
 from graftboost.core import registries
 from graftboost.core.context import Context, ContextParameters
 from graftboost.core.contracts.booster import Booster
+from graftboost.core.contracts.margin_metric import OWN_LOSS
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.targets import MAX_CLASSES
@@ -188,7 +189,9 @@ def _build_metrics(
     metrics: dict[str, Metric] = {}
     for choice in choices:
         parts = _METRIC_NAME.fullmatch(choice) if isinstance(choice, str) else None
-        if parts and parts["suffix"]:
+        if choice == OWN_LOSS and (own := objective.loss_metric()) is not None:
+            name, metric = OWN_LOSS, own
+        elif parts and parts["suffix"]:
             kind = registries.metrics.get(parts["name"])
             name, metric = choice, router.build(kind, fixed=kind.parse_suffix(parts["suffix"]))
         else:

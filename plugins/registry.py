@@ -7,9 +7,15 @@ from typing import Generic, TypeVar
 
 from graftboost.plugins.discovery import Discovery, Offer, constant
 from graftboost.plugins.errors import PluginError, suggest
+from graftboost.plugins.hooks import PROJECT
 
 Component = TypeVar("Component")
 Registered = TypeVar("Registered", bound=type)
+
+
+def is_built_in(component: object) -> bool:
+    """Whether an instance's class is one of graftboost's own."""
+    return type(component).__module__.startswith(f"{PROJECT}.")
 
 
 class Registry(Generic[Component]):

@@ -8,6 +8,7 @@ import attrs
 
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
+from graftboost.core.contracts.objective import Slopes
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
 
@@ -34,6 +35,7 @@ class Round:
     next call reuses. `gradients_are_fixed` says that they are the caller's own for the model's
     margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but
     may be emptied between any two, so it is for buffers and never for what shapes the model.
+    `slopes` returns what the latest call of `gradients` left for refitting leaves: see TreeRequest.
     """
 
     data: Dataset
@@ -44,6 +46,7 @@ class Round:
     updaters: tuple[Any, ...]
     context: Context
     workspace: dict[Any, Any]
+    slopes: Callable[[], Sequence[Slopes | None]] = tuple
 
 
 class Booster(abc.ABC, Generic[BoosterModel]):

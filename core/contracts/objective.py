@@ -1,18 +1,23 @@
 """The contract of a loss."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
+from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.targets import Targets
 from graftboost.core.keys import derive_key
 
 # What an objective has learnt beside the model: read-only arrays by name, which files can hold.
 ObjectiveState = Mapping[str, Array]
+
+# Maps a shift of each row's margin in one output, float64 (rows,), to the float32 gradients there.
+# They are unweighted: each row's hessian in the round is its weight.
+Slopes = Callable[[Array], Array]
 
 
 class Objective(abc.ABC):
@@ -33,6 +38,10 @@ class Objective(abc.ABC):
 
         They are those of unweighted rows: the Learner multiplies them by the weights.
         """
+
+    def loss_metric(self) -> Metric | None:
+        """Return the metric that the name "loss" stands for, if this objective has one."""
+        return None
 
     def implied_parameters(self) -> Mapping[str, Any]:
         """Return defaults for other components' parameters, which the user's values override."""
@@ -97,6 +106,24 @@ class DirectObjective(Objective):
         self.write_gradients(table, targets.unweighted(), pairs, Context())
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
+
+
+class GuardedObjective(DirectObjective):
+    """An objective that replaces hessians which are no guide, and then has its leaves refitted."""
+
+    @abc.abstractmethod
+    def write_guarded(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> list[Slopes | None]:
+        """Do as `write_gradients` does, and return the slopes of each output to be refitted.
+
+        They stay those of this `margin`, even once the array has changed.
+        """
+
+    def write_gradients(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> None:
+        self.write_guarded(margin, targets, pairs, context)
 
 
 class StatefulObjective(DirectObjective):

@@ -1,13 +1,14 @@
 """The contracts of tree updaters and linear updaters."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import attrs
 
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
+from graftboost.core.contracts.objective import Slopes
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.tree import Tree
 
@@ -19,7 +20,8 @@ class TreeRequest:
     `gradients` holds weighted gradient and hessian pairs, float32 (tree's outputs, rows, 2). Only
     rows in the boolean mask `sampled` count, or all if it is None. `key` seeds this tree's random
     draws. Leaf values are to be divided by `parallel_trees`. For `workspace`, see Round.
-    `find_leaves` returns the leaf of each row of `data` in any tree.
+    `find_leaves` returns the leaf of each row of `data` in any tree. `slopes` is empty, or has for
+    each output None or the loss's own gradients, if the hessians are only the rows' weights.
     """
 
     data: Dataset
@@ -30,6 +32,7 @@ class TreeRequest:
     context: Context
     workspace: dict[Any, Any]
     find_leaves: Callable[[Tree], Array]
+    slopes: Sequence[Slopes | None] = ()
 
 
 @attrs.frozen(eq=False)

@@ -1,0 +1,55 @@
+"""Checks on what boosters and metrics of other packages return, which name the culprit."""
+
+import math
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.contracts.margin_metric import MarginMetric
+from graftboost.core.contracts.threaded_metric import evaluate_metric
+from graftboost.core.data.numbers import require
+from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError, blaming
+from graftboost.core.state import squeezed
+from graftboost.core.wiring import Components
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
+
+
+def check_round(components: Components, earlier: object, model: object, margin: Array) -> None:
+    """Raise unless a booster has left a model and a finite margin."""
+    if is_built_in(components.booster):
+        return
+    if not isinstance(model, type(earlier)):
+        raise PluginError(
+            f"The booster {components.booster_name!r} must return a {type(earlier).__name__} "
+            f"from boost; got {type(model).__name__}."
+        )
+    with blaming(f"booster {components.booster_name!r}"):
+        require(np.isfinite(margin), margin, "The margin must be finite")
+
+
+def scores(components: Components, margin: Array, targets: Targets, data: str) -> dict[str, float]:
+    """Return each metric's score for the (rows, outputs) margin of the data set of that name."""
+    margin, context = read_only(squeezed(margin)), components.context
+    prediction = components.objective.inverse_link(margin)
+    if not is_built_in(components.objective):
+        with blaming(f"objective {components.objective_name!r}"):
+            if np.shape(prediction)[:1] != (len(margin),):
+                raise DataError(
+                    f"inverse_link gave shape {np.shape(prediction)} for {margin.shape}."
+                )
+            require(~np.isnan(prediction), prediction, "inverse_link must give numbers")
+    results = {}
+    for name, metric in components.metrics.items():
+        with blaming(f"metric {name!r} on {data!r}"):
+            if isinstance(metric, MarginMetric):
+                results[name] = metric.evaluate_margins(margin, targets, context.threads)
+            else:
+                results[name] = evaluate_metric(metric, prediction, targets, context)
+            # A built-in metric that is undefined for the data says why in a warning.
+            if math.isnan(results[name]) and (
+                isinstance(metric, MarginMetric) or not is_built_in(metric)
+            ):
+                raise DataError("The score is NaN.")
+    return results

@@ -1,0 +1,82 @@
+"""Finding how far groups of rows should move, from the slopes of their losses alone."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.jit import kernel, unsigned
+
+# A group's largest term has so many bits, which leaves room in an int64 for 2**32 rows.
+_BITS = 30
+_LARGEST = 1e100
+_GROWTH = 4.0
+_MOST_GROWTHS = 64
+# A trial stays this share of the bracket from its ends, so that both ends keep moving.
+_LEAST_SHARE = 1 / 256
+
+
+def sums_by_group(values: Array, weights: Array, groups: Array, count: int) -> Array:
+    """Return each group's weighted sum, whose bits do not depend on the order of the rows.
+
+    `values` and `weights` are float32 and `groups` int32 in [0, count), each (rows,). A group with
+    a NaN gets NaN. Refitting looks across rows nowhere else: one maximum, and one integer sum.
+    """
+    largest, sums = np.zeros(count), np.zeros(count, np.int64)
+    _find_largest(values, weights, groups, largest)
+    scales = np.ldexp(1.0, _BITS - np.frexp(largest)[1])
+    _add_units(values, weights, groups, scales, sums)
+    return np.where(np.isfinite(largest), sums / scales, np.nan)
+
+
+def descend(
+    slopes: Callable[[Array], Array], first_sizes: Array, tolerance: float, most_trials: int
+) -> Array:
+    """Return, for several functions at once, the step downhill from 0 at which the slope turns.
+
+    `slopes` maps a step for each function to its slope there; NaN means that it went too far.
+    The result falls short by at most the share `tolerance`, unless the trials run out. It is
+    infinite where the slope never turns.
+    """
+    at_zero = np.nan_to_num(slopes(np.zeros_like(first_sizes)))
+    direction = -np.sign(at_zero)
+
+    def rise_at(sizes: Array) -> Array:
+        return np.asarray(np.nan_to_num(direction * slopes(direction * sizes), nan=_LARGEST))
+
+    low, low_rise, high = np.zeros_like(first_sizes), -np.abs(at_zero), first_sizes
+    for _ in range(_MOST_GROWTHS):
+        high_rise = rise_at(high)
+        if not (is_short := high_rise < 0).any():
+            break
+        low, low_rise = np.where(is_short, [high, high_rise], [low, low_rise])
+        high = np.where(is_short, high * _GROWTH, high)
+    is_endless, is_stalling = is_short, np.zeros_like(is_short)
+    for _ in range(most_trials):
+        width = high - low
+        if not (is_open := (width > tolerance * high) & (direction != 0) & ~is_endless).any():
+            break
+        secant = np.divide(low_rise, low_rise - high_rise, out=np.zeros_like(low), where=is_open)
+        share = np.where(is_stalling, 0.5, np.clip(secant, _LEAST_SHARE, 1 - _LEAST_SHARE))
+        rise = rise_at(trial := low + share * width)
+        low, low_rise = np.where(is_open & (rise < 0), [trial, rise], [low, low_rise])
+        high, high_rise = np.where(is_open & (rise >= 0), [trial, rise], [high, high_rise])
+        is_stalling = ~is_stalling & (high - low > width / 2)
+    return np.asarray(direction * np.where(is_endless, np.inf, low))
+
+
+@kernel
+def _find_largest(values: Array, weights: Array, groups: Array, largest: Array) -> None:
+    for row in range(len(values)):
+        size = abs(np.float64(values[row]) * weights[row])
+        if weights[row] != 0 and not size <= largest[unsigned(groups[row])]:
+            largest[unsigned(groups[row])] = size if size < math.inf else math.inf
+
+
+@kernel
+def _add_units(values: Array, weights: Array, groups: Array, scales: Array, sums: Array) -> None:
+    for row in range(len(values)):
+        group = unsigned(groups[row])
+        units = np.float64(values[row]) * weights[row] * scales[group]
+        sums[group] += np.int64(np.rint(units)) if abs(units) <= 2.0**_BITS else 0

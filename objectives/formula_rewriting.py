@@ -1,0 +1,120 @@
+"""Rewriting a formula so that it and its derivatives keep their digits at any margin.
+
+`1 - 1 / (1 + exp(-m))` is zero from m = 37 on, and its logarithm infinite. Such terms become
+sigmoids and softpluses, whose derivatives are products of sigmoids. Functions with a corner become
+ones whose derivatives ignore the corner.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+
+Expression = Any
+
+
+def _function(name: str, partial: Callable[..., Expression], **facts: bool) -> Any:
+    """Declare a function by its derivative, which is given the argument's place and all of them."""
+
+    def fdiff(self: Expression, argindex: int = 1) -> Expression:
+        return sympy.sympify(partial(argindex - 1, *self.args))
+
+    return type(name, (sympy.Function,), {"fdiff": fdiff, "is_real": True, **facts})
+
+
+def _power_partial(place: int, base: Expression, exponent: Expression) -> Expression:
+    if place == 0:  # Not SymPy's exponent * power / base, which is NaN where the base is zero.
+        return exponent * _power(base, exponent - 1)
+    return _power(base, exponent) * sympy.log(base)
+
+
+_sigmoid: Any = _function("sigmoid", lambda _, x: _sigmoid(x) * _sigmoid(-x), is_positive=True)
+_softplus = _function("softplus", lambda _, x: _sigmoid(x), is_positive=True)
+_sign = _function("sign", lambda _, x: 0)
+_absolute = _function("absolute", lambda _, x: _sign(x))
+_maximum = _function("maximum", lambda place, *x: (1 + _sign(x[place] - x[1 - place])) / 2)
+_power = _function("power", _power_partial)
+
+_PLAINER: dict[Any, Callable[..., Expression]] = {
+    sympy.Abs: _absolute,
+    sympy.sign: _sign,
+    sympy.Heaviside: lambda x, at_zero: sympy.Piecewise((1, x > 0), (0, x < 0), (at_zero, True)),
+    sympy.Max: lambda *terms: functools.reduce(_maximum, terms),
+    sympy.Min: lambda *terms: -functools.reduce(_maximum, [-term for term in terms]),
+    sympy.cosh: lambda x: sympy.exp(x) / (2 * _sigmoid(2 * x)),
+    sympy.sinh: lambda x: (sympy.exp(x) - sympy.exp(-x)) / 2,
+    sympy.tanh: lambda x: _sigmoid(2 * x) - _sigmoid(-2 * x),
+    sympy.gamma: lambda x: sympy.exp(sympy.loggamma(x)),
+    sympy.re: lambda x: x,
+    sympy.im: lambda x: sympy.S.Zero,
+}
+
+
+def stabilised(expression: Expression, margins: frozenset[Expression]) -> Expression:
+    """Return an equal expression that is safe to differentiate and to evaluate."""
+
+    def rewrite(node: Expression) -> Expression:
+        if node.func in _PLAINER:
+            return _PLAINER[node.func](*node.args)
+        if node.is_Add:
+            return _without_cancellation(_sum_as_product(node), margins)
+        if node.is_Mul:
+            return _absorbing_exponentials(node)
+        if node.func is sympy.log:
+            return _logarithm(node.args[0])
+        if node.is_Pow and not (node.exp.is_Integer or (2 * node.exp).is_Integer):
+            if node.base.is_positive:
+                return sympy.exp(node.exp * _logarithm(node.base))
+            return _power(*node.args)
+        return node
+
+    return sympy.bottom_up(expression, rewrite)
+
+
+def _sum_as_product(total: Expression) -> Expression:
+    """Write a sum of exponentials and positive numbers as one exponential over sigmoids."""
+    terms = sorted(total.args, key=sympy.default_sort_key)
+    for term in terms:
+        factor, rest = term.as_coeff_Mul()
+        if not (factor > 0 and (rest == 1 or rest.func is sympy.exp)):
+            return total
+    product = terms[0]
+    for term in terms[1:]:
+        product /= _sigmoid(_logarithm(product) - _logarithm(term))
+    return product
+
+
+def _without_cancellation(total: Expression, margins: frozenset[Expression]) -> Expression:
+    """Write a + b * sigmoid(x) as (a + b) * sigmoid(x) + a * sigmoid(-x)."""
+    found = sorted(total.atoms(_sigmoid), key=sympy.default_sort_key)
+    if not (total.is_Add and found):
+        return total
+    sides, marks = (found[0], _sigmoid(-found[0].args[0])), sympy.symbols("_:2", cls=sympy.Dummy)
+    marked = total.xreplace(dict(zip(sides, marks, strict=True)))
+    if marked.has(*margins) or any(marked.diff(mark).has(*marks) for mark in marks):
+        return total
+    return sum(
+        marked.xreplace({mark: sympy.Integer(mark is own) for mark in marks}) * side
+        for own, side in zip(marks, sides, strict=True)
+    )
+
+
+def _absorbing_exponentials(product: Expression) -> Expression:
+    """Write exp(x) * sigmoid(-x) as sigmoid(x)."""
+    for factor in product.args:
+        if factor.func is sympy.exp and _sigmoid(-factor.args[0]) in product.args:
+            return product / factor / _sigmoid(-factor.args[0]) * _sigmoid(factor.args[0])
+    return product
+
+
+def _logarithm(value: Expression) -> Expression:
+    if value.func is _sigmoid:
+        return -_softplus(-value.args[0])
+    if value.func is sympy.exp:
+        return value.args[0]
+    if value.is_Pow and value.base.is_positive:
+        return value.exp * _logarithm(value.base)
+    if value.is_Mul and (positive := [factor for factor in value.args if factor.is_positive]):
+        return sum(map(_logarithm, positive)) + sympy.log(value / sympy.Mul(*positive))
+    return sympy.log(value)

@@ -1,0 +1,99 @@
+"""Turning a formula's exact derivatives into steps that are safe to take, and its intercept."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.contracts.objective import Slopes
+from graftboost.core.data.numbers import require
+from graftboost.core.errors import DataError
+from graftboost.core.line_search import descend
+from graftboost.objectives.formula_kernels import FLAT, NOT_FINITE, SLOPED, UNCURVED, Rows
+
+# Newton's method is given up for a round if over a quarter of the rows would step further than
+# this. Under a well-calibrated log loss a sixteenth do, and for a normal's log scale a seventh.
+_LONGEST_STEP, _MOST_FLAT = 16.0, 0.25
+_ANY_STEP = 1e100
+# Bisecting by these factors finds a distance between 2**-64 and 2**64 to within √2.
+_FACTORS = tuple(2.0 ** (2.0**order) for order in range(5, -2, -1))
+_FARTHEST = 2.0**63
+_MOST_SWEEPS, _MOST_TRIALS, _TOLERANCE = 30, 100, 1e-7
+
+
+def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None) -> Slopes | None:
+    """Fill an output's (rows, 2) `pairs`. Return its slopes if the hessians are stand-ins.
+
+    `is_newton` forces the choice. Without Newton's method, each row's hessian is 1, and the
+    gradients are scaled to the rows' typical distance from their own minima. A booster that refits
+    nothing then still takes steps of the right size, whatever the labels' units.
+    """
+    longest = _ANY_STEP if rows.formula.has_fixed_curvature[output] else _LONGEST_STEP
+    counts = rows.write_pairs(output, longest, pairs)  # Integers, over all rows.
+    gradient, hessian = pairs.T
+    if counts[NOT_FINITE]:
+        require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
+    weight = np.float32(1) if rows.targets.weight is None else rows.targets.weight
+    if counts[FLAT] <= _MOST_FLAT * counts[SLOPED] if is_newton is None else is_newton:
+        if counts[UNCURVED]:
+            _lend_curvature(rows, gradient, hessian)
+        return None
+    slopes = rows.slopes(output, np.zeros(len(pairs)))
+    size = rows.targets.mean(np.abs(slopes))
+    scale = np.float32(_typical_distance(rows, output, slopes) / size if size else 1)
+    gradient[:], hessian[:] = slopes * scale * weight, weight
+    frozen = attrs.evolve(rows, margin=rows.margin.copy())  # The booster adds to its own.
+
+    def scaled_slopes(shifts: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(frozen.slopes(output, shifts) * scale)
+
+    return scaled_slopes
+
+
+def _lend_curvature(rows: Rows, gradient: Array, hessian: Array) -> None:
+    """Give rows without curvature the mean one, or enough to keep their step within 1."""
+    targets = rows.targets
+    lacking = np.flatnonzero(~((hessian > 0) & (hessian < np.inf)))
+    hessian[lacking] = 0
+    usual = targets.unweighted().mean(hessian)
+    if targets.weight is not None:
+        usual = usual / targets.unweighted().mean(targets.weight) * targets.weight[lacking]
+    hessian[lacking] = np.maximum(np.abs(gradient[lacking]), usual)
+
+
+def _typical_distance(rows: Rows, output: int, slopes: Array) -> float:
+    """Return how far rows must move for their slopes to halve: a mean that outliers barely move."""
+    uphill, half, distance = np.sign(slopes), np.abs(slopes) / 2, np.ones(len(slopes))
+    for factor in _FACTORS:
+        with np.errstate(invalid="ignore"):
+            is_short = rows.slopes(output, -uphill * distance) * uphill > half
+        distance *= np.where(is_short, factor, 1 / factor)
+    distance[(distance > _FARTHEST) | (slopes == 0)] = 0
+    return float(rows.targets.mean(np.sqrt(distance)) ** 2) or 1.0
+
+
+def best_constant(rows: Rows) -> Array:
+    """Minimise the loss over one output at a time. `rows.margin` is zeros, and is overwritten."""
+    margin, targets = rows.margin, rows.targets
+
+    def best_step(output: int) -> float:
+        def total(step: Array) -> Array:
+            slopes = rows.slopes(output, np.full(len(margin), step[0]))
+            if not step.any():
+                require(np.isfinite(slopes), slopes, "The gradient must be finite at any margin")
+            with np.errstate(invalid="ignore"):
+                mean = targets.mean(slopes).reshape(1)
+            return np.where(np.isfinite(mean), mean, np.nan)
+
+        (step,) = descend(total, np.ones(1), _TOLERANCE, _MOST_TRIALS)
+        if not abs(step) < np.finfo(np.float32).max:
+            raise DataError("The loss falls without end, so no intercept is best. Set base_score.")
+        return float(step)
+
+    for _ in range(_MOST_SWEEPS if margin.shape[1] > 1 else 1):
+        before = margin[0].copy()
+        for output in range(margin.shape[1]):
+            margin[:, output] += best_step(output)
+        if np.allclose(margin[0], before, rtol=10 * _TOLERANCE, atol=_TOLERANCE):
+            break
+    return np.array(margin[0])
