@@ -13,6 +13,7 @@ from graftboost.boosters.prediction import add_known_leaves, add_trees, find_lea
 from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.booster import Round
+from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.errors import ParameterError, blaming, warn
 from graftboost.core.keys import derive_key
@@ -62,7 +63,8 @@ class GBTree(ForestBooster):
 
     @classmethod
     def stand_in(cls, given: Mapping[str, Any]) -> str | None:
-        return "dart" if any(name in given for name in _DROPOUT_PARAMETERS) else None
+        drops = any(name in given or f"booster_{name}" in given for name in _DROPOUT_PARAMETERS)
+        return "dart" if drops and cls is GBTree else None
 
     def updater_names(self) -> tuple[str, ...]:
         listed = self.updater or _UPDATERS[self.tree_method]
@@ -132,7 +134,9 @@ class GBTree(ForestBooster):
     def _fit_tree(
         self, earlier: Member | None, gradients: Array, outputs: slice, key: int, step: Round
     ) -> FittedTree:
-        gradients = gradients[outputs]
+        gradients, slopes, names = gradients[outputs], step.slopes()[outputs], self.updater_names()
+        if _LINEAR_LEAVES in names and any(slopes):
+            gradients = _with_short_steps(gradients, slopes)
         sampled, gradients = self.sampling.draw(gradients, derive_key(key, "rows"), step.context)
         request = TreeRequest(
             data=step.data,
@@ -143,10 +147,9 @@ class GBTree(ForestBooster):
             context=step.context,
             workspace=step.workspace,
             find_leaves=lambda tree: _leaves_in(tree, step),
-            slopes=step.slopes()[outputs],
+            slopes=slopes,
         )
         fitted = FittedTree(earlier.tree) if earlier else None
-        names = self.updater_names()
         for place, (name, updater) in enumerate(zip(names, step.updaters, strict=True)):
             was_linear = fitted is not None and fitted.tree.linear is not None
             fitted = _checked_update(name, updater, fitted, request)
@@ -157,6 +160,15 @@ class GBTree(ForestBooster):
                 )
         assert fitted is not None
         return fitted
+
+
+def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Array:
+    """Raise a formula's hessians until no row's step is unsafe: linear leaves are not refitted."""
+    bounded = gradients.copy()
+    for (gradient, hessian), own in zip(bounded.swapaxes(1, 2), slopes, strict=True):
+        if own is not None and own.curvature is not None:
+            np.maximum(hessian, np.abs(gradient) / LONGEST_SAFE_STEP, out=hessian)
+    return bounded
 
 
 def _checked_update(

@@ -14,7 +14,7 @@ from graftboost.core import registries
 from graftboost.core.contracts.margin_metric import OWN_LOSS
 from graftboost.core.contracts.model_format import SavedModel, Summary
 from graftboost.core.errors import ModelFileError, ParameterError, warn
-from graftboost.core.parameters import fields_of
+from graftboost.core.parameters import values_of
 from graftboost.core.routing import Router
 from graftboost.core.state import Snapshot
 from graftboost.core.wiring import Components, metric_name, wire
@@ -30,6 +30,7 @@ _REGISTRIES: dict[str, Registry[Any]] = {
     "booster": registries.boosters,
     "objective": registries.objectives,
     "eval_metric": registries.metrics,
+    "updater": registries.updaters,
 }
 # These belong to a process, not to a model.
 _LOCAL = ("nthread", "n_jobs", "device", "gpu_id", "fail_on_invalid_gpu_id", "verbosity")
@@ -48,7 +49,7 @@ def record(components: Components, snapshot: Snapshot, attributes: Mapping[str, 
         summary=Summary(
             booster=_name(components, "booster"),
             objective=_name(components, "objective"),
-            objective_params=_fields(components.objective),
+            objective_params=values_of(components.objective),
             predicts_margins=components.objective.predicts_margins,
         ),
     )
@@ -134,14 +135,6 @@ def _name(components: Components, role: str) -> str | None:
     return _REGISTRIES[role].name_of(type(getattr(components, role)))
 
 
-def _fields(component: Any) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for field in fields_of(type(component)):
-        value = getattr(component, field.name)
-        values.update(_fields(value) if field.is_group else {field.name: value})
-    return values
-
-
 def _plain_params(components: Components, without: tuple[str, ...] = ()) -> dict[str, Any]:
     return {
         name: _plain(name, value)
@@ -166,7 +159,7 @@ def _plain(name: str, value: Any) -> Any:
     registered = _REGISTRIES[name].name_of(kind)
     if registered is not None and (attrs.has(kind) or not getattr(value, "__dict__", None)):
         try:
-            fields = {key: _plain(key, item) for key, item in _fields(value).items()}
+            fields = {key: _plain(key, item) for key, item in values_of(value).items()}
             return {"instance_of": registered, "fields": fields}
         except ParameterError:
             pass
@@ -197,14 +190,14 @@ def _revive(name: str, value: Any, providers: Providers, depth: int = 16) -> Any
     match value:
         case list():
             return [_revive(name, item, providers, depth - 1) for item in value]
-        case str() if value == OWN_LOSS:
-            pass
-        case str() if registry is registries.metrics and metric_name(value) not in registry.names():
-            raise _absent(registry, metric_name(value), providers)
+        case str() if registry is registries.metrics:
+            if metric_name(value) not in (OWN_LOSS, *registry.names()):
+                raise _absent(registry, metric_name(value), providers)
         case {"unsaved": kind}:
             raise PluginError(
                 f"The model was given an instance of {kind} as its {name}, which a file cannot "
-                f"hold. Pass one again, as in Learner.load(path, {name}={kind}(...))."
+                f"hold. Pass one again, as in Learner.load(path, {name}={kind}(...)). "
+                "An instance of a registered attrs class is saved whole."
             )
         case {"instance_of": str(registered), "fields": dict(fields)} if registry:
             if registered not in registry.names():

@@ -1,5 +1,6 @@
 """Choosing the format of a model file, and moving its bytes."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -7,7 +8,8 @@ from graftboost.core import registries
 from graftboost.core.atomic import replacing
 from graftboost.core.contracts.model_format import ModelFormat, SavedModel
 from graftboost.core.errors import DataTypeError, ModelFileError
-from graftboost.plugins.errors import PluginError
+from graftboost.plugins.errors import FAILURES
+from graftboost.plugins.registry import is_built_in
 
 DEFAULT_FORMAT = "ubj"
 
@@ -59,8 +61,10 @@ def _recognise(content: bytes) -> ModelFormat:
         raise ModelFileError("It is empty.")
     installed = _installed()
     for candidate in sorted(installed.values(), key=lambda known: known.is_last_resort):
-        if candidate.recognises(content):
-            return candidate
+        # A plugin that trips over another format's file must not keep that from loading.
+        with contextlib.suppress(*() if is_built_in(candidate) else FAILURES):
+            if candidate.recognises(content):
+                return candidate
     raise ModelFileError(
         f"It starts with {content[:16]!r}, as none of these formats does: {', '.join(installed)}."
     )
@@ -71,6 +75,6 @@ def _installed() -> dict[str, ModelFormat]:
     for name in registries.formats.names():
         try:
             formats[name] = registries.formats.get(name)()
-        except PluginError:
+        except FAILURES:
             continue  # A broken plugin is reported when it is asked for.
     return formats

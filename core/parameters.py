@@ -14,7 +14,7 @@ import cattrs
 import numpy as np
 
 from graftboost.core.errors import ParameterError
-from graftboost.plugins.errors import suggest
+from graftboost.plugins.errors import PluginError, suggest
 
 _DECLARATION = "graftboost"
 
@@ -113,6 +113,10 @@ def _fields_of(component: type) -> tuple[Parameter, ...]:
     """Return a class's own fields; one that is no attrs class has none."""
     if not attrs.has(component):
         return ()
+    try:
+        attrs.resolve_types(component)
+    except Exception as error:
+        raise PluginError(f"The annotations of {component.__name__} are faulty: {error}") from error
     return tuple(
         Parameter(
             field.name,
@@ -120,7 +124,7 @@ def _fields_of(component: type) -> tuple[Parameter, ...]:
             field.default,
             field.metadata.get(_DECLARATION, Declaration()),
         )
-        for field in attrs.fields(attrs.resolve_types(component))
+        for field in attrs.fields(component)
         if field.init
     )
 
@@ -135,6 +139,15 @@ def parameters_of(component: type) -> list[Parameter]:
         for field in fields_of(component)
         for found in (parameters_of(field.type) if field.is_group else [field])
     ]
+
+
+def values_of(component: Any) -> dict[str, Any]:
+    """Return the values of all parameters of an instance, those of its groups included."""
+    values: dict[str, Any] = {}
+    for field in fields_of(type(component)):
+        value = getattr(component, field.name)
+        values.update(values_of(value) if field.is_group else {field.name: value})
+    return values
 
 
 def describe_type(kind: Any) -> str:

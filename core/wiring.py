@@ -14,8 +14,8 @@ from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import fields_of, parameter, parameters_of
-from graftboost.core.routing import Router
+from graftboost.core.parameters import fields_of, parameter, values_of
+from graftboost.core.routing import BOOSTER, METRIC, OBJECTIVE, Router
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
 
@@ -99,17 +99,16 @@ def wire(
     choice = settings.objective
     if choice is None:
         choice = "multi:softmax" if settings.num_class > 1 else "reg:squarederror"
-    objective_name, objective = _build(router, registries.objectives, "objective", choice)
+    objective_name, objective = _build(router, registries.objectives, OBJECTIVE, choice)
     router.imply(objective.implied_parameters())
-    if isinstance(choice, str):
-        own = {name for field in parameters_of(type(objective)) for name in field.spellings}
-        router.reserve(own - set(objective.implied_parameters()), f"the objective {choice!r}")
+    router.reserve(OBJECTIVE, shared=objective.implied_parameters())
+    ready = _ready_updaters(router)
     choice = settings.booster
     if isinstance(choice, str):
         choice = registries.boosters.get(choice).stand_in(router.given) or choice
-    booster_name, booster = _build(router, registries.boosters, "booster", choice)
-    updaters = _build_updaters(router, booster, booster_name)
-    router.reserve((), "")
+    booster_name, booster = _build(router, registries.boosters, BOOSTER, choice)
+    updaters = _build_updaters(router, booster, booster_name, ready)
+    router.reserve(BOOSTER, shared=objective.implied_parameters())
     # A metric such as `quantile` must measure what the objective aims at, even if that was given
     # as an instance.
     router.imply(
@@ -149,11 +148,12 @@ def metric_name(choice: str) -> str:
     return parts["name"] if parts else choice
 
 
-def _build(router: Router, registry: Registry[Any], argument: str, choice: Any) -> tuple[str, Any]:
+def _build(router: Router, registry: Registry[Any], role: str, choice: Any) -> tuple[str, Any]:
     """Return the name and instance of a component that was chosen by name or given ready."""
     if isinstance(choice, str):
-        return choice, router.build(registry.get(choice))
+        return choice, router.build(registry.get(choice), role=role)
     if not isinstance(choice, registry.contracts):
+        argument = "eval_metric" if role == METRIC else role
         raise ParameterError(
             f"Parameter {argument!r} must be a name or an instance of "
             f"{registry.contracts[0].__name__}; got {choice!r}."
@@ -161,13 +161,39 @@ def _build(router: Router, registry: Registry[Any], argument: str, choice: Any) 
     return type(choice).__name__, choice
 
 
-def _build_updaters(router: Router, booster: Booster[Any], booster_name: str) -> tuple[Any, ...]:
-    updaters = []
+def _ready_updaters(router: Router) -> dict[str, Any]:
+    """Return the instances that `updater` lists, by the names that the booster will see."""
+    choices, names = router.given.get("updater"), []
+    ready: dict[str, Any] = {}
+    if isinstance(choices, str | None):
+        return ready
+    for choice in choices if isinstance(choices, list | tuple) else [choices]:
+        if isinstance(choice, str):
+            names.append(choice)
+            continue
+        own_name, _ = _build(router, registries.updaters, "updater", choice)
+        names.append(registries.updaters.name_of(type(choice)) or own_name)
+        if names[-1] in ready and ready[names[-1]] != choice:
+            raise ParameterError(f"Two different updaters are both named {names[-1]!r}.")
+        ready[names[-1]] = choice
+    router.read_as("updater", ",".join(names))
+    return ready
+
+
+def _build_updaters(
+    router: Router, booster: Booster[Any], booster_name: str, ready: Mapping[str, Any]
+) -> tuple[Any, ...]:
+    updaters: list[Any] = []
     for name in booster.updater_names():
-        updater = registries.updaters.get(name)
-        if not issubclass(updater, booster.updater_contract):
+        kind = type(ready[name]) if name in ready else registries.updaters.get(name)
+        if not issubclass(kind, booster.updater_contract):
             raise ParameterError(f"The booster {booster_name!r} cannot use the updater {name!r}.")
-        updaters.append(router.build(updater))
+        if name in ready:
+            updaters.append(ready[name])
+        elif updaters and getattr(kind, "follows_grower", False):
+            updaters.append(Router({}, {}).build(kind, values_of(updaters[0])))
+        else:
+            updaters.append(router.build(kind, role=BOOSTER))
     booster.check_updaters(updaters)
     return tuple(updaters)
 
@@ -193,11 +219,12 @@ def _build_metrics(
             name, metric = OWN_LOSS, own
         elif parts and parts["suffix"]:
             kind = registries.metrics.get(parts["name"])
-            name, metric = choice, router.build(kind, fixed=kind.parse_suffix(parts["suffix"]))
+            name, metric = choice, router.build(kind, kind.parse_suffix(parts["suffix"]), METRIC)
         else:
-            name, metric = _build(router, registries.metrics, "eval_metric", choice)
+            name, metric = _build(router, registries.metrics, METRIC, choice)
         if not isinstance(getattr(metric, "higher_is_better", None), bool):
             raise PluginError(f"The metric {name!r} must declare higher_is_better.")
-        if metrics.setdefault(name, metric) != metric:
+        if name in metrics and metrics[name] != metric:
             raise ParameterError(f"Two different metrics are both named {name!r}.")
+        metrics[name] = metric
     return metrics

@@ -67,14 +67,14 @@ class FormulaObjective(GuardedObjective):
         rows = self._rows(margin, targets.unweighted())
         pairs = np.empty((self.outputs, targets.num_rows, 2), np.float32)
         for output in range(self.outputs):
-            rows.write_pairs(output, 1.0, pairs[output])
+            rows.write_pairs(output, pairs[output])
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
 
     def write_guarded(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> list[Slopes | None]:
-        rows = self._rows(margin, targets, context.threads)
+        rows = self._rows(margin.copy(), targets, context.threads)  # The booster adds to its own.
         return [
             write_guarded(rows, output, pairs[output], self.newton_steps)
             for output in range(self.outputs)

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -25,6 +25,16 @@ _LARGEST = float(np.finfo(np.float32).max)
 _MOST_ROWS = 1 << 18
 
 
+class Limits(NamedTuple):
+    """Hessians as shares of the gradient: below which a row is FLAT, and the least to write."""
+
+    flat: float
+    least: float
+
+
+EXACT = Limits(0.0, 0.0)
+
+
 @attrs.frozen(eq=False)
 class Rows:
     """A formula at the float32 (rows, outputs) margins of some rows."""
@@ -35,12 +45,12 @@ class Rows:
     targets: Targets
     threads: int
 
-    def write_pairs(self, output: int, longest_step: float, pairs: Array) -> Array:
-        """Fill float32 (rows, 2) `pairs` with exact, weighted derivatives; return the counts."""
+    def write_pairs(self, output: int, pairs: Array, limits: Limits = EXACT) -> Array:
+        """Fill float32 (rows, 2) `pairs` with weighted derivatives, and return the counts."""
         loop, weight = _pairs_loop(self.formula), weights_of(self.targets)
 
         def write(rows: slice, *inputs: Any) -> Any:
-            return loop(*inputs, output, weight[rows], longest_step, pairs[rows].reshape(-1))
+            return loop(*inputs, output, weight[rows], limits, pairs[rows].reshape(-1))
 
         return np.asarray(np.sum(self._map(write), axis=0))
 
@@ -78,7 +88,7 @@ def _pairs_loop(formula: Formula) -> Callable[..., Any]:
         constants: Constants,
         output: int,
         weight: Array,
-        longest_step: float,
+        limits: Limits,
         pairs: Array,
     ) -> tuple[int, int, int, int]:
         sloped = flat = uncurved = not_finite = 0
@@ -87,12 +97,15 @@ def _pairs_loop(formula: Formula) -> Callable[..., Any]:
             gradient, hessian = at(margin, label, constants, row, output, 0.0)
             scale = np.float64(weight[row]) if is_weighted else 1.0
             gradient, hessian = gradient * scale, hessian * scale
-            pairs[2 * row], pairs[2 * row + 1] = gradient, hessian
             is_sloped, is_curved = gradient != 0.0, (hessian > 0.0) & (hessian < _LARGEST)
             sloped += is_sloped
-            flat += is_sloped & ~(is_curved & (abs(gradient) < longest_step * hessian))
+            flat += is_sloped & ~(is_curved & (abs(gradient) * limits.flat < hessian))
             uncurved += ~is_curved & (is_sloped | (hessian != 0.0))
             not_finite += not abs(gradient) < _LARGEST
+            pairs[2 * row] = gradient
+            pairs[2 * row + 1] = (
+                max(hessian, abs(gradient) * limits.least) if is_curved else hessian
+            )
         return sloped, flat, uncurved, not_finite
 
     return _compiled(write_pairs, formula.derivatives)

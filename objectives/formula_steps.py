@@ -1,19 +1,28 @@
 """Turning a formula's exact derivatives into steps that are safe to take, and its intercept."""
 
-import attrs
+from collections.abc import Callable
+
 import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.objective import Slopes
-from graftboost.core.data.numbers import require
+from graftboost.core.data.numbers import as_float32, require
 from graftboost.core.errors import DataError
 from graftboost.core.line_search import descend
-from graftboost.objectives.formula_kernels import FLAT, NOT_FINITE, SLOPED, UNCURVED, Rows
+from graftboost.objectives.formula_kernels import (
+    EXACT,
+    FLAT,
+    NOT_FINITE,
+    SLOPED,
+    UNCURVED,
+    Limits,
+    Rows,
+)
 
 # Newton's method is given up for a round if over a quarter of the rows would step further than
-# this. Under a well-calibrated log loss a sixteenth do, and for a normal's log scale a seventh.
-_LONGEST_STEP, _MOST_FLAT = 16.0, 0.25
-_ANY_STEP = 1e100
+# 16. Under a well-calibrated log loss a sixteenth may, and for a normal's log scale a seventh.
+# Without a least hessian, `min_child_weight` would never let a few such rows be split off.
+_LIMITS, _MOST_FLAT = Limits(flat=1 / 16, least=1 / 64), 0.25
 # Bisecting by these factors finds a distance between 2**-64 and 2**64 to within √2.
 _FACTORS = tuple(2.0 ** (2.0**order) for order in range(5, -2, -1))
 _FARTHEST = 2.0**63
@@ -21,33 +30,35 @@ _MOST_SWEEPS, _MOST_TRIALS, _TOLERANCE = 30, 100, 1e-7
 
 
 def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None) -> Slopes | None:
-    """Fill an output's (rows, 2) `pairs`. Return its slopes if the hessians are stand-ins.
+    """Fill an output's (rows, 2) `pairs`. Return its slopes, unless Newton steps will do.
 
     `is_newton` forces the choice. Without Newton's method, each row's hessian is 1, and the
     gradients are scaled to the rows' typical distance from their own minima. A booster that refits
     nothing then still takes steps of the right size, whatever the labels' units.
     """
-    longest = _ANY_STEP if rows.formula.has_fixed_curvature[output] else _LONGEST_STEP
-    counts = rows.write_pairs(output, longest, pairs)  # Integers, over all rows.
+    is_trusted = rows.formula.has_fixed_curvature[output] or is_newton
+    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _LIMITS)  # Over all rows
     gradient, hessian = pairs.T
     if counts[NOT_FINITE]:
         require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
-    weight = np.float32(1) if rows.targets.weight is None else rows.targets.weight
     if counts[FLAT] <= _MOST_FLAT * counts[SLOPED] if is_newton is None else is_newton:
         if counts[UNCURVED]:
             _lend_curvature(rows, gradient, hessian)
-        return None
+        return None if is_trusted else Slopes(_slopes_from(rows, output, 1), hessian)
     slopes = rows.slopes(output, np.zeros(len(pairs)))
     size = rows.targets.mean(np.abs(slopes))
-    scale = np.float32(_typical_distance(rows, output, slopes) / size if size else 1)
-    gradient[:], hessian[:] = slopes * scale * weight, weight
-    frozen = attrs.evolve(rows, margin=rows.margin.copy())  # The booster adds to its own.
+    scale = float(_typical_distance(rows, output, slopes) / size if size else 1)
+    hessian[:] = 1 if rows.targets.weight is None else rows.targets.weight
+    gradient[:] = slopes * np.float64(scale) * hessian
+    return Slopes(_slopes_from(rows, output, scale), None)
 
-    def scaled_slopes(shifts: Array) -> Array:
+
+def _slopes_from(rows: Rows, output: int, scale: float) -> Callable[[Array], Array]:
+    def at(shifts: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.asarray(frozen.slopes(output, shifts) * scale)
+            return as_float32(rows.slopes(output, shifts) * np.float64(scale))
 
-    return scaled_slopes
+    return at
 
 
 def _lend_curvature(rows: Rows, gradient: Array, hessian: Array) -> None:

@@ -1,7 +1,10 @@
 """Finding what installed distributions offer, without letting a broken one hide the rest."""
 
 import functools
+import importlib
 import importlib.metadata
+import os
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +13,12 @@ import attrs
 import pluggy
 
 from graftboost.plugins import hooks
+from graftboost.plugins.errors import FAILURES, PluginError, describe
+
+# The environment variable that turns plugins off: "1" for all, or names of distributions.
+DISABLING = "GRAFTBOOST_DISABLE_PLUGINS"
+# What a plugin's package calls the version that it was written for.
+_DECLARED_VERSION = "GRAFTBOOST_PLUGIN_API"
 
 
 @attrs.frozen
@@ -23,10 +32,15 @@ class Offer:
 
 
 class Discovery:
-    """The entry points and hook plugins of this process, each read on first use."""
+    """The entry points and hook plugins of this process, each read on first use.
+
+    `problems` has the provider and the cause of each failure so far that concerns no one name.
+    `disabled` has the distributions that the environment turns off.
+    """
 
     def __init__(self) -> None:
-        self.problems: list[str] = []
+        self.problems: list[tuple[str, str]] = []
+        self.disabled: list[str] = []
         self._manager: pluggy.PluginManager | None = None
         self._lock = threading.RLock()
 
@@ -36,12 +50,14 @@ class Discovery:
         # One at a time: pluggy's own call would stop at the first plugin that raises.
         for plugin in self.manager.hook.graftboost_components.get_hookimpls():
             try:
-                components: Any = plugin.function(*[kind][: len(plugin.argnames)])
+                components: Any = plugin.function(*[kind][: len(plugin.argnames)]) or {}
+                if not all(isinstance(name, str) for name in components):
+                    raise PluginError("graftboost_components must return classes by name.")
                 found += [
                     Offer(name, plugin.plugin_name, constant(component))
-                    for name, component in (components or {}).items()
+                    for name, component in components.items()
                 ]
-            except Exception as error:
+            except FAILURES as error:
                 self._report(plugin.plugin_name, error)
         return found
 
@@ -54,9 +70,11 @@ class Discovery:
                 self._manager = pluggy.PluginManager(hooks.PROJECT)
                 self._manager.add_hookspecs(hooks)
                 for offer in self._entry_points.get(hooks.PROJECT, ()):
+                    name = f"{offer.provider} ({offer.name})"
                     try:
-                        self._manager.register(offer.load(), f"{offer.provider} ({offer.name})")
-                    except Exception as error:
+                        self._manager.register(offer.load(), name)
+                    except FAILURES as error:
+                        self._manager.unregister(name=name)  # Some of its hooks may be in.
                         self._report(offer.provider, error)
             return self._manager
 
@@ -69,25 +87,52 @@ class Discovery:
             try:
                 if hooks.PROJECT not in (distribution.read_text("entry_points.txt") or ""):
                     continue
-                provider = distribution.name
-                if provider in seen:  # Shadowed by a copy earlier on the path.
+                provider = distribution.name or provider
+                if _normalised(provider) in seen:  # Shadowed by a copy earlier on the path.
                     continue
-                seen.add(provider)
+                seen.add(_normalised(provider))
+                if _is_disabled(provider):
+                    self.disabled.append(provider)
+                    continue
                 for entry in distribution.entry_points:
-                    offer = Offer(
-                        entry.name, provider, entry.load, entry.value.partition(":")[0].strip()
+                    module = entry.value.partition(":")[0].strip()
+                    load = functools.partial(_load, entry, module)
+                    groups.setdefault(entry.group, []).append(
+                        Offer(entry.name, provider, load, module)
                     )
-                    groups.setdefault(entry.group, []).append(offer)
             except Exception as error:
-                self._report(provider, error)
+                self._report(provider, PluginError(f"Malformed metadata. {describe(error)}"))
         return groups
 
-    def _report(self, provider: str, error: Exception) -> None:
-        problem = f"{provider}: {type(error).__name__}: {error}"
-        if problem not in self.problems:
+    def _report(self, provider: str, error: BaseException) -> None:
+        if (problem := (provider, describe(error))) not in self.problems:
             self.problems.append(problem)
 
 
 def constant(value: Any) -> Callable[[], Any]:
     """Return a loader for something that is already imported."""
     return lambda: value
+
+
+def _load(entry: importlib.metadata.EntryPoint, module: str) -> Any:
+    """Check the version of each package on the way, before importing what is inside it."""
+    parts = module.split(".")
+    for depth in range(1, len(parts) + 1):
+        declared = getattr(
+            importlib.import_module(".".join(parts[:depth])), _DECLARED_VERSION, None
+        )
+        if declared not in (None, hooks.PLUGIN_API_VERSION):
+            raise PluginError(
+                f"It was written for plugin API {declared!r}, "
+                f"and this graftboost has plugin API {hooks.PLUGIN_API_VERSION}."
+            )
+    return entry.load()
+
+
+def _is_disabled(provider: str) -> bool:
+    listed = {_normalised(name.strip()) for name in os.environ.get(DISABLING, "").split(",")}
+    return provider != hooks.PROJECT and bool(listed & {"1", "true", _normalised(provider)})
+
+
+def _normalised(distribution: str) -> str:
+    return re.sub(r"[-_.]+", "-", distribution).lower()

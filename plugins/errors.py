@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
+# What a plugin may raise as it loads, and be the only one to suffer.
+FAILURES = (Exception, SystemExit)
+
 
 class GraftboostError(Exception):
     """Base class of every error that graftboost raises on purpose."""
@@ -10,6 +13,11 @@ class GraftboostError(Exception):
 
 class PluginError(GraftboostError, ValueError):
     """A component is unknown, claimed twice, fails to load or breaks its contract."""
+
+
+def describe(error: BaseException) -> str:
+    """Give the cause of a plugin's failure in one line."""
+    return str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

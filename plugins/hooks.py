@@ -7,6 +7,9 @@ import pluggy
 
 PROJECT = "graftboost"
 
+# It rises when a change to the contracts would break existing plugins.
+PLUGIN_API_VERSION = 1
+
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from graftboost.plugins.discovery import Discovery, Offer, constant
-from graftboost.plugins.errors import PluginError, suggest
+from graftboost.plugins.discovery import DISABLING, Discovery, Offer, constant
+from graftboost.plugins.errors import FAILURES, PluginError, describe, suggest
 from graftboost.plugins.hooks import PROJECT
 
 Component = TypeVar("Component")
@@ -29,35 +29,40 @@ class Registry(Generic[Component]):
 
     def names(self) -> list[str]:
         """Return every name on offer, without importing the components."""
-        return sorted({offer.name for offer in self._offers()})
+        return sorted({offer.name for offer in self.offers()})
 
     def get(self, name: str) -> type[Component]:
         """Import and return the class of that name."""
-        offers = [offer for offer in self._offers() if offer.name == name]
+        offers = [offer for offer in self.offers() if offer.name == name]
         if not offers:
             raise PluginError(self._describe_unknown(name))
         if len(offers) > 1:
             providers = " and ".join(offer.provider for offer in offers)
-            raise PluginError(f"Among the {self.kind}, {name!r} is claimed by {providers}.")
-        try:
-            component: type[Component] = offers[0].load()
-        except Exception as error:
             raise PluginError(
-                f"{name!r} from {offers[0].provider} failed to load: "
-                f"{type(error).__name__}: {error}"
-            ) from error
-        self._check(component, f"{name!r} from {offers[0].provider}")
+                f"Among the {self.kind}, {name!r} is claimed by {providers}. "
+                f"Uninstall one, or name it in the environment variable {DISABLING}."
+            )
+        return self.load(offers[0])
+
+    def load(self, offer: Offer) -> type[Component]:
+        """Import and return the class behind one of the `offers`."""
+        subject = f"{offer.name!r} from {offer.provider}"
+        try:
+            component: type[Component] = offer.load()
+        except FAILURES as error:
+            raise PluginError(f"{subject} failed to load: {describe(error)}") from error
+        self._check(component, subject)
         return component
 
     def provider(self, name: str) -> str | None:
         """Return the distribution that offers a name, or the module that registered it."""
-        return next((offer.provider for offer in self._offers() if offer.name == name), None)
+        return next((offer.provider for offer in self.offers() if offer.name == name), None)
 
     def name_of(self, component: type) -> str | None:
         """Return a name under which a class is on offer. This imports nothing."""
-        for offer in self._offers():
+        for offer in self.offers():
             if offer.module is None or offer.module in sys.modules:
-                with contextlib.suppress(Exception):  # A broken plugin is reported when asked for.
+                with contextlib.suppress(*FAILURES):  # A broken plugin is reported when asked for.
                     if offer.load() is component:
                         return offer.name
         return None
@@ -80,7 +85,8 @@ class Registry(Generic[Component]):
         if self._registered.pop(name, None) is None:
             raise PluginError(f"{name!r} was not added to the {self.kind} with register().")
 
-    def _offers(self) -> list[Offer]:
+    def offers(self) -> list[Offer]:
+        """Return every claim on a name, without importing the components."""
         return [*self._discovery.offers(self.kind), *self._registered.values()]
 
     def _check(self, component: object, description: str) -> None:
@@ -92,6 +98,8 @@ class Registry(Generic[Component]):
         names = self.names()
         message = f"{name!r} is not among the {self.kind}.{suggest(name, names)}"
         message += f" Available: {', '.join(names)}."
-        if self._discovery.problems:
-            message += f" Plugins that failed to load: {'; '.join(self._discovery.problems)}"
+        if problems := [": ".join(problem) for problem in self._discovery.problems]:
+            message += f" Plugins that failed to load: {'; '.join(problems)}"
+        if self._discovery.disabled:
+            message += f" {DISABLING} turns off {', '.join(self._discovery.disabled)}."
         return message

@@ -1,13 +1,15 @@
 """The `refit` updater."""
 
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.contracts.objective import Slopes
+from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.data.numbers import as_float32
 from graftboost.core.line_search import descend, sums_by_group
 from graftboost.core.parameters import parameter
 from graftboost.core.tree import LEAF, Tree
@@ -20,9 +22,11 @@ _TOLERANCE, _MOST_TRIALS = 1e-3, 16
 
 @attrs.frozen(kw_only=True)
 class Refit(TreeUpdater):
-    """Moves each leaf to the minimum of the loss itself, in rounds when curvature is no guide."""
+    """Moves a leaf to the minimum of a formula loss itself, where its curvature is no guide."""
 
     grows = False
+    # It is built from the first updater's values, so it accepts nothing which that one ignores.
+    follows_grower = True
 
     leaf: LeafParameters = attrs.Factory(LeafParameters)
     monotone_constraints: Any = parameter(
@@ -31,28 +35,32 @@ class Refit(TreeUpdater):
 
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
-        if not any(request.slopes):
+        tree, rate = earlier.tree, self.leaf.eta / request.parallel_trees
+        doubts = {
+            output: (slopes, doubtful)
+            for output, slopes in enumerate(request.slopes)
+            if slopes and rate and (doubtful := _doubtful(tree, output, slopes, rate)).any()
+        }
+        if not doubts:
             return earlier
-        tree, leaves = earlier.tree, checked_leaves(earlier, request.data.num_rows)
+        leaves = checked_leaves(earlier, request.data.num_rows)
         leaves = request.find_leaves(tree) if leaves is None else leaves
         groups = read_only(np.ascontiguousarray(leaves, np.int32))
         directions = monotone_directions(self.monotone_constraints, request.data.schema)
-        value = tree.value.astype(np.float64)
-        for output, slopes in enumerate(request.slopes):
-            if slopes is not None:
-                weight = request.gradients[output, :, 1]
-                weight = weight if request.sampled is None else weight * request.sampled
-                steps, masses = self._search(slopes, weight, groups, tree.num_nodes)
-                steps = _throughout(tree, steps, masses, directions)
-                value[:, output] = steps * (self.leaf.eta / request.parallel_trees)
+        steps = tree.value.astype(np.float64) / rate
+        for output, (slopes, doubtful) in doubts.items():
+            weight = _weights(request, output, slopes)
+            found, masses = self._search(slopes.at, weight, groups, doubtful)
+            found = np.where(doubtful, found, steps[:, output])
+            steps[:, output] = _throughout(tree, found, masses, directions)
         with np.errstate(over="ignore"):  # The Tree reports it.
-            return FittedTree(attrs.evolve(tree, value=value, linear=None), leaves)
+            return FittedTree(attrs.evolve(tree, value=steps * rate, linear=None), leaves)
 
     def _search(
-        self, slopes: Slopes, weight: Array, leaves: Array, nodes: int
+        self, slopes: Callable[[Array], Array], weight: Array, leaves: Array, wanted: Array
     ) -> tuple[Array, Array]:
-        """Return each leaf's best step under the penalties, and the weight of its rows."""
-        weight, leaf = read_only(np.ascontiguousarray(weight)), self.leaf
+        """Return the wanted leaves' best steps under the penalties, and all leaves' weights."""
+        leaf, nodes = self.leaf, len(wanted)
 
         def total(values: Array) -> Array:
             return sums_by_group(values, weight, leaves, nodes)
@@ -61,7 +69,7 @@ class Refit(TreeUpdater):
             total(np.ones(len(leaves), np.float32)),
             total(slopes(np.zeros(len(leaves)))),
         )
-        pull = at_zero - np.clip(at_zero, -leaf.reg_alpha, leaf.reg_alpha)
+        pull = (at_zero - np.clip(at_zero, -leaf.reg_alpha, leaf.reg_alpha)) * wanted
 
         def penalised(steps: Array) -> Array:
             if not steps.any():
@@ -73,6 +81,22 @@ class Refit(TreeUpdater):
         steps = descend(penalised, 2 * newton, _TOLERANCE, _MOST_TRIALS)
         steps = np.where(np.isfinite(steps), steps, -np.sign(pull) * newton)
         return np.clip(steps, -leaf.largest_weight, leaf.largest_weight), masses
+
+
+def _doubtful(tree: Tree, output: int, slopes: Slopes, rate: float) -> Array:
+    """Mark the leaves whose Newton steps cannot be trusted."""
+    is_long = np.abs(tree.value[:, output]) > LONGEST_SAFE_STEP * rate
+    return np.asarray((tree.left == LEAF) & (is_long | (slopes.curvature is None)))
+
+
+def _weights(request: TreeRequest, output: int, slopes: Slopes) -> Array:
+    """Return how much each row counts. Its hessian shows how the booster has reweighted it."""
+    weight = request.gradients[output, :, 1]
+    if slopes.curvature is not None:
+        is_curved = slopes.curvature > 0
+        weight = np.divide(weight, slopes.curvature, out=np.ones_like(weight), where=is_curved)
+        weight = weight if request.data.weight is None else weight * request.data.weight
+    return read_only(as_float32(weight if request.sampled is None else weight * request.sampled))
 
 
 def _throughout(tree: Tree, steps: Array, masses: Array, directions: Array) -> Array:

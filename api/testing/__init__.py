@@ -1,0 +1,94 @@
+"""Checks that a component keeps its contract, for its author's own tests.
+
+Each function takes the parameters of `Learner.create` and a small Dataset, runs all of its checks
+but those named in `skip`, and raises one AssertionError that lists the failures.
+"""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.errors import ParameterError
+from graftboost.plugins.errors import describe
+from graftboost.testing import metrics, objectives, training
+from graftboost.testing.case import Case
+
+__all__ = ["check_metric", "check_objective", "check_training", "example_data"]
+
+_Checks = Mapping[str, Callable[[Case], None]]
+
+
+def check_objective(
+    params: Mapping[str, Any],
+    data: Dataset,
+    *,
+    loss: objectives.Loss | None = None,
+    bounding_hessian: bool = False,
+    skip: Collection[str] = (),
+) -> None:
+    """Check "shapes", "gradient", "hessian", "weights", "link" and "intercept", then training.
+
+    `loss(margin, targets)` returns each row's unweighted loss; a formula has its own.
+    `bounding_hessian` allows hessians above the loss's curvature.
+    """
+    checks = {
+        "shapes": objectives.check_shapes,
+        "gradient": functools.partial(objectives.check_gradient, loss=loss),
+        "hessian": functools.partial(objectives.check_hessian, may_exceed=bounding_hessian),
+        "weights": objectives.check_weights,
+        "link": objectives.check_link,
+        "intercept": objectives.check_intercept,
+    }
+    _run({**checks, **training.CHECKS}, Case(params, data), skip)  # type: ignore[dict-item]
+
+
+def check_metric(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
+    """Check the "direction", "weights" and "row order" of each metric in `eval_metric`."""
+    _run(metrics.CHECKS, Case(params, data), skip)
+
+
+def check_training(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
+    """Check "learning", "margins", "save and load" and "determinism": for boosters and updaters."""
+    _run(training.CHECKS, Case(params, data), skip)
+
+
+def example_data(
+    labels: Literal["real", "positive", "count", "binary"] = "real", rows: int = 400
+) -> Dataset:
+    """Return four features, some missing, and labels of that kind which depend on them."""
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(rows, 4))
+    signal = features[:, 0] + features[:, 1] * features[:, 2] / 2 + rng.normal(0, 0.3, rows)
+    features[rng.random(features.shape) < 0.05] = np.nan
+    kinds = {
+        "real": 2 + signal,
+        "positive": np.exp(signal / 2),
+        "count": rng.poisson(np.exp(1 + signal / 2)),
+        "binary": signal > 0.5,
+    }
+    if labels not in kinds:
+        raise ParameterError(f"'labels' must be one of {', '.join(kinds)}; got {labels!r}.")
+    return Dataset(features, kinds[labels])
+
+
+def _run(checks: _Checks, case: Case, skip: Collection[str]) -> None:
+    __tracebackhide__ = True
+    skipped = {skip} if isinstance(skip, str) else set(skip)
+    if unknown := skipped - set(checks):
+        raise ParameterError(f"There is no check {min(unknown)!r}, only {', '.join(checks)}.")
+    failures: dict[str, Exception] = {}
+    for name, check in checks.items():
+        try:
+            if name not in skipped:
+                check(case)
+        except Exception as error:
+            failures[name] = error
+    if failures:
+        lines = [
+            f"[{name}] {error if isinstance(error, AssertionError) else describe(error)}"
+            for name, error in failures.items()
+        ]
+        raise AssertionError("\n".join(lines)) from next(iter(failures.values()))

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
@@ -15,9 +16,20 @@ from graftboost.core.keys import derive_key
 # What an objective has learnt beside the model: read-only arrays by name, which files can hold.
 ObjectiveState = Mapping[str, Array]
 
-# Maps a shift of each row's margin in one output, float64 (rows,), to the float32 gradients there.
-# They are unweighted: each row's hessian in the round is its weight.
-Slopes = Callable[[Array], Array]
+# Where curvature changes with the margin, a Newton step beyond this may be far too long.
+LONGEST_SAFE_STEP = 4.0
+
+
+@attrs.frozen(eq=False)
+class Slopes:
+    """One output's gradients away from a round's margin, for searching along the loss itself.
+
+    `at` maps a shift of each row, float64 (rows,), to the unweighted float32 gradients there.
+    `curvature` is the round's weighted hessians, or None if the rows' weights stand in for them.
+    """
+
+    at: Callable[[Array], Array]
+    curvature: Array | None
 
 
 class Objective(abc.ABC):
@@ -115,7 +127,7 @@ class GuardedObjective(DirectObjective):
     def write_guarded(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> list[Slopes | None]:
-        """Do as `write_gradients` does, and return the slopes of each output to be refitted.
+        """Do as `write_gradients` does, and return the slopes of each output that is no parabola.
 
         They stay those of this `margin`, even once the array has changed.
         """

@@ -6,6 +6,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.targets import Targets
+from graftboost.plugins.errors import PluginError
 
 
 class ThreadedMetric(Metric):
@@ -22,5 +23,10 @@ class ThreadedMetric(Metric):
 def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context: Context) -> float:
     """Score with a metric of either kind."""
     if isinstance(metric, ThreadedMetric):
-        return float(metric.evaluate_on(prediction, targets, context.threads))
-    return float(metric.evaluate(prediction, targets))
+        score = metric.evaluate_on(prediction, targets, context.threads)
+    else:
+        score = metric.evaluate(prediction, targets)
+    try:
+        return float(score)
+    except (TypeError, ValueError):
+        raise PluginError(f"The score must be one number; got {score!r}.") from None

@@ -21,7 +21,7 @@ class TreeRequest:
     rows in the boolean mask `sampled` count, or all if it is None. `key` seeds this tree's random
     draws. Leaf values are to be divided by `parallel_trees`. For `workspace`, see Round.
     `find_leaves` returns the leaf of each row of `data` in any tree. `slopes` is empty, or has for
-    each output None or the loss's own gradients, if the hessians are only the rows' weights.
+    each output None or the loss's own gradients, with which `refit` searches the leaves.
     """
 
     data: Dataset

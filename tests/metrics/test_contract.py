@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
+from graftboost import testing
 from support import table
 from support.losses import (
     OBJECTIVE_OF_METRIC,
@@ -11,7 +12,6 @@ from support.losses import (
     build,
     fields_for,
     params_for,
-    repeated,
     targets_of,
 )
 
@@ -23,11 +23,16 @@ SUFFIXES = {"pre": "@5", "ams": "@0.15"}
 X, SIGNAL = table(rows=400)
 
 
+def setting(name):
+    """Return an objective that suits a metric, and the parameters of both."""
+    objective = "binary:logistic" if name in ORDERING else OBJECTIVE_OF_METRIC[name]
+    return objective, params_for(objective, eval_metric=name + SUFFIXES.get(name, ""), max_depth=4)
+
+
 def case(name):
     """Return a metric, its targets' fields, and a fitted model's predictions."""
-    objective = "binary:logistic" if name in ORDERING else OBJECTIVE_OF_METRIC[name]
+    objective, params = setting(name)
     fields = fields_for(objective, SIGNAL)
-    params = params_for(objective, eval_metric=name + SUFFIXES.get(name, ""), max_depth=4)
     learner = gb.Learner.create(params).fit(gb.Dataset(X, **fields), 10)
     prediction = build(objective).inverse_link(learner.predict(X, output="margin"))
     prediction.flags.writeable = False
@@ -38,13 +43,14 @@ def case(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_direction_prefers_good_predictions(name):
-    metric, fields, prediction = case(name)
-    good = metric.evaluate(prediction, targets_of(**fields))
-    bad = metric.evaluate(np.random.default_rng(0).permutation(prediction), targets_of(**fields))
-    assert isinstance(good, float)
-    assert np.isfinite([good, bad]).all()
-    assert good > bad if metric.higher_is_better else good < bad
+def test_the_public_checks(name):
+    objective, params = setting(name)
+    fields, skip = fields_for(objective, SIGNAL), []
+    if name in ORDERING:  # Weights are per query.
+        fields["qid"], skip = np.arange(len(X)) // QUERY_SIZE, ["weights", "row order"]
+    if name == "cox-nloglik":  # It uses none.
+        skip = ["weights"]
+    testing.check_metric(params, gb.Dataset(X, **fields), skip=skip)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -52,25 +58,6 @@ def test_weights_of_one_change_nothing(name):
     metric, fields, prediction = case(name)
     weighted = metric.evaluate(prediction, targets_of(**fields, weight=np.ones(len(X))))
     assert weighted == pytest.approx(metric.evaluate(prediction, targets_of(**fields)), rel=1e-9)
-
-
-# Ranking weights are per query, and cox-nloglik uses none.
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in [*ORDERING, "cox-nloglik"]])
-def test_weights_are_repeated_rows(name):
-    metric, fields, prediction = case(name)
-    counts = np.arange(len(X)) % 7 % 4
-    copies = targets_of(**repeated(fields, counts))
-    expected = metric.evaluate(np.repeat(prediction, counts, axis=0), copies)
-    weighted = metric.evaluate(prediction, targets_of(**fields, weight=counts))
-    assert weighted == pytest.approx(expected, rel=1e-9)
-
-
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in ORDERING])
-def test_order_of_rows_does_not_matter(name):
-    metric, fields, prediction = case(name)
-    backwards = targets_of(**{key: values[::-1] for key, values in fields.items()})
-    expected = metric.evaluate(prediction, targets_of(**fields))
-    assert metric.evaluate(prediction[::-1], backwards) == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import graftboost as gb
+from graftboost import testing
 from graftboost.core.context import Context
 from support import table
 from support.losses import (
@@ -18,7 +19,6 @@ from support.losses import (
 )
 
 NAMES = [name for name in gb.registry.objectives.names() if not name.startswith("link:")]
-WITH_LOSS = [name for name in NAMES if not is_ranking(name)]
 NOISES = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}
 
 
@@ -95,12 +95,23 @@ LOSSES = {
 # Hessians that are, by design, a multiple of the loss's curvature or an upper bound on it.
 HESSIAN_FACTORS = {"count:poisson": np.exp(0.7), "multi:softmax": 2, "multi:softprob": 2}
 BOUNDING = ["reg:absoluteerror", "reg:quantileerror", "binary:hinge"]
+SKIPPED = {
+    # The loss is smoothed over the round's residuals, so it moves with the margins.
+    "reg:absoluteerror": ["gradient", "hessian"],
+    "reg:quantileerror": ["gradient", "hessian", "weights"],
+    "reg:expectileerror": ["hessian"],  # The curvature of the gaps' softplus is left out.
+    "survival:cox": ["weights"],  # They do not enter the risk sets.
+    # Their base_score is a margin.
+    "binary:logitraw": ["link"],
+    "multi:softmax": ["link"],
+    "multi:softprob": ["link"],
+}
 
 
-def case(name, rows=60, **more):
+def case(name, rows):
     """Return an objective, its targets' fields and a margin."""
     rng = np.random.default_rng(0)
-    objective, fields = build(name, **more), fields_for(name, rng.normal(size=rows))
+    objective, fields = build(name), fields_for(name, rng.normal(size=rows))
     outputs = objective.num_outputs(targets_of(**fields))
     margin = rng.uniform(-0.7, 1.4, (rows, outputs)).astype(np.float32)
     return objective, fields, margin
@@ -112,25 +123,10 @@ def pairs_of(objective, margin, targets, threads=1):
     return pairs
 
 
-@pytest.mark.parametrize("spread", [1, 25])
-@pytest.mark.parametrize("name", NAMES)
-def test_shapes_and_finiteness(name, spread):
-    objective, fields, margin = case(name)
-    targets, margin = targets_of(**fields), spread * margin.squeeze()
-    gradient, hessian = objective.gradients(margin, targets)
-    assert gradient.shape == hessian.shape == objective.inverse_link(margin).shape == margin.shape
-    assert np.isfinite([gradient, hessian, objective.inverse_link(margin)]).all()
-    assert (hessian >= 0).all()
-    assert len(objective.predict(margin)) == len(margin)
-    intercept = objective.intercept(targets)
-    assert np.size(intercept) == objective.num_outputs(targets)
-    assert np.isfinite(intercept).all()
-
-
 @pytest.mark.parametrize(
     ("name", "more"),
     [
-        *[(name, {}) for name in WITH_LOSS],
+        *[(name, {}) for name in NAMES],
         ("reg:pseudohubererror", {"huber_slope": 0.6}),
         ("reg:tweedie", {"tweedie_variance_power": 1.2}),
         *[
@@ -140,10 +136,28 @@ def test_shapes_and_finiteness(name, spread):
     ],
     ids=str,
 )
-def test_derivatives_are_those_of_the_loss(name, more):
-    objective, fields, margin = case(name, rows=30, **more)
+def test_the_public_checks(name, more):
+    X, signal = table(rows=600)
+    objective, fields = build(name, **more), fields_for(name, signal)
     if name == "survival:cox":
         fields["label"] = np.sign(fields["label"]) * np.ceil(2 * np.abs(fields["label"]))  # Ties.
+
+    def loss(margin, targets):
+        label = targets.label.astype(float) if "label" in fields else None
+        return LOSSES[name](margin, y=label, own=objective, targets=targets)
+
+    testing.check_objective(
+        params_for(name, max_depth=3, **more),
+        gb.Dataset(X, **fields),
+        loss=loss,
+        bounding_hessian=name in [*BOUNDING, *HESSIAN_FACTORS],
+        skip=["gradient", "hessian", "weights"] if is_ranking(name) else SKIPPED.get(name, ()),
+    )
+
+
+@pytest.mark.parametrize("name", [*BOUNDING, *HESSIAN_FACTORS, "reg:expectileerror"])
+def test_derivatives_that_are_not_exact_are_as_designed(name):
+    objective, fields, margin = case(name, rows=30)
     targets, start, step = targets_of(**fields), margin.squeeze().astype(float), 1e-4
     label = targets.label.astype(float) if "label" in fields else None
 
@@ -168,46 +182,16 @@ def test_derivatives_are_those_of_the_loss(name, more):
         np.testing.assert_allclose(hessian, np.maximum(curvature, 0), rtol=1e-3, atol=1e-4)
 
 
-# Cox's weights do not enter the risk sets.
-@pytest.mark.parametrize("name", [name for name in WITH_LOSS if name != "survival:cox"])
-def test_weights_are_repeated_rows(name):
-    objective, fields, margin = case(name)
+def test_the_quantile_loss_takes_weights_as_repeated_rows():
+    """But for its intercept, since only unweighted quantiles are interpolated."""
+    objective, fields, margin = case("reg:quantileerror", rows=60)
     counts = np.arange(len(margin)) % 7 % 4
-    weighted = targets_of(**fields, weight=counts)
-    copies = targets_of(**repeated(fields, counts))
-    expected = np.zeros((len(margin), margin.shape[1], 2))
-    of_copies = pairs_of(objective, np.repeat(margin, counts, axis=0), copies)
-    np.add.at(expected, np.repeat(np.arange(len(margin)), counts), of_copies.swapaxes(0, 1))
-    pairs = pairs_of(objective, margin, weighted).swapaxes(0, 1)
-    np.testing.assert_allclose(pairs, expected, rtol=1e-5, atol=1e-6)
-    if name != "reg:quantileerror":  # Only unweighted quantiles are interpolated.
-        np.testing.assert_allclose(
-            objective.intercept(weighted), objective.intercept(copies), atol=1e-6
-        )
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_link_round_trip(name):
-    objective, _, margin = case(name)
-    outputs = margin.shape[1]
-    value = np.array([0.1, 0.3, 0.6][-outputs:])
-    linked = objective.link(value).reshape((1, outputs) if outputs > 1 else 1)
-    if name.startswith("multi:") or name in ("binary:logitraw", "binary:hinge"):
-        back = linked  # Their base_score is a margin.
-    else:
-        back = objective.inverse_link(linked)
-    np.testing.assert_allclose(back.ravel(), value, rtol=1e-6)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_training_improves_the_default_metric(name):
-    X, signal = table(rows=600)
-    data = gb.Dataset(X, **fields_for(name, signal))
-    learner = gb.Learner.create(params_for(name, max_depth=3)).fit(data, 0)
-    (before,) = learner.evaluate({"train": data})["train"].values()
-    (after,) = learner.fit(data, 15).evaluate({"train": data})["train"].values()
-    (metric,) = learner.metrics.values()
-    assert (after - before) * (1 if metric.higher_is_better else -1) > 0.03 * abs(before)
+    weighted = pairs_of(objective, margin, targets_of(**fields, weight=counts))
+    copies = pairs_of(
+        objective, np.repeat(margin, counts, 0), targets_of(**repeated(fields, counts))
+    )
+    rows = np.repeat(np.arange(len(margin)), counts)
+    np.testing.assert_allclose(weighted[:, rows], copies * counts[rows, None], rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -230,6 +230,23 @@ def test_a_gaussian_learns_its_mean_and_its_scale(strategy, unit):
     np.testing.assert_allclose(predicted[:, 1], scale, rtol=0.1)
 
 
+@pytest.mark.parametrize("more", [{}, {"linear_tree": True}, {"subsample": 0.5}], ids=str)
+def test_a_few_rows_of_tiny_variance_do_not_make_it_diverge(more):
+    rng = np.random.default_rng(0)
+    features = (rng.random((5000, 1)) < 0.1) * 1.0
+    scale = np.where(features[:, 0], 0.01, 1)
+    learner = train(features, rng.normal(0, scale), 40, {"objective": Gaussian(), **more})
+    np.testing.assert_allclose(learner.predict(features)[:, 1], scale, rtol=0.15)
+
+
+def test_a_leaf_whose_newton_step_overshoots_is_searched():
+    features, weight = np.arange(100)[:, None] // 99, np.arange(100) % 2 + 1
+    label = 1 + 999 * features[:, 0]
+    params = {"objective": written(lambda m, y: f.exp(m) - y * m), "eta": 1, "lambda": 0}
+    learner = train(features, label, 1, params, weight=weight)
+    assert learner.predict([[1]]) == pytest.approx([np.log(1000)], abs=0.01)
+
+
 def test_negative_curvature_does_not_reach_the_trees():
     start = np.where(np.arange(len(X)) % 10, 0, 5 - 10 * CLASSES)
     data = gb.Dataset(X, CLASSES, base_margin=start)

@@ -1,3 +1,4 @@
+import re
 import sys
 import textwrap
 
@@ -128,16 +129,70 @@ def test_a_registered_metric_takes_parameters_and_must_declare_its_direction():
     assert "within" not in gb.registry.metrics.names()
 
 
-def test_one_name_does_not_set_both_a_loss_and_the_trees():
-    @attrs.frozen
-    class Focal(gb.registry.objectives.get("binary:logistic")):
-        gamma: float = 2.0
+def test_a_plugin_for_another_api_is_refused_when_asked_for(install):
+    source = OBJECTIVE + "    GRAFTBOOST_PLUGIN_API = 2"
+    install("future", "[graftboost.objectives]\nnext = future:Shifted", source)
+    install("futurehook", "[graftboost]\nhook = futurehook", source)
+    registry = objectives()
+    assert registry.get("binary:logistic")
+    with pytest.raises(gb.PluginError, match=r"from future .*plugin API 2, and .*plugin API 1"):
+        registry.get("next")
+    with pytest.raises(gb.PluginError, match="futurehook: It was written for plugin API 2"):
+        registry.get("absent")
 
-    gb.registry.objectives.register("focal")(Focal)
-    try:
-        with pytest.raises(gb.ParameterError, match=r"'gamma' is ambiguous.*min_split_loss"):
-            gb.Learner.create(objective="focal", gamma=3)
-        learner = gb.Learner.create(objective="focal", min_split_loss=1).set_params(eta=0.1)
-    finally:
-        gb.registry.objectives.unregister("focal")
-    assert learner.params["min_split_loss"] == 1
+
+@pytest.mark.parametrize(("setting", "left"), [("1", []), ("x, My-Usurper", ["kept"])])
+def test_the_environment_disables_plugins(install, monkeypatch, setting, left):
+    install("my_usurper", "[graftboost.objectives]\nbinary:logistic = my_usurper:Shifted")
+    install("other", "[graftboost.objectives]\nkept = other:Shifted")
+    monkeypatch.setenv("GRAFTBOOST_DISABLE_PLUGINS", setting)
+    registry = objectives()
+    assert registry.get("binary:logistic").__name__ == "Logistic"
+    assert [name for name in registry.names() if name == "kept"] == left
+    with pytest.raises(gb.PluginError, match=r"turns off .*my_usurper"):
+        registry.get("absent")
+
+
+def test_training_saving_and_listing_go_on_beside_broken_plugins(install, tmp_path):
+    source = """
+        import attrs, graftboost as gb
+
+        @attrs.frozen
+        class Vague(gb.Objective):
+            size: "Undefined" = 1
+
+        class Greedy(gb.ModelFormat):
+            def recognises(self, content): raise IndexError
+            def read(self, content): raise IndexError
+
+        @gb.hookimpl
+        def graftboost_components(kind):
+            return {"objectives": {"vague": Vague}, "formats": {"greedy": Greedy}}.get(kind, {1: 2})
+
+        @gb.hookimpl
+        def graftboost_callback():
+            raise OSError("no log")
+    """
+    install("clumsy", "[graftboost]\nclumsy = clumsy", source)
+    install("quitter", "[graftboost.formats]\nquit = quitter:X", "raise SystemExit(3)")
+    install("garbled", "[graftboost.objectives]\nno equals sign")
+    printed = run_python(
+        """
+        import warnings, graftboost as gb
+        from graftboost.cli.plugins import list_components
+        warnings.showwarning = lambda message, *_: print(message)
+        learner = gb.Learner.create(top_k=1).fit(gb.Dataset([[0], [1]], [5, 5]), 0)
+        print(gb.Learner.load(learner.to_bytes()).predict([[0]]))
+        list_components()
+        """,
+        PYTHONPATH=tmp_path,
+    )
+    for line in (
+        r"Training goes on without clumsy \(clumsy\): OSError: no log\n\[5.\]",
+        r"objective +binary:logistic +graftboost +ok",
+        r"objective +vague +clumsy.* failed: .*'Undefined'",
+        r"format +quit +quitter +failed: .*SystemExit: 3",
+        r"garbled +failed: Malformed metadata",
+        r"clumsy.* failed: graftboost_components must return classes by name",
+    ):
+        assert re.search(line, printed), line

@@ -1,0 +1,91 @@
+"""`graftboost plugins`: list the components, show one, or start a package of your own."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+import typer
+
+from graftboost.cli.scaffold import write_package
+from graftboost.core import registries
+from graftboost.core.parameters import Parameter, describe_type, parameters_of
+from graftboost.plugins.discovery import DISABLING
+from graftboost.plugins.errors import PluginError, suggest
+from graftboost.plugins.registry import Registry
+
+app = typer.Typer(no_args_is_help=True, help="List components, or start a package of your own.")
+
+_REGISTRIES: tuple[Registry[Any], ...] = (*registries.ALL, registries.formats)
+
+
+@app.command("list")
+def list_components() -> None:
+    """Show each component's kind, name and distribution, and whether it loads."""
+    rows = [
+        (_kind(registry), offer.name, offer.provider, _status(registry, offer.name))
+        for registry in _REGISTRIES
+        for offer in sorted(registry.offers(), key=lambda offer: offer.name)
+    ]
+    discovery = registries.discovery
+    rows += [("-", "-", provider, f"failed: {cause}") for provider, cause in discovery.problems]
+    rows += [("-", "-", provider, f"disabled by {DISABLING}") for provider in discovery.disabled]
+    _print_table([("KIND", "NAME", "DISTRIBUTION", "STATUS"), *rows])
+
+
+@app.command()
+def show(name: Annotated[str, typer.Argument(help="A name from `plugins list`.")]) -> None:
+    """Show a component's parameters."""
+    found = [registry for registry in _REGISTRIES if name in registry.names()]
+    if not found:
+        known = [known for registry in _REGISTRIES for known in registry.names()]
+        raise PluginError(
+            f"No component is named {name!r}.{suggest(name, known)} "
+            "`graftboost plugins list` shows them all, and any plugin that failed."
+        )
+    for registry in found:
+        component = registry.get(name)
+        typer.echo(f"{name}: {_kind(registry)} from {registry.provider(name)}")
+        typer.echo(inspect.cleandoc(component.__doc__ or "").partition("\n\n")[0] + "\n")
+        if rows := list(dict.fromkeys(map(_describe, parameters_of(component)))):
+            _print_table([("PARAMETER", "DEFAULT", "VALUES", "MEANING"), *rows])
+        else:
+            typer.echo("It has no parameters.")
+
+
+@app.command()
+def new(name: Annotated[str, typer.Argument(help="The package's name, such as my-loss.")]) -> None:
+    """Write an installable package into ./NAME, with an objective, a metric and their tests."""
+    write_package(name, Path(name))
+    typer.echo(f'Wrote {name}. Next:\n  pip install -e "./{name}[test]"\n  pytest {name}')
+
+
+def _kind(registry: Registry[Any]) -> str:
+    return registry.kind.removesuffix("s")
+
+
+def _status(registry: Registry[Any], name: str) -> str:
+    try:
+        parameters_of(registry.get(name))
+    except PluginError as error:
+        return f"failed: {error}"
+    return "ok"
+
+
+def _describe(field: Parameter) -> tuple[str, ...]:
+    declaration, default = field.declaration, field.default
+    values = declaration.range
+    if not declaration.choices:
+        values = f"{describe_type(field.type)} {values}".strip()
+    shown = (
+        "required" if default is attrs.NOTHING else "unset" if default is None else repr(default)
+    )
+    return ", ".join(field.spellings), shown, values, declaration.help
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Keep each row on one line however long, for grep."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        typer.echo("  ".join(map(str.ljust, row, widths)).replace("\n", " ").rstrip())

@@ -1,0 +1,59 @@
+"""What the author of a booster or an updater needs. docs/contracts.md says which members hold."""
+
+import numpy as np
+
+from graftboost.boosters.forest import ForestBooster
+from graftboost.boosters.gbtree import GBTree
+from graftboost.core.arrays import Array
+from graftboost.core.compute.draws import fill_uniform
+from graftboost.core.context import Context
+from graftboost.core.contracts.booster import Booster, Round
+from graftboost.core.contracts.updater import (
+    FittedTree,
+    LinearRequest,
+    LinearUpdater,
+    TreeRequest,
+    TreeUpdater,
+)
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.keys import derive_key
+from graftboost.core.tree import LEAF, Forest, Member, Tree
+from graftboost.plugins.hooks import PLUGIN_API_VERSION
+
+__all__ = [
+    "LEAF",
+    "PLUGIN_API_VERSION",
+    "Booster",
+    "Context",
+    "FittedTree",
+    "Forest",
+    "ForestBooster",
+    "GBTree",
+    "LinearRequest",
+    "LinearUpdater",
+    "Member",
+    "Round",
+    "Tree",
+    "TreeRequest",
+    "TreeUpdater",
+    "derive_key",
+    "feature_values",
+    "uniform_draws",
+]
+
+
+def feature_values(
+    data: Dataset, rows: slice | Array = slice(None), columns: slice | Array = slice(None)
+) -> Array:
+    """Return some cells, however they are stored, as a read-only float32 table.
+
+    Missing values are NaN, and categories are their codes.
+    """
+    return data.features.read(rows, columns)
+
+
+def uniform_draws(key: int, count: int) -> Array:
+    """Return draws in [0, 1). Each depends on its index and on a key from `derive_key` alone."""
+    draws = np.empty(count)
+    fill_uniform(draws, key)
+    return draws

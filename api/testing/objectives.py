@@ -1,0 +1,141 @@
+"""The checks of an objective."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.contracts.objective import GuardedObjective
+from graftboost.core.data.targets import Targets
+from graftboost.core.gradients import from_objective
+from graftboost.core.state import squeezed
+from graftboost.testing.case import Case, require, require_close
+
+Loss = Callable[[Array, Targets], Array]
+
+_ROWS_TO_DIFFERENCE = 40
+_TOLERANCE = 1e-3
+
+
+def check_shapes(case: Case) -> None:
+    objective, targets = case.components.objective, case.data.targets
+    for spread in (1, 25):
+        margin = read_only(squeezed(_probe(case, targets, spread)[0]))
+        gradient, hessian = objective.gradients(margin, targets)
+        results = {
+            "gradient": gradient,
+            "hessian": hessian,
+            "inverse_link": objective.inverse_link(margin),
+        }
+        for name, values in results.items():
+            require(np.shape(values) == margin.shape, f"The {name} has shape {np.shape(values)}.")
+            require(np.isfinite(values), f"The {name} is not finite for all margins.")
+        require(len(objective.predict(margin)) == len(margin), "predict must keep the rows.")
+
+
+def check_gradient(case: Case, loss: Loss | None) -> None:
+    objective = case.components.objective
+    if (own := loss or getattr(objective, "losses", None)) is None:
+        raise AssertionError("Pass the loss, as in loss=lambda margin, targets: ...")
+
+    def total(margin: Array, targets: Targets, _: tuple[int, ...]) -> float:
+        return float(np.sum(own(margin, targets), dtype=np.float64))
+
+    for row, (gradient, _), low, high in _differences(case, total):
+        slack = _TOLERANCE * (abs(gradient) + 1e-3)
+        require(
+            low - slack <= gradient <= high + slack,
+            f"Row {row} has the gradient {gradient:.6g}, "
+            f"but the loss's slope is {(low + high) / 2:.6g}.",
+        )
+
+
+def check_hessian(case: Case, may_exceed: bool) -> None:
+    def gradient_at(margin: Array, targets: Targets, place: tuple[int, ...]) -> float:
+        return float(case.components.objective.gradients(margin, targets)[0][place])
+
+    for row, (gradient, hessian), low, high in _differences(case, gradient_at):
+        # Gradients may be float32. A hessian may be floored at zero.
+        slack = _TOLERANCE * (abs(hessian) + abs(gradient) / 10 + 1e-3)
+        require(
+            low - slack <= hessian and (may_exceed or hessian <= max(high, 0) + slack),
+            f"Row {row} has the hessian {hessian:.6g}, "
+            f"but the gradient's slope is {(low + high) / 2:.6g}.",
+        )
+
+
+def check_weights(case: Case) -> None:
+    objective = case.components.objective
+    weighted, repeated, rows = case.weighted_and_repeated()
+    fault = "Weights must count as repeated rows do"
+    if not isinstance(objective, GuardedObjective):  # That one is not given the weights.
+        margin = _probe(case, weighted.targets)[0]
+        expected = np.zeros((*margin.shape, 2))
+        np.add.at(expected, rows, _pairs(case, margin[rows], repeated.targets))
+        found = _pairs(case, margin, weighted.targets)
+        require_close(found, expected, f"{fault}, and the Learner applies them to derivatives")
+    intercepts = [objective.intercept(data.targets) for data in (weighted, repeated)]
+    require(
+        np.allclose(intercepts[0], intercepts[1], _TOLERANCE, 1e-5),
+        f"{fault}, but the intercepts are {intercepts[0]} and {intercepts[1]}.",
+    )
+
+
+def check_link(case: Case) -> None:
+    objective = case.components.objective
+    values = objective.inverse_link(squeezed(_probe(case, case.data.targets)[0][:5]))
+    margins = np.array([objective.link(np.ravel(value).astype(np.float64)) for value in values])
+    require_close(objective.inverse_link(squeezed(margins)), values, "inverse_link must undo link")
+
+
+def check_intercept(case: Case) -> None:
+    """The mean gradient must change its sign near the intercept."""
+    objective, targets = case.components.objective, case.data.targets
+    intercept = case.train(0).intercept
+    for output, direction in np.ndindex(len(intercept), 2):
+        sign, margin = 2 * direction - 1, np.tile(intercept, (targets.num_rows, 1))
+        margin[:, output] += sign * max(1, abs(intercept[output]) / 2)
+        gradient = objective.gradients(squeezed(margin), targets)[0].reshape(margin.shape)[
+            :, output
+        ]
+        require(
+            sign * targets.mean(gradient) >= -_TOLERANCE * targets.mean(np.abs(gradient)),
+            f"Output {output} starts at {intercept[output]:.6g}, "
+            f"but the loss is still falling at {margin[0, output]:.6g}.",
+        )
+
+
+def _probe(case: Case, targets: Targets, spread: float = 1) -> tuple[Array, Array]:
+    """Return margins around the intercept, and for each output a step that float32 adds exactly."""
+    intercept = case.train(0).intercept.astype(np.float64)
+    steps = 2.0 ** np.floor(np.log2(np.maximum(16, np.abs(intercept))) - 12)
+    noise = np.random.default_rng(0).integers(-256, 256, (targets.num_rows, len(intercept)))
+    return ((np.round(intercept / steps) + spread * noise) * steps).astype(np.float32), steps
+
+
+def _differences(
+    case: Case, function: Callable[[Array, Targets, tuple[int, ...]], float]
+) -> Iterator[tuple[int, tuple[float, float], float, float]]:
+    """Yield each margin's row and derivatives, and a function's two one-sided slopes, in order.
+
+    A derivative lies between those even next to a corner. One margin moves at a time, since a
+    row's loss may depend on other rows.
+    """
+    targets = case.data.subset(slice(_ROWS_TO_DIFFERENCE)).targets.unweighted()
+    table, steps = _probe(case, case.data.targets)
+    start = squeezed(table[: targets.num_rows]).astype(np.float64)
+    gradient, hessian = case.components.objective.gradients(start.copy(), targets)
+    for place in np.ndindex(start.shape):
+        step, values = steps[place[1] if start.ndim == 2 else 0], []
+        for shift in (-step, 0, step):
+            moved = start.copy()
+            moved[place] += shift
+            values.append(function(moved, targets, place))
+        low, high = np.sort(np.diff(values) / step)
+        yield place[0], (gradient[place], hessian[place]), low, high
+
+
+def _pairs(case: Case, margin: Array, targets: Targets) -> Array:
+    """Return the derivatives as a booster gets them, but (rows, outputs, 2)."""
+    pairs = np.empty((*margin.shape[::-1], 2), np.float32)
+    return from_objective(case.components, margin, targets, pairs).swapaxes(0, 1)
