@@ -12,7 +12,7 @@ from graftboost.core.contracts.booster import Booster, Round
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.errors import DataError, ParameterError, blaming
 from graftboost.core.keys import derive_key
 from graftboost.core.linear_model import LinearModel
 from graftboost.core.parameters import parameter
@@ -110,7 +110,8 @@ class Linear(Booster[LinearModel]):
             )
         with np.errstate(over="ignore"):
             change = float(np.abs(coefficients - model.coefficients).max())
-        return LinearModel(coefficients, model.num_rounds + 1, change)
+        with blaming(f"updater {self.updater!r}"):
+            return LinearModel(coefficients, model.num_rounds + 1, change)
 
     def _is_settled(self, model: LinearModel) -> bool:
         return self.tolerance > 0 and model.last_change <= self.tolerance

@@ -40,7 +40,7 @@ class Plan:
         if not isinstance(num_rounds, numbers.Integral) or num_rounds < 0:
             raise ParameterError(f"'num_rounds' must be an integer >= 0; got {num_rounds!r}.")
         callbacks = callbacks if isinstance(callbacks, Sequence) else [callbacks]
-        everyone = [*callbacks, *registries.discovery.manager.hook.graftboost_callback()]
+        everyone = [*callbacks, *registries.callbacks_of_plugins(learner.context)]
         for callback in everyone:
             if not isinstance(callback, Callback):
                 raise ParameterError(f"Each callback must be a Callback; got {callback!r}.")

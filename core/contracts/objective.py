@@ -4,16 +4,33 @@ import abc
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import is_shardwise, shardwise
 from graftboost.core.context import Context
+from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.targets import Targets
 from graftboost.core.keys import derive_key
 
 # What an objective has learnt beside the model: read-only arrays by name, which files can hold.
 ObjectiveState = Mapping[str, Array]
+
+# Where curvature changes with the margin, a Newton step beyond this may be far too long.
+LONGEST_SAFE_STEP = 4.0
+
+
+@attrs.frozen(eq=False)
+class Slopes:
+    """One output's gradients away from a round's margin, for searching along the loss itself.
+
+    `at` maps a shift of each row, float64 (rows,), to the unweighted float32 gradients there.
+    `curvature` is the round's weighted hessians, or None if the rows' weights stand in for them.
+    """
+
+    at: Callable[[Array], Array]
+    curvature: Array | None
 
 
 class Objective(abc.ABC):
@@ -34,6 +51,10 @@ class Objective(abc.ABC):
 
         They are those of unweighted rows: the Learner multiplies them by the weights.
         """
+
+    def loss_metric(self) -> Metric | None:
+        """Return the metric that the name "loss" stands for, if this objective has one."""
+        return None
 
     def implied_parameters(self) -> Mapping[str, Any]:
         """Return defaults for other components' parameters, which the user's values override."""
@@ -100,6 +121,24 @@ class DirectObjective(Objective):
         self.write_gradients(table, targets.unweighted(), pairs, Context())
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
+
+
+class GuardedObjective(DirectObjective):
+    """An objective that replaces hessians which are no guide, and then has its leaves refitted."""
+
+    @abc.abstractmethod
+    def write_guarded(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> list[Slopes | None]:
+        """Do as `write_gradients` does, and return the slopes of each output that is no parabola.
+
+        They stay those of this `margin`, even once the array has changed.
+        """
+
+    def write_gradients(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> None:
+        self.write_guarded(margin, targets, pairs, context)
 
 
 class StatefulObjective(DirectObjective):
