@@ -1,0 +1,44 @@
+"""The checks of X and y that scikit-learn's tools count on. A Dataset makes all the others."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+
+from graftboost.core.data.feature_input import is_frame
+from graftboost.core.errors import DataError, DataTypeError
+
+
+def checked_features(X: Any, width: int | None = None, estimator: object = None) -> Any:
+    """Return a frame as it is, and anything else as a matrix: of that `width`, for predicting."""
+    if is_frame(X):
+        return X
+    try:
+        matrix = check_array(
+            X,
+            accept_sparse=True,
+            dtype=None,
+            ensure_all_finite=False,
+            ensure_min_samples=int(width is None),
+        )
+    except (TypeError, ValueError) as error:
+        raise (DataTypeError if isinstance(error, TypeError) else DataError)(error) from None
+    if width not in (None, matrix.shape[1]):
+        raise DataError(
+            f"X has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{width} features as input."
+        )
+    return X if np.ma.isMaskedArray(X) else matrix
+
+
+def checked_labels(y: Any, estimator: Any) -> Any:
+    """Require labels. One column of them is a vector, with a warning if several would not do."""
+    if y is None:
+        name = type(estimator).__name__
+        raise DataError(f"{name} requires y to be passed, but the target y is None.")
+    if hasattr(y, "tocsr"):
+        return y.toarray()
+    y = y if hasattr(y, "shape") else np.asarray(y)
+    if y.shape[1:] == (1,) and not estimator.__sklearn_tags__().target_tags.multi_output:
+        return column_or_1d(y, warn=True)
+    return y

@@ -1,0 +1,43 @@
+"""Queries for the rankers: a frame may bring them as a column, which follows its rows anywhere."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn.utils import _safe_indexing, indexable
+
+from graftboost.core.errors import DataError
+
+_COLUMN = "qid"
+
+
+def without_qid(X: Any, qid: Any = None) -> tuple[Any, Any]:
+    """Return the features alone, and each row's query from `qid` or from a column of that name."""
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame) or _COLUMN not in frame.columns:
+        return X, qid
+    if qid is not None:
+        raise DataError("The queries are given twice: as the argument `qid` and as a column of X.")
+    return frame.drop(_COLUMN).to_native(), frame.get_column(_COLUMN).to_native()
+
+
+def gathered(rows: dict[str, Any]) -> dict[str, Any]:
+    """Move a Dataset's arguments so that each query's rows are together, where its first one is."""
+    ids = np.asarray(rows["qid"])
+    try:
+        _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
+    except TypeError:
+        raise DataError("qid must be all numbers or all text, with none missing.") from None
+    places = first[inverse]
+    if ids.ndim != 1 or (np.diff(places) >= 0).all():
+        return rows
+    order = np.argsort(places, kind="stable")
+    # Weights for each query stay. So does what has a wrong length, for the Dataset to report.
+    return {
+        name: _safe_indexing(indexable(values)[0], order)
+        if np.shape(values)[:1] == ids.shape
+        else values
+        for name, values in rows.items()
+    }

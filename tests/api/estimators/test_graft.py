@@ -1,0 +1,261 @@
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+import sklearn
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss, ndcg_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import graftboost as gb
+from graftboost.sklearn import GraftClassifier, GraftRanker, GraftRegressor
+from support import classes_of, table
+
+QUICK = {"n_estimators": 10, "learning_rate": 0.3, "n_jobs": 1}
+X, y = table(300, 4)
+grades, qid = classes_of(y, 4), np.arange(300) // 15
+
+
+def messy_frame(rows=400, seed=0):
+    rng = np.random.default_rng(seed)
+    town, size = rng.integers(25, size=rows), rng.normal(size=rows)
+    frame = pd.DataFrame(
+        {
+            "town": [f"t{number}" for number in town],
+            "kind": pd.Categorical(rng.choice(["flat", "house", None], rows)),
+            "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=rows), "D"),
+            "size": np.where(rng.random(rows) < 0.1, np.nan, size),
+        }
+    )
+    return frame, 2 * (town % 3) + size + 0.2 * rng.normal(size=rows)
+
+
+def test_a_raw_frame_is_learnt_explained_and_saved(tmp_path):
+    (frame, price), (fresh, truth) = messy_frame(), messy_frame(seed=1)
+    model = GraftRegressor(n_jobs=1).fit(frame, price)
+    predicted = model.predict(fresh)
+    assert model.score(fresh, truth) > 0.75
+    assert model.feature_names_in_.tolist() == list(frame)
+    assert set(frame.columns[model.feature_importances_.argsort()[-2:]]) == {"town", "size"}
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert model.explain(fresh).shape == (400, 5)
+    np.testing.assert_allclose(model.explain(fresh).sum(axis=1), predicted, atol=1e-4)
+    np.testing.assert_array_equal(model.predict(fresh.iloc[:, ::-1]), predicted)
+
+    model.save(tmp_path / "model.ubj")
+    for twin in GraftRegressor.load(tmp_path / "model.ubj"), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(twin.predict(fresh), predicted)
+        assert twin.n_estimators_ == model.n_estimators_
+        assert twin.validation_scores_ == model.validation_scores_ != {}
+    with pytest.raises(gb.ModelFileError, match="for regression"):
+        GraftClassifier.load(tmp_path / "model.ubj")
+
+
+def test_what_was_chosen_makes_the_same_model_in_a_learner():
+    model = GraftRegressor(max_depth=2, max_bin=16, n_jobs=1).fit(X, y)
+    assert (model.params_["max_depth"], model.params_["max_bin"]) == (2, 16)
+    assert model.learning_rate is model.n_estimators is None
+    learner = gb.Learner.create(model.params_).fit(gb.Dataset(X, y), model.n_estimators_)
+    np.testing.assert_array_equal(model.predict(X), learner.predict(X))
+
+
+def test_no_rows_are_held_out_with_a_fraction_of_zero():
+    assert GraftRegressor(validation_fraction=0, n_jobs=1).fit(X, y).validation_scores_ == {}
+
+
+def test_rounds_are_chosen_on_validation_rows_that_a_pipeline_transforms():
+    X_val, y_val = table(200, 4, seed=1)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = GraftRegressor(learning_rate=0.5, n_jobs=1).set_fit_request(X_val=True, y_val=True)
+        steps = [("scale", StandardScaler()), ("boost", model)]
+        pipeline = Pipeline(steps, transform_input=["X_val"]).fit(X, y, X_val=X_val, y_val=y_val)
+    error = np.sqrt(np.mean((pipeline.predict(X_val) - y_val) ** 2))
+    assert error == pytest.approx(min(model.history_["validation"]["rmse"]), rel=1e-5)
+    assert error == pytest.approx(model.validation_scores_["rmse"], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["no", "yes"], [False, True], [-7, 3, 10**9], ["a\n", 'b"', "é"], [2.0, 5.0, 9.0]],
+    ids=str,
+)
+def test_labels_come_back_as_they_were_given(names, tmp_path):
+    numbers = classes_of(y, len(names))
+    plain = GraftClassifier(**QUICK).fit(X, numbers)
+    GraftClassifier(**QUICK).fit(X, pd.Series(np.array(names)[numbers])).save(tmp_path / "m.json")
+    model = GraftClassifier.load(tmp_path / "m.json")
+    assert model.classes_.tolist() == names
+    assert model.predict(X).tolist() == [names[at] for at in plain.predict(X)]
+
+
+def trainable_objectives():
+    return [name for name in gb.registry.objectives.names() if not name.startswith("link:")]
+
+
+@pytest.mark.parametrize("objective", trainable_objectives())
+def test_every_objective_learns(objective):
+    params = {**QUICK, "objective": objective}
+    if objective.startswith(("binary:", "multi:")):
+        labels = classes_of(y, 3 if objective.startswith("multi:") else 2)
+        model = GraftClassifier(**params).fit(X, labels)
+        chances = model.predict_proba(X)
+        assert chances.min() >= 0
+        np.testing.assert_allclose(chances.sum(axis=1), 1, atol=1e-6)
+        predicted = chances[:, -1]
+    elif objective.startswith("rank:"):
+        predicted = GraftRanker(**params).fit(X, grades // 2, qid=qid).predict(X)
+    else:
+        if objective in ("reg:quantileerror", "reg:expectileerror"):
+            params[objective[4:-5] + "_alpha"] = 0.4
+        predicted = GraftRegressor(**params).fit(X, 1 / (1 + np.exp(-y))).predict(X)
+    sign = -1 if objective == "survival:cox" else 1
+    assert sign * np.corrcoef(predicted, y)[0, 1] > 0.5
+
+
+def test_two_columns_are_the_bounds_of_censored_times():
+    times = np.exp(y)
+    bounds = np.column_stack([np.minimum(times, 1.5), np.where(times > 1.5, np.inf, times)])
+    model = GraftRegressor(objective="survival:aft", **QUICK).fit(X, bounds)
+    data = gb.Dataset(X, label_lower_bound=bounds[:, 0], label_upper_bound=bounds[:, 1])
+    learner = gb.Learner.create(model.params_).fit(data, 10)
+    np.testing.assert_array_equal(model.predict(X), learner.predict(X))
+
+
+def test_a_whole_weight_is_so_many_copies_of_the_row():
+    weight = np.arange(300) % 3
+    weighted = GraftClassifier(**QUICK).fit(X[:20], grades[:20], weight[:20])
+    rows = np.repeat(np.arange(20), weight[:20])
+    repeated = GraftClassifier(**QUICK).fit(X[rows], grades[rows])
+    np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-5)
+
+
+def test_a_plugin_s_parameter_survives_clone_and_grid_search(shifted):
+    model = GraftRegressor(objective=shifted, shift=4.0, **QUICK)
+    assert clone(model).get_params()["shift"] == 4.0
+    grid = {"shift": [-2.0, 0.0, 2.0], "max_leaves": [4]}
+    search = GridSearchCV(model, grid, cv=2).fit(X, y)
+    assert search.best_estimator_.params_["shift"] == 0.0
+    assert search.best_estimator_.params_["max_leaves"] == 4
+    assert model.get_params()["shift"] == 4.0
+
+
+def test_calibration_and_parallel_search():
+    labels = np.array(["low", "high"])[classes_of(y, 2)]
+    pipeline = make_pipeline(StandardScaler(), GraftClassifier(**QUICK))
+    grid = {"graftclassifier__gamma": [1e6, 0]}
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(X, labels)
+    assert search.best_params_ == {"graftclassifier__gamma": 0}
+    calibrated = CalibratedClassifierCV(GraftClassifier(**QUICK), cv=2).fit(X, labels)
+    assert log_loss(labels, calibrated.predict_proba(X)) < 0.55
+
+
+def test_the_ranker_s_score_is_ndcg_and_higher_is_always_better():
+    model = GraftRanker(eval_metric="ndcg", **QUICK).fit(X, grades, qid=qid)
+    scores = model.predict(X)
+    untied = scores.reshape(20, 15) - 1e-9 * np.arange(15)
+    expected = ndcg_score(2.0 ** grades.reshape(20, 15) - 1, untied)
+    assert model.score(X, grades, qid=qid) == pytest.approx(expected)
+    model.set_params(eval_metric="mae")
+    assert model.score(X, grades, qid=qid) == pytest.approx(-np.abs(scores - grades).mean())
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.coo_matrix, pd.DataFrame, pl.DataFrame])
+def test_queries_may_be_interleaved(form):
+    order = np.arange(300).reshape(20, 15).T.ravel()
+    weight = 1.0 + qid % 3
+    expected = GraftRanker(**QUICK).fit(X, grades, weight, qid=qid).predict(X)
+    for given in weight[order], weight[::15]:
+        model = GraftRanker(**QUICK).fit(form(X[order]), grades[order], given, qid=qid[order])
+        np.testing.assert_array_equal(model.predict(form(X)), expected)
+
+
+def test_routed_queries_and_a_qid_column_agree():
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(qid=[f"q{at}" for at in qid])
+    plain = cross_validate(GraftRanker(**QUICK), frame, grades, cv=GroupKFold(2), groups=qid)
+    with sklearn.config_context(enable_metadata_routing=True):
+        ranker = GraftRanker(**QUICK).set_fit_request(qid=True).set_score_request(qid=True)
+        params = {"qid": qid, "groups": qid}
+        routed = cross_validate(ranker, X, grades, cv=GroupKFold(2), params=params)
+    assert plain["test_score"].tolist() == routed["test_score"].tolist()
+    assert routed["test_score"].min() > 0.8
+
+
+def test_weights_are_routed_through_a_pipeline():
+    weight = np.where(y > 0, 9.0, 1.0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = GraftRegressor(**QUICK).set_fit_request(sample_weight=True)
+        routed = make_pipeline("passthrough", model).fit(X, y, sample_weight=weight).predict(X)
+    np.testing.assert_array_equal(routed, GraftRegressor(**QUICK).fit(X, y, weight).predict(X))
+    assert routed.mean() > y.mean() + 0.1
+
+
+def test_masks_and_markers_are_missing_values():
+    expected = GraftRegressor(**QUICK).fit(X, y).predict(X)
+    marked = np.nan_to_num(X, nan=-9)
+    for data, params in (np.ma.masked_equal(marked, -9), {}), (marked, {"missing": -9}):
+        model = GraftRegressor(**QUICK, **params).fit(data, y)
+        np.testing.assert_array_equal(model.predict(data), expected)
+    assert model.predict(X[:0]).shape == (0,)
+
+
+def test_a_linear_model_has_one_importance_for_each_column():
+    model = GraftClassifier(booster="gblinear", **QUICK).fit(X, grades)
+    assert model.feature_importances_.shape == (4,)
+    assert model.feature_importances_.argmin() in (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda: GraftRegressor(max_dept=2).fit(X, y), "max_depth"),
+        (lambda: GraftRegressor(n_estimators=-1).fit(X, y), "n_estimators|num_rounds"),
+        (lambda: GraftRegressor(validation_fraction=1.5).fit(X, y), "validation_fraction"),
+        (lambda: GraftRegressor().fit(X, y, y_val=y), "X_val"),
+        (lambda: GraftRegressor().fit(X[:, 0], y), "2D"),
+        (lambda: GraftClassifier().fit(X, y), "continuous"),
+        (lambda: GraftRanker().fit(X, grades), "qid"),
+        (lambda: GraftRanker().fit(X, grades, qid=qid[::-1][:7] % 2 + np.arange(7) % 2), "qid"),
+        (lambda: GraftRanker().fit(pd.DataFrame({"a": y, "qid": qid}), grades, qid=qid), "twice"),
+        (lambda: GraftRegressor().feature_importances_, "not fitted"),
+    ],
+)
+def test_mistakes_are_named(action, message):
+    with pytest.raises(gb.GraftboostError, match=message):
+        action()
+
+
+def test_an_unfitted_estimator_raises_scikit_learn_s_error():
+    with pytest.raises(NotFittedError):
+        GraftRanker().predict(X)
+
+
+def test_without_scikit_learn_the_extra_is_named():
+    program = "import sys; sys.modules['sklearn'] = None; import graftboost.sklearn"
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "extra 'sklearn'" in result.stderr
+
+
+def test_a_pickle_of_version_1_opens():
+    stored = (Path(__file__).parent / "fixtures" / "version-1-graft.pickle").read_bytes()
+    model, rows, expected = pickle.loads(stored)
+    assert model.get_params()["max_leaves"] == 3
+    assert model.classes_.tolist() == ["high", "low"]
+    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-6)
+
+
+def test_a_pickle_gets_new_defaults_but_may_not_be_newer():
+    model = GraftRegressor.__new__(GraftRegressor)
+    model.__setstate__({"version": 1, "attributes": {"max_depth": 2}})
+    assert repr(model) == "GraftRegressor(max_depth=2)"
+    with pytest.raises(gb.ModelFileError, match="newer graftboost"):
+        model.__setstate__({"version": 2})
