@@ -1,7 +1,6 @@
 """The optional contract of a metric that uses the Learner's threads."""
 
 import abc
-import functools
 from collections.abc import Callable
 
 from graftboost.core.arrays import Array
