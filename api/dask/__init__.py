@@ -1,12 +1,11 @@
 """Training and prediction on a Dask cluster. See docs/dask.md."""
 
-try:
-    import distributed  # noqa: F401
-except ImportError as error:
-    raise ImportError('graftboost.dask needs the extra "dask".') from error
+from graftboost.core.extras import require_extra
 
-from graftboost.dask.errors import ClusterError
-from graftboost.dask.prediction import explain, predict
-from graftboost.dask.training import fit
+require_extra("distributed", "dask", "Training on a cluster")
+
+from graftboost.dask.errors import ClusterError  # noqa: E402
+from graftboost.dask.prediction import explain, predict  # noqa: E402
+from graftboost.dask.training import fit  # noqa: E402
 
 __all__ = ["ClusterError", "explain", "fit", "predict"]

@@ -39,7 +39,9 @@ def explain(
     return _lazily(learner, "explain", options, X, base_margin)
 
 
-def map_rows(predictor: Predictor, model: Any, example: Array, data: Any, margin: Any) -> Any:
+def map_rows(
+    predictor: Predictor, model: Any, example: Array, data: Any, margin: Any, as_array: bool = False
+) -> Any:
     """Apply a predictor to each partition. `example` is its result for any rows."""
     data = by_rows(data, "data")
     parts = list(np.ravel(data.to_delayed()))
@@ -51,7 +53,7 @@ def map_rows(predictor: Predictor, model: Any, example: Array, data: Any, margin
         dask.delayed(predictor, pure=False)(shared, *own)
         for own in zip(parts, margins, strict=True)
     ]
-    if is_array or example.ndim > 2:
+    if is_array or as_array or example.ndim > 2:
         sizes = data.chunks[0] if is_array else [np.nan] * len(parts)
         blocks = [
             dask.array.from_delayed(result, (size, *example.shape[1:]), meta=example[:0])
@@ -65,23 +67,25 @@ def map_rows(predictor: Predictor, model: Any, example: Array, data: Any, margin
     return from_delayed(framed, _indexed(example[:0], data._meta), divisions)
 
 
+def check_columns(learner: Learner, data: Any, by_name: bool) -> None:
+    """Report the wrong columns now, and not when the result is computed."""
+    columns = getattr(by_rows(data, "data"), "columns", None)
+    if columns is None and data.ndim != 2:
+        raise DataError(f"data must have rows and columns; its shape is {data.shape}.")
+    names = tuple(map(str, columns)) if by_name and columns is not None else None
+    width = data.shape[1] if columns is None else len(columns)
+    learner.snapshot().schema.locate_in(Schema(num_features=width, names=names))
+
+
 def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, margin: Any) -> Any:
     predictor = functools.partial(_call, method, options)
     model = copy.copy(learner)  # The user's may be trained on before this is computed.
     if model._components.context_parameters.nthread < 1:
         model.set_params(nthread=1)  # Dask runs a task on each of a worker's threads.
-    given = by_rows(data, "data")
+    check_columns(model, data, by_name=True)
     with keeping_warnings():
         example = predictor(model, np.full((1, model.num_features), np.nan), None)
-    if hasattr(given, "columns"):
-        model.snapshot().schema.locate_in(
-            Schema(num_features=len(given.columns), names=tuple(map(str, given.columns)))
-        )
-    elif given.ndim != 2 or given.shape[1] != model.num_features:
-        raise DataError(
-            f"The data has shape {given.shape}, but the model has {model.num_features} features."
-        )
-    return map_rows(predictor, model, example, given, margin)
+    return map_rows(predictor, model, example, data, margin)
 
 
 def _call(method: str, options: dict[str, Any], learner: Learner, data: Any, margin: Any) -> Array:

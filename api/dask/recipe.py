@@ -29,7 +29,7 @@ class Recipe:
 
     @classmethod
     def of(cls, components: Components) -> "Recipe":
-        _refuse_what_needs_all_rows(components)
+        refuse_what_needs_all_rows(components)
         packed = pickling.pack(components, None)
         registered = {
             registry.kind: {
@@ -47,11 +47,11 @@ class Recipe:
 
     def build(self, threads: int) -> Components:
         """Return the components, on the worker's `threads` unless the user has chosen."""
-        params = {name: _unpickled(*value) for name, value in self.params.items()}
+        params = {name: unpickled(*value) for name, value in self.params.items()}
         with contextlib.ExitStack() as stack:
             for registry in registries.ALL:
                 pickled = self.registered[registry.kind]
-                classes = {name: _unpickled(repr(name), pickled[name]) for name in pickled}
+                classes = {name: unpickled(f"plugin {name!r}", pickled[name]) for name in pickled}
                 stack.enter_context(registry.borrowing(classes))
             components, _ = pickling.unpack({**self.packed, "params": params, "model": None})
             if components.context_parameters.nthread < 1:
@@ -63,14 +63,15 @@ class Recipe:
         return components
 
 
-def _unpickled(subject: str, content: bytes) -> Any:
+def unpickled(subject: str, content: bytes) -> Any:
+    """Load what may refer to a module that the worker lacks."""
     try:
         return pickle.loads(content)
     except (ImportError, AttributeError) as error:
-        raise PluginError(f"The plugin {subject} is missing: {error}") from error
+        raise PluginError(f"The {subject} is missing: {error}") from error
 
 
-def _refuse_what_needs_all_rows(components: Components) -> None:
+def refuse_what_needs_all_rows(components: Components) -> None:
     booster = components.booster
     if components.context.device != "cpu":
         raise ParameterError("Training on a cluster needs device='cpu'.")

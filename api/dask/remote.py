@@ -9,7 +9,7 @@ from dask.utils import parse_timedelta
 from distributed import Client
 
 from graftboost.core.contracts.callback import Scores
-from graftboost.core.errors import blaming, warn
+from graftboost.core.errors import warn
 from graftboost.core.learner import Learner
 from graftboost.core.state import Snapshot
 from graftboost.core.wiring import Components
@@ -18,8 +18,8 @@ from graftboost.dask.changes import changed
 from graftboost.dask.errors import ClusterError, Interrupted
 from graftboost.dask.job import Job
 from graftboost.dask.recipe import Recipe
-from graftboost.dask.service import TRAIN, Order, Report
-from graftboost.dask.tables import Source, Table
+from graftboost.dask.service import TRAIN, Order, Report, Routine
+from graftboost.dask.tables import Table
 
 _MOST_LOSSES_IN_A_ROW = 3
 _SECONDS_BETWEEN_CHECKS = 0.1
@@ -32,18 +32,15 @@ class RemoteRounds:
         self,
         client: Client,
         learner: Learner,
-        train: Source,
-        evals: Mapping[str, Source],
+        train: Table,
+        evals: Mapping[str, Table],
         ahead: int,
+        routine: Routine,
     ) -> None:
-        Recipe.of(learner._components)  # Refuses before any data is computed.
-        self._client, self._learner, self._ahead = client, learner, ahead
-        self._evals = {name: TRAIN if it.has_rows_of(train) else name for name, it in evals.items()}
-        self._tables: dict[str | None, Table] = {TRAIN: Table.load(client, train)}
-        for name, source in evals.items():
-            if self._evals[name] is not TRAIN:
-                with blaming(f"evaluation set {name!r}"):
-                    self._tables[name] = Table.load(client, source)
+        self.learner, self._client, self._ahead, self._routine = learner, client, ahead, routine
+        self._evals = {name: TRAIN if table is train else name for name, table in evals.items()}
+        self._tables: dict[str | None, Table] = {TRAIN: train}
+        self._tables.update({name: table for name, table in evals.items() if table is not train})
         self._job: Job | None = None
         self._told: tuple[Components | None, Snapshot | None] = (None, None)
         self._ordered = 0
@@ -53,19 +50,16 @@ class RemoteRounds:
         snapshot = self._ask(rounds=0).model
         assert isinstance(snapshot, Snapshot)
         self._adopt(snapshot)
-        return self._learner._components.booster.next_round(snapshot.model)
+        return self.learner._components.booster.next_round(snapshot.model)
 
     def one_round(self) -> Scores:
         """Add a round to the Learner, and return its scores."""
         report = self._ask(rounds=max(1, self._ahead))
         assert not isinstance(report.model, Snapshot)
         self._ordered, self._ahead = self._ordered - 1, self._ahead - 1
-        self._adopt(changed(self._learner.snapshot(), report.model))
-        self._learner._forget_best_round()
+        self._adopt(changed(self.learner.snapshot(), report.model))
         traffic = (report.messages_sent, report.bytes_sent)
-        self._learner.context.log(
-            logging.DEBUG, "Workers have sent %d messages, %d bytes", *traffic
-        )
+        self.learner.context.log(logging.DEBUG, "Workers have sent %d messages, %d bytes", *traffic)
         return {name: report.scores[name] for name in self._evals}
 
     def close(self) -> None:
@@ -74,10 +68,17 @@ class RemoteRounds:
             job.close()
 
     def _adopt(self, snapshot: Snapshot) -> None:
-        self._learner.restore(snapshot)
+        self.learner.restore(snapshot)
         self._told = (self._told[0], snapshot)
 
     def _ask(self, rounds: int) -> Report:
+        try:
+            return self._ask_until_answered(rounds)
+        except ClusterError as error:
+            error.learner = self.learner
+            raise
+
+    def _ask_until_answered(self, rounds: int) -> Report:
         loss = None
         for _ in range(_MOST_LOSSES_IN_A_ROW + 1):
             try:
@@ -90,8 +91,8 @@ class RemoteRounds:
             except Interrupted as error:
                 self.close()
                 loss = error
-                done = self._learner.num_rounds
-                self._learner.context.log(
+                done = self.learner.num_rounds
+                self.learner.context.log(
                     logging.WARNING, "%s Resuming after %d rounds.", error, done
                 )
             else:
@@ -102,9 +103,10 @@ class RemoteRounds:
 
     def _order(self, rounds: int) -> Order:
         """Pass on what a callback has changed, or all of it to a new job."""
-        components, snapshot = self._learner._components, self._learner._snapshot
+        components, snapshot = self.learner._components, self.learner._snapshot
         order = Order(
             rounds,
+            self._routine,
             None if components is self._told[0] else Recipe.of(components),
             None if snapshot is self._told[1] else snapshot,
         )

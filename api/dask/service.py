@@ -1,6 +1,5 @@
 """On a worker: the task that trains on its rows, as the client orders."""
 
-import pickle
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from graftboost.dask.changes import Change, change_between
 from graftboost.dask.errors import Interrupted
 from graftboost.dask.pieces import Piece, assemble
 from graftboost.dask.post import CLIENT, Post, post_of
-from graftboost.dask.recipe import Recipe
+from graftboost.dask.recipe import Recipe, unpickled
 
 # The key of the training set among the tables; evaluation sets go by their names.
 TRAIN = None
@@ -34,10 +33,21 @@ class Layout(NamedTuple):
     query_starts: Array | None
 
 
+class Routine:
+    """What a worker does with its rows. `evals` holds the sets of which it has some."""
+
+    def start(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> None:
+        learner._ready_to_fit(train, evals)
+
+    def one_round(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> Scores:
+        return learner.update(train).evaluate(evals)
+
+
 class Order(NamedTuple):
     """Train so many rounds, after taking over whatever is not None. No rounds means: get ready."""
 
     rounds: int
+    routine: Routine
     recipe: Recipe | None = None
     snapshot: Snapshot | None = None
 
@@ -112,7 +122,8 @@ class _Trainer:
     def follow_orders(self) -> None:
         learner: Learner | None = None
         while True:
-            order: Order = pickle.loads(self._post.from_first(lambda: self._post.receive(CLIENT)))
+            content = self._post.from_first(lambda: self._post.receive(CLIENT))
+            order: Order = unpickled("code of a custom function or model", content)
             if order.recipe is not None:
                 components = order.recipe.build(self._threads)
                 self._warnings.clear()  # The client has warned of its parameters already.
@@ -122,12 +133,12 @@ class _Trainer:
             if order.snapshot is not None:
                 learner.restore(order.snapshot)
             if order.rounds == 0:
-                learner._ready_to_fit(self._train, self._evals)
+                order.routine.start(learner, self._train, self._evals)
                 self._report(learner.snapshot(), {})
             for _ in range(order.rounds):
                 self._post.check()
                 before = learner.snapshot()
-                scores = learner.update(self._train).evaluate(self._evals)
+                scores = order.routine.one_round(learner, self._train, self._evals)
                 self._report(change_between(before, learner.snapshot()), scores)
 
     def _report(self, model: Change | Snapshot, scores: Scores) -> None:

@@ -1,21 +1,22 @@
 """`fit` on a cluster. The loop and its callbacks run on the client, as they do on one machine."""
 
-import asyncio
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from distributed import Client
 
 from graftboost.core.callbacks import Checkpoint, EarlyStopping, PrintScores
-from graftboost.core.contracts.callback import Callback
+from graftboost.core.contracts.callback import Callback, Scores
 from graftboost.core.errors import DataTypeError, blaming
 from graftboost.core.learner import Learner
 from graftboost.core.progress import ProgressBar
 from graftboost.core.training import Plan, named_sets
-from graftboost.dask.errors import ClusterError
+from graftboost.dask.clients import chosen_client, now_or_awaitable
+from graftboost.dask.recipe import refuse_what_needs_all_rows
 from graftboost.dask.remote import RemoteRounds
-from graftboost.dask.tables import Source
+from graftboost.dask.service import Routine
+from graftboost.dask.tables import Source, Table
 
 # These change nothing between rounds, so the workers need not wait for them.
 _ONLOOKERS = (Checkpoint, EarlyStopping, PrintScores, ProgressBar)
@@ -39,27 +40,36 @@ def fit(
     `more` takes a Dataset's other arguments, such as `weight` and `qid`. An evaluation set is
     `(X, y)` or a dict of those arguments. With an asynchronous client, await the result.
     """
-    if not isinstance(client, Client) or not isinstance(learner, Learner):
-        raise DataTypeError("The first two arguments must be a distributed.Client and a Learner.")
+    client = chosen_client(client)
+    if not isinstance(learner, Learner):
+        raise DataTypeError(f"Expected a Learner; got {type(learner).__name__}.")
+    refuse_what_needs_all_rows(learner._components)
     train, sources = Source.of({"data": X, "label": y, **more}, {}), {}
     for name, given in named_sets(evals or {}).items():
         with blaming(f"evaluation set {name!r}"):
             sources[name] = Source.of(given, more)
     plan = Plan.of(learner, num_rounds, tuple(sources), early_stopping_rounds, callbacks, progress)
-    if client.asynchronous:
-        return asyncio.to_thread(run, client, learner, plan, train, sources)  # type: ignore[return-value]
-    return run(client, learner, plan, train, sources)
+    return cast(
+        Learner, now_or_awaitable(client, lambda: _run(client, learner, plan, train, sources))
+    )
 
 
-def run(
+def _run(
     client: Client, learner: Learner, plan: Plan, train: Source, evals: Mapping[str, Source]
 ) -> Learner:
-    may_run_ahead = all(type(callback) in _ONLOOKERS for callback in plan.callbacks)
-    try:
-        rounds = RemoteRounds(client, learner, train, evals, plan.num_rounds * may_run_ahead)
-        with contextlib.closing(rounds):
-            plan.run(learner, rounds.begin(), rounds.one_round)
-    except ClusterError as error:
-        error.learner = learner
-        raise
+    table, tables = Table.load(client, train), {}
+    for name, source in evals.items():
+        with blaming(f"evaluation set {name!r}"):
+            tables[name] = table if source.has_rows_of(train) else Table.load(client, source)
+    ahead = plan.num_rounds * all(type(callback) in _ONLOOKERS for callback in plan.callbacks)
+    with contextlib.closing(
+        RemoteRounds(client, learner, table, tables, ahead, Routine())
+    ) as rounds:
+
+        def one_round() -> Scores:
+            scores = rounds.one_round()
+            learner._forget_best_round()
+            return scores
+
+        plan.run(learner, rounds.begin(), one_round)
     return learner

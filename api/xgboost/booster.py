@@ -260,9 +260,14 @@ class Booster(LearnerHolder):
         scores = []
         for matrix, name in evals:
             result = feval(self.predict(matrix, output_margin=output_margin), matrix)
-            for metric, value in result if isinstance(result, list) else [result]:
-                scores.append((name, metric, float(np.asarray(value).item())))
+            scores += [(name, *item) for item in named_scores(result)]
         return scores
+
+
+def named_scores(result: Any) -> list[tuple[str, float]]:
+    """Return what a custom metric gave as a list of names and plain numbers."""
+    pairs = result if isinstance(result, list) else [result]
+    return [(metric, float(np.asarray(value).item())) for metric, value in pairs]
 
 
 def _checked(matrix: Any, subject: str) -> DMatrix:

@@ -10,6 +10,7 @@ import numpy as np
 from graftboost.core import gradients, state
 from graftboost.core.arrays import Array
 from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
 from graftboost.core.data.dataset import Dataset
@@ -106,9 +107,11 @@ class _Adapter(DirectObjective):
     def __init__(self, compute: Derivatives, shape: tuple[int, int]) -> None:
         self._compute, self._shape = compute, shape
 
+    @shardwise
     def num_outputs(self, targets: Targets) -> int:
         return self._shape[1]
 
+    @shardwise
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:

@@ -51,10 +51,10 @@ def train(
     if booster.num_boosted_rounds() and num_boost_round:
         booster.set_attr(best_iteration=None, best_score=None)
         rounds.begin_run(booster.learner)
-    everyone = _with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
+    everyone = with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
     container = CallbackContainer(everyone, custom_metric, output_margin=obj is not None)
     booster = container.before_training(booster)
-    for epoch in _epochs(num_boost_round):
+    for epoch in epochs(num_boost_round):
         if container.before_iteration(booster, epoch, dtrain, evals):
             break
         booster.update(dtrain, epoch, obj)
@@ -102,10 +102,10 @@ def cv(
     prepare = fpreproc or (lambda *fold: fold)
     parts = split(dtrain, nfold, seed, stratified, folds, shuffle)
     model = Folds([CVPack(*prepare(*part, copy.copy(settings))) for part in parts])
-    everyone = _with_built_in(callbacks, verbose_eval, show_stdv, early_stopping_rounds, maximize)
+    everyone = with_built_in(callbacks, verbose_eval, show_stdv, early_stopping_rounds, maximize)
     container = CallbackContainer(everyone, custom_metric, obj is not None, is_cv=True)
     model, kept = container.before_training(model), None
-    for epoch in _epochs(num_boost_round):
+    for epoch in epochs(num_boost_round):
         if container.before_iteration(model, epoch, dtrain, None):
             break
         model.update(epoch, obj)
@@ -116,7 +116,7 @@ def cv(
     return _table(container.history, kept, as_pandas)
 
 
-def _epochs(count: Any) -> range:
+def epochs(count: Any) -> range:
     if not isinstance(count, numbers.Integral):
         raise DataTypeError(f"num_boost_round must be an integer; got {count!r}.")
     return range(count)
@@ -135,7 +135,7 @@ def _check_sets(dtrain: DMatrix, evals: Evals) -> None:
             )
 
 
-def _with_built_in(
+def with_built_in(
     callbacks: Sequence[TrainingCallback] | None,
     verbose_eval: bool | int | None,
     show_stdv: bool,

@@ -12,24 +12,17 @@ import pytest
 
 import graftboost as gb
 import graftboost.dask as gbd
-from support.clusters import assert_same_model, local_client, spread, table
+from support.clusters import assert_same_model, spread, table
 
 X, SIGNAL = table()
 CUTS = [500, 1500]
 PARAMS = {"booster": "dart", "rate_drop": 0.2, "subsample": 0.7}
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with local_client(3) as client:
-        yield client
-
-
-@pytest.fixture
-def client(cluster):
-    cluster.wait_for_workers(3)  # Nannies replace the killed.
-    yield cluster
-    assert_idle(cluster)
+@pytest.fixture(autouse=True)
+def nothing_is_left_running(client):
+    yield
+    assert_idle(client)
 
 
 def assert_idle(client):

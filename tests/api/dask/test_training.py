@@ -13,17 +13,11 @@ from distributed import Client
 
 import graftboost as gb
 import graftboost.dask as gbd
-from support.clusters import assert_same_model, local_client, spread, table
+from support.clusters import assert_same_model, spread, table
 
 X, SIGNAL = table()
 VALID_X, VALID_SIGNAL = table(700, seed=1)
 CUTS = [0, 7, 1200, 1200, 2011]
-
-
-@pytest.fixture(scope="module")
-def client():
-    with local_client(3) as client:
-        yield client
 
 
 def both(client, params, features, label, cuts=CUTS, owners=None, rounds=5, **fields):

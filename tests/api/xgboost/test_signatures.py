@@ -19,6 +19,7 @@ NAMES = {
     "callback": " ".join(ours.callback.__all__),
     "collective": " ".join(set(ours.collective.__all__) - {"Op"}),
     "config": "set_config get_config config_context",
+    "dask": "DaskDMatrix DaskQuantileDMatrix train predict inplace_predict",
     "interpret": "shap_values",
     "objective": "Objective TreeObjective",
     "plotting": "plot_importance plot_tree to_graphviz",
@@ -49,7 +50,7 @@ def test_the_signatures_are_xgboosts(module, name):
         pytest.skip(f"there is no module {module}")
     theirs = getattr(importlib.import_module(f"xgboost.{module}"), name)
     own = getattr(importlib.import_module(f"graftboost.xgboost.{module}"), name)
-    if name in ours.__all__:
+    if name in ours.__all__ and module != "dask":
         assert getattr(ours, name) is own
     if not inspect.isclass(theirs):
         assert shape_of(own) == shape_of(theirs)

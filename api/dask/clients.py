@@ -1,0 +1,21 @@
+"""Choosing a client, and serving an asynchronous one."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from distributed import Client, get_client
+
+from graftboost.core.errors import DataTypeError
+
+
+def chosen_client(client: Client | None) -> Client:
+    """Return that client, or for None the default one."""
+    if not isinstance(client, Client | None):
+        raise DataTypeError(f"Expected a distributed.Client; got {type(client).__name__}.")
+    return get_client() if client is None else client
+
+
+def now_or_awaitable(client: Client, work: Callable[[], Any]) -> Any:
+    """Outside its event loop an asynchronous client blocks like any other, so use a thread."""
+    return asyncio.to_thread(work) if client.asynchronous else work()

@@ -1,0 +1,90 @@
+"""`train` on a cluster. Callbacks run on the client, on the Booster that is returned."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from distributed import Client
+
+from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.errors import DataTypeError, ParameterError, warn
+from graftboost.dask.clients import chosen_client, now_or_awaitable
+from graftboost.dask.remote import RemoteRounds
+from graftboost.xgboost import callback, matching, training
+from graftboost.xgboost.booster import Booster, CustomMetric
+from graftboost.xgboost.callback import CallbackContainer, TrainingCallback
+from graftboost.xgboost.dask.matrix import DaskDMatrix, DaskQuantileDMatrix
+from graftboost.xgboost.dask.routine import WithFunctions
+from graftboost.xgboost.objective import CustomObjective
+
+# These change nothing between rounds, so the workers need not wait for them.
+_ONLOOKERS = (callback.EarlyStopping, callback.EvaluationMonitor, callback.TrainingCheckPoint)
+
+
+def train(
+    client: Client | None,
+    params: Any,
+    dtrain: DaskDMatrix,
+    num_boost_round: int = 10,
+    *,
+    evals: Sequence[tuple[DaskDMatrix, str]] | None = None,
+    obj: CustomObjective | None = None,
+    early_stopping_rounds: int | None = None,
+    xgb_model: Any = None,
+    verbose_eval: bool | int | None = True,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    custom_metric: CustomMetric | None = None,
+    coll_cfg: Any = None,
+) -> Any:
+    """Return `{"booster": ..., "history": ...}`, as `xgboost.train` would give on one machine."""
+    if coll_cfg is not None:
+        warn("`coll_cfg` has no effect: workers talk over Dask's own connections.")
+    sets = {name: matrix for matrix, name in evals or ()}
+    if len(sets) < len(evals or ()):
+        raise ParameterError("The names of evaluation sets must differ.")
+    for matrix in (dtrain, *sets.values()):
+        if not isinstance(matrix, DaskDMatrix):
+            raise DataTypeError(f"Expected a DaskDMatrix; got {type(matrix).__name__}.")
+    booster, client = Booster(params, model_file=xgb_model), chosen_client(client)
+    if isinstance(dtrain, DaskQuantileDMatrix):
+        dtrain.check_bins(booster.learner.params.get("max_bin", BinParameters().max_bin))
+    if booster.num_boosted_rounds() and num_boost_round:
+        booster.set_attr(best_iteration=None, best_score=None)
+    everyone = training.with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, None)
+    routine = WithFunctions(obj, custom_metric, booster.num_boosted_rounds())
+    arguments = (client, booster, dtrain, sets, training.epochs(num_boost_round), everyone, routine)
+    return now_or_awaitable(client, functools.partial(_run, *arguments))
+
+
+def _run(
+    client: Client,
+    booster: Booster,
+    dtrain: DaskDMatrix,
+    evals: dict[str, DaskDMatrix],
+    epochs: range,
+    callbacks: list[TrainingCallback],
+    routine: WithFunctions,
+) -> dict[str, Any]:
+    container = CallbackContainer(callbacks)
+    booster = container.before_training(booster)
+    ahead = len(epochs) * all(type(each) in _ONLOOKERS for each in callbacks)
+    tables = {name: matrix.table() for name, matrix in evals.items()}
+    is_new, schema = not booster._is_fitted, dtrain.table().schema
+    if not is_new:
+        matching.check_names(booster.learner.feature_names, schema.names)
+    rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, routine)
+    with contextlib.closing(rounds):
+        rounds.begin()
+        if is_new and booster.learner.snapshot().absent_is_missing:
+            booster.learner.attributes[matching.TRAINED_ON_SPARSE] = "1"
+        for epoch in epochs:
+            if container.before_iteration(booster, epoch, None, None):
+                break
+            rounds.learner = booster.learner  # This applies what callbacks have set.
+            for name, scores in rounds.one_round().items():
+                for metric, score in scores.items():
+                    container.history.setdefault(name, {}).setdefault(metric, []).append(score)
+            if container.after_iteration(booster, epoch, None, None):
+                break
+    return {"booster": container.after_training(booster), "history": container.history}
