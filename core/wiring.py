@@ -11,7 +11,7 @@ from graftboost.core.context import Context, ContextParameters
 from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.margin_metric import OWN_LOSS
 from graftboost.core.contracts.metric import Metric
-from graftboost.core.contracts.objective import Objective
+from graftboost.core.contracts.objective import GuardedObjective, Objective
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.errors import ParameterError
 from graftboost.core.parameters import fields_of, parameter, values_of
@@ -121,6 +121,8 @@ def wire(
     )
     if unknown and settings.validate_parameters:
         raise ParameterError(" ".join(unknown))
+    if changes.get("refit_leaves") and not isinstance(objective, GuardedObjective):
+        inactive.append("Parameter 'refit_leaves' has no effect: the objective is no formula.")
     cautions = objective.cautions(router.given)
     said = earlier.objective.cautions(earlier.given) if earlier else cautions * (saved is not None)
     for message in unknown + inactive + [caution for caution in cautions if caution not in said]:

@@ -132,7 +132,7 @@ def _differences(
             moved[place] += shift
             values.append(function(moved, targets, place))
         low, high = np.sort(np.diff(values) / step)
-        yield place[0], (gradient[place], hessian[place]), low, high
+        yield place[0], (float(gradient[place]), float(hessian[place])), low, high
 
 
 def _pairs(case: Case, margin: Array, targets: Targets) -> Array:

@@ -126,6 +126,13 @@ def test_another_value_of_a_parameter_shares_the_compiled_code():
     assert (two, three) == ((2,), (3,))
 
 
+def test_prediction_derives_nothing():
+    saved = train(X, CLASSES, 1, {"objective": Logistic()}).to_bytes()
+    unused = written(lambda m, y: sympy.zeta(m), prediction=Logistic.prediction)
+    loaded = gb.Learner.load(saved, objective=unused)
+    np.testing.assert_allclose(loaded.predict(X), special.expit(margins(loaded, X)), rtol=1e-6)
+
+
 def test_intercepts_minimise_the_loss():
     weight = np.random.default_rng(0).uniform(size=len(X))
     wide = targets_of(label=WIDE, weight=weight)

@@ -111,9 +111,12 @@ def test_updaters_can_be_instances():
         gb.Learner.create(updater=Nudge())
 
 
-def test_refitting_accepts_nothing_that_the_grower_ignores():
+def test_refitting_accepts_nothing_that_would_be_ignored():
+    booster = extend.GBTree(updater="stump", refit_leaves=True)
     with pytest.warns(gb.GraftboostWarning, match="'monotone_constraints' has no effect"):
-        gb.Learner.create(updater="stump", refit_leaves=True, monotone_constraints=[1])
+        gb.Learner.create(booster=booster, monotone_constraints=[1])
+    with pytest.warns(gb.GraftboostWarning, match="the objective is no formula"):
+        gb.Learner.create(refit_leaves=True)
 
 
 class Spoiling(extend.GBTree):
