@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.gathering import where_it_can_run
 from graftboost.core.contracts.margin_metric import MarginMetric
 from graftboost.core.contracts.threaded_metric import evaluate_metric
 from graftboost.core.data.numbers import require
@@ -29,6 +30,13 @@ def check_round(components: Components, earlier: object, model: object, margin: 
         require(np.isfinite(margin), margin, "The margin must be finite")
 
 
+def _score_of_margins(metric: MarginMetric, margin: Array, targets: Targets, threads: int) -> float:
+    def score(rows: Targets, margins: Array) -> float:
+        return metric.evaluate_margins(margins, rows, threads)
+
+    return where_it_can_run(metric.evaluate_margins, score, targets, margin)
+
+
 def scores(components: Components, margin: Array, targets: Targets, data: str) -> dict[str, float]:
     """Return each metric's score for the (rows, outputs) margin of the data set of that name."""
     margin, context = read_only(squeezed(margin)), components.context
@@ -44,7 +52,7 @@ def scores(components: Components, margin: Array, targets: Targets, data: str) -
     for name, metric in components.metrics.items():
         with blaming(f"metric {name!r} on {data!r}"):
             if isinstance(metric, MarginMetric):
-                results[name] = metric.evaluate_margins(margin, targets, context.threads)
+                results[name] = _score_of_margins(metric, margin, targets, context.threads)
             else:
                 results[name] = evaluate_metric(metric, prediction, targets, context)
             # A built-in metric that is undefined for the data says why in a warning.

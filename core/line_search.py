@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.jit import kernel, unsigned
 
 # A group's largest term has so many bits, which leaves room in an int64 for 2**32 rows.
@@ -17,17 +18,18 @@ _MOST_GROWTHS = 64
 _LEAST_SHARE = 1 / 256
 
 
-def sums_by_group(values: Array, weights: Array, groups: Array, count: int) -> Array:
+def sums_by_group(values: Array, weights: Array, groups: Array, count: int, shard: Shard) -> Array:
     """Return each group's weighted sum, whose bits do not depend on the order of the rows.
 
     `values` and `weights` are float32 and `groups` int32 in [0, count), each (rows,). A group with
-    a NaN gets NaN. Refitting looks across rows nowhere else: one maximum, and one integer sum.
+    a NaN gets NaN.
     """
     largest, sums = np.zeros(count), np.zeros(count, np.int64)
     _find_largest(values, weights, groups, largest)
+    largest = shard.maximum(largest)
     scales = np.ldexp(1.0, _BITS - np.frexp(largest)[1])
     _add_units(values, weights, groups, scales, sums)
-    return np.where(np.isfinite(largest), sums / scales, np.nan)
+    return np.where(np.isfinite(largest), shard.add(sums) / scales, np.nan)
 
 
 def descend(

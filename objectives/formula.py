@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
 from graftboost.core.contracts.margin_metric import OWN_LOSS, MarginMetric
 from graftboost.core.contracts.objective import GuardedObjective, Objective, Slopes
@@ -59,6 +60,7 @@ class FormulaObjective(GuardedObjective):
     def loss_metric(self) -> MarginMetric:
         return MeanLoss(self)
 
+    @shardwise
     def num_outputs(self, targets: Targets) -> int:
         return self.outputs
 
@@ -71,6 +73,7 @@ class FormulaObjective(GuardedObjective):
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
 
+    @shardwise
     def write_guarded(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> list[Slopes | None]:
@@ -84,6 +87,7 @@ class FormulaObjective(GuardedObjective):
         """Return each row's unweighted loss."""
         return self._rows(margin, targets, threads).losses()
 
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         rows = self._rows(np.zeros((targets.num_rows, self.outputs), np.float32), targets)
         with self._naming_itself():
@@ -155,6 +159,7 @@ class MeanLoss(MarginMetric):
 
     higher_is_better = False
 
+    @shardwise
     def evaluate_margins(self, margin: Array, targets: Targets, threads: int) -> float:
         return float(targets.mean(self.objective.losses(margin, targets, threads)))
 

@@ -46,13 +46,13 @@ class Rows:
     threads: int
 
     def write_pairs(self, output: int, pairs: Array, limits: Limits = EXACT) -> Array:
-        """Fill float32 (rows, 2) `pairs` with weighted derivatives, and return the counts."""
+        """Fill float32 (rows, 2) `pairs` with weighted derivatives, and count over all rows."""
         loop, weight = _pairs_loop(self.formula), weights_of(self.targets)
 
         def write(rows: slice, *inputs: Any) -> Any:
             return loop(*inputs, output, weight[rows], limits, pairs[rows].reshape(-1))
 
-        return np.asarray(np.sum(self._map(write), axis=0))
+        return np.asarray(self.targets.shard.add(np.sum(self._map(write), axis=0)))
 
     def slopes(self, output: int, shifts: Array) -> Array:
         """Return float32 unweighted gradients, with each row's output moved by its shift."""

@@ -37,7 +37,7 @@ def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None)
     nothing then still takes steps of the right size, whatever the labels' units.
     """
     is_trusted = rows.formula.has_fixed_curvature[output] or is_newton
-    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _LIMITS)  # Over all rows
+    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _LIMITS)
     gradient, hessian = pairs.T
     if counts[NOT_FINITE]:
         require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")

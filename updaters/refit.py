@@ -7,6 +7,8 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.data.numbers import as_float32
@@ -33,6 +35,7 @@ class Refit(TreeUpdater):
         None, "For each feature 1 (rising), -1 (falling) or 0: a list, or a dict by name or index."
     )
 
+    @shardwise
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
         tree, rate = earlier.tree, self.leaf.eta / request.parallel_trees
@@ -50,20 +53,27 @@ class Refit(TreeUpdater):
         steps = tree.value.astype(np.float64) / rate
         for output, (slopes, doubtful) in doubts.items():
             weight = _weights(request, output, slopes)
-            found, masses = self._search(slopes.at, weight, groups, doubtful)
+            found, masses = self._search(
+                slopes.at, weight, groups, doubtful, request.data.targets.shard
+            )
             found = np.where(doubtful, found, steps[:, output])
             steps[:, output] = _throughout(tree, found, masses, directions)
         with np.errstate(over="ignore"):  # The Tree reports it.
             return FittedTree(attrs.evolve(tree, value=steps * rate, linear=None), leaves)
 
     def _search(
-        self, slopes: Callable[[Array], Array], weight: Array, leaves: Array, wanted: Array
+        self,
+        slopes: Callable[[Array], Array],
+        weight: Array,
+        leaves: Array,
+        wanted: Array,
+        shard: Shard,
     ) -> tuple[Array, Array]:
         """Return the wanted leaves' best steps under the penalties, and all leaves' weights."""
         leaf, nodes = self.leaf, len(wanted)
 
         def total(values: Array) -> Array:
-            return sums_by_group(values, weight, leaves, nodes)
+            return sums_by_group(values, weight, leaves, nodes, shard)
 
         masses, at_zero = (
             total(np.ones(len(leaves), np.float32)),

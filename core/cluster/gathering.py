@@ -31,6 +31,15 @@ def is_shardwise(*methods: Callable[..., Any]) -> bool:
     return all(getattr(method, "is_shardwise", False) for method in methods)
 
 
+def where_it_can_run(
+    method: Callable[..., Any], compute: Callable[..., Result], targets: Targets, *by_row: Array
+) -> Result:
+    """Call `compute`, which calls the method, on this shard or else on all rows."""
+    if is_shardwise(method):
+        return compute(targets, *by_row)
+    return on_all_rows(compute, targets, *by_row)
+
+
 def on_all_rows(compute: Callable[..., Result], targets: Targets, *by_row: Array) -> Result:
     """Return `compute(targets, *by_row)` of the whole data set, to every worker."""
     shard = targets.shard

@@ -179,6 +179,8 @@ def runs_on_shards(objective: Objective, *methods: Callable[..., Any]) -> bool:
     """Whether an objective's gradients, and those of its other methods, are `shardwise`."""
     if isinstance(objective, StatefulObjective):
         return is_shardwise(objective.advance, *methods)
+    if isinstance(objective, GuardedObjective):
+        return is_shardwise(objective.write_guarded, *methods)
     if isinstance(objective, DirectObjective):
         return is_shardwise(objective.write_gradients, *methods)
     return is_shardwise(objective.gradients, *methods)

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Callable
 
 from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import is_shardwise, on_all_rows
+from graftboost.core.cluster.gathering import where_it_can_run
 from graftboost.core.context import Context
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.targets import Targets
@@ -36,6 +36,4 @@ def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context
         except (TypeError, ValueError):
             raise PluginError(f"The score must be one number; got {result!r}.") from None
 
-    if is_shardwise(method):
-        return score(targets, prediction)
-    return on_all_rows(score, targets, prediction)
+    return where_it_can_run(method, score, targets, prediction)

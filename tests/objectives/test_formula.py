@@ -12,6 +12,7 @@ from scipy import optimize, special
 
 import graftboost as gb
 from graftboost import formula as f
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.line_search import sums_by_group
 from graftboost.objectives import formula_maths
 from graftboost.objectives.formula_source import FUNCTION_NAMES, define
@@ -153,7 +154,9 @@ def test_refitted_leaves_have_the_same_bits_in_any_order_of_rows():
     groups = (X[:, 0] > 0).astype(np.int32)
     values = (SIGNAL * np.where(groups, 1e20, 1e-20)).astype(np.float32)
     forward, backward = (
-        sums_by_group(*(part[::step].copy() for part in (values, weight, groups)), 2)
+        sums_by_group(
+            *(part[::step].copy() for part in (values, weight, groups)), 2, Shard.whole(len(values))
+        )
         for step in (1, -1)
     )
     np.testing.assert_array_equal(forward, backward)

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
+from graftboost import formula
 from graftboost.core.data.target_fields import targets_from
 from support.shards import on_shards
 
@@ -31,6 +32,18 @@ class Centred(gb.Objective):
     def gradients(self, margin, targets):
         residual = margin - targets.label
         return residual - np.median(residual), np.ones_like(residual)
+
+
+class Pinball(formula.FormulaObjective):
+    def loss(self, margin, label):
+        return formula.Max(0.8 * (label - margin), 0.2 * (margin - label))
+
+
+class Gaussian(formula.FormulaObjective):
+    outputs = 2
+
+    def loss(self, margin, label):
+        return margin[1] + ((label - margin[0]) * formula.exp(-margin[1])) ** 2 / 2
 
 
 class MedianError(gb.Metric):
@@ -82,6 +95,8 @@ CASES = {
         lambdarank_unbiased=True,
         eval_metric=["map", "auc"],
     ),
+    "refitted": case(fields={"weight": WEIGHT}, objective=Pinball(), subsample=0.8),
+    "formula": case(AMOUNT**3, objective=Gaussian()),
     "plugins": case(fields={"weight": WEIGHT}, objective=Centred(), eval_metric=MedianError()),
 }
 
