@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from graftboost.core import machine
 from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
-from graftboost.xgboost import fields, native, tables
+from graftboost.xgboost import config, fields, native, tables
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter, read_batches
 from graftboost.xgboost.uris import read_uri
@@ -246,8 +247,12 @@ class DMatrix:
             raise DataError("The categories cannot change once the bins are made.")
         self._dataset = native.changed(data, features=table.features, schema=table.schema)
 
+    @property
+    def _threads(self) -> int:
+        return machine.usable_threads(max(0, self.nthread) or config.get_config()["nthread"])
+
     def _kept(self, table: Table) -> Table:
-        return tables.owned(table)
+        return tables.owned(table, self._threads)
 
     def _hold(self, dataset: Dataset) -> None:
         self._dataset, self._fields = dataset, fields.fields_in(dataset)
@@ -261,5 +266,5 @@ class DMatrix:
             self._hold(content)
             return
         table = tables.read_table(content.pop("data"), self.missing, check_precision=True)
-        self._hold(Dataset(tables.owned(table), missing=self.missing))
+        self._hold(Dataset(self._kept(table), missing=self.missing))
         self.set_info(**content)

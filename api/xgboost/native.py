@@ -1,8 +1,8 @@
 """All that this layer takes from Learner and Dataset beyond their public API."""
 
+from typing import Any
+
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.features import Features
-from graftboost.core.data.schema import Schema
 from graftboost.core.learner import Learner
 from graftboost.core.wiring import Components
 
@@ -11,8 +11,6 @@ def components_of(learner: Learner) -> Components:
     return learner._components
 
 
-def changed(
-    data: Dataset, *, features: Features | None = None, schema: Schema | None = None
-) -> Dataset:
-    """Return the same fields and fixed bins, with other features or another schema."""
-    return data._changed(features=features or data.features, schema=schema or data.schema)
+def changed(data: Dataset, **contents: Any) -> Dataset:
+    """Return the same rows with other `features`, `schema` or `mappers`."""
+    return data._changed(**contents)

@@ -4,11 +4,14 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from graftboost.core.bins.rounding import RoundedFeatures
+from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
+from graftboost.core.context import Context
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
-from graftboost.core.data.features import Features, Splits
+from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
+from graftboost.core.routing import Router
 from graftboost.xgboost import native, tables
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter
@@ -31,19 +34,15 @@ class _BinnedMatrix(DMatrix):
     def _bin(self, max_bin: int | None, ref: DMatrix | None) -> None:
         data = self.dataset
         params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
-        reference = None if ref is None else _reference(ref, data, max_bin)
-        if ref is not None and not params and ref.dataset.mappers is None:
-            params = ref.bin_parameters
         try:
-            binned = data.binned(reference, **params)
+            if ref is None:
+                self._dataset = _for_training(data, params, self._threads)
+            else:
+                self._dataset = _like(ref, data, params)
         except DataError:
             tables.refuse_infinity(data.features)  # In the words that a DMatrix would use.
             raise
-        assert binned.mappers is not None
-        values = _Bins(binned.features.at_bin_precision(), binned.mappers)
-        self._dataset = native.changed(binned, features=values)
         self.ref = None if ref is None else weakref.ref(ref)
-        self.max_bin = binned.mappers.parameters.max_bin
 
 
 class QuantileDMatrix(_BinnedMatrix):
@@ -137,16 +136,37 @@ class _Bins(RoundedFeatures):
             return self.at_bin_precision()
 
 
-def _reference(ref: DMatrix, data: Dataset, max_bin: int | None) -> Dataset:
+def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Dataset:
+    """Build now the bins that training would, and keep as little else as can be."""
+    from graftboost.core.bins.binned import binned  # These load numba.
+    from graftboost.core.bins.lanes import LaneFeatures
+
+    if not data.num_rows or not data.num_features:
+        raise DataError(f"Bins need rows and features, but the data is {data!r}.")
+    settings = Router({}, params).build(BinParameters), True  # Bundling is on by default.
+    bins, features = binned(data, *settings, Context(threads=threads)), data.features
+    if LaneFeatures.can_read(bins) and not isinstance(features, SparseFeatures):
+        features = LaneFeatures(bins, features.folder)
+    else:
+        features = round_to_bins(features, bins.mappers).at_bin_precision()
+    result = native.changed(data, features=_Bins(features, bins.mappers), mappers=bins.mappers)
+    result.derived("bins", settings, lambda: bins)
+    return result
+
+
+def _like(ref: DMatrix, data: Dataset, params: dict[str, Any]) -> Dataset:
     if not isinstance(ref, DMatrix):
         raise DataTypeError(f"ref must be a DMatrix; got {type(ref).__name__}.")
     if ref.num_col() != data.num_features:
         raise DataError(
             f"The data has {data.num_features} columns, but ref has {ref.num_col()} features."
         )
-    mappers = ref.dataset.mappers
-    if mappers is not None and max_bin not in (None, mappers.parameters.max_bin):
+    if (fixed := ref.dataset.mappers) is None:
+        params = params or ref.bin_parameters
+    elif params and params["max_bin"] != fixed.parameters.max_bin:
         raise ParameterError(
-            f"Inconsistent `max_bin`: it is {max_bin}, but ref has {mappers.parameters.max_bin}."
+            f"Inconsistent `max_bin`: {params['max_bin']}, but ref has {fixed.parameters.max_bin}."
         )
-    return ref.dataset
+    coded = data.binned(ref.dataset, **params)
+    assert coded.mappers is not None
+    return native.changed(coded, features=_Bins(coded.features.at_bin_precision(), coded.mappers))

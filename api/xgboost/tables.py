@@ -81,23 +81,26 @@ def listed(values: Any, argument: str) -> list[Any]:
         raise DataTypeError(f"{argument} must be a list of strings; got {values!r}.") from None
 
 
-def owned(table: Table) -> Table:
+def owned(table: Table, threads: int = 1) -> Table:
     """Return a table that no later change to the user's arrays can reach."""
+    from graftboost.core.compute.pool import map_ranges
+
     features = table.features
     if isinstance(features, SparseFeatures):
-        features = SparseFeatures(features.matrix.copy(), math.nan)
-    elif not (table.from_frame and isinstance(features, DenseFeatures)):  # That is a copy already.
-        values = np.empty((features.num_rows, features.num_columns), np.float32)
-        for rows in _blocks_of(features):
-            values[rows] = features.read(rows)
-        features = DenseFeatures(values)
-    refuse_infinity(features)
-    return attrs.evolve(table, features=features)
+        refuse_infinity(features)
+        return attrs.evolve(table, features=SparseFeatures(features.matrix.copy(), math.nan))
+    if not features.num_columns or (table.from_frame and isinstance(features, DenseFeatures)):
+        refuse_infinity(features)
+        return table  # Reading a frame has copied it.
+    values = np.empty((features.num_rows, features.num_columns), np.float32)
 
+    def copy(start: int, stop: int) -> None:
+        values[start:stop] = features.read(slice(start, stop))
+        _require_no_infinity(values[start:stop])
 
-def _blocks_of(features: Features) -> list[slice]:
-    step = features.block_rows if features.num_columns else max(1, features.num_rows)
-    return [slice(start, start + step) for start in range(0, features.num_rows, step)]
+    rows_in_cache = max(1, features.block_rows // 8)
+    map_ranges(threads, copy, len(values), rows_in_cache, rows_in_cache)
+    return attrs.evolve(table, features=DenseFeatures(values))
 
 
 def present_cells(features: Features) -> Any:
@@ -122,7 +125,12 @@ def count_present(features: Features) -> int:
 
 
 def refuse_infinity(features: Features) -> None:
-    if any(np.isinf(values).any() for values in _stored_values(features)):
+    for values in _stored_values(features):
+        _require_no_infinity(values)
+
+
+def _require_no_infinity(values: Array) -> None:
+    if np.isinf(values).any():
         raise DataError(
             "Input data contains `inf`, or a number beyond float32. "
             "If that marks missing values, pass missing=np.inf."
@@ -133,7 +141,8 @@ def _stored_values(features: Features) -> Iterable[Array]:
     features = features.at_bin_precision()
     if isinstance(features, SparseFeatures):
         return [features.matrix.data]
-    return map(features.read, _blocks_of(features))
+    step = features.block_rows if features.num_columns else max(1, features.num_rows)
+    return (features.read(slice(at, at + step)) for at in range(0, features.num_rows, step))
 
 
 def _as_table(data: Any) -> Any:

@@ -46,7 +46,7 @@ def train(
     evals = list(evals or ())
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in evals):
         raise DataTypeError("evals must be a list of pairs of a DMatrix and its name.")
-    booster: Booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
+    booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
     _check_sets(dtrain, evals)
     if booster.num_boosted_rounds() and num_boost_round:
         booster.set_attr(best_iteration=None, best_score=None)
@@ -62,8 +62,8 @@ def train(
             break
     if evals_result is not None:
         evals_result.update(container.history)
-    booster = container.after_training(booster)
-    return booster.reset()
+    delivered: Booster = container.after_training(booster)
+    return delivered.reset()
 
 
 def cv(

@@ -72,6 +72,16 @@ def test_a_matrix_does_not_change_with_its_source(kind, given):
     assert fit(matrix).save_raw() == fit(kind(given, Y)).save_raw()
 
 
+@pytest.mark.parametrize(("max_bin", "constant"), [(256, False), (1000, False), (256, True)])
+def test_bins_read_back_as_the_native_ones(max_bin, constant):
+    rows, label = table(rows=1500, columns=40, levels=0)
+    rows[:, 3] = 7 if constant else np.arange(1500) % 5
+    expected = gb.Dataset(rows).binned(max_bin=max_bin).features.at_bin_precision()
+    found = xgb.QuantileDMatrix(rows, label, max_bin=max_bin).dataset.features.at_bin_precision()
+    for cells in ([slice(None)], [np.array([9, 2]), np.array([39, 3, 0])]):
+        np.testing.assert_array_equal(found.read(*cells), expected.read(*cells))
+
+
 def test_sparse_input_stays_sparse():
     wide = scipy.sparse.csr_matrix((Y, np.arange(300) % 3, np.arange(301)), shape=(300, 10**5))
     data = xgb.DMatrix(wide, Y).slice(np.arange(200))
