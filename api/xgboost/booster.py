@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
@@ -76,7 +75,7 @@ class Booster(LearnerHolder):
             if fobj is None:
                 rounds.boost_with(learner, data, grad, hess)
             else:
-                rounds.boost(learner, data, rounds.derivatives_of(fobj, iteration, dtrain))
+                rounds.boost(learner, data, fobj, iteration, dtrain)
 
     def eval_set(
         self,
@@ -166,19 +165,7 @@ class Booster(LearnerHolder):
 
     def __getitem__(self, val: int | slice | EllipsisType) -> Self:
         """Return a Booster of some rounds."""
-        if not isinstance(val, numbers.Integral | slice | EllipsisType):
-            raise DataTypeError(f"Expecting an integer or a slice of rounds; got {val!r}.")
-        if isinstance(val, EllipsisType):
-            val = slice(None)
-        elif isinstance(val, slice) and val.stop == 0:
-            val = slice(val.start, None, val.step)
-        bounds = (val.start, val.stop) if isinstance(val, slice) else (val,)
-        if any(isinstance(bound, numbers.Integral) and int(bound) < 0 for bound in bounds):
-            raise ParameterError(f"Rounds are counted from 0, and must be >= 0; got {val!r}.")
-        part = self._model()[val]
-        if part.num_rounds == 0 < self.num_boosted_rounds():
-            raise ParameterError(f"Invalid slice {val!r}. Empty slices are not allowed.")
-        return self.from_learner(part)
+        return self.from_learner(self._model()[rounds.chosen(val, self.num_boosted_rounds())])
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(self.num_boosted_rounds()))

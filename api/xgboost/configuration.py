@@ -46,7 +46,6 @@ _SHAPE = {"num_class": 0, "num_parallel_tree": 1}
 _TREE_DEFAULTS = {**_GENERIC, **_LEARNER, **_SHAPE, **_FOREST, **_DROPOUT, **_TREE, **_EXACT}
 _LINEAR_DEFAULTS = {**_GENERIC, **_LEARNER, **_SHAPE, **_LINEAR, **_LINEAR_BOOSTER, "top_k": 0}
 _GROWERS = {"hist": "grow_quantile_histmaker", "approx": "grow_histmaker", "exact": "grow_colmaker"}
-_ROUND_BRACKETS = str.maketrans("[]", "()")
 _PLACED_APART = ("base_score", "booster", "device", "eval_metric", "objective")
 
 
@@ -122,6 +121,11 @@ def _read(sections: dict[str, Any], current_base_score: str) -> dict[str, Any]:
             value = objective_blocks.plain_value(str(found[spelling]))
             if value != default:
                 params[name] = value
+    if str(params.get("monotone_constraints")).startswith("{"):
+        by_feature = json.loads(params["monotone_constraints"])
+        params["monotone_constraints"] = dict(
+            zip(by_feature["features"], by_feature["values"], strict=True)
+        )
     if found.get("specified_updater"):
         params["updater"] = sections["gradient_booster"]["gbtree_train_param"]["updater"]
     if found.get("device", "cpu") != "cpu":
@@ -231,8 +235,8 @@ def _block(defaults: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, 
     for name, default in defaults.items():
         text = _text(default if values.get(name) is None else values[name])
         block |= dict.fromkeys([name, ALIASES.get(name, name)], text)
-    if "monotone_constraints" in block:
-        block["monotone_constraints"] = block["monotone_constraints"].translate(_ROUND_BRACKETS)
+    if block.get("monotone_constraints", "").startswith("["):
+        block["monotone_constraints"] = f"({block['monotone_constraints'][1:-1]})"
     return block
 
 
@@ -243,6 +247,8 @@ def _text(value: Any) -> str:
         return f"{float(np.float32(value)):.9g}"
     if isinstance(value, str):
         return value
+    if isinstance(value, Mapping):  # Its keys may be numbers, which JSON's cannot.
+        value = {"features": list(value), "values": list(value.values())}
     return json.dumps(value, separators=(",", ":"), default=lambda item: np.asarray(item).tolist())
 
 

@@ -21,7 +21,7 @@ class TreeObjective(Objective):
     """A custom objective for trees."""
 
     def split_grad(self, iteration: int, grad: Any, hess: Any) -> tuple[Any, Any] | None:
-        """Return None. XGBoost can search for splits on other derivatives; here that is refused."""
+        """Return other derivatives, often of fewer columns, to find vector-leaf trees' splits."""
         return None
 
 

@@ -121,7 +121,7 @@ class _Bins(RoundedFeatures):
 
     def read(self, *_: Any, **__: Any) -> Any:
         raise DataError(
-            "Only `hist` trees can work from a QuantileDMatrix, which keeps no raw values. "
+            "Only the `hist` method works from a QuantileDMatrix, which keeps no raw values. "
             "Use a DMatrix."
         )
 

@@ -1,6 +1,8 @@
-"""Having a Learner make one round, from its objective or from the user's."""
+"""A Booster's rounds: before the first, making one from the user's objective, choosing some."""
 
 import copy
+import numbers
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,11 +19,13 @@ from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError
+from graftboost.core.errors import DataTypeError, ParameterError
 from graftboost.core.learner import Learner
+from graftboost.core.rounds import RoundIndexError
 from graftboost.xgboost import native
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective, Objective, TreeObjective
+from graftboost.xgboost.reduced import boost_reduced
 
 Derivatives = Callable[[Array], tuple[Any, Any]]
 
@@ -55,27 +59,57 @@ def begin_run(learner: Learner) -> None:
     learner.restore(attrs.evolve(snapshot, model=model))
 
 
-def derivatives_of(custom: CustomObjective, iteration: int, matrix: DMatrix) -> Derivatives:
+def chosen(index: Any, available: int) -> slice:
+    """Check an index as XGBoost does: none is negative, and a slice holds a round."""
+    if isinstance(index, numbers.Integral):
+        index = slice(index, int(index) + 1)
+    if index is ...:
+        return slice(None)
+    if not isinstance(index, slice):
+        raise DataTypeError(f"Expecting an integer or a slice of rounds; got {index!r}.")
+    parts = zip((index.start, index.stop, index.step), (0, available, 1), strict=True)
+    start, stop, step = (
+        default if part is None or part is ... else operator.index(part) for part, default in parts
+    )
+    if start < 0 or step < 1:
+        raise ParameterError(f"Rounds must start at >= 0, with a step >= 1; got {index!r}.")
+    if max(start, stop) > available:
+        raise RoundIndexError(f"Layer index out of range: the model has {available} rounds.")
+    if stop == 0 == start:  # As in an iteration_range
+        return slice(None, None, step)
+    if stop <= start:
+        raise ParameterError(f"Invalid slice {index!r}. Empty slices make no model.")
+    return slice(start, stop, step)
+
+
+def boost(
+    learner: Learner, data: Dataset, custom: CustomObjective, iteration: int, matrix: DMatrix
+) -> None:
+    """Add a round to a fitted Learner from the user's objective."""
+
     def compute(margin: Array) -> tuple[Any, Any]:
-        if not isinstance(custom, Objective):
-            return custom(margin, matrix)
-        pair = custom(iteration, margin, matrix)
-        if isinstance(custom, TreeObjective) and custom.split_grad(iteration, *pair) is not None:
-            raise ParameterError("Searching for splits on `split_grad` is not offered.")
+        if isinstance(custom, Objective):
+            return custom(iteration, margin, matrix)
+        return custom(margin, matrix)
+
+    def reduce(pair: tuple[Any, Any]) -> tuple[Any, Any] | None:
+        return custom.split_grad(iteration, *pair) if isinstance(custom, TreeObjective) else None
+
+    def compute_unreduced(margin: Array) -> tuple[Any, Any]:
+        if reduce(pair := compute(margin)) is not None:
+            raise ParameterError("`split_grad` cannot be combined with dropout.")
         return pair
 
-    return compute
-
-
-def boost(learner: Learner, data: Dataset, compute: Derivatives) -> None:
-    """Add a round to a fitted Learner from the user's derivatives."""
-    if not drops_trees(learner):
-        boost_with(learner, data, *compute(learner.predict(data, output="margin")))
+    if drops_trees(learner):  # Only the booster knows the margin without the dropped trees.
+        adapter = _Adapter(compute_unreduced, (data.num_rows, learner.snapshot().num_outputs))
+        twin = copy.copy(learner).set_params(objective=adapter, verbosity=0)
+        learner.restore(twin.update(data).snapshot())
         return
-    shape = (data.num_rows, learner.snapshot().num_outputs)
-    # With dropout, only the booster knows the margin at which the derivatives are needed.
-    twin = copy.copy(learner).set_params(objective=_Adapter(compute, shape), verbosity=0)
-    learner.restore(twin.update(data).snapshot())
+    pair = compute(learner.predict(data, output="margin"))
+    if (for_splits := reduce(pair)) is None:
+        boost_with(learner, data, *pair)
+    else:
+        boost_reduced(learner, data, pair, for_splits)
 
 
 def boost_with(learner: Learner, data: Dataset, gradient: Any, hessian: Any) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.errors import DataError
 
@@ -34,6 +34,16 @@ class AlignedFeatures(Features):
                     codes[is_present & np.isnan(codes)] = spare
         return read_only(block)
 
+    def comparable_with(self, splits: Splits) -> Features:
+        def in_source() -> tuple[Array, Array] | None:
+            listed = splits()
+            return listed and (self._order[listed[0]], listed[1])
+
+        source = self._source.comparable_with(in_source)
+        if source is self._source:
+            return self
+        return AlignedFeatures(source, self._order, self._translations, self._spares)
+
     def check_unchanged(self) -> None:
         self._source.check_unchanged()
 
@@ -52,7 +62,8 @@ def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Fea
         # In an array, numbers can only be codes. In a frame they might as well be names.
         may_be_codes = known is not None and not (is_frame and known.names is not None)
         if known is None or (given is None and not may_be_codes):
-            if not np.isnan(features.read(slice(None), places[feature : feature + 1])).all():
+            column = features.at_bin_precision().read(slice(None), places[feature : feature + 1])
+            if not np.isnan(column).all():
                 kinds = ("numeric", "categorical") if given else ("categorical", "numeric")
                 raise DataError(
                     f"In training, {model.describe(feature)} was {kinds[0]}, "

@@ -204,11 +204,12 @@ def test_an_unknown_parameter_warns_unless_the_settings_are_silent():
 
 
 def test_a_configuration_keeps_native_parameters_and_takes_edits():
-    config = json.loads(fit(params={"forced_bins": {0: [0.25]}, "eta": 0.1}).save_config())
+    params = {"forced_bins": {0: [0.25]}, "eta": 0.1, "monotone_constraints": {1: -1}}
+    config = json.loads(fit(params=params).save_config())
     config["learner"]["gradient_booster"]["tree_train_param"]["max_depth"] = "1"
     booster = xgb.Booster()
     booster.load_config(json.dumps(config))
-    expected = {"forced_bins": {0: [0.25]}, "eta": 0.1, "max_depth": 1}
+    expected = {**params, "max_depth": 1}
     assert {name: booster.learner.params[name] for name in expected} == expected
 
 

@@ -108,12 +108,19 @@ def absent_cells_are_missing(xgb):
 @program
 def categories(xgb):
     data = xgb.DMatrix(FRAME, Y)
-    booster, later = fit(xgb, data), FRAME.iloc[:50].copy()
+    booster, later = fit(xgb, data), FRAME.copy()
     later["kind"] = later["kind"].cat.reorder_categories(list("cab"))
     recoded = xgb.DMatrix(later, feature_types=booster.get_categories())
     listed = data.get_categories(export_to_arrow=True).to_arrow()
     names = [(name, values and values.to_pylist()) for name, values in listed]
-    return names, booster.inplace_predict(later), booster.predict(recoded), booster.feature_types
+    binned = booster.predict(xgb.QuantileDMatrix(later))
+    return (
+        names,
+        binned,
+        booster.inplace_predict(later),
+        booster.predict(recoded),
+        booster.feature_types,
+    )
 
 
 @program
@@ -165,6 +172,19 @@ def custom_code(xgb):
     options = {"obj": softmax, "custom_metric": first_margin, "evals_result": scores}
     booster = fit(xgb, data, params={"num_class": 3}, evals=[(data, "a")], **options)
     return scores, booster.predict(data, output_margin=True)
+
+
+@program
+def reduced_gradients(xgb):
+    class Reduced(xgb.objective.TreeObjective):
+        def __call__(self, iteration, y_pred, dtrain):
+            return y_pred - dtrain.get_label(), np.ones_like(y_pred)
+
+        def split_grad(self, iteration, grad, hess):
+            return grad[:, 0], hess[:, 0]
+
+    data = xgb.DMatrix(X, np.c_[Y, CLASSES, Y**2], base_margin=np.ones((400, 3)))
+    return fit(xgb, data, 3, {"multi_strategy": "multi_output_tree"}, obj=Reduced()).predict(data)
 
 
 @program
