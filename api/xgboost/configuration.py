@@ -100,7 +100,8 @@ def load(text: str | bytes, current_base_score: str) -> dict[str, Any]:
         if own is not None:
             # The native reader checks the version, and needs every parameter to revive some.
             whole = {**own, "params": {**params, **own["params"]}, "providers": {}}
-            params = dict(from_json(json.dumps(whole)).given)
+            revived = from_json(json.dumps(whole)).given
+            params |= {name: revived[name] for name in own["params"]}
     except (LookupError, TypeError, AttributeError, json.JSONDecodeError) as error:
         raise ParameterError(f"This is no configuration from save_config: {error!r}") from None
     return params
