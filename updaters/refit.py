@@ -1,0 +1,120 @@
+"""The `refit` updater."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
+from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.data.numbers import as_float32
+from graftboost.core.line_search import descend, sums_by_group
+from graftboost.core.parameters import parameter
+from graftboost.core.tree import LEAF, Tree
+from graftboost.updaters.checks import UNREACHABLE, checked_leaves, checked_parents
+from graftboost.updaters.constraints import monotone_directions, separate_bounds
+from graftboost.updaters.tree_parameters import LeafParameters
+
+_TOLERANCE, _MOST_TRIALS = 1e-3, 16
+
+
+@attrs.frozen(kw_only=True)
+class Refit(TreeUpdater):
+    """Moves a leaf to the minimum of a formula loss itself, where its curvature is no guide."""
+
+    grows = False
+    # It is built from the first updater's values, so it accepts nothing which that one ignores.
+    follows_grower = True
+
+    leaf: LeafParameters = attrs.Factory(LeafParameters)
+    monotone_constraints: Any = parameter(
+        None, "For each feature 1 (rising), -1 (falling) or 0: a list, or a dict by name or index."
+    )
+
+    def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
+        assert earlier is not None
+        tree, rate = earlier.tree, self.leaf.eta / request.parallel_trees
+        doubts = {
+            output: (slopes, doubtful)
+            for output, slopes in enumerate(request.slopes)
+            if slopes and rate and (doubtful := _doubtful(tree, output, slopes, rate)).any()
+        }
+        if not doubts:
+            return earlier
+        leaves = checked_leaves(earlier, request.data.num_rows)
+        leaves = request.find_leaves(tree) if leaves is None else leaves
+        groups = read_only(np.ascontiguousarray(leaves, np.int32))
+        directions = monotone_directions(self.monotone_constraints, request.data.schema)
+        steps = tree.value.astype(np.float64) / rate
+        for output, (slopes, doubtful) in doubts.items():
+            weight = _weights(request, output, slopes)
+            found, masses = self._search(slopes.at, weight, groups, doubtful)
+            found = np.where(doubtful, found, steps[:, output])
+            steps[:, output] = _throughout(tree, found, masses, directions)
+        with np.errstate(over="ignore"):  # The Tree reports it.
+            return FittedTree(attrs.evolve(tree, value=steps * rate, linear=None), leaves)
+
+    def _search(
+        self, slopes: Callable[[Array], Array], weight: Array, leaves: Array, wanted: Array
+    ) -> tuple[Array, Array]:
+        """Return the wanted leaves' best steps under the penalties, and all leaves' weights."""
+        leaf, nodes = self.leaf, len(wanted)
+
+        def total(values: Array) -> Array:
+            return sums_by_group(values, weight, leaves, nodes)
+
+        masses, at_zero = (
+            total(np.ones(len(leaves), np.float32)),
+            total(slopes(np.zeros(len(leaves)))),
+        )
+        pull = (at_zero - np.clip(at_zero, -leaf.reg_alpha, leaf.reg_alpha)) * wanted
+
+        def penalised(steps: Array) -> Array:
+            if not steps.any():
+                return np.asarray(pull)
+            penalty = leaf.reg_lambda * steps + leaf.reg_alpha * np.sign(steps)
+            return np.asarray(total(slopes(steps[leaves])) + penalty)
+
+        newton = np.divide(np.abs(pull), masses, out=np.zeros(nodes), where=masses > 0)
+        steps = descend(penalised, 2 * newton, _TOLERANCE, _MOST_TRIALS)
+        steps = np.where(np.isfinite(steps), steps, -np.sign(pull) * newton)
+        return np.clip(steps, -leaf.largest_weight, leaf.largest_weight), masses
+
+
+def _doubtful(tree: Tree, output: int, slopes: Slopes, rate: float) -> Array:
+    """Mark the leaves whose Newton steps cannot be trusted."""
+    is_long = np.abs(tree.value[:, output]) > LONGEST_SAFE_STEP * rate
+    return np.asarray((tree.left == LEAF) & (is_long | (slopes.curvature is None)))
+
+
+def _weights(request: TreeRequest, output: int, slopes: Slopes) -> Array:
+    """Return how much each row counts. Its hessian shows how the booster has reweighted it."""
+    weight = request.gradients[output, :, 1]
+    if slopes.curvature is not None:
+        is_curved = slopes.curvature > 0
+        weight = np.divide(weight, slopes.curvature, out=np.ones_like(weight), where=is_curved)
+        weight = weight if request.data.weight is None else weight * request.data.weight
+    return read_only(as_float32(weight if request.sampled is None else weight * request.sampled))
+
+
+def _throughout(tree: Tree, steps: Array, masses: Array, directions: Array) -> Array:
+    """Give each split the mean step of its leaves, and clip all steps into the monotone order."""
+    splits = np.flatnonzero((checked_parents(tree) != UNREACHABLE) & (tree.left != LEAF))
+    for node in splits[::-1]:
+        left, right = tree.left[node], tree.right[node]
+        masses[node] = masses[left] + masses[right]
+        moment = masses[left] * steps[left] + masses[right] * steps[right]
+        steps[node] = moment / (masses[node] or 1)
+    if directions.any():
+        bounds = np.tile([-np.inf, np.inf], (tree.num_nodes, 1))
+        for node in splits:
+            children = [tree.left[node], tree.right[node]]
+            bounds[children] = bounds[node]
+            left, right = steps[children] = np.clip(steps[children], *bounds[node])
+            direction = directions.take(tree.feature[node], mode="clip")
+            if direction * (right - left) < 0:
+                left = right = steps[children] = steps[node]
+            separate_bounds(direction, left, right, bounds[children[0]], bounds[children[1]])
+    return steps
