@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
@@ -108,7 +109,11 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         return has_several_outputs and not labels.has_output_per_class(self._components().objective)
 
     def _probabilities(self, margin: Array) -> Array:
-        chances = labels.probabilities(self._components().objective, margin).astype(np.float32)
+        components = self._components()
+        if components.objective_name.startswith("rank:"):  # Clipping would lose the order.
+            chances = expit(margin)
+        else:
+            chances = labels.probabilities(components.objective, margin).astype(np.float32)
         return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
 
     def _likeliest(self, chances: Array) -> Array:

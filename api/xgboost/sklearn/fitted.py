@@ -10,6 +10,7 @@ from graftboost.core.contracts.callback import History
 from graftboost.core.errors import ModelFileError, ParameterError
 from graftboost.estimators.base import live_among, shares
 from graftboost.xgboost.core import Booster
+from graftboost.xgboost.parameters import as_list
 from graftboost.xgboost.sklearn.callables import split_metrics
 from graftboost.xgboost.sklearn.parameters import Parameters
 
@@ -124,10 +125,11 @@ class Fitted(Parameters):
         return getattr(self.get_booster().learner.snapshot().model, "coefficients", None)
 
     def _reconfigure(self, params: dict[str, Any]) -> None:
-        if "eval_metric" in params:  # The Booster would add to its metrics.
-            self._Booster.learner.set_params(
-                eval_metric=split_metrics(params.pop("eval_metric"))[0]
-            )
+        if added := as_list(split_metrics(params.pop("eval_metric", None))[0]):
+            # As in XGBoost, the earlier metrics stay. The new ones come last, where they count.
+            learner = self._Booster.learner
+            known = as_list(learner.params.get("eval_metric")) or list(learner.metrics)
+            learner.set_params(eval_metric=[name for name in known if name not in added] + added)
         self._Booster.set_param(params)
 
 

@@ -127,7 +127,8 @@ class XGBModel(Fitted):
                 verbose_eval=verbose,
                 xgb_model=start,
             )
-        self._adopt(booster, history)
+        # Before any round a Booster has no model, but a slice of it has the intercept.
+        self._adopt(booster if booster.num_boosted_rounds() else booster[:], history)
         return self
 
     def _params_for(self, label: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import graftboost as gb
+from graftboost.xgboost.interpret import tree_explainer
 from graftboost.xgboost.sklearn import XGBClassifier, XGBRanker, XGBRegressor, XGBRFRegressor
 from support import classes_of, table
 
@@ -49,6 +50,11 @@ def test_a_classifier_can_be_refitted_on_fewer_classes():
     model = XGBClassifier(**QUICK).fit(X, three, eval_set=[(X, three)], verbose=False).fit(X, two)
     assert model.predict_proba(X).shape == (300, 2)
     assert not hasattr(model, "evals_result_")
+
+
+def test_a_classifier_of_no_rounds_has_no_preference():
+    chances = XGBClassifier(n_estimators=0).fit(X, three).predict_proba(X)
+    np.testing.assert_allclose(chances, np.full((300, 3), 1 / 3), atol=1e-6)
 
 
 def test_a_replaced_objective_is_announced():
@@ -118,6 +124,17 @@ def test_a_ranker_scores_the_rounds_up_to_the_best():
     model.fit(frame, three, eval_set=[(frame, 2 - three)], verbose=False)
     assert model.score(frame, 2 - three) == pytest.approx(model.best_score)
     assert model.best_score > model.evals_result()["validation_0"]["ndcg@32"][-1]
+    error = mean_absolute_error(three, model.predict(frame))
+    assert model.set_params(eval_metric="mae").score(frame, three) == pytest.approx(error)
+
+
+def test_shap_explains_the_rounds_that_predict():
+    pytest.importorskip("shap")
+    model = XGBClassifier(learning_rate=1, early_stopping_rounds=3, n_jobs=1)
+    model.fit(X, two, eval_set=[(X_val, y_val > 0)], verbose=False)
+    explanation = tree_explainer(model)(X_val)
+    total = explanation.values.sum(axis=1) + explanation.base_values
+    np.testing.assert_allclose(total, model.predict(X_val, output_margin=True), atol=1e-4)
 
 
 def test_feature_weights_reach_the_column_sampling():
