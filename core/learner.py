@@ -24,6 +24,7 @@ from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.threaded_metric import evaluate_metric
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_numbers
+from graftboost.core.describing import describe
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
 from graftboost.core.margins import CachedMargin, MarginCache, compute_margin
 from graftboost.core.rounds import rounds_at, rounds_in
@@ -265,8 +266,7 @@ class Learner:
         self.attributes, self.history = packed["attributes"], packed["history"]
 
     def __repr__(self) -> str:
-        names = f"{self._components.booster_name!r}, objective={self._components.objective_name!r}"
-        return f"Learner(booster={names}, rounds={self.num_rounds})"
+        return describe(self._components, self._snapshot, self.best_iteration)
 
     @property
     def params(self) -> dict[str, Any]:

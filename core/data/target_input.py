@@ -46,6 +46,14 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
         return read_only(np.append(0, np.cumsum(sizes.astype(np.int64))))
     if qid is None:
         return None
+    starts, ids = read_runs(rows, qid)
+    if len(set(ids.tolist())) != len(starts):
+        raise DataError("The rows of each qid must be next to each other. Sort the rows by qid.")
+    return read_only(np.append(starts, rows).astype(np.int64))
+
+
+def read_runs(rows: int, qid: Any) -> tuple[Array, Array]:
+    """Return where each run of equal ids begins, and its id."""
     if _is_tabular(qid):
         from graftboost.core.data.frames import read_identifiers
 
@@ -55,9 +63,7 @@ def read_groups(rows: int, qid: Any, group: Any) -> Array | None:
         raise DataError(f"qid has shape {ids.shape}, but the data has {rows} rows.")
     require(ids == ids, ids, "qid must not be missing")
     starts = np.flatnonzero(np.append(rows > 0, ids[1:] != ids[:-1]))
-    if len(set(ids[starts].tolist())) != len(starts):
-        raise DataError("The rows of each qid must be next to each other. Sort the rows by qid.")
-    return read_only(np.append(starts, rows).astype(np.int64))
+    return starts, ids[starts]
 
 
 def read_feature_weights(values: Any, features: int) -> Array | None:
@@ -83,7 +89,7 @@ def _is_tabular(values: Any) -> bool:
 
 
 def read_numbers(values: Any, name: str) -> Array:
-    """Return an array, a series or a frame as an array of numbers, unchecked."""
+    """Return the numbers of an array, a series or a frame."""
     if not _is_tabular(values):
         return as_numbers(values, name)
     from graftboost.core.data.frames import read_target
