@@ -13,13 +13,17 @@ def has_audience() -> bool:
 
 
 class ProgressBar(Callback):
-    """Shows rounds done, time left and the latest scores."""
+    """Shows rounds done, time left and the latest scores. A bar with a `title` goes when done."""
+
+    def __init__(self, title: str | None = None) -> None:
+        self._title = title
 
     def before_training(self, training: Training) -> None:
         with warnings.catch_warnings(action="ignore"):  # Without ipywidgets, text does as well.
             from tqdm.auto import tqdm
 
-        self._bar = tqdm(total=len(training.rounds), unit="round")
+        rounds, title = len(training.rounds), self._title
+        self._bar = tqdm(total=rounds, unit="round", desc=title, leave=title is None)
 
     def after_round(self, training: Training) -> None:
         self._bar.set_postfix_str(format_scores(training.scores), refresh=False)

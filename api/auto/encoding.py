@@ -42,15 +42,13 @@ class Encoding:
     replaced: tuple[int, ...] = ()
 
     @classmethod
-    def learn(
-        cls, recipe: Recipe, raw: Dataset, evidence: Evidence, seed: int
-    ) -> tuple["Encoding", Dataset]:
+    def learn(cls, recipe: Recipe, raw: Dataset, evidence: Evidence) -> tuple["Encoding", Dataset]:
         """Return the encoding, and the rows as they must be trained on."""
         if recipe == Recipe():
             return cls(schema=raw.schema), raw
         cells = raw.features.read(slice(None))
         learnt = [
-            Statistic.learn(columns, keys_of(cells, columns, raw.schema), evidence, seed)
+            Statistic.learn(columns, keys_of(cells, columns, raw.schema), evidence)
             for columns in recipe.groupings
         ]
         tables = tuple(table for table, _ in learnt)

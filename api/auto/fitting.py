@@ -1,18 +1,32 @@
 """Training on a raw table."""
 
+import math
+import numbers
+import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from graftboost.auto import labels, recipes, rules, splitting
-from graftboost.auto.encoding import Encoding
+import attrs
+
+from graftboost.auto import labels, pilots, recipes, rows, rules, splitting
+from graftboost.auto.encoding import Encoding, Recipe
 from graftboost.auto.model import AutoModel
+from graftboost.auto.pilots import Fold, Outcome, Pilot
 from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.auto.statistics import Evidence
+from graftboost.core.callbacks import EarlyStopping, LearningRateSchedule
+from graftboost.core.context import Context
 from graftboost.core.contracts.callback import Callback
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import DataError
+from graftboost.core.errors import ParameterError, blaming
+from graftboost.core.keys import derive_key
 from graftboost.core.learner import Learner
+from graftboost.core.progress import ProgressBar, has_audience
+from graftboost.core.training import named_sets
 from graftboost.core.wiring import wire
+
+_MOST_ROUNDS = 5000
+_FURTHER = 1.25  # With smaller steps and more rows, the final run overfits later than its pilot.
 
 
 def fit(
@@ -36,55 +50,161 @@ def fit(
 
     The rounds are chosen on the last of `evals`, or else on a `validation_fraction` of the rows,
     which is then trained on too; None holds nothing out. `num_rounds` fixes them, unless
-    `early_stopping_rounds` makes it a limit.
+    `early_stopping_rounds` or an EarlyStopping makes it a limit. `callbacks` see the final run.
     """
-    params = {name: value for name, value in (params or {}).items() if value is not None}
-    classes = labels.classes_in(labels.read_labels(label)) if task == "classification" else None
-    raw = Dataset(data, **labels.with_class_numbers({"label": label, **fields}, classes))
-    if raw.weight is not None:
-        raw = raw.subset(raw.weight > 0)
-    if raw.num_rows < 2:
-        raise DataError(
-            f"Training needs at least 2 rows, but the data has {raw.num_rows} sample(s)."
-        )
-    objective = {"regression": "reg:squarederror", "ranking": "rank:ndcg"}.get(task)
-    params.setdefault(
-        "objective", objective or ("multi:softprob" if len(classes) > 2 else "binary:logistic")
+    if task not in typing.get_args(Task):
+        raise ParameterError(f"The task must be one of {typing.get_args(Task)}; got {task!r}.")
+    wishes = _Wishes(
+        num_rounds, early_stopping_rounds, validation_fraction or None, tuple(callbacks), progress
     )
-    components = wire(params)
-    margin = Learner(components).fit(raw, 0, progress=False).predict(raw, output="margin")
-    evidence = Evidence.of(components.objective.gradients(margin, raw.targets)[0], raw.targets)
-    recipe = recipes.recipe_for(data, raw, evidence, params, True)
-    encoding, train = Encoding.learn(recipe, raw, evidence, 0)
-    if "learning_rate" in params:
-        params["eta"] = params.pop("learning_rate")
-    params = {**rules.tree_parameters(raw), **params}
-    history, scores = {}, {}
-    if num_rounds is None and not evals and validation_fraction and raw.num_rows >= 50:
-        for mask in splitting.held_out(raw.targets, validation_fraction, 1, 0, classes is not None):
-            pilot = Learner.create(params).fit(
-                train.subset(~mask),
-                2000,
-                evals={"validation": train.subset(mask)},
-                early_stopping_rounds=early_stopping_rounds or 30,
-                progress=False,
+    raw, classes = rows.read_rows({"data": data, "label": label, **fields}, task)
+    given = {name: value for name, value in (params or {}).items() if value is not None}
+    given.setdefault("objective", rows.default_objective(task, classes, given))
+    components = wire({**given, "verbosity": 0})  # The final Learner gives the warnings.
+    accepted, context = rules.Accepted.by(components), components.context
+    gradient = rows.first_gradient(components, raw, task, classes)
+    evidence = Evidence.of(gradient, raw.targets, context.seed)
+    recipe = recipes.recipe_for(data, raw, evidence, given, accepted)
+    encoding, train = Encoding.learn(recipe, raw, evidence)
+    sets = {}
+    for name, arguments in named_sets(evals or {}).items():
+        with blaming(f"evaluation set {name!r}"):
+            arguments = labels.with_class_numbers({"missing": raw.missing, **arguments}, classes)
+            sets[name] = encoding.apply(Dataset(**arguments))
+
+    size = rules.Size.of(train)
+    if not wishes.stops_early:
+        folds = []
+    elif sets:
+        folds = [Fold(train, list(sets.values())[-1])]
+    else:
+        masks = wishes.masks(raw, size, context, is_stratified=classes is not None)
+        folds = [_fold(recipe, raw, evidence, mask) for mask in masks]
+    job = _Job({**given, **recipes.carried_over(given, encoding)}, accepted, size, wishes)
+    return job.run(train, sets, folds, Record(task=task, encoding=encoding, classes=classes))
+
+
+def _fold(recipe: Recipe, raw: Dataset, evidence: Evidence, held_out: Any) -> Fold:
+    """Encode anew, so that held-out labels are in no statistic."""
+    encoding, train = Encoding.learn(recipe, raw.subset(~held_out), evidence.take(~held_out))
+    return Fold(train, encoding.apply(raw.subset(held_out)))
+
+
+@attrs.frozen
+class _Wishes:
+    """What the user said of the rounds."""
+
+    num_rounds: int | None
+    patience: int | None
+    fraction: float | None
+    callbacks: tuple[Callback, ...]
+    progress: bool | None
+
+    def __attrs_post_init__(self) -> None:
+        counts = {"The number of rounds": self.num_rounds, "'early_stopping_rounds'": self.patience}
+        for subject, count in counts.items():
+            if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
+                raise ParameterError(f"{subject} must be an integer >= 1; got {count!r}.")
+        share: Any = self.fraction
+        if share is not None and not (isinstance(share, float | numbers.Real) and 0 < share < 1):
+            raise ParameterError(f"'validation_fraction' must be >= 0 and < 1; got {share!r}.")
+
+    def those(self, *kinds: type) -> list[Callback]:
+        return [callback for callback in self.callbacks if isinstance(callback, kinds)]
+
+    @property
+    def asks_to_stop(self) -> bool:
+        return self.patience is not None or bool(self.those(EarlyStopping))
+
+    @property
+    def stops_early(self) -> bool:
+        return self.num_rounds is None or self.asks_to_stop
+
+    def masks(
+        self, raw: Dataset, size: rules.Size, context: Context, is_stratified: bool
+    ) -> list[Any]:
+        """Return the rows that each fold holds out."""
+        masks = []
+        if self.fraction and (self.asks_to_stop or not size.is_tiny):
+            # A schedule steers one Learner only.
+            most = 1 if self.those(LearningRateSchedule) else size.folds(self.fraction)
+            key = derive_key(context.seed, "validation")
+            masks = splitting.held_out(raw.targets, self.fraction, most, key, is_stratified)
+        if self.asks_to_stop and not masks:
+            raise ParameterError(
+                f"Early stopping needs held-out rows, and validation_fraction={self.fraction} "
+                "gives none that would do. Raise it, or pass an evaluation set."
             )
-            num_rounds, history = pilot.num_rounds, pilot.history
-            scores = {name: curve[num_rounds - 1] for name, curve in history["validation"].items()}
-    record = Record(task=task, encoding=encoding, classes=classes, scores=scores)
-    model = AutoModel(Learner.create(params), record)
-    sets = {
-        name: encoding.apply(Dataset(**labels.with_class_numbers(rows, classes)))
-        for name, rows in (evals or {}).items()
-    }
-    model.learner.attributes[ATTRIBUTE] = record.to_text()
-    model.learner.fit(
-        train,
-        num_rounds or 100,
-        evals=sets,
-        callbacks=callbacks,
-        progress=progress,
-        early_stopping_rounds=early_stopping_rounds if sets else None,
-    )
-    model.history = {**history, **model.learner.history}
-    return model
+        return masks
+
+
+@attrs.frozen
+class _Job:
+    """Chooses the open parameters, and trains the final model."""
+
+    given: Mapping[str, Any]
+    accepted: rules.Accepted
+    size: rules.Size
+    wishes: _Wishes
+
+    def run(
+        self, train: Dataset, sets: Mapping[str, Dataset], folds: Sequence[Fold], record: Record
+    ) -> AutoModel:
+        wishes, callbacks, history = self.wishes, list(self.wishes.callbacks), {}
+        rounds = wishes.num_rounds or self.size.blind_rounds
+        params = self._params(rules.MIDDLING, self.size.blind_rate(rounds))
+        if folds:
+            outcome = self._pilot(folds, has_own_set=bool(sets))
+            params, rounds, slowdown = self._slowed(outcome)
+        learner = Learner.create(params)
+        if folds and sets:
+            rounds = wishes.num_rounds or 2 * rounds + pilots.PATIENCE
+            if wishes.patience or not wishes.asks_to_stop:
+                patience = wishes.patience or math.ceil(pilots.PATIENCE * slowdown)
+                callbacks.insert(0, EarlyStopping(patience))
+        elif folds:
+            callbacks = [each for each in callbacks if not isinstance(each, EarlyStopping)]
+            history = {pilots.VALIDATION: outcome.curves}
+            record = attrs.evolve(record, scores=outcome.scores)
+        learner.attributes[ATTRIBUTE] = record.to_text()  # Now, for a checkpoint's sake.
+        learner.fit(train, rounds, evals=sets, callbacks=callbacks, progress=wishes.progress)
+        if sets:
+            record = attrs.evolve(record, scores=list(learner.evaluate(sets).values())[-1])
+            learner.attributes[ATTRIBUTE] = record.to_text()
+        return AutoModel(learner.reset(), record, history or learner.history)
+
+    def _params(self, boldness: int, rate: float) -> dict[str, Any]:
+        chosen = rules.tree_parameters(self.size, boldness, self.accepted)
+        return {**self.accepted.open_among({"eta": rate}), **chosen, **self.given}
+
+    def _pilot(self, folds: Sequence[Fold], has_own_set: bool) -> Outcome:
+        wishes, size = self.wishes, self.size
+        # With the user's own set, their EarlyStopping may name it, and stops the final run.
+        callbacks = wishes.those(LearningRateSchedule, *(() if has_own_set else [EarlyStopping]))
+        is_silent = str(self.given.get("verbosity")) == "0"
+        if wishes.progress or (wishes.progress is None and not is_silent and has_audience()):
+            callbacks.append(ProgressBar("Choosing parameters"))
+        # A rate of the user's may be far below ours, and need as many more rounds.
+        most_rounds = size.pilot_rounds if self._chooses_rate else _MOST_ROUNDS
+        pilot = Pilot(
+            folds=folds,
+            most_rounds=wishes.num_rounds or most_rounds,
+            patience=wishes.patience or pilots.PATIENCE,
+            callbacks=callbacks,
+        )
+        if size.is_large:
+            return pilot.run(self._params(rules.MIDDLING, size.pilot_rate))
+        return pilot.best(lambda boldness: self._params(boldness, size.pilot_rate))
+
+    def _slowed(self, outcome: Outcome) -> tuple[dict[str, Any], int, float]:
+        """Return parameters and rounds that go the pilot's way in smaller steps, and the ratio."""
+        params, most = dict(outcome.params), self.wishes.num_rounds or math.inf
+        if not self._chooses_rate:
+            return params, outcome.rounds, 1.0
+        slowdown = min(self.size.slowdown(outcome.rounds), most / outcome.rounds)
+        params["eta"] = rules.significant(params["eta"] / slowdown)
+        return params, int(min(most, round(outcome.rounds * slowdown * _FURTHER))), slowdown
+
+    @property
+    def _chooses_rate(self) -> bool:
+        return self.accepted.is_open("eta") and not self.wishes.those(LearningRateSchedule)

@@ -36,8 +36,6 @@ def classes_in(labels: Array) -> Array:
         classes = np.unique(labels)
     except TypeError as error:
         raise DataTypeError(f"Class labels must all be text, or all numbers: {error}") from None
-    if len(classes) == 1:
-        raise DataError(f"All rows are of one class, {classes[0]!s}; at least two are needed.")
     if len(classes) > MAX_CLASSES:
         raise DataError(f"There are {len(classes)} classes; the limit is {MAX_CLASSES}.")
     return classes

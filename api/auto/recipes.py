@@ -7,35 +7,80 @@ from typing import Any
 import numpy as np
 
 from graftboost.auto.encoding import Encoding, Recipe
-from graftboost.auto.statistics import Evidence, keys_of
+from graftboost.auto.rules import Accepted
+from graftboost.auto.statistics import Evidence, Statistic, keys_of
+from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.frames import date_columns
+from graftboost.core.data.schema import MAX_CATEGORIES, Schema
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 
-FEW_LEVELS = 8
-MOST_PAIRS = 36
+_FEW_LEVELS = 8
+_MOST_PAIRED_COLUMNS = 12
+_MOST_PAIRS = 36
+_LEAST_SHARE = 0.005  # Of the variance that a pair's columns leave
+_LEAST_SIGMAS = 4
 
 
 def recipe_for(
-    given: Any, raw: Dataset, evidence: Evidence, params: Mapping[str, Any], splits_categories: bool
+    given: Any, raw: Dataset, evidence: Evidence, params: Mapping[str, Any], accepted: Accepted
 ) -> Recipe:
     """`given` is the user's table, of which `raw` was made."""
-    directions = monotone_directions(params.get("monotone_constraints"), raw.schema)
-    dates = tuple(
-        at for at in (date_columns(given) if is_frame(given) else ()) if not directions[at]
-    )
-    if not raw.schema.levels:
+    schema = raw.schema
+    # A calendar runs in circles, so it would break a monotone constraint on its date.
+    directions = monotone_directions(params.get("monotone_constraints"), schema)
+    dates = tuple(at for at in date_columns(given) if not directions[at]) if is_frame(given) else ()
+    if not schema.levels:
         return Recipe(dates=dates)
-    cells = raw.features.read(slice(None))
-    sizes = {
-        at: len(np.unique(keys_of(cells, (at,), raw.schema))) for at in sorted(raw.schema.levels)
-    }
-    many = tuple(at for at, size in sizes.items() if size > FEW_LEVELS or not splits_categories)
-    groupings = [(at,) for at in many]
-    if params.get("interaction_constraints") is None:
-        groupings += list(itertools.combinations(many, 2))[:MOST_PAIRS]
-    return Recipe(dates=dates, groupings=tuple(groupings), replaced=many)
+    cells, columns = raw.features.read(slice(None)), sorted(schema.levels)
+    few = _FEW_LEVELS if accepted.splits_categories else 0
+    many = [
+        at
+        for at in columns
+        if len(np.unique(cells[:, at])) > few or schema.levels[at].count > MAX_CATEGORIES
+    ]
+    groupings: list[tuple[int, ...]] = [(at,) for at in many]
+    if len(many) > 1 and "interaction_constraints" not in params:
+        groupings += _telling_pairs(cells, many, schema, evidence)
+    if accepted.has_category_rules:  # The user's parameters need something to act on.
+        many = [at for at in many if schema.levels[at].count > MAX_CATEGORIES]
+    return Recipe(dates=dates, groupings=tuple(groupings), replaced=tuple(many))
+
+
+def _telling_pairs(
+    cells: Array, many: list[int], schema: Schema, evidence: Evidence
+) -> list[tuple[int, ...]]:
+    """Return the pairs of columns whose statistic says clearly more than their own two do."""
+
+    def statistic(*columns: int) -> Array:
+        _, values = Statistic.learn(columns, keys_of(cells, columns, schema), evidence)
+        return values[:, 1:] * np.sqrt(evidence.weights)[:, None]
+
+    pulls = evidence.pulls / np.sqrt(evidence.weights)[:, None]
+    singles = {at: statistic(at) for at in many}
+    strongest = sorted(many, key=lambda at: -_share_explained(pulls, singles[at]))
+    shares: dict[tuple[int, ...], float] = {}
+    for pair in itertools.combinations(sorted(strongest[:_MOST_PAIRED_COLUMNS]), 2):
+        first = singles[pair[0]]
+        second = _without(singles[pair[1]], first)
+        left, new = (_without(_without(each, first), second) for each in (pulls, statistic(*pair)))
+        shares[pair] = _share_explained(left, new)
+    least = max(_LEAST_SHARE, _LEAST_SIGMAS**2 / len(cells))
+    telling = [pair for pair, share in shares.items() if share > least]
+    return sorted(telling, key=lambda pair: -shares[pair])[:_MOST_PAIRS]
+
+
+def _without(values: Array, known: Array) -> Array:
+    """Return what a least-squares multiple of each `known` column leaves of that of `values`."""
+    factors = (values * known).sum(axis=0) / np.square(known).sum(axis=0).clip(1e-12)
+    return np.asarray(values - factors * known)
+
+
+def _share_explained(values: Array, guess: Array) -> float:
+    """Return the mean squared correlation of two tables' columns; a negative one counts as 0."""
+    sizes = np.square(values).sum(axis=0) * np.square(guess).sum(axis=0)
+    return float(np.mean((values * guess).sum(axis=0).clip(0) ** 2 / sizes.clip(1e-12)))
 
 
 def carried_over(params: Mapping[str, Any], encoding: Encoding) -> dict[str, Any]:

@@ -1,13 +1,152 @@
 """The parameters that a table's size suggests. docs/defaults.md gives the reasons."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
+import attrs
+import numpy as np
+
+from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.parameters import fields_of, parameters_of
+from graftboost.core.wiring import Components
+from graftboost.updaters.tree_parameters import CategoryParameters
 
-TINY_ROWS = 50
-MOST_ROUNDS = 2000
-PATIENCE = 30
+CAUTIOUS, MIDDLING, BOLD = -1, 0, 1
+
+_TINY_ROWS = 50
+_LARGE_ROWS = 100_000
+_WIDE = 100
+_ENOUGH_HELD_OUT = 1500
+_MOST_FOLDS = 3
+_MOST_REPEATS = 5
+_SHAPE = ("max_depth", "max_leaves")
+_FEATURE_SAMPLING = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
 
 
-def tree_parameters(data: Dataset) -> dict[str, Any]:
-    return {"eta": 0.1, "max_depth": 6, "colsample_bynode": 0.5, "reg_lambda": 3.0}
+@attrs.frozen
+class Accepted:
+    """The parameters that a Learner's tree updaters take, and those of them that the user set.
+
+    Both go by their first names, whichever alias was used.
+    """
+
+    names: frozenset[str]
+    given: frozenset[str]
+
+    @classmethod
+    def by(cls, components: Components) -> "Accepted":
+        if not issubclass(components.booster.updater_contract, TreeUpdater):
+            return cls(frozenset(), frozenset())
+        owners = list(components.updaters)
+        if isinstance(components.settings.booster, str):  # An instance is complete already.
+            owners.append(components.booster)
+        fields = [field for owner in owners for field in parameters_of(type(owner))]
+        given = (field.name for field in fields if components.given.keys() & field.spellings)
+        return cls(frozenset(field.name for field in fields), frozenset(given))
+
+    def is_open(self, name: str) -> bool:
+        """Whether the parameter is ours to choose."""
+        return name in self.names and name not in self.given
+
+    def open_among(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in params.items() if self.is_open(name)}
+
+    @property
+    def splits_categories(self) -> bool:
+        return "max_cat_to_onehot" in self.names
+
+    @property
+    def has_category_rules(self) -> bool:
+        return any(field.name in self.given for field in fields_of(CategoryParameters))
+
+
+@attrs.frozen(kw_only=True)
+class Size:
+    """What the rules know of a table. `unit` is the weight that counts as one row."""
+
+    rows: int
+    features: int
+    unit: float
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Size":
+        mean = 1.0 if data.weight is None else float(data.weight.mean(dtype=np.float64))
+        # Weights of a few are taken as repeats; any others as being on a scale of their own.
+        unit = mean / _clip(mean, 1, _MOST_REPEATS)
+        return cls(rows=data.num_rows, features=data.num_features, unit=unit)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether held-out rows would be too few to tell anything."""
+        return self.rows < _TINY_ROWS
+
+    @property
+    def is_large(self) -> bool:
+        """Whether trying several kinds of tree costs more than it is likely to bring."""
+        return self.rows > _LARGE_ROWS
+
+    def folds(self, fraction: float) -> int:
+        return min(_MOST_FOLDS, math.ceil(_ENOUGH_HELD_OUT / (fraction * self.rows)))
+
+    @property
+    def pilot_rate(self) -> float:
+        return round(_clip(0.15 * (self.rows / 10_000) ** 0.1, 0.12, 0.2), 2)
+
+    @property
+    def pilot_rounds(self) -> int:
+        """The most rounds of a pilot run."""
+        return min(1500, 60 + self.rows // 4)
+
+    def slowdown(self, rounds: int) -> float:
+        """Return how many final rounds should stand for each of a pilot's."""
+        return _clip(700 / rounds, 1, 2 if self.is_large else 4)
+
+    @property
+    def blind_rounds(self) -> int:
+        """The rounds to run when no held-out rows can choose them."""
+        return 50 if self.is_tiny else 300
+
+    def blind_rate(self, rounds: int) -> float:
+        """Return the rate with which so many rounds go about as far as tables of this size need."""
+        return significant(min(0.3, _clip(math.sqrt(self.rows) / 6, 5, 60) / max(rounds, 1)))
+
+
+def tree_parameters(size: Size, boldness: int, accepted: Accepted) -> dict[str, Any]:
+    """Return the open parameters but the rate, for CAUTIOUS, MIDDLING or BOLD trees."""
+    if size.is_tiny:
+        fixed = {"max_depth": 3, "reg_lambda": size.unit, "min_child_weight": size.unit / 100}
+        return accepted.open_among(fixed)
+
+    def by_boldness(*values: float) -> float:
+        return values[boldness - CAUTIOUS]
+
+    params: dict[str, Any] = {
+        "reg_lambda": significant(by_boldness(10, 5, 1) * size.unit),
+        "min_child_weight": significant(size.unit / 100),
+        "min_data_in_leaf": int(min(by_boldness(20, 8, 2), size.rows // 20)),
+        "subsample": by_boldness(0.6, 0.8, 0.9),
+    }
+    # Parameters that act together are left alone together.
+    if accepted.given.isdisjoint(_SHAPE):
+        leaves = round(_clip(math.sqrt(size.rows) / 4, 10, 128) * by_boldness(0.4, 1, 2))
+        params["max_depth"] = math.ceil(math.log2(leaves))
+        if accepted.is_open("grow_policy"):
+            params.update(grow_policy="lossguide", max_leaves=leaves)
+            params["max_depth"] *= 2
+    if accepted.given.isdisjoint(_FEATURE_SAMPLING):
+        two_features = min(1.0, math.ceil(200 / size.features) / 100)
+        params["colsample_bynode"] = max(by_boldness(0.3, 0.5, 0.7), two_features)
+        if size.features > _WIDE:
+            params["colsample_bytree"] = significant(max(0.25, math.sqrt(_WIDE / size.features)))
+    return accepted.open_among(params)
+
+
+def significant(value: float) -> float:
+    """Round to three digits, so that what was chosen is easy to read and to pass on."""
+    return float(f"{value:.3g}")
+
+
+def _clip(value: float, least: float, most: float) -> float:
+    return min(max(value, least), most)

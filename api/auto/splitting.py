@@ -21,10 +21,10 @@ def draws(key: int, count: int) -> Array:
     return values
 
 
-def positions(targets: Targets, key: int) -> Array:
+def _positions(targets: Targets, key: int) -> Array:
     """Place each row in [0, 1), so that any interval holds a fair share of every class.
 
-    Rows are sorted by label and then dealt out in blocks, which balances numeric labels too.
+    Rows are dealt out in the order of their labels, which balances numeric labels too.
     """
     units = units_of(targets)
     count = int(units[-1]) + 1
@@ -40,13 +40,15 @@ def positions(targets: Targets, key: int) -> Array:
 def held_out(targets: Targets, fraction: float, most: int, key: int, classes: bool) -> list[Array]:
     """Return up to `most` disjoint masks, each of that fraction of the rows or queries.
 
-    With `classes`, no mask takes all of a class. There are none if no split leaves both sides rows.
+    With `classes`, each has several classes, and never all rows of one. There may be no such mask.
     """
-    places, masks = positions(targets, key), []
+    places, masks = _positions(targets, key), []
     for fold in range(min(most, int(1 / fraction + 1e-9))):
         mask = (places >= fold * fraction) & (places < (fold + 1) * fraction)
         if classes and targets.label.ndim == 1:
             mask &= np.isin(targets.label, targets.label[~mask])
+            if len(np.unique(targets.label[mask])) < 2:
+                continue
         if 0 < mask.sum() < len(mask):
             masks.append(mask)
     return masks

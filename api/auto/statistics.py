@@ -1,6 +1,6 @@
 """Target statistics: what the rows of a category, or of several at once, say of the label.
 
-A statistic is the value that a leaf holding just that category would get, shrunk towards zero.
+A statistic is the mean gradient of those rows before any round, negated and shrunk towards zero.
 So it suits any objective, and allows for weights and base margins.
 """
 
@@ -15,20 +15,21 @@ from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
 from graftboost.core.keys import derive_key
 
-PRIOR_ROWS = 2.0
+_PRIOR_ROWS = 2.0
+_FOLDS = 5
 _MOST_OUTPUTS = 8
 
 
 @attrs.frozen(eq=False)
 class Evidence:
-    """Each row's float64 (rows, outputs) pull on the margin, and its (rows,) weight of mean 1."""
+    """Each row's float64 (rows, outputs) weighted pull on the margin, its weight and its fold."""
 
     pulls: Array
     weights: Array
-    units: Array
+    folds: Array
 
     @classmethod
-    def of(cls, gradient: Array, targets: Targets) -> "Evidence":
+    def of(cls, gradient: Array, targets: Targets, seed: int) -> "Evidence":
         """Take unweighted gradients at the starting margin, and keep the liveliest outputs."""
         weights = np.ones(targets.num_rows)
         if targets.weight is not None:
@@ -37,10 +38,12 @@ class Evidence:
         spread = pulls.std(axis=0)
         kept = np.sort(np.argsort(-spread, kind="stable")[:_MOST_OUTPUTS])
         pulls = pulls[:, kept] / np.where(spread > 0, spread, 1)[kept]
-        return cls(pulls * weights[:, None], weights, units_of(targets))
+        units = units_of(targets)
+        folds = draws(derive_key(seed, "statistics"), int(units[-1]) + 1)[units] * _FOLDS
+        return cls(pulls * weights[:, None], weights, folds.astype(np.intp))
 
     def take(self, rows: Array) -> "Evidence":
-        return Evidence(self.pulls[rows], self.weights[rows], self.units[rows])
+        return Evidence(self.pulls[rows], self.weights[rows], self.folds[rows])
 
 
 @attrs.frozen(eq=False)
@@ -53,16 +56,17 @@ class Statistic:
 
     @classmethod
     def learn(
-        cls, columns: tuple[int, ...], keys: Array, evidence: Evidence, seed: int
+        cls, columns: tuple[int, ...], keys: Array, evidence: Evidence
     ) -> tuple["Statistic", Array]:
         """Return the table, and the values to train on, in which no row sees its own label."""
         distinct, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
         sums = np.column_stack([np.bincount(groups, pull) for pull in evidence.pulls.T])
-        means = sums / (np.bincount(groups, evidence.weights) + PRIOR_ROWS)[:, None]
+        means = sums / (np.bincount(groups, evidence.weights) + _PRIOR_ROWS)[:, None]
         table = cls(columns, distinct, np.column_stack([counts, means]).astype(np.float32))
-        earlier = ordered_means(groups, evidence, derive_key(seed, "order", *columns))
+        weights = _out_of_fold(evidence.weights, groups, evidence.folds) + _PRIOR_ROWS
+        unseen = [_out_of_fold(pull, groups, evidence.folds) / weights for pull in evidence.pulls.T]
         # A new row is not among the counted either.
-        return table, np.column_stack([counts[groups] - 1, earlier]).astype(np.float32)
+        return table, np.column_stack([counts[groups] - 1, *unseen]).astype(np.float32)
 
     def look_up(self, keys: Array) -> Array:
         """An unseen key has a count of zero, and the prior."""
@@ -70,18 +74,10 @@ class Statistic:
         return np.where((self.keys[places] == keys)[:, None], self.values[places], np.float32(0))
 
 
-def ordered_means(groups: Array, evidence: Evidence, key: int) -> Array:
-    """Return each row's mean over the rows of its group that a shuffle puts before its unit."""
-    times = draws(key, int(evidence.units[-1]) + 1)[evidence.units]
-    order = np.argsort(groups + times / 2, kind="stable")
-    totals = np.zeros((len(order) + 1, evidence.pulls.shape[1] + 1))
-    np.cumsum(np.column_stack([evidence.weights, evidence.pulls])[order], axis=0, out=totals[1:])
-    opens_group = np.diff(groups[order], prepend=-1) != 0
-    opens_unit = opens_group | (np.diff(evidence.units[order], prepend=-1) != 0)
-    earlier = totals[_latest(opens_unit)] - totals[_latest(opens_group)]
-    means = np.empty_like(evidence.pulls)
-    means[order] = earlier[:, 1:] / (earlier[:, :1] + PRIOR_ROWS)
-    return means
+def _out_of_fold(values: Array, groups: Array, folds: Array) -> Array:
+    """Return each row's sum over the rows of its group in the other folds."""
+    cells = groups * _FOLDS + folds
+    return np.asarray(np.bincount(groups, values)[groups] - np.bincount(cells, values)[cells])
 
 
 def keys_of(cells: Array, columns: tuple[int, ...], schema: Schema) -> Array:
@@ -96,8 +92,3 @@ def keys_of(cells: Array, columns: tuple[int, ...], schema: Schema) -> Array:
 def has_keys(columns: tuple[int, ...], schema: Schema) -> bool:
     """Whether the columns' combinations can be numbered in 63 bits."""
     return math.prod(schema.levels[column].count + 1 for column in columns) < 2**63
-
-
-def _latest(flags: Array) -> Array:
-    """Return the place of the last set flag at or before each place."""
-    return np.asarray(np.maximum.accumulate(np.where(flags, np.arange(len(flags)), 0)))
