@@ -13,8 +13,8 @@ from graftboost.core.contracts.callback import History
 from graftboost.core.errors import DataError, warn
 from graftboost.core.wiring import Components
 from graftboost.xgboost import native
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.core import Booster
-from graftboost.xgboost.sklearn.arguments import keywords_preferred
 from graftboost.xgboost.sklearn.model import IterationRange, XGBModel, is_built_in
 from graftboost.xgboost.sklearn.parameters import ArrayLike
 

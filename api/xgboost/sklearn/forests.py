@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from graftboost.core.errors import warn
-from graftboost.xgboost.sklearn.arguments import keywords_preferred
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.sklearn.classifier import XGBClassifier
 from graftboost.xgboost.sklearn.model import XGBModel, XGBRegressor
 

@@ -14,10 +14,10 @@ from graftboost.core.arrays import Array
 from graftboost.core.contracts.callback import History
 from graftboost.core.errors import DataError, ParameterError, warn
 from graftboost.plugins.hooks import PROJECT
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.config import config_context
 from graftboost.xgboost.core import Booster, DMatrix
 from graftboost.xgboost.sklearn import callables
-from graftboost.xgboost.sklearn.arguments import keywords_preferred
 from graftboost.xgboost.sklearn.fitted import Fitted
 from graftboost.xgboost.sklearn.parameters import ArrayLike
 from graftboost.xgboost.training import train

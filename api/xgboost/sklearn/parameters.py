@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graftboost.estimators.base import Estimator, seed_from
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.callback import TrainingCallback
-from graftboost.xgboost.sklearn.arguments import keywords_preferred
 from graftboost.xgboost.sklearn.callables import split_metrics
 
 ArrayLike: TypeAlias = Any

@@ -5,9 +5,9 @@ from typing import Any, Self
 from graftboost.core.arrays import Array
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.estimators.queries import without_qid
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.core import DMatrix
 from graftboost.xgboost.sklearn import callables
-from graftboost.xgboost.sklearn.arguments import keywords_preferred
 from graftboost.xgboost.sklearn.model import (
     EvalSet,
     ForEach,

@@ -24,7 +24,8 @@ class OneQueryRanker(GraftRanker):
 def inherent_failures(estimator):
     checks = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
     if isinstance(estimator, GraftRanker):
-        return dict.fromkeys([*checks, "check_sample_weights_list"], "Weights are for queries.")
+        checks.append("check_sample_weights_not_overwritten")
+        return dict.fromkeys(checks, "A ranker weighs queries, not the rows within one.")
     failures = dict.fromkeys(checks, ROUNDING)
     if isinstance(estimator, XGBRegressor):
         failures["check_regressor_multioutput"] = "It predicts in float32, as XGBoost does."
@@ -33,8 +34,8 @@ def inherent_failures(estimator):
 
 @parametrize_with_checks(
     [
-        GraftClassifier(n_jobs=1),
-        GraftRegressor(n_jobs=1),
+        GraftClassifier(n_estimators=20, n_jobs=1),  # Choosing the rounds takes many fits.
+        GraftRegressor(n_estimators=20, n_jobs=1),
         OneQueryRanker(objective="rank:pairwise", eval_metric="rmse", n_estimators=5, n_jobs=1),
         XGBRegressor(n_estimators=10, n_jobs=1),
     ],

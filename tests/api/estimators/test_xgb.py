@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.metrics import log_loss, mean_absolute_error
+from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -43,7 +43,7 @@ def test_predict_proba_gives_probabilities_that_predict_follows(objective):
     assert chances.min() >= 0
     np.testing.assert_allclose(chances.sum(axis=1), 1, atol=1e-6)
     np.testing.assert_array_equal(model.predict(X), chances.argmax(axis=1))
-    assert model.score(X, two) > 0.7
+    assert roc_auc_score(two, chances[:, 1]) > 0.75
 
 
 def test_a_classifier_can_be_refitted_on_fewer_classes():
