@@ -1,9 +1,11 @@
 """Gradient-boosted trees."""
 
+import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
+import numpy as np
 
 from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.packing import pack
@@ -12,15 +14,17 @@ from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.booster import Round
+from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
-from graftboost.core.errors import ParameterError, warn
+from graftboost.core.errors import ParameterError, blaming, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
-from graftboost.core.tree import Forest, Member, Tree
+from graftboost.core.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
 
 _UPDATERS = {"auto": "hist", "hist": "hist", "approx": "approx", "exact": "exact,prune"}
-_LINEAR_LEAVES = "linear_leaves"
+_LINEAR_LEAVES, _REFIT = "linear_leaves", "refit"
 _DROPOUT_PARAMETERS = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
 
 
@@ -52,17 +56,27 @@ class GBTree(ForestBooster):
         "Fit a linear model in each leaf, by running the updater `linear_leaves` last.",
         aliases=["linear_trees"],
     )
+    refit_leaves: bool = parameter(
+        False,
+        "Run the updater `refit` on new trees with plain leaves. A formula loss turns this on.",
+    )
     sampling: RowSampling = attrs.Factory(RowSampling)
 
     @classmethod
     def stand_in(cls, given: Mapping[str, Any]) -> str | None:
-        return "dart" if any(name in given for name in _DROPOUT_PARAMETERS) else None
+        drops = any(name in given or f"booster_{name}" in given for name in _DROPOUT_PARAMETERS)
+        return "dart" if drops and cls is GBTree else None
 
     def updater_names(self) -> tuple[str, ...]:
         listed = self.updater or _UPDATERS[self.tree_method]
         names = tuple(name.strip() for name in listed.split(","))
         if self.linear_tree and _LINEAR_LEAVES not in names:
             return (*names, _LINEAR_LEAVES)
+        is_new_and_plain = self.process_type == "default" and _LINEAR_LEAVES not in names
+        if self.refit_leaves and is_new_and_plain and _REFIT not in names:
+            # Once the leaves are settled, but before a plugin has its say on their values.
+            place = 1 + len(list(itertools.takewhile(("prune", "refresh").__contains__, names[1:])))
+            return (*names[:place], _REFIT, *names[place:])
         return names
 
     def check_updaters(self, updaters: Sequence[Any]) -> None:
@@ -96,7 +110,7 @@ class GBTree(ForestBooster):
         members: list[Member] = []
         for outputs, earlier in self._trees_to_fit(model):
             key = derive_key(step.context.seed, model.num_rounds, len(members))
-            fitted = self._fit_tree(earlier, gradients[outputs], key, step)
+            fitted = self._fit_tree(earlier, gradients, outputs, key, step)
             members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
             _add_to_margin(members[-1], fitted.leaf_of_row, step)
         unrevised = (
@@ -120,8 +134,11 @@ class GBTree(ForestBooster):
         ]
 
     def _fit_tree(
-        self, earlier: Member | None, gradients: Array, key: int, step: Round
+        self, earlier: Member | None, gradients: Array, outputs: slice, key: int, step: Round
     ) -> FittedTree:
+        gradients, slopes, names = gradients[outputs], step.slopes()[outputs], self.updater_names()
+        if _LINEAR_LEAVES in names and any(slopes):
+            gradients = _with_short_steps(gradients, slopes)
         shard, rows_key = step.data.targets.shard, derive_key(key, "rows")
         sampled, gradients = self.sampling.draw(gradients, rows_key, shard, step.context)
         request = TreeRequest(
@@ -133,16 +150,12 @@ class GBTree(ForestBooster):
             context=step.context,
             workspace=step.workspace,
             find_leaves=lambda tree: _leaves_in(tree, step),
+            slopes=slopes,
         )
         fitted = FittedTree(earlier.tree) if earlier else None
-        names = self.updater_names()
         for place, (name, updater) in enumerate(zip(names, step.updaters, strict=True)):
             was_linear = fitted is not None and fitted.tree.linear is not None
-            fitted = updater.update(fitted, request)
-            if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != len(gradients):
-                raise PluginError(
-                    f"The updater {name!r} must return a FittedTree with {len(gradients)} outputs."
-                )
+            fitted = _checked_update(name, updater, fitted, request)
             if was_linear and fitted.tree.linear is None and _LINEAR_LEAVES not in names[place:]:
                 raise ParameterError(
                     f"The updater {name!r} would drop a tree's linear leaves. To fit them again, "
@@ -150,6 +163,36 @@ class GBTree(ForestBooster):
                 )
         assert fitted is not None
         return fitted
+
+
+def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Array:
+    """Raise a formula's hessians until no row's step is unsafe: linear leaves are not refitted."""
+    bounded = gradients.copy()
+    for (gradient, hessian), own in zip(bounded.swapaxes(1, 2), slopes, strict=True):
+        if own is not None and own.curvature is not None:
+            np.maximum(hessian, np.abs(gradient) / LONGEST_SAFE_STEP, out=hessian)
+    return bounded
+
+
+def _checked_update(
+    name: str, updater: Any, earlier: FittedTree | None, request: TreeRequest
+) -> FittedTree:
+    """Run an updater. The faults of a plugin's are found at once, while they can be put to it."""
+    if is_built_in(updater):
+        return cast(FittedTree, updater.update(earlier, request))
+    data, outputs = request.data, len(request.gradients)
+    with blaming(f"updater {name!r}"):
+        fitted = updater.update(earlier, request)
+        if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != outputs:
+            raise PluginError(f"It must return a FittedTree with {outputs} outputs.")
+        pack([Member(fitted.tree, 0)], data.num_features, outputs)
+        if fitted.leaf_of_row is None:
+            return fitted
+        leaves = np.asarray(fitted.leaf_of_row)
+        is_sound = leaves.shape == (data.num_rows,) and leaves.dtype.kind in "iu"
+        if not (is_sound and np.isin(leaves, np.flatnonzero(fitted.tree.left == LEAF)).all()):
+            raise PluginError("Its leaf_of_row must name a leaf of its tree for each row.")
+        return FittedTree(fitted.tree, leaves.astype(np.int32))
 
 
 def _add_to_margin(member: Member, leaves: Array | None, step: Round) -> None:

@@ -1,7 +1,6 @@
 """The optional contract of a metric that uses the Learner's threads."""
 
 import abc
-import functools
 from collections.abc import Callable
 
 from graftboost.core.arrays import Array
@@ -9,6 +8,7 @@ from graftboost.core.cluster.gathering import is_shardwise, on_all_rows
 from graftboost.core.context import Context
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.targets import Targets
+from graftboost.plugins.errors import PluginError
 
 
 class ThreadedMetric(Metric):
@@ -24,15 +24,18 @@ class ThreadedMetric(Metric):
 
 def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context: Context) -> float:
     """Score with a metric of either kind."""
-    method: Callable[..., float]
-    score: Callable[[Array, Targets], float]
+    method: Callable[..., float] = metric.evaluate
+    options = {}
     if isinstance(metric, ThreadedMetric):
-        method, score = (
-            metric.evaluate_on,
-            functools.partial(metric.evaluate_on, threads=context.threads),
-        )
-    else:
-        method = score = metric.evaluate
+        method, options = metric.evaluate_on, {"threads": context.threads}
+
+    def score(rows: Targets, values: Array) -> float:
+        result = method(values, rows, **options)
+        try:
+            return float(result)
+        except (TypeError, ValueError):
+            raise PluginError(f"The score must be one number; got {result!r}.") from None
+
     if is_shardwise(method):
-        return float(score(prediction, targets))
-    return float(on_all_rows(lambda whole, values: score(values, whole), targets, prediction))
+        return score(targets, prediction)
+    return on_all_rows(score, targets, prediction)
