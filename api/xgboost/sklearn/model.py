@@ -164,18 +164,17 @@ class XGBModel(Fitted):
     ) -> Array:
         """Return each row's "value", "margin" or "leaf"."""
         booster, rounds = self.get_booster(), self._rounds(iteration_range)
-        with config_context(verbosity=self.verbosity):
-            if output == "leaf":
-                matrix = DMatrix(X, **self._matrix_options())
-                return booster.predict(matrix, pred_leaf=True, iteration_range=rounds)
-            return booster.inplace_predict(
-                X,
-                iteration_range=rounds,
-                predict_type=output,
-                missing=self.missing,
-                validate_features=validate_features,
-                base_margin=base_margin,
-            )
+        if output == "leaf":
+            matrix = DMatrix(X, **self._matrix_options())
+            return booster.predict(matrix, pred_leaf=True, iteration_range=rounds)
+        return booster.inplace_predict(
+            X,
+            iteration_range=rounds,
+            predict_type=output,
+            missing=self.missing,
+            validate_features=validate_features,
+            base_margin=base_margin,
+        )
 
     def _rounds(self, iteration_range: IterationRange = None) -> tuple[int, int]:
         """Return the rounds to predict with, where (0, 0) is all."""
