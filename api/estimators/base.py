@@ -63,7 +63,7 @@ class Estimator(base.BaseEstimator, abc.ABC):  # type: ignore[misc]
                 f"Estimator pickle version {state['version']} needs a newer graftboost."
             )
         # A parameter that is newer than the pickle has its default.
-        vars(self).update({**self._defaults(), **state["attributes"]})
+        self.__dict__.update({**self._defaults(), **state["attributes"]})
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
