@@ -14,10 +14,10 @@ from graftboost.core.arrays import Array
 from graftboost.core.contracts.callback import History
 from graftboost.core.errors import DataError, ParameterError, warn
 from graftboost.plugins.hooks import PROJECT
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.config import config_context
 from graftboost.xgboost.core import Booster, DMatrix
 from graftboost.xgboost.sklearn import callables
-from graftboost.xgboost.sklearn.arguments import keywords_preferred
 from graftboost.xgboost.sklearn.fitted import Fitted
 from graftboost.xgboost.sklearn.parameters import ArrayLike
 from graftboost.xgboost.training import train
@@ -127,7 +127,8 @@ class XGBModel(Fitted):
                 verbose_eval=verbose,
                 xgb_model=start,
             )
-        self._adopt(booster, history)
+        # Before any round a Booster has no model, but a slice of it has the intercept.
+        self._adopt(booster if booster.num_boosted_rounds() else booster[:], history)
         return self
 
     def _params_for(self, label: Any) -> dict[str, Any]:
@@ -163,18 +164,17 @@ class XGBModel(Fitted):
     ) -> Array:
         """Return each row's "value", "margin" or "leaf"."""
         booster, rounds = self.get_booster(), self._rounds(iteration_range)
-        with config_context(verbosity=self.verbosity):
-            if output == "leaf":
-                matrix = DMatrix(X, **self._matrix_options())
-                return booster.predict(matrix, pred_leaf=True, iteration_range=rounds)
-            return booster.inplace_predict(
-                X,
-                iteration_range=rounds,
-                predict_type=output,
-                missing=self.missing,
-                validate_features=validate_features,
-                base_margin=base_margin,
-            )
+        if output == "leaf":
+            matrix = DMatrix(X, **self._matrix_options())
+            return booster.predict(matrix, pred_leaf=True, iteration_range=rounds)
+        return booster.inplace_predict(
+            X,
+            iteration_range=rounds,
+            predict_type=output,
+            missing=self.missing,
+            validate_features=validate_features,
+            base_margin=base_margin,
+        )
 
     def _rounds(self, iteration_range: IterationRange = None) -> tuple[int, int]:
         """Return the rounds to predict with, where (0, 0) is all."""
