@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 
+from graftboost.boosters.few_rows import few_rows_of
 from graftboost.boosters.packing import PackedTrees, numeric_splits, pack
 from graftboost.boosters.prediction import add_trees, find_leaves
 from graftboost.boosters.reading.dumps import dump
@@ -11,7 +12,7 @@ from graftboost.boosters.reading.explainer import Explainer
 from graftboost.boosters.reading.importance import importance
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
-from graftboost.core.contracts.booster import Booster
+from graftboost.core.contracts.booster import Booster, FewRows
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import Features
@@ -45,6 +46,11 @@ class ForestBooster(Booster[Forest]):
             return False
         self.add_margin(model, range(earlier.num_rounds, model.num_rounds), data, margin, context)
         return True
+
+    def few_rows(self, model: Forest, intercept: Array) -> FewRows | None:
+        if not model.rounds or type(self).add_margin is not ForestBooster.add_margin:
+            return None
+        return few_rows_of(_packed(model, range(model.num_rounds)), intercept)
 
     def leaves(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
         if not rounds:

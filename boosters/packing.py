@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.compute.jit import kernel
 from graftboost.core.tree import LEAF, Member
 from graftboost.plugins.errors import PluginError
 
@@ -36,6 +37,7 @@ class PackedTrees(NamedTuple):
     nodes: Array  # NODE
     values: Array  # (nodes, outputs of a tree) float32, with the tree's weight applied
     roots: Array  # (trees,)
+    depths: Array  # (trees,) the most steps from the root to a leaf
     first_outputs: Array  # (trees,)
     output_counts: Array  # (trees,)
     slot_features: Array  # (slots,)
@@ -90,10 +92,13 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
     nodes["slot"] = slot_of_use[: len(index)]
     nodes["last_left_key"] = _keys(threshold) - 1
     nodes["children"] = np.where(is_split, children, index).T
+    depths = np.zeros(len(nodes), np.int32)
+    _find_depths(nodes, depths)
     return PackedTrees(
         nodes=nodes,
         values=joined_values(members),
         roots=roots,
+        depths=depths[roots],
         first_outputs=first_outputs,
         output_counts=output_counts,
         slot_features=slots // 4,
@@ -153,6 +158,14 @@ def _packed_terms(members: Sequence[Member], slots: Array) -> PackedTerms:
     is_linear = np.array([tree.linear is not None for tree in trees])
     starts = np.append(0, np.cumsum(np.concatenate(counts)))
     return PackedTerms(is_linear, starts, slots, *joined_models(members), grid=0.0)
+
+
+@kernel
+def _find_depths(nodes: Array, depths: Array) -> None:
+    """Fill the zeros of (nodes,) `depths` with the most steps from each node to a leaf."""
+    for place in range(len(nodes) - 1, -1, -1):
+        left, right = nodes[place].children[0], nodes[place].children[1]
+        depths[place] = max(depths[left], depths[right]) + (left != place)
 
 
 def _keys(values: Array) -> Array:

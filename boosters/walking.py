@@ -13,7 +13,11 @@ from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 
 LANES = 64
+# So many walks fit in registers, and are enough to keep the core busy while loads arrive.
+GROUP = 8
 _INFINITE_KEY = 0x7F800000
+# Beyond this depth a tree is likely to be lopsided, and it pays to see whether all have arrived.
+_STEPS_UNCHECKED = 8
 
 
 @inlined
@@ -79,31 +83,52 @@ def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
     """Move all rows from the root to their leaves, a level at a time."""
     for row in range(len(places)):
         places[row] = trees.roots[tree]
-    if trees.has_categories[tree]:
-        while _step_down(trees, keys, places, True):
-            pass
-    else:
-        while _step_down(trees, keys, places, False):
-            pass
+    grouped = 0 if trees.has_categories[tree] else len(places) // GROUP * GROUP
+    for start in range(0, grouped, GROUP):
+        descend_group(trees.nodes, keys[start:], LANES, 1, trees.depths[tree], places[start:])
+    while _step_down(trees, keys[grouped:], places[grouped:]):
+        pass
 
 
 @inlined
-def _step_down(trees: PackedTrees, keys: Array, places: Array, has_categories: bool) -> int:
-    """Return whether any row moved. Without categories there is no branch to mispredict."""
+def descend_group(
+    nodes: Array, keys: Array, slot_stride: int, lane_stride: int, depth: int, places: Array
+) -> None:
+    """Move the first GROUP `places` down numeric splits to their leaves, within `depth` steps."""
+
+    def step(place: int, lane: int) -> int:
+        node = nodes[place]
+        key = keys[unsigned(node.slot) * unsigned(slot_stride) + unsigned(lane * lane_stride)]
+        return unsigned(node.children[unsigned(key > node.last_left_key)])
+
+    first = (unsigned(places[0]), unsigned(places[1]), unsigned(places[2]), unsigned(places[3]))
+    last = (unsigned(places[4]), unsigned(places[5]), unsigned(places[6]), unsigned(places[7]))
+    for level in range(depth):
+        before = (first, last)
+        first = (step(first[0], 0), step(first[1], 1), step(first[2], 2), step(first[3], 3))
+        last = (step(last[0], 4), step(last[1], 5), step(last[2], 6), step(last[3], 7))
+        if level >= _STEPS_UNCHECKED and before == (first, last):
+            break
+    places[0], places[1], places[2], places[3] = first
+    places[4], places[5], places[6], places[7] = last
+
+
+@inlined
+def _step_down(trees: PackedTrees, keys: Array, places: Array) -> int:
+    """Return whether any row moved."""
     moved = 0
     for row in range(len(places)):
         place = places[row]
         node = trees.nodes[place]
         key = keys[unsigned(node.slot) * unsigned(LANES) + unsigned(row)]
         goes_right = key > node.last_left_key
-        if has_categories:
-            start, stop = trees.category_starts[place], trees.category_starts[place + 1]
-            if start < stop:
-                code = float32_of_bits(key) if key >= 0 else np.float32(np.inf)
-                goes_right = key == HIGHEST_KEY
-                if code < 32 * (stop - start):
-                    word = trees.category_words[start + (int(code) >> 5)]
-                    goes_right = word >> (int(code) & 31) & 1 == 1
+        start, stop = trees.category_starts[place], trees.category_starts[place + 1]
+        if start < stop:
+            code = float32_of_bits(key) if key >= 0 else np.float32(np.inf)
+            goes_right = key == HIGHEST_KEY
+            if code < 32 * (stop - start):
+                word = trees.category_words[start + (int(code) >> 5)]
+                goes_right = word >> (int(code) & 31) & 1 == 1
         places[row] = node.children[unsigned(goes_right)]
         moved |= places[row] != place
     return moved

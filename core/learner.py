@@ -28,6 +28,7 @@ from graftboost.core.describing import describe
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
 from graftboost.core.margins import CachedMargin, MarginCache, compute_margin
 from graftboost.core.rounds import rounds_at, rounds_in
+from graftboost.core.shortcut import Shortcut
 from graftboost.core.state import Snapshot, squeezed
 from graftboost.core.wiring import Components, wire
 
@@ -48,6 +49,7 @@ class Learner:
         self._components = components
         self._snapshot = snapshot
         self._margins = MarginCache()
+        self._shortcut: Shortcut | None = None
 
     @classmethod
     def create(cls, params: Mapping[str, Any] | None = None, /, **more: Any) -> "Learner":
@@ -160,6 +162,17 @@ class Learner:
         if output not in ("value", "margin", "leaf"):
             raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
         snapshot, components = self.snapshot(), self._components
+        if output != "leaf" and iteration_range is None and base_margin is None:
+            shortcut = self._shortcut
+            if (
+                not shortcut
+                or shortcut.snapshot is not snapshot
+                or shortcut.components is not components
+            ):
+                shortcut = self._shortcut = Shortcut(components, snapshot)
+            if (quick := shortcut.margins(data)) is not None:
+                quick = squeezed(quick)
+                return quick if output == "margin" else components.objective.predict(quick)
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
         data = _as_dataset(data, base_margin, snapshot)
         if output == "leaf":

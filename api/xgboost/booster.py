@@ -153,14 +153,16 @@ class Booster(LearnerHolder):
             raise ParameterError(f"predict_type must be 'value' or 'margin'; got {predict_type!r}.")
         if isinstance(data, np.ndarray) and data.ndim == 1:
             data = data[:, None]
-        learner, table = self._model(), tables.read_table(data, missing)
+        learner, used = self._model(), prediction.rounds_of(iteration_range)
+        if base_margin is None and matching.means_the_same_natively(data, missing, learner):
+            return prediction.values(learner, data, predict_type == "margin", used, strict_shape)
+        table = tables.read_table(data, missing)
         if validate_features and table.from_frame:
             matching.check_names(learner.feature_names, table.schema.names)
         if base_margin is not None:
             base_margin = fields.read_field("base_margin", base_margin, table.features.num_rows)[1]
         dataset = Dataset(table, base_margin=base_margin, missing=tables.marker(missing))
         dataset = matching.by_position(dataset, learner, may_be_narrow=not validate_features)
-        used = prediction.rounds_of(iteration_range)
         return prediction.values(learner, dataset, predict_type == "margin", used, strict_shape)
 
     def __getitem__(self, val: int | slice | EllipsisType) -> Self:

@@ -63,6 +63,19 @@ def by_position(data: Dataset, learner: Learner, may_be_narrow: bool = True) -> 
     return data.derived("by position", width, build)
 
 
+def means_the_same_natively(data: object, missing: float | None, learner: Learner) -> bool:
+    """Whether the Learner can be handed the data as it is, which is quicker for a few rows."""
+    snapshot = learner.snapshot()
+    return (
+        type(data) is np.ndarray
+        and data.shape[1:] == (snapshot.schema.num_features,)
+        and data.dtype.kind == "f"
+        and missing != missing
+        and math.isnan(snapshot.missing)
+        and TRAINED_ON_SPARSE not in learner.attributes
+    )
+
+
 def note_form(data: Dataset, learner: Learner) -> None:
     """Have a new model remember that its training set's absent cells were missing."""
     if _has_absent_cells(data) and isinstance(learner.snapshot().model, Forest):

@@ -15,7 +15,9 @@ def rounds_of(iteration_range: Any) -> Any:
     return None if iteration_range is None or tuple(iteration_range) == (0, 0) else iteration_range
 
 
-def values(learner: Learner, data: Dataset, as_margin: bool, rounds: Any, strict: bool) -> Array:
+def values(
+    learner: Learner, data: Dataset | Array, as_margin: bool, rounds: Any, strict: bool
+) -> Array:
     output: Literal["margin", "value"] = "margin" if as_margin else "value"
     result = learner.predict(data, output=output, iteration_range=rounds)
     result = result.astype(np.float32, copy=False)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import attrs
 
@@ -102,6 +102,21 @@ class Booster(abc.ABC, Generic[BoosterModel]):
     ) -> bool:
         """Turn an earlier model's margin into this one's, or return False to have it recomputed."""
         return False
+
+
+class FewRows(NamedTuple):
+    """`margins` maps up to `most_rows` rows of a float array to their (rows, outputs) margin."""
+
+    margins: Callable[[Array], Array]
+    most_rows: int
+
+
+@runtime_checkable
+class PredictsFewRows(Protocol):
+    """A booster that can spare a few rows the making of a Dataset."""
+
+    def few_rows(self, model: Any, intercept: Array) -> FewRows | None:
+        """Return a quick way to the very margins that `add_margin` gives, if there is one."""
 
 
 @runtime_checkable
