@@ -31,6 +31,14 @@ class NotFittedError(GraftboostError, ValueError):
     """The Learner has not seen training data yet."""
 
 
+class DeviceError(GraftboostError, RuntimeError):
+    """A GPU cannot be used, or its driver has reported a failure."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A GPU has too little free memory."""
+
+
 class GraftboostWarning(UserWarning):
     """Something that probably does not do what was meant."""
 

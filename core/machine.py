@@ -1,8 +1,10 @@
 """What this process may use: cores and GPUs."""
 
+import ctypes
 import functools
 import math
 import os
+import sys
 from pathlib import Path
 
 
@@ -35,10 +37,21 @@ def cgroup_quota(root: Path = Path("/")) -> int | None:
 
 
 def visible_gpus() -> int:
-    """Count the CUDA devices that this process can see."""
-    from numba import cuda
+    """Count the CUDA devices that this process can see. Only the driver is loaded for that."""
+    if simulates_gpu():
+        return 1
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    has_failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if has_failed else count.value
 
-    return len(cuda.gpus) if cuda.is_available() else 0
+
+def simulates_gpu() -> bool:
+    """Whether numba's CUDA simulator is to stand in for a GPU."""
+    return os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0")
 
 
 def _read(path: Path) -> str:

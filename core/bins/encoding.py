@@ -58,13 +58,17 @@ class Encoder:
             block = features.read(slice(start, stop))
             count = _encode_dense(block, start, coder, layout, words, found, *scratch)
         if count < 0:
-            raise DataError(
-                f"Cannot train on {self._schema.describe(~count)}: it has an infinite value, "
-                "or one too large for float32. Use NaN for a missing value."
-            )
+            raise infinite_value(self._schema, ~count)
         found = found[:count]
         found.sort()
         return np.bincount(found >> 32, minlength=stop - start), found.astype(np.uint32)
+
+
+def infinite_value(schema: Schema, feature: int) -> DataError:
+    return DataError(
+        f"Cannot train on {schema.describe(feature)}: it has an infinite value, "
+        "or one too large for float32. Use NaN for a missing value."
+    )
 
 
 @kernel
@@ -96,7 +100,7 @@ def _encode_dense(
                     target[row, word] |= unsigned(codes[row]) << shift
                 continue
             for row in range(len(rows)):
-                if not _store(words, first_row + start + row, layout.lanes, column, codes[row]):
+                if not store(words, first_row + start + row, layout.lanes, column, codes[row]):
                     found[count] = (start + row) << 32 | column.offset + codes[row]
                     count += 1
     return count
@@ -125,14 +129,14 @@ def _encode_sparse(
                 return int(~feature)
             column = layout.columns[unsigned(column_of_feature[unsigned(feature)])]
             code = code_of(coder, feature, value)
-            if not _store(words, first_row + row, layout.lanes, column, code):
+            if not store(words, first_row + row, layout.lanes, column, code):
                 found[count] = row << 32 | column.offset + code
                 count += 1
     return count
 
 
 @inlined
-def _store(words: Array, row: int, lanes: Array, column: Any, code: int) -> bool:
+def store(words: Array, row: int, lanes: Array, column: Any, code: int) -> bool:
     """Put a code in its lane if that is needed and possible. Return False if it needs an entry."""
     if code == column.usual_code:
         return True

@@ -73,7 +73,7 @@ def _divide(
     `where` finds a row's code in the flattened `cells`: stride, offset, shift, mask, and the
     column's first code in its lane.
     """
-    test, size, usual_code, kept = _test_of(node, column), column.size, column.usual_code, 0
+    test, size, usual_code, kept = split_test(node, column), column.size, column.usual_code, 0
     usual_goes_left = usual_code >= 0 and _goes_left(usual_code, test, goes_right)
     # Each kind of column gets a loop of its own, free of tests.
     if column.is_categorical:
@@ -108,24 +108,32 @@ def _divide_by_lookup(
     rows: Rows, order: Array, node: Any, column: Any, goes_right: Array, spill: Array
 ) -> int:
     """As `_divide`, for a column whose codes may be among a row's entries."""
-    test, kept = _test_of(node, column), 0
+    test, kept = split_test(node, column), 0
     for place in range(len(order)):
-        row, found = order[place], -1
-        if column.has_entries:
-            entries = rows.entries[rows.entry_starts[row] : rows.entry_starts[row + 1]]
-            at = first_at_least(entries, column.offset)
-            found = entries[at] - column.offset if at < len(entries) else -1
-        if column.lane != NO_LANE and not 0 <= found < column.size:
-            lane = rows.lanes[column.lane]
-            found = signed(rows.words[lane.panel, row, lane.word]) >> lane.shift & lane.mask
-            found -= column.offset - lane.offset
-        code = found if 0 <= found < column.size else column.usual_code
-        kept = _deal(order, spill, place, kept, _goes_left(code, test, goes_right))
+        goes_left = row_goes_left(rows, order[place], column, test, goes_right)
+        kept = _deal(order, spill, place, kept, goes_left)
     return kept
 
 
 @inlined
-def _test_of(node: Any, column: Any) -> tuple[int, int, int]:
+def row_goes_left(
+    rows: Any, row: int, column: Any, test: tuple[int, int, int], goes_right: Array
+) -> bool:
+    """Find a row's code wherever it is kept, and test it. `rows` has words, lanes and entries."""
+    found = -1
+    if column.has_entries:
+        entries = rows.entries[rows.entry_starts[row] : rows.entry_starts[row + 1]]
+        at = first_at_least(entries, column.offset)
+        found = entries[at] - column.offset if at < len(entries) else -1
+    if column.lane != NO_LANE and not 0 <= found < column.size:
+        lane = rows.lanes[column.lane]
+        found = signed(rows.words[lane.panel, row, lane.word]) >> lane.shift & lane.mask
+        found -= column.offset - lane.offset
+    return _goes_left(found if 0 <= found < column.size else column.usual_code, test, goes_right)
+
+
+@inlined
+def split_test(node: Any, column: Any) -> tuple[int, int, int]:
     # The missing code is 0, so what a threshold sends left is one range of codes either way.
     return 1 - node.default_left, node.last_left_code, column.is_categorical
 

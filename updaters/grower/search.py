@@ -59,12 +59,12 @@ def search_tile(grower: Grower, build_index: int, tile_index: int, scratch: Scra
                     continue
                 _recover_usual_bin(histogram, column, sums)
             direction = grower.directions[column.feature]
-            subject = _subject(grower.nodes, index, grower.units, rules, column, direction)
+            subject = subject_of(grower.nodes, index, grower.units, rules, column, direction)
             if column.is_categorical:
                 rank = rank_categories(histogram, column, subject, rules, scratch)
             else:
                 rank = _rank_thresholds(histogram, column, subject, rules, scratch)
-            if _beats(rank, place, best, grower.columns):
+            if beats(rank, place, best, grower.columns):
                 best.rank, best.column = rank, place
 
 
@@ -74,14 +74,14 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     index, candidates = grower.batch.seated[seat], grower.batch.candidates[seat]
     rules, node, best = grower.rules[0], grower.nodes.records[index], candidates[0]
     for candidate in candidates:
-        if _beats(candidate.rank, candidate.column, best, grower.columns):
+        if beats(candidate.rank, candidate.column, best, grower.columns):
             best = candidate
     rank, column, gain = best.rank, grower.columns[best.column], gain_of(best.rank)
     if gain <= max(rules.least_gain, ROUNDING_NOISE * abs(node.score)) or gain < rules.gamma:
         return
 
     histogram, goes_right = grower.histograms[node.slot], grower.nodes.goes_right[index]
-    subject = _subject(grower.nodes, index, grower.units, rules, column, 0)
+    subject = subject_of(grower.nodes, index, grower.units, rules, column, 0)
     node.gain, node.column, node.child_lambda = gain, best.column, subject.reg_lambda
     if column.is_categorical:
         mark_right_side(
@@ -104,7 +104,7 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
 
 
 @inlined
-def _beats(rank: int, column: int, best: Any, columns: Array) -> bool:
+def beats(rank: int, column: int, best: Any, columns: Array) -> bool:
     """Among equal gains the lowest feature wins, wherever the layout has put it."""
     lead = (rank & ~TAG_MASK) - (best.rank & ~TAG_MASK)
     return bool(lead > 0 or (lead == 0 and columns[column].feature < columns[best.column].feature))
@@ -137,7 +137,7 @@ def _recover_usual_bin(histogram: Array, column: Any, sums: Array) -> None:
 
 
 @inlined
-def _subject(
+def subject_of(
     nodes: Nodes, index: int, units: Array, rules: Any, column: Any, direction: int
 ) -> Subject:
     return Subject(

@@ -1,0 +1,76 @@
+"""Feature values in a GPU's memory: the user's own, or a copy that is kept for prediction."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.cuda import tables
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.device import Device
+from graftboost.core.data.features import _CHANGED, _WITNESS_ROWS, Features, SparseFeatures
+from graftboost.core.errors import DataError, warn
+
+_MOST_SHARE_OF_FREE_MEMORY = 0.25
+_BLOCKS_PER_COPY = 16
+
+_copies: "weakref.WeakKeyDictionary[Features, tuple[Device, Any]]" = weakref.WeakKeyDictionary()
+
+
+class DeviceFeatures(Features):
+    """`values` is float32: the user's array if that is so and marks missing by NaN, else a copy."""
+
+    def __init__(self, values: DeviceArray, missing: float) -> None:
+        self.num_rows, self.num_columns = values.shape
+        is_ready = values.dtype == np.float32 and np.isnan(missing)
+        self.values = values if is_ready else tables.as_float32(values, missing)
+        self._witness, self._has_warned = self._some_rows(), False
+
+    def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        block = np.asarray(tables.gathered(self.values, rows, columns))
+        # Samples and single columns are expected here. Runs of rows are the whole, block by block.
+        if isinstance(rows, slice) and min(block.shape) > 1 and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"The data is on cuda:{self.values.device.ordinal}, but is needed in the host's "
+                "memory, so it is copied there."
+            )
+        return read_only(block)
+
+    def check_unchanged(self) -> None:
+        if self._some_rows() != self._witness:
+            raise DataError(_CHANGED)
+
+    def _some_rows(self) -> bytes:
+        return np.asarray(self.values[:: max(1, self.num_rows // _WITNESS_ROWS)]).tobytes()
+
+
+def own_values(features: Features, device: Device | None) -> DeviceArray | None:
+    """Return the values of features that were given on that device."""
+    is_there = isinstance(features, DeviceFeatures) and features.values.device is device
+    return features.values if isinstance(features, DeviceFeatures) and is_there else None
+
+
+def resident(features: Features, device: Device) -> Any:
+    """Return a dense table on the device, or a sparse one's starts, columns and values.
+
+    A copy lasts as long as the features. For a dense table that is too large, return None.
+    """
+    if (values := own_values(features, device)) is not None:
+        return values
+    if _copies.get(features, (None,))[0] is not device:
+        _copies[features] = device, _copied(features, device)
+    return _copies[features][1]
+
+
+def _copied(features: Features, device: Device) -> Any:
+    if isinstance(features, SparseFeatures):
+        return device.upload((features.matrix.indptr, features.matrix.indices, features.matrix.data))
+    shape, step = (features.num_rows, features.num_columns), _BLOCKS_PER_COPY * features.block_rows
+    if 4 * shape[0] * shape[1] > _MOST_SHARE_OF_FREE_MEMORY * device.driver.memory()[0]:
+        return None
+    table = device.empty(shape, np.float32)
+    for start in range(0, len(table), step):
+        table[start : start + step] = features.read(slice(start, start + step))
+    return table
