@@ -1,5 +1,6 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -10,7 +11,9 @@ from graftboost.core.cluster.gathering import gathered
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.contracts.objective import (
     DirectObjective,
+    GuardedObjective,
     ObjectiveState,
+    Slopes,
     StatefulObjective,
     runs_on_shards,
 )
@@ -30,6 +33,7 @@ class RoundGradients:
     round: int
     state: ObjectiveState
     next_state: ObjectiveState = attrs.Factory(dict)
+    slopes: Sequence[Slopes | None] = ()  # Those of the latest call
 
     def __call__(self, margin: Array, pairs: Array) -> Array:
         shard = self.targets.shard
@@ -45,6 +49,10 @@ class RoundGradients:
 
     def _fill(self, margin: Array, targets: Targets, pairs: Array) -> Array:
         objective, context = self.components.objective, self.components.context
+        if isinstance(objective, GuardedObjective):
+            with blaming(f"objective {self.components.objective_name!r}"):
+                self.slopes = objective.write_guarded(margin, targets, pairs, context)
+            return pairs
         if not isinstance(objective, StatefulObjective):
             return from_objective(self.components, margin, targets, pairs)
         key = objective.key_of_round(context, self.round)
@@ -58,9 +66,11 @@ def from_objective(components: Components, margin: Array, targets: Targets, pair
     if isinstance(objective, DirectObjective):
         objective.write_gradients(margin, targets, pairs, components.context)
         return pairs
-    gradient, hessian = objective.gradients(read_only(squeezed(margin)), targets)
+    result = objective.gradients(read_only(squeezed(margin)), targets)
     with blaming(f"objective {components.objective_name!r}"):
-        return from_arrays(gradient, hessian, targets.weight, pairs, targets.shard)
+        if not isinstance(result, tuple | list | np.ndarray) or len(result) != 2:
+            raise DataError("gradients must return two arrays: the gradient and the hessian.")
+        return from_arrays(result[0], result[1], targets.weight, pairs, targets.shard)
 
 
 def from_arrays(
@@ -83,6 +93,6 @@ def from_arrays(
     if has_slope and not has_curvature:
         raise DataError(
             "No hessian is above zero, so nothing can be learnt. "
-            "For a loss without curvature, give a positive constant."
+            "For a loss without curvature, give a positive constant, or write it as a formula."
         )
     return pairs
