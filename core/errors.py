@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from graftboost.plugins.errors import GraftboostError
+from graftboost.plugins.errors import GraftboostError, PluginError
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _kept_warnings: ContextVar[list[Warning] | None] = ContextVar("kept warnings", default=None)
@@ -69,8 +69,8 @@ def keeping_warnings() -> Iterator[list[Warning]]:
 
 @contextlib.contextmanager
 def blaming(subject: str) -> Iterator[None]:
-    """Add to a DataError which component it came from."""
+    """Add to a DataError or a PluginError which component it came from."""
     try:
         yield
-    except DataError as error:
+    except (DataError, PluginError) as error:
         raise type(error)(f"For the {subject}: {error}") from None

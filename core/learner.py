@@ -10,18 +10,18 @@ import numpy as np
 from graftboost.core import (
     configuration,
     gradients,
+    guards,
     imported,
     model_files,
     pickling,
     state,
     training,
 )
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
 from graftboost.core.contracts.callback import Callback, History, Scores
 from graftboost.core.contracts.metric import Metric
-from graftboost.core.contracts.threaded_metric import evaluate_metric
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
@@ -140,12 +140,7 @@ class Learner:
             with blaming(f"evaluation set {name!r}"):
                 aligned = self._for_prediction(_checked(data), snapshot)
                 margin = self._margins.current(aligned, snapshot, components).margin
-            prediction = components.objective.inverse_link(read_only(squeezed(margin)))
-            scores[name] = {}
-            for metric_name, metric in components.metrics.items():
-                with blaming(f"metric {metric_name!r} on {name!r}"):
-                    score = evaluate_metric(metric, prediction, data.targets, self.context)
-                scores[name][metric_name] = score
+            scores[name] = guards.scores(components, margin, data.targets, name)
         return scores
 
     def predict(
@@ -378,10 +373,12 @@ class Learner:
             updaters=components.updaters,
             context=components.context,
             workspace=entry.workspace,
+            slopes=lambda: getattr(compute, "slopes", ()),
         )
         # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
         entry.snapshot = None
         model = components.booster.boost(snapshot.model, step)
+        guards.check_round(components, snapshot.model, model, entry.margin)
         if isinstance(compute, gradients.RoundGradients):
             snapshot = attrs.evolve(snapshot, objective_state=compute.next_state)
         self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model)
