@@ -16,6 +16,7 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Round
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import ParameterError, warn
 from graftboost.core.keys import derive_key
@@ -62,6 +63,7 @@ class Dart(ForestBooster):
         self.trees.check_updaters(updaters)
 
     @shardwise
+    @device_ready
     def boost(self, model: Forest, step: Round) -> Forest:
         if step.gradients_are_fixed and (self.rate_drop or self.one_drop):
             raise ParameterError(
@@ -76,7 +78,7 @@ class Dart(ForestBooster):
 
         total = step.workspace.pop("dart total", None)
         if total is None or total.forest is not model:
-            total = ExactSum(model, step.data, step.context)
+            total = ExactSum(model, step)
         before, after = total.of(dropped, list(reweighted.values()))
         start = step.starting_margin()
         total.values -= before
@@ -94,6 +96,7 @@ class Dart(ForestBooster):
         total.forest, step.workspace["dart total"] = result, total
         return result
 
+    @device_ready
     def catch_up(
         self, earlier: Forest, model: Forest, data: Dataset, margin: Array, context: Context
     ) -> bool:

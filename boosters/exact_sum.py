@@ -13,8 +13,7 @@ import numpy as np
 from graftboost.boosters.packing import joined_models, joined_values, pack
 from graftboost.boosters.prediction import add_trees
 from graftboost.core.arrays import Array
-from graftboost.core.context import Context
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.contracts.booster import Round
 from graftboost.core.tree import Forest, Member
 
 # Of float64's 53 bits, this leaves 16 for sums to outgrow the first round's largest value.
@@ -24,18 +23,19 @@ _GRID_BITS = 37
 class ExactSum:
     """`values` is the float64 (rows, outputs) sum of the trees of `forest`."""
 
-    def __init__(self, forest: Forest, data: Dataset, context: Context) -> None:
-        self.forest = forest
-        self._features, self._threads = data.features, context.threads
+    def __init__(self, forest: Forest, step: Round) -> None:
+        self.forest, self._margin = forest, step.margin
+        self._features, self._threads = step.data.features, step.context.threads
         first_round = forest.members(range(min(1, forest.num_rounds)))
         largest = max((np.abs(member.tree.value).max() for member in first_round), default=0)
         self._grid = math.ldexp(1.0, math.frexp(largest)[1] - _GRID_BITS)
         (self.values,) = self.of(forest.members(range(forest.num_rounds)))
 
-    def of(self, *weightings: Sequence[Member]) -> Array:
+    def of(self, *weightings: Sequence[Member]) -> list[Array]:
         """Return a sum for each weighting of one list of trees, which are walked only once."""
         count, forest = len(weightings), self.forest
-        sums = np.zeros((self._features.num_rows, forest.num_outputs * count))
+        shape = (self._features.num_rows, forest.num_outputs * count)
+        sums = np.zeros(shape, like=self._margin)  # On the margin's device.
         if weightings[0]:
             trees = pack(weightings[0], forest.num_features, forest.num_outputs)
             values = _interleaved([joined_values(members) for members in weightings])
@@ -53,7 +53,7 @@ class ExactSum:
                 )
                 trees = trees._replace(terms=terms)
             add_trees(trees, self._features, sums, self._threads)
-        return np.moveaxis(sums.reshape(len(sums), -1, count), -1, 0)
+        return [sums[:, place::count] for place in range(count)]
 
 
 def _interleaved(parts: Sequence[Array]) -> Array:

@@ -13,6 +13,8 @@ from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.updater import TreeUpdater
+from graftboost.core.cuda.copies import device_ready
+from graftboost.core.cuda.device import device_of
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
 from graftboost.core.tree import Forest
@@ -31,12 +33,14 @@ class ForestBooster(Booster[Forest]):
     def start(self, num_features: int, num_outputs: int) -> Forest:
         return Forest(num_features, num_outputs)
 
+    @device_ready
     def add_margin(
         self, model: Forest, rounds: range, data: Dataset, margin: Array, context: Context
     ) -> None:
         if rounds:
             add_trees(_packed(model, rounds), data.features, margin, context.threads)
 
+    @device_ready
     def catch_up(
         self, earlier: Forest, model: Forest, data: Dataset, margin: Array, context: Context
     ) -> bool:
@@ -48,7 +52,9 @@ class ForestBooster(Booster[Forest]):
     def leaves(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
         if not rounds:
             return np.empty((data.num_rows, 0), np.int32)
-        return find_leaves(_packed(model, rounds), data.features, context.threads)
+        return find_leaves(
+            _packed(model, rounds), data.features, context.threads, device_of(context)
+        )
 
     def contributions(
         self, model: Forest, rounds: range, data: Dataset, context: Context, approximate: bool

@@ -15,6 +15,8 @@ from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
+from graftboost.core.cuda.copies import device_ready, is_device_ready, report_host_work
+from graftboost.core.cuda.device import device_of
 from graftboost.core.errors import ParameterError, blaming, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
@@ -100,6 +102,7 @@ class GBTree(ForestBooster):
         return 0 if self.process_type == "update" and model.unrevised is None else model.num_rounds
 
     @shardwise
+    @device_ready
     def boost(self, model: Forest, step: Round) -> Forest:
         if self.process_type == "update" and model.unrevised is None:
             model = attrs.evolve(model, rounds=(), unrevised=model.rounds)
@@ -135,6 +138,8 @@ class GBTree(ForestBooster):
         self, earlier: Member | None, gradients: Array, outputs: slice, key: int, step: Round
     ) -> FittedTree:
         shard, rows_key = step.data.targets.shard, derive_key(key, "rows")
+        if step.context.device != "cpu" and self.sampling.needs_host:
+            report_host_work(step.context, step.data.targets, "Gradient-based sampling")
         sampled, gradients = self.sampling.draw(gradients[outputs], rows_key, shard, step.context)
         request = TreeRequest(
             data=step.data,
@@ -151,6 +156,9 @@ class GBTree(ForestBooster):
         names = self.updater_names()
         for place, (name, updater) in enumerate(zip(names, step.updaters, strict=True)):
             was_linear = fitted is not None and fitted.tree.linear is not None
+            if step.context.device != "cpu" and not is_device_ready(updater.update):
+                report_host_work(step.context, step.data.targets, f"The updater {name!r}")
+                fitted, request = fitted and fitted.on_host(), request.on_host()
             fitted = _checked_update(name, updater, fitted, request)
             if was_linear and fitted.tree.linear is None and _LINEAR_LEAVES not in names[place:]:
                 raise ParameterError(
@@ -194,4 +202,5 @@ def _add_to_margin(member: Member, leaves: Array | None, step: Round) -> None:
 
 def _leaves_in(tree: Tree, step: Round) -> Array:
     trees = pack([Member(tree, 0)], step.data.num_features, tree.num_outputs)
-    return find_leaves(trees, step.data.features, step.context.threads)[:, 0]
+    leaves = find_leaves(trees, step.data.features, step.context.threads, device_of(step.context))
+    return leaves[:, 0]

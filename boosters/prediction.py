@@ -1,5 +1,7 @@
 """Predicting with packed trees, a block of rows at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from graftboost.boosters.packing import PackedTerms, PackedTrees, numeric_splits
@@ -8,6 +10,8 @@ from graftboost.boosters.walking import LANES, key_of, walk_lanes
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.compute.jit import kernel, subroutine, unsigned
 from graftboost.core.compute.pool import map_ranges
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.device import Device
 from graftboost.core.data.column_reader import ColumnReader
 from graftboost.core.data.features import Features
 from graftboost.plugins.errors import PluginError
@@ -21,17 +25,24 @@ def add_trees(trees: PackedTrees, features: Features, margin: Array, threads: in
     _for_blocks(trees, features, margin, None, threads)
 
 
-def find_leaves(trees: PackedTrees, features: Features, threads: int) -> Array:
+def find_leaves(
+    trees: PackedTrees, features: Features, threads: int, device: Device | None = None
+) -> Array:
     """Return the node at which each row ends in each tree, as (rows, trees)."""
-    leaves = np.empty((features.num_rows, len(trees.roots)), np.int32)
+    allocate: Any = np.empty if device is None else device.empty
+    leaves = allocate((features.num_rows, len(trees.roots)), np.int32)
     _for_blocks(trees, features, None, leaves, threads)
-    return leaves
+    return np.asarray(leaves)
 
 
 def add_known_leaves(
     values: Array, first_output: int, leaf_of_row: Array, margin: Array, threads: int
 ) -> None:
     """Add a tree's (nodes, outputs) values to the margin of rows whose leaves are known."""
+    if isinstance(margin, DeviceArray):
+        from graftboost.boosters import device_rows
+
+        return device_rows.add_values(values, first_output, leaf_of_row, margin)
     leaves = read_only(np.ascontiguousarray(leaf_of_row, np.int32))
 
     def add(start: int, stop: int) -> bool:
@@ -48,6 +59,10 @@ def _for_blocks(
     count, terms = len(trees.roots), None if margin is None else trees.terms
     if trees.terms is not None:  # One compiled form of the trees serves both kinds.
         trees = trees._replace(terms=None)
+    if isinstance(target := leaves if margin is None else margin, DeviceArray):
+        from graftboost.boosters import device_rows
+
+        return device_rows.walk(target.device, trees, terms, features, margin, leaves)
     largest = max(LANES, _WALKS_PER_CALL // count)
     if sparse := sparse_walker(trees, features):
         walk, read, block_rows = sparse

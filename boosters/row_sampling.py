@@ -7,6 +7,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.context import Context
+from graftboost.core.cuda.array import DeviceArray, on_host
 from graftboost.core.errors import warn
 from graftboost.core.parameters import parameter
 
@@ -31,14 +32,26 @@ class RowSampling:
         if self.sampling_method != "uniform" and self.subsample == 1:
             warn("Parameter 'sampling_method' has no effect unless 'subsample' is below 1.")
 
+    @property
+    def needs_host(self) -> bool:
+        """Whether drawing takes a sort, which is not done on a GPU."""
+        return self.subsample < 1 and self.sampling_method != "uniform"
+
     def draw(
         self, gradients: Array, key: int, shard: Shard, context: Context
     ) -> tuple[Array | None, Array]:
         """Return a mask of rows, or None for all, and the (outputs, rows, 2) gradients to use."""
         if self.subsample == 1:
             return None, gradients
+        if self.sampling_method == "uniform" and isinstance(gradients, DeviceArray):
+            from graftboost.boosters import device_rows
+
+            return device_rows.draw_rows(
+                gradients.device, key, shard.total_rows, self.subsample
+            ), gradients
         if self.sampling_method == "uniform":
             return draw_rows(key, shard, self.subsample, context.threads), gradients
+        gradients = on_host(gradients)
         squares = np.square(gradients, dtype=np.float64)
         importance = np.sqrt((squares[..., 0] + _HESSIAN_WEIGHT * squares[..., 1]).sum(axis=0))
         if shard.maximum(not np.isfinite(importance).all()):

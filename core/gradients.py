@@ -1,7 +1,7 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -12,11 +12,14 @@ from graftboost.core.cluster.shard import Shard
 from graftboost.core.contracts.objective import (
     DirectObjective,
     GuardedObjective,
+    Objective,
     ObjectiveState,
     Slopes,
     StatefulObjective,
     runs_on_shards,
 )
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import is_device_ready, report_host_work, through_host
 from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, blaming
@@ -36,7 +39,11 @@ class RoundGradients:
     slopes: Sequence[Slopes | None] = ()  # Those of the latest call
 
     def __call__(self, margin: Array, pairs: Array) -> Array:
-        shard = self.targets.shard
+        shard, components = self.targets.shard, self.components
+        if isinstance(pairs, DeviceArray) and not is_device_ready(_writer(components.objective)):
+            subject = f"The objective {components.objective_name!r}"
+            report_host_work(components.context, self.targets, subject)
+            return cast(Array, through_host(self, margin, pairs))
         if shard.is_whole or runs_on_shards(self.components.objective):
             return self._fill(margin, self.targets, pairs)
         whole, margin, by_row = gathered(self.targets), shard.collect(margin), None
@@ -58,6 +65,17 @@ class RoundGradients:
         key = objective.key_of_round(context, self.round)
         self.next_state = objective.advance(margin, targets, pairs, context, key, self.state)
         return pairs
+
+
+def _writer(objective: Objective) -> Callable[..., Any]:
+    """Return the method that a round calls."""
+    if isinstance(objective, GuardedObjective):
+        return objective.write_guarded
+    if isinstance(objective, StatefulObjective):
+        return objective.advance
+    return (
+        objective.write_gradients if isinstance(objective, DirectObjective) else objective.gradients
+    )
 
 
 def from_objective(components: Components, margin: Array, targets: Targets, pairs: Array) -> Array:

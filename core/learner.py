@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Self, final
 
 import attrs
@@ -22,10 +23,12 @@ from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
 from graftboost.core.contracts.callback import Callback, History, Scores
 from graftboost.core.contracts.metric import Metric
+from graftboost.core.cuda.array import on_host
+from graftboost.core.cuda.copies import through_host
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
-from graftboost.core.margins import CachedMargin, MarginCache, compute_margin
+from graftboost.core.margins import CachedMargin, MarginCache, compute_margin, starting_margin
 from graftboost.core.rounds import rounds_at, rounds_in
 from graftboost.core.state import Snapshot, squeezed
 from graftboost.core.wiring import Components, wire
@@ -130,7 +133,7 @@ class Learner:
         def compute(_: Array, pairs: Array) -> Array:
             return gradients.from_arrays(gradient, hessian, None, pairs, train.targets.shard)
 
-        return self._boost(snapshot, train, compute, uses_objective=False)
+        return self._boost(snapshot, train, partial(through_host, compute), uses_objective=False)
 
     def evaluate(self, evals: Mapping[str, Dataset]) -> Scores:
         """Score the model on named data sets; returns scores by set and metric."""
@@ -139,7 +142,7 @@ class Learner:
         for name, data in training.named_sets(evals).items():
             with blaming(f"evaluation set {name!r}"):
                 aligned = self._for_prediction(_checked(data), snapshot)
-                margin = self._margins.current(aligned, snapshot, components).margin
+                margin = on_host(self._margins.current(aligned, snapshot, components).margin)
             scores[name] = guards.scores(components, margin, data.targets, name)
         return scores
 
@@ -169,7 +172,7 @@ class Learner:
         data = self._for_prediction(data, snapshot)
         margin = self._margins.peek(data, snapshot) if iteration_range is None else None
         if margin is None:
-            margin = compute_margin(data, snapshot, components, rounds)
+            margin = on_host(compute_margin(data, snapshot, components, rounds))
         margin = squeezed(margin)
         return margin if output == "margin" else components.objective.predict(margin)
 
@@ -369,7 +372,7 @@ class Learner:
             margin=entry.margin,
             gradients=lambda margin: compute(margin, pairs),
             gradients_are_fixed=not uses_objective,
-            starting_margin=lambda: snapshot.starting_margin(data.targets),
+            starting_margin=lambda: starting_margin(data, snapshot, components),
             updaters=components.updaters,
             context=components.context,
             workspace=entry.workspace,
@@ -425,5 +428,5 @@ def _gradient_buffer(entry: CachedMargin) -> Array:
     shape = (*entry.margin.shape[::-1], 2)
     pairs: Array | None = entry.workspace.get("gradients")
     if pairs is None or pairs.shape != shape:
-        pairs = entry.workspace["gradients"] = np.empty(shape, np.float32)
+        pairs = entry.workspace["gradients"] = np.empty_like(entry.margin, order="C", shape=shape)
     return pairs

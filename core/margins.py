@@ -4,8 +4,12 @@ import weakref
 from typing import Any
 
 import attrs
+import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import device_for, is_device_ready
+from graftboost.core.cuda.device import Device
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.state import Snapshot
 from graftboost.core.wiring import Components
@@ -35,14 +39,16 @@ class MarginCache:
         """Return a copy of the margin if it is up to date. This is safe from many threads."""
         entry = self._entries.get(data)
         return (
-            entry.margin.copy() if entry and entry.is_exact and entry.snapshot is snapshot else None
+            np.array(entry.margin)
+            if entry and entry.is_exact and entry.snapshot is snapshot
+            else None
         )
 
     def current(self, data: Dataset, snapshot: Snapshot, components: Components) -> CachedMargin:
         """Return a data set's entry, brought up to date."""
         entry = self._entries.get(data)
         booster, rounds = components.booster, range(snapshot.model.num_rounds)
-        if entry is None:
+        if entry is None or _device_holding(entry.margin) is not _margin_device(data, components):
             margin = compute_margin(data, snapshot, components, rounds)
             entry = self._entries[data] = CachedMargin(margin, snapshot)
         elif entry.snapshot is not snapshot or entry.is_exact != booster.keeps_exact_margins:
@@ -63,7 +69,30 @@ class MarginCache:
 def compute_margin(
     data: Dataset, snapshot: Snapshot, components: Components, rounds: range
 ) -> Array:
-    """Return the (rows, outputs) margin of some rounds, from scratch."""
-    margin = snapshot.starting_margin(data.targets)
+    """Return the (rows, outputs) margin of some rounds, from scratch, where it is to be kept."""
+    margin = starting_margin(data, snapshot, components)
     components.booster.add_margin(snapshot.model, rounds, data, margin, components.context)
     return margin
+
+
+def starting_margin(data: Dataset, snapshot: Snapshot, components: Components) -> Any:
+    """Return a new margin of no rounds: on the GPU, if there is one and the booster can use it."""
+    if (device := _margin_device(data, components)) is None:
+        return snapshot.starting_margin(data.targets)
+    if data.targets.base_margin is not None:
+        return device.upload(snapshot.starting_margin(data.targets))
+    from graftboost.core.cuda.tables import repeated
+
+    return repeated(device, snapshot.intercept.astype(np.float32), data.num_rows)
+
+
+def _margin_device(data: Dataset, components: Components) -> Device | None:
+    booster, context = components.booster, components.context
+    if context.device == "cpu":
+        return None
+    is_ready = is_device_ready(booster.boost, booster.add_margin, booster.catch_up)
+    return device_for(context, data.targets) if is_ready else None
+
+
+def _device_holding(margin: Any) -> Device | None:
+    return margin.device if isinstance(margin, DeviceArray) else None

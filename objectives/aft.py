@@ -11,6 +11,8 @@ from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
@@ -60,10 +62,16 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
         return self.link(np.array([_FIRST_TIME]))
 
     @shardwise
+    @device_ready
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
         (lower, upper), weight = targets.bounds(), weights_of(targets)
+        noise = NAMES.index(self.aft_loss_distribution), float(self.aft_loss_distribution_scale)
+        if isinstance(margin, DeviceArray):
+            from graftboost.objectives import device_loops
+
+            return device_loops.write_bounded(_aft_gradients, margin, targets, *noise, pairs)
 
         def write(start: int, stop: int) -> None:
             _aft_gradients(
@@ -71,8 +79,7 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
                 lower[start:stop],
                 upper[start:stop],
                 weight[start:stop],
-                NAMES.index(self.aft_loss_distribution),
-                float(self.aft_loss_distribution_scale),
+                *noise,
                 pairs[0, start:stop],
             )
 

@@ -13,6 +13,8 @@ from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import ParameterError, warn
 from graftboost.core.parameters import parameter
@@ -142,12 +144,17 @@ class Expectile(DirectObjective):
         return _margins_of(np.maximum.accumulate(values))
 
     @shardwise
+    @device_ready
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        margin, label, weight = read_only(margin), targets.label, weights_of(targets)
         # In float32 as in XGBoost, so that sums of hessians reach min_child_weight when its do.
         levels = np.array(self.expectile_alpha, np.float32)
+        if isinstance(margin, DeviceArray):
+            from graftboost.objectives import device_loops
+
+            return device_loops.write_joint(_expectile_gradients, margin, targets, (levels,), pairs)
+        margin, label, weight = read_only(margin), targets.label, weights_of(targets)
 
         def write(start: int, stop: int) -> None:
             residuals = np.empty(len(levels))

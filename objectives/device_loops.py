@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.shard import _BLOCK_ROWS as SUM_BLOCK_ROWS
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
 from graftboost.core.cuda.kernel import Kernel, device_kernel
@@ -23,11 +24,15 @@ from graftboost.core.cuda.primitives import (
 )
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import Constants, weights_of
+from graftboost.objectives.memory import once_per_targets
 
 Loop = Callable[..., Any]
 
 _SCRATCH_BYTES = 128 << 20
 _FORMULA_COUNTS = 4
+# NumPy adds runs of 128 numbers in 8 interleaved strands, and then all those sums in pairs.
+_RUN, _STRANDS = 128, 8
+_PARTIAL_SUMS = SUM_BLOCK_ROWS // _RUN * _STRANDS
 
 _copies: "weakref.WeakKeyDictionary[Targets, tuple[Device, Any]]" = weakref.WeakKeyDictionary()
 
@@ -42,7 +47,9 @@ def write_elementwise(
         margin.device.launch(_elementwise_kernel(loop), len(margin), *arguments)
 
 
-def write_joint(loop: Loop, margin: Any, targets: Targets, extra: tuple[Any, ...], pairs: Any) -> None:
+def write_joint(
+    loop: Loop, margin: Any, targets: Targets, extra: tuple[Any, ...], pairs: Any
+) -> None:
     """Run `loop(margin, label, weight, *extra, start, stop, scratch, pairs)`.
 
     It is for losses whose outputs depend on each other, and its scratch is (outputs,) float64.
@@ -70,36 +77,52 @@ def write_formula(
     device, (label, weight, *_) = margin.device, _on_device(margin.device, targets)
     label = label.reinterpreted((len(margin), targets.num_columns))
     counts = device.zeros(_FORMULA_COUNTS, np.int64)
-    device.launch(_formula_kernel(loop), len(margin), margin, label, weight, *settings, pairs, counts)
+    device.launch(
+        _formula_kernel(loop), len(margin), margin, label, weight, *settings, pairs, counts
+    )
     return np.asarray(counts)
 
 
-def add_up_blocks(loop: Loop, margin: Any, targets: Targets, constant: float, rows: int) -> Array:
-    """Return a loop's two sums for each block of so many rows, as (blocks, outputs, 2)."""
+def mean_term(loop: Loop, margin: Any, targets: Targets, constant: float) -> Array:
+    """Return each output's weighted mean of a loop's terms, with the bits of `Targets.mean`."""
     device, kernel = margin.device, _adding_kernel(loop)
-    sums = device.empty((-(-len(margin) // rows), margin.shape[1], 2), np.float64)
-    arguments = (margin, *_label_and_weight(margin, targets), constant, rows, sums)
-    device.bind(kernel, sums.size // 2, *arguments, shared=16 * device.threads_of(kernel))()
-    return np.asarray(sums)
+    sums = device.empty((margin.shape[1], -(-len(margin) // SUM_BLOCK_ROWS)), np.float64)
+    arguments = (margin, *_label_and_weight(margin, targets), constant, sums)
+    device.bind(kernel, sums.size, *arguments, shared=8 * _PARTIAL_SUMS)()
+    return np.asarray(np.asarray(sums).sum(axis=1) / _total_weight(targets))
+
+
+@once_per_targets
+def _total_weight(targets: Targets) -> float:
+    return float(
+        targets.num_rows if targets.weight is None else targets.shard.total(targets.weight)
+    )
 
 
 def _on_device(device: Device, targets: Targets) -> Any:
     """Return the label, weight and bounds, which stay on the device while the targets last."""
     if _copies.get(targets, (None,))[0] is not device:
         bounds = (targets.label_lower_bound, targets.label_upper_bound)
-        _copies[targets] = device, device.upload((targets.optional_label, weights_of(targets), *bounds))
+        _copies[targets] = (
+            device,
+            device.upload((targets.optional_label, weights_of(targets), *bounds)),
+        )
     return _copies[targets][1]
 
 
 def _label_and_weight(margin: DeviceArray, targets: Targets) -> tuple[DeviceArray, DeviceArray]:
     label, weight, *_ = _on_device(margin.device, targets)
-    return label.reinterpreted((len(margin), targets.num_columns)).broadcast_to(margin.shape), weight
+    return label.reinterpreted((len(margin), targets.num_columns)).broadcast_to(
+        margin.shape
+    ), weight
 
 
 @functools.cache
 def _elementwise_kernel(loop: Loop) -> Kernel:
     @device_kernel(threads=256)
-    def elementwise(margin: Array, label: Array, weight: Array, own: Constants, pairs: Array) -> None:
+    def elementwise(
+        margin: Array, label: Array, weight: Array, own: Constants, pairs: Array
+    ) -> None:
         for row in range(grid_thread(), len(margin), grid_threads()):
             loop(margin[row : row + 1], label[row:], weight[row:], own, pairs[row])
 
@@ -120,10 +143,24 @@ def _joint_kernel(loop: Loop) -> Kernel:
 def _bounded_kernel(loop: Loop) -> Kernel:
     @device_kernel(threads=256)
     def bounded(
-        margin: Array, lower: Array, upper: Array, weight: Array, kind: int, scale: float, pairs: Array
+        margin: Array,
+        lower: Array,
+        upper: Array,
+        weight: Array,
+        kind: int,
+        scale: float,
+        pairs: Array,
     ) -> None:
         for row in range(grid_thread(), len(margin), grid_threads()):
-            loop(margin[row : row + 1], lower[row:], upper[row:], weight[row:], kind, scale, pairs[row:])
+            loop(
+                margin[row : row + 1],
+                lower[row:],
+                upper[row:],
+                weight[row:],
+                kind,
+                scale,
+                pairs[row:],
+            )
 
     return bounded
 
@@ -143,7 +180,9 @@ def _formula_kernel(loop: Loop) -> Kernel:
     ) -> None:
         own = (0, 0, 0, 0)
         for row in range(grid_thread(), len(margin), grid_threads()):
-            more = loop(margin[row], label[row], constants, output, weight[row:], longest_step, pairs[row])
+            more = loop(
+                margin[row], label[row], constants, output, weight[row:], longest_step, pairs[row]
+            )
             own = (own[0] + more[0], own[1] + more[1], own[2] + more[2], own[3] + more[3])
         for place in range(_FORMULA_COUNTS):
             if own[place]:
@@ -154,24 +193,24 @@ def _formula_kernel(loop: Loop) -> Kernel:
 
 @functools.cache
 def _adding_kernel(loop: Loop) -> Kernel:
-    @device_kernel(threads=256)
-    def add_up(
-        margin: Array, label: Array, weight: Array, constant: float, rows: int, sums: Array
-    ) -> None:
-        """Threads compute the terms, and one adds them in the CPU's order, for the same bits."""
-        (part, output), terms = divmod(block(), sums.shape[1]), shared_float64()
-        stop, total, mass = min(len(margin), (part + 1) * rows), 0.0, 0.0
-        for start in range(part * rows, stop, threads()):
-            row = start + thread()
-            if row < stop:
-                own = loop(margin[row : row + 1, output], label[row:, output], weight[row:], constant)
-                terms[2 * thread()], terms[2 * thread() + 1] = own
-            barrier()
-            if thread() == 0:
-                for place in range(min(threads(), stop - start)):
-                    total, mass = total + terms[2 * place], mass + terms[2 * place + 1]
-            barrier()
+    @device_kernel(threads=_PARTIAL_SUMS)
+    def add_up(margin: Array, label: Array, weight: Array, constant: float, sums: Array) -> None:
+        """Each block adds up one of (outputs, blocks of rows) `sums`, in NumPy's order."""
+        (output, part), partial = divmod(block(), sums.shape[1]), shared_float64()
+        for place in range(thread(), _PARTIAL_SUMS, threads()):
+            first = part * SUM_BLOCK_ROWS + place // _STRANDS * _RUN + place % _STRANDS
+            total = 0.0
+            for row in range(first, min(len(margin), first + _RUN), _STRANDS):
+                loop(margin[row : row + 1, output], label[row:, output], constant, partial[place:])
+                total += partial[place] * weight[row] if len(weight) else partial[place]
+            partial[place] = total
+        barrier()
         if thread() == 0:
-            sums[part, output, 0], sums[part, output, 1] = total, mass
+            gap = 1
+            while gap < _PARTIAL_SUMS:
+                for place in range(0, _PARTIAL_SUMS, 2 * gap):
+                    partial[place] += partial[place + gap]
+                gap *= 2
+            sums[output, part] = partial[0]
 
     return add_up

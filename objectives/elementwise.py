@@ -11,6 +11,8 @@ from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
 
@@ -84,13 +86,19 @@ class ElementwiseObjective(DirectObjective):
         return [self.constants()] * margin.shape[1]
 
     @shardwise
+    @device_ready
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        loop, label, weight = type(self).loop, labels_like(margin, targets), weights_of(targets)
+        loop, weight = type(self).loop, weights_of(targets)
         constants = [
             tuple(map(float, own)) for own in self.constants_by_output(margin, targets, context)
         ]
+        if isinstance(margin, DeviceArray):
+            from graftboost.objectives import device_loops
+
+            return device_loops.write_elementwise(loop, margin, targets, constants, pairs)
+        label = labels_like(margin, targets)
 
         def write(start: int, stop: int) -> None:
             for output in range(len(pairs)):

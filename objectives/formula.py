@@ -13,6 +13,8 @@ from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.contracts.margin_metric import OWN_LOSS, MarginMetric
 from graftboost.core.contracts.objective import GuardedObjective, Objective, Slopes
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import device_ready, report_host_work, through_host
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, ParameterError, blaming
 from graftboost.core.line_search import descend
@@ -20,7 +22,7 @@ from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula_kernels import Rows
 from graftboost.objectives.formula_maths import FOR_ARRAYS
 from graftboost.objectives.formula_source import Formula, define
-from graftboost.objectives.formula_steps import best_constant, write_guarded
+from graftboost.objectives.formula_steps import best_constant, write_guarded, write_on_device
 from graftboost.objectives.formula_tracing import trace
 from graftboost.plugins.errors import PluginError
 
@@ -71,9 +73,12 @@ class FormulaObjective(GuardedObjective):
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
 
+    @device_ready
     def write_guarded(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> list[Slopes | None]:
+        if isinstance(margin, DeviceArray):
+            return self._write_from_device(margin, targets, pairs, context)
         rows = self._rows(margin, targets, context.threads)
         return [
             write_guarded(rows, output, pairs[output], self.newton_steps)
@@ -131,7 +136,28 @@ class FormulaObjective(GuardedObjective):
             Objective.predict,
         )
 
+    def _write_from_device(
+        self, margin: Any, targets: Targets, pairs: Any, context: Context
+    ) -> list[Slopes | None]:
+        """Plain Newton steps stay on the device. A round that needs a guard is the host's."""
+        if write_on_device(*self._formula_for(targets), margin, targets, pairs, self.newton_steps):
+            return [None] * self.outputs
+        report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
+        slopes: list[Slopes | None] = through_host(
+            lambda margin, pairs: FormulaObjective.write_guarded(
+                self, margin, targets, pairs, context
+            ),
+            margin,
+            pairs,
+        )
+        return slopes
+
     def _rows(self, margin: Array, targets: Targets, threads: int = 1) -> Rows:
+        formula, constants = self._formula_for(targets)
+        table = np.reshape(margin, (targets.num_rows, self.outputs))
+        return Rows(formula, constants, table, targets, threads)
+
+    def _formula_for(self, targets: Targets) -> tuple[Formula, Constants]:
         if targets.num_columns != self.label_columns:
             raise DataError(
                 f"{type(self).__name__} takes {self.label_columns} label_columns, "
@@ -140,8 +166,7 @@ class FormulaObjective(GuardedObjective):
         formula, constants = self.traced()
         with self._naming_itself():
             _ = formula.loss, formula.derivatives  # Written now, so that a fault gets the name.
-        table = np.reshape(margin, (targets.num_rows, self.outputs))
-        return Rows(formula, constants, table, targets, threads)
+        return formula, constants
 
     def _naming_itself(self) -> AbstractContextManager[None]:
         return blaming(f"objective {type(self).__name__}")

@@ -5,10 +5,21 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.objective import Slopes
+from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.numbers import require
+from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
 from graftboost.core.line_search import descend
-from graftboost.objectives.formula_kernels import FLAT, NOT_FINITE, SLOPED, UNCURVED, Rows
+from graftboost.objectives.elementwise import Constants
+from graftboost.objectives.formula_kernels import (
+    FLAT,
+    NOT_FINITE,
+    SLOPED,
+    UNCURVED,
+    Rows,
+    _pairs_loop,
+)
+from graftboost.objectives.formula_source import Formula
 
 # Newton's method is given up for a round if over a quarter of the rows would step further than
 # this. Under a well-calibrated log loss a sixteenth do, and for a normal's log scale a seventh.
@@ -27,13 +38,14 @@ def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None)
     gradients are scaled to the rows' typical distance from their own minima. A booster that refits
     nothing then still takes steps of the right size, whatever the labels' units.
     """
-    longest = _ANY_STEP if rows.formula.has_fixed_curvature[output] else _LONGEST_STEP
-    counts = rows.write_pairs(output, longest, pairs)  # Integers, over all rows.
+    counts = rows.write_pairs(
+        output, _longest_step(rows.formula, output), pairs
+    )  # Integers, over all rows.
     gradient, hessian = pairs.T
     if counts[NOT_FINITE]:
         require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
     weight = np.float32(1) if rows.targets.weight is None else rows.targets.weight
-    if counts[FLAT] <= _MOST_FLAT * counts[SLOPED] if is_newton is None else is_newton:
+    if _takes_newton_steps(counts, is_newton):
         if counts[UNCURVED]:
             _lend_curvature(rows, gradient, hessian)
         return None
@@ -48,6 +60,33 @@ def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None)
             return np.asarray(frozen.slopes(output, shifts) * scale)
 
     return scaled_slopes
+
+
+def write_on_device(
+    formula: Formula,
+    constants: Constants,
+    margin: DeviceArray,
+    targets: Targets,
+    pairs: DeviceArray,
+    is_newton: bool | None,
+) -> bool:
+    """Fill all outputs' `pairs` with exact derivatives. Return False if they need a guard."""
+    from graftboost.objectives.device_loops import write_formula
+
+    for output in range(len(pairs)):
+        settings = (constants, output, _longest_step(formula, output))
+        counts = write_formula(_pairs_loop(formula), margin, targets, settings, pairs[output])
+        if counts[NOT_FINITE] or counts[UNCURVED] or not _takes_newton_steps(counts, is_newton):
+            return False
+    return True
+
+
+def _longest_step(formula: Formula, output: int) -> float:
+    return _ANY_STEP if formula.has_fixed_curvature[output] else _LONGEST_STEP
+
+
+def _takes_newton_steps(counts: Array, is_newton: bool | None) -> bool:
+    return bool(counts[FLAT] <= _MOST_FLAT * counts[SLOPED]) if is_newton is None else is_newton
 
 
 def _lend_curvature(rows: Rows, gradient: Array, hessian: Array) -> None:

@@ -10,6 +10,8 @@ from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import MAX_CLASSES, Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import ROWS_PER_THREAD, weights_of
@@ -47,9 +49,14 @@ class Softprob(DirectObjective):
         return np.asarray(logs - logs.mean())
 
     @shardwise
+    @device_ready
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
+        if isinstance(margin, DeviceArray):
+            from graftboost.objectives import device_loops
+
+            return device_loops.write_joint(_softmax_gradients, margin, targets, (), pairs)
         label, weight = targets.label, weights_of(targets)
 
         def write(start: int, stop: int) -> None:

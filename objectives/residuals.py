@@ -10,6 +10,7 @@ from graftboost.core.cluster.gathering import on_all_rows
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
+from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import ROWS_PER_THREAD, column_of, labels_like
 
@@ -29,6 +30,10 @@ def mean_over_rows(term: Callable[[float, float], float]) -> Mean:
     compiled = kernel(fill)
 
     def mean(margin: Array, targets: Targets, context: Context, constant: float) -> Array:
+        if isinstance(margin, DeviceArray):
+            from graftboost.objectives import device_loops
+
+            return device_loops.mean_term(compiled, margin, targets, float(constant))
         label, terms = labels_like(margin, targets), np.empty(margin.shape[::-1])
 
         def write(start: int, stop: int) -> None:

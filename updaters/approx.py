@@ -7,6 +7,7 @@ from graftboost.core.bins.binned import BinnedData, encode
 from graftboost.core.bins.fitting import fit_mappers
 from graftboost.core.bins.sample import Sample, SortedColumns
 from graftboost.core.contracts.updater import TreeRequest
+from graftboost.core.cuda.copies import report_host_work
 from graftboost.updaters.hist import Hist
 
 
@@ -16,6 +17,9 @@ class Approx(Hist):
 
     def _bins(self, request: TreeRequest) -> BinnedData:
         data, context = request.data, request.context
+        if context.device != "cpu":
+            report_host_work(context, data.targets, "The binning for each tree of 'approx'")
+            request = request.on_host()
 
         def sort() -> tuple[Sample, list[SortedColumns]]:
             sample = Sample(data.features, data.schema, data.targets, self.binning, context.threads)

@@ -8,6 +8,7 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.line_search import descend, sums_by_group
 from graftboost.core.parameters import parameter
 from graftboost.core.tree import LEAF, Tree
@@ -29,10 +30,12 @@ class Refit(TreeUpdater):
         None, "For each feature 1 (rising), -1 (falling) or 0: a list, or a dict by name or index."
     )
 
+    @device_ready
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
         if not any(request.slopes):
             return earlier
+        earlier, request = earlier.on_host(), request.on_host()  # The objective has reported that.
         tree, leaves = earlier.tree, checked_leaves(earlier, request.data.num_rows)
         leaves = request.find_leaves(tree) if leaves is None else leaves
         groups = read_only(np.ascontiguousarray(leaves, np.int32))

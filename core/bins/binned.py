@@ -17,6 +17,7 @@ from graftboost.core.bins.sample import Sample
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
+from graftboost.core.cuda.array import on_host
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.errors import ParameterError
@@ -69,7 +70,8 @@ def binned(
         sample = Sample(features, data.schema, data.targets, parameters, context.threads)
         return encode(data, sample, _mappers_of(data, sample), enable_bundle, context)
 
-    return data.derived("bins", (parameters, enable_bundle), build)
+    is_on_device = data.features.device == context.device
+    return data.derived("bins", (parameters, enable_bundle, is_on_device), build)
 
 
 def _mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
@@ -100,6 +102,14 @@ def encode(
     layout = Layout(*(table.copy() for table in agreed))  # Each worker marks its own entries.
     lanes = layout.lanes
     shape = (lanes["panel"].max(initial=-1) + 1, rows, lanes["word"].max(initial=0) + 1)
+    if features.device == context.device:
+        from graftboost.core.bins.device_encoding import encode_on_device
+
+        codes = encode_on_device(data, coder, layout, shape)._asdict()
+        by_lane = np.empty((0, rows), np.uint8)
+        return BinnedData(
+            mappers=mappers, layout=layout, by_lane=by_lane, is_on_disk=False, shard=shard, **codes
+        )
     words = storage.zeros(shape, np.uint64, folder)
 
     encoder, block_rows = Encoder(features, data.schema, coder, layout, words), features.block_rows
@@ -143,9 +153,10 @@ def encode(
 
 def _take(whole: BinnedData, rows: Array, data: "Dataset", context: Context) -> BinnedData:
     """Copy some rows' codes."""
-    folder, entry_starts, entries = data.features.folder, whole.entry_starts, whole.entries
+    folder = data.features.folder
+    entry_starts, entries = on_host(whole.entry_starts), on_host(whole.entries)
     words = storage.zeros((len(whole.words), len(rows), whole.words.shape[2]), np.uint64, folder)
-    np.take(whole.words, rows, axis=1, out=words, mode="clip")
+    np.take(on_host(whole.words), rows, axis=1, out=words, mode="clip")
     if len(entries):
         firsts = entry_starts[rows]
         counts = entry_starts[rows + 1] - firsts

@@ -1,6 +1,6 @@
 """Writing the codes of features that are on a GPU, as `encoding.py` does on the host."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from graftboost.core.bins.codes import Coder, code_of
 from graftboost.core.bins.encoding import infinite_value, store
 from graftboost.core.bins.layout import Layout
 from graftboost.core.bins.mappers import MISSING_CODE
-from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import grid_thread, grid_threads
-from graftboost.core.data.schema import Schema
+from graftboost.core.data.device_features import DeviceFeatures
+
+if TYPE_CHECKING:
+    from graftboost.core.data.dataset import Dataset
 
 _NO_FEATURE = -1
 
@@ -27,16 +29,12 @@ class Encoded(NamedTuple):
 
 
 def encode_on_device(
-    values: DeviceArray,
-    weight: Array | None,
-    schema: Schema,
-    coder: Coder,
-    layout: Layout,
-    shape: tuple[int, ...],
+    data: "Dataset", coder: Coder, layout: Layout, shape: tuple[int, ...]
 ) -> Encoded:
     """Return words of that shape, and entries, on the device; mark the columns with entries."""
-    device, rows = values.device, len(values)
-    weight = np.empty(0, np.float32) if weight is None else weight
+    assert isinstance(data.features, DeviceFeatures)
+    values, rows = data.features.values, data.num_rows
+    device, weight = values.device, np.empty(0, np.float32) if data.weight is None else data.weight
     inputs = device.upload((coder, layout, weight, np.array([_NO_FEATURE])))
     counts = device.empty(rows, np.int32)
     result = Encoded(
@@ -47,7 +45,7 @@ def encode_on_device(
     )
     device.launch(_encode, rows, values, *inputs, result, counts)
     if (feature := np.asarray(inputs[-1])[0]) != _NO_FEATURE:
-        raise infinite_value(schema, int(feature))
+        raise infinite_value(data.schema, int(feature))
     layout.columns[:] = np.asarray(inputs[1].columns)
     if layout.columns["has_entries"].any():  # Now that their places are known, write them too.
         starts = np.append(0, np.cumsum(np.asarray(counts), dtype=np.int64))

@@ -9,6 +9,7 @@ import attrs
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import Slopes
+from graftboost.core.cuda.array import on_host
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.tree import Tree
 
@@ -34,6 +35,10 @@ class TreeRequest:
     find_leaves: Callable[[Tree], Array]
     slopes: Sequence[Slopes | None] = ()
 
+    def on_host(self) -> "TreeRequest":
+        """Return the request with its arrays in the host's memory; see core/cuda/copies.py."""
+        return attrs.evolve(self, gradients=on_host(self.gradients), sampled=on_host(self.sampled))
+
 
 @attrs.frozen(eq=False)
 class FittedTree:
@@ -41,6 +46,9 @@ class FittedTree:
 
     tree: Tree
     leaf_of_row: Array | None = None
+
+    def on_host(self) -> "FittedTree":
+        return FittedTree(self.tree, on_host(self.leaf_of_row))
 
 
 class TreeUpdater(abc.ABC):

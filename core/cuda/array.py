@@ -91,6 +91,8 @@ class DeviceArray:
         return options["out"][0]
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        if function is np.zeros:  # With `like=`
+            return self.device.zeros(arguments[0], options.get("dtype", np.float64))
         if function not in (np.zeros_like, np.empty_like):
             return NotImplemented
         allocate = self.device.zeros if function is np.zeros_like else self.device.empty

@@ -116,5 +116,7 @@ def _cache_path(kernel: Kernel, kinds: Hashable, capability: Capability) -> Path
 @functools.cache
 def _toolchain() -> tuple[object, ...]:
     versions = [metadata.version(name) for name in ("numba-cuda", "cuda-bindings", "numba")]
-    sources = [Path(__file__).with_name(name).read_bytes() for name in ("compiling.py", "porting.py")]
+    sources = [
+        Path(__file__).with_name(name).read_bytes() for name in ("compiling.py", "porting.py")
+    ]
     return versions, sys.version_info[:2], hashlib.sha256(b"".join(sources)).hexdigest()

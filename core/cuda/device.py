@@ -53,6 +53,8 @@ class Device:
         """Copy a host array, or all those within nested tuples. Small ones travel together."""
         parts: list[Any] = []
         map_leaves(parts.append, value)
+        if not any(map(_is_host, parts)):
+            return value
         sizes = [_padded(part.nbytes) * _is_small(part) if _is_host(part) else 0 for part in parts]
         starts = list(itertools.accumulate(sizes, initial=0))
         packed = np.empty(starts[-1], np.uint8)
@@ -63,7 +65,9 @@ class Device:
                 return part
             if _is_small(part):
                 packed[start : start + part.nbytes] = np.frombuffer(part.tobytes(), np.uint8)
-                return DeviceArray(self, shared.owner, shared.address + start, part.shape, part.dtype)
+                return DeviceArray(
+                    self, shared.owner, shared.address + start, part.shape, part.dtype
+                )
             alone = self.empty(part.shape, part.dtype)
             alone[:] = part
             return alone

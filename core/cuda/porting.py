@@ -24,7 +24,9 @@ class Porter:
         """Return a function that calls the ported forms of what this one calls."""
         names = {"__name__", *_names_in(function.__code__)} & function.__globals__.keys()
         scope = {name: self._port(function.__globals__[name]) for name in names}
-        cells = tuple(CellType(self._port(cell.cell_contents)) for cell in function.__closure__ or ())
+        cells = tuple(
+            CellType(self._port(cell.cell_contents)) for cell in function.__closure__ or ()
+        )
         return FunctionType(function.__code__, scope, None, function.__defaults__, cells)
 
     def _port(self, value: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.device import Device
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import grid_thread, grid_threads
 
@@ -15,6 +16,14 @@ def combine(*operands: Any, sign: float, out: DeviceArray) -> None:
     if any(operand.shape != out.shape for operand in operands):
         raise ValueError(f"Cannot combine {operands!r} into {out!r}.")
     out.device.launch(_combine, len(out), *out.device.upload(operands), sign, out)
+
+
+def repeated(device: Device, row: Array, count: int) -> DeviceArray:
+    """Return a table of so many copies of a row of finite numbers."""
+    table = device.empty((count, len(row)), row.dtype)
+    rows = device.upload(row[None]).broadcast_to(table.shape)
+    combine(rows, rows, sign=0.0, out=table)
+    return table
 
 
 def gathered(table: DeviceArray, rows: slice | Array, columns: slice | Array) -> DeviceArray:

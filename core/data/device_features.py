@@ -14,6 +14,7 @@ from graftboost.core.errors import DataError, warn
 
 _MOST_SHARE_OF_FREE_MEMORY = 0.25
 _BLOCKS_PER_COPY = 16
+_SAMPLE_CELLS = 1 << 22
 
 _copies: "weakref.WeakKeyDictionary[Features, tuple[Device, Any]]" = weakref.WeakKeyDictionary()
 
@@ -26,16 +27,14 @@ class DeviceFeatures(Features):
         is_ready = values.dtype == np.float32 and np.isnan(missing)
         self.values = values if is_ready else tables.as_float32(values, missing)
         self._witness, self._has_warned = self._some_rows(), False
+        self.device = f"cuda:{values.device.ordinal}"
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         block = np.asarray(tables.gathered(self.values, rows, columns))
         # Samples and single columns are expected here. Runs of rows are the whole, block by block.
         if isinstance(rows, slice) and min(block.shape) > 1 and not self._has_warned:
             self._has_warned = True
-            warn(
-                f"The data is on cuda:{self.values.device.ordinal}, but is needed in the host's "
-                "memory, so it is copied there."
-            )
+            warn(f"The data is on {self.device}, but is needed on the host, so it is copied there.")
         return read_only(block)
 
     def check_unchanged(self) -> None:
@@ -46,10 +45,11 @@ class DeviceFeatures(Features):
         return np.asarray(self.values[:: max(1, self.num_rows // _WITNESS_ROWS)]).tobytes()
 
 
-def own_values(features: Features, device: Device | None) -> DeviceArray | None:
-    """Return the values of features that were given on that device."""
-    is_there = isinstance(features, DeviceFeatures) and features.values.device is device
-    return features.values if isinstance(features, DeviceFeatures) and is_there else None
+def host_sample(values: DeviceArray, is_wanted: bool) -> Array:
+    """Return rows in which to look for values that float32 cannot tell apart, if it may not."""
+    may_lose = is_wanted and not np.can_cast(values.dtype, np.float32)
+    step = 1 + values.size // _SAMPLE_CELLS
+    return np.asarray(values[::step] if may_lose else values[:0])
 
 
 def resident(features: Features, device: Device) -> Any:
@@ -57,8 +57,8 @@ def resident(features: Features, device: Device) -> Any:
 
     A copy lasts as long as the features. For a dense table that is too large, return None.
     """
-    if (values := own_values(features, device)) is not None:
-        return values
+    if isinstance(features, DeviceFeatures) and features.values.device is device:
+        return features.values
     if _copies.get(features, (None,))[0] is not device:
         _copies[features] = device, _copied(features, device)
     return _copies[features][1]
@@ -66,7 +66,9 @@ def resident(features: Features, device: Device) -> Any:
 
 def _copied(features: Features, device: Device) -> Any:
     if isinstance(features, SparseFeatures):
-        return device.upload((features.matrix.indptr, features.matrix.indices, features.matrix.data))
+        return device.upload(
+            (features.matrix.indptr, features.matrix.indices, features.matrix.data)
+        )
     shape, step = (features.num_rows, features.num_columns), _BLOCKS_PER_COPY * features.block_rows
     if 4 * shape[0] * shape[1] > _MOST_SHARE_OF_FREE_MEMORY * device.driver.memory()[0]:
         return None

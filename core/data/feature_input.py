@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from graftboost.core.cuda.interface import adopted, is_foreign
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.precision import dense_losses, sparse_losses, warn_of_losses
@@ -36,12 +37,15 @@ def read_features(
         raise DataError(f"missing must be a number; got {missing!r}.")
     missing = float(missing)  # A Python float is compared at the precision of the array.
     schema, is_sparse = None, hasattr(data, "tocsr")
+    is_on_device = is_foreign(data) and not is_frame(data)
     losses: list[int] = []
     if is_frame(data):
         from graftboost.core.data.frames import read_frame
 
         data, schema, losses = read_frame(data, missing, check_precision)
         missing = np.nan  # It must not hit the codes of categories.
+    elif is_on_device:
+        data = adopted(data, "data")
     elif not is_sparse:
         data = as_numbers(data, "data")
     if data.ndim != 2 or data.shape[1] == 0:
@@ -49,7 +53,13 @@ def read_features(
     if data.shape[0] > _MAX_ROWS:
         raise DataError(f"data has {data.shape[0]} rows; the limit is {_MAX_ROWS}.")
 
-    features = SparseFeatures.reading(data, missing) if is_sparse else DenseFeatures(data, missing)
+    features: Features
+    if is_on_device:
+        from graftboost.core.data.device_features import DeviceFeatures, host_sample
+
+        features, data = DeviceFeatures(data, missing), host_sample(data, check_precision)
+    else:
+        features = (SparseFeatures.reading if is_sparse else DenseFeatures)(data, missing)
     schema = schema or Schema(num_features=features.num_columns)
     if names is not None:
         schema = schema.renamed(names)

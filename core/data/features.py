@@ -31,6 +31,8 @@ class Features(abc.ABC):
     num_columns: int
     # Where arrays as large as the data are to be kept, if not in memory.
     folder: Path | None = None
+    # The GPU on which the user gave them, named as `Context.device` does.
+    device: str | None = None
 
     @abc.abstractmethod
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cuda.interface import adopted, is_foreign
 from graftboost.core.errors import DataError, DataTypeError
 
 
 def as_numbers(values: Any, name: str) -> Array:
     """Return an array of a real dtype, without a copy where it is one. Masked cells become NaN."""
+    if is_foreign(values):
+        return np.asarray(adopted(values, name))
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(values.data, name))
     try:

@@ -52,10 +52,6 @@ def grow_on_cpu(
     capacity = Capacity.of(bins, growth, len(request.gradients), threads)
     # Taken out while in use, so that buffers left half written by an error are never used again.
     engine = request.workspace.pop("cpu engine", None)
-    if engine is None and request.context.device != "cpu":
-        request.context.warn(
-            f"There is no engine for {request.context.device}, so the CPU is used."
-        )
     if engine is None or engine.purpose != (bins, capacity, threads):
         engine = _Engine(bins, capacity, threads)
     engine.grow(growth, options, request)

@@ -54,7 +54,8 @@ def grow_on_gpu(
     grower = engine.grow(growth, request)
     tree = finished_tree(grower, bins, growth.leaf.eta / request.parallel_trees)
     request.workspace["cuda engine"] = engine
-    return FittedTree(tree, engine.leaf_of_row)
+    fitted = FittedTree(tree, engine.leaf_of_row)
+    return fitted if isinstance(request.gradients, DeviceArray) else fitted.on_host()
 
 
 class _Engine:
@@ -63,7 +64,9 @@ class _Engine:
     def __init__(self, device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> None:
         self.purpose, self._device, self._capacity = (device, bins, capacity), device, capacity
         count, channels, seats = bins.num_rows, capacity.channels, 2 * capacity.batch_splits
-        self._codes = data.derived("device bins", (device, bins), lambda: _codes_of(device, bins, capacity))
+        self._codes = data.derived(
+            "device bins", (device, bins), lambda: _codes_of(device, bins, capacity)
+        )
         device.require(_working_bytes(bins, capacity), "Growing trees")
         empty: Any = device.empty
         self._columns, host = bins.layout.columns, new_grower(bins, capacity, 0)
@@ -85,14 +88,22 @@ class _Engine:
             tallies=empty((seats, 2), np.int64),
         )
         self.leaf_of_row = empty(count, np.int32)
-        self._all_rows, self._scales = empty(0, np.bool_), device.zeros((2, channels, 2), np.float64)
+        self._all_rows, self._scales = (
+            empty(0, np.bool_),
+            device.zeros((2, channels, 2), np.float64),
+        )
         self._survey_blocks = self._affordable(units.measure, count, channels * SURVEY.itemsize)
-        self._surveys = empty((self._survey_blocks * device.threads_of(units.measure), channels), SURVEY)
+        self._surveys = empty(
+            (self._survey_blocks * device.threads_of(units.measure), channels), SURVEY
+        )
         groups = histogram.plan_groups(bins, device.driver.shared_bytes)
         self._groups, self._window = device.upload(groups), int(groups["window"].max())
         self._counted = _with_row_counts(device, capacity, data)
         is_long = search.are_long(self._columns)
-        self._short, self._long = self._plan_search(~is_long, False), self._plan_search(is_long, True)
+        self._short, self._long = (
+            self._plan_search(~is_long, False),
+            self._plan_search(is_long, True),
+        )
         self._growth: GrowthParameters | None = None
 
     def grow(self, growth: GrowthParameters, request: TreeRequest) -> Grower:
@@ -102,8 +113,8 @@ class _Engine:
             self._bind(self._device.upload(self._host))
         self._host.rules["key"] = request.key
         self._grower.rules[:] = self._host.rules
-        gradients = self._channels(request.gradients)
-        self._begin(gradients, self._all_rows if request.sampled is None else request.sampled)
+        gradients, sampled = self._channels(request.gradients), request.sampled
+        self._begin(gradients, self._all_rows if sampled is None else self._device.upload(sampled))
         add_rows = self._bind_histograms(gradients)
         unchecked = min(growth.size.max_depth or _MOST_BATCHES_UNCHECKED, _MOST_BATCHES_UNCHECKED)
         while True:
@@ -120,6 +131,8 @@ class _Engine:
 
     def _channels(self, gradients: Any) -> DeviceArray:
         """Return the (channels, rows) PAIR, with the counts of rows if those are needed."""
+        if not isinstance(gradients, DeviceArray):
+            gradients = self._device.upload(np.asarray(gradients, np.float32))
         if self._counted is not None:
             self._counted[:-1] = gradients
             gradients = self._counted
@@ -146,13 +159,17 @@ class _Engine:
         _number_nodes(nodes, int(self._host.rules["numbers_by_gain"][0]))
         numbers = device.upload(nodes.records["number"].astype(np.int32))
         tree = (grower.nodes.records, grower.nodes.goes_right, numbers)
-        device.launch(partition.assign_leaves, len(self.leaf_of_row), self._codes, *tree, self.leaf_of_row)
+        device.launch(
+            partition.assign_leaves, len(self.leaf_of_row), self._codes, *tree, self.leaf_of_row
+        )
         return self._host._replace(counts=counts, nodes=nodes, units=np.asarray(grower.units))
 
     def _add_nodes(self) -> None:
         begins = np.asarray(self._rows.begins)
         self._rows = self._rows._replace(begins=self._device.upload(np.append(begins, begins)))
-        nodes = with_more_nodes(self._host._replace(nodes=map_leaves(np.asarray, self._grower.nodes))).nodes
+        nodes = with_more_nodes(
+            self._host._replace(nodes=map_leaves(np.asarray, self._grower.nodes))
+        ).nodes
         self._host = self._host._replace(nodes=nodes)
         self._bind(self._grower._replace(nodes=self._device.upload(nodes)))
 
@@ -161,7 +178,9 @@ class _Engine:
         self._grower, device, rows, batch = grower, self._device, self._rows, grower.batch
         # Without `allowed`, the steps leave the choice of features to `prepare_builds`.
         planner = grower._replace(batch=batch._replace(allowed=batch.allowed[:0]))
-        cells = grower.histograms.reinterpreted((len(grower.histograms), 2 * grower.histograms[0].size), np.int64)
+        cells = grower.histograms.reinterpreted(
+            (len(grower.histograms), 2 * grower.histograms[0].size), np.int64
+        )
         blocks = device.blocks_for(steps.prepare_builds, len(rows.jobs) * cells.shape[1])
         self._before_adding = [
             device.bind(steps.plan_builds, 1, planner, rows),
@@ -173,19 +192,26 @@ class _Engine:
             for own, blocks, listed, pool in (self._long, self._short)
             if len(listed)
         ]
-        judge, pool = grower._replace(batch=batch._replace(candidates=batch.candidates[:, :1])), self._short[-1]
+        judge, pool = (
+            grower._replace(batch=batch._replace(candidates=batch.candidates[:, :1])),
+            self._short[-1],
+        )
         chunk_rows = partition.ROWS_PER_THREAD * device.threads_of(partition.split_rows)
         nodes = grower.nodes
         self._after_adding = [
             *searches,
-            device.bind(search.settle, min(len(rows.jobs), len(pool.sides)), judge, batch.candidates, pool),
+            device.bind(
+                search.settle, min(len(rows.jobs), len(pool.sides)), judge, batch.candidates, pool
+            ),
             device.bind(steps.plan_splits, 1, grower, rows, chunk_rows),
             self._bind_dealing(partition.split_rows, self._codes, nodes.records, nodes.goes_right),
         ]
 
     def _bind_dealing(self, dealer: Kernel, *arguments: Any) -> Launch:
         blocks = self._device.blocks_for(dealer, len(self.leaf_of_row))
-        return self._device.bind(dealer, blocks, self._rows, *arguments, shared=partition.SHARED_BYTES)
+        return self._device.bind(
+            dealer, blocks, self._rows, *arguments, shared=partition.SHARED_BYTES
+        )
 
     def _bind_histograms(self, gradients: DeviceArray) -> Launch:
         slots, channels, bins = self._grower.histograms.shape

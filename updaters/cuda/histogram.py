@@ -144,7 +144,9 @@ def _add_job(
                 own, first = wanted >> 8 * word, 8 * word * stride
                 for lane in range(8):
                     if own >> lane & 1:
-                        _add_to_window(window, first + lane * stride + (cells >> 8 * lane & 0xFF), pair)
+                        _add_to_window(
+                            window, first + lane * stride + (cells >> 8 * lane & 0xFF), pair
+                        )
         else:
             for at in range(len(lanes)):
                 if wanted >> at & 1:

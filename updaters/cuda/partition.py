@@ -71,7 +71,9 @@ def assign_leaves(
         while records[index].left != NONE:
             node = records[index]
             column = codes.columns[node.column]
-            goes_left = row_goes_left(codes, row, column, split_test(node, column), goes_right[index])
+            goes_left = row_goes_left(
+                codes, row, column, split_test(node, column), goes_right[index]
+            )
             index = node.left + 1 - goes_left
         leaf_of_row[row] = numbers[index]
 

@@ -43,8 +43,6 @@ class Exact(TreeUpdater):
         columns = sorted_columns(request.data, request.context.threads)
         # Taken out while in use, so that buffers left half written by an error are dropped.
         engine: Engine | None = request.workspace.pop("exact engine", None)
-        if engine is None and request.context.device != "cpu":
-            request.context.warn("The updater 'exact' has no GPU engine, so the CPU is used.")
         if engine is None or engine.columns is not columns:
             engine = Engine(columns)
         fitted = engine.grow(

@@ -210,16 +210,24 @@ def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) 
 
 @subroutine
 def _seat(grower: Grower, index: int) -> None:
-    """Give a node a seat, and choose the features that it may split on."""
-    rules, counts, records = grower.rules[0], grower.counts[0], grower.nodes.records
-    node, allowed = records[index], grower.batch.allowed[counts.seats]
-    node.seat, grower.batch.seated[counts.seats] = counts.seats, index
+    """Give a node a seat. An engine that passes no `allowed` calls `choose_features` itself."""
+    counts = grower.counts[0]
+    grower.nodes.records[index].seat, grower.batch.seated[counts.seats] = counts.seats, index
+    if len(grower.batch.allowed):
+        choose_features(grower, counts.seats, grower.nodes.path, grower.lottery)
     counts.seats += 1
+
+
+@subroutine
+def choose_features(grower: Grower, seat: int, path: Array, lottery: Array) -> None:
+    """Choose the features that a seated node may split on. `path` and `lottery` are written to."""
+    rules, records, index = grower.rules[0], grower.nodes.records, grower.batch.seated[seat]
+    node, allowed = records[index], grower.batch.allowed[seat]
     level_share, node_share = rules.colsample_bylevel, rules.colsample_bynode
     choose_for_node(
         allowed,
         grower.tree_features,
-        grower.lottery,
+        lottery,
         level_share,
         node_share,
         rules.key,
@@ -227,7 +235,7 @@ def _seat(grower: Grower, index: int) -> None:
         node.key,
     )
     if len(grower.interaction_groups):
-        path = grower.nodes.path[: node.depth]
+        path = path[: node.depth]
         for place in range(len(path)):
             index = records[index].parent
             path[place] = grower.columns[records[index].column].feature
