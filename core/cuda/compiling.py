@@ -9,19 +9,23 @@ import functools
 import hashlib
 import pickle
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import platformdirs
 from numba import cuda
 from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
-from numba.cuda import compiler, libdevice, types
+from numba.cuda import compiler, dispatcher, libdevice, types
+from numba.cuda.descriptor import cuda_target
 from numba.cuda.np.numpy_support import from_dtype
 
+from graftboost.core.cuda import primitives
 from graftboost.core.atomic import replacing
 from graftboost.core.compute import intrinsics
 from graftboost.core.compute.cache import _announce_compiling
@@ -35,8 +39,15 @@ Capability = tuple[int, int]
 _SCALARS = {int: types.int64, float: types.float64, type(None): types.none}
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
+
+def _as_device_function(function: Any) -> Any:
+    # A function that is called may return no array but its arguments, so those are pasted in.
+    inline = "always" if function.__module__ == primitives.__name__ else "never"
+    return cuda.jit(function, device=True, forceinline=True, inline=inline)
+
+
 _porter = Porter(
-    cuda.jit(device=True, forceinline=True),
+    _as_device_function,
     {
         intrinsics.bits_of_float64: libdevice.double_as_longlong,
         intrinsics.float64_of_bits: libdevice.longlong_as_double,
@@ -71,7 +82,7 @@ def binary_of(kernel: Kernel, kinds: Hashable, capability: Capability) -> Binary
 
 def compile_kernel(kernel: Kernel, kinds: Hashable, capability: Capability) -> Any:
     """Return numba-cuda's code library, from which come PTX and machine code."""
-    with global_compiler_lock:
+    with _compiler_for(capability):
         library, _ = compiler._compile_pyfunc_with_fixup(
             _porter.copy(kernel.function),
             tuple(_numba_type(kinds)),
@@ -82,6 +93,21 @@ def compile_kernel(kernel: Kernel, kinds: Hashable, capability: Capability) -> A
         )
     library._nvvm_options["fma"] = False
     return library
+
+
+@contextlib.contextmanager
+def _compiler_for(capability: Capability) -> Iterator[None]:
+    """Work around two things in numba-cuda 0.30.
+
+    It asks the current GPU what device functions are to be compiled for, which may be another GPU
+    or none. And as it loads, it registers `np.row_stack`, which NumPy 2.5 has dropped.
+    """
+    target = SimpleNamespace(compute_capability=capability)
+    with global_compiler_lock, mock.patch.object(dispatcher, "get_current_device", lambda: target):
+        with mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True):
+            cuda_target.typing_context.refresh()
+            cuda_target.target_context.refresh()
+        yield
 
 
 def _numba_type(kind: Any) -> Any:

@@ -8,7 +8,7 @@ from graftboost.core import machine
 from graftboost.core.cuda.device import open_device
 from support import assert_same_trees, margins
 
-needs_device = pytest.mark.skipif("not machine.visible_gpus()", reason="no GPU is visible")
+needs_device = pytest.mark.skipif(not machine.visible_gpus(), reason="no GPU is visible")
 needs_speed = pytest.mark.skipif(machine.simulates_gpu(), reason="too large for the simulator")
 
 
@@ -17,9 +17,9 @@ def rows(few=48, many=30_000):
     return few if machine.simulates_gpu() else many
 
 
-def assert_same_on_both(make_data, params, rounds=2, probe=None):
+def assert_same_on_both(data, params, rounds=2):
     """Train on the CPU and on the GPU, and compare trees and margins bit for bit."""
-    params, data = {"max_depth": 3, "max_bin": 8, "nthread": 1, **params}, make_data()
+    params = {"max_depth": 3, "max_bin": 8, "nthread": 1, **params}
     on_cpu = gb.Learner.create(params).fit(data, rounds)
     on_gpu = gb.Learner.create(params, device="cuda").fit(data, rounds)
     assert on_gpu.context.device == "cuda:0"
