@@ -1,7 +1,5 @@
 """Predicting with packed trees, a block of rows at a time."""
 
-from typing import Any
-
 import numpy as np
 
 from graftboost.boosters.packing import PackedTerms, PackedTrees, numeric_splits
@@ -29,7 +27,7 @@ def find_leaves(
     trees: PackedTrees, features: Features, threads: int, device: Device | None = None
 ) -> Array:
     """Return the node at which each row ends in each tree, as (rows, trees)."""
-    allocate: Any = np.empty if device is None else device.empty
+    allocate = np.empty if device is None else device.empty
     leaves = allocate((features.num_rows, len(trees.roots)), np.int32)
     _for_blocks(trees, features, None, leaves, threads)
     return np.asarray(leaves)

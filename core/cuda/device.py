@@ -35,16 +35,17 @@ class Device:
         self.ordinal, self.driver = ordinal, driver
         self._released: collections.deque[tuple[int, int]] = collections.deque()
         self._spare: list[tuple[int, int]] = []  # Sizes and addresses, the oldest first
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
-    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
+        """Return a new DeviceArray, typed to go where the tuples that kernels read have Arrays."""
         shape = shape if isinstance(shape, tuple) else (shape,)
         size = _padded(DeviceArray(self, None, 0, shape, dtype).nbytes)
         owner, address = _Allocation(), self._allocate(size)
         weakref.finalize(owner, self._release, size, address).atexit = False
         return DeviceArray(self, owner, address, shape, dtype)
 
-    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
         array = self.empty(shape, dtype)
         self.driver.clear(array.address, array.nbytes)
         return array
@@ -116,12 +117,14 @@ class Device:
             return fresh
 
     def _release(self, size: int, address: int) -> None:
-        """The garbage collector may call this at any point, so it only adds to a queue."""
-        if size <= _SPARE_BYTES // 2:
-            self._released.append((size, address))
-        else:
-            with contextlib.suppress(DeviceError):  # It has been reported where it arose.
-                self.driver.free(address)
+        """The garbage collector may call this at any point, even while this thread has the lock."""
+        self._released.append((size, address))
+        if self._lock.acquire(blocking=False):
+            try:
+                with contextlib.suppress(DeviceError):  # It has been reported where it arose.
+                    self._trim(_SPARE_BYTES)
+            finally:
+                self._lock.release()
 
     def _trim(self, limit: int) -> None:
         while self._released:
@@ -173,7 +176,7 @@ def _require_extra() -> None:
 
 
 def _padded(size: int) -> int:
-    """Round up to one of eight sizes for each power of two, so that spare memory often fits."""
+    """Round up by at most an eighth, so that spare memory often fits."""
     step = max(_ALIGNMENT, min(1 << max(0, size.bit_length() - 4), 2 << 20))
     return max(step, -(-size // step) * step)
 

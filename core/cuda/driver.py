@@ -9,7 +9,7 @@ from graftboost.core.cuda.kernel import Kernel
 
 
 class Driver(abc.ABC):
-    """Work runs in the order in which it is given. Only `download` waits for it."""
+    """Work runs in the order in which it is given. Copies to and from the host wait for it."""
 
     processors: int
     most_threads: int  # In a block

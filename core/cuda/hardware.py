@@ -19,6 +19,7 @@ from graftboost.core.cuda.kernel import Kernel, flatten
 from graftboost.core.errors import DeviceError
 
 _DEFAULT_STREAM = 0
+_RESERVED_SHARED_BYTES = 1024  # Newer GPUs take this much of a block's for themselves.
 
 
 def ordinal_at(address: int) -> int:
@@ -40,7 +41,7 @@ class Hardware(Driver):
 
         self.processors = attribute("MULTIPROCESSOR_COUNT")
         self.most_threads = attribute("MAX_THREADS_PER_BLOCK")
-        self.shared_bytes = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self.shared_bytes = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - _RESERVED_SHARED_BYTES
         self._capability = (
             attribute("COMPUTE_CAPABILITY_MAJOR"),
             attribute("COMPUTE_CAPABILITY_MINOR"),

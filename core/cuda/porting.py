@@ -1,11 +1,12 @@
 """Making device functions of the CPU's subroutines, so that both run one definition."""
 
+import dis
 from collections.abc import Callable, Mapping
-from types import CellType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from graftboost.core.compute import intrinsics
-from graftboost.core.compute.fingerprint import _is_followed, _names_in
+from graftboost.core.compute.fingerprint import _is_followed
 
 
 class Porter:
@@ -22,16 +23,24 @@ class Porter:
 
     def copy(self, function: Any) -> FunctionType:
         """Return a function that calls the ported forms of what this one calls."""
-        names = {"__name__", *_names_in(function.__code__)} & function.__globals__.keys()
-        scope = {name: self._port(function.__globals__[name]) for name in names}
-        cells = tuple(
-            CellType(self._port(cell.cell_contents)) for cell in function.__closure__ or ()
-        )
-        return FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+        code, cells = function.__code__, function.__closure__ or ()
+        loaded = {
+            step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"
+        }
+        scope = self._port_all(function.__globals__, {"__name__", *loaded}, code)
+        closure = tuple(CellType(self._port(cell.cell_contents, code)) for cell in cells)
+        return FunctionType(code, scope, None, function.__defaults__, closure)
 
-    def _port(self, value: Any) -> Any:
+    def _port_all(self, scope: dict[str, Any], names: set[str], user: CodeType) -> dict[str, Any]:
+        return {name: self._port(scope[name], user) for name in names & scope.keys()}
+
+    def _port(self, value: Any, user: CodeType) -> Any:
         value = self._substitutes.get(id(value), value)
         value = getattr(value, "py_func", value)  # One of the CPU's kernels
+        if isinstance(value, ModuleType) and _is_followed(value.__name__):
+            module = ModuleType(value.__name__)
+            vars(module).update(self._port_all(vars(value), set(user.co_names), user))
+            return module
         if not isinstance(value, FunctionType) or not _is_followed(value.__module__):
             return value
         if value not in self._ported:

@@ -5,7 +5,6 @@ compiled code does: records have attributes, sums are wide, and stores wrap arou
 """
 
 import ctypes
-import struct
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -95,7 +94,7 @@ class _View:
         try:
             self._array[index] = value.__dict__["_record"] if type(value) is _Record else value
         except OverflowError:
-            self._array[index] = _unsigned(value).astype(self._array.dtype)
+            self._array[index] = _stored(value, self._array.dtype)
 
     def view(self, dtype: Any) -> "_View":
         return _View(self._array.view(dtype))
@@ -136,8 +135,15 @@ def _signed(value: Any) -> int:
     return (int(value) + 2**63) % 2**64 - 2**63
 
 
+def _stored(value: Any, dtype: Any) -> Any:
+    """Return a value as a NumPy scalar, wrapped around if it is an integer."""
+    return (_unsigned(value) if isinstance(value, int | np.integer) else np.float64(value)).astype(
+        dtype
+    )
+
+
 def _reinterpreting(source: str, target: str) -> Callable[[Any], Any]:
-    return lambda value: _loaded(np.frombuffer(struct.pack(source, value), target)[0])
+    return lambda value: _loaded(_stored(value, source).view(target))
 
 
 def _wrap(function: Any) -> Any:

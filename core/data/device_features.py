@@ -37,6 +37,9 @@ class DeviceFeatures(Features):
             warn(f"The data is on {self.device}, but is needed on the host, so it is copied there.")
         return read_only(block)
 
+    def take(self, rows: Array) -> "DeviceFeatures":
+        return DeviceFeatures(tables.gathered(self.values, rows, slice(None)), np.nan)
+
     def check_unchanged(self) -> None:
         if self._some_rows() != self._witness:
             raise DataError(_CHANGED)

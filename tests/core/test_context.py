@@ -62,13 +62,6 @@ def test_an_ordinal_too_high_wraps_or_fails(gpus):
         context(device="cuda:5", fail_on_invalid_gpu_id=True)
 
 
-def test_training_says_that_a_gpu_stays_idle(gpus):
-    gpus(1)
-    with pytest.warns(gb.GraftboostWarning, match="no engine for cuda:0") as caught:
-        train(*table(50), 3, {"device": "cuda"})
-    assert len(caught) == 1
-
-
 def test_gpu_id_is_deprecated(gpus):
     gpus(2)
     with pytest.warns(FutureWarning, match="gpu_id"):

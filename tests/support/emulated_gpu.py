@@ -10,16 +10,15 @@ import ctypes
 import json
 import os
 import re
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
 from cuda.bindings import driver as real
-from numba.core import config
 
 from graftboost.core import machine
+from graftboost.core.atomic import replacing
 from graftboost.core.cuda import compiling, hardware
 
 THREADS = int(os.environ.get("EMULATED_THREADS", "3"))
@@ -36,7 +35,7 @@ libc = ctypes.CDLL(None)
 shared = np.zeros(ATTRIBUTES["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] + 4096, np.uint8)
 barrier, key = np.zeros(16, np.int64), ctypes.c_uint()
 libc.pthread_key_create(ctypes.byref(key), None)
-compiled, by_entry = [], {}
+compiled, by_image = [], {}
 
 # A thread's registers are an array that its thread-local slot points to.
 REGISTERS = ("tid", "ntid", "ctaid", "nctaid", "shared")
@@ -62,7 +61,9 @@ RUNTIME = "\n".join(
           ret void
         }}""",
         *(
-            READ_REGISTER.format(name=f"emulated.read.ptx.sreg.{name}.{axis}", key=key.value, index=at)
+            READ_REGISTER.format(
+                name=f"emulated.read.ptx.sreg.{name}.{axis}", key=key.value, index=at
+            )
             for at, name in enumerate(REGISTERS)
             for axis in "xyz"
         ),
@@ -78,7 +79,9 @@ def for_this_cpu(text):
     text = re.sub(r'(?m)^(target |!nvvm|@"llvm.used").*', "", text).replace(" addrspace(3)", "")
     text = re.sub(r'"_cudapy_smem_\d+"', lambda name: f'"shared.{name[0][14:-1]}"', text)
     text = re.sub(r"addrspacecast", "bitcast", text).replace("llvm.nvvm.", "emulated.")
-    text = re.sub(r'asm sideeffect "[^"]*dynamic_smem_size;", "=r"', "@emulated.read.ptx.sreg.shared.x", text)
+    text = re.sub(
+        r'asm sideeffect "[^"]*dynamic_smem_size;", "=r"', "@emulated.read.ptx.sreg.shared.x", text
+    )
     # What libdevice has, the C library has under the same name.
     text = re.sub(r"__nv_isnan([df])", r"__isnan\1", text).replace("__isnand", "__isnan")
     for name in re.findall(r'@"(shared\.\d+)" =', text):
@@ -87,17 +90,17 @@ def for_this_cpu(text):
 
 
 class Function:
-    def __init__(self, library):
+    def __init__(self, modules, entry):
         module = llvm.parse_assembly(RUNTIME)
-        for text in dict.fromkeys(library.llvm_strs):
+        for text in modules:
             module.link_in(llvm.parse_assembly(for_this_cpu(text)))
-        parameters = [str(own.type) for own in module.get_function(library._entry_name).arguments]
+        parameters = [str(own.type) for own in module.get_function(entry).arguments]
         assert set(parameters) <= {"i64", "ptr", "double"}
         target = llvm.Target.from_default_triple().create_target_machine(opt=0)
         self.engine = llvm.create_mcjit_compiler(module, target)
         self.engine.finalize_object()
         self.kinds = [ctypes.c_double if own == "double" else ctypes.c_int64 for own in parameters]
-        address = self.engine.get_function_address(library._entry_name)
+        address = self.engine.get_function_address(entry)
         self.call = ctypes.CFUNCTYPE(None, *self.kinds)(address)
 
     def launch(self, blocks, threads, shared_bytes, places):
@@ -196,7 +199,7 @@ class Driver:
 
     def _ModuleGetFunction(self, image, entry):
         assert entry in image
-        return OK, by_entry[entry.decode()]
+        return OK, by_image[image]
 
     def _FuncSetAttribute(self, function, attribute, value):
         pass
@@ -212,21 +215,29 @@ class Driver:
         return address
 
 
-def compile_for_both(kernel, kinds, capability, compile_kernel=compiling.compile_kernel):
-    library = compile_kernel(kernel, kinds, capability)
-    function = by_entry[library._entry_name] = Function(library)
-    name = f"{kernel.function.__module__}.{kernel.function.__name__}"
-    compiled.append((name, library.get_asm_str(capability), len(function.kinds)))
+def compile_and_keep(kernel, kinds, capability, compile_kernel=compiling.compile_kernel):
+    """Keep the PTX and the LLVM code beside the machine code in the disk cache."""
+    library, path = compile_kernel(kernel, kinds, capability), texts_path(kernel, kinds, capability)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        texts = library.get_asm_str(capability), list(dict.fromkeys(library.llvm_strs))
+        file.write(json.dumps(texts).encode())
     return library
 
 
-def binary_of(*arguments, folder=tempfile.TemporaryDirectory()):  # noqa: B008
-    """With an empty cache, so that every kernel is compiled."""
-    kept, config.CACHE_DIR = config.CACHE_DIR, folder.name
-    try:
-        return compiling.binary_of(*arguments)
-    finally:
-        config.CACHE_DIR = kept
+def texts_path(*variant):
+    return compiling._cache_path(*variant).with_suffix(".json")
+
+
+def binary_of(kernel, *rest):
+    if not texts_path(kernel, *rest).exists():
+        compiling._cache_path(kernel, *rest).unlink(missing_ok=True)
+    binary = compiling.binary_of(kernel, *rest)
+    ptx, modules = json.loads(texts_path(kernel, *rest).read_text())
+    function = by_image[binary.cubin] = Function(modules, binary.entry)
+    name = f"{kernel.function.__module__}.{kernel.function.__name__}"
+    compiled.append((name, ptx, len(function.kinds)))
+    return binary
 
 
 def pytest_sessionfinish():
@@ -238,5 +249,5 @@ llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 pool = ThreadPoolExecutor(THREADS)
 hardware.api, hardware.binary_of = Driver(), binary_of
-compiling.compile_kernel = compile_for_both
+compiling.compile_kernel = compile_and_keep
 machine.visible_gpus = lambda: 1

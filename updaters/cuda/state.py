@@ -8,14 +8,12 @@ The rows of a batch's nodes are laid end to end as *jobs*, and blocks take equal
 the host launches without knowing how many nodes there are, or how large.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.cuda.device import Device
 from graftboost.updaters.grower.ranking import Scratch
-from graftboost.updaters.grower.state import HEAP_ITEM
 
 LEFT, RIGHT = 0, 1
 
@@ -45,19 +43,8 @@ class Rows(NamedTuple):
     tallies: Array  # (jobs, LEFT or RIGHT): the rows dealt so far
 
 
-def new_scratch_pool(device: Device, members: int, channels: int, candidates: int) -> Scratch:
-    """Return a Scratch whose arrays have a first axis for the threads that use it."""
-    allocate: Any = device.empty
-    return Scratch(
-        sides=allocate((members, channels, 2, candidates), np.float64),
-        extra=allocate((members, channels, 2), np.float64),
-        tallies=allocate((members, 2, candidates), np.float64),
-        codes=allocate((members, candidates), np.int64),
-        heap=allocate((members, candidates), HEAP_ITEM),
-    )
-
-
 def scratch_of(pool: Scratch, member: int) -> Scratch:
+    """Return one thread's part of a Scratch whose arrays have a first axis for threads."""
     sides, extra, tallies, codes, heap = pool
     return Scratch(sides[member], extra[member], tallies[member], codes[member], heap[member])
 
