@@ -1,7 +1,7 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import attrs
 import numpy as np
@@ -43,7 +43,7 @@ class RoundGradients:
         if isinstance(pairs, DeviceArray) and not is_device_ready(_writer(components.objective)):
             subject = f"The objective {components.objective_name!r}"
             report_host_work(components.context, self.targets, subject)
-            return cast(Array, through_host(self, margin, pairs))
+            return through_host(self, margin, pairs)
         if shard.is_whole or runs_on_shards(self.components.objective):
             return self._fill(margin, self.targets, pairs)
         whole, margin, by_row = gathered(self.targets), shard.collect(margin), None

@@ -71,9 +71,9 @@ def write_bounded(
 
 
 def write_formula(
-    loop: Loop, margin: Any, targets: Targets, settings: tuple[Constants, int, float], pairs: Any
+    loop: Loop, margin: Any, targets: Targets, settings: tuple[Constants, int, Any], pairs: Any
 ) -> Array:
-    """Run a formula's loop for its constants, an output and a longest step; return its counts."""
+    """Run a formula's loop for its constants, an output and its limits; return its counts."""
     device, (label, weight, *_) = margin.device, _on_device(margin.device, targets)
     label = label.reinterpreted((len(margin), targets.num_columns))
     counts = device.zeros(_FORMULA_COUNTS, np.int64)
@@ -174,14 +174,14 @@ def _formula_kernel(loop: Loop) -> Kernel:
         weight: Array,
         constants: Constants,
         output: int,
-        longest_step: float,
+        limits: Any,
         pairs: Array,
         counts: Array,
     ) -> None:
         own = (0, 0, 0, 0)
         for row in range(grid_thread(), len(margin), grid_threads()):
             more = loop(
-                margin[row], label[row], constants, output, weight[row:], longest_step, pairs[row]
+                margin[row], label[row], constants, output, weight[row:], limits, pairs[row]
             )
             own = (own[0] + more[0], own[1] + more[1], own[2] + more[2], own[3] + more[3])
         for place in range(_FORMULA_COUNTS):

@@ -14,7 +14,7 @@ from graftboost.core.context import Context
 from graftboost.core.contracts.margin_metric import OWN_LOSS, MarginMetric
 from graftboost.core.contracts.objective import GuardedObjective, Objective, Slopes
 from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.cuda.copies import device_ready, report_host_work, through_host
+from graftboost.core.cuda.copies import device_ready, report_host_work
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, ParameterError, blaming
 from graftboost.core.line_search import descend
@@ -69,7 +69,7 @@ class FormulaObjective(GuardedObjective):
         rows = self._rows(margin, targets.unweighted())
         pairs = np.empty((self.outputs, targets.num_rows, 2), np.float32)
         for output in range(self.outputs):
-            rows.write_pairs(output, 1.0, pairs[output])
+            rows.write_pairs(output, pairs[output])
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
 
@@ -79,7 +79,7 @@ class FormulaObjective(GuardedObjective):
     ) -> list[Slopes | None]:
         if isinstance(margin, DeviceArray):
             return self._write_from_device(margin, targets, pairs, context)
-        rows = self._rows(margin, targets, context.threads)
+        rows = self._rows(margin.copy(), targets, context.threads)  # The booster adds to its own.
         return [
             write_guarded(rows, output, pairs[output], self.newton_steps)
             for output in range(self.outputs)
@@ -139,17 +139,25 @@ class FormulaObjective(GuardedObjective):
     def _write_from_device(
         self, margin: Any, targets: Targets, pairs: Any, context: Context
     ) -> list[Slopes | None]:
-        """Plain Newton steps stay on the device. A round that needs a guard is the host's."""
-        if write_on_device(*self._formula_for(targets), margin, targets, pairs, self.newton_steps):
-            return [None] * self.outputs
-        report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
-        slopes: list[Slopes | None] = through_host(
-            lambda margin, pairs: FormulaObjective.write_guarded(
-                self, margin, targets, pairs, context
-            ),
-            margin,
-            pairs,
-        )
+        """Newton steps are computed on the device. Guards, and searches in leaves, on the host."""
+        kept = np.empty_like(margin)
+        kept[:] = margin
+
+        @functools.cache
+        def on_the_host() -> Rows:
+            report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
+            return self._rows(np.asarray(kept), targets, context.threads)
+
+        formula = self._formula_for(targets)
+        found = write_on_device(*formula, margin, targets, pairs, self.newton_steps, on_the_host)
+        if found is not None:
+            return found
+        rows, host_pairs = on_the_host(), np.empty(pairs.shape, np.float32)
+        slopes = [
+            write_guarded(rows, output, host_pairs[output], self.newton_steps)
+            for output in range(self.outputs)
+        ]
+        pairs[:] = host_pairs
         return slopes
 
     def _rows(self, margin: Array, targets: Targets, threads: int = 1) -> Rows:

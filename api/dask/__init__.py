@@ -1,0 +1,11 @@
+"""Training and prediction on a Dask cluster. See docs/dask.md."""
+
+from graftboost.core.extras import require_extra
+
+require_extra("distributed", "dask", "Training on a cluster")
+
+from graftboost.dask.errors import ClusterError  # noqa: E402
+from graftboost.dask.prediction import explain, predict  # noqa: E402
+from graftboost.dask.training import fit  # noqa: E402
+
+__all__ = ["ClusterError", "explain", "fit", "predict"]

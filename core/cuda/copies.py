@@ -6,7 +6,7 @@ host's memory, which is slower but right whatever it does, and the user is told.
 
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -48,11 +48,9 @@ def report_host_work(context: Context, targets: Targets, subject: str) -> None:
         )
 
 
-def through_host(fill: Callable[[Array, Array], Any], margin: Any, pairs: Any) -> Any:
-    """Call `fill(margin, pairs)` on the host, wherever those are, and return its result."""
+def through_host(fill: Callable[[Array, Array], Array], margin: Any, pairs: Any) -> Array:
+    """Fill and return `pairs` by a call of `fill(margin, pairs)` on the host, wherever they are."""
     if not isinstance(pairs, DeviceArray):
         return fill(margin, pairs)
-    own = np.empty(pairs.shape, pairs.dtype)
-    result = fill(np.asarray(margin), own)
-    pairs[:] = own
-    return pairs if result is own else result
+    pairs[:] = fill(np.asarray(margin), np.empty(pairs.shape, pairs.dtype))
+    return cast(Array, pairs)

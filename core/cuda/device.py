@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import importlib.util
 import itertools
 import threading
 import weakref
@@ -18,6 +17,7 @@ from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.driver import Driver
 from graftboost.core.cuda.kernel import Kernel, map_leaves
 from graftboost.core.errors import DeviceError, DeviceMemoryError
+from graftboost.core.extras import require_extra
 
 _ALIGNMENT = 256
 _THREADS_PER_PROCESSOR = 1024
@@ -171,8 +171,7 @@ def open_device(ordinal: int) -> Device:
 
 
 def _require_extra() -> None:
-    if importlib.util.find_spec("numba_cuda") is None:
-        raise DeviceError('Using a GPU needs numba-cuda. Install it with: pip install ".[cuda]"')
+    require_extra("numba_cuda", "cuda", "Using a GPU")
 
 
 def _padded(size: int) -> int:

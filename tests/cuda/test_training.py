@@ -78,6 +78,13 @@ def test_a_formula_stays_on_the_device():
     assert_same_on_both(gb.Dataset(X, Y > 0), {**SHALLOW, "objective": Focal()})
 
 
+def test_a_formulas_long_steps_are_refitted_on_the_host():
+    """Newton's method will do for the round, but not for the leaf of the rare positives."""
+    data = gb.Dataset(X, X[:, 0] > 1.5)
+    with pytest.warns(gb.GraftboostWarning, match="Guarding the steps of Focal"):
+        assert_same_on_both(data, {**SHALLOW, "objective": Focal(0.0), "lambda": 0}, 1)
+
+
 @pytest.mark.parametrize(
     ("params", "subject"),
     [

@@ -11,9 +11,7 @@ import pytest
 
 import graftboost as gb
 from graftboost.core import machine
-from graftboost.core.cuda import device
 from graftboost.core.data.target_fields import targets_from
-from graftboost.core.errors import DeviceError
 from support import ROOT, table, train
 from support.processes import run_python
 from support.shards import on_shards
@@ -86,8 +84,8 @@ def test_the_cpu_loads_nothing_of_cuda():
 
 def test_a_gpu_without_the_extra(monkeypatch):
     monkeypatch.setattr(machine, "visible_gpus", lambda: 8)
-    monkeypatch.setattr(device.importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(DeviceError, match=r'pip install "\.\[cuda\]"'):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(ImportError, match="extra 'cuda'"):
         train(*table(20), 1, {"device": "cuda:7"})
 
 

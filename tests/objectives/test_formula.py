@@ -126,6 +126,13 @@ def test_another_value_of_a_parameter_shares_the_compiled_code():
     assert (two, three) == ((2,), (3,))
 
 
+def test_prediction_derives_nothing():
+    saved = train(X, CLASSES, 1, {"objective": Logistic()}).to_bytes()
+    unused = written(lambda m, y: sympy.zeta(m), prediction=Logistic.prediction)
+    loaded = gb.Learner.load(saved, objective=unused)
+    np.testing.assert_allclose(loaded.predict(X), special.expit(margins(loaded, X)), rtol=1e-6)
+
+
 def test_intercepts_minimise_the_loss():
     weight = np.random.default_rng(0).uniform(size=len(X))
     wide = targets_of(label=WIDE, weight=weight)
@@ -228,6 +235,23 @@ def test_a_gaussian_learns_its_mean_and_its_scale(strategy, unit):
     predicted = train(features, rng.normal(mean, scale), 30, params).predict(features)
     np.testing.assert_allclose(predicted[:, 0], mean, atol=0.4 * unit)
     np.testing.assert_allclose(predicted[:, 1], scale, rtol=0.1)
+
+
+@pytest.mark.parametrize("more", [{}, {"linear_tree": True}, {"subsample": 0.5}], ids=str)
+def test_a_few_rows_of_tiny_variance_do_not_make_it_diverge(more):
+    rng = np.random.default_rng(0)
+    features = (rng.random((5000, 1)) < 0.1) * 1.0
+    scale = np.where(features[:, 0], 0.01, 1)
+    learner = train(features, rng.normal(0, scale), 40, {"objective": Gaussian(), **more})
+    np.testing.assert_allclose(learner.predict(features)[:, 1], scale, rtol=0.15)
+
+
+def test_a_leaf_whose_newton_step_overshoots_is_searched():
+    features, weight = np.arange(100)[:, None] // 99, np.arange(100) % 2 + 1
+    label = 1 + 999 * features[:, 0]
+    params = {"objective": written(lambda m, y: f.exp(m) - y * m), "eta": 1, "lambda": 0}
+    learner = train(features, label, 1, params, weight=weight)
+    assert learner.predict([[1]]) == pytest.approx([np.log(1000)], abs=0.01)
 
 
 def test_negative_curvature_does_not_reach_the_trees():
