@@ -43,7 +43,7 @@ class WithFunctions(Routine):
         else:
             matrix = train.derived("matrix", None, lambda: _matrix_of(train))
             epoch = learner.num_rounds - self.first_round
-            rounds.boost(learner, train, rounds.derivatives_of(self.obj, epoch, matrix))
+            rounds.boost(learner, train, self.obj, epoch, matrix)
         scores = learner.evaluate(evals)
         for name, data in evals.items() if self.metric else ():
             prediction = learner.predict(data, output="margin" if self.obj else "value")
