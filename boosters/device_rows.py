@@ -1,4 +1,4 @@
-"""Predicting and drawing rows on a GPU. Each thread runs the CPU's own kernel on a row at a time."""
+"""Predicting and drawing rows on a GPU. Each thread runs the CPU's kernel on a row at a time."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -40,7 +40,8 @@ def add_known_leaves(
     if isinstance(margin, DeviceArray):
         from graftboost.boosters import device_rows
 
-        return device_rows.add_values(values, first_output, leaf_of_row, margin)
+        device_rows.add_values(values, first_output, leaf_of_row, margin)
+        return
     leaves = read_only(np.ascontiguousarray(leaf_of_row, np.int32))
 
     def add(start: int, stop: int) -> bool:
@@ -60,7 +61,8 @@ def _for_blocks(
     if isinstance(target := leaves if margin is None else margin, DeviceArray):
         from graftboost.boosters import device_rows
 
-        return device_rows.walk(target.device, trees, terms, features, margin, leaves)
+        device_rows.walk(target.device, trees, terms, features, margin, leaves)
+        return
     largest = max(LANES, _WALKS_PER_CALL // count)
     if sparse := sparse_walker(trees, features):
         walk, read, block_rows = sparse

@@ -70,7 +70,7 @@ def compute_margin(
     data: Dataset, snapshot: Snapshot, components: Components, rounds: range
 ) -> Array:
     """Return the (rows, outputs) margin of some rounds, from scratch, where it is to be kept."""
-    margin = starting_margin(data, snapshot, components)
+    margin: Array = starting_margin(data, snapshot, components)
     components.booster.add_margin(snapshot.model, rounds, data, margin, components.context)
     return margin
 

@@ -71,7 +71,8 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
         if isinstance(margin, DeviceArray):
             from graftboost.objectives import device_loops
 
-            return device_loops.write_bounded(_aft_gradients, margin, targets, *noise, pairs)
+            device_loops.write_bounded(_aft_gradients, margin, targets, *noise, pairs)
+            return
 
         def write(start: int, stop: int) -> None:
             _aft_gradients(

@@ -153,7 +153,8 @@ class Expectile(DirectObjective):
         if isinstance(margin, DeviceArray):
             from graftboost.objectives import device_loops
 
-            return device_loops.write_joint(_expectile_gradients, margin, targets, (levels,), pairs)
+            device_loops.write_joint(_expectile_gradients, margin, targets, (levels,), pairs)
+            return
         margin, label, weight = read_only(margin), targets.label, weights_of(targets)
 
         def write(start: int, stop: int) -> None:

@@ -97,7 +97,8 @@ class ElementwiseObjective(DirectObjective):
         if isinstance(margin, DeviceArray):
             from graftboost.objectives import device_loops
 
-            return device_loops.write_elementwise(loop, margin, targets, constants, pairs)
+            device_loops.write_elementwise(loop, margin, targets, constants, pairs)
+            return
         label = labels_like(margin, targets)
 
         def write(start: int, stop: int) -> None:

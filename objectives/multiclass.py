@@ -56,7 +56,8 @@ class Softprob(DirectObjective):
         if isinstance(margin, DeviceArray):
             from graftboost.objectives import device_loops
 
-            return device_loops.write_joint(_softmax_gradients, margin, targets, (), pairs)
+            device_loops.write_joint(_softmax_gradients, margin, targets, (), pairs)
+            return
         label, weight = targets.label, weights_of(targets)
 
         def write(start: int, stop: int) -> None:

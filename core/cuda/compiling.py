@@ -12,7 +12,7 @@ import sys
 from collections.abc import Hashable, Iterator
 from importlib import metadata
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -46,9 +46,14 @@ def _as_device_function(function: Any) -> Any:
     return cuda.jit(function, device=True, forceinline=True, inline=inline)
 
 
+# numba-cuda has no code for these two of NumPy's functions.
+_numpy = ModuleType(np.__name__)
+vars(_numpy).update(vars(np), rint=libdevice.rint, floor=libdevice.floor)
+
 _porter = Porter(
     _as_device_function,
     {
+        np: _numpy,
         intrinsics.bits_of_float64: libdevice.double_as_longlong,
         intrinsics.float64_of_bits: libdevice.longlong_as_double,
         intrinsics.bits_of_float32: libdevice.float_as_int,
@@ -103,7 +108,8 @@ def _compiler_for(capability: Capability) -> Iterator[None]:
     or none. And as it loads, it registers `np.row_stack`, which NumPy 2.5 has dropped.
     """
     target = SimpleNamespace(compute_capability=capability)
-    with global_compiler_lock, mock.patch.object(dispatcher, "get_current_device", lambda: target):
+    asking_us = mock.patch.object(dispatcher, "get_current_device", return_value=target)
+    with global_compiler_lock, asking_us:
         with mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True):
             cuda_target.typing_context.refresh()
             cuda_target.target_context.refresh()

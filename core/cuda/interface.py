@@ -14,7 +14,7 @@ def is_foreign(values: Any) -> bool:
 
 
 def adopted(values: Any, name: str) -> DeviceArray:
-    """Return a view of a vector or table, once the work that is queued on its GPU has written it."""
+    """Return a view of a vector or table, once the work queued on its GPU has written it."""
     interface = values.__cuda_array_interface__
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if dtype.kind not in "biuf" or not dtype.isnative:

@@ -6,7 +6,7 @@ Arguments are DeviceArrays, integers, floats, None, and tuples of those.
 """
 
 import struct
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -32,7 +32,7 @@ def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
     return getattr(value, "_make", tuple)(map_leaves(convert, item) for item in value)
 
 
-def flatten(value: Any, words: list[int]) -> Hashable:
+def flatten(value: Any, words: list[int]) -> Any:
     """Append an argument's 64-bit kernel parameters to `words`, and return its kind.
 
     The kind of a tuple is its class and its items' kinds; that of an array is its class, dtype,

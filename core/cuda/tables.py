@@ -20,7 +20,7 @@ def combine(*operands: Any, sign: float, out: DeviceArray) -> None:
 
 def repeated(device: Device, row: Array, count: int) -> DeviceArray:
     """Return a table of so many copies of a row of finite numbers."""
-    table = device.empty((count, len(row)), row.dtype)
+    table: DeviceArray = device.empty((count, len(row)), row.dtype)
     rows = device.upload(row[None]).broadcast_to(table.shape)
     combine(rows, rows, sign=0.0, out=table)
     return table
@@ -34,14 +34,14 @@ def gathered(table: DeviceArray, rows: slice | Array, columns: slice | Array) ->
     )
     device, bits = table.device, f"u{table.dtype.itemsize}"
     source = DeviceArray(device, table.owner, table.address, table.shape, bits, table.strides)
-    result = device.empty(tuple(map(len, places)), bits)
+    result: DeviceArray = device.empty(tuple(map(len, places)), bits)
     device.launch(_gather, result.size, source, *device.upload(places), result)
     return result.reinterpreted(result.shape, table.dtype)
 
 
 def as_float32(table: DeviceArray, missing: float) -> DeviceArray:
     """Return a float32 copy, with NaN for the cells that equal `missing`."""
-    result = table.device.empty(table.shape, np.float32)
+    result: DeviceArray = table.device.empty(table.shape, np.float32)
     if table.dtype.kind == "f":  # As NumPy does, compare at the table's precision.
         with np.errstate(over="ignore"):
             missing = float(table.dtype.type(missing))

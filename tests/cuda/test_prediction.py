@@ -114,3 +114,11 @@ def test_real_libraries(library):
     move = module.asarray if library == "cupy" else lambda array: module.tensor(array).cuda()
     learner = train(move(X)[:, :2], move(Y), 3, {"device": "cuda"})
     assert_same_trees(learner, train(X[:, :2], Y, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int32, np.bool_])
+def test_other_types_become_float32(dtype):
+    values = np.nan_to_num(X * 3).astype(dtype)
+    features = gb.Dataset(Foreign(values), missing=1).features
+    expected = gb.Dataset(values, missing=1).features.read(slice(None))
+    np.testing.assert_array_equal(features.read(np.arange(len(X))), expected)

@@ -5,6 +5,7 @@ import pickle
 import attrs
 import numpy as np
 import pytest
+import sympy
 
 import graftboost as gb
 from graftboost import formula as f
@@ -154,3 +155,22 @@ def test_a_lack_of_memory_is_reported_with_the_size(monkeypatch):
         with pytest.raises(DeviceMemoryError, match=r"Growing trees needs .* of 2\.0 MiB free"):
             learner.fit(data, 1)
     assert_same_trees(learner.set_params(SHALLOW).fit(data, 1), train(X, Y, 1, SHALLOW))
+
+
+def test_every_function_of_a_formula_runs_there():
+    """Those of the C library may differ from the GPU's in the last digit."""
+
+    @attrs.frozen
+    class Everything(f.FormulaObjective):
+        newton_steps = True
+
+        def loss(self, margin, label):
+            size = 2 + margin**2
+            waves = sympy.sin(margin) + sympy.atan(margin) + sympy.erf(margin) * sympy.erfc(margin)
+            return 9 * (margin - label) ** 2 + waves + f.loggamma(size) * margin / 9 + size**1.3
+
+    margin, targets, device = Y[:, None] / 4, gb.Dataset(X, Y).targets, open_device(0)
+    expected, pairs = np.empty((1, len(Y), 2), np.float32), device.empty((1, len(Y), 2), np.float32)
+    Everything().write_guarded(margin, targets, expected, Context())
+    Everything().write_guarded(device.upload(margin), targets, pairs, Context())
+    np.testing.assert_allclose(np.asarray(pairs), expected, rtol=1e-6)

@@ -2,14 +2,15 @@
 
 The product's own Hardware class runs. Each kernel that it launches is compiled to PTX and machine
 code for compute capability 9.0, with that launch's types. The LLVM code that went into NVVM is then
-compiled for this CPU too, and run on the launch's raw parameters, with a real thread for each thread
-of a block. So integer widths, the layout of parameters and barriers are those of the real thing.
+compiled for this CPU too, and run on the launch's raw parameters, with a real thread for each of
+a block's. So integer widths, the layout of parameters and barriers are those of the real thing.
 """
 
 import ctypes
 import json
 import os
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -52,8 +53,29 @@ CASTS = {
     "float_as_int": ("float", "i32"),
     "int_as_float": ("i32", "float"),
 }
+# For finite halves: moved into a float's bits, they are too small by 2**112.
+WIDEN_HALF = """
+define double @from_half.f64(i16 %half) {
+  %extended = sext i16 %half to i32
+  %shifted = shl i32 %extended, 13
+  %bits = and i32 %shifted, u0x8FFFFFFF
+  %small = bitcast i32 %bits to float
+  %wide = fpext float %small to double
+  %value = fmul double %wide, 0x46F0000000000000
+  ret double %value
+}
+define float @from_half.f32(i16 %half) {
+  %wide = call double @from_half.f64(i16 %half)
+  %value = fptrunc double %wide to float
+  ret float %value
+}"""
+DECLARATIONS = """
+declare i32 @emulated.read.ptx.sreg.shared.x()
+declare float @from_half.f32(i16)
+declare double @from_half.f64(i16)"""
 RUNTIME = "\n".join(
     [
+        WIDEN_HALF,
         "declare ptr @pthread_getspecific(i32)",
         "declare i32 @pthread_barrier_wait(ptr)",
         f"""define void @emulated.barrier0() {{
@@ -82,11 +104,12 @@ def for_this_cpu(text):
     text = re.sub(
         r'asm sideeffect "[^"]*dynamic_smem_size;", "=r"', "@emulated.read.ptx.sreg.shared.x", text
     )
+    text = re.sub(r'asm +"cvt\.(f\d+)\.f16[^(]*', r"@from_half.\1", text)
     # What libdevice has, the C library has under the same name.
     text = re.sub(r"__nv_isnan([df])", r"__isnan\1", text).replace("__isnand", "__isnan")
     for name in re.findall(r'@"(shared\.\d+)" =', text):
         llvm.add_symbol(name, shared.ctypes.data)
-    return text.replace("__nv_", "") + "\ndeclare i32 @emulated.read.ptx.sreg.shared.x()"
+    return text.replace("__nv_", "") + DECLARATIONS
 
 
 class Function:
@@ -128,7 +151,7 @@ class Driver:
     """The calls of `cuda.bindings.driver` that are used, on the host's memory."""
 
     def __init__(self):
-        self.memory, self.depth = {}, 0
+        self.memory, self.depth, self.stream = {}, 0, threading.RLock()
 
     def __getattr__(self, name):
         if name.startswith("CU"):
@@ -138,7 +161,8 @@ class Driver:
         def call(*arguments):
             needs_context = not re.match("cu(Init|Device|Pointer|CtxPush)", name)
             assert self.depth > 0 or not needs_context
-            result = own(*arguments)
+            with self.stream:
+                result = own(*arguments)
             return result if isinstance(result, tuple) else (OK,)
 
         return call

@@ -39,7 +39,7 @@ class Search(NamedTuple):
 
 
 def codes_on(device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> Codes:
-    """Return the bins on the device, having checked that there is room to grow trees beside them."""
+    """Return the bins on the device, having checked for room to grow trees beside them."""
     layout = bins.layout
     codes = Codes(bins.words, layout.lanes, layout.columns, bins.entry_starts, bins.entries)
     counted = capacity.channels * PAIR.itemsize * (capacity.channels > capacity.outputs)
