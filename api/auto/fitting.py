@@ -63,6 +63,7 @@ def fit(
     components = wire({**given, "verbosity": 0})  # The final Learner gives the warnings.
     accepted, context = rules.Accepted.by(components), components.context
     gradient = rows.first_gradient(components, raw, task, classes)
+    raw = rules.audible(raw, gradient, accepted)
     evidence = Evidence.of(gradient, raw.targets, context.seed)
     recipe = recipes.recipe_for(data, raw, evidence, given, accepted)
     encoding, train = Encoding.learn(recipe, raw, evidence)

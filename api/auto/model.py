@@ -40,26 +40,30 @@ class AutoModel:
     @classmethod
     def of(cls, learner: Learner) -> "AutoModel":
         """Wrap a fitted Learner. Without a record, its objective tells the task."""
-        schema = learner.snapshot().schema
+        snapshot = learner.snapshot()
         if ATTRIBUTE in learner.attributes:
-            return cls(learner, Record.from_text(learner.attributes[ATTRIBUTE], schema))
+            return cls(learner, Record.from_text(learner.attributes[ATTRIBUTE], snapshot))
         task = task_of(wire({**learner.params, "verbosity": 0}).objective_name)
-        return cls(learner, Record(task=task, encoding=Encoding(schema=schema)))
+        return cls(learner, Record(task=task, encoding=Encoding(schema=snapshot.schema)))
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
         """Write one ordinary model file, which holds the encoding too."""
         self.learner.save(path, format)
 
-    def encode(self, data: Any, **fields: Any) -> Dataset:
-        """Return rows for `learner`. `fields` are a Dataset's, with class labels as they are."""
+    def read(self, data: Any, **fields: Any) -> Dataset:
+        """Return a Dataset of raw rows. `fields` are its arguments, and may hold class labels."""
+        if isinstance(data, Dataset):
+            for name in (name for name, value in fields.items() if value is not None):
+                raise ParameterError(f"With a Dataset, pass {name} to the Dataset itself.")
+            return data
         encoding = self._record.encoding
-        if not isinstance(data, Dataset):
-            missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
-            fields = {"missing": missing, **fields}
-            data = Dataset(data, **labels.with_class_numbers(fields, self._record.classes))
-        elif given := [name for name, value in fields.items() if value is not None]:
-            raise ParameterError(f"With a Dataset, pass {given[0]} to the Dataset itself.")
-        return encoding.apply(data)
+        missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
+        fields = labels.with_class_numbers({"missing": missing, **fields}, self._record.classes)
+        return Dataset(data, **fields)
+
+    def encode(self, data: Any, **fields: Any) -> Dataset:
+        """Do as `read` does, and return the rows with the columns that `learner` takes."""
+        return self._record.encoding.apply(self.read(data, **fields))
 
     def predict(
         self,

@@ -14,6 +14,7 @@ from graftboost.auto.statistics import Statistic, has_keys
 from graftboost.core.arrays import Array
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import ModelFileError
+from graftboost.core.state import Snapshot
 
 ATTRIBUTE = "graftboost.auto"
 VERSION = 1
@@ -49,15 +50,15 @@ class Record:
         return json.dumps(document)
 
     @classmethod
-    def from_text(cls, text: str, trained_on: Schema) -> "Record":
-        """Read the record of a Learner that was trained on those columns."""
+    def from_text(cls, text: str, trained: Snapshot) -> "Record":
+        """Read the record that was saved with a model."""
         try:
             document = json.loads(text)
             if (version := document["version"]) <= VERSION:
                 return cls(
                     task=_converter.structure(document["task"], Task),  # type: ignore[arg-type]
-                    encoding=_read_encoding(document, trained_on),
-                    classes=document["classes"] and np.array(*document["classes"]),
+                    encoding=_read_encoding(document, trained.schema),
+                    classes=_read_classes(document["classes"], trained.num_outputs),
                     scores=_converter.structure(document["scores"], dict[str, float]),
                 )
         except _DAMAGE as error:
@@ -94,6 +95,16 @@ def _read_statistic(schema: Schema, columns: list[int], keys: str, values: str) 
     if not columns or not has_keys(tuple(columns), schema) or (np.diff(rising) <= 0).any():
         raise ValueError("a table's keys are out of order")
     return Statistic(tuple(columns), rising, _unpack(values, "<f4").reshape(len(rising), -1))
+
+
+def _read_classes(stored: list[Any] | None, outputs: int) -> Array | None:
+    if stored is None:
+        return None
+    names, dtype = stored
+    classes = np.array(names, dtype)
+    if classes.shape not in ((2,), (max(2, outputs),)):
+        raise ValueError("the classes do not match the model's outputs")
+    return classes
 
 
 def _pack_classes(classes: Array) -> list[Any]:

@@ -1,9 +1,72 @@
-"""The commands, put together."""
+"""The commands, put together, and the one place where a failure becomes a line of text.
+
+Each command imports the heavy libraries only when it runs, so that `--help` is quick.
+"""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
 
 import typer
 
-app = typer.Typer(no_args_is_help=True, add_completion=False)
+from graftboost.cli import convert, cv, evaluate, inspect, predict, train
+from graftboost.cli.terminal import complain
+from graftboost.plugins.errors import GraftboostError
+
+_TRACEBACK = "GRAFTBOOST_TRACEBACK"
+
+app = typer.Typer(
+    help="Gradient boosting on CSV, Parquet and LIBSVM files.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(train.train)
+app.command()(predict.predict)
+app.command("eval")(evaluate.evaluate)
+app.command()(cv.cv)
+app.command()(inspect.inspect)
+app.command()(convert.convert)
 
 
 def main() -> None:
-    app()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+        try:
+            status = app(list(arguments) or ["--help"], "graftboost", standalone_mode=False)
+        except (KeyboardInterrupt, typer.Abort):
+            return 130
+        except Exception as error:
+            if os.environ.get(_TRACEBACK):
+                raise
+            return _report(error)
+    return status if isinstance(status, int) else 0
+
+
+def _report(error: Exception) -> int:
+    # Usage errors are click's in some releases of typer, and its own in others.
+    if hasattr(error, "format_message"):
+        if type(error).__name__ == "NoArgsIsHelpError":
+            typer.echo(error.format_message(), err=True)
+        else:
+            complain("error", error.format_message())
+        return 2
+    if isinstance(error, OSError) and error.strerror:
+        complain("error", error.strerror + (f": {error.filename}" if error.filename else ""))
+    elif isinstance(error, ModuleNotFoundError) and error.name == "pyarrow":
+        complain("error", "Reading files needs pyarrow, from graftboost's extra 'files'.")
+    elif isinstance(error, GraftboostError | OSError | ImportError):
+        complain("error", str(error))
+    else:
+        complain("error", f"Unexpected {error!r}. Set {_TRACEBACK}=1 to see where it arose.")
+    return 1

@@ -64,14 +64,15 @@ class CellReader:
         """Return the columns that are used. Raises where there are two ways to read one."""
         as_text = layout.categorical | set(layout.targets.get("qid", ()))
         as_text |= set(layout.targets["label"] if layout.classes else ())
+        only_kept = set(layout.used) - set(layout.interpreted)
         heads = {
             name: self._without_missing(cells[name][:_EVIDENCE_ROWS], among_numbers=True)
             for name in layout.used
-            if name not in as_text
+            if name not in as_text and name not in only_kept
         }
         mark = self.dialect.decimal or self._decimal_mark(heads)
-        columns = {}
-        for name in layout.used:
+        columns = {name: cells[name] for name in only_kept}
+        for name in dict.fromkeys(layout.interpreted):
             column = self._without_missing(cells[name])
             if name in as_text:  # An export may write 7 as 7.0 once the column has a gap.
                 column = pc.replace_substring_regex(column, r"^(-?\d+)[.,]0$", r"\1")

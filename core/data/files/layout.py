@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.files.options import Columns
+from graftboost.core.data.files.options import Columns, RawColumns
 from graftboost.core.data.files.text import tidy
 from graftboost.core.data.frames import read_identifiers, read_target
 from graftboost.core.errors import DataError, ParameterError
@@ -26,6 +26,7 @@ class Layout:
     categorical: set[str]
     targets: Mapping[str, list[str]]  # By the Dataset's argument
     classes: tuple[Any, ...]
+    kept: list[str] | None = None  # None, unless the columns are RawColumns
 
     @classmethod
     def resolve(cls, columns: Columns, names: Sequence[str], spare: Sequence[str] = ()) -> "Layout":
@@ -45,27 +46,41 @@ class Layout:
         features = chosen["features"] or [name for name in names if name not in left_out]
         if not features:
             raise DataError(f"No column is left as a feature; the file has {list(names)[:10]}.")
-        for name in set(chosen["categorical"]) - set(features):
+        kept, may_be_text = None, set(features)
+        if isinstance(columns, RawColumns):
+            kept = list(dict.fromkeys(_find(key, names, "keep") for key in columns.keep))
+            may_be_text.update(chosen["label"])
+        for name in set(chosen["categorical"]) - may_be_text:
             raise ParameterError(f"Column {name!r} is in categorical, but it is not a feature.")
         if columns.classes and len(chosen["label"]) != 1:
             raise ParameterError("classes needs one label column.")
-        return cls(features, set(chosen["categorical"]), targets, columns.classes)
+        return cls(features, set(chosen["categorical"]), targets, columns.classes, kept)
 
     @property
     def used(self) -> list[str]:
-        targets = [name for names in self.targets.values() for name in names]
-        return list(dict.fromkeys(self.features + targets))
+        return list(dict.fromkeys(self.interpreted + (self.kept or [])))
+
+    @property
+    def interpreted(self) -> list[str]:
+        """The columns whose values have a meaning for the model."""
+        return self.features + [name for names in self.targets.values() for name in names]
 
     def arguments(self, table: Any) -> dict[str, Any]:
         """Split an Arrow table into the keyword arguments of a Dataset."""
-        features = [
-            _as_text(table[name]) if name in self.categorical else table[name]
-            for name in self.features
-        ]
-        arguments = {"data": pa.table(features, self.features)}
+
+        def selected(names: list[str]) -> Any:
+            as_text = self.categorical
+            columns = [_as_text(table[name]) if name in as_text else table[name] for name in names]
+            return pa.table(columns, names)
+
+        arguments = {"data": selected(self.features)}
+        if self.kept:
+            arguments["keep"] = table.select(self.kept)
         for part, names in self.targets.items():
             subject = f"The {part} column {', '.join(map(repr, names))}"
-            if part == "qid":
+            if part == "label" and self.kept is not None:
+                arguments[part] = selected(names)
+            elif part == "qid":
                 arguments[part] = read_identifiers(table[names[0]], subject)
             elif (
                 part == "label" and len(names) == 1 and (self.classes or _is_text(table[names[0]]))

@@ -80,6 +80,13 @@ class Columns:
 
 
 @attrs.frozen(kw_only=True)
+class RawColumns(Columns):
+    """The same, for a caller that wants the `label` and the columns to `keep` as Arrow tables."""
+
+    keep: tuple[str | int, ...] = _columns()
+
+
+@attrs.frozen(kw_only=True)
 class Dialect:
     """How a CSV file is written. What is None is found from the file."""
 

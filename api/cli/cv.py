@@ -1,0 +1,71 @@
+"""`graftboost cv`."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from graftboost.cli import options, terminal
+from graftboost.core.arrays import Array
+from graftboost.core.errors import DataError
+
+
+def cv(
+    data: options.Data,
+    label: options.Label = None,
+    folds: Annotated[int, typer.Option(metavar="N", min=2, help="The number of folds.")] = 5,
+    settings: options.Set = None,
+    config: options.Config = None,
+    rounds: options.Rounds = None,
+    task: options.Task = None,
+    weight: options.Weight = None,
+    qid: options.Qid = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    read: options.Read = None,
+    progress: options.Progress = None,
+) -> None:
+    """Estimate how well `train` does, by cross-validation."""
+    arguments = options.training_arguments(config, settings, rounds)
+    how = options.reader_options(
+        read, label=label, weight=weight, qid=qid, ignore=ignore, categorical=categorical
+    )
+    from graftboost import auto
+    from graftboost.cli import reading, tasks
+
+    rows = reading.read_labelled(data, how)
+    if "weight" in rows:
+        rows = reading.take(rows, rows["weight"] != 0)
+    arguments = tasks.with_task(arguments, task, rows)
+    scores = [
+        auto.fit(**reading.take(rows, ~mask), **arguments, progress=progress).evaluate(
+            **reading.take(rows, mask)
+        )
+        for mask in _folds(rows, folds, arguments)
+    ]
+    by_metric = [[fold[name] for fold in scores] for name in scores[0]]
+    terminal.show_table(
+        [
+            ["fold", *scores[0]],
+            *([number, *fold.values()] for number, fold in enumerate(scores, 1)),
+            ["mean", *(float(np.mean(values)) for values in by_metric)],
+            ["std", *(float(np.std(values, ddof=1)) for values in by_metric)],
+        ],
+        indent="",
+    )
+
+
+def _folds(rows: dict[str, Any], count: int, arguments: dict[str, Any]) -> list[Array]:
+    from graftboost.auto.rows import read_rows
+    from graftboost.auto.splitting import held_out
+    from graftboost.core.keys import derive_key
+    from graftboost.core.wiring import wire
+
+    raw, classes = read_rows(rows, arguments["task"])
+    key = derive_key(wire({**arguments["params"], "verbosity": 0}).context.seed, "cv")
+    masks = held_out(raw.targets, 1 / count, min(count, raw.num_rows), key, classes is not None)
+    if len(masks) < count:
+        raise DataError(
+            f"The data has too few rows, queries or members of a class for {count} folds."
+        )
+    return masks

@@ -1,0 +1,58 @@
+"""`graftboost predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from graftboost.cli import options
+from graftboost.core.arrays import Array
+
+if TYPE_CHECKING:
+    from graftboost.auto import AutoModel
+
+
+def predict(
+    model_file: options.Model,
+    data: options.Data,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv or .parquet file; else CSV is printed."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column, such as an ID.")
+    ] = None,
+    ignore: options.Ignore = None,
+    read: options.Read = None,
+) -> None:
+    """Write a prediction for each row, in the same order."""
+    how = options.reader_options(read, keep=keep, ignore=ignore)
+    from graftboost.auto import AutoModel
+    from graftboost.cli import reading, writing
+
+    if out is not None:
+        options.check_output(out, model_file, data)
+        writing.check_format(out)
+    model = AutoModel.load(model_file)
+    rows = reading.read_for(model, data, how, is_labelled=False)
+    writing.write(out, rows.get("keep"), _predictions(model, rows))
+
+
+def _predictions(model: "AutoModel", rows: dict[str, Any]) -> dict[str, Array]:
+    data = model.read(
+        rows["data"], **{name: rows[name] for name in ("base_margin", "missing") if name in rows}
+    )
+    if model.classes is None:
+        return _by_output("prediction", model.predict(data))
+    chances = model.predict_proba(data)
+    columns = _by_output("prediction", model.likeliest(chances))
+    if model.is_multilabel:
+        return columns | _by_output("probability", chances)
+    names = [f"probability_{name}" for name in model.classes]
+    return columns | dict(zip(names, chances.T, strict=True))
+
+
+def _by_output(name: str, values: Array) -> dict[str, Array]:
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}_{output}": column for output, column in enumerate(values.T)}

@@ -1,0 +1,163 @@
+"""Files as the arguments of a Dataset: for training, and as a model needs them."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.auto import AutoModel
+from graftboost.core.arrays import Array
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.files.layout import TARGETS
+from graftboost.core.data.files.options import Dialect, LibsvmOptions, RawColumns
+from graftboost.core.data.files.raw import format_of, read_raw
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import DataError, ModelFileError, ParameterError
+
+Rows = dict[str, Any]
+
+_ATTRIBUTE = "graftboost.cli"
+_VERSION = 1
+# What gives cells their meaning holds for later files too, unlike how one file is laid out.
+_REMEMBERED = (*TARGETS, "na_values", "date_format", "first_index")
+_OPTIONS = {
+    "libsvm": {*attrs.fields_dict(LibsvmOptions)},
+    "parquet": {*attrs.fields_dict(RawColumns)},
+}
+_TEXT_OPTIONS = {*attrs.fields_dict(RawColumns), *attrs.fields_dict(Dialect)}
+_ADVISED = "|".join([*attrs.fields_dict(Dialect), "format", "categorical", "num_features"])
+
+
+def read_labelled(path: Path, options: Mapping[str, Any]) -> Rows:
+    """Read a file to train on."""
+    rows = _read(path, options)
+    _require_label(rows)
+    if "keep" in rows:
+        raise ParameterError("'keep' is for predict only.")
+    return rows
+
+
+def read_alike(path: Path, train: Rows, options: Mapping[str, Any]) -> Rows:
+    """Read a second file, with the training file's columns."""
+    schema = Dataset(train["data"]).schema
+    own = {name: value for name, value in options.items() if name not in ("ignore", "categorical")}
+    if "label" in train and isinstance(train["label"].flat[0], str):
+        own["categorical"] = options["label"]
+    always = {name: own.pop(name) for name in ("format", "missing") if name in own}
+    rows = _read_as(schema, path, always, own)
+    _require_label(rows)
+    return rows
+
+
+def read_for(model: AutoModel, path: Path, options: Mapping[str, Any], is_labelled: bool) -> Rows:
+    """Read the columns that a model needs. Options that are not given are those of its training."""
+    unwanted = () if is_labelled else set(TARGETS) - {"base_margin"}
+    known = {name: value for name, value in remembered(model).items() if name not in unwanted}
+    label = options.get("label", known.get("label"))
+    if label and model.classes is not None and isinstance(model.classes[0], str):
+        known["categorical"] = label
+    rows = _read_as(model.schema, path, options, known)
+    if is_labelled:
+        _require_label(rows)
+    if model.learner.snapshot().absent_is_missing and hasattr(rows["data"], "tocsr"):
+        # As in XGBoost, absent cells are missing. A written zero is not, so it moves by a hair.
+        cells = rows["data"].data
+        cells[cells == 0] = np.finfo(np.float32).tiny
+        rows.setdefault("missing", 0)
+    return rows
+
+
+def remember(model: AutoModel, options: Mapping[str, Any]) -> None:
+    """Note in a model how its training file was read."""
+    kept = {name: options[name] for name in _REMEMBERED if name in options}
+    model.learner.attributes[_ATTRIBUTE] = json.dumps({"version": _VERSION, "options": kept})
+
+
+def remembered(model: AutoModel) -> dict[str, Any]:
+    if (text := model.learner.attributes.get(_ATTRIBUTE)) is None:
+        return {}
+    try:
+        note = json.loads(text)
+    except (ValueError, RecursionError):
+        note = None
+    match note:
+        case {"version": int(version), "options": dict(options)} if version <= _VERSION:
+            return {name: options[name] for name in _REMEMBERED if name in options}
+    raise ModelFileError(f"The attribute {_ATTRIBUTE!r} is damaged, or needs a newer graftboost.")
+
+
+def take(rows: Rows, mask: Array) -> Rows:
+    """Return some of the rows."""
+    places = np.flatnonzero(mask)
+    return {
+        name: values if name == "missing" else _take(values, places)
+        for name, values in rows.items()
+    }
+
+
+def _take(values: Any, places: Array) -> Any:
+    return values.take(places) if hasattr(values, "column_names") else values[places]
+
+
+def _read_as(
+    schema: Schema, path: Path, given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> Rows:
+    """A column is read as it was in training, whatever it looks like in this file."""
+    defaults, numbered = {**defaults, "num_features": schema.num_features}, []
+    if schema.names:
+        named = {schema.names[at]: each.names for at, each in schema.levels.items() if each.names}
+        texts = [name for name, values in named.items() if isinstance(values[0], str)]
+        numbered = [name for name in named if name not in texts]
+        labels = defaults.get("categorical", [])
+        labels = labels if isinstance(labels, list) else [labels]
+        defaults.update(features=schema.names, categorical=texts + labels)
+    known = _OPTIONS.get(given.get("format") or format_of(path) or "", _TEXT_OPTIONS)
+    rows = _read(path, {**{name: defaults[name] for name in known & defaults.keys()}, **given})
+    if schema.names and hasattr(table := rows["data"], "column_names"):
+        # The reader forgives a name's case and spaces; the model would not.
+        table = table.rename_columns(schema.names) if "features" not in given else table
+        for name in numbered:
+            place = table.column_names.index(name)
+            table = table.set_column(place, name, table[name].dictionary_encode())
+        rows["data"] = table
+    return rows
+
+
+def _read(path: Path, options: Mapping[str, Any]) -> Rows:
+    options = dict(options)
+    marker = {"missing": options.pop("missing")} if "missing" in options else {}
+    if "classes" in options:
+        raise ParameterError("'classes' is not needed here: class labels are kept as they are.")
+    try:
+        rows = read_raw(path, **options)
+    except (DataError, ParameterError) as error:
+        hint = " Give such options as --read NAME=VALUE."
+        advises = re.search(rf"(?i)\bpass\b.*\b({_ADVISED})\b", str(error))
+        raise type(error)(f"{path.name}: {error}{hint if advises else ''}") from None
+    if "label" in rows:
+        rows["label"] = _as_array(rows["label"])
+    return {**rows, **marker}
+
+
+def _as_array(label: Any) -> Array:
+    """Return labels as they were written: whole numbers become integers again."""
+    if hasattr(label, "columns"):
+        label = np.column_stack([_plain(column) for column in label.columns])
+        label = label[:, 0] if label.shape[1] == 1 else label
+    if label.dtype.kind == "f" and (np.abs(label) < 2**53).all() and not (label % 1).any():
+        label = label.astype(np.int64)
+    return np.asarray(label)
+
+
+def _plain(column: Any) -> Array:
+    kind = getattr(column.type, "value_type", None) if hasattr(column.type, "ordered") else None
+    return np.asarray((column if kind is None else column.cast(kind)).to_numpy())
+
+
+def _require_label(rows: Rows) -> None:
+    if "label" not in rows and "label_lower_bound" not in rows:
+        raise ParameterError("Name the column of labels with --label.")

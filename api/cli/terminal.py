@@ -1,0 +1,51 @@
+"""Printing. Names come from files, so nothing in them may steer the terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import typer
+
+if TYPE_CHECKING:
+    from graftboost.auto import AutoModel
+
+
+def printable(text: object) -> str:
+    """Spell out control characters, line ends and marks of direction."""
+    return "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in str(text))
+
+
+def say(line: str = "") -> None:
+    typer.echo(printable(line))
+
+
+def complain(kind: str, message: str) -> None:
+    typer.echo(f"{kind}: {printable(' '.join(message.splitlines()))}", err=True)
+
+
+def show_table(rows: Sequence[Sequence[object]], indent: str = "  ") -> None:
+    cells = [
+        [printable(f"{at:.6g}" if isinstance(at, float) else at) for at in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def show_section(title: str, entries: Mapping[str, object]) -> None:
+    if entries:
+        say(f"{title}:")
+        show_table(list(entries.items()))
+
+
+def show_top_features(model: "AutoModel", count: int) -> None:
+    """Rank by share of the total gain, or for a linear model of the coefficients' sizes."""
+    scores = np.abs(model.importance("total_gain" if model.has_trees else None))
+    scores = scores.reshape(model.num_features, -1).sum(axis=1)
+    names = model.feature_names
+    shares = {
+        names[at] if names else f"f{at}": f"{scores[at] / scores.sum():6.1%}"
+        for at in np.argsort(-scores, kind="stable")[:count]
+        if scores[at] > 0
+    }
+    show_section(f"Top features, by {'gain' if model.has_trees else 'coefficient'}", shares)

@@ -1,0 +1,189 @@
+import csv
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import graftboost as gb
+from graftboost.auto import AutoModel
+from graftboost.cli.app import run
+from support import table, train_xgboost, xgboost
+
+X, SIGNAL = table(rows=200, columns=3)
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"]).assign(
+    id=[f"{row:03}" for row in range(200)],
+    shop=[f"s{row % 20}" for row in range(200)],
+    kind=np.where(SIGNAL > 0, "yes", "no"),
+    amount=SIGNAL,
+)
+TRAIN = "train data.csv --label kind --ignore id --ignore amount --out model.ubj"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    """Run a command in a folder that has data.csv, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("data.csv", index=False)
+
+    def call(line, fails=False):
+        status, (out, err) = run(line.split(" ")), capfd.readouterr()
+        assert bool(status) == fails, err
+        return err if fails else out
+
+    return call
+
+
+def test_train_predict_eval_and_inspect_agree(cli):
+    report = cli(TRAIN)
+    assert "classification" in report
+    assert "logloss" in report
+    assert report.split("by gain:")[1].split()[0] == "a"
+    FRAME.iloc[::-1, ::-1].drop(columns="kind").to_csv("new.csv", index=False)
+    cli("predict model.ubj new.csv --keep id --out found.parquet")
+    found = pd.read_parquet("found.parquet")[::-1]
+    assert list(found) == ["id", "prediction", "probability_no", "probability_yes"]
+    assert found["id"].tolist() == FRAME["id"].tolist()
+    error = (found["prediction"].to_numpy() != FRAME["kind"]).mean()
+    assert error < 0.2
+    assert float(cli("eval model.ubj data.csv --metric error").split()[1]) == pytest.approx(error)
+    assert "no, yes" in cli("inspect model.ubj")
+
+
+def test_parameters_come_from_toml_and_set_wins(cli, tmp_path):
+    (tmp_path / "p.toml").write_text("n_estimators = 3\nmax_depth = 5\nmonotone_constraints.a = 1")
+    cli(f"{TRAIN} --config p.toml --set max_depth=2 --set eval_metric=auc --set eval_metric=error")
+    model = AutoModel.load("model.ubj")
+    assert (model.num_rounds, model.params["max_depth"]) == (3, 2)
+    assert model.params["monotone_constraints"] == {"a": 1}
+    assert list(model.learner.metrics) == ["auc", "error"]
+
+
+def test_a_validation_file_gives_the_scores(cli):
+    FRAME[:50].to_parquet("valid.parquet")
+    report = cli(f"{TRAIN} --valid valid.parquet --set eta=0.5 --read delimiter=,")
+    assert " ".join(cli("eval model.ubj valid.parquet").split()) in " ".join(report.split())
+
+
+@pytest.mark.parametrize(
+    ("label", "more", "task"),
+    [
+        (SIGNAL, "", "regression"),
+        (np.arange(200) % 3 + 5, "", "classification"),
+        (SIGNAL > 0, "", "classification"),
+        (np.arange(200) % 3, " --set objective=count:poisson", "regression"),
+        (np.arange(200) % 3, " --task regression", "regression"),
+        (np.arange(200) % 3, " --qid q", "ranking"),
+    ],
+)
+def test_the_task_is_inferred(cli, label, more, task):
+    FRAME[["a"]].assign(y=label, q=np.arange(200) // 10).to_csv("data.csv", index=False)
+    cli(f"train data.csv --label y --rounds 2 --out m.json{more}")
+    assert AutoModel.load("m.json").task == task
+    cli("eval m.json data.csv")
+    if task == "classification":
+        found = pd.read_csv(io.StringIO(cli("predict m.json data.csv")))["prediction"]
+        assert found.dtype == label.dtype
+        assert set(found) <= set(label)
+
+
+def test_later_files_are_read_as_the_training_file_was(cli):
+    codes = np.arange(200) % 4
+    frame = pd.DataFrame({"zip": codes + 7, "gap": -9, "y": codes * 1.5})
+    frame.loc[:99, "gap"], frame.loc[:99, "y"] = -20, frame["y"][:100] + 9
+    frame.to_csv("data.csv", index=False)
+    cli("train data.csv --label y --categorical zip --read na_values=-9 --rounds 60 --out m.ubj")
+    found = pd.read_csv(io.StringIO(cli("predict m.ubj data.csv")))
+    np.testing.assert_allclose(found["prediction"], frame["y"], atol=0.5)
+
+
+def test_text_stays_text_and_numbers_stay_numbers(cli):
+    texts = ["=1+1", "+a", "-a", "@a", "\t=a", " =a", "-1+1", "-2.5", "plain"]
+    frame = pd.DataFrame({"=x": texts, "a": -np.arange(1, 10), "y": ["=a", "-b", "c"] * 3})
+    frame.to_csv("data.csv", index=False)
+    cli("train data.csv --label y --ignore =x --out m.ubj")
+    header, *rows = csv.reader(io.StringIO(cli("predict m.ubj data.csv --keep =x --keep a")))
+    assert header[0] == "'=x"
+    assert [row[0] for row in rows] == [f"'{text}" for text in texts[:-2]] + texts[-2:]
+    assert [row[1] for row in rows] == list(map(str, frame["a"]))
+    assert {row[2] for row in rows} == {"'=a", "'-b", "c"}
+
+
+def test_control_characters_do_not_reach_the_terminal(cli):
+    frame = pd.DataFrame({"\x1b[2Ja": X[:, 0], "y": np.where(SIGNAL > 0, "\x9b1", "\u202eb")})
+    frame.to_parquet("odd.parquet")
+    shown = cli("train odd.parquet --label y --rounds 2 --out m.ubj") + cli("inspect m.ubj")
+    shown += cli("predict m.ubj \x1b.csv", fails=True)
+    assert "\\x1b[2Ja" in shown
+    assert shown.replace("\n", "").isprintable()
+
+
+def test_cross_validation_scores_unseen_rows(cli):
+    lines = cli("cv data.csv --label amount --ignore id --ignore kind --folds 3 --rounds 30")
+    scores = pd.read_csv(io.StringIO(lines), sep=r"\s+", skiprows=1, index_col="fold")["rmse"]
+    assert scores["mean"] == pytest.approx(scores[["1", "2", "3"]].mean(), rel=1e-4)
+    assert 0.4 < scores["mean"] < 0.9 * SIGNAL.std()
+
+
+def test_xgboosts_models_work_on_tables_and_libsvm(cli, tmp_path):
+    features = np.where(np.abs(X) < 0.5, 0, X)
+    booster = train_xgboost(features, SIGNAL, feature_names=["a", "b", "c"])
+    booster.save_model("theirs.ubj")
+    FRAME.assign(**dict(zip("abc", features.T, strict=True))).to_csv("data.csv", index=False)
+    cells = ([f"{at}:{v}" for at, v in enumerate(row) if v == v] for row in features)
+    (tmp_path / "data.svm").write_text("\n".join(" ".join(["1", *row]) for row in cells))
+    cli("convert theirs.ubj ours.json")
+    expected = booster.inplace_predict(features)
+    for files in ("theirs.ubj data.csv", "ours.json data.csv", "ours.json data.svm"):
+        found = pd.read_csv(io.StringIO(cli(f"predict {files}")))
+        np.testing.assert_allclose(found["prediction"], expected, atol=1e-5)
+    again = xgboost().Booster(model_file="ours.json").inplace_predict(features)
+    np.testing.assert_allclose(again, expected, atol=1e-6)
+    assert "rmse" in cli("eval theirs.ubj data.csv --label amount")
+    assert "gbtree" in cli("inspect theirs.ubj")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("trian", "trian"),
+        ("train data.csv --label kind", "--out"),
+        ("train data.csv --out o.ubj --ignore id", "--label"),
+        ("train none.csv --label kind --out o.ubj", "none.csv"),
+        ("train data.csv --label knd --out o.ubj", "Did you mean 'kind'"),
+        ("train data.csv --label kind --out none/o.ubj", "does not exist"),
+        ("train data.csv --label kind --out data.csv", "also an input"),
+        ("train data.csv --label id --categorical id --out o.ubj", "200 different values"),
+        (f"{TRAIN} --set eta", "NAME=VALUE"),
+        (f"{TRAIN} --set eta=-1", "eta"),
+        (f"{TRAIN} --set max_dept=2", "max_depth"),
+        (f"{TRAIN} --rounds x", "--rounds"),
+        (f"{TRAIN} --task sorting", "sorting"),
+        (f"{TRAIN} --task regression", "real numbers"),
+        (f"{TRAIN} --config data.csv", "not TOML"),
+        (f"{TRAIN} --read path=x", "path"),
+        ("cv data.csv --label kind --folds 500", "500 folds"),
+        ("predict data.csv data.csv --out o.csv", "Cannot load"),
+        ("predict good.ubj data.csv --out o.csv", "no column 'z'"),
+        ("predict good.ubj data.csv --out o.xlsx", ".parquet"),
+        ("eval good.ubj data.csv --metric nope", "nope"),
+        ("inspect none.ubj", "none.ubj"),
+        ("convert good.ubj o.txt", ".json"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(cli, tmp_path, line, message):
+    gb.Learner.create().fit(gb.Dataset(X, SIGNAL, feature_names=list("abz")), 1).save("good.ubj")
+    [complaint] = cli(line, fails=True).splitlines()
+    assert message in complaint
+    assert "Unexpected" not in complaint
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "good.ubj"]
+
+
+def test_help_loads_nothing_heavy():
+    code = (
+        "import sys; from graftboost.cli.app import run; run(['--help']); "
+        "assert not {'numba', 'pyarrow', 'duckdb', 'narwhals'} & set(sys.modules)"
+    )
+    assert b"predict" in subprocess.check_output([sys.executable, "-c", code])
