@@ -73,7 +73,7 @@ def fit(
             arguments = labels.with_class_numbers({"missing": raw.missing, **arguments}, classes)
             sets[name] = encoding.apply(Dataset(**arguments))
 
-    size = rules.Size.of(train)
+    size = rules.Size.of(train, outputs=gradient.size // raw.num_rows)
     if not wishes.stops_early:
         folds = []
     elif sets:

@@ -70,7 +70,7 @@ def probabilities(objective: Objective, margin: Array) -> Array:
 
 def has_output_per_class(objective: Objective) -> bool:
     """Whether one column of labels gets several outputs."""
-    return objective.num_outputs(Targets(num_rows=3, optional_label=np.float32([0, 1, 2]))) > 1
+    return objective.num_outputs(Targets(num_rows=3, optional_label=np.arange(3, dtype="f4"))) > 1
 
 
 def _leaves_logits(objective: Objective, outputs: tuple[int, ...]) -> bool:

@@ -18,6 +18,7 @@ CAUTIOUS, MIDDLING, BOLD = -1, 0, 1
 
 _TINY_ROWS = 50
 _LARGE_ROWS = 100_000
+_LARGE_WIDTH = 2000
 _WIDE = 100
 _ENOUGH_HELD_OUT = 1500
 _MOST_FOLDS = 3
@@ -70,14 +71,15 @@ class Size:
 
     rows: int
     features: int
+    outputs: int
     unit: float
 
     @classmethod
-    def of(cls, data: Dataset) -> "Size":
+    def of(cls, data: Dataset, outputs: int) -> "Size":
         mean = 1.0 if data.weight is None else float(data.weight.mean(dtype=np.float64))
         # Weights of a few are taken as repeats; any others as being on a scale of their own.
         unit = 1.0 if 1 <= mean <= _MOST_REPEATS else mean
-        return cls(rows=data.num_rows, features=data.num_features, unit=unit)
+        return cls(rows=data.num_rows, features=data.num_features, outputs=outputs, unit=unit)
 
     @property
     def is_tiny(self) -> bool:
@@ -86,11 +88,12 @@ class Size:
 
     @property
     def is_large(self) -> bool:
-        """Whether trying several kinds of tree costs more than it is likely to bring."""
-        return self.rows > _LARGE_ROWS
+        """Whether several pilot runs would cost more than they are likely to bring."""
+        return self.rows > _LARGE_ROWS or self.features * self.outputs > _LARGE_WIDTH
 
     def folds(self, fraction: float) -> int:
-        return min(_MOST_FOLDS, math.ceil(_ENOUGH_HELD_OUT / (fraction * self.rows)))
+        wanted = math.ceil(_ENOUGH_HELD_OUT / (fraction * self.rows))
+        return 1 if self.is_large else min(_MOST_FOLDS, wanted)
 
     @property
     def pilot_rate(self) -> float:

@@ -137,7 +137,8 @@ def _read(path: Path, options: Mapping[str, Any]) -> Rows:
     except (DataError, ParameterError) as error:
         hint = " Give such options as --read NAME=VALUE."
         advises = re.search(rf"(?i)\bpass\b.*\b({_ADVISED})\b", str(error))
-        raise type(error)(f"{path.name}: {error}{hint if advises else ''}") from None
+        source = "" if path.name in str(error) else f"{path.name}: "
+        raise type(error)(f"{source}{error}{hint if advises else ''}") from None
     if "label" in rows:
         rows["label"] = _as_array(rows["label"])
     return {**rows, **marker}
