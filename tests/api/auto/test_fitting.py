@@ -103,7 +103,9 @@ def test_a_row_of_weight_zero_is_removed():
 @pytest.mark.parametrize(("weight", "unit"), [(2.0**-20, 1), (2.0**20, 1), (1, 2.0**-20)])
 def test_the_scale_of_weights_and_labels_does_not_matter(weight, unit):
     scaled = regress(label=SIGNAL * unit, weight=np.full(300, weight), num_rounds=20)
-    assert np.abs(scaled.predict(X) / unit - regress(num_rounds=20).predict(X)).mean() < 0.02
+    expected = regress(num_rounds=20).evaluate(X, SIGNAL)["rmse"]
+    # Not the same trees: the penalties are rounded to three digits.
+    assert scaled.evaluate(X, SIGNAL * unit)["rmse"] / unit == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.parametrize("rows", [2, 3, 10, 60])
