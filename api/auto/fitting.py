@@ -63,12 +63,12 @@ def fit(
     components = wire({**given, "verbosity": 0})  # The final Learner gives the warnings.
     accepted, context = rules.Accepted.by(components), components.context
     gradient = rows.first_gradient(components, raw, task, classes)
-    raw = rules.audible(raw, gradient, accepted)
     evidence = Evidence.of(gradient, raw.targets, context.seed)
     recipe = recipes.recipe_for(data, raw, evidence, given, accepted)
     encoding, train = Encoding.learn(recipe, raw, evidence)
     sets = {}
-    for name, arguments in named_sets(evals or {}).items():
+    named: Mapping[str, Any] = named_sets(evals or {})
+    for name, arguments in named.items():
         with blaming(f"evaluation set {name!r}"):
             arguments = labels.with_class_numbers({"missing": raw.missing, **arguments}, classes)
             sets[name] = encoding.apply(Dataset(**arguments))
@@ -107,7 +107,7 @@ class _Wishes:
             if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
                 raise ParameterError(f"{subject} must be an integer >= 1; got {count!r}.")
         share: Any = self.fraction
-        if share is not None and not (isinstance(share, float | numbers.Real) and 0 < share < 1):
+        if share is not None and not (isinstance(share, numbers.Real) and 0 < float(share) < 1):
             raise ParameterError(f"'validation_fraction' must be >= 0 and < 1; got {share!r}.")
 
     def those(self, *kinds: type) -> list[Callback]:

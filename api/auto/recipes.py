@@ -91,8 +91,7 @@ def carried_over(params: Mapping[str, Any], encoding: Encoding) -> dict[str, Any
         groups = interaction_groups(given, encoding.schema)
         groups = np.concatenate([groups, groups[:, sources]], axis=1)
         changed["interaction_constraints"] = [np.flatnonzero(group).tolist() for group in groups]
-    bins = params.get("max_bin_by_feature")
-    if sources and np.shape(bins) == (encoding.schema.num_features,):
-        own = np.asarray(bins)
-        changed["max_bin_by_feature"] = [*own.tolist(), *own[sources].tolist()]
+    bins = np.asarray(params.get("max_bin_by_feature", ()))
+    if sources and bins.shape == (encoding.schema.num_features,):
+        changed["max_bin_by_feature"] = [*bins.tolist(), *bins[sources].tolist()]
     return changed

@@ -7,7 +7,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.parameters import fields_of, parameters_of
@@ -23,7 +22,6 @@ _WIDE = 100
 _ENOUGH_HELD_OUT = 1500
 _MOST_FOLDS = 3
 _MOST_REPEATS = 5
-_IN_UNITS_OF_WEIGHT = ("reg_lambda", "reg_alpha", "gamma", "min_child_weight")
 _SHAPE = ("max_depth", "max_leaves")
 _FEATURE_SAMPLING = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
 
@@ -146,15 +144,6 @@ def tree_parameters(size: Size, boldness: int, accepted: Accepted) -> dict[str, 
         if size.features > _WIDE:
             params["colsample_bytree"] = significant(max(0.25, math.sqrt(_WIDE / size.features)))
     return accepted.open_among(params)
-
-
-def audible(data: Dataset, gradient: Array, accepted: Accepted) -> Dataset:
-    """Scale weights up if gains would fall below the least that a tree splits on, 1e-6."""
-    weight = np.ones(data.num_rows) if data.weight is None else data.weight.astype(np.float64)
-    typical_gain = weight.mean() * np.square(gradient, dtype=np.float64).mean()
-    if not 1e-20 < typical_gain < 1e-5 or not all(map(accepted.is_open, _IN_UNITS_OF_WEIGHT)):
-        return data
-    return data.with_fields(weight=weight * 2.0 ** round(-math.log2(typical_gain)))
 
 
 def significant(value: float) -> float:

@@ -47,7 +47,7 @@ def read_alike(path: Path, train: Rows, options: Mapping[str, Any]) -> Rows:
     own = {name: value for name, value in options.items() if name not in ("ignore", "categorical")}
     if "label" in train and isinstance(train["label"].flat[0], str):
         own["categorical"] = options["label"]
-    always = {name: own.pop(name) for name in ("format", "missing") if name in own}
+    always: Rows = {name: own.pop(name) for name in ("format", "missing") if name in own}
     rows = _read_as(schema, path, always, own)
     _require_label(rows)
     return rows
