@@ -14,7 +14,7 @@ from graftboost.boosters.row_sampling import RowSampling
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.booster import Round
-from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
+from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.cuda.array import on_host
 from graftboost.core.cuda.copies import device_ready, is_device_ready, report_host_work
@@ -179,7 +179,7 @@ def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Arra
     bounded = gradients.copy()
     for (gradient, hessian), own in zip(bounded.swapaxes(1, 2), slopes, strict=True):
         if own is not None and own.curvature is not None:
-            np.maximum(hessian, np.abs(gradient) / LONGEST_SAFE_STEP, out=hessian)
+            np.maximum(hessian, np.abs(gradient) / own.longest_safe_step, out=hessian)
     return bounded
 
 

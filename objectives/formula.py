@@ -23,8 +23,14 @@ from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula_kernels import Rows
 from graftboost.objectives.formula_maths import FOR_ARRAYS
 from graftboost.objectives.formula_source import Formula, define
-from graftboost.objectives.formula_steps import best_constant, write_guarded, write_on_device
+from graftboost.objectives.formula_steps import (
+    NoMinimum,
+    best_constant,
+    write_guarded,
+    write_on_device,
+)
 from graftboost.objectives.formula_tracing import trace
+from graftboost.objectives.formula_units import Units, memory_of, units_at
 from graftboost.plugins.errors import PluginError
 
 _LINK_SWEEPS = 100
@@ -83,10 +89,7 @@ class FormulaObjective(GuardedObjective):
         if isinstance(margin, DeviceArray):
             return self._write_from_device(margin, targets, pairs, context)
         rows = self._rows(margin.copy(), targets, context.threads)  # The booster adds to its own.
-        return [
-            write_guarded(rows, output, pairs[output], self.newton_steps)
-            for output in range(self.outputs)
-        ]
+        return self._write_on_host(rows, pairs)
 
     def losses(self, margin: Array, targets: Targets, threads: int = 1) -> Array:
         """Return each row's unweighted loss."""
@@ -94,9 +97,12 @@ class FormulaObjective(GuardedObjective):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        rows = self._rows(np.zeros((targets.num_rows, self.outputs), np.float32), targets)
-        with self._naming_itself():
-            return best_constant(rows)
+        kept = memory_of(*self._formula_for(targets), targets)
+        if "intercept" not in kept:
+            rows = self._rows(np.zeros((targets.num_rows, self.outputs), np.float32), targets)
+            with self._naming_itself():
+                kept["intercept"] = best_constant(rows)
+        return np.array(kept["intercept"])
 
     def inverse_link(self, margin: Array) -> Array:
         if type(self).prediction is FormulaObjective.prediction:
@@ -153,16 +159,31 @@ class FormulaObjective(GuardedObjective):
             return self._rows(np.asarray(kept), targets, context.threads)
 
         formula = self._formula_for(targets)
-        found = write_on_device(*formula, margin, targets, pairs, self.newton_steps, on_the_host)
+        choices = (self.newton_steps, self._units(targets))
+        found = write_on_device(*formula, margin, targets, pairs, *choices, on_the_host)
         if found is not None:
             return found
-        rows, host_pairs = on_the_host(), np.empty(pairs.shape, np.float32)
-        slopes = [
-            write_guarded(rows, output, host_pairs[output], self.newton_steps)
-            for output in range(self.outputs)
-        ]
+        host_pairs = np.empty(pairs.shape, np.float32)
+        slopes = self._write_on_host(on_the_host(), host_pairs)
         pairs[:] = host_pairs
         return slopes
+
+    def _write_on_host(self, rows: Rows, pairs: Array) -> list[Slopes | None]:
+        return [
+            write_guarded(rows, output, pairs[output], self.newton_steps, units)
+            for output, units in enumerate(self._units(rows.targets))
+        ]
+
+    def _units(self, targets: Targets) -> list[Units]:
+        kept = memory_of(*self._formula_for(targets), targets)
+        if "units" not in kept:
+            try:
+                best = FormulaObjective.intercept(self, targets)
+            except NoMinimum:
+                kept["units"] = [Units()] * self.outputs
+            else:
+                kept["units"] = units_at(self._rows(np.tile(best, (targets.num_rows, 1)), targets))
+        return list(kept["units"])
 
     def _rows(self, margin: Array, targets: Targets, threads: int = 1) -> Rows:
         formula, constants = self._formula_for(targets)

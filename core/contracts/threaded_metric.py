@@ -4,11 +4,12 @@ import abc
 from collections.abc import Callable
 
 from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import where_it_can_run
+from graftboost.core.cluster.gathering import is_shardwise, where_it_can_run
 from graftboost.core.context import Context
-from graftboost.core.contracts.metric import Metric
+from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.data.targets import Targets
 from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
 
 
 class ThreadedMetric(Metric):
@@ -36,4 +37,6 @@ def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context
         except (TypeError, ValueError):
             raise PluginError(f"The score must be one number; got {result!r}.") from None
 
+    if isinstance(metric, MeanMetric) and is_shardwise(method) and not is_built_in(metric):
+        return where_it_can_run(metric.losses, score, targets, prediction)
     return where_it_can_run(method, score, targets, prediction)

@@ -12,6 +12,7 @@ from scipy import optimize, special
 
 import graftboost as gb
 from graftboost import formula as f
+from graftboost import testing
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.line_search import sums_by_group
 from graftboost.objectives import formula_maths
@@ -318,3 +319,49 @@ def test_without_sympy_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "graftboost.formula")
     with pytest.raises(ImportError, match=r"\.\[formula\]"):
         __import__("graftboost.formula")
+
+
+@attrs.frozen
+class Cauchy(f.FormulaObjective):
+    width: float = 1.0
+
+    def loss(self, margin, label):
+        return f.log(1 + ((margin - label) / self.width) ** 2)
+
+
+class Relative(f.FormulaObjective):
+    def loss(self, margin, label):
+        return ((margin - label) / label) ** 2
+
+
+def heavy_tailed(rows=1500):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(rows, 4))
+    return features, features[:, 0] + 0.5 * random.standard_t(5, rows)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-2, 1e-5])
+def test_a_robust_loss_stays_near_its_labels_in_any_unit(unit):
+    features, label = heavy_tailed()
+    learner = gb.Learner.create(objective=Cauchy(unit)).fit(gb.Dataset(features, label * unit), 60)
+    prediction = learner.predict(features) / unit
+    assert np.abs(prediction).max() < 1.5 * np.abs(label).max()
+    assert np.median(np.abs(prediction - label)) < 0.3
+
+
+def test_faint_fixed_curvature_still_learns():
+    features, label = heavy_tailed()
+    learner = gb.Learner.create(objective=Relative()).fit(
+        gb.Dataset(features, 1000 + 50 * label), 30
+    )
+    assert np.corrcoef(learner.predict(features), label)[0, 1] > 0.85
+
+
+def test_other_faint_losses_are_reported():
+    features, label = heavy_tailed()
+    with pytest.warns(gb.GraftboostWarning, match=r"no split.*add up to 0\.0015"):
+        gb.Learner.create().boost(gb.Dataset(features, label), label * 1e-6, np.full(1500, 1e-6))
+
+
+def test_an_unregistered_instance_passes_the_checks():
+    testing.check_objective({"objective": Relative()}, testing.example_data("positive"))

@@ -13,6 +13,7 @@ from graftboost.core.contracts.callback import History
 from graftboost.core.errors import DataError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
+from graftboost.dask.recipe import Parcel
 from graftboost.dask.tables import by_rows
 from graftboost.xgboost import sklearn as local
 from graftboost.xgboost.booster import Booster
@@ -96,8 +97,9 @@ class _OnCluster(local.XGBModel):
                 method, options, nameless, np.full((1, self.n_features_in_), np.nan), None
             )
         predictor = functools.partial(_locally, method, options)
+        parcel = Parcel.of(twin, twin._Booster.learner._components)
         return now_or_awaitable(
-            self.client, lambda: map_rows(predictor, twin, example, data, margin)
+            self.client, lambda: map_rows(predictor, parcel, example, data, margin)
         )
 
 

@@ -11,6 +11,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.errors import DataTypeError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
+from graftboost.dask.recipe import Parcel
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.dask.matrix import DaskDMatrix
 from graftboost.xgboost.matrix import DMatrix
@@ -106,7 +107,12 @@ def _lazily(
             row = np.full((1, booster.num_features()), np.nan)
             example = predictor({**options, "validate_features": False}, booster, row, None)
         return map_rows(
-            functools.partial(predictor, options), booster, example, data, margin, as_array
+            functools.partial(predictor, options),
+            Parcel.of(booster, booster.learner._components),
+            example,
+            data,
+            margin,
+            as_array,
         )
 
     return now_or_awaitable(chosen_client(client), build)

@@ -85,6 +85,13 @@ def test_categories_that_dask_does_not_know(client):
     )
 
 
+def test_a_random_split_is_drawn_once(client):
+    frame = dd.from_pandas(pd.DataFrame({"x": np.arange(2000) % 7, "y": np.arange(2000) % 7}), 2)
+    part = frame.random_split([0.5, 0.5])[0]
+    learner = gbd.fit(client, gb.Learner.create(eta=1), part[["x"]], part["y"], 3)
+    np.testing.assert_allclose(learner.predict(np.arange(7.0)[:, None]), range(7), atol=0.01)
+
+
 def test_linear(client):
     expected = gb.Learner.create(booster="linear").fit(gb.Dataset(X, SIGNAL), 5)
     features, label = da.from_array(X, (700, 2)), da.from_array(SIGNAL, 450)
@@ -145,6 +152,8 @@ def test_components_from_a_notebook(client):
             X,
             SIGNAL,
         )
+        found = gbd.predict(client, learner, spread(client, X, CUTS)).compute()
+        np.testing.assert_array_equal(found, learner.predict(X))
     finally:
         gb.registry.objectives.unregister("notebook:huber")
 
@@ -195,7 +204,11 @@ def test_warnings_reach_the_caller(client):
         ({"objective": "rank:ndcg"}, {}, "needs each row's qid"),
         ({}, {"y": SIGNAL}, "label must be a Dask array or frame"),
         ({}, {"y": da.ones(5)}, "length of label is 5"),
-        ({}, {"y": da.from_array(np.where(np.arange(3000) == 2999, np.nan, 1))}, "finite"),
+        (
+            {},
+            {"y": da.from_array(np.where(np.arange(3000) == 2999, np.nan, 1))},
+            "finite.*row 2999",
+        ),
         ({}, {"weight": da.zeros(3000)}, "All weights are zero"),
         ({}, {"wieght": da.zeros(3000)}, "weight"),
         ({}, {"qid": da.from_array(np.arange(3000) // 1200 % 2)}, "next to each other"),
