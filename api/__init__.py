@@ -14,6 +14,8 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import (
     DataError,
+    DeviceError,
+    DeviceMemoryError,
     GraftboostWarning,
     ModelFileError,
     NotFittedError,
@@ -31,6 +33,8 @@ __all__ = [
     "Checkpoint",
     "DataError",
     "Dataset",
+    "DeviceError",
+    "DeviceMemoryError",
     "EarlyStopping",
     "GraftboostError",
     "GraftboostWarning",

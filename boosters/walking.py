@@ -5,6 +5,8 @@ them. `keys` holds LANES keys for each slot. Branches on an argument that may be
 when compiling, so no caller pays for what it does not use.
 """
 
+from typing import Any
+
 import numpy as np
 
 from graftboost.boosters.packing import HIGHEST_KEY, PackedTerms, PackedTrees
@@ -21,7 +23,7 @@ _STEPS_UNCHECKED = 8
 
 
 @inlined
-def key_of(value: float, missing_key: int) -> int:
+def key_of(value: float | np.float32, missing_key: int) -> int:
     bits = bits_of_float32(value)
     key: int = -(bits & HIGHEST_KEY) if bits < 0 else bits
     return missing_key if np.isnan(value) else key
@@ -96,7 +98,7 @@ def descend_group(
 ) -> None:
     """Move the first GROUP `places` down numeric splits to their leaves, within `depth` steps."""
 
-    def step(place: int, lane: int) -> int:
+    def step(place: Any, lane: int) -> Any:
         node = nodes[place]
         key = keys[unsigned(node.slot) * unsigned(slot_stride) + unsigned(lane * lane_stride)]
         return unsigned(node.children[unsigned(key > node.last_left_key)])

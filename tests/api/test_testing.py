@@ -82,8 +82,13 @@ def test_the_options():
         failures_of_objective({}, skip=["hesian"])
 
 
-def test_an_objective_that_no_file_can_name_fails_to_load():
-    assert failures(testing.check_training, {"objective": Sound()}, DATA) == ["save and load"]
+def test_an_objective_that_changes_as_it_is_stored_fails():
+    class Forgetful(Sound):
+        def __reduce__(self):
+            return gb.registry.objectives.get("reg:absoluteerror"), ()
+
+    assert failures(testing.check_training, {"objective": Sound()}, DATA) == []
+    assert failures(testing.check_training, {"objective": Forgetful()}, DATA) == ["save and load"]
 
 
 class Drifting(extend.GBTree):

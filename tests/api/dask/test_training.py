@@ -146,7 +146,7 @@ def test_components_from_a_notebook(client):
             return np.abs(prediction - targets.label).max()
 
     try:
-        both(
+        learner = both(
             client,
             {"objective": "notebook:huber", "corner": 0.5, "eval_metric": Worst()},
             X,
