@@ -96,7 +96,7 @@ def test_the_cpu_says_that_it_copies_a_foreign_array():
 
 
 def test_bad_foreign_arrays_are_refused():
-    with pytest.raises(gb.DataError, match=r"feature 1.*infinite"):
+    with pytest.raises(gb.DataError, match=r"column 1.*infinite"):
         train(Foreign(np.where(X > [9, 1.5, 9], np.float32("inf"), X)), Y, 1, {"device": "cuda"})
     with pytest.raises(gb.DataError, match="real numbers"):
         gb.Dataset(Foreign(X.astype(np.complex64)))

@@ -16,6 +16,9 @@ from support import ROOT, table, train
 from support.processes import run_python
 from support.shards import on_shards
 
+# These take logarithms for feature weights, or a formula's functions, from NVIDIA's library.
+CALLERS_OF_LIBDEVICE = ("begin_tree", "plan_builds", "prepare_builds", "formula")
+
 needs_numba_cuda = pytest.mark.skipif(
     importlib.util.find_spec("numba_cuda") is None, reason="the extra 'cuda' is not installed"
 )
@@ -62,9 +65,9 @@ def test_every_kernel_compiles_and_its_code_runs(tmp_path):
         assert re.findall(r"\.param \.[ufb](\d+)", signature) == ["64"] * parameters, name
         assert parameters * 8 <= 4096, name
         # Without a rounding mode, the assembler is free to fuse a product with a sum.
-        assert not re.search(r"\b(mul|add|sub)\.f(32|64)|approx", ptx), name
-        if "updaters" in name:  # Elsewhere, libdevice may fuse within its own functions.
-            assert not re.search(r"\bfma\.", ptx) or re.search("begin_tree|plan_|prepare", name)
+        assert not re.search(r"\b(mul|add|sub)\.f(32|64)", ptx), name
+        if not name.endswith(CALLERS_OF_LIBDEVICE):
+            assert not re.search(r"\bfma\.|approx", ptx), name
     histograms = next(ptx for name, ptx, _ in compiled if name.endswith("add_rows"))
     assert "atom.shared.add.u32" in histograms
     assert ".cas" not in histograms
