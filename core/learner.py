@@ -165,17 +165,15 @@ class Learner:
         if output not in ("value", "margin", "leaf"):
             raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
         snapshot, components = self.snapshot(), self._components
-        if output != "leaf" and iteration_range is None and base_margin is None:
-            shortcut = self._shortcut
-            if (
-                not shortcut
-                or shortcut.snapshot is not snapshot
-                or shortcut.components is not components
-            ):
-                shortcut = self._shortcut = Shortcut(components, snapshot)
-            if (quick := shortcut.margins(data)) is not None:
-                quick = squeezed(quick)
-                return quick if output == "margin" else components.objective.predict(quick)
+        is_plain = output != "leaf" and iteration_range is None and base_margin is None
+        if not (shortcut := self._shortcut) or not shortcut.serves(components, snapshot):
+            shortcut = self._shortcut = Shortcut(components, snapshot)
+        if is_plain and (quick := shortcut.margins(data)) is not None:
+            return (
+                squeezed(quick)
+                if output == "margin"
+                else components.objective.predict(squeezed(quick))
+            )
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
         data = _as_dataset(data, base_margin, snapshot)
         if output == "leaf":

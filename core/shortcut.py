@@ -23,6 +23,9 @@ class Shortcut:
         self._shape, self._calls = (snapshot.schema.num_features,), 0
         self._way: FewRows | None = None
 
+    def serves(self, components: Components, snapshot: Snapshot) -> bool:
+        return self.components is components and self.snapshot is snapshot
+
     def margins(self, data: Any) -> Array | None:
         """Return the (rows, outputs) margin, or None if the data must go the usual way."""
         if type(data) is not np.ndarray or data.shape[1:] != self._shape:

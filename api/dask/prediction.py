@@ -17,7 +17,7 @@ from graftboost.core.errors import DataError, keeping_warnings
 from graftboost.core.learner import Learner
 from graftboost.dask.pieces import count_rows, join_cuts
 from graftboost.dask.recipe import Parcel
-from graftboost.dask.tables import by_rows, cuts_of
+from graftboost.dask.tables import by_rows, cuts_of, partitions_of
 
 # Takes a model, a partition, and its base margins or None.
 Predictor = Callable[[Any, Any, Any], Array]
@@ -50,7 +50,7 @@ def map_rows(
 ) -> Any:
     """Apply a predictor to each partition. `example` is its result for any rows."""
     data = by_rows(data, "data")
-    parts = list(np.ravel(data.to_delayed()))
+    parts = partitions_of(data)
     is_array, margins = hasattr(data, "chunks"), [None] * len(parts)
     if margin is not None:
         margins = _partitioned_like(data, by_rows(margin, "base_margin"))
@@ -109,7 +109,7 @@ def _partitioned_like(data: Any, values: Any) -> list[Any]:
         raise DataError(
             f"The length of base_margin is {sum(sizes[1])}, but the data has {sum(sizes[0])} rows."
         )
-    parts, starts = np.ravel(values.to_delayed()), [np.cumsum([0, *own]).tolist() for own in sizes]
+    parts, starts = partitions_of(values), [np.cumsum([0, *own]).tolist() for own in sizes]
     return [
         dask.delayed(join_cuts, pure=False)(cuts_of(parts, starts[1], start, stop), "base_margin")
         for start, stop in pairwise(starts[0])
@@ -119,7 +119,7 @@ def _partitioned_like(data: Any, values: Any) -> list[Any]:
 def _sizes(collection: Any) -> list[int]:
     if hasattr(collection, "chunks") and not np.isnan(collection.shape[0]):
         return list(collection.chunks[0])
-    return list(dask.compute(*map(dask.delayed(count_rows), np.ravel(collection.to_delayed()))))
+    return list(dask.compute(*map(dask.delayed(count_rows), partitions_of(collection))))
 
 
 def _indexed(values: Array, frame: Any) -> Any:

@@ -141,6 +141,11 @@ def by_rows(collection: Any, name: str) -> Any:
     return collection
 
 
+def partitions_of(collection: Any) -> list[Any]:
+    """Return delayed partitions. Optimising an array's graph would let go of its futures."""
+    return list(np.ravel(collection.to_delayed(optimize_graph=not hasattr(collection, "chunks"))))
+
+
 def cuts_of(parts: Any, starts: Sequence[int], start: int, stop: int) -> list[pieces.Cut]:
     """Return where some rows are, among partitions that begin at `starts`."""
     return [
@@ -155,7 +160,7 @@ class _Partitions:
 
     def __init__(self, client: Client, collection: Any) -> None:
         self._client = client
-        self.futures = client.compute(list(np.ravel(collection.to_delayed())))
+        self.futures = client.compute(partitions_of(collection))
         self._sizes = client.map(pieces.count_rows, self.futures, pure=False)
 
     @functools.cached_property

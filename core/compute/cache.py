@@ -29,9 +29,9 @@ from graftboost.core.progress import has_audience
 
 _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
-# How functions are compiled is settled in this folder.
+# These files settle how a function is compiled.
 _COMPILER_DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "linking.py"))
 ).digest()
 _DIGEST_SIZE = hashlib.sha256().digest_size
 

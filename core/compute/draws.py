@@ -1,10 +1,7 @@
 """Random draws as hashes of a key (see `core/keys.py`) and an index."""
 
-import numpy as np
-
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import inlined, kernel, signed, subroutine, unsigned
-from graftboost.core.compute.pool import map_ranges
 
 
 @inlined
@@ -41,18 +38,3 @@ def fill_uniform(draws: Array, key: int) -> None:
     """Set each `draws[index]` to the draw of that index."""
     for index in range(len(draws)):
         draws[index] = uniform(key, index)
-
-
-def draw_rows(key: int, rows: int, chance: float, threads: int) -> Array:
-    """Return a boolean mask that holds each row with the given chance."""
-    mask = np.empty(rows, np.bool_)
-    map_ranges(
-        threads, lambda start, stop: _fill_mask(mask[start:stop], start, key, chance), rows, 1 << 16
-    )
-    return mask
-
-
-@kernel
-def _fill_mask(mask: Array, first_row: int, key: int, chance: float) -> None:
-    for index in range(len(mask)):
-        mask[index] = uniform(key, first_row + index) < chance

@@ -4,12 +4,14 @@ Compiled code never allocates. That lets numba drop reference counting, whose at
 otherwise make threads fight over every array that they share.
 """
 
+import contextlib
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import entrypoints
 from numba.core.compiler_lock import global_compiler_lock
 
 from graftboost.core.compute.cache import KernelCache
@@ -44,6 +46,10 @@ def inlined(function: Function) -> Function:
     )
     return function
 
+
+# numba looks for its own extensions once, and one package's malformed metadata would stop it.
+with contextlib.suppress(Exception):
+    entrypoints.init_all()
 
 if hasattr(os, "register_at_fork"):
     # A child forked while another thread compiles would inherit the lock, held for ever.

@@ -9,11 +9,17 @@ import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
 
+_SETTINGS = {
+    "distributed.worker.profile.enabled": False,  # It keeps even idle workers busy.
+    "distributed.deploy.lost-worker-timeout": "1h",  # Else a slow restart is taken for a loss.
+}
+
 
 @contextlib.contextmanager
 def local_client(workers, **options):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
+        dask.config.set(_SETTINGS),
         LocalCluster(n_workers=workers, threads_per_worker=1, **settings, **options) as cluster,
         Client(cluster) as client,
     ):

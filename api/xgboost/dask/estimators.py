@@ -14,7 +14,7 @@ from graftboost.core.errors import DataError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
 from graftboost.dask.recipe import Parcel
-from graftboost.dask.tables import by_rows
+from graftboost.dask.tables import by_rows, partitions_of
 from graftboost.xgboost import sklearn as local
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.dask.matrix import DaskDMatrix
@@ -122,7 +122,7 @@ class DaskXGBClassifier(_OnCluster, local.XGBClassifier):
         return self._lazily("predict_proba", X, base_margin, **options)
 
     def _distinct_labels(self, label: Any) -> Array:
-        parts = map(dask.delayed(np.unique), np.ravel(by_rows(label, "y").to_delayed()))
+        parts = map(dask.delayed(np.unique), partitions_of(by_rows(label, "y")))
         return np.unique(np.concatenate(self.client.gather(self.client.compute(list(parts)))))
 
 

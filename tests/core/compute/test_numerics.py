@@ -2,7 +2,9 @@ import numba
 import numpy as np
 import scipy.stats
 
-from graftboost.core.compute.draws import draw_rows, fill_uniform
+from graftboost.core.cluster.draws import draw_rows
+from graftboost.core.cluster.shard import Shard
+from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.compute.exponential import exp
 from graftboost.core.keys import derive_key
 
@@ -32,4 +34,6 @@ def test_draws_are_those_of_splitmix64():
 
 
 def test_a_rows_draw_does_not_depend_on_how_rows_are_divided():
-    np.testing.assert_array_equal(draw_rows(5, 400_000, 0.3, 3)[:1000], draw_rows(5, 1000, 0.3, 1))
+    np.testing.assert_array_equal(
+        draw_rows(5, Shard.whole(400_000), 0.3, 3)[:1000], draw_rows(5, Shard.whole(1000), 0.3, 1)
+    )

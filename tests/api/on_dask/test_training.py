@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
@@ -241,6 +242,12 @@ def test_lazy_predictions(client):
         np.testing.assert_array_equal(
             gbd.explain(client, learner, lazy).compute(), learner.explain(X)
         )
+
+    for temporary in (da.from_array(X, 2000), lazy):  # Nothing else holds on to their futures.
+        found = gbd.predict(client, single, abs(temporary).persist())
+        gc.collect()
+        client.submit(int, pure=False).result()
+        np.testing.assert_array_equal(found.compute(), single.predict(abs(X)))
 
     pending = gbd.predict(client, single, lazy, base_margin=da.from_array(SIGNAL, 777))
     expected = single.predict(X, base_margin=SIGNAL)
