@@ -22,6 +22,8 @@ from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 from graftboost.core.tree import Forest, Member
 
+_MOST_SIZE_IN_SPREADS = 8
+
 
 @attrs.frozen(kw_only=True)
 class Dart(ForestBooster):
@@ -101,6 +103,8 @@ class Dart(ForestBooster):
         pairs = list(zip(old, new, strict=False))
         if len(old) > len(new) or any(before.tree is not now.tree for before, now in pairs):
             return False
+        if _is_mostly_offset(margin, data):  # There, the order of the additions shows in a score.
+            return False
         changes = [
             attrs.evolve(now, weight=now.weight - before.weight)
             for before, now in pairs
@@ -136,3 +140,9 @@ class Dart(ForestBooster):
         if self.normalize_type == "forest":
             return 1 / (1 + self.eta), 1 / (1 + self.eta)
         return dropped / (dropped + self.eta), 1 / (dropped + self.eta)
+
+
+def _is_mostly_offset(margin: Array, data: Dataset) -> bool:
+    """Whether the margins are far from zero, compared with how much they differ."""
+    highest, negated_lowest = data.targets.shard.maximum((margin.max(), -margin.min()))
+    return bool(max(highest, negated_lowest) > _MOST_SIZE_IN_SPREADS * (highest + negated_lowest))

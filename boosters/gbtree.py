@@ -18,7 +18,7 @@ from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.errors import ParameterError, blaming, warn
 from graftboost.core.keys import derive_key
-from graftboost.core.parameters import parameter
+from graftboost.core.parameters import parameter, values_of
 from graftboost.core.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
@@ -26,6 +26,7 @@ from graftboost.plugins.registry import is_built_in
 _UPDATERS = {"auto": "hist", "hist": "hist", "approx": "approx", "exact": "exact,prune"}
 _LINEAR_LEAVES, _REFIT = "linear_leaves", "refit"
 _DROPOUT_PARAMETERS = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
+_TINY_HESSIAN = 0.02
 
 
 @attrs.frozen(kw_only=True)
@@ -44,7 +45,10 @@ class GBTree(ForestBooster):
         choices=["default", "update"],
     )
     num_parallel_tree: int = parameter(
-        1, "Trees fitted to the same gradients and averaged, as in a random forest.", at_least=1
+        1,
+        "Trees fitted to the same gradients and averaged, as in a random forest.",
+        at_least=1,
+        at_most=2**20,
     )
     multi_strategy: str = parameter(
         "one_output_per_tree",
@@ -113,6 +117,8 @@ class GBTree(ForestBooster):
             fitted = self._fit_tree(earlier, gradients, outputs, key, step)
             members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
             _add_to_margin(members[-1], fitted.leaf_of_row, step)
+        if not model.rounds and all(member.tree.num_nodes == 1 for member in members):
+            _warn_if_too_light(members, step)
         unrevised = (
             model.unrevised[1:] if model.unrevised and self.process_type == "update" else None
         )
@@ -163,6 +169,18 @@ class GBTree(ForestBooster):
                 )
         assert fitted is not None
         return fitted
+
+
+def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:
+    """Explain a first round without splits, if it is not that the rows are few."""
+    least = values_of(step.updaters[0]).get("min_child_weight", 0)
+    total = max(member.tree.cover[0] for member in members)
+    if 0 < total < min(2 * least, _TINY_HESSIAN * step.data.targets.shard.total_rows):
+        step.context.warn(
+            f"No split is possible: the hessians of all rows add up to {total:.3g}, and each child "
+            f"needs min_child_weight={least:g}. The weights or the loss are too small in scale. "
+            "Rescale them, as to a mean weight of 1, or lower min_child_weight and lambda."
+        )
 
 
 def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Array:

@@ -10,12 +10,15 @@ from graftboost.core.contracts.callback import Callback, Scores, Training
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.core.state import Snapshot
 
+_SAME_SCORE = 1e-5  # Under dropout, a score depends on the order of the additions.
+
 
 class EarlyStopping(Callback):
     """Stop after `rounds` rounds without improvement, and keep the model of the best round.
 
     It watches `metric` on the evaluation set `data`; by default, the last of each. A score must
-    beat the best by more than `min_delta` to count.
+    beat the best by more than `min_delta` to count. A run that is resumed on the same set goes on
+    from the best round that the model's attributes name.
     """
 
     def __init__(
@@ -36,7 +39,7 @@ class EarlyStopping(Callback):
         self._data = _choose("evaluation set", self._wanted_data, training.eval_names)
         self._metric = _choose("metric", self._wanted_metric, tuple(metrics))
         self._sign = 1 if metrics[self._metric].higher_is_better else -1
-        self._best: tuple[float, int, Snapshot] | None = None
+        self._best: tuple[float, int, Snapshot] | None = self._earlier_best(training)
 
     def after_round(self, training: Training) -> bool:
         score = training.scores[self._data][self._metric]
@@ -44,17 +47,33 @@ class EarlyStopping(Callback):
             raise DataError(f"Cannot stop early: {self._metric} on {self._data!r} is NaN.")
         if self._best is None or self._sign * (score - self._best[0]) > self._min_delta:
             self._best = (score, training.round, training.learner.snapshot())
+        _mark_best(training, *self._best[:2])  # For checkpoints, and in case of an interrupt
         return training.round - self._best[1] >= self._patience
 
     def after_training(self, training: Training) -> None:
         if self._best is not None:
             score, best_round, snapshot = self._best
             learner = training.learner.restore(snapshot)
-            learner.attributes.update(best_iteration=str(best_round), best_score=repr(score))
+            _mark_best(training, score, best_round)
             learner.context.log(logging.INFO, "Kept round %d, which scored %g", best_round, score)
 
     def close(self) -> None:
         self._best = None
+
+    def _earlier_best(self, training: Training) -> tuple[float, int, Snapshot] | None:
+        """Return the marked round, if the model still holds it and it gets the same score here."""
+        learner = training.learner
+        if self._data not in training.evals or training.rounds.start != learner.num_rounds:
+            return None
+        try:
+            score = float(learner.attributes["best_score"])
+            best_round = int(learner.attributes["best_iteration"])
+            best = learner[: best_round + 1]
+        except (KeyError, ValueError):  # No mark, or a linear model that has moved on
+            return None
+        again = best.evaluate({self._data: training.evals[self._data]})[self._data][self._metric]
+        is_same = math.isclose(again, score, rel_tol=_SAME_SCORE)
+        return (score, best_round, best.snapshot()) if is_same else None
 
 
 class PrintScores(Callback):
@@ -137,6 +156,10 @@ def format_scores(scores: Scores) -> str:
         for name, by_metric in scores.items()
         for metric, score in by_metric.items()
     )
+
+
+def _mark_best(training: Training, score: float, best_round: int) -> None:
+    training.learner.attributes.update(best_iteration=str(best_round), best_score=repr(score))
 
 
 def _positive(subject: str, value: int) -> int:

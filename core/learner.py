@@ -109,7 +109,7 @@ class Learner:
             self, num_rounds, tuple(evals), early_stopping_rounds, callbacks, progress
         )
         first_round = self._ready_to_fit(train, evals)
-        plan.run(self, first_round, lambda: self.update(train).evaluate(evals))
+        plan.run(self, first_round, lambda: self.update(train).evaluate(evals), evals)
         return self
 
     def update(self, train: Dataset) -> Self:

@@ -10,6 +10,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.cluster.gathering import on_all_rows
 from graftboost.core.contracts.objective import ObjectiveState, runs_on_shards
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.features import SparseFeatures
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
@@ -18,6 +19,8 @@ from graftboost.core.wiring import Components
 from graftboost.plugins.errors import PluginError
 
 _UNESTIMATED_SCORE = (0.5,)
+# Training takes memory for each column, even an empty one, so a stray index must not add billions.
+_COLUMNS_ALWAYS_ALLOWED, _COLUMNS_PER_VALUE = 2**25, 10
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -67,6 +70,7 @@ def first_snapshot(components: Components, data: Dataset, own_outputs: int | Non
     model, so no intercept is estimated behind the caller's back.
     """
     settings, targets = components.settings, data.targets
+    _check_width(data)
     outputs = own_outputs or _count_outputs(components, targets)
     _check_num_class(components, outputs)
     if settings.base_score is None and settings.boost_from_average and own_outputs is None:
@@ -106,6 +110,21 @@ def check_outputs(components: Components, targets: Targets, snapshot: Snapshot) 
         raise DataError(
             f"The model has {snapshot.num_outputs} outputs per row, but the objective "
             f"{components.objective_name!r} needs {outputs} for these labels."
+        )
+
+
+def _check_width(data: Dataset) -> None:
+    if data.num_features <= _COLUMNS_ALWAYS_ALLOWED:
+        return
+    features = data.features.at_bin_precision()
+    own = data.num_rows * data.num_features
+    if isinstance(features, SparseFeatures):
+        own = features.matrix.nnz
+    if data.num_features > _COLUMNS_PER_VALUE * (values := int(data.targets.shard.add(own))):
+        raise DataError(
+            f"The data has {data.num_features} columns for only {values} values. Training is "
+            f"limited to {_COLUMNS_ALWAYS_ALLOWED} columns, or {_COLUMNS_PER_VALUE} for each "
+            "stored value. Drop the empty columns, or hash the features into fewer."
         )
 
 

@@ -51,11 +51,21 @@ class Plan:
             everyone.append(ProgressBar())
         return cls(num_rounds, eval_names, tuple(everyone))
 
-    def run(self, learner: "Learner", first_round: int, one_round: Callable[[], Scores]) -> None:
+    def run(
+        self,
+        learner: "Learner",
+        first_round: int,
+        one_round: Callable[[], Scores],
+        evals: Mapping[str, Dataset] | None = None,
+    ) -> None:
         """`one_round` adds a round to the Learner, wherever that is computed, and scores it."""
         rounds = range(first_round, first_round + self.num_rounds)
         training = Training(
-            learner=learner, rounds=rounds, round=rounds.start, eval_names=self.eval_names
+            learner=learner,
+            rounds=rounds,
+            round=rounds.start,
+            eval_names=self.eval_names,
+            evals=evals or {},
         )
         learner.history = training.history
         with contextlib.ExitStack() as cleanup:

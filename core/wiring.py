@@ -49,7 +49,7 @@ class LearnerParameters:
         at_most=MAX_CLASSES,
     )
     num_target: int | None = parameter(
-        None, "Label columns to expect. Unset, they are counted.", at_least=1
+        None, "Label columns to expect. Unset, they are counted.", at_least=1, at_most=2**20
     )
     validate_parameters: bool = parameter(
         True, "Raise for an unknown parameter. Otherwise it gets a warning."

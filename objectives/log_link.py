@@ -1,6 +1,6 @@
 """Losses whose margin is the logarithm of the prediction: Poisson, gamma and Tweedie."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -9,12 +9,15 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import exp
+from graftboost.core.context import Context
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
+from graftboost.objectives.memory import once_per_targets
 
 _MEAN_OF_ZEROS = 1e-6
+_SMALL_MEAN = 0.05
 
 
 class LogLink(Objective):
@@ -38,9 +41,24 @@ class _MeanOfAmounts(LogLink, ElementwiseObjective):
         return self.link(np.where(mean > 0, mean, _MEAN_OF_ZEROS))
 
 
+@once_per_targets
+def _units(targets: Targets) -> Array:
+    """Return the mean of each column of amounts that are small only by their unit, else 1.
+
+    Hessians shrink with the unit, and `min_child_weight` would stop all splits. So derivatives are
+    taken as for a mean of 1, which moves no minimum. Rare counts, which reach 1, are left as they
+    are, and so are rates that their weights turn into counts.
+    """
+    label, shard = targets.label.reshape(targets.num_rows, -1), targets.shard
+    mean = targets.mean(label)
+    exposure = 1.0 if targets.weight is None else max(1.0, float(shard.mean(targets.weight)))
+    is_small = (shard.maximum(label.max(axis=0)) < 1) & (mean * exposure < _SMALL_MEAN)
+    return np.where(is_small & (mean > 0), mean, 1.0)
+
+
 def _poisson(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    mean = exp(margin)
-    return mean - label, mean * exp(constants[0])
+    (max_delta_step, scale), mean = constants, exp(margin)
+    return (mean - label) * scale, mean * exp(max_delta_step) * scale
 
 
 @attrs.frozen(kw_only=True)
@@ -54,8 +72,10 @@ class Poisson(_MeanOfAmounts):
     default_metric = "poisson-nloglik"
     loop = over_rows(_poisson)
 
-    def constants(self) -> Constants:
-        return (self.max_delta_step,)
+    def constants_by_output(
+        self, margin: Array, targets: Targets, context: Context
+    ) -> Sequence[Constants]:
+        return [(self.max_delta_step, 1 / unit) for unit in _units(targets)]
 
     def implied_parameters(self) -> Mapping[str, Any]:
         return {"max_delta_step": self.max_delta_step}
@@ -90,9 +110,10 @@ class Gamma(_MeanOfAmounts):
 
 
 def _tweedie(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    power = constants[0]
+    power, scale = constants
     observed, expected = label * exp((1.0 - power) * margin), exp((2.0 - power) * margin)
-    return expected - observed, (2.0 - power) * expected + (power - 1.0) * observed
+    hessian = (2.0 - power) * expected + (power - 1.0) * observed
+    return (expected - observed) * scale, hessian * scale
 
 
 @attrs.frozen(kw_only=True)
@@ -109,5 +130,8 @@ class Tweedie(_MeanOfAmounts):
     def default_metric(self) -> str:
         return f"tweedie-nloglik@{self.tweedie_variance_power:.15g}"
 
-    def constants(self) -> Constants:
-        return (self.tweedie_variance_power,)
+    def constants_by_output(
+        self, margin: Array, targets: Targets, context: Context
+    ) -> Sequence[Constants]:
+        power = self.tweedie_variance_power
+        return [(power, unit ** (power - 2)) for unit in _units(targets)]

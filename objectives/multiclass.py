@@ -11,11 +11,13 @@ from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
 from graftboost.core.data.targets import MAX_CLASSES, Targets
+from graftboost.core.errors import DataError
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import ROWS_PER_THREAD, weights_of
 
 _LEAST_HESSIAN = 1e-16
 _FREQUENCY_OF_UNSEEN = 1e-6
+_CLASSES_ALWAYS_COUNTED = 1000
 
 
 @attrs.frozen(kw_only=True)
@@ -40,7 +42,12 @@ class Softprob(DirectObjective):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        classes = self.num_outputs(targets)
+        classes, rows = self.num_outputs(targets), targets.shard.total_rows
+        if not self.num_class and classes > max(_CLASSES_ALWAYS_COUNTED, rows):
+            raise DataError(
+                f"The label {classes - 1} would make {classes} classes of only {rows} rows. "
+                "Number the classes 0, 1, 2, ..., or give num_class if there are that many."
+            )
         weight = np.ones(targets.num_rows) if targets.weight is None else targets.weight
         mass = targets.shard.totals_by(targets.classes(classes), weight, classes)
         logs = np.log(mass / mass.sum() + _FREQUENCY_OF_UNSEEN)

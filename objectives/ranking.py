@@ -12,7 +12,7 @@ from graftboost.core.cluster.shard import Shard
 from graftboost.core.context import Context
 from graftboost.core.contracts.objective import ObjectiveState, StatefulObjective
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import warn
+from graftboost.core.errors import ParameterError, warn
 from graftboost.core.parameters import parameter
 from graftboost.core.queries import Queries
 from graftboost.objectives import lambdas
@@ -21,6 +21,7 @@ _BIAS_NAMES = ("clicked_bias", "unclicked_bias")
 _DEFAULT_PAIR_COUNTS = {"topk": 32, "mean": 1}
 _UNSET_PAIR_COUNT = 2**32 - 1  # As XGBoost's files spell it.
 _POSITIONS_UNDER_MEAN = 32
+_MOST_DRAWS = 65_535
 _WORK_PER_DRAW = 16
 
 _NO_ORDER = read_only(np.empty(0, np.int64))
@@ -57,6 +58,13 @@ class LambdaRank(StatefulObjective):
 
     measure: ClassVar[int]
     metric_name: ClassVar[str] = "ndcg"
+
+    def __attrs_post_init__(self) -> None:
+        if self._draws_pairs and self._pair_count > _MOST_DRAWS:
+            raise ParameterError(
+                f"Parameter 'lambdarank_num_pair_per_sample' must be <= {_MOST_DRAWS} under "
+                f"'mean'; got {self._pair_count}. For all pairs, use 'topk'."
+            )
 
     @property
     def default_metric(self) -> str:

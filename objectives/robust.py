@@ -23,18 +23,48 @@ from graftboost.objectives.residuals import (
 # A Newton step on a residual of z slopes is 1 + z² times too long, so at the default eta of 0.3 it
 # lands further off than it began once z passes 2.4.
 _WIDE_IN_SLOPES = 2.4
+# For normal errors the typical residual is the median one. Far above that, a few labels set it.
+_WIDE_IN_MEDIANS = 2.4
+_CORNER_IN_MEDIANS = 0.25
+
+
+def _starting_margin(targets: Targets) -> Array:
+    """Return the rows' `base_margin`, or else each column's median."""
+    if targets.base_margin is not None and targets.base_margin.shape == targets.label.shape:
+        return targets.base_margin.reshape(targets.num_rows, -1)
+    return constant_margin(label_quantiles(targets, 0.5), targets)
+
+
+@once_per_targets
+def _spread(targets: Targets) -> Array:
+    """Return each column's typical residual from the start."""
+    return typical_residuals(_starting_margin(targets), targets, Context())
+
+
+@once_per_targets
+def _widest_corners(targets: Targets) -> Array:
+    """Return how far each column's loss may be smoothed: without limit, unless it is wide."""
+    start = _starting_margin(targets)
+    sizes = np.abs(targets.label.reshape(start.shape) - start.astype(np.float64))
+    medians = label_quantiles(attrs.evolve(targets, optional_label=sizes), 0.5)
+    is_wide = (medians > 0) & (_spread(targets) > _WIDE_IN_MEDIANS * medians)
+    return np.where(is_wide, _CORNER_IN_MEDIANS * medians, np.inf)
 
 
 def _absolute_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    residual, size = margin - label, constants[0]
-    norm = math.sqrt(size * size + residual * residual)
+    residual, (size, corner) = margin - label, constants
+    norm = math.sqrt(corner * corner + residual * residual)
     hessian = size / norm if norm > 0 else 1.0
     return residual * hessian, hessian
 
 
 @attrs.frozen
 class AbsoluteError(ElementwiseObjective):
-    """The absolute error, smoothed over each round's typical residual; aims at the median."""
+    """The absolute error, smoothed over each round's typical residual; aims at the median.
+
+    Where far-off labels inflate that residual, all other rows would fall in the smooth part and be
+    fitted as by squared error. There the smoothing is limited by the labels' median deviation.
+    """
 
     default_metric = "mae"
     loop = over_rows(_absolute_error)
@@ -42,16 +72,18 @@ class AbsoluteError(ElementwiseObjective):
     def constants_by_output(
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
-        return [(size,) for size in typical_residuals(margin, targets, context)]
+        sizes = typical_residuals(margin, targets, context)
+        return list(zip(sizes, np.minimum(sizes, _widest_corners(targets)), strict=True))
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        """Return the mean, moved by one Newton step."""
+        """Return the mean, moved by one Newton step; or for wide labels the median."""
         margin = constant_margin(targets.mean(targets.label), targets)
         pairs = np.empty((*margin.shape[::-1], 2), np.float32)
         self.write_gradients(margin, targets, pairs, Context())
         gradient, hessian = map(targets.shard.total, pairs.T)
-        return np.asarray(margin[0] - gradient / hessian)
+        start, are_wide = margin[0] - gradient / hessian, np.isfinite(_widest_corners(targets))
+        return np.where(are_wide, label_quantiles(targets, 0.5), start) if are_wide.any() else start
 
 
 def _bounding_hessian(residual: float, slope: float) -> float:
@@ -60,16 +92,6 @@ def _bounding_hessian(residual: float, slope: float) -> float:
 
 
 _mean_bounding_hessian = mean_over_rows(_bounding_hessian)
-
-
-@once_per_targets
-def _spread(targets: Targets) -> Array:
-    """Return the typical residual of each column from its `base_margin`, or else its median."""
-    if targets.base_margin is not None and targets.base_margin.shape == targets.label.shape:
-        margin = targets.base_margin.reshape(targets.num_rows, -1)
-    else:
-        margin = constant_margin(label_quantiles(targets, 0.5), targets)
-    return typical_residuals(margin, targets, Context())
 
 
 def _pseudo_huber(margin: float, label: float, constants: Constants) -> tuple[float, float]:

@@ -1,10 +1,12 @@
 """The contract of a callback."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import attrs
 
 if TYPE_CHECKING:
+    from graftboost.core.data.dataset import Dataset
     from graftboost.core.learner import Learner
 
 Scores = dict[str, dict[str, float]]
@@ -16,13 +18,15 @@ class Training:
     """One call of `fit`, as its callbacks see it.
 
     `rounds` holds the indices of the rounds to run, and `round` is the current one. `scores` is the
-    latest round's, by evaluation set and metric; `history` has a list for each.
+    latest round's, by evaluation set and metric; `history` has a list for each. `evals` holds the
+    evaluation sets, unless they are on a cluster.
     """
 
     learner: "Learner"
     rounds: range
     round: int
     eval_names: tuple[str, ...]
+    evals: Mapping[str, "Dataset"] = attrs.Factory(dict)
     scores: Scores = attrs.Factory(dict)
     history: History = attrs.Factory(dict)
 

@@ -10,7 +10,7 @@ import numpy as np
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.precision import dense_losses, sparse_losses, warn_of_losses
-from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, Levels, Schema
+from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, MAX_COLUMNS, Levels, Schema
 from graftboost.core.errors import DataError
 
 _MAX_ROWS = 2**32 - 1
@@ -61,6 +61,8 @@ def read_features(
         raise DataError(f"data must have rows and at least one column; its shape is {data.shape}.")
     if data.shape[0] > _MAX_ROWS:
         raise DataError(f"data has {data.shape[0]} rows; the limit is {_MAX_ROWS}.")
+    if data.shape[1] > MAX_COLUMNS:
+        raise DataError(f"data has {data.shape[1]} columns; the limit is {MAX_COLUMNS}.")
 
     features = SparseFeatures.reading(data, missing) if is_sparse else DenseFeatures(data, missing)
     schema = described(features, schema or Schema(num_features=features.num_columns), names, types)

@@ -111,9 +111,13 @@ class SparseFeatures(Features):
         as_numbers(np.empty(0, given.dtype), "data")
         with _refusing_malformed():
             matrix = copy.copy(given)  # Checking may replace its arrays.
-            if hasattr(matrix, "check_format"):  # SciPy's own routines trust the indices.
+            # SciPy's own routines trust the indices, so each form is checked before it is used.
+            if matrix.format == "coo":  # Building one checks it.
+                matrix = type(matrix)((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
+            elif matrix.format in ("csc", "bsr"):
                 matrix.check_format(full_check=True)
             matrix = matrix.tocsr()
+            matrix.check_format(full_check=True)
             # Built anew, since SciPy remembers being canonical even after its arrays change.
             matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
         if not matrix.has_canonical_format:

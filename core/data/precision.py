@@ -14,10 +14,11 @@ _SAMPLE_ROWS = 1024
 _WHOLE_SAMPLE_ROWS = 1 << 17  # Shuffled identifiers only meet their neighbours in a large sample.
 _SPARSE_SAMPLE_CELLS = 1 << 15
 _COLUMNS_AT_ONCE = 256
-_LARGEST_EXACT = 2**24
+LARGEST_EXACT = 2**24
 _ROUNDING_NOISE = 1e-13  # 0.1 + 0.2 and 0.3 are one value.
 _HARMLESS_SHARE = 1 / 128  # Binning joins about this share of a column's values anyway.
-_MANY = 1 / 4
+_MANY = 1 / 16
+_DEFAULT_BINS = 256
 
 
 def loses_values(column: Array, is_time: bool = False) -> bool:
@@ -81,12 +82,24 @@ def warn_of_losses(features: Sequence[int], schema: Schema) -> None:
         )
 
 
+def lacks_digits(ordered: Array) -> bool:
+    """Whether many of a feature's distinct float32 thresholds are as close as large ones can be.
+
+    Values that the default bins would join anyway are not reported when they are read. This finds
+    them where more bins, or exact splits, are to tell them apart.
+    """
+    if len(ordered) <= _DEFAULT_BINS or not _is_large(ordered[[0, -1]]).any():
+        return False
+    are_adjacent = np.nextafter(ordered[:-1], np.float32("inf")) == ordered[1:]
+    return bool((are_adjacent & _is_large(ordered[1:])).mean() > 1 / 2)
+
+
 def _fits(dtype: np.dtype[Any]) -> bool:
     return bool(np.can_cast(dtype, np.float32))
 
 
 def _is_large(values: Array) -> Array:
-    return np.asarray((values > _LARGEST_EXACT) | (values < -_LARGEST_EXACT))
+    return np.asarray((values > LARGEST_EXACT) | (values < -LARGEST_EXACT))
 
 
 def _sample_places(length: int, count: int) -> Array:

@@ -12,6 +12,7 @@ from graftboost.plugins.errors import suggest
 
 CATEGORICAL = "c"
 MAX_CATEGORIES = 65_535
+MAX_COLUMNS = 2**31 - 1
 
 _TYPES = ("float", "int", "i", "q", CATEGORICAL)
 

@@ -9,13 +9,17 @@ from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
-from graftboost.core.data.linear_columns import linear_columns
+from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.linear_columns import Columns, linear_columns
 from graftboost.core.errors import ParameterError
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
 from graftboost.updaters.linear.sharded import ShardedSweep
 from graftboost.updaters.linear.steps import Rule, start_residuals, sum_pairs
+
+_LEAST_CURVATURE = float(np.float32(1e-5))
+_SMALL_UNIT = 1e-3
 
 
 @attrs.frozen(kw_only=True)
@@ -86,7 +90,8 @@ def _descend(
     columns, shard = linear_columns(data, threads), data.targets.shard
     weight = float(shard.total_rows if data.weight is None else shard.total(data.weight))
     new_sweep = Sweep if shard.is_whole else functools.partial(ShardedSweep, shard=shard)
-    rule = Rule(float(steps.eta), steps.reg_alpha * weight, steps.reg_lambda * weight)
+    least = data.derived("least curvatures", None, lambda: _least_curvatures(data, columns))
+    rule = Rule(float(steps.eta), steps.reg_alpha * weight, steps.reg_lambda * weight, least)
     by_output = np.array(coefficients.T, np.float32, order="C")
 
     def fit(output: int) -> None:
@@ -110,3 +115,17 @@ def _descend(
     is_threaded = shard.is_whole and len(columns.values) >= CELLS_PER_THREAD
     map_tasks(threads if is_threaded else 1, fit, len(by_output))
     return by_output.T
+
+
+def _least_curvatures(data: Dataset, columns: Columns) -> Array:
+    """Return XGBoost's 1e-5 for each feature, lowered for features or weights in small units."""
+    maximum, largest = data.targets.shard.maximum, np.zeros(data.num_features)
+    used = np.flatnonzero(np.diff(columns.starts))
+    highs, lows = (
+        extreme.reduceat(columns.values, columns.starts[used])
+        for extreme in (np.maximum, np.minimum)
+    )
+    largest[used] = np.maximum(highs, -lows)
+    units = np.append(maximum(largest), 1 if data.weight is None else maximum(data.weight.max()))
+    units[(units == 0) | (units >= _SMALL_UNIT)] = 1
+    return np.asarray(_LEAST_CURVATURE * np.square(units[:-1]) * units[-1])

@@ -80,7 +80,7 @@ def _step_block(
 ) -> None:
     """Move `features` in turn and record their `steps`. `curvatures` is (features, features)."""
     for index, feature in enumerate(features):
-        change = change_for(slopes[index], curvatures[index, index], rule, coefficients[feature])
+        change = change_for(slopes[index], curvatures[index, index], rule, feature, coefficients)
         steps[index] = np.float32(rule.eta * change)
         coefficients[feature] += np.float32(steps[index])
         for later in range(index + 1, len(features)):
@@ -92,4 +92,4 @@ def _size_changes(sums: Array, rule: Rule, coefficients: Array, sizes: Array) ->
     """Fill (features,) `sizes` from (2, features) slopes and curvatures."""
     for feature in range(len(sizes)):
         slope, curvature = sums[0, feature], sums[1, feature]
-        sizes[feature] = abs(change_for(slope, curvature, rule, coefficients[feature]))
+        sizes[feature] = abs(change_for(slope, curvature, rule, feature, coefficients))

@@ -19,19 +19,21 @@ from graftboost.core.data.linear_columns import Columns
 LANES = 256
 CELLS_PER_CALL = 1 << 27
 
-# XGBoost leaves alone a feature whose hessians, times its squares, add up to less.
-_LEAST_CURVATURE = float(np.float32(1e-5))
 # Residuals too many for the core's own cache are fetched ahead, on into the next column.
 _MOST_CACHED = 1 << 17
 _CELLS_AHEAD = 48
 
 
 class Rule(NamedTuple):
-    """The learning rate, and the penalties times the total weight of the rows."""
+    """The learning rate, and the penalties times the total weight of the rows.
+
+    A feature is left alone if its hessians, times its squares, add up to less than its least.
+    """
 
     eta: float
     l1: float
     l2: float
+    least_curvatures: Array  # (features,)
 
 
 @kernel
@@ -71,7 +73,7 @@ def step_features(
         feature = unsigned(order[index])
         start, stop = starts[feature], starts[feature + unsigned(1)]
         cells += stop - start
-        change = _best_change(columns, start, stop, rule, coefficients[feature], residuals, lanes)
+        change = _best_change(columns, feature, rule, coefficients, residuals, lanes)
         step = np.float32(rule.eta * change)
         if step == 0:
             continue
@@ -97,23 +99,16 @@ def size_changes(
 ) -> None:
     """Fill `sizes` with how far each feature from `first` on would move, if it were the next."""
     for index in range(len(sizes)):
-        feature = first + index
-        start, stop = columns.starts[feature], columns.starts[feature + 1]
-        change = _best_change(columns, start, stop, rule, coefficients[feature], residuals, lanes)
+        change = _best_change(columns, first + index, rule, coefficients, residuals, lanes)
         sizes[index] = abs(change)
 
 
 @inlined
 def _best_change(
-    columns: Columns,
-    start: int,
-    stop: int,
-    rule: Rule,
-    coefficient: float,
-    residuals: Array,
-    lanes: Array,
+    columns: Columns, feature: int, rule: Rule, coefficients: Array, residuals: Array, lanes: Array
 ) -> float:
-    """Return the best change of the coefficient whose column is the cells `start:stop`."""
+    """Return the best change of one feature's coefficient."""
+    start, stop = columns.starts[feature], columns.starts[unsigned(feature) + unsigned(1)]
     if columns.is_dense:
         slope, curvature = _sum_dense(columns.values[start:stop], residuals, lanes)
     else:
@@ -125,14 +120,17 @@ def _best_change(
             value, at = np.float64(columns.values[place]), unsigned(2) * columns.rows[place]
             slope += residuals[at] * value
             curvature += residuals[at + unsigned(1)] * value * value
-    return change_for(slope, curvature, rule, coefficient)
+    return change_for(slope, curvature, rule, feature, coefficients)
 
 
 @inlined
-def change_for(slope: float, curvature: float, rule: Rule, coefficient: float) -> float:
+def change_for(
+    slope: float, curvature: float, rule: Rule, feature: int, coefficients: Array
+) -> float:
     """Return the change that minimises the penalised quadratic, stopping at zero on the way."""
-    if curvature < _LEAST_CURVATURE:
+    if curvature < rule.least_curvatures[feature]:
         return 0.0
+    coefficient = coefficients[feature]
     slope += rule.l2 * coefficient
     curvature += rule.l2
     # The L1 penalty pulls towards zero from the side where the optimum would lie without it.

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.files.options import MAX_COLUMNS, LibsvmOptions
+from graftboost.core.data.files.options import LibsvmOptions
 from graftboost.core.data.files.text import blocks_of_lines
+from graftboost.core.data.schema import MAX_COLUMNS
 from graftboost.core.errors import DataError
 
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:nan|inf|infinity))"

@@ -7,9 +7,8 @@ from typing import Any
 
 import attrs
 
+from graftboost.core.data.schema import MAX_COLUMNS
 from graftboost.core.errors import ParameterError
-
-MAX_COLUMNS = 2**31 - 1
 
 
 def _several(value: Any) -> tuple[Any, ...]:
