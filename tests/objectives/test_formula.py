@@ -12,6 +12,7 @@ from scipy import optimize, special
 
 import graftboost as gb
 from graftboost import formula as f
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.line_search import sums_by_group
 from graftboost.objectives import formula_maths
 from graftboost.objectives.formula_source import FUNCTION_NAMES, define
@@ -126,6 +127,13 @@ def test_another_value_of_a_parameter_shares_the_compiled_code():
     assert (two, three) == ((2,), (3,))
 
 
+def test_prediction_derives_nothing():
+    saved = train(X, CLASSES, 1, {"objective": Logistic()}).to_bytes()
+    unused = written(lambda m, y: sympy.zeta(m), prediction=Logistic.prediction)
+    loaded = gb.Learner.load(saved, objective=unused)
+    np.testing.assert_allclose(loaded.predict(X), special.expit(margins(loaded, X)), rtol=1e-6)
+
+
 def test_intercepts_minimise_the_loss():
     weight = np.random.default_rng(0).uniform(size=len(X))
     wide = targets_of(label=WIDE, weight=weight)
@@ -146,7 +154,9 @@ def test_refitted_leaves_have_the_same_bits_in_any_order_of_rows():
     groups = (X[:, 0] > 0).astype(np.int32)
     values = (SIGNAL * np.where(groups, 1e20, 1e-20)).astype(np.float32)
     forward, backward = (
-        sums_by_group(*(part[::step].copy() for part in (values, weight, groups)), 2)
+        sums_by_group(
+            *(part[::step].copy() for part in (values, weight, groups)), 2, Shard.whole(len(values))
+        )
         for step in (1, -1)
     )
     np.testing.assert_array_equal(forward, backward)
