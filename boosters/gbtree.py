@@ -172,10 +172,12 @@ class GBTree(ForestBooster):
 
 
 def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:
-    """Explain a first round without splits, if it is not that the rows are few."""
+    """Explain a first round without splits, unless the rows are just few or all alike."""
     least = values_of(step.updaters[0]).get("min_child_weight", 0)
     total = max(member.tree.cover[0] for member in members)
-    if 0 < total < min(2 * least, _TINY_HESSIAN * step.data.targets.shard.total_rows):
+    label, shard = step.data.label, step.data.targets.shard
+    is_constant = label is not None and shard.maximum(label.max()) == -shard.maximum(-label.min())
+    if 0 < total < min(2 * least, _TINY_HESSIAN * shard.total_rows) and not is_constant:
         step.context.warn(
             f"No split is possible: the hessians of all rows add up to {total:.3g}, and each child "
             f"needs min_child_weight={least:g}. The weights or the loss are too small in scale. "

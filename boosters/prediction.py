@@ -14,6 +14,7 @@ from graftboost.plugins.errors import PluginError
 
 _WALKS_PER_THREAD = 20_000
 _WALKS_PER_CALL = 20_000_000
+_VALUES_PER_WALK = 256  # A larger tree may be deep, and counts as several.
 
 
 def add_trees(trees: PackedTrees, features: Features, margin: Array, threads: int) -> None:
@@ -48,7 +49,7 @@ def _for_blocks(
     count, terms = len(trees.roots), None if margin is None else trees.terms
     if trees.terms is not None:  # One compiled form of the trees serves both kinds.
         trees = trees._replace(terms=None)
-    largest = max(LANES, _WALKS_PER_CALL // count)
+    largest = max(LANES, _WALKS_PER_CALL // max(count, trees.values.size // _VALUES_PER_WALK))
     if sparse := sparse_walker(trees, features):
         walk, read, block_rows = sparse
     else:

@@ -13,7 +13,7 @@ from graftboost.core.context import Context
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import ROWS_PER_THREAD, column_of, labels_like
 
-Mean = Callable[[Array, Targets, Context, float], Array]
+Mean = Callable[[Array, Targets, Context, Array | float], Array]
 
 
 def mean_over_rows(term: Callable[[float, float], float]) -> Mean:
@@ -28,15 +28,16 @@ def mean_over_rows(term: Callable[[float, float], float]) -> Mean:
     fill.__qualname__ = f"{term.__module__}.{term.__qualname__}"
     compiled = kernel(fill)
 
-    def mean(margin: Array, targets: Targets, context: Context, constant: float) -> Array:
+    def mean(margin: Array, targets: Targets, context: Context, constant: Array | float) -> Array:
         label, terms = labels_like(margin, targets), np.empty(margin.shape[::-1])
+        constants = np.full(len(terms), constant, np.float64)
 
         def write(start: int, stop: int) -> None:
             for output in range(len(terms)):
                 margins, labels = (
                     column_of(table[start:stop], output) for table in (margin, label)
                 )
-                compiled(margins, labels, float(constant), terms[output, start:stop])
+                compiled(margins, labels, constants[output], terms[output, start:stop])
 
         map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // len(terms))
         return targets.mean(terms.T)

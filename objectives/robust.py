@@ -26,6 +26,8 @@ _WIDE_IN_SLOPES = 2.4
 # For normal errors the typical residual is the median one. Far above that, a few labels set it.
 _WIDE_IN_MEDIANS = 2.4
 _CORNER_IN_MEDIANS = 0.25
+# With a sharper corner, the rows that sit in it outweigh all others, and hold their leaf still.
+_LEAST_SLOPE_IN_RESIDUALS = 0.04
 
 
 def _starting_margin(targets: Targets) -> Array:
@@ -109,6 +111,7 @@ class PseudoHuber(ElementwiseObjective):
     the labels or the residuals are widely spread, a round therefore uses the bounding hessian,
     which cannot overshoot. That is small too, so both derivatives are scaled to a mean hessian of
     1: the minimum stays where it is, and `min_child_weight` and `lambda` do not stop all learning.
+    A slope that is tiny beside the residuals is widened, until they have shrunk.
     """
 
     huber_slope: float = parameter(
@@ -124,11 +127,14 @@ class PseudoHuber(ElementwiseObjective):
     def constants_by_output(
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
-        slope, are_wide = self.huber_slope, self._are_wide(margin, targets, context)
+        sizes = typical_residuals(margin, targets, context)
+        are_wide = self._are_wide(sizes, targets)
         if not are_wide.any():
-            return [(slope, False, 1.0)] * len(are_wide)
-        scales = np.where(are_wide, 1 / _mean_bounding_hessian(margin, targets, context, slope), 1)
-        return [(slope, *pair) for pair in zip(are_wide, scales, strict=True)]
+            return [(self.huber_slope, False, 1.0)] * len(are_wide)
+        least = np.minimum(_LEAST_SLOPE_IN_RESIDUALS * sizes, _widest_corners(targets))
+        slopes = np.fmax(self.huber_slope, least)
+        scales = np.where(are_wide, 1 / _mean_bounding_hessian(margin, targets, context, slopes), 1)
+        return list(zip(slopes, are_wide, scales, strict=True))
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
@@ -137,10 +143,9 @@ class PseudoHuber(ElementwiseObjective):
         bound = self.huber_slope / np.sqrt(self.huber_slope**2 + np.square(label))
         with np.errstate(all="ignore"):
             step = targets.mean(label * bound) / targets.mean(bound * bound * bound)
-            are_wide = self._are_wide(constant_margin(step, targets), targets, Context())
-        return np.where(are_wide, label_quantiles(targets, 0.5), step)
+            sizes = typical_residuals(constant_margin(step, targets), targets, Context())
+        return np.where(self._are_wide(sizes, targets), label_quantiles(targets, 0.5), step)
 
-    def _are_wide(self, margin: Array, targets: Targets, context: Context) -> Array:
-        sizes = typical_residuals(margin, targets, context)
+    def _are_wide(self, sizes: Array, targets: Targets) -> Array:
         sizes = np.maximum(sizes, _spread(targets))
         return np.asarray(~(sizes <= _WIDE_IN_SLOPES * self.huber_slope))  # NaN is wide too.

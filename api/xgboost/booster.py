@@ -267,7 +267,12 @@ class Booster(LearnerHolder):
 def named_scores(result: Any) -> list[tuple[str, float]]:
     """Return what a custom metric gave as a list of names and plain numbers."""
     pairs = result if isinstance(result, list) else [result]
-    return [(metric, float(np.asarray(value).item())) for metric, value in pairs]
+    try:
+        return [(metric, float(np.asarray(value).item())) for metric, value in pairs]
+    except (TypeError, ValueError) as error:
+        raise DataTypeError(
+            f"A custom metric must return a name and a number, or a list of those: {error}"
+        ) from None
 
 
 def _checked(matrix: Any, subject: str) -> DMatrix:

@@ -138,6 +138,8 @@ class EarlyStopping(TrainingCallback):
         save_best: bool = False,
         min_delta: float = 0.0,
     ) -> None:
+        if not rounds >= 0:
+            raise ParameterError(f"early_stopping_rounds must be >= 0; got {rounds!r}.")
         if not min_delta >= 0:
             raise ParameterError(f"min_delta must be >= 0; got {min_delta!r}.")
         self.rounds, self.metric_name, self.data = rounds, metric_name, data_name

@@ -1,8 +1,9 @@
 """Having a Learner make one round, from its objective or from the user's."""
 
 import copy
+import reprlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -18,7 +19,7 @@ from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError
+from graftboost.core.errors import DataTypeError, ParameterError
 from graftboost.core.learner import Learner
 from graftboost.xgboost import native
 from graftboost.xgboost.matrix import DMatrix
@@ -58,12 +59,16 @@ def begin_run(learner: Learner) -> None:
 
 def derivatives_of(custom: CustomObjective, iteration: int, matrix: DMatrix) -> Derivatives:
     def compute(margin: Array) -> tuple[Any, Any]:
-        if not isinstance(custom, Objective):
-            return custom(margin, matrix)
-        pair = custom(iteration, margin, matrix)
+        first = (iteration,) if isinstance(custom, Objective) else ()
+        pair = cast(Callable[..., Any], custom)(*first, margin, matrix)
+        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+            raise DataTypeError(
+                "A custom objective must return a gradient and a hessian; "
+                f"got {reprlib.repr(pair)}."
+            )
         if isinstance(custom, TreeObjective) and custom.split_grad(iteration, *pair) is not None:
             raise ParameterError("Searching for splits on `split_grad` is not offered.")
-        return pair
+        return pair[0], pair[1]
 
     return compute
 

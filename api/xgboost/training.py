@@ -119,6 +119,8 @@ def cv(
 def epochs(count: Any) -> range:
     if not isinstance(count, numbers.Integral):
         raise DataTypeError(f"num_boost_round must be an integer; got {count!r}.")
+    if int(count) < 0:
+        raise ParameterError(f"num_boost_round, or n_estimators, must be >= 0; got {count!r}.")
     return range(count)
 
 

@@ -22,6 +22,7 @@ _SCRATCH_BYTES = 32 << 20
 # A step is one row's visit to a node, for one output and point of the rule.
 _STEPS_PER_THREAD = 200_000
 _STEPS_PER_CALL = 100_000_000
+_MOST_STEPS_PER_CALL = 800_000_000  # About a second, for which Ctrl-C has to wait
 
 
 @attrs.frozen(eq=False)
@@ -104,4 +105,5 @@ def _for_blocks(
 
     smallest = max(_FEWEST_LANES, _STEPS_PER_THREAD // steps_per_row)
     largest = min(features.block_rows, max(_FEWEST_LANES, _STEPS_PER_CALL // steps_per_row))
+    largest = min(largest, _MOST_STEPS_PER_CALL // steps_per_row)
     map_ranges(threads, run, features.num_rows, smallest, largest)

@@ -128,3 +128,12 @@ def test_what_dropout_cannot_do_is_refused():
         gb.Learner.create(rate_drop=0.1).boost(gb.Dataset(X), y, np.ones(50))
     with pytest.raises(gb.ParameterError, match="cannot be combined with dropout"):
         gb.Learner.create(rate_drop=0.1, process_type="update")
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_scores_do_not_drift_from_predictions(offset):
+    (X, y), (X_valid, y_valid) = table(150), table(150, seed=1)
+    valid, learner = gb.Dataset(X_valid, y_valid + offset), gb.Learner.create(rate_drop=0.1)
+    learner.fit(gb.Dataset(X, y + offset), 80, evals={"valid": valid})
+    error = learner.predict(X_valid).astype(float) - valid.label
+    assert learner.history["valid"]["rmse"][-1] == pytest.approx(np.mean(error**2) ** 0.5, 2e-6)

@@ -46,6 +46,29 @@ def test_early_stopping_options_and_reuse():
     assert_same_trees(expected, fit(params=slow, callbacks=[stopper]))
 
 
+@pytest.mark.parametrize("params", [{}, {"rate_drop": 0.3}, {"booster": "linear"}], ids=str)
+def test_early_stopping_in_two_parts_equals_one(params):
+    straight = fit(60, params, early_stopping_rounds=5)
+    data, evals = gb.Dataset(X, y > 0), {"valid": gb.Dataset(VALID_X, VALID_Y > 0)}
+    for first in (2, straight.num_rounds, straight.num_rounds + 2):
+        part = gb.Learner.load(fit(first, params, early_stopping_rounds=5).to_bytes())
+        part.fit(data, 60 - part.num_rounds, evals=evals, early_stopping_rounds=5)
+        np.testing.assert_array_equal(part.predict(X), straight.predict(X))
+
+
+def test_a_checkpoint_past_the_best_round_keeps_the_count_on_the_same_set_alone(tmp_path):
+    saver = gb.Checkpoint(tmp_path / "{rounds}.ubj", period=1)
+    straight = fit(early_stopping_rounds=5, callbacks=[saver])
+    path, data = tmp_path / f"{straight.num_rounds + 3}.ubj", gb.Dataset(X, y > 0)
+    same, other = (
+        gb.Learner.load(path).fit(data, 9, evals={"valid": valid}, early_stopping_rounds=5)
+        for valid in (gb.Dataset(VALID_X, VALID_Y > 0), gb.Dataset(VALID_X, VALID_Y < 0))
+    )
+    assert_same_trees(same, straight)
+    assert len(same.history["valid"]["logloss"]) == 2
+    assert other.num_rounds > straight.num_rounds + 3
+
+
 def test_early_stopping_needs_something_to_watch():
     with pytest.raises(gb.ParameterError, match="at least one evaluation set"):
         gb.Learner.create().fit(gb.Dataset(X, y), early_stopping_rounds=3)

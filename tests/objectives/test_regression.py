@@ -4,18 +4,51 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from support import table, train
+from support import assert_margins_match_xgboost, table, train
+from support.fronts import through_each_front
 from support.losses import params_for
 
 X, SIGNAL = table(rows=3000, missing=0)
 HUBER = {"objective": "reg:pseudohubererror"}
+ABSOLUTE = {"objective": "reg:absoluteerror"}
 
 
-def test_pseudo_huber_settles_at_the_median_of_widely_spread_labels():
+@through_each_front
+@pytest.mark.parametrize(("params", "within"), [(HUBER, 1), (ABSOLUTE, 3)])
+def test_robust_losses_settle_at_the_median_of_widely_spread_labels(fit, params, within):
     ones, label = np.ones((45, 1)), np.repeat([40.0, 250.0, 4000.0], 15)
     for base_score in (None, 0.5, 1e5):
-        learner = train(ones, label, 100, {**HUBER, "base_score": base_score})
-        assert learner.predict(ones)[0] == pytest.approx(250, abs=1)
+        predict = fit(ones, label, 100, {**params, "base_score": base_score})
+        assert predict(ones)[0] == pytest.approx(250, abs=within)
+
+
+@pytest.mark.parametrize("params", [HUBER, ABSOLUTE])
+def test_robust_losses_see_past_far_outliers(params):
+    label = np.where(np.arange(2000) % 20 == 0, 1e6, SIGNAL[:2000])
+    error = train(X[:2000], label, 30, {**params, "max_depth": 4}).predict(X[2000:]) - SIGNAL[2000:]
+    assert np.median(np.abs(error)) < 0.35
+
+
+@pytest.mark.parametrize("booster", ["gbtree", "gblinear"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"reg:{kind}error" for kind in ("absolute", "pseudohuber", "quantile", "squaredlog")),
+        *("reg:gamma", "reg:tweedie", "count:poisson"),
+    ],
+)
+def test_no_unit_of_the_label_stops_learning(name, booster):
+    rows, label = X[:300], np.exp(X[:300, 0] / 4 + X[:300, 1] / 8)
+    params = {"objective": name, "booster": booster, "quantile_alpha": 0.5, "verbosity": 0}
+    for unit in (1e-6, 1e-3, 1e3, 1e9):
+        prediction = train(rows, label * unit, 25, params).predict(rows) / unit
+        assert np.sqrt(np.mean((prediction - label) ** 2)) < 0.35 * label.std(), unit
+
+
+def test_rare_counts_and_their_rates_are_no_small_units():
+    is_event, params = SIGNAL > 2.3, {"objective": "count:poisson"}
+    assert_margins_match_xgboost(X, is_event, params)
+    assert_margins_match_xgboost(X, np.exp(SIGNAL) / 1e4, params, weight=np.full(len(X), 1e4))
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 3), (1, 1e4), (10, 0), (1e4, 0), (1e3, -1e6)])
@@ -33,10 +66,11 @@ def test_pseudo_huber_treats_each_target_by_its_own_spread():
         np.testing.assert_allclose(together[:, column], alone, rtol=1e-4, atol=1e-4)
 
 
+@through_each_front
 @pytest.mark.parametrize("kind", ["quantile", "expectile"])
-def test_levels_never_cross(kind):
+def test_levels_never_cross(fit, kind):
     params = {"objective": f"reg:{kind}error", f"{kind}_alpha": np.array([0.45, 0.5, 0.55])}
-    prediction = train(X[:150], SIGNAL[:150], 30, params).predict(X)
+    prediction = fit(X[:150], SIGNAL[:150], 30, params)(X)
     assert prediction.shape == (3000, 3)
     assert (np.diff(prediction) >= 0).all()
 

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+import graftboost as gb
 from support import shared_data, table, train, train_xgboost, xgboost
+from support.fronts import through_each_front
 
 ROWS = 40_000
 PARAMS = {"eta": 0.2, "max_depth": 5}
@@ -43,12 +45,27 @@ def test_weights_over_six_orders_of_magnitude_are_learnt_at_both_ends():
         assert np.std((ours - truth)[part]) < 1.03 * np.std((theirs - truth)[part])
 
 
+@through_each_front
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
 @pytest.mark.parametrize("rows", [300, ROWS])
-def test_the_unit_of_the_target_does_not_matter(unit, rows):
+def test_the_unit_of_the_target_does_not_matter(fit, unit, rows):
     X, y = table(rows)
-    usual, scaled = (train(X, y * factor).predict(X) / factor for factor in (1, unit))
+    usual, scaled = (fit(X, y * factor, 10, {})(X) / factor for factor in (1, unit))
     assert np.std(scaled - y) == pytest.approx(np.std(usual - y), rel=0.01)
+
+
+def test_each_target_may_have_its_own_unit():
+    X, y = table(300)
+    usual, scaled = train(X, np.column_stack([y, y * 1e-6])).predict(X).T
+    assert np.std(scaled / 1e-6 - y) == pytest.approx(np.std(usual - y), rel=0.01)
+
+
+@through_each_front
+def test_weights_too_small_for_any_split_get_a_warning_and_few_rows_none(fit):
+    X, y = table(300)
+    with pytest.warns(gb.GraftboostWarning, match="add up to 1,.* min_child_weight=1"):
+        fit(X, y, 2, {}, weight=np.full(300, 1 / 300))
+    fit(X[:4], y[:4] > 0, 2, {"objective": "binary:logistic"})
 
 
 @pytest.mark.parametrize("name", ["adult", "california_housing", "flights"])

@@ -175,7 +175,7 @@ def test_a_long_pass_returns_to_python_for_ctrl_c():
     columns = linear_columns(data, 1)
     order = np.arange(steps.CELLS_PER_CALL // len(y) + 10) % 2
     state = (np.zeros(3, np.float32), np.ones(2 * len(y), np.float32), np.empty((2, steps.LANES)))
-    done = steps.step_features(order, columns, steps.Rule(0.0, 0.0, 0.0), *state)
+    done = steps.step_features(order, columns, steps.Rule(0.0, 0.0, 0.0, np.zeros(len(columns.starts))), *state)
     assert done == len(order) - 9
 
 
@@ -200,3 +200,13 @@ def test_bad_parameters_are_refused(params, message):
 def test_top_k_is_not_silently_ignored_by_shotgun():
     with pytest.warns(gb.GraftboostWarning, match="'top_k' has no effect"):
         gb.Learner.create(linear(top_k=2))
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_features_and_weights_in_small_units_are_fitted(form):
+    X, y = table(300, 4, missing=0)
+    X[:, 1] = 0
+    params, scaled = {"booster": "linear"}, form(X * np.float32([1e-6, 1, 1e-12, 1]))
+    expected = train(X, y, 5, params).predict(X)
+    learner = train(scaled, y, 5, params, weight=np.full(300, 1e-9))
+    np.testing.assert_allclose(learner.predict(scaled), expected, atol=1e-4)

@@ -99,6 +99,20 @@ def test_a_model_that_goes_on_with_other_rows_is_scored_as_it_predicts():
     assert logged == pytest.approx(mean_absolute_error(y, model.predict(X)), 1e-5)
 
 
+def test_columns_in_another_order_are_refused():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    with pytest.raises(ValueError, match="feature_names mismatch"):
+        XGBRegressor(**QUICK).fit(frame, y).predict(frame.iloc[:, ::-1])
+
+
+def test_a_function_as_the_metric_gets_the_evaluation_weights():
+    weight = np.where(y > 1, 25.0, 1.0)
+    model = XGBRegressor(eval_metric=mean_absolute_error, **QUICK)
+    model.fit(X, y, eval_set=[(X, y)], sample_weight_eval_set=[weight], verbose=False)
+    logged = model.evals_result()["validation_0"]["mean_absolute_error"][-1]
+    assert logged == pytest.approx(np.average(np.abs(y - model.predict(X)), weights=weight))
+
+
 def test_each_row_of_coefficients_is_one_class_s():
     model = XGBClassifier(booster="gblinear", n_estimators=5, n_jobs=1).fit(X, three)
     margins = model.predict(np.vstack([np.zeros(4), np.eye(4)]), output_margin=True)

@@ -133,9 +133,43 @@ def test_too_few_dense_columns_are_refused():
         fit().predict(xgb.DMatrix(X[:, :3]))
 
 
-def test_merged_values_are_reported_before_there_is_a_label():
+@pytest.mark.parametrize("values", [1.8e9 + np.arange(40.0), np.arange(40.0) * 1e-60])
+def test_merged_values_are_reported_before_there_is_a_label(values):
     with pytest.warns(gb.GraftboostWarning, match="float32"):
-        xgb.DMatrix(1.8e9 + np.arange(40.0)[:, None])
+        xgb.DMatrix(values[:, None])
+
+
+def test_a_reloaded_model_knows_categories_by_name():
+    woods = pd.DataFrame({"wood": pd.Categorical(["ash", "birch", "cedar", "elm"] * 30)})
+    booster = xgb.Booster(model_file=fit(xgb.DMatrix(woods, [1, 8, 3, 20] * 30), 30).save_raw())
+    fresh = pd.DataFrame({"wood": pd.Categorical(["elm", "cedar"])})
+    np.testing.assert_allclose(booster.predict(xgb.DMatrix(fresh)), [20, 3], atol=0.01)
+
+
+def test_a_stopper_carries_nothing_from_one_cross_validation_to_the_next():
+    def losses(label, stopper):
+        return xgb.cv({"max_depth": 2}, xgb.DMatrix(X, label), 30, callbacks=[stopper])
+
+    used = xgb.callback.EarlyStopping(rounds=2)
+    losses(Y / 100, used)
+    assert losses(Y, used).equals(losses(Y, xgb.callback.EarlyStopping(rounds=2)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"obj": lambda margin, _: None}, "a gradient and a hessian; got None"),
+        ({"obj": lambda margin, _: margin}, "a gradient and a hessian"),
+        ({"obj": lambda margin, _: (margin[1:], margin[1:])}, "gradient has shape"),
+        ({"obj": lambda margin, _: (margin * np.nan, margin)}, "gradient must be finite"),
+        ({"custom_metric": lambda *_: 0.5}, "a name and a number"),
+        ({"early_stopping_rounds": np.nan}, "early_stopping_rounds"),
+        ({"rounds": -1}, "num_boost_round"),
+    ],
+)
+def test_faulty_functions_and_counts_are_named(options, message):
+    with pytest.raises(xgb.core.XGBoostError, match=message):
+        fit(evals=[(xgb.DMatrix(X, Y), "train")], **options)
 
 
 @pytest.mark.parametrize(

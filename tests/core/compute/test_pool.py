@@ -1,4 +1,8 @@
+import gc
+import os
 import threading
+import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +11,7 @@ from hypothesis import strategies as st
 
 from graftboost.core.compute.pool import map_ranges, map_tasks
 from support import assert_same_trees, table, train
+from support.fronts import through_each_front
 from support.processes import run_python
 
 
@@ -35,6 +40,38 @@ def test_several_threads_train_their_own_models():
     with ThreadPoolExecutor(4) as threads:
         for learner in threads.map(lambda _: train(X, y, 5, {"nthread": 3}), range(4)):
             assert_same_trees(expected, learner)
+
+
+def test_more_threads_than_cores_do_not_burn_time():
+    X, y = table(100_000, 20)
+
+    def seconds(threads):
+        start = time.process_time()
+        train(X, y, 10, {"nthread": threads})
+        return time.process_time() - start
+
+    alone, crowded = (min(seconds(threads) for _ in range(2)) for threads in (1, 64))
+    assert crowded < 4 * alone * min(os.cpu_count(), 64)  # Waiting threads spin on idle cores.
+
+
+@through_each_front
+def test_fits_leave_no_memory_and_no_threads_behind(fit):
+    X, y = table(300)
+
+    def after(fits):
+        for seed in range(fits):
+            fit(X + seed, y, 1, {"nthread": 2, "eta": 1 / (1 + seed)})(X)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0], threading.active_count()
+
+    after(1)
+    tracemalloc.start()
+    try:
+        (memory, threads), (later_memory, later_threads) = after(10), after(40)
+    finally:
+        tracemalloc.stop()
+    assert later_memory - memory < 40 * 1000  # One table has 7,200 bytes.
+    assert later_threads <= threads
 
 
 def test_a_forked_child_trains_on_threads_of_its_own():

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
+import graftboost.xgboost as xgb
 from support import assert_same_trees, table, train
 
 X = np.random.default_rng(0).integers(0, 50, (200, 5)).astype(np.float32)
@@ -112,11 +113,18 @@ def test_infinite_features_are_refused_in_training(value):
         train(with_cell(X, value), y, feature_names=list("abcde"))
 
 
-def test_sparse_indices_out_of_range_are_refused():
-    matrix = scipy.sparse.csr_array(X)
-    matrix.indices[3] = 5
-    with pytest.raises(gb.DataError, match="malformed"):
-        gb.Dataset(matrix)
+@pytest.mark.parametrize("index", [-1, 200, 2**30])
+@pytest.mark.parametrize(
+    ("form", "field"),
+    [(form, "indices") for form in ("csr", "csc", "bsr")]
+    + [("coo", "row"), ("coo", "col"), ("lil", "rows")],
+)
+def test_sparse_indices_out_of_range_are_refused(form, field, index):
+    matrix = scipy.sparse.csr_array(X).asformat(form)
+    (matrix.rows[0] if form == "lil" else getattr(matrix, field))[3] = index
+    for kind in (gb.Dataset, xgb.DMatrix):
+        with pytest.raises(gb.DataError, match="malformed"):
+            kind(matrix)
 
 
 def test_queries_by_id_or_size_with_a_weight_each():

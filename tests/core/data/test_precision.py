@@ -16,6 +16,7 @@ MERGED = {
     "ids beyond float64": 2**60 + step,
     "ids with gaps": np.where(step < 10, np.nan, 1e9 + np.arange(ROWS)),
     "two values": 2**24 + step % 2,
+    "one burst among days": 1.8e9 + np.append(np.arange(40), 86400 * np.arange(160)).repeat(100),
 }
 KEPT = {
     "normal": rng.normal(size=ROWS),
@@ -59,11 +60,21 @@ def test_ordinary_values_get_none(name):
         assert gb.Dataset(hold(beside_others(KEPT[name])), step).num_rows == ROWS
 
 
-def test_times_get_one_only_if_they_span_too_little():
-    def spanning(seconds):
-        offsets = pd.to_timedelta(rng.integers(seconds, size=ROWS), "s")
-        return pd.DataFrame({"at": pd.Timestamp("2025-03-01") + offsets})
+def spanning(seconds):
+    offsets = pd.to_timedelta(rng.integers(seconds, size=ROWS), "s")
+    return pd.DataFrame({"at": pd.Timestamp("2025-03-01") + offsets})
 
+
+@pytest.mark.parametrize("params", [{"max_bin": 4096}, {"tree_method": "exact"}], ids=str)
+def test_times_get_one_where_training_asks_for_finer_splits_than_float32_has(params):
+    day = gb.Dataset(spanning(86400), step)
+    gb.Learner.create().update(day)
+    gb.Learner.create(params).update(gb.Dataset(spanning(3650 * 86400), step))
+    with pytest.warns(gb.GraftboostWarning, match="float32 precision.*'at'"):
+        gb.Learner.create(params).update(day)
+
+
+def test_times_get_one_only_if_they_span_too_little():
     for days in (1, 30, 3650):
         gb.Dataset(spanning(days * 86400), step)
     with pytest.warns(gb.GraftboostWarning, match="'at'"):
