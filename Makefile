@@ -3,13 +3,17 @@ PYTHON ?= $(shell .ci/find-python 3.12 3.13 3.14 || echo python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs benchmark install
+.PHONY: demo test bounds lint docs benchmark install
 
 demo: install
 	$(BIN)/python examples/demo.py
 
 test: install
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+
+bounds: install
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core/compute/test_bounds.py \
+		tests/updaters/test_random_shapes.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -16,6 +16,7 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Round
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import ParameterError, warn
 from graftboost.core.keys import derive_key
@@ -64,6 +65,7 @@ class Dart(ForestBooster):
         self.trees.check_updaters(updaters)
 
     @shardwise
+    @device_ready
     def boost(self, model: Forest, step: Round) -> Forest:
         if step.gradients_are_fixed and (self.rate_drop or self.one_drop):
             raise ParameterError(
@@ -78,7 +80,7 @@ class Dart(ForestBooster):
 
         total = step.workspace.pop("dart total", None)
         if total is None or total.forest is not model:
-            total = ExactSum(model, step.data, step.context)
+            total = ExactSum(model, step)
         before, after = total.of(dropped, list(reweighted.values()))
         start = step.starting_margin()
         total.values -= before
@@ -96,6 +98,7 @@ class Dart(ForestBooster):
         total.forest, step.workspace["dart total"] = result, total
         return result
 
+    @device_ready
     def catch_up(
         self, earlier: Forest, model: Forest, data: Dataset, margin: Array, context: Context
     ) -> bool:
@@ -103,8 +106,8 @@ class Dart(ForestBooster):
         pairs = list(zip(old, new, strict=False))
         if len(old) > len(new) or any(before.tree is not now.tree for before, now in pairs):
             return False
-        if _is_mostly_offset(margin, data):  # There, the order of the additions shows in a score.
-            return False
+        if data.derived("is mostly offset", None, lambda: _is_mostly_offset(data)):
+            return False  # The order of float32 additions would show in the score.
         changes = [
             attrs.evolve(now, weight=now.weight - before.weight)
             for before, now in pairs
@@ -142,7 +145,10 @@ class Dart(ForestBooster):
         return dropped / (dropped + self.eta), 1 / (dropped + self.eta)
 
 
-def _is_mostly_offset(margin: Array, data: Dataset) -> bool:
-    """Whether the margins are far from zero, compared with how much they differ."""
-    highest, negated_lowest = data.targets.shard.maximum((margin.max(), -margin.min()))
-    return bool(max(highest, negated_lowest) > _MOST_SIZE_IN_SPREADS * (highest + negated_lowest))
+def _is_mostly_offset(data: Dataset) -> bool:
+    """Whether the labels are far from zero, compared with how much they differ."""
+    if data.label is None:
+        return False
+    maximum = data.targets.shard.maximum
+    highest, lowest = float(maximum(data.label.max())), -float(maximum(-data.label.min()))
+    return max(highest, -lowest) > _MOST_SIZE_IN_SPREADS * (highest - lowest)

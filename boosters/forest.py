@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 
+from graftboost.boosters.few_rows import few_rows_of
 from graftboost.boosters.packing import PackedTrees, numeric_splits, pack
 from graftboost.boosters.prediction import add_trees, find_leaves
 from graftboost.boosters.reading.dumps import dump
@@ -11,8 +12,10 @@ from graftboost.boosters.reading.explainer import Explainer
 from graftboost.boosters.reading.importance import importance
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
-from graftboost.core.contracts.booster import Booster
+from graftboost.core.contracts.booster import Booster, FewRows
 from graftboost.core.contracts.updater import TreeUpdater
+from graftboost.core.cuda.copies import device_ready
+from graftboost.core.cuda.device import device_of
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import Features
 from graftboost.core.data.schema import Schema
@@ -32,12 +35,14 @@ class ForestBooster(Booster[Forest]):
     def start(self, num_features: int, num_outputs: int) -> Forest:
         return Forest(num_features, num_outputs)
 
+    @device_ready
     def add_margin(
         self, model: Forest, rounds: range, data: Dataset, margin: Array, context: Context
     ) -> None:
         if rounds:
             add_trees(_packed(model, rounds), data.features, margin, context.threads)
 
+    @device_ready
     def catch_up(
         self, earlier: Forest, model: Forest, data: Dataset, margin: Array, context: Context
     ) -> bool:
@@ -46,10 +51,17 @@ class ForestBooster(Booster[Forest]):
         self.add_margin(model, range(earlier.num_rounds, model.num_rounds), data, margin, context)
         return True
 
+    def few_rows(self, model: Forest, intercept: Array) -> FewRows | None:
+        if not model.rounds or type(self).add_margin is not ForestBooster.add_margin:
+            return None
+        return few_rows_of(_packed(model, range(model.num_rounds)), intercept)
+
     def leaves(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
         if not rounds:
             return np.empty((data.num_rows, 0), np.int32)
-        return find_leaves(_packed(model, rounds), data.features, context.threads)
+        return find_leaves(
+            _packed(model, rounds), data.features, context.threads, device_of(context)
+        )
 
     def contributions(
         self, model: Forest, rounds: range, data: Dataset, context: Context, approximate: bool

@@ -14,6 +14,8 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
 from graftboost.core.contracts.margin_metric import OWN_LOSS, MarginMetric
 from graftboost.core.contracts.objective import GuardedObjective, Objective, Slopes
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.copies import device_ready, report_host_work
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, ParameterError, blaming
 from graftboost.core.line_search import descend
@@ -21,7 +23,7 @@ from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula_kernels import Rows
 from graftboost.objectives.formula_maths import FOR_ARRAYS
 from graftboost.objectives.formula_source import Formula, define
-from graftboost.objectives.formula_steps import best_constant, write_guarded
+from graftboost.objectives.formula_steps import best_constant, write_guarded, write_on_device
 from graftboost.objectives.formula_tracing import trace
 from graftboost.plugins.errors import PluginError
 
@@ -74,9 +76,12 @@ class FormulaObjective(GuardedObjective):
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
 
     @shardwise
+    @device_ready
     def write_guarded(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> list[Slopes | None]:
+        if isinstance(margin, DeviceArray):
+            return self._write_from_device(margin, targets, pairs, context)
         rows = self._rows(margin.copy(), targets, context.threads)  # The booster adds to its own.
         return [
             write_guarded(rows, output, pairs[output], self.newton_steps)
@@ -135,7 +140,36 @@ class FormulaObjective(GuardedObjective):
             Objective.predict,
         )
 
+    def _write_from_device(
+        self, margin: Any, targets: Targets, pairs: Any, context: Context
+    ) -> list[Slopes | None]:
+        """Newton steps are computed on the device. Guards, and searches in leaves, on the host."""
+        kept = np.empty_like(margin)
+        kept[:] = margin
+
+        @functools.cache
+        def on_the_host() -> Rows:
+            report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
+            return self._rows(np.asarray(kept), targets, context.threads)
+
+        formula = self._formula_for(targets)
+        found = write_on_device(*formula, margin, targets, pairs, self.newton_steps, on_the_host)
+        if found is not None:
+            return found
+        rows, host_pairs = on_the_host(), np.empty(pairs.shape, np.float32)
+        slopes = [
+            write_guarded(rows, output, host_pairs[output], self.newton_steps)
+            for output in range(self.outputs)
+        ]
+        pairs[:] = host_pairs
+        return slopes
+
     def _rows(self, margin: Array, targets: Targets, threads: int = 1) -> Rows:
+        formula, constants = self._formula_for(targets)
+        table = np.reshape(margin, (targets.num_rows, self.outputs))
+        return Rows(formula, constants, table, targets, threads)
+
+    def _formula_for(self, targets: Targets) -> tuple[Formula, Constants]:
         if targets.num_columns != self.label_columns:
             raise DataError(
                 f"{type(self).__name__} takes {self.label_columns} label_columns, "
@@ -144,8 +178,7 @@ class FormulaObjective(GuardedObjective):
         formula, constants = self.traced()
         with self._naming_itself():
             _ = formula.loss, formula.derivatives  # Written now, so that a fault gets the name.
-        table = np.reshape(margin, (targets.num_rows, self.outputs))
-        return Rows(formula, constants, table, targets, threads)
+        return formula, constants
 
     def _naming_itself(self) -> AbstractContextManager[None]:
         return blaming(f"objective {type(self).__name__}")

@@ -1,14 +1,17 @@
 """Turning a formula's exact derivatives into steps that are safe to take, and its intercept."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.data.numbers import as_float32, require
+from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
 from graftboost.core.line_search import descend
+from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula_kernels import (
     EXACT,
     FLAT,
@@ -17,7 +20,9 @@ from graftboost.objectives.formula_kernels import (
     UNCURVED,
     Limits,
     Rows,
+    _pairs_loop,
 )
+from graftboost.objectives.formula_source import Formula
 
 # Newton's method is given up for a round if over a quarter of the rows would step further than
 # 16. Under a well-calibrated log loss a sixteenth may, and for a normal's log scale a seventh.
@@ -41,22 +46,50 @@ def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None)
     gradient, hessian = pairs.T
     if counts[NOT_FINITE]:
         require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
-    if counts[FLAT] <= _MOST_FLAT * counts[SLOPED] if is_newton is None else is_newton:
+    if _takes_newton_steps(counts, is_newton):
         if counts[UNCURVED]:
             _lend_curvature(rows, gradient, hessian)
-        return None if is_trusted else Slopes(_slopes_from(rows, output, 1), hessian)
+        return None if is_trusted else Slopes(_slopes_from(lambda: rows, output, 1), hessian)
     slopes = rows.slopes(output, np.zeros(len(pairs)))
     size = rows.targets.mean(np.abs(slopes))
     scale = float(_typical_distance(rows, output, slopes) / size if size else 1)
     hessian[:] = 1 if rows.targets.weight is None else rows.targets.weight
     gradient[:] = slopes * np.float64(scale) * hessian
-    return Slopes(_slopes_from(rows, output, scale), None)
+    return Slopes(_slopes_from(lambda: rows, output, scale), None)
 
 
-def _slopes_from(rows: Rows, output: int, scale: float) -> Callable[[Array], Array]:
+def write_on_device(
+    formula: Formula,
+    constants: Constants,
+    margin: Any,
+    targets: Targets,
+    pairs: Any,
+    is_newton: bool | None,
+    on_the_host: Callable[[], Rows],
+) -> list[Slopes | None] | None:
+    """Do as `write_guarded` does for all outputs, on a GPU. Return None if one needs a guard."""
+    from graftboost.objectives.device_loops import write_formula
+
+    found: list[Slopes | None] = []
+    for output in range(len(pairs)):
+        is_trusted = formula.has_fixed_curvature[output] or is_newton
+        settings = (constants, output, EXACT if is_trusted else _LIMITS)
+        counts = write_formula(_pairs_loop(formula), margin, targets, settings, pairs[output])
+        if counts[NOT_FINITE] or counts[UNCURVED] or not _takes_newton_steps(counts, is_newton):
+            return None
+        slopes = Slopes(_slopes_from(on_the_host, output, 1), pairs[output, :, 1])
+        found.append(None if is_trusted else slopes)
+    return found
+
+
+def _takes_newton_steps(counts: Array, is_newton: bool | None) -> bool:
+    return bool(counts[FLAT] <= _MOST_FLAT * counts[SLOPED]) if is_newton is None else is_newton
+
+
+def _slopes_from(rows: Callable[[], Rows], output: int, scale: float) -> Callable[[Array], Array]:
     def at(shifts: Array) -> Array:
         with np.errstate(over="ignore"):
-            return as_float32(rows.slopes(output, shifts) * np.float64(scale))
+            return as_float32(rows().slopes(output, shifts) * np.float64(scale))
 
     return at
 

@@ -133,7 +133,10 @@ class PseudoHuber(ElementwiseObjective):
             return [(self.huber_slope, False, 1.0)] * len(are_wide)
         least = np.minimum(_LEAST_SLOPE_IN_RESIDUALS * sizes, _widest_corners(targets))
         slopes = np.fmax(self.huber_slope, least)
-        scales = np.where(are_wide, 1 / _mean_bounding_hessian(margin, targets, context, slopes), 1)
+        scales = sizes / slopes  # As for the absolute error, which a widened loss nearly is
+        if (are_own := slopes == self.huber_slope).any():
+            mean = _mean_bounding_hessian(margin, targets, context, self.huber_slope)
+            scales = np.where(are_own, np.where(are_wide, 1 / mean, 1), scales)
         return list(zip(slopes, are_wide, scales, strict=True))
 
     @shardwise

@@ -11,6 +11,8 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.cuda.array import on_host
+from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.line_search import descend, sums_by_group
 from graftboost.core.parameters import parameter
@@ -36,6 +38,7 @@ class Refit(TreeUpdater):
     )
 
     @shardwise
+    @device_ready
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
         tree, rate = earlier.tree, self.leaf.eta / request.parallel_trees
@@ -46,6 +49,7 @@ class Refit(TreeUpdater):
         }
         if not doubts:
             return earlier
+        earlier, request = earlier.on_host(), request.on_host()  # The objective reports that.
         leaves = checked_leaves(earlier, request.data.num_rows)
         leaves = request.find_leaves(tree) if leaves is None else leaves
         groups = read_only(np.ascontiguousarray(leaves, np.int32))
@@ -103,8 +107,8 @@ def _weights(request: TreeRequest, output: int, slopes: Slopes) -> Array:
     """Return how much each row counts. Its hessian shows how the booster has reweighted it."""
     weight = request.gradients[output, :, 1]
     if slopes.curvature is not None:
-        is_curved = slopes.curvature > 0
-        weight = np.divide(weight, slopes.curvature, out=np.ones_like(weight), where=is_curved)
+        curvature = on_host(slopes.curvature)
+        weight = np.divide(weight, curvature, out=np.ones_like(weight), where=curvature > 0)
         weight = weight if request.data.weight is None else weight * request.data.weight
     return read_only(as_float32(weight if request.sampled is None else weight * request.sampled))
 

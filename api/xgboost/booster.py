@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
@@ -76,7 +75,7 @@ class Booster(LearnerHolder):
             if fobj is None:
                 rounds.boost_with(learner, data, grad, hess)
             else:
-                rounds.boost(learner, data, rounds.derivatives_of(fobj, iteration, dtrain))
+                rounds.boost(learner, data, fobj, iteration, dtrain)
 
     def eval_set(
         self,
@@ -154,31 +153,21 @@ class Booster(LearnerHolder):
             raise ParameterError(f"predict_type must be 'value' or 'margin'; got {predict_type!r}.")
         if isinstance(data, np.ndarray) and data.ndim == 1:
             data = data[:, None]
-        learner, table = self._model(), tables.read_table(data, missing)
+        learner, used = self._model(), prediction.rounds_of(iteration_range)
+        if base_margin is None and matching.means_the_same_natively(data, missing, learner):
+            return prediction.values(learner, data, predict_type == "margin", used, strict_shape)
+        table = tables.read_table(data, missing)
         if validate_features and table.from_frame:
             matching.check_names(learner.feature_names, table.schema.names)
         if base_margin is not None:
             base_margin = fields.read_field("base_margin", base_margin, table.features.num_rows)[1]
         dataset = Dataset(table, base_margin=base_margin, missing=tables.marker(missing))
         dataset = matching.by_position(dataset, learner, may_be_narrow=not validate_features)
-        used = prediction.rounds_of(iteration_range)
         return prediction.values(learner, dataset, predict_type == "margin", used, strict_shape)
 
     def __getitem__(self, val: int | slice | EllipsisType) -> Self:
         """Return a Booster of some rounds."""
-        if not isinstance(val, numbers.Integral | slice | EllipsisType):
-            raise DataTypeError(f"Expecting an integer or a slice of rounds; got {val!r}.")
-        if isinstance(val, EllipsisType):
-            val = slice(None)
-        elif isinstance(val, slice) and val.stop == 0:
-            val = slice(val.start, None, val.step)
-        bounds = (val.start, val.stop) if isinstance(val, slice) else (val,)
-        if any(isinstance(bound, numbers.Integral) and int(bound) < 0 for bound in bounds):
-            raise ParameterError(f"Rounds are counted from 0, and must be >= 0; got {val!r}.")
-        part = self._model()[val]
-        if part.num_rounds == 0 < self.num_boosted_rounds():
-            raise ParameterError(f"Invalid slice {val!r}. Empty slices are not allowed.")
-        return self.from_learner(part)
+        return self.from_learner(self._model()[rounds.chosen(val, self.num_boosted_rounds())])
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(self.num_boosted_rounds()))

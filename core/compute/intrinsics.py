@@ -1,4 +1,4 @@
-"""Single LLVM operations that numba has no spelling for. None of them checks bounds."""
+"""Single LLVM operations that numba has no spelling for."""
 
 import platform
 import sys
@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.extending import intrinsic as numba_intrinsic
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
@@ -15,9 +15,14 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
 _INT32 = ir.IntType(32)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _address(
+    context: Any, builder: Any, kind: Any, array: Any, index: Any, may_overrun: bool = False
+) -> Any:
     """Point at an element of a contiguous array, counting as if the array were flat."""
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+    fields = context.make_array(kind)(context, builder, array)
+    if config.BOUNDSCHECK and not may_overrun:
+        cgutils.do_boundscheck(context, builder, index, fields.nitems)
+    return builder.gep(fields.data, [index])
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> None:
@@ -30,7 +35,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, *arguments)
+        address = _address(context, builder, array, arguments[0], arguments[1], may_overrun=True)
         pointer = builder.bitcast(address, cgutils.voidptr_t)
         for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data)

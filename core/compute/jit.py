@@ -13,6 +13,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from graftboost.core.compute.cache import KernelCache
+from graftboost.core.compute.compiling import interruptible
 from graftboost.core.compute.linking import LinkOnlyCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,6 +29,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher._compile_for_args = interruptible(dispatcher._compile_for_args)
     return cast(Function, dispatcher)
 
 

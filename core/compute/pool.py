@@ -9,11 +9,14 @@ import os
 import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
 _TASKS_PER_THREAD = 4
+
+_this_thread = threading.local()
 
 
 class _Invitation:
@@ -24,14 +27,18 @@ class _Invitation:
         self._member = member
         self._lock = threading.Lock()
         self.error: BaseException | None = None
+        self.is_abandoned = False
 
     def accept(self) -> None:
         with self._lock:
             try:
+                _this_thread.invitation = self
                 if self._work is not None:
                     self._work(self._member)
             except BaseException as error:
                 self.error = error
+            finally:
+                _this_thread.invitation = None
 
     def withdraw(self) -> None:
         """Wait for the helper if it has started, and keep it from starting otherwise."""
@@ -86,13 +93,26 @@ def run_together(threads: int, work: Callable[[int], None], abandon: Callable[[]
     invitations = [_Invitation(work_or_abandon, member) for member in range(1, threads)]
     try:
         _pool.invite(invitations)
-        work_or_abandon(0)
-    finally:
+        work(0)
         for invitation in invitations:
             invitation.withdraw()
+    except BaseException:  # Even after Ctrl-C during that wait, no helper may outlive the job.
+        abandon()
+        for invitation in invitations:
+            invitation.is_abandoned = True
+        for invitation in invitations:
+            invitation.withdraw()
+        raise
     for invitation in invitations:
         if invitation.error is not None:
             raise invitation.error
+
+
+def leave_if_abandoned() -> None:
+    """Raise on a helper whose caller has given the job up. A long wait must call this."""
+    invitation = getattr(_this_thread, "invitation", None)
+    if invitation is not None and invitation.is_abandoned:
+        raise CancelledError
 
 
 def map_tasks(threads: int, task: Callable[[int], Result], count: int) -> list[Result]:

@@ -175,7 +175,9 @@ def test_a_long_pass_returns_to_python_for_ctrl_c():
     columns = linear_columns(data, 1)
     order = np.arange(steps.CELLS_PER_CALL // len(y) + 10) % 2
     state = (np.zeros(3, np.float32), np.ones(2 * len(y), np.float32), np.empty((2, steps.LANES)))
-    done = steps.step_features(order, columns, steps.Rule(0.0, 0.0, 0.0, np.zeros(len(columns.starts))), *state)
+    done = steps.step_features(
+        order, columns, steps.Rule(0.0, 0.0, 0.0, np.zeros(len(columns.starts))), *state
+    )
     assert done == len(order) - 9
 
 

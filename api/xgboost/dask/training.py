@@ -16,7 +16,7 @@ from graftboost.xgboost.booster import Booster, CustomMetric
 from graftboost.xgboost.callback import CallbackContainer, TrainingCallback
 from graftboost.xgboost.dask.matrix import DaskDMatrix, DaskQuantileDMatrix
 from graftboost.xgboost.dask.routine import WithFunctions
-from graftboost.xgboost.objective import CustomObjective
+from graftboost.xgboost.objective import CustomObjective, TreeObjective
 
 # These change nothing between rounds, so the workers need not wait for them.
 _ONLOOKERS = (callback.EarlyStopping, callback.EvaluationMonitor, callback.TrainingCheckPoint)
@@ -40,6 +40,8 @@ def train(
     """Return `{"booster": ..., "history": ...}`, as `xgboost.train` would give on one machine."""
     if coll_cfg is not None:
         warn("`coll_cfg` has no effect: workers talk over Dask's own connections.")
+    if isinstance(obj, TreeObjective) and type(obj).split_grad is not TreeObjective.split_grad:
+        raise ParameterError("`split_grad` is not offered on a cluster.")
     sets = {name: matrix for matrix, name in evals or ()}
     if len(sets) < len(evals or ()):
         raise ParameterError("The names of evaluation sets must differ.")
