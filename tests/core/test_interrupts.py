@@ -135,7 +135,7 @@ def test_ctrl_c_is_answered_while_llvm_works_and_its_result_is_kept(tmp_path):
             except KeyboardInterrupt:
                 print("lost")
 
-        KernelCache.save_overload = endless_step
+        KernelCache.load_overload = endless_step
         double = kernel(lambda value: 2 * value)
         try:
             map_tasks(2, lambda _: double(0 * both_have_begun.wait()), 2)
