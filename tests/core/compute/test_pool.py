@@ -56,7 +56,7 @@ def test_more_threads_than_cores_do_not_burn_time():
 
 @through_each_front
 def test_fits_leave_no_memory_and_no_threads_behind(fit):
-    X, y = table(300)
+    X, y = table(3000)
 
     def after(fits):
         for seed in range(fits):
@@ -70,7 +70,8 @@ def test_fits_leave_no_memory_and_no_threads_behind(fit):
         (memory, threads), (later_memory, later_threads) = after(10), after(40)
     finally:
         tracemalloc.stop()
-    assert later_memory - memory < 40 * 1000  # One table has 7,200 bytes.
+    # Python's own caches fill up to about 150 KB. The labels of those 40 fits alone have 480 KB.
+    assert later_memory - memory < 200_000
     assert later_threads <= threads
 
 
