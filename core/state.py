@@ -170,7 +170,10 @@ def _given_intercept(components: Components, outputs: int) -> Array:
 def _estimate_intercept(components: Components, targets: Targets, outputs: int) -> Array:
     objective = components.objective
     is_local = runs_on_shards(objective, objective.num_outputs, objective.intercept)
-    found = objective.intercept(targets) if is_local else on_all_rows(objective.intercept, targets)
+    with blaming(f"objective {components.objective_name!r}"):
+        found = (
+            objective.intercept(targets) if is_local else on_all_rows(objective.intercept, targets)
+        )
     intercept = as_float32(np.ravel(found))
     if len(intercept) != outputs or not np.isfinite(intercept).all():
         raise PluginError(

@@ -23,18 +23,26 @@ from graftboost.objectives.formula_kernels import (
     _pairs_loop,
 )
 from graftboost.objectives.formula_source import Formula
+from graftboost.objectives.formula_units import Units
 
 # Newton's method is given up for a round if over a quarter of the rows would step further than
 # 16. Under a well-calibrated log loss a sixteenth may, and for a normal's log scale a seventh.
 # Without a least hessian, `min_child_weight` would never let a few such rows be split off.
-_LIMITS, _MOST_FLAT = Limits(flat=1 / 16, least=1 / 64), 0.25
+# Steps are in the output's Units.
+_FLAT_STEP, _LONGEST_STEP, _LONGEST_SAFE_STEP, _MOST_FLAT = 16, 64, 4, 0.25
 # Bisecting by these factors finds a distance between 2**-64 and 2**64 to within √2.
 _FACTORS = tuple(2.0 ** (2.0**order) for order in range(5, -2, -1))
 _FARTHEST = 2.0**63
 _MOST_SWEEPS, _MOST_TRIALS, _TOLERANCE = 30, 100, 1e-7
 
 
-def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None) -> Slopes | None:
+class NoMinimum(DataError):
+    """No constant margin is best."""
+
+
+def write_guarded(
+    rows: Rows, output: int, pairs: Array, is_newton: bool | None, units: Units
+) -> Slopes | None:
     """Fill an output's (rows, 2) `pairs`. Return its slopes, unless Newton steps will do.
 
     `is_newton` forces the choice. Without Newton's method, each row's hessian is 1, and the
@@ -42,14 +50,17 @@ def write_guarded(rows: Rows, output: int, pairs: Array, is_newton: bool | None)
     nothing then still takes steps of the right size, whatever the labels' units.
     """
     is_trusted = rows.formula.has_fixed_curvature[output] or is_newton
-    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _LIMITS)
+    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _limits(units))
     gradient, hessian = pairs.T
     if counts[NOT_FINITE]:
         require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
     if _takes_newton_steps(counts, is_newton):
         if counts[UNCURVED]:
-            _lend_curvature(rows, gradient, hessian)
-        return None if is_trusted else Slopes(_slopes_from(lambda: rows, output, 1), hessian)
+            _lend_curvature(rows, gradient / np.float32(units.step), hessian)
+        if units.factor != 1:
+            pairs *= np.float32(units.factor)
+        at = _slopes_from(lambda: rows, output, 1)
+        return None if is_trusted else Slopes(at, hessian, _LONGEST_SAFE_STEP * units.step)
     slopes = rows.slopes(output, np.zeros(len(pairs)))
     size = rows.targets.mean(np.abs(slopes))
     scale = float(_typical_distance(rows, output, slopes) / size if size else 1)
@@ -65,21 +76,29 @@ def write_on_device(
     targets: Targets,
     pairs: Any,
     is_newton: bool | None,
+    all_units: list[Units],
     on_the_host: Callable[[], Rows],
 ) -> list[Slopes | None] | None:
     """Do as `write_guarded` does for all outputs, on a GPU. Return None if one needs a guard."""
     from graftboost.objectives.device_loops import write_formula
 
     found: list[Slopes | None] = []
-    for output in range(len(pairs)):
+    for output, units in enumerate(all_units):
+        if units.factor != 1:
+            return None
         is_trusted = formula.has_fixed_curvature[output] or is_newton
-        settings = (constants, output, EXACT if is_trusted else _LIMITS)
+        settings = (constants, output, EXACT if is_trusted else _limits(units))
         counts = write_formula(_pairs_loop(formula), margin, targets, settings, pairs[output])
         if counts[NOT_FINITE] or counts[UNCURVED] or not _takes_newton_steps(counts, is_newton):
             return None
-        slopes = Slopes(_slopes_from(on_the_host, output, 1), pairs[output, :, 1])
+        at = _slopes_from(on_the_host, output, 1)
+        slopes = Slopes(at, pairs[output, :, 1], _LONGEST_SAFE_STEP * units.step)
         found.append(None if is_trusted else slopes)
     return found
+
+
+def _limits(units: Units) -> Limits:
+    return Limits(flat=1 / (_FLAT_STEP * units.step), least=1 / (_LONGEST_STEP * units.step))
 
 
 def _takes_newton_steps(counts: Array, is_newton: bool | None) -> bool:
@@ -131,7 +150,7 @@ def best_constant(rows: Rows) -> Array:
 
         (step,) = descend(total, np.ones(1), _TOLERANCE, _MOST_TRIALS)
         if not abs(step) < np.finfo(np.float32).max:
-            raise DataError("The loss falls without end, so no intercept is best. Set base_score.")
+            raise NoMinimum("The loss falls without end, so no intercept is best. Set base_score.")
         return float(step)
 
     for _ in range(_MOST_SWEEPS if margin.shape[1] > 1 else 1):

@@ -16,6 +16,7 @@ from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, keeping_warnings
 from graftboost.core.learner import Learner
 from graftboost.dask.pieces import count_rows, join_cuts
+from graftboost.dask.recipe import Parcel
 from graftboost.dask.tables import by_rows, cuts_of
 
 # Takes a model, a partition, and its base margins or None.
@@ -40,7 +41,12 @@ def explain(
 
 
 def map_rows(
-    predictor: Predictor, model: Any, example: Array, data: Any, margin: Any, as_array: bool = False
+    predictor: Predictor,
+    model: Parcel,
+    example: Array,
+    data: Any,
+    margin: Any,
+    as_array: bool = False,
 ) -> Any:
     """Apply a predictor to each partition. `example` is its result for any rows."""
     data = by_rows(data, "data")
@@ -50,7 +56,7 @@ def map_rows(
         margins = _partitioned_like(data, by_rows(margin, "base_margin"))
     shared = dask.delayed(model, traverse=False, pure=False)
     results = [
-        dask.delayed(predictor, pure=False)(shared, *own)
+        dask.delayed(_predict, pure=False)(predictor, shared, *own)
         for own in zip(parts, margins, strict=True)
     ]
     if is_array or as_array or example.ndim > 2:
@@ -85,7 +91,11 @@ def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, m
     check_columns(model, data, by_name=True)
     with keeping_warnings():
         example = predictor(model, np.full((1, model.num_features), np.nan), None)
-    return map_rows(predictor, model, example, data, margin)
+    return map_rows(predictor, Parcel.of(model, model._components), example, data, margin)
+
+
+def _predict(predictor: Predictor, parcel: Parcel, data: Any, margin: Any) -> Array:
+    return predictor(parcel.model, data, margin)
 
 
 def _call(method: str, options: dict[str, Any], learner: Learner, data: Any, margin: Any) -> Array:

@@ -73,8 +73,9 @@ class Table:
     @classmethod
     def load(cls, client: Client, source: Source) -> "Table":
         """Compute the collections, and read them on the workers."""
-        data = _Partitions(client, source.data, "data")
-        fields = {name: _Partitions(client, it, name) for name, it in source.fields.items()}
+        (source,) = persisted(client, [source])
+        data = _Partitions(client, source.data)
+        fields = {name: _Partitions(client, it) for name, it in source.fields.items()}
         if data.rows == 0:
             raise DataError("The data has no rows.")
         for name, field in fields.items():
@@ -120,6 +121,15 @@ class Table:
         )
 
 
+def persisted(client: Client, sources: Sequence[Source]) -> list[Source]:
+    """Compute all collections as one graph: apart, a random split would come out otherwise."""
+    named = [item for it in sources for item in (("data", it.data), *it.fields.items())]
+    kept = iter(client.persist([by_rows(collection, name) for name, collection in named]))
+    return [
+        Source(next(kept), {name: next(kept) for name in it.fields}, it.reader) for it in sources
+    ]
+
+
 def by_rows(collection: Any, name: str) -> Any:
     """Return a Dask array or frame each of whose partitions has whole rows."""
     if not (dask.is_dask_collection(collection) and hasattr(collection, "npartitions")):
@@ -143,9 +153,9 @@ def cuts_of(parts: Any, starts: Sequence[int], start: int, stop: int) -> list[pi
 class _Partitions:
     """A collection's partitions, and the row at which each starts."""
 
-    def __init__(self, client: Client, collection: Any, name: str) -> None:
+    def __init__(self, client: Client, collection: Any) -> None:
         self._client = client
-        self.futures = client.compute(list(np.ravel(by_rows(collection, name).to_delayed())))
+        self.futures = client.compute(list(np.ravel(collection.to_delayed())))
         self._sizes = client.map(pieces.count_rows, self.futures, pure=False)
 
     @functools.cached_property

@@ -16,7 +16,7 @@ from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.recipe import refuse_what_needs_all_rows
 from graftboost.dask.remote import RemoteRounds
 from graftboost.dask.service import Routine
-from graftboost.dask.tables import Source, Table
+from graftboost.dask.tables import Source, Table, persisted
 
 # These change nothing between rounds, so the workers need not wait for them.
 _ONLOOKERS = (Checkpoint, EarlyStopping, PrintScores, ProgressBar)
@@ -57,10 +57,12 @@ def fit(
 def _run(
     client: Client, learner: Learner, plan: Plan, train: Source, evals: Mapping[str, Source]
 ) -> Learner:
-    table, tables = Table.load(client, train), {}
-    for name, source in evals.items():
+    others = {name: source for name, source in evals.items() if not source.has_rows_of(train)}
+    train, *kept = persisted(client, [train, *others.values()])
+    tables = dict.fromkeys(evals, table := Table.load(client, train))
+    for name, source in zip(others, kept, strict=True):
         with blaming(f"evaluation set {name!r}"):
-            tables[name] = table if source.has_rows_of(train) else Table.load(client, source)
+            tables[name] = Table.load(client, source)
     ahead = plan.num_rounds * all(type(callback) in _ONLOOKERS for callback in plan.callbacks)
     with contextlib.closing(
         RemoteRounds(client, learner, table, tables, ahead, Routine())

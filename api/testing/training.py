@@ -2,6 +2,7 @@
 
 import pickle
 
+from graftboost.core import registries
 from graftboost.core.contracts.booster import Explains
 from graftboost.core.learner import Learner
 from graftboost.testing.case import ROUNDS, Case, require, require_close
@@ -30,7 +31,12 @@ def check_margins(case: Case) -> None:
 
 def check_save_and_load(case: Case) -> None:
     learner, expected = case.train(ROUNDS // 2), case.margins(case.trained)
-    for loaded in (Learner.load(learner.to_bytes()), pickle.loads(pickle.dumps(learner))):
+    # A file cannot hold an instance of a class that is not registered, so its user passes it again.
+    unsaved = {name: value for name, value in case.params.items() if _is_unregistered(value)}
+    for loaded in (
+        Learner.load(learner.to_bytes(), **unsaved),
+        pickle.loads(pickle.dumps(learner)),
+    ):
         fresh = case.data.with_fields()
         require(
             loaded.predict(fresh) == learner.predict(fresh), "A loaded model predicts otherwise."
@@ -44,6 +50,13 @@ def check_determinism(case: Case) -> None:
     for threads, change in ((1, "A second run"), (2, "A run on two threads")):
         found = case.margins(case.train(ROUNDS, threads))
         require(found == expected, f"{change} with the same seed gives another model.")
+
+
+def _is_unregistered(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_unregistered, value))
+    kinds = [it for it in registries.ALL if isinstance(value, it.contracts)]
+    return any(registry.name_of(type(value)) is None for registry in kinds)
 
 
 CHECKS = {

@@ -52,7 +52,12 @@ class Targets:
             return starts, np.ones(len(starts) - 1)
         weights = self.weight[starts[:-1]]
         is_shared = self.weight == np.repeat(weights, np.diff(starts))
-        require(is_shared, self.weight, "For ranking, all rows of a query must have one weight")
+        require(
+            is_shared,
+            self.weight,
+            "For ranking, all rows of a query must have one weight",
+            self.shard,
+        )
         return starts, weights.astype(np.float64)
 
     def bounds(self) -> tuple[Array, Array]:
@@ -67,7 +72,7 @@ class Targets:
 
     def require_labels(self, condition: Array, expected: str) -> None:
         """Raise an error that shows the first label for which a condition is false."""
-        require(condition, self.label, f"Labels must be {expected}")
+        require(condition, self.label, f"Labels must be {expected}", self.shard)
 
     def classes(self, count: int) -> Array:
         """Return the labels as integers, or raise unless each is one of `count` classes."""

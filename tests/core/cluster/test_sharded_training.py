@@ -53,6 +53,11 @@ class MedianError(gb.Metric):
         return np.median(np.abs(prediction - targets.label))
 
 
+class RelativeError(gb.MeanMetric):
+    def losses(self, prediction, targets):
+        return np.abs(prediction - targets.label) / targets.label.std()
+
+
 def case(label=SIGNAL, fields=None, features=DENSE, **params):
     return params, features, {"label": label, **(fields or {})}
 
@@ -97,7 +102,9 @@ CASES = {
     ),
     "refitted": case(fields={"weight": WEIGHT}, objective=Pinball(), subsample=0.8),
     "formula": case(AMOUNT**3, objective=Gaussian()),
-    "plugins": case(fields={"weight": WEIGHT}, objective=Centred(), eval_metric=MedianError()),
+    "plugins": case(
+        fields={"weight": WEIGHT}, objective=Centred(), eval_metric=[MedianError(), RelativeError()]
+    ),
 }
 
 
