@@ -12,12 +12,9 @@ from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, blaming
 from graftboost.core.state import squeezed
-from graftboost.core.tree import Forest
 from graftboost.core.wiring import Components
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
-
-_FAINT_HESSIAN = 0.01
 
 
 def check_round(components: Components, earlier: object, model: object, margin: Array) -> None:
@@ -31,21 +28,6 @@ def check_round(components: Components, earlier: object, model: object, margin: 
         )
     with blaming(f"booster {components.booster_name!r}"):
         require(np.isfinite(margin), margin, "The margin must be finite")
-
-
-def check_first_trees(components: Components, model: object, rows: int, is_custom: bool) -> None:
-    """Warn if a custom loss has split nothing, as happens if its hessians are in small units."""
-    if not isinstance(model, Forest) or model.num_rounds != 1:
-        return
-    trees = [member.tree for member in model.rounds[0]]
-    total = max(tree.cover[0] for tree in trees)
-    is_custom = is_custom or not is_built_in(components.objective)
-    if is_custom and total < _FAINT_HESSIAN * rows and all(it.num_nodes == 1 for it in trees):
-        components.context.warn(
-            "The custom loss gave no split in the first round, so the model may stay constant. "
-            f"Its hessians add up to {total:.3g}: if that is small "
-            "beside min_child_weight and lambda, scale the loss up."
-        )
 
 
 def _score_of_margins(metric: MarginMetric, margin: Array, targets: Targets, threads: int) -> float:

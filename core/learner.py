@@ -399,9 +399,6 @@ class Learner:
             snapshot = attrs.evolve(snapshot, objective_state=compute.next_state)
         self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model)
         self._forget_best_round()
-        guards.check_first_trees(
-            components, model, data.targets.shard.total_rows, is_custom=not uses_objective
-        )
         return self
 
     def _for_prediction(self, data: Dataset, snapshot: Snapshot) -> Dataset:

@@ -359,7 +359,7 @@ def test_faint_fixed_curvature_still_learns():
 
 def test_other_faint_losses_are_reported():
     features, label = heavy_tailed()
-    with pytest.warns(gb.GraftboostWarning, match=r"no split.*add up to 0\.0015"):
+    with pytest.warns(gb.GraftboostWarning, match=r"No split.*add up to 0\.0015"):
         gb.Learner.create().boost(gb.Dataset(features, label), label * 1e-6, np.full(1500, 1e-6))
 
 
