@@ -23,6 +23,8 @@ from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 from graftboost.core.tree import Forest, Member
 
+_MOST_SIZE_IN_SPREADS = 8
+
 
 @attrs.frozen(kw_only=True)
 class Dart(ForestBooster):
@@ -104,6 +106,8 @@ class Dart(ForestBooster):
         pairs = list(zip(old, new, strict=False))
         if len(old) > len(new) or any(before.tree is not now.tree for before, now in pairs):
             return False
+        if data.derived("is mostly offset", None, lambda: _is_mostly_offset(data)):
+            return False  # The order of float32 additions would show in the score.
         changes = [
             attrs.evolve(now, weight=now.weight - before.weight)
             for before, now in pairs
@@ -139,3 +143,12 @@ class Dart(ForestBooster):
         if self.normalize_type == "forest":
             return 1 / (1 + self.eta), 1 / (1 + self.eta)
         return dropped / (dropped + self.eta), 1 / (dropped + self.eta)
+
+
+def _is_mostly_offset(data: Dataset) -> bool:
+    """Whether the labels are far from zero, compared with how much they differ."""
+    if data.label is None:
+        return False
+    maximum = data.targets.shard.maximum
+    highest, lowest = float(maximum(data.label.max())), -float(maximum(-data.label.min()))
+    return max(highest, -lowest) > _MOST_SIZE_IN_SPREADS * (highest - lowest)

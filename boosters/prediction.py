@@ -16,6 +16,7 @@ from graftboost.plugins.errors import PluginError
 
 _WALKS_PER_THREAD = 20_000
 _WALKS_PER_CALL = 20_000_000
+_VALUES_PER_WALK = 256  # A larger tree may be deep, and counts as several.
 
 
 def add_trees(trees: PackedTrees, features: Features, margin: Array, threads: int) -> None:
@@ -63,7 +64,7 @@ def _for_blocks(
 
         device_rows.walk(target.device, trees, terms, features, margin, leaves)
         return
-    largest = max(LANES, _WALKS_PER_CALL // count)
+    largest = max(LANES, _WALKS_PER_CALL // max(count, trees.values.size // _VALUES_PER_WALK))
     if sparse := sparse_walker(trees, features):
         walk, read, block_rows = sparse
     else:

@@ -114,7 +114,7 @@ class Learner:
             self, num_rounds, tuple(evals), early_stopping_rounds, callbacks, progress
         )
         first_round = self._ready_to_fit(train, evals)
-        plan.run(self, first_round, lambda: self.update(train).evaluate(evals))
+        plan.run(self, first_round, lambda: self.update(train).evaluate(evals), evals)
         return self
 
     def update(self, train: Dataset) -> Self:
@@ -397,9 +397,6 @@ class Learner:
             snapshot = attrs.evolve(snapshot, objective_state=compute.next_state)
         self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model)
         self._forget_best_round()
-        guards.check_first_trees(
-            components, model, data.targets.shard.total_rows, is_custom=not uses_objective
-        )
         return self
 
     def _for_prediction(self, data: Dataset, snapshot: Snapshot) -> Dataset:

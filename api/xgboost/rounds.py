@@ -3,6 +3,7 @@
 import copy
 import numbers
 import operator
+import reprlib
 from collections.abc import Callable
 from typing import Any
 
@@ -90,8 +91,8 @@ def boost(
 
     def compute(margin: Array) -> tuple[Any, Any]:
         if isinstance(custom, Objective):
-            return custom(iteration, margin, matrix)
-        return custom(margin, matrix)
+            return _as_pair(custom(iteration, margin, matrix))
+        return _as_pair(custom(margin, matrix))
 
     def reduce(pair: tuple[Any, Any]) -> tuple[Any, Any] | None:
         return custom.split_grad(iteration, *pair) if isinstance(custom, TreeObjective) else None
@@ -125,6 +126,16 @@ def drops_trees(learner: Learner) -> bool:
 
 def bin_parameters(learner: Learner) -> dict[str, Any]:
     return {name: value for name, value in learner.params.items() if name in _BIN_PARAMETERS}
+
+
+def _as_pair(result: Any) -> tuple[Any, Any]:
+    try:
+        gradient, hessian = result
+    except (TypeError, ValueError):
+        raise DataTypeError(
+            f"A custom objective must return a gradient and a hessian; got {reprlib.repr(result)}."
+        ) from None
+    return gradient, hessian
 
 
 def _shaped(pair: tuple[Any, Any], shape: tuple[int, int]) -> tuple[Array, Array]:

@@ -339,6 +339,7 @@ def test_mistakes_raise_xgboosts_types(mistake):
     xgb = xgboost()
     with pytest.raises((ValueError, TypeError, IndexError, AttributeError)) as theirs:
         MISTAKES[mistake](xgb)
+    xgb.set_config(verbosity=1)  # XGBoost keeps a setting that it has refused.
     is_xgboosts = theirs.type is xgb.core.XGBoostError
     with pytest.raises(ValueError if is_xgboosts else theirs.type) as own:
         MISTAKES[mistake](ours)
