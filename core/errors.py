@@ -13,11 +13,11 @@ _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _kept_warnings: ContextVar[list[Warning] | None] = ContextVar("kept warnings", default=None)
 
 
-class ParameterError(GraftboostError, ValueError):
+class ParameterError(GraftboostError):
     """A parameter or argument is unknown, out of range or at odds with another."""
 
 
-class DataError(GraftboostError, ValueError):
+class DataError(GraftboostError):
     """The data cannot be used as it is."""
 
 
@@ -25,11 +25,11 @@ class DataTypeError(DataError, TypeError):
     """The data is of a type that cannot be used."""
 
 
-class ModelFileError(GraftboostError, ValueError):
+class ModelFileError(GraftboostError):
     """A model file is damaged, or holds something that cannot be read or written."""
 
 
-class NotFittedError(GraftboostError, ValueError):
+class NotFittedError(GraftboostError):
     """The Learner has not seen training data yet."""
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 FAILURES = (Exception, SystemExit)
 
 
-class GraftboostError(Exception):
+class GraftboostError(ValueError):
     """Base class of every error that graftboost raises on purpose."""
 
 
-class PluginError(GraftboostError, ValueError):
+class PluginError(GraftboostError):
     """A component is unknown, claimed twice, fails to load or breaks its contract."""
 
 

@@ -14,6 +14,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.learner import Learner
 from graftboost.xgboost import fields, matching, prediction, reading, rounds, tables
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.holder import LearnerHolder
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective
@@ -54,7 +55,10 @@ class Booster(LearnerHolder):
         if fobj is not None:
             self.boost(dtrain, iteration, fobj=fobj)
             return
+        is_untrained = rounds.UNTRAINED in self._learner.attributes
         with self._round_on(dtrain) as (learner, data):
+            if is_untrained and not learner.num_rounds:
+                rounds.estimate_intercept(learner, data)
             learner.update(data)
 
     def boost(
@@ -105,6 +109,7 @@ class Booster(LearnerHolder):
             scores += [(name, *item) for item in learner.evaluate({name: data})[name].items()]
         return scores + self._custom_scores(evals, feval, output_margin)
 
+    @keywords_preferred
     def predict(
         self,
         data: DMatrix,
@@ -137,6 +142,7 @@ class Booster(LearnerHolder):
             )
         return prediction.values(learner, dataset, output_margin, used, strict_shape)
 
+    @keywords_preferred
     def inplace_predict(
         self,
         data: Any,
@@ -230,6 +236,7 @@ class Booster(LearnerHolder):
         learner, is_first = self.learner, not self._is_fitted
         data = dtrain.dataset if is_first else matching.by_position(dtrain.dataset, learner)
         dtrain.bin_parameters = rounds.bin_parameters(learner)
+        learner.attributes.pop(rounds.UNTRAINED, None)
         attributes = dict(learner.attributes)
         try:
             yield learner, data

@@ -13,6 +13,7 @@ from graftboost.core.atomic import replacing
 from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.state import Snapshot
 from graftboost.core.tree import Forest
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals
 from graftboost.xgboost.collective import communicator_print
 from graftboost.xgboost.matrix import DMatrix
@@ -128,6 +129,7 @@ class EarlyStopping(TrainingCallback):
     current_rounds: int  # Since the best
     _best: Snapshot | None
 
+    @keywords_preferred
     def __init__(
         self,
         *,

@@ -185,12 +185,16 @@ def _booster(
 def _objective(components: Components, snapshot: Snapshot | None) -> dict[str, Any]:
     values = _values_of(components.objective)
     values["num_class"] = snapshot.num_outputs if snapshot else components.settings.num_class
-    section = objective_blocks.write_objective(components.objective_name, values, {})
+    learned = snapshot.objective_state if snapshot else {}
+    section = objective_blocks.write_objective(components.objective_name, values, learned)
     for block in section.values():
         for key in block if isinstance(block, dict) else ():
             if isinstance(values.get(key), float):
                 block[key] = _text(values[key])
-    return {key: value for key, value in section.items() if not isinstance(value, np.ndarray)}
+    return {
+        key: value.tolist() if isinstance(value, np.ndarray) else value
+        for key, value in section.items()
+    }
 
 
 def _shape(components: Components, snapshot: Snapshot | None) -> dict[str, str]:

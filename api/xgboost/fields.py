@@ -43,7 +43,9 @@ def read_field(name: str, given: Any, rows: int) -> tuple[str, Array | None]:
     else:
         values = values.ravel()
     if name not in BOUNDS:
-        require(np.isfinite(values), values, f"{name} must be finite (no NaN or infinity)")
+        subject = "Label" if name == "label" else name
+        rule = f"{subject} contains NaN, infinity or a value too large. It must be finite"
+        require(np.isfinite(values), values, rule)
     if name in ("weight", "feature_weights"):
         require(values >= 0, values, f"{name} must not be negative")
     return name, values

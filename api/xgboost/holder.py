@@ -24,6 +24,7 @@ from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.matching import TRAINED_ON_SPARSE
 
 _PICKLE_VERSION = 1
+_HIDDEN_ATTRIBUTES = (TRAINED_ON_SPARSE, rounds.UNTRAINED)
 
 
 class LearnerHolder:
@@ -140,7 +141,7 @@ class LearnerHolder:
 
     def attributes(self) -> dict[str, str]:
         listed = self._learner.attributes.items()
-        return {key: value for key, value in listed if key != TRAINED_ON_SPARSE}
+        return {key: value for key, value in listed if key not in _HIDDEN_ATTRIBUTES}
 
     def set_attr(self, **kwargs: Any) -> None:
         """Store values as strings, which model files keep. None removes one."""
@@ -206,7 +207,10 @@ class LearnerHolder:
             return learner
         if self._outline is None:
             raise NotFittedError("The Booster has no model yet. Train it, or call load_model.")
-        return self._started(copy.copy(learner).restore(rounds.blank_model(learner, self._outline)))
+        blank = copy.copy(learner).restore(rounds.blank_model(learner, self._outline))
+        if "base_score" not in learner.params:
+            blank.attributes[rounds.UNTRAINED] = "1"
+        return self._started(blank)
 
     def _started(self, learner: Learner) -> Learner:
         """Give a new model the names and types that were waiting for it."""
@@ -228,7 +232,7 @@ class LearnerHolder:
 
     def _from_early_stopping(self, name: str) -> str:
         if (value := self.attr(name)) is None:
-            raise AttributeError(f"`{name}` is only defined after early stopping.")
+            raise AttributeError(f"`{name}` exists only if early stopping is used.")
         return value
 
     def _description(self, name: str) -> list[str] | None:

@@ -14,6 +14,7 @@ from graftboost.core.data.feature_input import Table
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
 from graftboost.xgboost import config, fields, native, tables
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter, read_batches
 from graftboost.xgboost.uris import read_uri
@@ -31,6 +32,7 @@ class DMatrix:
     _stale: frozenset[str]  # The fields that `_dataset` has yet to get
     bin_parameters: dict[str, Any]  # Those of the latest training
 
+    @keywords_preferred
     def __init__(
         self,
         data: Any,
@@ -94,6 +96,7 @@ class DMatrix:
             self._dataset, self._stale = self._dataset.with_fields(**changes), frozenset()
         return self._dataset
 
+    @keywords_preferred
     def set_info(
         self,
         *,

@@ -30,6 +30,8 @@ def pairs_of(params: Any) -> list[tuple[str, Any]]:
 def as_list(metrics: Any) -> list[Any]:
     if isinstance(metrics, list | tuple):
         return list(metrics)
+    if isinstance(metrics, set | frozenset):  # Early stopping watches the last, so fix the order.
+        return sorted(metrics, key=str)
     return [] if metrics is None else [metrics]
 
 

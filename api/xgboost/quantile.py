@@ -13,6 +13,7 @@ from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
 from graftboost.core.routing import Router
 from graftboost.xgboost import native, tables
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter
 from graftboost.xgboost.matrix import DMatrix
@@ -32,7 +33,7 @@ class _BinnedMatrix(DMatrix):
         return table  # It is binned before the user can change it.
 
     def _bin(self, max_bin: int | None, ref: DMatrix | None) -> None:
-        data = self.dataset
+        data = self.dataset if ref is None else self._dataset  # Borrowed bins need no weights.
         params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
         try:
             if ref is None:
@@ -48,6 +49,7 @@ class _BinnedMatrix(DMatrix):
 class QuantileDMatrix(_BinnedMatrix):
     """A DMatrix for `hist` that keeps a byte for each cell. `ref` lends a training set's bins."""
 
+    @keywords_preferred
     def __init__(
         self,
         data: Any,
@@ -96,6 +98,7 @@ class QuantileDMatrix(_BinnedMatrix):
 class ExtMemQuantileDMatrix(_BinnedMatrix):
     """A QuantileDMatrix of a DataIter whose bins stay on disk, beside its `cache_prefix`."""
 
+    @keywords_preferred
     def __init__(
         self,
         data: DataIter,

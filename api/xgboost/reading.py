@@ -82,12 +82,13 @@ def split_histogram(learner: Learner, feature: str, bins: int | None) -> Array:
     names, members = _names(learner), _members(learner)
     place = names.index(feature) if feature in names else None
     if place in learner.snapshot().schema.levels:
-        raise DataError(f"{feature!r} is categorical, so its splits have no values to count.")
+        raise DataError(f"{feature!r} is categorical, and so doesn't have thresholds to count.")
     of_trees = [m.tree.threshold[(m.tree.feature == place) & (m.tree.left >= 0)] for m in members]
     thresholds = np.concatenate([np.empty(0), *of_trees])
     thresholds = thresholds[np.isfinite(thresholds)]  # The others part missing from present.
     distinct = len(np.unique(thresholds))
-    counts, edges = np.histogram(thresholds, max(1, min(distinct, bins or distinct)))
+    count = distinct if bins is None else min(distinct, bins)
+    counts, edges = np.histogram(thresholds, max(1, count))
     return np.column_stack([edges[1:], counts])[counts > 0]
 
 

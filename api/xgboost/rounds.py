@@ -30,6 +30,10 @@ from graftboost.xgboost.reduced import boost_reduced
 
 Derivatives = Callable[[Array], tuple[Any, Any]]
 
+# An attribute of a model that was stored before its first round, so that its intercept is yet to
+# be estimated. Booster.attributes leaves it out.
+UNTRAINED = "graftboost.untrained"
+
 _BIN_PARAMETERS = frozenset(attrs.fields_dict(BinParameters))
 
 
@@ -51,6 +55,12 @@ def blank_model(learner: Learner, data: Dataset) -> state.Snapshot:
     elif data.label is not None:
         outputs = data.targets.num_columns
     return state.first_snapshot(components, data, outputs)
+
+
+def estimate_intercept(learner: Learner, data: Dataset) -> None:
+    """Give a model of no rounds the intercept that a new one would get."""
+    first = state.first_snapshot(native.components_of(learner), data, None)
+    learner.restore(attrs.evolve(first, schema=learner.snapshot().schema))
 
 
 def begin_run(learner: Learner) -> None:

@@ -13,7 +13,7 @@ from graftboost.core.data.feature_input import Table, described, is_frame, read_
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.schema import CATEGORICAL, Schema
-from graftboost.core.errors import DataError, DataTypeError
+from graftboost.core.errors import DataError, DataTypeError, warn
 from graftboost.xgboost.categories import Categories
 
 
@@ -34,6 +34,7 @@ def read_table(
     data = _as_table(data)
     if is_frame(data):
         _refuse_unconverted_columns(data)
+        _warn_of_sparse_columns(data)
     elif data.ndim == 2 and data.shape[1] == 0:  # Programs use these to hold fields alone.
         return Table(DenseFeatures(np.empty(data.shape, np.float32)), Schema(num_features=0))
     features, schema = read_features(data, None, None, marker(missing), check_precision)
@@ -180,4 +181,12 @@ def _refuse_unconverted_columns(data: Any) -> None:
         raise DataError(
             "DataFrame.dtypes for data must be numbers, booleans or, with `enable_categorical`, "
             f"categories. Invalid columns: {', '.join(invalid)}"
+        )
+
+
+def _warn_of_sparse_columns(data: Any) -> None:
+    if hasattr(type(data), "iloc") and any(hasattr(dtype, "fill_value") for dtype in data.dtypes):
+        warn(
+            "Sparse arrays from pandas are made dense, and their fill values count as values. "
+            "To save memory, and have those cells missing, pass a SciPy matrix."
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from graftboost.core.errors import DataTypeError, ParameterError
 from graftboost.xgboost import parameters, rounds
+from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals
 from graftboost.xgboost.callback import (
     CallbackContainer,
@@ -23,6 +24,7 @@ from graftboost.xgboost.objective import CustomObjective
 __all__ = ["CVPack", "cv", "train"]
 
 
+@keywords_preferred
 def train(
     params: Any,
     dtrain: DMatrix,
@@ -66,6 +68,7 @@ def train(
     return delivered.reset()
 
 
+@keywords_preferred
 def cv(
     params: Any,
     dtrain: DMatrix,
@@ -128,10 +131,10 @@ def _check_sets(dtrain: DMatrix, evals: Evals) -> None:
         raise ParameterError(f"The names of evaluation sets must differ; got {names}.")
     for matrix, name in evals:
         bins, own = matrix.dataset.mappers, dtrain.dataset.mappers
-        if bins and own and bins is not own and getattr(matrix, "ref", None) is None:
+        if bins is not own and hasattr(matrix, "ref") and matrix.ref is None:
             raise ParameterError(
-                f"Training dataset and {name!r} have different bins. "
-                "Give the former as `ref` to the latter's `QuantileDMatrix`."
+                f"Training dataset should be used as a reference for the bins of {name!r}. "
+                "Give it as `ref` to that `QuantileDMatrix`."
             )
 
 

@@ -83,7 +83,7 @@ def _mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
         if fixed[name] != wanted[name]:
             raise ParameterError(
                 f"The Dataset was binned with {name}={fixed[name]!r}, but the Learner has "
-                f"{wanted[name]!r}. Give the Learner the same."
+                f"{wanted[name]!r}. The two must be consistent."
             )
     return data.mappers
 

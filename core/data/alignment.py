@@ -66,8 +66,8 @@ def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Fea
             if not np.isnan(column).all():
                 kinds = ("numeric", "categorical") if given else ("categorical", "numeric")
                 raise DataError(
-                    f"In training, {model.describe(feature)} was {kinds[0]}, "
-                    f"but in this data it is {kinds[1]}."
+                    f"The data type doesn't match: in training, {model.describe(feature)} "
+                    f"was {kinds[0]}, but in this data it is {kinds[1]}."
                 )
         else:
             translations[feature] = _translation(given, known, model.describe(feature))
@@ -93,7 +93,8 @@ def _translation(given: Levels | None, known: Levels, column: str) -> Array:
     if names and own and isinstance(names[0], str) != isinstance(own[0], str):
         raise DataError(
             f"The model knows the categories of {column} as values like {names[0]!r}, "
-            f"but the data has {own[0]!r}."
+            f"but the data has {own[0]!r}. "
+            "Their index type must match between the training and test sets."
         )
     codes = {name: code for code, name in enumerate(names)}
     return np.array([codes.get(name, np.nan) for name in own], np.float32)

@@ -71,8 +71,8 @@ def read_categories(column: Column) -> tuple[Array, tuple[Any, ...]]:
     """
     native, library = column.to_native(), nw.get_native_namespace(column)
     if column.implementation.is_pandas_like():
-        categories = native.astype("category").cat
-        codes, names = categories.codes.to_numpy(), categories.categories.tolist()
+        values = (native if column.dtype != nw.String else native.astype("category")).array
+        codes, names = values.codes, values.categories.tolist()
     elif column.implementation.is_polars():
         names = sorted(native.unique().drop_nulls().to_list())
         physical = native.cast(library.Enum(names)).to_physical()

@@ -98,10 +98,19 @@ def read_numbers(values: Any, name: str) -> Array:
 
 
 def _read_weight(weight: Any, rows: int, group_starts: Array | None, shard: Shard) -> Array | None:
-    if weight is not None and group_starts is not None:
-        weight = read_numbers(weight, "weight")
-        if weight.shape == (len(group_starts) - 1,):
-            weight = np.repeat(weight, np.diff(group_starts))
+    if weight is None:
+        return None
+    weight = read_numbers(weight, "weight")
+    if group_starts is not None and weight.shape == (len(group_starts) - 1,):
+        weight = np.repeat(weight, np.diff(group_starts))
+    if weight.ndim and len(weight) != rows:
+        wanted = f"the number of rows, {rows}"
+        if group_starts is not None:
+            wanted = f"the number of query groups, {len(group_starts) - 1}, or to {wanted}"
+        raise DataError(
+            f"The length of weight is {len(weight)}, but the number of sample weights "
+            f"must be equal to {wanted}."
+        )
     weights = _read(weight, "weight", rows, one_column=True)
     if weights is not None:
         require(weights >= 0, weights, "Weights must not be negative")

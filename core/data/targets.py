@@ -52,7 +52,11 @@ class Targets:
             return starts, np.ones(len(starts) - 1)
         weights = self.weight[starts[:-1]]
         is_shared = self.weight == np.repeat(weights, np.diff(starts))
-        require(is_shared, self.weight, "For ranking, all rows of a query must have one weight")
+        rule = (
+            "For ranking, the number of weights must be equal to the number of query groups, "
+            "or else all rows of a query must have one weight"
+        )
+        require(is_shared, self.weight, rule)
         return starts, weights.astype(np.float64)
 
     def bounds(self) -> tuple[Array, Array]:

@@ -185,7 +185,6 @@ def test_a_long_pass_returns_to_python_for_ctrl_c():
         ({"feature_selector": "greedy"}, "'greedy', set updater='coord_descent'"),
         ({"feature_selector": "random"}, "'random', set updater='coord_descent'"),
         ({"feature_selector": "cylic"}, "feature_selector.*cyclic"),
-        ({"updater": "coord_descent", "top_k": 3}, "'top_k' needs"),
         ({"updater": "coord_descent", "top_k": -1}, "top_k"),
         ({"updater": "hist"}, "cannot use the updater 'hist'"),
         ({"booster": "gbtree", "updater": "shotgun"}, "cannot use the updater 'shotgun'"),
@@ -197,6 +196,7 @@ def test_bad_parameters_are_refused(params, message):
         gb.Learner.create(linear(**params))
 
 
-def test_top_k_is_not_silently_ignored_by_shotgun():
+@pytest.mark.parametrize("updater", ["shotgun", "coord_descent"])
+def test_top_k_is_not_silently_ignored(updater):
     with pytest.warns(gb.GraftboostWarning, match="'top_k' has no effect"):
-        gb.Learner.create(linear(top_k=2))
+        gb.Learner.create(linear(top_k=2, updater=updater))

@@ -10,7 +10,7 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.linear_columns import linear_columns
-from graftboost.core.errors import ParameterError
+from graftboost.core.errors import ParameterError, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
@@ -68,9 +68,9 @@ class CoordinateDescent(LinearUpdater):
 
     def __attrs_post_init__(self) -> None:
         if self.top_k and self.feature_selector not in ("greedy", "thrifty"):
-            raise ParameterError(
-                "'top_k' needs the feature_selector 'greedy' or 'thrifty'; "
-                f"got {self.feature_selector!r}."
+            warn(
+                f"Parameter 'top_k' has no effect on the selector {self.feature_selector!r}. "
+                "It needs 'greedy' or 'thrifty'."
             )
 
     @shardwise

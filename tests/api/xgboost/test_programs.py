@@ -64,6 +64,39 @@ program = PROGRAMS.append
 
 
 @program
+def metrics_in_a_set(xgb):
+    return xgb.cv({"max_depth": 2}, xgb.DMatrix(X, Y), 2, metrics={"mae"})
+
+
+@program
+def going_on_from_a_file_of_no_rounds(xgb):
+    files = [fit(xgb, rounds=0, params=given).save_raw() for given in ({}, {"base_score": 2})]
+    boosters = [fit(xgb, xgb_model=file) for file in files]
+    return [(booster.inplace_predict(X), booster.attributes()) for booster in boosters]
+
+
+@program
+def position_biases_in_the_configuration(xgb):
+    params = {"objective": "rank:ndcg", "lambdarank_unbiased": True}
+    booster = fit(xgb, xgb.DMatrix(X, Y > 0, group=GROUPS), 1, params)
+    booster.load_config(config := booster.save_config())
+    objective = json.loads(config)["learner"]["objective"]
+    return objective["ti+"][:3], objective["tj-"][:3]
+
+
+@program
+def borrowed_bins_before_the_groups(xgb):
+    data = xgb.QuantileDMatrix(X, Y, weight=np.arange(1, 21), ref=xgb.QuantileDMatrix(X))
+    data.set_group(GROUPS)
+    return data.get_weight(), fit(xgb).predict(data)
+
+
+@program
+def a_histogram_of_no_bins(xgb):
+    return fit(xgb, rounds=6).get_split_value_histogram("f0", bins=0)
+
+
+@program
 def fields(xgb):
     data = xgb.DMatrix(X, np.c_[Y, Y], feature_names=list("abcd"), feature_weights=[1, 2, 3, 4])
     empty = data.get_weight(), data.get_group(), data.get_base_margin()
@@ -343,6 +376,57 @@ def test_mistakes_raise_xgboosts_types(mistake):
     with pytest.raises(ValueError if is_xgboosts else theirs.type) as own:
         MISTAKES[mistake](ours)
     assert isinstance(own.value, ours.core.XGBoostError) or not is_xgboosts
+
+
+def fit_frame(xgb):
+    return fit(xgb, xgb.DMatrix(FRAME, Y))
+
+
+# By the words that programs look for in the message.
+KEY_WORDS = {
+    "early stopping is used": lambda xgb: fit(xgb).best_score,
+    "Label contains NaN, infinity or a value too large": lambda xgb: xgb.DMatrix(X, Y * np.nan),
+    "sample weight": lambda xgb: xgb.QuantileDMatrix(X, Y, weight=np.ones(7)),
+    "consistent": MISTAKES["other bins"],
+    "should be used as a reference": lambda xgb: fit(xgb, evals=[(xgb.QuantileDMatrix(X, Y), "a")]),
+    "equal to the number of query groups": lambda xgb: fit(
+        xgb, xgb.DMatrix(X, CLASSES, group=GROUPS, weight=Y**2), 1, {"objective": "rank:ndcg"}
+    ),
+    "data type doesn't match": lambda xgb: fit_frame(xgb).inplace_predict(FRAME.assign(kind=1)),
+    "index type must match": lambda xgb: fit_frame(xgb).inplace_predict(
+        FRAME.assign(kind=pd.Categorical(CLASSES))
+    ),
+    "doesn't": lambda xgb: fit_frame(xgb).get_split_value_histogram("kind"),
+}
+
+
+@pytest.mark.parametrize("words", KEY_WORDS)
+def test_messages_have_xgboosts_key_words(words):
+    for xgb in (ours, xgboost()):
+        with pytest.raises((ValueError, AttributeError), match=words):
+            KEY_WORDS[words](xgb)
+
+
+def test_xgboosts_error_is_a_value_error():
+    assert issubclass(ours.core.XGBoostError, ValueError)
+
+
+def test_keyword_arguments_may_come_by_position():
+    def run(xgb):
+        with pytest.warns(FutureWarning, match="weight"):
+            data = xgb.DMatrix(X, Y > 0, Y**2)
+        with pytest.warns(FutureWarning, match="evals"):
+            booster = xgb.train({"objective": "binary:logistic"}, data, 1, [(data, "train")])
+        with pytest.warns(FutureWarning, match="output_margin"):
+            return booster.predict(data, True)
+
+    assert_same(run(ours), run(xgboost()))
+
+
+def test_sparse_pandas_columns_get_a_warning():
+    for xgb in (ours, xgboost()):
+        with pytest.warns(UserWarning, match="Sparse arrays from pandas"):
+            xgb.DMatrix(pd.DataFrame({"a": pd.arrays.SparseArray([0, 1, 0])}))
 
 
 def test_text_files_are_read_alike(tmp_path):
