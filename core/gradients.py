@@ -16,11 +16,12 @@ from graftboost.core.contracts.objective import (
     ObjectiveState,
     Slopes,
     StatefulObjective,
+    checked_pair,
     runs_on_shards,
 )
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.copies import is_device_ready, report_host_work, through_host
-from graftboost.core.data.numbers import as_numbers, require
+from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, blaming
 from graftboost.core.state import squeezed
@@ -86,23 +87,16 @@ def from_objective(components: Components, margin: Array, targets: Targets, pair
         return pairs
     result = objective.gradients(read_only(squeezed(margin)), targets)
     with blaming(f"objective {components.objective_name!r}"):
-        if not isinstance(result, tuple | list | np.ndarray) or len(result) != 2:
-            raise DataError("gradients must return two arrays: the gradient and the hessian.")
-        return from_arrays(result[0], result[1], targets.weight, pairs, targets.shard)
+        pair = checked_pair(result, squeezed(margin).shape)
+        return from_arrays(*pair, targets.weight, pairs, targets.shard)
 
 
 def from_arrays(
     gradient: Any, hessian: Any, weight: Array | None, pairs: Array, shard: Shard
 ) -> Array:
     """Check two (rows,) or (rows, outputs) arrays; fill and return (outputs, rows, 2) `pairs`."""
-    for name, given, target in zip(
-        ("gradient", "hessian"), (gradient, hessian), pairs.T, strict=True
-    ):
-        values = as_numbers(given, f"The {name}")
-        if values.shape not in (target.shape, squeezed(target).shape):
-            raise DataError(
-                f"The {name} has shape {values.shape}, but the margin {squeezed(target).shape}."
-            )
+    pair = checked_pair((gradient, hessian), squeezed(pairs.T[0]).shape)
+    for name, values, target in zip(("gradient", "hessian"), pair, pairs.T, strict=True):
         values = values.reshape(target.shape)
         with np.errstate(over="ignore", invalid="ignore"):
             target[:] = values if weight is None else values * weight[:, None]

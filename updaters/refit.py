@@ -9,7 +9,7 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.contracts.objective import LONGEST_SAFE_STEP, Slopes
+from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.cuda.array import on_host
 from graftboost.core.cuda.copies import device_ready
@@ -99,7 +99,7 @@ class Refit(TreeUpdater):
 
 def _doubtful(tree: Tree, output: int, slopes: Slopes, rate: float) -> Array:
     """Mark the leaves whose Newton steps cannot be trusted."""
-    is_long = np.abs(tree.value[:, output]) > LONGEST_SAFE_STEP * rate
+    is_long = np.abs(tree.value[:, output]) > slopes.longest_safe_step * rate
     return np.asarray((tree.left == LEAF) & (is_long | (slopes.curvature is None)))
 
 

@@ -67,12 +67,13 @@ def fit(
     recipe = recipes.recipe_for(data, raw, evidence, given, accepted)
     encoding, train = Encoding.learn(recipe, raw, evidence)
     sets = {}
-    for name, arguments in named_sets(evals or {}).items():
+    named: Mapping[str, Any] = named_sets(evals or {})
+    for name, arguments in named.items():
         with blaming(f"evaluation set {name!r}"):
             arguments = labels.with_class_numbers({"missing": raw.missing, **arguments}, classes)
             sets[name] = encoding.apply(Dataset(**arguments))
 
-    size = rules.Size.of(train)
+    size = rules.Size.of(train, outputs=gradient.size // raw.num_rows)
     if not wishes.stops_early:
         folds = []
     elif sets:
@@ -106,7 +107,7 @@ class _Wishes:
             if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
                 raise ParameterError(f"{subject} must be an integer >= 1; got {count!r}.")
         share: Any = self.fraction
-        if share is not None and not (isinstance(share, float | numbers.Real) and 0 < share < 1):
+        if share is not None and not (isinstance(share, numbers.Real) and 0 < float(share) < 1):
             raise ParameterError(f"'validation_fraction' must be >= 0 and < 1; got {share!r}.")
 
     def those(self, *kinds: type) -> list[Callback]:

@@ -15,7 +15,7 @@ from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_fields import targets_from
 from graftboost.core.data.target_input import read_numbers, read_runs
-from graftboost.core.errors import blaming, keeping_warnings
+from graftboost.core.errors import keeping_warnings
 
 # Makes an unlabelled Dataset of a partition's features.
 Reader = Callable[[Any], Dataset]
@@ -85,9 +85,7 @@ def assemble(
     }
     if query_starts is not None:
         fields["qid"] = np.searchsorted(query_starts, shard.numbers(), side="right")
-    spans = shard.spans[shard.communicator.rank]
-    with blaming(f"rows {', '.join(f'{start} to {stop - 1}' for start, stop in spans)}"):
-        targets = targets_from(features.num_rows, fields, shard)
+    targets = targets_from(features.num_rows, fields, shard)
     return Dataset._of(
         pieces[0].contents._replace(features=features, schema=schema, targets=targets)
     )

@@ -1,6 +1,7 @@
 """Building on a worker the components that the client has, or saying why that cannot be."""
 
 import contextlib
+import functools
 import importlib.metadata
 import pickle
 from collections.abc import Iterator, Mapping
@@ -18,41 +19,85 @@ from graftboost.dask.errors import ClusterError
 from graftboost.plugins.errors import PluginError
 
 
+@attrs.frozen
+class Registered:
+    """The classes in use that `register` added, pickled, by kind and name."""
+
+    classes: Mapping[str, Mapping[str, bytes]]
+
+    @classmethod
+    def of(cls, components: Components) -> "Registered":
+        providers = configuration.providers_of(components)
+        classes = {
+            registry.kind: {
+                name: cloudpickle.dumps(registry.get(name))
+                for name in providers.get(registry.kind, ())
+                if registry.is_registered(name)
+            }
+            for registry in registries.ALL
+        }
+        return cls(classes)
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for registry in registries.ALL:
+                pickled = self.classes[registry.kind].items()
+                classes = {
+                    name: unpickled(f"plugin {name!r}", content) for name, content in pickled
+                }
+                stack.enter_context(registry.borrowing(classes))
+            yield
+
+
+@attrs.frozen(eq=False, slots=False)
+class Parcel:
+    """A model that is unpickled inside a task, since a failure outside one stops the worker."""
+
+    content: bytes
+    registered: Registered
+
+    @classmethod
+    def of(cls, model: Any, components: Components) -> "Parcel":
+        return cls(cloudpickle.dumps(model), Registered.of(components))
+
+    @functools.cached_property
+    def model(self) -> Any:
+        with self.registered.borrowed():
+            return unpickled("code of the model", self.content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parcel, (self.content, self.registered)
+
+
 @attrs.frozen(kw_only=True)
 class Recipe:
-    """Parameters, and by kind and name the classes that `register` added. Each is pickled alone."""
+    """Parameters, each pickled alone so that a missing one can be named."""
 
     packed: Mapping[str, Any]
     params: Mapping[str, tuple[str, bytes]]
-    registered: Mapping[str, Mapping[str, bytes]]
+    registered: Registered
     facts: Mapping[str, Any]
 
     @classmethod
     def of(cls, components: Components) -> "Recipe":
         refuse_what_needs_all_rows(components)
         packed = pickling.pack(components, None)
-        registered = {
-            registry.kind: {
-                name: cloudpickle.dumps(registry.get(name))
-                for name in packed["providers"].get(registry.kind, ())
-                if registry.is_registered(name)
-            }
-            for registry in registries.ALL
-        }
         params = {
             name: (f"{name} {type(value).__name__}", cloudpickle.dumps(value))
             for name, value in packed.pop("params").items()
         }
-        return cls(packed=packed, params=params, registered=registered, facts=_facts(components))
+        return cls(
+            packed=packed,
+            params=params,
+            registered=Registered.of(components),
+            facts=_facts(components),
+        )
 
     def build(self, threads: int) -> Components:
         """Return the components, on the worker's `threads` unless the user has chosen."""
         params = {name: unpickled(*value) for name, value in self.params.items()}
-        with contextlib.ExitStack() as stack:
-            for registry in registries.ALL:
-                pickled = self.registered[registry.kind]
-                classes = {name: unpickled(f"plugin {name!r}", pickled[name]) for name in pickled}
-                stack.enter_context(registry.borrowing(classes))
+        with self.registered.borrowed():
             components, _ = pickling.unpack({**self.packed, "params": params, "model": None})
             if components.context_parameters.nthread < 1:
                 components = wire({"nthread": threads}, components)

@@ -11,14 +11,13 @@ from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import is_shardwise, shardwise
 from graftboost.core.context import Context
 from graftboost.core.contracts.metric import Metric
+from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
+from graftboost.core.errors import DataError
 from graftboost.core.keys import derive_key
 
 # What an objective has learnt beside the model: read-only arrays by name, which files can hold.
 ObjectiveState = Mapping[str, Array]
-
-# Where curvature changes with the margin, a Newton step beyond this may be far too long.
-LONGEST_SAFE_STEP = 4.0
 
 
 @attrs.frozen(eq=False)
@@ -27,10 +26,12 @@ class Slopes:
 
     `at` maps a shift of each row, float64 (rows,), to the unweighted float32 gradients there.
     `curvature` is the round's weighted hessians, or None if the rows' weights stand in for them.
+    A Newton step beyond `longest_safe_step` may be far too long.
     """
 
     at: Callable[[Array], Array]
     curvature: Array | None
+    longest_safe_step: float = 0.0
 
 
 class Objective(abc.ABC):
@@ -81,7 +82,9 @@ class Objective(abc.ABC):
         """Return the margin to start from, one for each output: here, a Newton step from zero."""
         outputs = self.num_outputs(targets)
         shape = (targets.num_rows,) if outputs == 1 else (targets.num_rows, outputs)
-        gradient, hessian = self.gradients(np.zeros(shape, np.float32), targets)
+        gradient, hessian = checked_pair(
+            self.gradients(np.zeros(shape, np.float32), targets), shape
+        )
         return np.asarray(-targets.mean(gradient) / np.maximum(targets.mean(hessian), 1e-12))
 
     def link(self, value: Array) -> Array:
@@ -173,6 +176,17 @@ class StatefulObjective(DirectObjective):
     def key_of_round(context: Context, index: int) -> int:
         """Return the key that `advance` is given in that round."""
         return derive_key(context.seed, index, "objective")
+
+
+def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return a gradient and a hessian in the margin's shape, or say what is wrong with them."""
+    if not isinstance(result, tuple | list | np.ndarray) or len(result) != 2:
+        raise DataError("gradients must return two arrays: the gradient and the hessian.")
+    gradient, hessian = as_numbers(result[0], "The gradient"), as_numbers(result[1], "The hessian")
+    for name, values in (("gradient", gradient), ("hessian", hessian)):
+        if values.shape not in (shape, (*shape, 1)):
+            raise DataError(f"The {name} has shape {values.shape}, but the margin {shape}.")
+    return gradient.reshape(shape), hessian.reshape(shape)
 
 
 def runs_on_shards(objective: Objective, *methods: Callable[..., Any]) -> bool:

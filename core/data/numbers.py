@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.cuda.interface import adopted, is_foreign
 from graftboost.core.errors import DataError, DataTypeError
 
@@ -37,8 +38,9 @@ def as_float32(array: Array, copy: bool = False) -> Array:
         return array.astype(np.float32, order="C")
 
 
-def require(condition: Array, values: Array, message: str) -> None:
+def require(condition: Array, values: Array, message: str, shard: Shard | None = None) -> None:
     """Raise, showing the first offending row, unless a condition holds for all of `values`."""
     if not condition.all():
         position = tuple(np.argwhere(~condition)[0])
-        raise DataError(f"{message}, but row {position[0]} has {values[position]}.")
+        row = position[0] if shard is None else shard.numbers()[position[0]]
+        raise DataError(f"{message}, but row {row} has {values[position]}.")

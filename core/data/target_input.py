@@ -22,12 +22,12 @@ def read_targets(
     shard: Shard,
 ) -> Targets:
     """Check each array against the number of rows, and against its own rules."""
-    lower, upper = _read_bounds(rows, *bounds)
+    lower, upper = _read_bounds(rows, *bounds, shard)
     return Targets(
         num_rows=rows,
-        optional_label=_read(label, "label", rows),
+        optional_label=_read(label, "label", rows, shard),
         weight=_read_weight(weight, rows, group_starts, shard),
-        base_margin=_read(base_margin, "base_margin", rows),
+        base_margin=_read(base_margin, "base_margin", rows, shard),
         group_starts=group_starts,
         label_lower_bound=lower,
         label_upper_bound=upper,
@@ -111,28 +111,30 @@ def _read_weight(weight: Any, rows: int, group_starts: Array | None, shard: Shar
             f"The length of weight is {len(weight)}, but the number of sample weights "
             f"must be equal to {wanted}."
         )
-    weights = _read(weight, "weight", rows, one_column=True)
+    weights = _read(weight, "weight", rows, shard, one_column=True)
     if weights is not None:
-        require(weights >= 0, weights, "Weights must not be negative")
+        require(weights >= 0, weights, "Weights must not be negative", shard)
         if rows and not shard.maximum(weights.any()):
             raise DataError("All weights are zero.")
     return weights
 
 
 def _read_bounds(
-    rows: int, given_lower: Any, given_upper: Any
+    rows: int, given_lower: Any, given_upper: Any, shard: Shard
 ) -> tuple[Array | None, Array | None]:
-    lower = _read(given_lower, "label_lower_bound", rows, one_column=True, allowed=-np.inf)
-    upper = _read(given_upper, "label_upper_bound", rows, one_column=True, allowed=np.inf)
+    lower = _read(given_lower, "label_lower_bound", rows, shard, one_column=True, allowed=-np.inf)
+    upper = _read(given_upper, "label_upper_bound", rows, shard, one_column=True, allowed=np.inf)
     if (lower is None) != (upper is None):
         raise DataError("Give both label_lower_bound and label_upper_bound.")
     if lower is not None and upper is not None:
-        require(lower <= upper, lower, "label_lower_bound must not be above label_upper_bound")
+        require(
+            lower <= upper, lower, "label_lower_bound must not be above label_upper_bound", shard
+        )
     return lower, upper
 
 
 def _read(
-    values: Any, name: str, rows: int, one_column: bool = False, allowed: float = 0.0
+    values: Any, name: str, rows: int, shard: Shard, one_column: bool = False, allowed: float = 0.0
 ) -> Array | None:
     """Return a float32 copy in which each value is finite or equal to `allowed`."""
     if values is None:
@@ -147,5 +149,7 @@ def _read(
         raise DataError(f"The length of {name} is {len(given)}, but the data has {rows} rows.")
     array = as_float32(given, copy=True)
     is_usable = np.isfinite(array) | (array == allowed)
-    require(is_usable, given, f"{name} must be finite (no NaN or infinity) and fit in float32")
+    require(
+        is_usable, given, f"{name} must be finite (no NaN or infinity) and fit in float32", shard
+    )
     return read_only(array)

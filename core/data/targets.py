@@ -56,7 +56,7 @@ class Targets:
             "For ranking, the number of weights must be equal to the number of query groups, "
             "or else all rows of a query must have one weight"
         )
-        require(is_shared, self.weight, rule)
+        require(is_shared, self.weight, rule, self.shard)
         return starts, weights.astype(np.float64)
 
     def bounds(self) -> tuple[Array, Array]:
@@ -71,7 +71,7 @@ class Targets:
 
     def require_labels(self, condition: Array, expected: str) -> None:
         """Raise an error that shows the first label for which a condition is false."""
-        require(condition, self.label, f"Labels must be {expected}")
+        require(condition, self.label, f"Labels must be {expected}", self.shard)
 
     def classes(self, count: int) -> Array:
         """Return the labels as integers, or raise unless each is one of `count` classes."""
