@@ -65,6 +65,8 @@ def train(
     if evals_result is not None:
         evals_result.update(container.history)
     delivered: Booster = container.after_training(booster)
+    if delivered.num_boosted_rounds():  # A finished pass of revising leaves no trace in files.
+        rounds.begin_run(delivered.learner)
     return delivered.reset()
 
 

@@ -92,6 +92,13 @@ def borrowed_bins_before_the_groups(xgb):
 
 
 @program
+def pruning_nothing_leaves_the_file_as_it_was(xgb):
+    grown = fit(xgb)
+    pruned = fit(xgb, params={"process_type": "update", "updater": "prune"}, xgb_model=grown)
+    return pruned.save_raw() == grown.save_raw()
+
+
+@program
 def a_histogram_of_no_bins(xgb):
     return fit(xgb, rounds=6).get_split_value_histogram("f0", bins=0)
 
