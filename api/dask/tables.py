@@ -124,7 +124,13 @@ class Table:
 def persisted(client: Client, sources: Sequence[Source]) -> list[Source]:
     """Compute all collections as one graph: apart, a random split would come out otherwise."""
     named = [item for it in sources for item in (("data", it.data), *it.fields.items())]
-    kept = iter(client.persist([by_rows(collection, name) for name, collection in named]))
+    given = [by_rows(collection, name) for name, collection in named]
+    # Given arrays and frames in one call, Dask hands some of them the others' partitions.
+    by_kind = {}
+    for is_array in {hasattr(it, "chunks") for it in given}:
+        own = [it for it in given if hasattr(it, "chunks") == is_array]
+        by_kind[is_array] = iter(client.persist(own))
+    kept = (next(by_kind[hasattr(it, "chunks")]) for it in given)
     return [
         Source(next(kept), {name: next(kept) for name in it.fields}, it.reader) for it in sources
     ]

@@ -182,6 +182,7 @@ def test_training_saving_and_listing_go_on_beside_broken_plugins(install, tmp_pa
         from graftboost.cli.plugins import list_components
         warnings.showwarning = lambda message, *_: print(message)
         learner = gb.Learner.create(top_k=1).fit(gb.Dataset([[0], [1]], [5, 5]), 0)
+        learner.update(gb.Dataset([[0], [1]], [5, 5]))  # numba reads entry points too.
         print(gb.Learner.load(learner.to_bytes()).predict([[0]]))
         list_components()
         """,
