@@ -1,5 +1,10 @@
+import signal
+
 import pytest
 from hypothesis import settings
+
+# A shell starts background jobs with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Seeded and quick. No deadline, since an example may be the first to compile a kernel.
 settings.register_profile(

@@ -96,7 +96,7 @@ def test_ctrl_c_leaves_the_cluster_usable(client):
 
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        fit(client, learner, 1_000_000)
+        fit(client, learner, 1000)
     assert_idle(client)
     fit(client, learner, 2)
     assert_same_model(
