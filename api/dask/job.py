@@ -4,6 +4,7 @@ import asyncio
 import collections
 import concurrent.futures
 import pickle
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,7 +20,7 @@ from graftboost.dask.service import TRAIN, Layout, Order, Report
 from graftboost.dask.tables import Table
 
 _SECONDS_BETWEEN_CHECKS = 0.25
-_SECONDS_TO_CLOSE = 1.0
+_SECONDS_TO_CLOSE = 1.5
 
 
 class Job:
@@ -60,8 +61,15 @@ class Job:
     def close(self) -> None:
         """End the tasks. One that misses this notices that it is cancelled."""
         alive = list(self._client.nthreads().keys() & self._addresses)
-        closing = self._begin(alive, post.close_post, self._name)
-        concurrent.futures.wait([closing], _SECONDS_TO_CLOSE)
+        self._begin(alive, post.close_post, self._name)
+        # While a cancelled task runs on, its worker remembers how its inputs were computed. If the
+        # user then computes those by another graph, Dask waits for ever.
+        running = [
+            task for task, at in zip(self._tasks, self._addresses, strict=False) if at in alive
+        ]
+        deadline = time.monotonic() + _SECONDS_TO_CLOSE
+        while not all(task.done() for task in running) and time.monotonic() < deadline:
+            time.sleep(0.002)
         for task in self._tasks:
             task.release()
 

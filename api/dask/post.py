@@ -59,8 +59,8 @@ class Post(Communicator):
         while True:
             self.check()
             with contextlib.suppress(queue.Empty):
-                head, *large = self._inboxes[peer].get(timeout=_SECONDS_BETWEEN_CHECKS)
-                return pickle.loads(head, buffers=large)
+                if frames := self._inboxes[peer].get(timeout=_SECONDS_BETWEEN_CHECKS):
+                    return pickle.loads(frames[0], buffers=frames[1:])
 
     @property
     def is_open(self) -> bool:
@@ -112,6 +112,8 @@ class Post(Communicator):
     def _close(self) -> None:
         self._problem = self._problem or "The job has ended."
         self._reports.put_nowait(None)
+        for inbox in self._inboxes.values():
+            inbox.put([])  # To wake the task.
         for writer in self._writers:
             writer.cancel()
 

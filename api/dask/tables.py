@@ -2,6 +2,7 @@
 
 import functools
 import math
+import uuid
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -72,8 +73,7 @@ class Table:
 
     @classmethod
     def load(cls, client: Client, source: Source) -> "Table":
-        """Compute the collections, and read them on the workers."""
-        (source,) = persisted(client, [source])
+        """Read a `persisted` Source on the workers."""
         data = _Partitions(client, source.data)
         fields = {name: _Partitions(client, it) for name, it in source.fields.items()}
         if data.rows == 0:
@@ -124,7 +124,7 @@ class Table:
 def persisted(client: Client, sources: Sequence[Source]) -> list[Source]:
     """Compute all collections as one graph: apart, a random split would come out otherwise."""
     named = [item for it in sources for item in (("data", it.data), *it.fields.items())]
-    given = [by_rows(collection, name) for name, collection in named]
+    given = [_renamed(by_rows(collection, name)) for name, collection in named]
     # Given arrays and frames in one call, Dask hands some of them the others' partitions.
     by_kind = {}
     for is_array in {hasattr(it, "chunks") for it in given}:
@@ -159,6 +159,18 @@ def cuts_of(parts: Any, starts: Sequence[int], start: int, stop: int) -> list[pi
         for part, (first, last) in zip(parts, pairwise(starts), strict=True)
         if max(start, first) < min(stop, last)
     ]
+
+
+def _renamed(collection: Any) -> Any:
+    """Keep off the user's keys: Dask can hang if two graphs give one key different inputs."""
+    if hasattr(collection, "chunks"):
+        name = f"graftboost-rows-{uuid.uuid4().hex}"
+        return collection.map_blocks(_itself, name=name, meta=collection._meta)
+    return collection.map_partitions(_itself, meta=collection._meta, enforce_metadata=False)
+
+
+def _itself(partition: Any) -> Any:
+    return partition
 
 
 class _Partitions:

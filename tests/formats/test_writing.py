@@ -84,7 +84,7 @@ def test_names_that_xgboost_has_no_type_for(names):
 @pytest.mark.parametrize("score", [1e-9, 1 - 1e-7, 0.9997])
 def test_an_intercept_that_a_probability_cannot_hold(score, booster):
     params = {"objective": "binary:logistic", "base_score": score, "booster": booster}
-    learner = train(X, y > 0, 2, params | {"eta": 1e-9})
+    learner = train(X, y > 0, 2, params | {"eta": 1e-9, "verbosity": 0})
     assert_same_model(gb.Learner.load(learner.to_bytes()), learner)
     theirs = in_xgboost(learner.to_bytes()).predict(xgboost().DMatrix(X), output_margin=True)
     np.testing.assert_allclose(theirs, learner.predict(X, output="margin"), atol=1e-5)

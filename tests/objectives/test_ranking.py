@@ -121,10 +121,12 @@ def test_drawn_pairs_average_to_their_expectation(objective):
         return sum(1 / (y != y[row]).sum() for row in rows)
 
     expected = naive_gradients(objective, score, y, chance)
-    found = gradients(objective, score, y, [12], **MEAN, **{PAIRS: 100_000})
+    found = gradients(objective, score, y, [12], **MEAN, **{PAIRS: 65_000})
     np.testing.assert_allclose(found, expected, atol=0.01 * abs(expected).max())
-    options = {**MEAN, PAIRS: 100_000, "lambdarank_normalization": False}
-    np.testing.assert_allclose(gradients(objective, score, y, [12], **options), found * 1e5, 1e-5)
+    options = {**MEAN, PAIRS: 65_000, "lambdarank_normalization": False}
+    np.testing.assert_allclose(
+        gradients(objective, score, y, [12], **options), found * 65_000, 1e-5
+    )
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

@@ -10,7 +10,7 @@ from distributed import Client
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import ParameterError
 from graftboost.dask.clients import chosen_client
-from graftboost.dask.tables import Source, Table
+from graftboost.dask.tables import Source, Table, persisted
 from graftboost.xgboost import tables
 
 _NOT_PASSED_ON = ("self", "__class__", "max_bin", "ref", "max_quantile_batches")
@@ -70,7 +70,7 @@ class DaskDMatrix:
     def table(self) -> Table:
         """Return the pieces on the workers."""
         if self._table is None:
-            self._table = Table.load(self._client, self.source)
+            self._table = Table.load(self._client, *persisted(self._client, [self.source]))
         return self._table
 
     def num_col(self) -> int:

@@ -58,7 +58,7 @@ def test_sparse_partitions(client):
 
 @pytest.mark.parametrize("size", [13, 1400])
 def test_queries_may_span_partitions(client, size):
-    params = {"objective": "rank:ndcg", "lambdarank_pair_method": "mean"}
+    params = {"objective": "rank:ndcg", "lambdarank_pair_method": "mean", "min_child_weight": 0}
     qid = (1000 - np.arange(len(X)) // size).astype(str)
     both(client, params, X, np.digitize(SIGNAL, [0, 1]), qid=qid)
 
@@ -91,6 +91,15 @@ def test_a_random_split_is_drawn_once(client):
     part = frame.random_split([0.5, 0.5])[0]
     learner = gbd.fit(client, gb.Learner.create(eta=1), part[["x"]], part["y"], 3)
     np.testing.assert_allclose(learner.predict(np.arange(7.0)[:, None]), range(7), atol=0.01)
+
+
+def test_the_collections_can_be_computed_straight_afterwards(client):
+    for seed in range(4):
+        features = da.random.default_rng(seed).normal(size=(2000, 8), chunks=(500, 8))
+        part, label = features[:1600], features[:1600, 0] * features[:1600, 1]
+        found = gbd.fit(client, gb.Learner.create(), part, label, 2)
+        data = gb.Dataset(*(client.compute(it).result(timeout=60) for it in (part, label)))
+        assert_same_model(found, gb.Learner.create().fit(data, 2))
 
 
 def test_linear(client):
