@@ -118,7 +118,8 @@ class Job:
 
 
 def _owners(client: Client, tables: Mapping[str | None, Table]) -> dict[str | None, list[str]]:
-    """Return the worker that is to take each piece: if possible, one that has it."""
+    """Return the worker that is to take each piece: if possible, the one that it came from."""
+    alive = client.nthreads().keys()
     holders = client.who_has([future for table in tables.values() for future in table.futures])
     owners: dict[str | None, list[str]] = {}
     for name, table in tables.items():  # The training set is first.
@@ -126,7 +127,7 @@ def _owners(client: Client, tables: Mapping[str | None, Table]) -> dict[str | No
         for place, future in enumerate(table.futures):
             if not holders.get(future.key):
                 raise Interrupted("A partition was lost.")
-            candidates = sorted(holders[future.key])
+            candidates = sorted(alive & table.homes[place] or holders[future.key])
             if name is not TRAIN:
                 members = owners[TRAIN]
                 candidates = [it for it in candidates if it in members] or [

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import uuid
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -11,7 +10,7 @@ import attrs
 import dask
 import numpy as np
 from dask.base import tokenize
-from distributed import Client, Future
+from distributed import Client, Future, wait
 
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.shard import Span
@@ -66,6 +65,7 @@ class Table:
 
     futures: Sequence[Future]
     spans: Sequence[Span]
+    homes: Sequence[Sequence[str]]  # The workers that had each one's partition
     continues_query: Sequence[bool]
     digests: Sequence[bytes]
     schema: Schema
@@ -76,6 +76,9 @@ class Table:
         """Read a `persisted` Source on the workers."""
         data = _Partitions(client, source.data)
         fields = {name: _Partitions(client, it) for name, it in source.fields.items()}
+        wait(data.futures)
+        # Asked now, because an idle worker may take over any of the small tasks that follow.
+        holders = client.who_has(data.futures)
         if data.rows == 0:
             raise DataError("The data has no rows.")
         for name, field in fields.items():
@@ -85,7 +88,7 @@ class Table:
                 )
         query_starts = _query_starts(client, fields.pop("qid")) if "qid" in fields else None
 
-        spans, futures = [], []
+        spans, futures, homes = [], [], []
         for partition, (first, last) in zip(data.futures, pairwise(data.starts), strict=True):
             for start, stop in _cut_after_open_query(first, last, query_starts):
                 cuts = {
@@ -94,6 +97,7 @@ class Table:
                 }
                 own = (partition, start - first, stop - first)
                 spans.append((start, stop))
+                homes.append(holders[partition.key])
                 futures.append(
                     client.submit(pieces.read_piece, source.reader, own, cuts, pure=False)
                 )
@@ -112,6 +116,7 @@ class Table:
         return cls(
             futures=[futures[place] for place in kept],
             spans=[spans[place] for place in kept],
+            homes=[homes[place] for place in kept],
             continues_query=(
                 ~np.isin(starts, starts if query_starts is None else query_starts)
             ).tolist(),
@@ -124,7 +129,7 @@ class Table:
 def persisted(client: Client, sources: Sequence[Source]) -> list[Source]:
     """Compute all collections as one graph: apart, a random split would come out otherwise."""
     named = [item for it in sources for item in (("data", it.data), *it.fields.items())]
-    given = [_renamed(by_rows(collection, name)) for name, collection in named]
+    given = [by_rows(collection, name) for name, collection in named]
     # Given arrays and frames in one call, Dask hands some of them the others' partitions.
     by_kind = {}
     for is_array in {hasattr(it, "chunks") for it in given}:
@@ -161,29 +166,17 @@ def cuts_of(parts: Any, starts: Sequence[int], start: int, stop: int) -> list[pi
     ]
 
 
-def _renamed(collection: Any) -> Any:
-    """Keep off the user's keys: Dask can hang if two graphs give one key different inputs."""
-    if hasattr(collection, "chunks"):
-        name = f"graftboost-rows-{uuid.uuid4().hex}"
-        return collection.map_blocks(_itself, name=name, meta=collection._meta)
-    return collection.map_partitions(_itself, meta=collection._meta, enforce_metadata=False)
-
-
-def _itself(partition: Any) -> Any:
-    return partition
-
-
 class _Partitions:
     """A collection's partitions, and the row at which each starts."""
 
     def __init__(self, client: Client, collection: Any) -> None:
         self._client = client
         self.futures = client.compute(partitions_of(collection))
-        self._sizes = client.map(pieces.count_rows, self.futures, pure=False)
 
     @functools.cached_property
     def starts(self) -> list[int]:
-        return list(np.cumsum([0, *self._client.gather(self._sizes)]).tolist())
+        sizes = self._client.gather(self._client.map(pieces.count_rows, self.futures, pure=False))
+        return list(np.cumsum([0, *sizes]).tolist())
 
     @property
     def rows(self) -> int:

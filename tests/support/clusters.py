@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 
 _SETTINGS = {
     "distributed.worker.profile.enabled": False,  # It keeps even idle workers busy.
+    "distributed.scheduler.work-stealing": False,  # So that partitions are where a test puts them.
     "distributed.deploy.lost-worker-timeout": "1h",  # Else a slow restart is taken for a loss.
 }
 
