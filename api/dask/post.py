@@ -19,6 +19,7 @@ CLIENT = -1
 
 _OPERATION = "graftboost_letters"
 _SECONDS_BETWEEN_CHECKS = 0.25
+_SECONDS_BETWEEN_FETCHES = 0.2
 _LEAST_BYTES_OUT_OF_BAND = 1 << 15
 
 # By worker and job: with `processes=False`, several workers share this module.
@@ -147,6 +148,8 @@ async def fetch_reports(job: str, order: bytes | None, dask_worker: Worker) -> l
     post = post_of(job, dask_worker)
     if order is not None:
         post._inboxes[CLIENT].put([order])
+    else:  # The workers are running ahead, and each call takes processor time from them.
+        await asyncio.sleep(_SECONDS_BETWEEN_FETCHES)
     reports = [await post._reports.get()]
     reports += [post._reports.get_nowait() for _ in range(post._reports.qsize())]
     if not (reports := [report for report in reports if report is not None]):

@@ -1,10 +1,10 @@
 """Adding up all workers' integer histograms.
 
-Workers pair off log2(size) times, each time halving the bins that they answer for, and then hand
-the sums back the same way. So each sends about twice a histogram, however many they are. Most
-sums fit in 32 bits, and travel so.
+Workers pair off log2(size) times, each time halving the bins that they answer for. So each sends
+less than one histogram, however many they are. Most sums fit in 32 bits, and travel so.
 """
 
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,6 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.communicator import Communicator
 
-# Below this many values, a further message costs more than the bytes that halving saves.
-_LEAST_FOR_HALVING = 1 << 14
 _CHUNK = 512
 
 
@@ -25,45 +23,50 @@ class _Parcel(NamedTuple):
     is_wide: Array  # (chunks,) bool
 
 
-def add_up(communicator: Communicator, table: Array, lines: Array) -> None:
-    """Replace some lines of an int64 (lines, values) table with their sums over all workers."""
-    rank, paired = communicator.rank, 1 << (communicator.size.bit_length() - 1)
+class Scatter:
+    """Leaves each worker with the sums of its `own` parts of a line, which lie between `cuts`."""
 
-    def send(peer: int, start: int, stop: int) -> None:
-        words = np.empty(2 * len(lines) * (stop - start), np.int32)
-        is_wide = np.empty(len(lines) * -(-(stop - start) // _CHUNK), np.bool_)
-        used = _pack(table, lines, start, stop, words, is_wide)
-        communicator.send(peer, _Parcel(words[:used], is_wide))
-
-    def receive(peer: int, start: int, stop: int, adds: bool) -> None:
-        words, is_wide = map(read_only, communicator.receive(peer))
-        _unpack(words, is_wide, lines, start, stop, adds, table)
-
-    def reduce(bit: int, start: int, stop: int) -> None:
-        if bit == 0:
+    def __init__(self, communicator: Communicator, cuts: Array) -> None:
+        self._communicator, rank = communicator, communicator.rank
+        self._spare: list[Array] = []
+        # A peer, the values to send it and those to receive from it
+        self._steps: list[tuple[int, range, range]] = []
+        paired = 1 << (communicator.size.bit_length() - 1)
+        first, stop, everything = 0, len(cuts) - 1, range(cuts[0], cuts[-1])
+        if rank >= paired:  # Beyond a power of two, a worker leaves its part to another.
+            self._steps.append((rank - paired, everything, range(0)))
+            self.own = slice(0)
             return
-        peer, own = rank ^ bit, (start, stop)
-        theirs = own
-        if bit > 1 and len(lines) * (stop - start) >= _LEAST_FOR_HALVING:
-            lower, upper = (start, (start + stop) // 2), ((start + stop) // 2, stop)
-            own, theirs = (upper, lower) if rank & bit else (lower, upper)
-        send(peer, *theirs)
-        receive(peer, *own, adds=True)
-        reduce(bit // 2, *own)
-        if own != theirs:
-            send(peer, *own)
-            receive(peer, *theirs, adds=False)
+        if rank + paired < communicator.size:
+            self._steps.append((rank + paired, range(0), everything))
+        for bit in (paired >> shift for shift in range(1, paired.bit_length())):
+            middle = first + int(
+                np.abs(2 * cuts[first : stop + 1] - cuts[first] - cuts[stop]).argmin()
+            )
+            lower, upper = range(cuts[first], cuts[middle]), range(cuts[middle], cuts[stop])
+            self._steps.append((rank ^ bit, *((lower, upper) if rank & bit else (upper, lower))))
+            first, stop = (middle, stop) if rank & bit else (first, middle)
+        self.own = slice(first, stop)
 
-    everything, deputy = (0, table.shape[1]), rank ^ paired
-    if rank >= paired:  # Beyond a power of two, a worker leaves its part to another.
-        send(deputy, *everything)
-        receive(deputy, *everything, adds=False)
-        return
-    if deputy < communicator.size:
-        receive(deputy, *everything, adds=True)
-    reduce(paired // 2, *everything)
-    if deputy < communicator.size:
-        send(deputy, *everything)
+    def add_up(self, table: Array, lines: Array) -> None:
+        """Add up some lines of an int64 (lines, values) table over all workers."""
+        for peer, theirs, own in self._steps:
+            if theirs:
+                words = self._words(2 * len(lines) * len(theirs))
+                is_wide = np.empty(len(lines) * -(-len(theirs) // _CHUNK), np.bool_)
+                used = _pack(table, lines, theirs.start, theirs.stop, words, is_wide)
+                self._communicator.send(peer, _Parcel(words[:used], is_wide))
+            if own:
+                received, is_wide = map(read_only, self._communicator.receive(peer))
+                _add_parcel(received, is_wide, lines, own.start, own.stop, table)
+
+    def _words(self, count: int) -> Array:
+        """Lend memory until its parcel has left: fresh pages cost more than filling them."""
+        store = self._spare.pop() if self._spare else np.empty(0, np.int32)
+        store = store if len(store) >= count else np.empty(count, np.int32)
+        words = np.frombuffer(memoryview(store), np.int32)  # type: ignore[arg-type]
+        weakref.finalize(words, self._spare.append, store)
+        return words
 
 
 @kernel
@@ -89,16 +92,16 @@ def _pack(table: Array, lines: Array, start: int, stop: int, words: Array, is_wi
 
 
 @kernel
-def _unpack(
-    words: Array, is_wide: Array, lines: Array, start: int, stop: int, adds: bool, table: Array
+def _add_parcel(
+    words: Array, is_wide: Array, lines: Array, start: int, stop: int, table: Array
 ) -> None:
-    """Add a parcel to the columns `start:stop` of those lines, or overwrite them with it."""
+    """Add a parcel to the columns `start:stop` of those lines."""
     used = chunk = 0
     for line in lines:
         for first in range(start, stop, _CHUNK):
             values, low = table[line, first : min(stop, first + _CHUNK)], words[used:]
             for place in range(len(values)):
-                values[place] = (values[place] if adds else 0) + low[place]
+                values[place] += low[place]
             used += len(values)
             if is_wide[chunk]:
                 high = words[used:]

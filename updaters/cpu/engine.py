@@ -9,7 +9,7 @@ from graftboost.core.compute.pool import run_together
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu import loop
-from graftboost.updaters.cpu.sharing import combine
+from graftboost.updaters.cpu.sharing import Peers
 from graftboost.updaters.cpu.state import (
     BY_COLUMNS,
     BY_ROWS,
@@ -69,7 +69,7 @@ class _Engine:
         self.rows = new_rows(bins, capacity, len(self.grower.nodes.records), threads)
         self._growth: GrowthParameters | None = None
         self._plan = new_plan(self.rows, capacity, threads, bins)
-        self._shard = bins.shard
+        self._peers = None if bins.shard.is_whole else Peers(bins.shard, self.grower)
         self._working_space = [
             (new_buffers(self.rows), Scratch.allocate(channels, candidates)) for _ in range(threads)
         ]
@@ -100,8 +100,8 @@ class _Engine:
         while (outcome := self._run()) != loop.FINISHED:
             if outcome == loop.NOT_FINITE:
                 raise gradients_not_finite()
-            if outcome == loop.NEEDS_PEERS:
-                combine(self._shard, self.grower, self._plan)
+            if outcome == loop.NEEDS_PEERS and self._peers:
+                self._peers.combine(self.grower, self._plan)
             if outcome == loop.OUT_OF_NODES:
                 self.grower = with_more_nodes(self.grower)
                 runs = np.concatenate([self.rows.runs, np.zeros_like(self.rows.runs)], axis=1)

@@ -110,7 +110,7 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         first = 0 if ended == TOTAL else counts.nodes - 2 * counts.splitting
         for index in range(first, 1 if ended == TOTAL else counts.nodes):
             records[index].rows = count_rows(rows.runs, index)
-    if schedule.has_peers and ended in (MEASURE, TOTAL, MERGE, PARTITION):
+    if schedule.has_peers and ended in (MEASURE, TOTAL, MERGE, SETTLE, PARTITION):
         schedule.is_combined = 1 - schedule.is_combined
         if schedule.is_combined:
             schedule.outcome = NEEDS_PEERS

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graftboost.core.cluster.draws import draw_rows
-from graftboost.core.cluster.histograms import add_up
+from graftboost.core.cluster.histograms import Scatter
 from graftboost.core.cluster.shard import Shard
 from support.shards import on_shards, on_workers
 
@@ -62,17 +62,21 @@ def test_histograms_add_up(size, width):
     tables[:, 0, width // 2 :] >>= 4
     tables[:, 3, :2] = -(2**31), 2**31
     tables[:, 3, -1] <<= 28
-    expected = tables.copy()
-    expected[:, lines] = tables[:, lines].sum(axis=0)
-    on_workers(size, lambda communicator: add_up(communicator, tables[communicator.rank], lines))
-    np.testing.assert_array_equal(tables, expected)
+    expected, cuts = tables[:, lines].sum(axis=0), np.unique(np.linspace(0, width, 12).astype(int))
 
-
-def test_a_worker_sends_less_than_two_histograms_however_many_they_are():
     def work(communicator):
-        add_up(communicator, np.ones((4, 1 << 17), np.int64), np.arange(4))
+        scatter, table = Scatter(communicator, cuts), tables[communicator.rank]
+        scatter.add_up(table, lines)
+        own = range(len(cuts) - 1)[scatter.own]
+        return table[lines, cuts[own.start] : cuts[own.stop]]
+
+    np.testing.assert_array_equal(np.hstack(on_workers(size, work)), expected)
+
+
+def test_a_worker_sends_less_than_one_histogram_however_many_they_are():
+    def work(communicator):
+        scatter = Scatter(communicator, np.arange(33) << 10)
+        scatter.add_up(np.ones((4, 1 << 15), np.int64), np.arange(4))
         return sum(parcel.words.size for parcel in communicator.sent), len(communicator.sent)
 
-    for words, messages in on_workers(16, work):
-        assert words < 2 * (4 << 17)
-        assert messages == 7
+    assert on_workers(16, work) == [(15 / 16 * (4 << 15), 4)] * 16
