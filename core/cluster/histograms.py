@@ -64,7 +64,7 @@ class Scatter:
         """Lend memory until its parcel has left: fresh pages cost more than filling them."""
         store = self._spare.pop() if self._spare else np.empty(0, np.int32)
         store = store if len(store) >= count else np.empty(count, np.int32)
-        words = np.frombuffer(memoryview(store), np.int32)  # type: ignore[arg-type]
+        words = np.frombuffer(memoryview(store), np.int32)
         weakref.finalize(words, self._spare.append, store)
         return words
 
