@@ -106,6 +106,7 @@ def test_ctrl_c_leaves_the_cluster_usable(client):
 
 @pytest.mark.parametrize("victim", [0, 2], ids=["the first", "another"])
 def test_training_survives_a_killed_worker(client, victim, caplog):
+    caplog.set_level("WARNING", "graftboost")  # Silencing the cluster silences this handler too.
     data = tuple(spread(client, values, CUTS) for values in (X, SIGNAL))
     options = {"evals": {"train": data}, "callbacks": [Killer(client, victim)]}
     found = gbd.fit(client, gb.Learner.create(PARAMS), *data, 8, **options)
