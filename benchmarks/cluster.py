@@ -31,7 +31,12 @@ TRAFFIC = [
 
 
 def new_client(workers, processes=True):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+    options = {
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": logging.ERROR,
+    }
     return Client(
         n_workers=workers, threads_per_worker=1, processes=processes, memory_limit=0, **options
     )
