@@ -14,3 +14,8 @@ def components_of(learner: Learner) -> Components:
 def changed(data: Dataset, **contents: Any) -> Dataset:
     """Return the same rows with other `features`, `schema` or `mappers`."""
     return data._changed(**contents)
+
+
+def share_bins(source: Dataset, target: Dataset) -> None:
+    """Let training find the bins that were built for the same rows in another Dataset."""
+    target._derived["bins"] = source._derived["bins"]

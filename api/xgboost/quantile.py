@@ -153,7 +153,7 @@ def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Datase
     else:
         features = round_to_bins(features, bins.mappers).at_bin_precision()
     result = native.changed(data, features=_Bins(features, bins.mappers), mappers=bins.mappers)
-    result.derived("bins", settings, lambda: bins)
+    native.share_bins(data, result)
     return result
 
 
