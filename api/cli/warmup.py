@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 _ROWS = 64
-_NEED_POSITIVE_LABELS = ("reg:gamma", "survival:aft")
+_NEED_POSITIVE_LABELS = ("reg:gamma", "survival:aft", "survival:cox")
 _USUAL: list[dict[str, Any]] = [
     {"objective": "binary:logistic", "eval_metric": ["auc", "aucpr"], "subsample": 0.9},
     {"objective": "reg:squarederror"},
