@@ -1,6 +1,6 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -12,11 +12,11 @@ from graftboost.core.cluster.shard import Shard
 from graftboost.core.contracts.objective import (
     DirectObjective,
     GuardedObjective,
-    Objective,
     ObjectiveState,
     Slopes,
     StatefulObjective,
     checked_pair,
+    gradient_method,
     runs_on_shards,
 )
 from graftboost.core.cuda.array import DeviceArray
@@ -41,7 +41,9 @@ class RoundGradients:
 
     def __call__(self, margin: Array, pairs: Array) -> Array:
         shard, components = self.targets.shard, self.components
-        if isinstance(pairs, DeviceArray) and not is_device_ready(_writer(components.objective)):
+        if isinstance(pairs, DeviceArray) and not is_device_ready(
+            gradient_method(components.objective)
+        ):
             subject = f"The objective {components.objective_name!r}"
             report_host_work(components.context, self.targets, subject)
             return through_host(self, margin, pairs)
@@ -66,17 +68,6 @@ class RoundGradients:
         key = objective.key_of_round(context, self.round)
         self.next_state = objective.advance(margin, targets, pairs, context, key, self.state)
         return pairs
-
-
-def _writer(objective: Objective) -> Callable[..., Any]:
-    """Return the method that a round calls."""
-    if isinstance(objective, GuardedObjective):
-        return objective.write_guarded
-    if isinstance(objective, StatefulObjective):
-        return objective.advance
-    return (
-        objective.write_gradients if isinstance(objective, DirectObjective) else objective.gradients
-    )
 
 
 def from_objective(components: Components, margin: Array, targets: Targets, pairs: Array) -> Array:

@@ -189,12 +189,17 @@ def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
     return gradient.reshape(shape), hessian.reshape(shape)
 
 
+def gradient_method(objective: Objective) -> Callable[..., Any]:
+    """Return the method that a round calls."""
+    if isinstance(objective, GuardedObjective):
+        return objective.write_guarded
+    if isinstance(objective, StatefulObjective):
+        return objective.advance
+    return (
+        objective.write_gradients if isinstance(objective, DirectObjective) else objective.gradients
+    )
+
+
 def runs_on_shards(objective: Objective, *methods: Callable[..., Any]) -> bool:
     """Whether an objective's gradients, and those of its other methods, are `shardwise`."""
-    if isinstance(objective, StatefulObjective):
-        return is_shardwise(objective.advance, *methods)
-    if isinstance(objective, GuardedObjective):
-        return is_shardwise(objective.write_guarded, *methods)
-    if isinstance(objective, DirectObjective):
-        return is_shardwise(objective.write_gradients, *methods)
-    return is_shardwise(objective.gradients, *methods)
+    return is_shardwise(gradient_method(objective), *methods)
