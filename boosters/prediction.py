@@ -116,12 +116,14 @@ def _write_keys(
 
 @kernel
 def _add_values(values: Array, first_output: int, leaf_of_row: Array, margin: Array) -> bool:
-    """Return False, leaving the margin half done, if a leaf is out of range."""
+    """Return False, and add nothing, if a leaf is out of range."""
+    highest = np.uint32(0)
+    for row in range(len(leaf_of_row)):
+        highest = max(highest, np.uint32(leaf_of_row[row]))
+    if highest >= len(values):
+        return False
     for output in range(values.shape[1]):
         target = unsigned(first_output + output)
         for row in range(len(leaf_of_row)):
-            leaf = unsigned(leaf_of_row[row])
-            if leaf >= unsigned(len(values)):
-                return False
-            margin[row, target] += values[leaf, output]
+            margin[row, target] += values[np.uint32(leaf_of_row[row]), output]
     return True

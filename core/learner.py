@@ -393,9 +393,8 @@ class Learner:
         entry.snapshot = None
         model = components.booster.boost(snapshot.model, step)
         guards.check_round(components, snapshot.model, model, entry.margin)
-        if isinstance(compute, gradients.RoundGradients):
-            snapshot = attrs.evolve(snapshot, objective_state=compute.next_state)
-        self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model)
+        known = getattr(compute, "next_state", snapshot.objective_state)
+        self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=known)
         self._forget_best_round()
         return self
 

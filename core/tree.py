@@ -16,7 +16,7 @@ LEAF = -1
 def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
     def convert(values: Any) -> Array:
         array: Array = np.array(values, dtype, order="C")
-        array.flags.writeable = False
+        array.setflags(False)
         return array
 
     return attrs.field(converter=convert, default=default)
@@ -94,7 +94,7 @@ class Tree:
     cover: Array = _frozen_array(np.float64)
     category_words: Array = _frozen_array(np.uint32, ())
     category_starts: Array = _frozen_array(
-        np.int64, attrs.Factory(lambda tree: np.zeros(len(tree.left) + 1), takes_self=True)
+        np.int64, attrs.Factory(lambda tree: np.zeros(len(tree.left) + 1, "i8"), takes_self=True)
     )
     zero_is_missing: Array = _frozen_array(
         np.bool_, attrs.Factory(lambda tree: np.zeros(len(tree.left)), takes_self=True)
@@ -111,7 +111,7 @@ class Tree:
             raise PluginError("Linear leaves need an intercept for each node and output.")
         if not _divides(self.category_starts, self.num_nodes, len(self.category_words)):
             raise PluginError("A tree's category_starts must divide its category_words by node.")
-        if not np.isfinite(self.value).all():
+        if np.count_nonzero(np.isfinite(self.value)) < self.value.size:
             raise DataError(
                 "A tree's values are beyond float32. Training may have diverged: "
                 "try a larger reg_lambda, or max_delta_step."

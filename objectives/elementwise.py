@@ -54,7 +54,8 @@ def weights_of(targets: Targets) -> Array:
 
 def labels_like(margin: Array, targets: Targets) -> Array:
     """Return a label for each of (rows, outputs) margins; a single column serves all outputs."""
-    return np.broadcast_to(targets.label.reshape(len(margin), -1), margin.shape)
+    label = targets.label.reshape(len(margin), -1)
+    return read_only(label) if label.shape == margin.shape else np.broadcast_to(label, margin.shape)
 
 
 def column_of(table: Array, column: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.jit import subroutine
+from graftboost.core.compute.jit import bookkeeping
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import ParameterError
 from graftboost.core.parameters import Declaration, Parameter
@@ -50,7 +50,7 @@ def interaction_groups(given: Any, schema: Schema) -> Array:
     return groups
 
 
-@subroutine
+@bookkeeping
 def restrict_to_interactions(allowed: Array, groups: Array, path: Array) -> None:
     """Clear the features of `allowed` that may not follow those on the `path` from the root.
 
@@ -72,7 +72,7 @@ def restrict_to_interactions(allowed: Array, groups: Array, path: Array) -> None
         marks[feature] = marks[feature] == 3
 
 
-@subroutine
+@bookkeeping
 def separate_bounds(
     direction: int, left_weight: float, right_weight: float, left: Array, right: Array
 ) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.draws import child_key, keep_share, uniform
-from graftboost.core.compute.jit import subroutine
+from graftboost.core.compute.jit import bookkeeping, subroutine
 from graftboost.core.data.dataset import Dataset
 
 # Indices under a tree's or a node's key; 0 and 1 lead to a node's children.
@@ -25,7 +25,7 @@ def new_lottery(data: Dataset) -> Array:
     return np.log(np.maximum([shares, shares], _LEAST_WEIGHT))
 
 
-@subroutine
+@bookkeeping
 def choose_for_tree(features: Array, lottery: Array, share: float, tree_key: int) -> None:
     """Fill the boolean `features` with a tree's sample."""
     for feature in range(len(features)):
@@ -52,7 +52,7 @@ def choose_for_node(
     _narrow(allowed, lottery, node_share, child_key(node_key, _SAMPLE))
 
 
-@subroutine
+@bookkeeping
 def _narrow(kept: Array, lottery: Array, share: float, key: int) -> None:
     if share < 1 and lottery.shape[1]:
         _keep_by_weight(kept, lottery, share, key)
@@ -60,7 +60,7 @@ def _narrow(kept: Array, lottery: Array, share: float, key: int) -> None:
         keep_share(kept, share, key)
 
 
-@subroutine
+@bookkeeping
 def _keep_by_weight(kept: Array, lottery: Array, share: float, key: int) -> None:
     """Keep the highest lots, which is drawing by weight without replacement (Gumbel's trick)."""
     lots, remaining = lottery[_LOT], 0

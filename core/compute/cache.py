@@ -31,7 +31,10 @@ _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
 # These files settle how a function is compiled.
 _COMPILER_DIGEST = hashlib.sha256(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "linking.py"))
+    b"".join(
+        Path(__file__).with_name(name).read_bytes()
+        for name in ("jit.py", "linking.py", "references.py")
+    )
 ).digest()
 _DIGEST_SIZE = hashlib.sha256().digest_size
 

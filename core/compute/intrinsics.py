@@ -15,7 +15,7 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
 _INT32 = ir.IntType(32)
 
 
-def _address(
+def address_of(
     context: Any, builder: Any, kind: Any, array: Any, index: Any, may_overrun: bool = False
 ) -> Any:
     """Point at an element of a contiguous array, counting as if the array were flat."""
@@ -25,9 +25,9 @@ def _address(
     return builder.gep(fields.data, [index])
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> None:
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 @intrinsic
@@ -35,10 +35,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, arguments[0], arguments[1], may_overrun=True)
+        address = address_of(context, builder, array, arguments[0], arguments[1], may_overrun=True)
         pointer = builder.bitcast(address, cgutils.voidptr_t)
         for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data)
 
     return types.void(array, types.uint64), generate
 
@@ -46,7 +46,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 def _update_pair(operation: str, sums: Any, pairs: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def pair_at(kind: Any, array: Any, index: Any) -> Any:
-            address = _address(context, builder, kind, array, index)
+            address = address_of(context, builder, kind, array, index)
             return builder.bitcast(address, ir.VectorType(ir.IntType(64), 2).as_pointer())
 
         target, source = pair_at(sums, *arguments[:2]), pair_at(pairs, *arguments[2:])
@@ -100,14 +100,14 @@ def atomic_load(_: Any, array: Any, index: Any) -> Any:
     """Read an int64, and with it see all that its writer wrote before."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, array, *arguments), "acquire", 8)
+        return builder.load_atomic(address_of(context, builder, array, *arguments), "acquire", 8)
 
     return types.int64(array, types.intp), generate
 
 
 def _atomic_update(operation: str, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, *arguments[:2])
+        address = address_of(context, builder, array, *arguments[:2])
         return builder.atomic_rmw(operation, address, arguments[2], "acq_rel")
 
     return types.int64(array, types.intp, types.int64), generate
@@ -131,7 +131,7 @@ def spin_hint(_: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         if platform.machine().lower() in ("x86_64", "amd64"):
-            _call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+            call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
 
     return types.void(), generate
 
@@ -141,6 +141,6 @@ def yield_core(_: Any) -> Any:
     """Let the system run another thread on this core."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
+        call_llvm(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
 
     return types.void(), generate

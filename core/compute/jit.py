@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from graftboost.core.compute.cache import KernelCache
 from graftboost.core.compute.compiling import interruptible
-from graftboost.core.compute.linking import LinkOnlyCompiler
+from graftboost.core.compute.linking import KernelCompiler, subroutine_compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +29,7 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     dispatcher._compile_for_args = interruptible(dispatcher._compile_for_args)
     return cast(Function, dispatcher)
@@ -37,15 +37,22 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function for compiled callers only, which is much quicker to build."""
-    numba.extending.register_jitable(pipeline_class=LinkOnlyCompiler, **_OPTIONS)(function)
-    return function
+    return _for_compiled_callers(function, "noinline")
+
+
+def bookkeeping(function: Function) -> Function:
+    """Like `subroutine`, with loops left as written: for code that takes little of the time."""
+    return _for_compiled_callers(function, "noinline", "optsize", "minsize")
 
 
 def inlined(function: Function) -> Function:
     """Like `subroutine`, but always inlined: for loop bodies, and for constant arguments."""
-    numba.extending.register_jitable(pipeline_class=LinkOnlyCompiler, forceinline=True, **_OPTIONS)(
-        function
-    )
+    return _for_compiled_callers(function, "alwaysinline")
+
+
+def _for_compiled_callers(function: Function, *attributes: str) -> Function:
+    pipeline = subroutine_compiler(*attributes)
+    numba.extending.register_jitable(pipeline_class=pipeline, **_OPTIONS)(function)
     return function
 
 

@@ -1,33 +1,103 @@
-"""Compiling subroutines only as far as their callers need.
+"""Compiling each line of a kernel once.
 
-numba optimises each function and makes machine code of it, then links its LLVM module into every
-caller and does both again. Code five calls deep is built six times, though only the last build
-ever runs. With this pipeline a subroutine stays a plain module until a kernel links it in.
+numba optimises each function three times and makes machine code of it, then links its LLVM module
+into every caller and does it all again. Code five calls deep is built six times, though only the
+last build ever runs. Here a subroutine stays a plain module, and a kernel links in all that it
+reaches and optimises the whole once.
 """
 
-from types import SimpleNamespace
+from collections.abc import Callable
+from functools import partial
+from types import CodeType, SimpleNamespace
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
+
+# It fuses array expressions, which allocate.
+_NEEDLESS_PASSES = (NopythonRewrites,)
+_MAY_BE_DROPPED = (llvm.Linkage.external, llvm.Linkage.linkonce_odr)
 
 
-class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _SubroutineLibrary(_Library):
+    def __init__(self, codegen: Any, name: str, attributes: tuple[str, ...]) -> None:
+        super().__init__(codegen, name)
+        self._attributes = attributes
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration and not function.linkage:
+                for attribute in self._attributes:
+                    function.attributes.add(attribute)
+        super().add_ir_module(module)
+
     @property
     def codegen(self) -> Any:
         # There is no machine code in which to store the function's Python environment.
         return SimpleNamespace(set_env=lambda name, environment: None)
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
-class LinkOnlyCompiler(Compiler):  # type: ignore[misc]
-    """A `pipeline_class` for functions that Python never calls."""
+class _KernelLibrary(_Library):
+    def finalize(self) -> None:
+        self._own = {f.name for f in self._final_module.functions if not f.is_declaration}
+        reached = list(dict.fromkeys(self._linking_libraries))
+        for library in reached:  # It grows by what the subroutines call.
+            if isinstance(library, _SubroutineLibrary):
+                reached += [
+                    it for it in dict.fromkeys(library._linking_libraries) if it not in reached
+                ]
+        self._linking_libraries = reached
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            is_linked = not function.is_declaration and function.name not in self._own
+            if is_linked and function.linkage in _MAY_BE_DROPPED:
+                function.linkage = llvm.Linkage.internal
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    new_library: Callable[[Any, str], _Library]
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        library = self.new_library(self.state.targetctx.codegen(), function.__qualname__)
+        library.enable_object_caching()
+        self.state.library = library
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> list[Any]:
+        constants = self.state.func_id.code.co_consts
+        has_closures = any(isinstance(constant, CodeType) for constant in constants)
+        needless = _NEEDLESS_PASSES if has_closures else (*_NEEDLESS_PASSES, InlineClosureLikes)
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in needless]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class KernelCompiler(_Compiler):
+    """A `pipeline_class` for functions that Python calls."""
+
+    new_library = _KernelLibrary
+
+
+def subroutine_compiler(*attributes: str) -> type:
+    """Return a `pipeline_class` for functions that it never does, with those LLVM attributes."""
+
+    class SubroutineCompiler(_Compiler):
+        new_library = partial(_SubroutineLibrary, attributes=attributes)
+
+    return SubroutineCompiler

@@ -1,8 +1,8 @@
-"""A stable sort for the many short lists of ranking, free of branches that depend on the data."""
+"""A stable sort for many short lists, free of branches that depend on the data."""
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import bits_of_float32
-from graftboost.core.compute.jit import kernel, signed, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, kernel, signed, subroutine, unsigned
 
 LONGEST_LIST = 2**31 - 1
 
@@ -30,15 +30,29 @@ def _order_list(values: Array, order: Array, spare: Array) -> None:
         magnitude = bits & 0x7FFFFFFF
         # The position makes every key unique, which is what makes the sort stable.
         spare[position] = ((magnitude if bits < 0 else -magnitude) << 32) | position
-    for start in range(0, size, _BLOCK):
-        _sort_by_counting(spare[start : start + _BLOCK], order[start : start + _BLOCK])
-    source, target, width = order, spare, _BLOCK
-    while width < size:
-        for start in range(0, size, 2 * width):
-            _merge(source, start, min(start + width, size), min(start + 2 * width, size), target)
-        source, target, width = target, source, 2 * width
+    sort_keys(spare, order)
     for rank in range(size):
-        order[rank] = source[rank] & 0xFFFFFFFF
+        order[rank] &= 0xFFFFFFFF
+
+
+@subroutine
+def sort_keys(keys: Array, result: Array) -> None:
+    """Sort distinct int64 `keys` into `result`, which is as long. The keys are written over."""
+    size = len(keys)
+    for start in range(0, size, _BLOCK):
+        _sort_by_counting(keys[start : start + _BLOCK], result[start : start + _BLOCK])
+    width = _BLOCK
+    while width < size:  # There and back, so that the last pass ends in `result`.
+        _merge_runs(result, width, keys)
+        _merge_runs(keys, 2 * width, result)
+        width *= 4
+
+
+@bookkeeping
+def _merge_runs(keys: Array, width: int, result: Array) -> None:
+    size = len(keys)
+    for start in range(0, size, 2 * width):
+        _merge(keys, start, min(start + width, size), min(start + 2 * width, size), result)
 
 
 @subroutine

@@ -148,6 +148,8 @@ def map_ranges(
     """
     wanted = min(length // max(1, smallest), threads * _TASKS_PER_THREAD if threads > 1 else 1)
     count = max(1, wanted, -(-length // max(1, largest)))
+    if count == 1:
+        return [task(0, length)]
     return map_tasks(
         threads, lambda index: task(length * index // count, length * (index + 1) // count), count
     )

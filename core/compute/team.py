@@ -15,7 +15,7 @@ from graftboost.core.compute.intrinsics import (
     spin_hint,
     yield_core,
 )
-from graftboost.core.compute.jit import subroutine
+from graftboost.core.compute.jit import bookkeeping
 
 NO_TASK = -1
 
@@ -37,7 +37,7 @@ def abandon(board: Array) -> None:
     board[_CLOSED] = 1
 
 
-@subroutine
+@bookkeeping
 def claim(board: Array) -> int:
     """Wait for a task and return its number, or NO_TASK once the board is closed."""
     spins = 0
@@ -55,13 +55,13 @@ def claim(board: Array) -> int:
     return NO_TASK
 
 
-@subroutine
+@bookkeeping
 def finish(board: Array) -> bool:
     """Report a task done. Return whether it was the last, so that the caller must post or close."""
     return bool(atomic_add(board, _UNFINISHED, -1) == 1)
 
 
-@subroutine
+@bookkeeping
 def post(board: Array, tasks: int) -> None:
     """Offer the next phase's tasks or, with none, close the board."""
     atomic_swap(board, _UNFINISHED, tasks)

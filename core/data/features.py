@@ -96,7 +96,7 @@ class DenseFeatures(Features):
 
     def _some_rows(self) -> bytes:
         rows = self._values[:: max(1, self.num_rows // _WITNESS_ROWS)]
-        return as_float32(rows).tobytes()
+        return (rows if rows.dtype.char in "fd" else as_float32(rows)).tobytes()
 
 
 class SparseFeatures(Features):

@@ -1,76 +1,133 @@
-"""Running the tasks into which a batch's histograms are divided."""
+"""Running the tasks into which a batch's histograms are divided.
+
+A task goes through its rows a block at a time, and for each block through its tiles a *stretch* at
+a time: a panel's, or some that have no lanes. A stretch is cleared, filled and searched while it is
+in the cache.
+"""
 
 from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import add_pair
-from graftboost.core.compute.jit import subroutine
+from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.updaters.cpu.entries import add_entries, set_cursors
 from graftboost.updaters.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
-    add_block,
-    add_entries,
+    add_packed,
+    add_pairs,
     gather_gradients,
-    gather_words,
     list_rows,
+    unpack,
 )
 from graftboost.updaters.cpu.partition import count_rows
+from graftboost.updaters.cpu.search import search_tile
 from graftboost.updaters.cpu.state import BLOCK_ROWS, Buffers, Plan, Rows
+from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import Grower
+
+# Each stretch costs a visit to each row, so more rows take more tiles without lanes at a time.
+_LEAST_TILES_WITHOUT_LANES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
 
 
 @subroutine
-def run_build(grower: Grower, rows: Rows, plan: Plan, task: Any, buffers: Buffers) -> None:
-    """Add a task's part of the current page's rows to its tiles, in its slot."""
+def run_build(
+    grower: Grower, rows: Rows, plan: Plan, task: Any, buffers: Buffers, scratch: Scratch
+) -> None:
+    """Add a task's part of the current page's rows to its tiles. If that is all, search them."""
     schedule, node = plan.schedule[0], grower.batch.builds[task.build].node
-    tiles, histograms = grower.tiles[task.first_tile : task.stop_tile], grower.histograms[task.slot]
-    first_bin, stop_bin = tiles[0].offset, tiles[-1].offset + tiles[-1].size
-    if schedule.page == 0:
-        for channel in range(len(histograms)):
-            _clear(histograms[channel, first_bin:stop_bin])
-    has_lanes, has_entries, may_pack = tiles[0].lane_count > 0, False, schedule.is_coarse == 1
-    for tile in tiles:
-        has_entries |= tile.has_entries != 0
-        may_pack &= tile.lane_count == 0 or rows.lanes[tile.first_lane].mask == 0xFF
-
     runs = rows.runs[rows.page_starts[schedule.page] : rows.page_starts[schedule.page + 1]]
     in_page = count_rows(runs, node)
-    stop_row = in_page * (task.part + 1) // task.parts
-    for first_row in range(in_page * task.part // task.parts, stop_row, BLOCK_ROWS):
-        count = min(BLOCK_ROWS, stop_row - first_row)
-        is_packed = has_lanes and may_pack and count >= LEAST_ROWS_FOR_PACKING
+    start, stop = in_page * task.part // task.parts, in_page * (task.part + 1) // task.parts
+    is_last_page = schedule.page + 2 == len(rows.page_starts)
+    searches = is_last_page and task.parts == 1 and not schedule.has_peers
+    blocks = max(1, (stop - start + BLOCK_ROWS - 1) // BLOCK_ROWS)
+    for block in range(blocks):
+        first_row = start + (stop - start) * block // blocks
+        count = start + (stop - start) * (block + 1) // blocks - first_row
         list_rows(rows.order, runs, node, first_row, buffers.rows[:count])
-        for channel in range(len(histograms)):
-            scales, histogram = plan.scales[schedule.is_coarse, channel], histograms[channel]
-            gather_gradients(rows.gradients[channel], scales, count, is_packed, buffers)
-            _add_lanes(grower, rows, task, count, is_packed, buffers, histogram)
+        ends = (schedule.page == 0 and block == 0, searches and block == blocks - 1)
+        _add_block(grower, rows, plan, task, count, ends, buffers, scratch)
+
+
+@subroutine
+def _add_block(
+    grower: Grower,
+    rows: Rows,
+    plan: Plan,
+    task: Any,
+    count: int,
+    ends: tuple[bool, bool],
+    buffers: Buffers,
+    scratch: Scratch,
+) -> None:
+    """Add the first `count` listed rows. `ends` says whether to clear first, and to search last."""
+    tiles, is_coarse, channels = grower.tiles, plan.schedule[0].is_coarse, len(grower.units)
+    first, cursors = task.first_tile, -1
+    is_packed = is_coarse == 1 and count >= LEAST_ROWS_FOR_PACKING and tiles[first].lane_count > 0
+    for tile in tiles[first : task.stop_tile]:
+        is_packed &= tile.lane_count == 0 or rows.lanes[tile.first_lane].mask == 0xFF
+    while first < task.stop_tile:
+        stop, has_entries = _end_of_stretch(tiles, first, task.stop_tile, rows, count), False
+        for tile in tiles[first:stop]:
+            has_entries |= tile.has_entries != 0
+        first_bin, stop_bin = tiles[first].offset, tiles[stop - 1].offset + tiles[stop - 1].size
+        if has_entries and cursors < 0:
+            cursors = set_cursors(rows, first_bin, count, buffers)
+        for channel in range(channels):
+            histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_coarse]
+            if first == task.first_tile or channels > 1:
+                gradients = rows.gradients[channel]
+                gather_gradients(gradients, scales[channel], count, is_packed, buffers)
+            if ends[0]:
+                _clear(histogram[first_bin:stop_bin])
+            if tiles[first].lane_count:
+                _add_lanes(grower, rows, first, stop, count, is_packed, buffers, histogram)
             if has_entries:
-                add_entries(rows, first_bin, stop_bin, count, is_packed, buffers, histogram)
+                listed, is_last = buffers.cursors[:cursors], channel == channels - 1
+                add_entries(rows.entries, listed, stop_bin, is_last, is_packed, buffers, histogram)
+        for index in range(first, stop if ends[1] else first):
+            search_tile(grower, task.build, index, buffers, scratch)
+        first = stop
+
+
+@inlined
+def _end_of_stretch(tiles: Array, first: int, limit: int, rows: Rows, count: int) -> int:
+    if tiles[first].lane_count == 0:
+        wanted = _LEAST_TILES_WITHOUT_LANES + count * count // _SQUARED_ROWS_PER_TILE
+        return min(limit, first + wanted)
+    stop = first + 1
+    while stop < limit and stop % rows.words.shape[2] and tiles[stop].lane_count:
+        stop += 1
+    return stop
 
 
 @subroutine
 def _add_lanes(
     grower: Grower,
     rows: Rows,
-    task: Any,
+    first: int,
+    stop: int,
     count: int,
     is_packed: bool,
     buffers: Buffers,
     histogram: Array,
 ) -> None:
-    panel_tiles = rows.words.shape[2]
-    for index in range(task.first_tile, task.stop_tile):
-        tile, (panel, word) = grower.tiles[index], divmod(index, panel_tiles)
-        if tile.lane_count == 0:
-            return
-        if word == 0 or index == task.first_tile:
-            stop = min(panel_tiles, word + task.stop_tile - index)
-            gather_words(rows.words[panel], word, stop, count, buffers)
-        lanes, wanted = rows.lanes[tile.first_lane : tile.first_lane + tile.lane_count], 0
+    """Add the listed rows to the tiles `first` to `stop`, which are of one panel."""
+    tiles, width, all_wanted = grower.tiles, rows.words.shape[2], 0
+    for index in range(first, stop):
+        tile, wanted = tiles[index], 0
+        lanes = rows.lanes[tile.first_lane : tile.first_lane + tile.lane_count]
         for place in range(len(lanes)):
             feature = grower.columns[lanes[place].first_column].feature
             wanted |= (lanes[place].column_count > 1 or grower.tree_features[feature]) << place
-        if wanted:
-            add_block(buffers.words[word, :count], lanes, wanted, is_packed, buffers, histogram)
+        all_wanted |= wanted << 8 * (index - first)
+        if wanted and not is_packed:
+            add_pairs(rows.words[first // width], lanes, wanted, count, buffers, histogram)
+    if all_wanted and is_packed:
+        cells, last = rows.flat_words[first // width, first % width :], tiles[stop - 1]
+        add_packed(cells, width, tiles[first:stop], all_wanted, count, buffers)
+        lanes = rows.lanes[tiles[first].first_lane : last.first_lane + last.lane_count]
+        unpack(lanes, buffers, histogram)
 
 
 @subroutine

@@ -6,6 +6,8 @@ from graftboost.core.arrays import read_only
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute import team
 from graftboost.core.compute.pool import run_together
+from graftboost.core.compute.references import Pinned
+from graftboost.core.context import Context
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu import loop
@@ -20,7 +22,7 @@ from graftboost.updaters.cpu.state import (
     new_plan,
     new_rows,
 )
-from graftboost.updaters.grower.export import finished_tree
+from graftboost.updaters.grower.export import Exporter
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import (
     BEST_FIRST,
@@ -44,75 +46,92 @@ def grow_on_cpu(
     bins: BinnedData, growth: GrowthParameters, options: EngineParameters, request: TreeRequest
 ) -> FittedTree:
     """Grow a tree. Its `leaf_of_row` holds until the next tree in the same workspace."""
-    cells = bins.num_rows * bins.row_cost
-    enough = (
-        _CELLS_PER_THREAD_LEAF_BY_LEAF if split_order(growth) == BEST_FIRST else _CELLS_PER_THREAD
-    )
-    threads = max(1, min(request.context.threads, cells // enough))
-    capacity = Capacity.of(bins, growth, len(request.gradients), threads)
     # Taken out while in use, so that buffers left half written by an error are never used again.
     engine = request.workspace.pop("cpu engine", None)
-    if engine is None or engine.purpose != (bins, capacity, threads):
-        engine = _Engine(bins, capacity, threads)
-    engine.grow(growth, options, request)
-    tree = finished_tree(engine.grower, bins, growth.leaf.eta / request.parallel_trees)
+    if engine is None or not engine.serves(bins, growth, request):
+        threads = _useful_threads(bins, growth, request.context.threads)
+        capacity = Capacity.of(bins, growth, len(request.gradients), threads)
+        if engine is None or engine.purpose != (bins, capacity, threads):
+            engine = Engine(bins, capacity, threads)
+        engine.adopt(growth, request)
+    engine.begin(options, request)
+    fitted = engine.finish(growth.leaf.eta / request.parallel_trees)
     request.workspace["cpu engine"] = engine
-    return FittedTree(tree, engine.rows.leaf_of_row)
+    return fitted
 
 
-class _Engine:
+def _useful_threads(bins: BinnedData, growth: GrowthParameters, threads: int) -> int:
+    is_leaf_by_leaf = split_order(growth) == BEST_FIRST
+    enough = _CELLS_PER_THREAD_LEAF_BY_LEAF if is_leaf_by_leaf else _CELLS_PER_THREAD
+    return max(1, min(threads, bins.num_rows * bins.row_cost // enough))
+
+
+class Engine:
+    """Grows trees of one Capacity on one data set's bins."""
+
     def __init__(self, bins: BinnedData, capacity: Capacity, threads: int) -> None:
         self.purpose = (bins, capacity, threads)
         channels, candidates = capacity.channels, bins.layout.columns["size"].max()
         affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
-        self.grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
-        self.rows = new_rows(bins, capacity, len(self.grower.nodes.records), threads)
-        self._growth: GrowthParameters | None = None
-        self._plan = new_plan(self.rows, capacity, threads, bins)
-        self._peers = None if bins.shard.is_whole else Peers(bins.shard, self.grower)
-        self._working_space = [
-            (new_buffers(self.rows), Scratch.allocate(channels, candidates)) for _ in range(threads)
+        grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
+        rows = new_rows(bins, capacity, len(grower.nodes.records), threads)
+        self.grower, self.rows = Pinned(grower), Pinned(rows)
+        self.plan = Pinned(new_plan(rows, capacity, threads, bins))
+        self.working_space = [
+            (
+                Pinned(new_buffers(rows, grower.tiles)),
+                Pinned(Scratch.allocate(channels, candidates)),
+            )
+            for _ in range(threads)
         ]
+        self._schedule = self.plan.value.schedule[0]
+        self._exporter = Exporter(bins, *grower.nodes.weights.shape)
+        self._peers = None if bins.shard.is_whole else Peers(bins.shard, grower)
+        self._growth: GrowthParameters | None = None
+        self._context: Context | None = None
 
-    def grow(
-        self, growth: GrowthParameters, options: EngineParameters, request: TreeRequest
-    ) -> None:
-        if growth is not self._growth:
-            self.grower, self._growth = with_rules(self.grower, growth, request.data), growth
-        self.grower.rules["key"] = request.key
+    def serves(self, bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> bool:
+        """Whether it is ready for such a tree as it is."""
+        own_bins, capacity, _ = self.purpose
+        is_alike = own_bins is bins and capacity.outputs == len(request.gradients)
+        return is_alike and self._growth is growth and self._context is request.context
+
+    def adopt(self, growth: GrowthParameters, request: TreeRequest) -> None:
+        self.grower = Pinned(with_rules(self.grower.value, growth, request.data))
+        self._growth, self._context = growth, request.context
+
+    def begin(self, options: EngineParameters, request: TreeRequest) -> None:
+        self.grower.value.rules["key"] = request.key
         channels = np.ascontiguousarray(request.gradients, np.float32)
-        if len(channels) < len(self.grower.units):
+        if len(channels) < len(self.grower.value.units):
             counts = np.zeros_like(channels[:1])
             counts[0, :, HESSIAN] = 1 if request.data.weight is None else request.data.weight > 0
             channels = np.concatenate([channels, counts])
-        self.rows = self.rows._replace(
-            gradients=read_only(channels.view(PAIR)[..., 0]),
-            sampled=_ALL_ROWS if request.sampled is None else request.sampled,
-        )
-        forced = (
-            BY_ROWS
-            if options.force_row_wise
-            else BY_COLUMNS
-            if options.force_col_wise
-            else BY_SHAPE
-        )
-        self._plan.schedule["phase"], self._plan.schedule["division"] = loop.START, forced
+        self.rows.replace("gradients", read_only(np.ndarray(channels.shape[:2], PAIR, channels)))
+        self.rows.replace("sampled", _ALL_ROWS if request.sampled is None else request.sampled)
+        forced = BY_COLUMNS if options.force_col_wise else BY_SHAPE
+        self._schedule["division"] = BY_ROWS if options.force_row_wise else forced
+        self._schedule["phase"] = loop.START
+
+    def finish(self, learning_rate: float) -> FittedTree:
         while (outcome := self._run()) != loop.FINISHED:
             if outcome == loop.NOT_FINITE:
                 raise gradients_not_finite()
             if outcome == loop.NEEDS_PEERS and self._peers:
-                self._peers.combine(self.grower, self._plan)
+                self._peers.combine(self.grower.value, self.plan.value)
             if outcome == loop.OUT_OF_NODES:
-                self.grower = with_more_nodes(self.grower)
-                runs = np.concatenate([self.rows.runs, np.zeros_like(self.rows.runs)], axis=1)
-                self.rows = self.rows._replace(runs=runs)
+                self.grower, runs = Pinned(with_more_nodes(self.grower.value)), self.rows.value.runs
+                self.rows.replace("runs", np.concatenate([runs, np.zeros_like(runs)], axis=1))
+                self._exporter = Exporter(self.purpose[0], *self.grower.value.nodes.weights.shape)
+        tree = self._exporter.tree_of(self.grower, learning_rate)
+        return FittedTree(tree, self.rows.value.order.view(np.int32))
 
     def _run(self) -> int:
-        board, schedule = team.new_board(), self._plan.schedule[0]
-        schedule["tasks"] = schedule["effort"] = 0
+        board, shared = team.new_board(), (self.grower, self.rows, self.plan)
+        self._schedule["tasks"] = self._schedule["effort"] = 0
 
         def work(member: int) -> None:
-            loop.take_part(board, self.grower, self.rows, self._plan, *self._working_space[member])
+            loop.take_part(board, *shared, *self.working_space[member])  # type: ignore[arg-type]
 
-        run_together(len(self._working_space), work, lambda: team.abandon(board))
-        return int(schedule["outcome"])
+        run_together(len(self.working_space), work, lambda: team.abandon(board))
+        return int(self._schedule["outcome"])

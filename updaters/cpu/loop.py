@@ -1,15 +1,22 @@
 """The compiled loop in which a team of threads grows one tree."""
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.compute.jit import bookkeeping, inlined, kernel
 from graftboost.core.compute.team import NO_TASK, claim, finish, post
 from graftboost.updaters.cpu.builds import merge_partials, run_build
-from graftboost.updaters.cpu.partition import assign_leaves, count_rows, fill_root, split_runs
+from graftboost.updaters.cpu.partition import (
+    assign_leaves,
+    count_rows,
+    fill_root,
+    split_shard,
+    tabulate_sides,
+)
+from graftboost.updaters.cpu.search import search_tile
 from graftboost.updaters.cpu.state import TASKS_PER_THREAD, Buffers, Plan, Rows
 from graftboost.updaters.cpu.tasks import SMALLEST_TASK, plan_builds
 from graftboost.updaters.cpu.units import choose_scales, choose_units, measure_shard, total_shard
 from graftboost.updaters.grower.ranking import Scratch
-from graftboost.updaters.grower.search import search_tile, settle_split
+from graftboost.updaters.grower.search import settle_split
 from graftboost.updaters.grower.state import Grower
 from graftboost.updaters.grower.steps import (
     number_nodes,
@@ -67,40 +74,25 @@ def _run_task(
     elif phase == TOTAL:
         total_shard(rows, task, plan.surveys, plan.scales)
     elif phase == BUILD:
-        part = plan.tasks[task]
-        run_build(grower, rows, plan, part, buffers)
-        is_last_page = plan.schedule[0].page + 2 == len(rows.page_starts)
-        if is_last_page and part.parts == 1 and not has_peers:  # Whole, and still in the cache.
-            for tile in range(part.first_tile, part.stop_tile):
-                search_tile(grower, part.build, tile, scratch)
+        run_build(grower, rows, plan, plan.tasks[task], buffers, scratch)
     elif phase in (MERGE, SEARCH):
         build, tile = plan.unsearched[task // len(grower.tiles)], task % len(grower.tiles)
         slot = records[grower.batch.builds[build].node].slot
         if phase == MERGE or not has_peers:
             merge_partials(grower.histograms, slot, plan.partials[build], grower.tiles[tile])
         if phase == SEARCH:
-            search_tile(grower, build, tile, scratch)
+            search_tile(grower, build, tile, buffers, scratch)
     elif phase == SETTLE:
         settle_split(grower, task, scratch)
     elif phase == PARTITION:
         shards, tasks = len(rows.runs), plan.schedule[0].tasks
         for shard in range(shards * task // tasks, shards * (task + 1) // tasks):
-            for index in grower.batch.splitting[: counts.splitting]:
-                column = grower.columns[records[index].column]
-                split_runs(
-                    rows,
-                    shard,
-                    index,
-                    records[index],
-                    column,
-                    grower.nodes.goes_right[index],
-                    buffers.spill,
-                )
+            split_shard(grower, rows, shard, buffers.spill)
     elif phase == ASSIGN:
-        assign_leaves(rows, task, records[: counts.nodes])
+        assign_leaves(rows, task, records[: counts.nodes], buffers.spill)
 
 
-@inlined
+@bookkeeping
 def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     """Do the serial work after a phase. Return the next one's number of tasks, or _STOP."""
     schedule, counts, records = plan.schedule[0], grower.counts[0], grower.nodes.records
@@ -159,6 +151,7 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         schedule.phase, schedule.outcome = PAUSED, OUT_OF_NODES if is_full else OUT_OF_TIME
         return _STOP
     pick_splits(grower)
+    tabulate_sides(grower, rows)
     effort = 0
     for index in grower.batch.splitting[: counts.splitting]:
         effort += records[index].rows * _EFFORT_PER_PARTITIONED_ROW

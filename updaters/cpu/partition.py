@@ -2,13 +2,22 @@
 
 from typing import Any
 
+import numpy as np
+
 from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import NO_LANE
+from graftboost.core.compute import vectors
 from graftboost.core.compute.intrinsics import prefetch
-from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.state import BEGIN, END, PREFETCH_DISTANCE, SAMPLED, UNSAMPLED, Rows
 from graftboost.updaters.grower.categories import has_bit
-from graftboost.updaters.grower.state import NONE
+from graftboost.updaters.grower.state import NONE, Grower
+
+_GROUP = 8
+# For a bit for each row of a group, the first row's highest: which are set, and how many.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+_PICKS = np.argsort(1 - _BITS, kind="stable").astype(np.uint32).ravel()
+_PICKED = _BITS.sum(axis=1, dtype=np.uint8)
 
 
 @subroutine
@@ -32,75 +41,77 @@ def fill_root(rows: Rows, shard: int, spill: Array) -> None:
 
 
 @subroutine
-def split_runs(
-    rows: Rows, shard: int, index: int, node: Any, column: Any, goes_right: Array, spill: Array
-) -> None:
-    """Divide a node's rows in one shard between its children, keeping them in order."""
-    runs = rows.runs[shard]
-    for kind in range(2):
-        begin, end = runs[index, kind, BEGIN], runs[index, kind, END]
-        order, ahead = rows.order[begin:end], rows.order[begin + PREFETCH_DISTANCE :]
-        if column.has_entries or column.lane == NO_LANE:
-            kept = _divide_by_lookup(rows, order, node, column, goes_right, spill)
-        else:
-            lane = rows.lanes[column.lane]
-            base = column.offset - lane.offset
-            if column.lane < len(rows.by_lane):
-                cells, where = rows.by_lane[column.lane], (1, 0, 0, 0xFF, base)
-                kept = _divide(order, ahead, cells, where, node, column, goes_right, spill)
-            else:
-                panel = rows.words[lane.panel]
-                where = (panel.shape[1], lane.word, lane.shift, lane.mask, base)
-                kept = _divide(order, ahead, panel, where, node, column, goes_right, spill)
-        copy_rows(spill, order[kept:])
-        runs[node.left, kind, BEGIN], runs[node.left, kind, END] = begin, begin + kept
-        runs[node.left + 1, kind, BEGIN], runs[node.left + 1, kind, END] = begin + kept, end
+def tabulate_sides(grower: Grower, rows: Rows) -> None:
+    """For each node being split on a byte lane, write whether each value of the byte goes left."""
+    for place in range(grower.counts[0].splitting):
+        index = grower.batch.splitting[place]
+        node, goes_right = grower.nodes.records[index], grower.nodes.goes_right[index]
+        column, sides = grower.columns[node.column], rows.sides[place]
+        if _is_in_a_byte(rows, column):
+            test = split_test(node, column)
+            # The other values are those of a bundle's other columns.
+            usual_goes_left = _goes_left(max(0, column.usual_code), test, goes_right)
+            for value in range(len(sides)):
+                sides[value] = usual_goes_left
+            sides = sides[column.offset - rows.lanes[column.lane].offset :]
+            for code in range(column.size):
+                sides[code] = _goes_left(code, test, goes_right)
 
 
 @inlined
-def _divide(
-    order: Array,
-    ahead: Array,
-    cells: Array,
-    where: tuple[int, int, int, int, int],
-    node: Any,
-    column: Any,
-    goes_right: Array,
-    spill: Array,
-) -> int:
+def _is_in_a_byte(rows: Rows, column: Any) -> bool:
+    has_lane = column.lane != NO_LANE and not column.has_entries
+    return bool(has_lane and rows.lanes[column.lane].mask == 0xFF)
+
+
+@subroutine
+def split_shard(grower: Grower, rows: Rows, shard: int, spill: Array) -> None:
+    """Divide a shard's rows of the nodes being split between their children, keeping the order."""
+    runs = rows.runs[shard]
+    for place in range(grower.counts[0].splitting):
+        index, sides = grower.batch.splitting[place], rows.sides[place]
+        node = grower.nodes.records[index]
+        column = grower.columns[node.column]
+        for kind in range(2):
+            begin, end = runs[index, kind, BEGIN], runs[index, kind, END]
+            order = rows.order[begin:end]
+            if begin == end:
+                kept = 0
+            elif not _is_in_a_byte(rows, column):
+                goes_right = grower.nodes.goes_right[index]
+                kept = _divide_by_lookup(rows, order, node, column, goes_right, spill)
+            elif column.lane < len(rows.by_lane):
+                kept = _divide(order, rows.by_lane[column.lane], 1, sides, spill)
+            else:
+                lane, stride = rows.lanes[column.lane], 8 * rows.words.shape[2]
+                cells = rows.flat_bytes[lane.panel, 8 * lane.word + lane.shift // 8 :]
+                kept = _divide(order, cells, stride, sides, spill)
+            copy_rows(spill, order[kept:])
+            runs[node.left, kind, BEGIN], runs[node.left, kind, END] = begin, begin + kept
+            runs[node.left + 1, kind, BEGIN], runs[node.left + 1, kind, END] = begin + kept, end
+
+
+@inlined
+def _divide(order: Array, cells: Array, stride: int, sides: Array, spill: Array) -> int:
     """Move the rows that go left to the front of `order`, and the others to `spill`.
 
-    `where` finds a row's code in the flattened `cells`: stride, offset, shift, mask, and the
-    column's first code in its lane.
+    A row goes left if `sides[cells[row * stride]]` is set.
     """
-    test, size, usual_code, kept = split_test(node, column), column.size, column.usual_code, 0
-    usual_goes_left = usual_code >= 0 and _goes_left(usual_code, test, goes_right)
-    # Each kind of column gets a loop of its own, free of tests.
-    if column.is_categorical:
-        for place in range(len(order)):
-            code = _lane_code(order, ahead, cells, where, place)
-            code = code if unsigned(code) < unsigned(size) else usual_code
-            kept = _deal(order, spill, place, kept, has_bit(goes_right, code) == 0)
-    elif usual_goes_left:
-        for place in range(len(order)):
-            code = _lane_code(order, ahead, cells, where, place)
-            goes_left = _is_in_range(code, test) | (unsigned(code) >= unsigned(size))
-            kept = _deal(order, spill, place, kept, goes_left)
-    else:
-        for place in range(len(order)):
-            code = _lane_code(order, ahead, cells, where, place)
-            kept = _deal(order, spill, place, kept, _is_in_range(code, test))
+    kept, grouped = 0, len(order) // _GROUP * _GROUP * vectors.permutes_quickly()
+    for start in range(0, grouped, _GROUP):
+        lefts = 0
+        for place in range(_GROUP):
+            row = order[unsigned(start + place)]
+            lefts = 2 * lefts + sides[cells[row * unsigned(stride)]]
+        group, rights = vectors.load(order, start), lefts ^ 0xFF
+        vectors.store(order, kept, vectors.permute(group, vectors.load(_PICKS, _GROUP * lefts)))
+        group = vectors.permute(group, vectors.load(_PICKS, _GROUP * rights))
+        vectors.store(spill, start - kept, group)
+        kept += _PICKED[unsigned(lefts)]
+    for place in range(grouped, len(order)):
+        row = order[unsigned(place)]
+        kept = _deal(order, spill, place, kept, sides[cells[row * unsigned(stride)]])
     return kept
-
-
-@inlined
-def _lane_code(
-    order: Array, ahead: Array, cells: Array, where: tuple[int, int, int, int, int], place: int
-) -> int:
-    """Return a row's code, which is outside the column's range if it is a bundled other's."""
-    stride, offset, shift, mask, base = where
-    prefetch(cells, ahead[place] * stride + offset)
-    return int(signed(cells.flat[unsigned(order[place] * stride + offset)]) >> shift & mask) - base
 
 
 @subroutine
@@ -110,6 +121,9 @@ def _divide_by_lookup(
     """As `_divide`, for a column whose codes may be among a row's entries."""
     test, kept = split_test(node, column), 0
     for place in range(len(order)):
+        if column.lane != NO_LANE:
+            ahead = order[min(place + PREFETCH_DISTANCE // 2, len(order) - 1)]
+            prefetch(rows.words[rows.lanes[column.lane].panel], ahead * rows.words.shape[2])
         goes_left = row_goes_left(rows, order[place], column, test, goes_right)
         kept = _deal(order, spill, place, kept, goes_left)
     return kept
@@ -151,7 +165,7 @@ def _goes_left(code: int, test: tuple[int, int, int], goes_right: Array) -> bool
 @inlined
 def _deal(order: Array, spill: Array, place: int, kept: int, goes_left: bool) -> int:
     """Write a row to both sides, so that there is no branch to mispredict; count it on one."""
-    order[unsigned(kept)] = spill[unsigned(place - kept)] = order[place]
+    order[unsigned(kept)] = spill[unsigned(place - kept)] = order[unsigned(place)]
     return kept + goes_left
 
 
@@ -166,7 +180,7 @@ def first_at_least(entries: Array, bin_index: int) -> int:
     return place
 
 
-@subroutine
+@bookkeeping
 def count_rows(runs: Array, index: int) -> int:
     """Return the number of a node's sampled rows."""
     count = 0
@@ -176,15 +190,17 @@ def count_rows(runs: Array, index: int) -> int:
 
 
 @subroutine
-def assign_leaves(rows: Rows, shard: int, records: Array) -> None:
-    """Write the number of its leaf for each row of a shard."""
+def assign_leaves(rows: Rows, shard: int, records: Array, spill: Array) -> None:
+    """Write over a shard's part of `order` with the number of each row's leaf."""
+    start = unsigned(rows.shard_starts[shard])
     for index in range(len(records)):
         if records[index].left == NONE:
             number, runs = records[index].number, rows.runs[shard, index]
             for kind in range(2):
                 order = rows.order[runs[kind, BEGIN] : runs[kind, END]]
                 for place in range(len(order)):
-                    rows.leaf_of_row[order[place]] = number
+                    spill[order[place] - start] = number
+    copy_rows(spill, rows.order[start : rows.shard_starts[shard + 1]])
 
 
 @subroutine

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.bins.layout import MOST_PANEL_WORDS
 from graftboost.core.bins.parameters import BYTE_CODES
@@ -48,7 +48,10 @@ TASK = np.dtype(
 )
 # The spare slots in which all but the first range of a build's rows are added up.
 PARTIALS = np.dtype([("first_slot", "i8"), ("count", "i8")])
+# A listed row's entries that are yet to be added.
+CURSOR = np.dtype([(name, "i8") for name in ("place", "next", "stop")])
 
+_ROWS_PER_RARE_ENTRY = 256
 _SHARD_ROWS = 32_768
 _SMALLEST_SHARD = 2048
 _PAGE_BYTES = 64 << 20
@@ -59,17 +62,20 @@ class Rows(NamedTuple):
     """The data, and where each row is in the tree."""
 
     words: Array  # (panels, rows, tiles of a panel)
+    flat_words: Array  # The same, with each panel flat
+    flat_bytes: Array  # And that as bytes
     lanes: Array
     by_lane: Array  # (some lanes, rows)
     entry_starts: Array
     entries: Array
+    with_entries: Array  # The rows that have any, if those are few; else empty
     gradients: Array  # (channels, rows) PAIR
     sampled: Array  # (rows,) bool, or empty for all
     shard_starts: Array  # (shards + 1,)
     page_starts: Array  # (pages + 1,) shards
-    order: Array  # (rows + padding,) uint32
+    order: Array  # (rows,) uint32; once the tree is finished, each row's leaf
     runs: Array  # (shards, nodes, SAMPLED or UNSAMPLED, BEGIN or END) places in `order`
-    leaf_of_row: Array  # (rows,) int32
+    sides: Array  # (splits of a batch, 256) uint8
 
 
 class Plan(NamedTuple):
@@ -87,11 +93,14 @@ class Buffers(NamedTuple):
     """One thread's working space."""
 
     rows: Array  # (BLOCK_ROWS + padding,) uint32
-    words: Array  # (tiles of a panel, BLOCK_ROWS) uint64
+    gradients: Array  # (BLOCK_ROWS,) PAIR
     pairs: Array  # (BLOCK_ROWS,) SUMS
     packed: Array  # (BLOCK_ROWS,) int64
-    packed_histogram: Array  # (8 * LANE_STRIDE,) int64, all zero between uses
+    packed_histogram: Array  # (lanes of a panel * LANE_STRIDE,) int64, all zero between uses
     spill: Array  # (rows of a shard,) uint32
+    cursors: Array  # (BLOCK_ROWS,) CURSOR
+    columns: Array  # (columns of a tile,) uint32
+    hessians: Array  # (bins of a tile + 1,) uint64
 
 
 def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> Rows:
@@ -102,19 +111,24 @@ def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> 
     pages = min(
         shards, 1 + bins.is_on_disk * (bins.words.nbytes + bins.entries.nbytes) // _PAGE_BYTES
     )
+    flat_words = bins.words.reshape(len(bins.words), rows * bins.words.shape[2])
+    has_few_entries = len(bins.entries) * _ROWS_PER_RARE_ENTRY < rows and not bins.is_on_disk
     return Rows(
         words=bins.words,
+        flat_words=flat_words,
+        flat_bytes=flat_words.view(np.uint8),
         lanes=bins.layout.lanes,
         by_lane=bins.by_lane,
         entry_starts=bins.entry_starts,
         entries=bins.entries,
-        gradients=np.empty(0),
-        sampled=np.empty(0),
+        with_entries=np.flatnonzero(np.diff(bins.entry_starts) if has_few_entries else ()),
+        gradients=read_only(np.empty((1, 1), PAIR)),
+        sampled=np.empty(0, np.bool_),
         shard_starts=rows * np.arange(shards + 1) // shards,
         page_starts=shards * np.arange(pages + 1) // pages,
-        order=np.zeros(rows + PREFETCH_DISTANCE, np.uint32),
+        order=np.zeros(rows, np.uint32),
         runs=np.zeros((shards, nodes, 2, 2), np.uint32),
-        leaf_of_row=np.empty(rows, np.int32),
+        sides=np.empty((capacity.batch_splits, BYTE_CODES), np.uint8),
     )
 
 
@@ -133,12 +147,15 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
     )
 
 
-def new_buffers(rows: Rows) -> Buffers:
+def new_buffers(rows: Rows, tiles: Array) -> Buffers:
     return Buffers(
         rows=np.zeros(BLOCK_ROWS + PREFETCH_DISTANCE, np.uint32),
-        words=np.empty((MOST_PANEL_WORDS, BLOCK_ROWS), np.uint64),
+        gradients=np.empty(BLOCK_ROWS, PAIR),
         pairs=np.empty(BLOCK_ROWS, SUMS),
         packed=np.empty(BLOCK_ROWS, np.int64),
-        packed_histogram=np.zeros(8 * LANE_STRIDE, np.int64),
+        packed_histogram=np.zeros(MOST_PANEL_WORDS * 8 * LANE_STRIDE, np.int64),
         spill=np.empty(np.diff(rows.shard_starts).max(), np.uint32),
+        cursors=np.empty(BLOCK_ROWS, CURSOR),
+        columns=np.empty(tiles["column_count"].max(), np.uint32),
+        hessians=np.empty(tiles["size"].max() + 1, np.uint64),
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.core.compute.jit import bookkeeping, inlined
 from graftboost.updaters.cpu.state import BY_COLUMNS, BY_ROWS, TASKS_PER_THREAD, Plan, Rows
 from graftboost.updaters.grower.state import Grower
 
@@ -13,7 +13,7 @@ _LEAST_ROWS_PER_PART = 2048
 _ROW_COST_PER_GROUP = 32
 
 
-@subroutine
+@bookkeeping
 def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
     """Write the tasks of the batch's builds, which serve for every page. Return their number."""
     schedule, builds = plan.schedule[0], grower.batch.builds[: grower.counts[0].builds]

@@ -12,7 +12,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float32, bits_of_float64, float64_of_bits
-from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
 from graftboost.updaters.cpu.state import COARSE_BITS, Plan, Rows
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 
@@ -49,7 +49,7 @@ def measure_shard(rows: Rows, shard: int, surveys: Array) -> None:
         survey.active = active
 
 
-@subroutine
+@bookkeeping
 def choose_scales(surveys: Array, scales: Array) -> bool:
     """Set the fine and coarse scales. Return False if a value is not finite."""
     for channel in range(surveys.shape[1]):
@@ -99,7 +99,7 @@ def total_shard(rows: Rows, shard: int, surveys: Array, scales: Array) -> None:
         survey.starved = starved
 
 
-@subroutine
+@bookkeeping
 def choose_units(plan: Plan, sampled_share: float, units: Array, root_sums: Array) -> None:
     """Settle on fine or coarse units; fill `units` and `root_sums`, both (channels, 2)."""
     surveys, choice = plan.surveys, COARSE

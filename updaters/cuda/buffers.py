@@ -14,10 +14,9 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.updaters.cpu.state import PAIR, SURVEY
 from graftboost.updaters.cuda import search, units
 from graftboost.updaters.cuda.state import JOB, PROGRESS, Codes, Rows
-from graftboost.updaters.grower.ranking import Scratch
+from graftboost.updaters.grower.ranking import KEY_PADDING, Scratch
 from graftboost.updaters.grower.state import (
     CANDIDATE,
-    HEAP_ITEM,
     HESSIAN,
     Capacity,
     Grower,
@@ -126,7 +125,7 @@ def new_search(device: Device, columns: Array, capacity: Capacity, are_long: boo
         extra=device.empty((blocks * threads, channels, 2), np.float64),
         tallies=device.empty((blocks * threads, 2, candidates), np.float64),
         codes=device.empty((blocks * threads, candidates), np.int64),
-        heap=device.empty((blocks * threads, candidates), HEAP_ITEM),
+        keys=device.empty((blocks * threads, 2, candidates + KEY_PADDING), np.int64),
     )
     return Search(kernel, blocks, device.upload(listed), pool)
 

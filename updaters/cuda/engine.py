@@ -7,6 +7,7 @@ import numpy as np
 
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute.jit import kernel
+from graftboost.core.compute.references import Pinned
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
@@ -15,7 +16,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu.state import PAIR
 from graftboost.updaters.cuda import buffers, histogram, partition, search, steps, units
-from graftboost.updaters.grower.export import finished_tree
+from graftboost.updaters.grower.export import Exporter
 from graftboost.updaters.grower.state import Capacity, Grower, Nodes, with_more_nodes, with_rules
 from graftboost.updaters.grower.steps import number_nodes
 from graftboost.updaters.tree_parameters import GrowthParameters
@@ -38,7 +39,8 @@ def grow_on_gpu(
         engine = None  # Its memory is needed.
         engine = _Engine(device, bins, capacity, request.data)
     grower = engine.grow(growth, request)
-    tree = finished_tree(grower, bins, growth.leaf.eta / request.parallel_trees)
+    exporter = Exporter(bins, *grower.nodes.weights.shape)
+    tree = exporter.tree_of(Pinned(grower), growth.leaf.eta / request.parallel_trees)
     request.workspace["cuda engine"] = engine
     fitted = FittedTree(tree, engine.leaf_of_row)
     return fitted if isinstance(request.gradients, DeviceArray) else fitted.on_host()

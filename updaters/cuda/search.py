@@ -1,6 +1,6 @@
 """Running the grower's split search on the GPU. Each column is a tile of its own.
 
-Most kinds of column get one thread, which runs `search_tile` as the CPU does. A *long* column, one
+Most kinds of column get one thread, which runs the grower's `rank_column`. A *long* column, one
 of numbers with many bins that are all stored, gets a block: its threads share the running sums and
 each ranks a run of the candidates.
 """
@@ -29,7 +29,13 @@ from graftboost.updaters.grower.ranking import (
     best_rank,
     set_extra,
 )
-from graftboost.updaters.grower.search import beats, search_tile, settle_split, subject_of
+from graftboost.updaters.grower.search import (
+    beats,
+    rank_column,
+    recover_usual_bin,
+    settle_split,
+    subject_of,
+)
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower
 
 SHARED_BYTES_PER_THREAD = 16
@@ -44,9 +50,21 @@ def are_long(columns: Array) -> Array:
 @device_kernel(threads=32)
 def search_by_threads(grower: Grower, listed: Array, pool: Scratch) -> None:
     """Search the `listed` columns of each build. `pool` has a Scratch for each thread."""
-    scratch = scratch_of(pool, grid_thread())
+    scratch, records = scratch_of(pool, grid_thread()), grower.nodes.records
     for task in range(grid_thread(), grower.counts[0].builds * len(listed), grid_threads()):
-        search_tile(grower, task // len(listed), listed[task % len(listed)], scratch)
+        build, place = grower.batch.builds[task // len(listed)], listed[task % len(listed)]
+        column = grower.columns[place]
+        _derive_sibling(grower, build, column, 0, 1)
+        for index in (build.node, build.sibling):
+            if index == NONE or records[index].seat == NONE:
+                continue
+            best = grower.batch.candidates[records[index].seat, place]
+            best.rank, best.column = 0, place
+            if grower.batch.allowed[records[index].seat, column.feature]:
+                if column.usual_code != ALL_STORED:
+                    histogram = grower.histograms[records[index].slot]
+                    recover_usual_bin(histogram, column, grower.nodes.sums[index])
+                best.rank = rank_column(grower, index, column, scratch)
 
 
 @device_kernel(threads=64)
@@ -56,13 +74,8 @@ def search_by_blocks(grower: Grower, listed: Array, pool: Scratch) -> None:
     for task in range(block(), grower.counts[0].builds * len(listed), blocks()):
         build, place = grower.batch.builds[task // len(listed)], listed[task % len(listed)]
         column = grower.columns[place]
-        if build.sibling != NONE:
-            for channel in range(len(grower.units)):
-                built = grower.histograms[records[build.node].slot, channel, column.offset :]
-                derived = grower.histograms[records[build.sibling].slot, channel, column.offset :]
-                for code in range(thread(), column.size, threads()):
-                    subtract_pair(derived, code, built, code)
-            barrier()
+        _derive_sibling(grower, build, column, thread(), threads())
+        barrier()
         for index in (build.node, build.sibling):
             if index == NONE or records[index].seat == NONE:
                 continue
@@ -91,6 +104,16 @@ def settle(grower: Grower, candidates: Array, pool: Scratch) -> None:
             settle_split(grower, seat, scratch_of(pool, block()))
 
 
+def _derive_sibling(grower: Grower, build: Any, column: Any, first: int, step: int) -> None:
+    """Take every so-manieth bin of a build's column from its parent's."""
+    records = grower.nodes.records
+    for channel in range(0 if build.sibling == NONE else len(grower.units)):
+        built = grower.histograms[records[build.node].slot, channel, column.offset :]
+        derived = grower.histograms[records[build.sibling].slot, channel, column.offset :]
+        for code in range(first, column.size, step):
+            subtract_pair(derived, code, built, code)
+
+
 def _rank_own_run(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
     """With all threads of a block, try each threshold as the grower does."""
     rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
@@ -99,7 +122,7 @@ def _rank_own_run(grower: Grower, index: int, column: Any, scratch: Scratch) -> 
     for channel in range(len(histogram)):
         _running_sums(histogram[channel, column.offset :], first, count, scratch.sides[channel])
     direction = grower.directions[column.feature]
-    subject = subject_of(grower.nodes, index, grower.units, rules, column, direction)
+    subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, direction)
     # A run begins at a multiple of its length, so `first + place` is `first ^ place`.
     set_extra(scratch, histogram, column, False, 0.0)
     rank = best_rank(subject, rules, scratch, count, (FIRST_SCAN | PLACE_MASK) ^ first)

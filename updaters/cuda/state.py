@@ -45,8 +45,8 @@ class Rows(NamedTuple):
 
 def scratch_of(pool: Scratch, member: int) -> Scratch:
     """Return one thread's part of a Scratch whose arrays have a first axis for threads."""
-    sides, extra, tallies, codes, heap = pool
-    return Scratch(sides[member], extra[member], tallies[member], codes[member], heap[member])
+    sides, extra, tallies, codes, keys = pool
+    return Scratch(sides[member], extra[member], tallies[member], codes[member], keys[member])
 
 
 def add_job(rows: Rows, node: int, count: int, length: int, target: int) -> None:

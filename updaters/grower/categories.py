@@ -8,10 +8,12 @@ The second takes them from the high end and sends them left.
 from typing import Any
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.jit import inlined, subroutine
-from graftboost.updaters.grower.heap import pop, push
+from graftboost.core.compute.intrinsics import bits_of_float64
+from graftboost.core.compute.jit import bookkeeping, inlined, subroutine, unsigned
+from graftboost.core.compute.ordering import sort_keys
 from graftboost.updaters.grower.ranking import (
     FIRST_SCAN,
+    KEY_PADDING,
     PLACE_MASK,
     Scratch,
     Subject,
@@ -20,6 +22,8 @@ from graftboost.updaters.grower.ranking import (
 )
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import leaf_weight
+
+_HIGHEST_KEY = 2**63 - 1
 
 
 @inlined
@@ -32,16 +36,16 @@ def rank_categories(
     histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
 ) -> int:
     """Return the rank of a column's best split; `histogram` is (channels, bins)."""
-    best = 0
+    best, size = 0, _order_codes(histogram, column, subject, rules, scratch)
     for scan in range(2):
-        count = _list_candidates(histogram, column, subject, rules, scratch, scan)
+        count = _list_candidates(histogram, column, subject, rules, scratch, size, scan)
         set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules), 0.0)
         tag = PLACE_MASK | (0 if scan else FIRST_SCAN)
         best = max(best, best_rank(subject, rules, scratch, count, tag))
     return best
 
 
-@subroutine
+@bookkeeping
 def mark_right_side(
     histogram: Array,
     column: Any,
@@ -54,13 +58,14 @@ def mark_right_side(
 ) -> None:
     """In the uint32 `goes_right`, set the bit of each code that a rank's split sends right."""
     scan, place = (0 if rank & FIRST_SCAN else 1), ~rank & PLACE_MASK
-    _list_candidates(histogram, column, subject, rules, scratch, scan)
+    size = _order_codes(histogram, column, subject, rules, scratch)
     partitioned = is_partitioned(column, rules)
     rest_goes_right = partitioned and scan == 1
     for code in range(column.size):
         _set_bit(goes_right, code, rest_goes_right)
     for taken in range(0 if partitioned else place, place + 1):
-        _set_bit(goes_right, scratch.codes[taken], not rest_goes_right)
+        code = scratch.codes[size - 1 - taken if rest_goes_right else taken]
+        _set_bit(goes_right, code, not rest_goes_right)
     for code in range(column.size):
         if not is_seen[column.offset + code]:  # The missing code, and levels with no training rows.
             _set_bit(goes_right, code, scan == 1)
@@ -78,21 +83,28 @@ def _set_bit(words: Array, index: int, is_set: bool) -> None:
 
 @subroutine
 def _list_candidates(
-    histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch, scan: int
+    histogram: Array,
+    column: Any,
+    subject: Subject,
+    rules: Any,
+    scratch: Scratch,
+    size: int,
+    scan: int,
 ) -> int:
-    """Write a scan's `scratch.codes` and the sums that each candidate takes. Return the count."""
-    partitioned, count = is_partitioned(column, rules), column.size - 1
-    if partitioned:
-        count = _order_codes(histogram, column, subject, rules, scratch, 1 if scan else -1)
-    else:
-        for place in range(count):
-            scratch.codes[place] = place + 1
+    """Write the sums that each of a scan's candidates takes of `size` codes. Return the count."""
+    partitioned, count = is_partitioned(column, rules), size
+    if partitioned:  # Taking all would leave nothing but missing values on the other side.
+        count = min(rules.max_cat_threshold - 1, column.size - 2, size)
+    if partitioned and rules.cat_smooth > 0:  # Nor may the rare categories be all that is left.
+        count = min(count, (size + 1) // 2)
+    first, step = (size - 1, -1) if partitioned and scan else (0, 1)
     for channel in range(len(histogram)):
         gradient = hessian = 0
         for place in range(count):
-            sums = histogram[channel, column.offset + scratch.codes[place]]
-            gradient = gradient * partitioned + sums.gradient
-            hessian = hessian * partitioned + sums.hessian
+            code = scratch.codes[unsigned(first + step * place)]
+            sums = histogram[channel, unsigned(column.offset + code)]
+            gradient = (gradient if partitioned else 0) + sums.gradient
+            hessian = (hessian if partitioned else 0) + sums.hessian
             scratch.sides[channel, GRADIENT, place] = gradient
             scratch.sides[channel, HESSIAN, place] = hessian
     if partitioned and rules.min_data_per_group > 0:
@@ -107,47 +119,67 @@ def _list_candidates(
     return int(count)
 
 
-@inlined
+@subroutine
 def _order_codes(
-    histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch, sign: int
+    histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
 ) -> int:
-    """List the codes with the highest weights times `sign`, and return how many."""
+    """Fill `scratch.codes`; for a partition, by weight and then by code. Return how many."""
+    codes, keys, weights = scratch.codes, scratch.keys[0], scratch.tallies[0]
+    if not is_partitioned(column, rules):
+        for place in range(column.size - 1):
+            codes[place] = place + 1
+        return int(column.size - 1)
+
+    _weigh_codes(histogram, column, subject, rules, weights)
+    # Most codes of a deep node have no rows. Their weight is 0, and they need no sorting.
+    keyed = zeros = negatives = 0
+    for code in range(1, column.size):
+        # Counts are in the last channel whenever cat_smooth is set.
+        rows = histogram[-1, unsigned(column.offset + code)].hessian * subject.units[-1, HESSIAN]
+        is_taken = (rules.cat_smooth <= 0) | (rows >= rules.cat_smooth)
+        weight = weights[unsigned(code)]
+        magnitude = bits_of_float64(abs(weight)) & ~PLACE_MASK
+        keys[unsigned(keyed)] = (-magnitude if weight < 0 else magnitude) | code
+        codes[unsigned(zeros)] = code
+        keyed += is_taken & (magnitude != 0)
+        zeros += is_taken & (magnitude == 0)
+        negatives += is_taken & (magnitude != 0) & (weight < 0)
+    padded = (keyed + KEY_PADDING - 1) // KEY_PADDING * KEY_PADDING
+    for place in range(KEY_PADDING):
+        keys[keyed + place] = _HIGHEST_KEY - place
+    sort_keys(keys[:padded], scratch.keys[1, :padded])
+    for place in range(zeros - 1, -1, -1):
+        codes[unsigned(negatives + place)] = codes[unsigned(place)]
+    for place in range(keyed):
+        codes[unsigned(place + zeros * (place >= negatives))] = scratch.keys[1, place] & PLACE_MASK
+    return keyed + zeros
+
+
+@inlined
+def _weigh_codes(
+    histogram: Array, column: Any, subject: Subject, rules: Any, weights: Array
+) -> None:
     outputs, extreme = len(subject.bounds), 0
     if outputs > 1:
         extreme = _most_unusual_code(histogram, column, subject, rules)
-    size = 0
-    for code in range(1, column.size):
-        place = column.offset + code
-        # Counts are in the last channel whenever cat_smooth is set.
-        rows = histogram[-1, place].hessian * subject.units[-1, HESSIAN]
-        if rules.cat_smooth > 0 and rows < rules.cat_smooth:
-            continue
-        weight = 0.0
-        for output in range(outputs):
-            axis = 1.0
-            if outputs > 1:
-                axis = _weight(histogram, column.offset + extreme, output, subject, rules)
-                axis -= subject.weights[output]
-            weight += axis * _weight(histogram, place, output, subject, rules)
-        push(scratch.heap, size, sign * weight, -sign * code)
-        size += 1
-    # Taking all would leave nothing but missing values on the other side.
-    count = min(rules.max_cat_threshold - 1, column.size - 2, size)
-    if rules.cat_smooth > 0:  # Nor may the rare categories be all that is left.
-        count = min(count, (size + 1) // 2)
-    for place in range(count):
-        scratch.codes[place] = abs(pop(scratch.heap, size - place))
-    return int(count)
+    for output in range(outputs):
+        bins, axis = histogram[output, column.offset :], 1.0
+        terms = _weight_terms(subject, output, rules)
+        if outputs > 1:
+            axis = _weight(bins[extreme], terms) - subject.weights[output]
+        for code in range(column.size):
+            weights[code] = (weights[code] if output else 0.0) + axis * _weight(bins[code], terms)
 
 
-@inlined
+@bookkeeping
 def _most_unusual_code(histogram: Array, column: Any, subject: Subject, rules: Any) -> int:
     """Vectors have no order, so they are projected on the line from the node to this category."""
     best, best_distance = 1, 0.0
     for code in range(1, column.size):
         place, distance = column.offset + code, 0.0
         for output in range(len(subject.bounds)):
-            gap = _weight(histogram, place, output, subject, rules) - subject.weights[output]
+            weight = _weight(histogram[output, place], _weight_terms(subject, output, rules))
+            gap = weight - subject.weights[output]
             distance += (
                 gap * gap * histogram[output, place].hessian * subject.units[output, HESSIAN]
             )
@@ -156,13 +188,14 @@ def _most_unusual_code(histogram: Array, column: Any, subject: Subject, rules: A
     return best
 
 
-@subroutine
-def _weight(histogram: Array, place: int, output: int, subject: Subject, rules: Any) -> float:
-    return leaf_weight(
-        histogram[output, place].gradient * subject.units[output, GRADIENT],
-        histogram[output, place].hessian * subject.units[output, HESSIAN],
-        rules.reg_lambda + rules.cat_smooth,
-        rules.reg_alpha,
-        -rules.largest_weight,
-        rules.largest_weight,
-    )
+@inlined
+def _weight_terms(subject: Subject, output: int, rules: Any) -> tuple[float, ...]:
+    units, reg_lambda = subject.units[output], rules.reg_lambda + rules.cat_smooth
+    return units[GRADIENT], units[HESSIAN], reg_lambda, rules.reg_alpha, rules.largest_weight
+
+
+@inlined
+def _weight(sums: Any, terms: tuple[float, ...]) -> float:
+    gradient_unit, hessian_unit, reg_lambda, reg_alpha, largest = terms
+    gradient, hessian = sums.gradient * gradient_unit, sums.hessian * hessian_unit
+    return leaf_weight(gradient, hessian, reg_lambda, reg_alpha, -largest, largest)

@@ -1,45 +1,104 @@
 """Turning a finished Grower into a Tree."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.binned import BinnedData
+from graftboost.core.compute.jit import kernel
+from graftboost.core.compute.references import Pinned
 from graftboost.core.tree import LEAF, Tree
 from graftboost.updaters.grower.state import HESSIAN, NONE, Grower
 
 
-def finished_tree(grower: Grower, bins: BinnedData, learning_rate: float) -> Tree:
-    """Read off the tree, whose nodes have been numbered."""
-    nodes = grower.nodes
-    order = nodes.numbered[: grower.counts["nodes"][0]]
-    records = nodes.records.take(order)
-    is_split, column = records["left"] != NONE, bins.layout.columns.take(records["column"])
-    left = np.where(is_split, nodes.records["number"][records["left"]], LEAF)
-    limit = bins.mappers.limits[bins.mappers.starts[column["feature"]] + records["last_left_code"]]
-    outputs = nodes.weights.shape[1]
-    is_categorical = is_split & (column["is_categorical"] == 1)
-    is_numeric, default_left = is_split & ~is_categorical, records["default_left"] * is_split
-    if not bins.mappers.parameters.use_missing:
-        default_left = np.where(is_numeric, limit > 0, default_left)
-    categories: dict[str, Any] = {}
-    if is_categorical.any():
-        levels = np.where(is_categorical, column["size"] - 1, 0)
-        categories = _category_sets(nodes.goes_right[order], levels)
-    with np.errstate(over="ignore"):  # The Tree reports it.
+class _Fields(NamedTuple):
+    """A Tree's arrays, by the nodes' numbers, and the bins' limits from which thresholds come."""
+
+    left: Array
+    right: Array
+    feature: Array
+    threshold: Array
+    default_left: Array
+    zero_is_missing: Array
+    value: Array
+    gain: Array
+    cover: Array
+    levels: Array  # Of the column of a categorical split, else 0
+    limit_starts: Array
+    limits: Array
+
+
+class Exporter:
+    """Reads off the trees of Growers that have room for so many nodes."""
+
+    def __init__(self, bins: BinnedData, nodes: int, outputs: int) -> None:
+        self._parameters = bins.mappers.parameters
+        self._fields = Pinned(
+            _Fields(
+                *np.empty((3, nodes), np.int32),
+                np.empty(nodes, np.float32),
+                *np.empty((2, nodes), np.bool_),
+                np.empty((nodes, outputs), np.float32),
+                *np.empty((2, nodes)),
+                np.empty(nodes, np.int64),
+                read_only(bins.mappers.starts),
+                read_only(bins.mappers.limits),
+            )
+        )
+
+    def tree_of(self, grower: Pinned[Grower], learning_rate: float) -> Tree:
+        """Return the Grower's tree, whose nodes have been numbered."""
+        fields, nodes, parameters = self._fields.value, grower.value.nodes, self._parameters
+        count, has_categories = _write_fields(
+            grower, learning_rate, parameters.use_missing, parameters.zero_as_missing, self._fields
+        )
+        categories: dict[str, Any] = {}
+        if has_categories:
+            goes_right = nodes.goes_right[nodes.numbered[:count]]
+            categories = _category_sets(goes_right, fields.levels[:count])
         return Tree(
-            left=left,
-            right=left + is_split,
-            feature=column["feature"] * is_split,
-            threshold=np.where(is_numeric, limit, 0),
-            default_left=default_left,
-            zero_is_missing=is_numeric & bins.mappers.parameters.zero_as_missing,
-            value=nodes.weights[order] * learning_rate,
-            gain=records["gain"] * is_split,
-            cover=(nodes.sums[order, :outputs, HESSIAN] * grower.units[:outputs, HESSIAN]).sum(1),
+            left=fields.left[:count],
+            right=fields.right[:count],
+            feature=fields.feature[:count],
+            threshold=fields.threshold[:count],
+            default_left=fields.default_left[:count],
+            zero_is_missing=fields.zero_is_missing[:count],
+            value=fields.value[:count],
+            gain=fields.gain[:count],
+            cover=fields.cover[:count],
             **categories,
         )
+
+
+@kernel
+def _write_fields(
+    grower: Any, learning_rate: float, use_missing: bool, zero_as_missing: bool, fields: Any
+) -> tuple[int, bool]:
+    """Return the number of nodes, and whether any splits on categories."""
+    nodes, count, has_categories = grower.nodes, grower.counts[0].nodes, False
+    for number in range(count):
+        index = nodes.numbered[number]
+        node = nodes.records[index]
+        column, is_split = grower.columns[node.column], node.left != NONE
+        is_numeric = is_split and not column.is_categorical
+        limit = 0.0
+        if is_numeric:
+            limit = fields.limits[fields.limit_starts[column.feature] + node.last_left_code]
+        left = nodes.records[node.left].number if is_split else LEAF
+        fields.left[number], fields.right[number] = left, left + is_split
+        fields.feature[number], fields.threshold[number] = column.feature * is_split, limit
+        goes_as_zero = is_numeric and not use_missing
+        fields.default_left[number] = limit > 0 if goes_as_zero else node.default_left * is_split
+        fields.zero_is_missing[number] = is_numeric and zero_as_missing
+        fields.levels[number] = (column.size - 1) * (is_split and not is_numeric)
+        has_categories |= fields.levels[number] > 0
+        fields.gain[number], fields.cover[number] = node.gain * is_split, 0
+        for output in range(nodes.weights.shape[1]):
+            fields.value[number, output] = nodes.weights[index, output] * learning_rate
+            hessian = nodes.sums[index, output, HESSIAN] * grower.units[output, HESSIAN]
+            fields.cover[number] += hessian
+    return count, has_categories
 
 
 def _category_sets(goes_right: Array, levels: Array) -> dict[str, Array]:

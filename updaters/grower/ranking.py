@@ -14,12 +14,16 @@ from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import inlined, subroutine
 from graftboost.updaters.constraints import LOWER, UPPER
-from graftboost.updaters.grower.state import GRADIENT, HEAP_ITEM, HESSIAN
+from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
 PLACE_MASK = 0xFFFF
 FIRST_SCAN = PLACE_MASK + 1
 TAG_MASK = FIRST_SCAN | PLACE_MASK
+# The tag of a threshold whose place is yet to be found. No valid one has it: nothing would go left.
+UNPLACED = TAG_MASK
+# Keys are sorted in multiples of this, so that the vectorised loop leaves no remainder.
+KEY_PADDING = 16
 
 _GAINS, _LEFT_HESSIANS = 0, 1
 
@@ -31,7 +35,7 @@ class Scratch(NamedTuple):
     extra: Array  # (channels, 2): sums to add to every candidate's left side
     tallies: Array  # (2, candidates)
     codes: Array  # (candidates,) categories, in the order in which they are taken
-    heap: Array  # (candidates,) HEAP_ITEM
+    keys: Array  # (2, candidates + KEY_PADDING) for sorting them
 
     @classmethod
     def allocate(cls, channels: int, candidates: int) -> "Scratch":
@@ -42,7 +46,7 @@ class Scratch(NamedTuple):
             extra,
             np.empty((2, candidates)),
             np.empty(candidates, np.int64),
-            np.empty(candidates, HEAP_ITEM),
+            np.empty((2, candidates + KEY_PADDING), np.int64),
         )
 
 
@@ -56,6 +60,18 @@ class Subject(NamedTuple):
     score: float
     reg_lambda: float
     direction: int
+
+
+class PlainTerms(NamedTuple):
+    """What the gain needs with one output and no bounds, in integer units."""
+
+    gradient: float
+    hessian: float
+    reg_lambda: float
+    divisors: float  # Both sides' together
+    least_hessian: float
+    gain_per_merit: float
+    base_gain: float
 
 
 @inlined
@@ -92,8 +108,7 @@ def best_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: i
 
     So among equal gains the first wins if `tag` includes PLACE_MASK, and else the last.
     """
-    is_unbounded = subject.bounds[0, LOWER] == -np.inf and subject.bounds[0, UPPER] == np.inf
-    if len(subject.sums) == 1 and is_unbounded and rules.reg_alpha == 0 and subject.direction == 0:
+    if is_plain(subject, rules):
         return _best_plain_rank(subject, rules, scratch, count, tag)
 
     gains, left_hessians = scratch.tallies[_GAINS], scratch.tallies[_LEFT_HESSIANS]
@@ -146,22 +161,51 @@ def best_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: i
 
 @inlined
 def _best_plain_rank(subject: Subject, rules: Any, scratch: Scratch, count: int, tag: int) -> int:
-    """The usual case, in which both sides' scores take one division together."""
-    gradient_unit, hessian_unit = subject.units[0, GRADIENT], subject.units[0, HESSIAN]
     extra_gradient, extra_hessian = scratch.extra[0, GRADIENT], scratch.extra[0, HESSIAN]
-    gradient = subject.sums[0, GRADIENT] * gradient_unit
-    hessian = subject.sums[0, HESSIAN] * hessian_unit
     gradients, hessians = scratch.sides[0, GRADIENT], scratch.sides[0, HESSIAN]
-    reg_lambda, least, best = subject.reg_lambda, rules.least_hessian, 0
+    terms, best = plain_terms(subject, rules), 0
     for place in range(count):
-        left_gradient = (gradients[place] + extra_gradient) * gradient_unit
-        left_hessian = (hessians[place] + extra_hessian) * hessian_unit
-        right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
-        left_divisor, right_divisor = left_hessian + reg_lambda, right_hessian + reg_lambda
-        score = (
-            left_gradient * left_gradient * right_divisor
-            + right_gradient * right_gradient * left_divisor
-        ) / (left_divisor * right_divisor)
-        is_valid = (left_hessian >= least) & (right_hessian >= least)
-        best = max(best, _rank(score - subject.score, is_valid, place, tag))
+        left_gradient = gradients[place] + extra_gradient
+        merit, is_valid = merit_of(left_gradient, hessians[place] + extra_hessian, terms)
+        best = max(best, rank_of_merit(merit, terms, is_valid, place, tag))
     return best
+
+
+@inlined
+def is_plain(subject: Subject, rules: Any) -> bool:
+    """Whether this is the usual case, in which the gain rises with `merit_of`."""
+    is_unbounded = (subject.bounds[0, LOWER] == -np.inf) & (subject.bounds[0, UPPER] == np.inf)
+    is_free = is_unbounded & (rules.reg_alpha == 0) & (subject.direction == 0)
+    return bool(is_free & (len(subject.sums) == 1))
+
+
+@inlined
+def plain_terms(subject: Subject, rules: Any) -> PlainTerms:
+    gradient, hessian = float(subject.sums[0, GRADIENT]), float(subject.sums[0, HESSIAN])
+    gradient_unit, hessian_unit = subject.units[0, GRADIENT], subject.units[0, HESSIAN]
+    reg_lambda = subject.reg_lambda / hessian_unit
+    divisors = hessian + 2 * reg_lambda
+    scale = gradient_unit * gradient_unit / (hessian_unit * divisors)
+    base_gain = gradient * gradient * scale - subject.score
+    least = max(0.5, rules.least_hessian / hessian_unit)
+    return PlainTerms(gradient, hessian, reg_lambda, divisors, least, scale, base_gain)
+
+
+@inlined
+def merit_of(left_gradient: Any, left_hessian: Any, terms: PlainTerms) -> tuple[Any, Any]:
+    """Return the part of the gain that depends on the split, and whether the split is valid.
+
+    With divisors a and b, L²/a + R²/b is ((L + R)² + (L(a + b) - (L + R)a)²/(ab)) / (a + b).
+    It takes numbers or vectors.
+    """
+    right_hessian = terms.hessian - left_hessian
+    left_divisor, right_divisor = left_hessian + terms.reg_lambda, right_hessian + terms.reg_lambda
+    gap = left_gradient * terms.divisors - left_divisor * terms.gradient
+    is_valid = (left_hessian >= terms.least_hessian) & (right_hessian >= terms.least_hessian)
+    return gap * gap / (left_divisor * right_divisor), is_valid
+
+
+@inlined
+def rank_of_merit(merit: float, terms: PlainTerms, is_valid: bool, place: int, tag: int) -> int:
+    gain = merit * terms.gain_per_merit + terms.base_gain
+    return _rank(gain, is_valid & (merit > 0), place, tag)

@@ -3,9 +3,8 @@
 from typing import Any
 
 from graftboost.core.arrays import Array
-from graftboost.core.bins.layout import ALL_STORED
 from graftboost.core.compute.exponential import ROUNDER
-from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits, subtract_pair
+from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
     has_bit,
@@ -17,55 +16,26 @@ from graftboost.updaters.grower.ranking import (
     FIRST_SCAN,
     PLACE_MASK,
     TAG_MASK,
+    UNPLACED,
     Scratch,
     Subject,
     best_rank,
     gain_of,
     set_extra,
 )
-from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower, Nodes
+from graftboost.updaters.grower.state import GRADIENT, HESSIAN, Grower, Nodes
 from graftboost.updaters.scoring import ROUNDING_NOISE
 
 
 @subroutine
-def search_tile(grower: Grower, build_index: int, tile_index: int, scratch: Scratch) -> None:
-    """With one tile of a build's histogram whole, derive its sibling's and rank both's columns."""
-    build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
-    rules, records = grower.rules[0], grower.nodes.records
-    if build.sibling != NONE:
-        for channel in range(len(grower.units)):
-            built = grower.histograms[records[build.node].slot, channel, tile.offset :]
-            derived = grower.histograms[records[build.sibling].slot, channel, tile.offset :]
-            for place in range(tile.size):
-                subtract_pair(derived, place, built, place)
-    for index in (build.node, build.sibling):
-        if index == NONE or records[index].seat == NONE:
-            continue
-        seat, histogram = records[index].seat, grower.histograms[records[index].slot]
-        best, allowed = grower.batch.candidates[seat, tile_index], grower.batch.allowed[seat]
-        best.rank, best.column = 0, tile.first_column
-        sums, outputs = grower.nodes.sums[index], grower.nodes.weights.shape[1]
-        least_hessian = rules.least_hessian * outputs
-        for place in range(tile.first_column, tile.first_column + tile.column_count):
-            column = grower.columns[unsigned(place)]
-            if not allowed[unsigned(column.feature)]:
-                continue
-            if column.usual_code != ALL_STORED:
-                # One side of any split holds unusual codes alone, and mostly those are too few.
-                if (
-                    _unusual_hessian(histogram, column, grower.units, outputs)
-                    < least_hessian * 0.999
-                ):
-                    continue
-                _recover_usual_bin(histogram, column, sums)
-            direction = grower.directions[column.feature]
-            subject = subject_of(grower.nodes, index, grower.units, rules, column, direction)
-            if column.is_categorical:
-                rank = rank_categories(histogram, column, subject, rules, scratch)
-            else:
-                rank = _rank_thresholds(histogram, column, subject, rules, scratch)
-            if beats(rank, place, best, grower.columns):
-                best.rank, best.column = rank, place
+def rank_column(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
+    """Return the rank of a node's best split on a column, whose bins are all filled in."""
+    rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
+    reg_lambda, direction = _child_lambda(column, rules), grower.directions[column.feature]
+    subject = subject_of(grower.nodes, index, grower.units, reg_lambda, direction)
+    if column.is_categorical:
+        return rank_categories(histogram, column, subject, rules, scratch)
+    return _rank_thresholds(histogram, column, subject, rules, scratch)
 
 
 @subroutine
@@ -81,7 +51,7 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
         return
 
     histogram, goes_right = grower.histograms[node.slot], grower.nodes.goes_right[index]
-    subject = subject_of(grower.nodes, index, grower.units, rules, column, 0)
+    subject = subject_of(grower.nodes, index, grower.units, _child_lambda(column, rules), 0)
     node.gain, node.column, node.child_lambda = gain, best.column, subject.reg_lambda
     if column.is_categorical:
         mark_right_side(
@@ -90,6 +60,8 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
         node.default_left = rank & FIRST_SCAN != 0
         codes = range(column.size)
     else:
+        if rank & TAG_MASK == UNPLACED:
+            rank = rank_column(grower, index, column, scratch)
         node.default_left = rank & FIRST_SCAN == 0
         node.last_left_code = (rank if node.default_left else ~rank) & PLACE_MASK
         codes = range(1 - node.default_left, node.last_left_code + 1)
@@ -111,20 +83,7 @@ def beats(rank: int, column: int, best: Any, columns: Array) -> bool:
 
 
 @inlined
-def _unusual_hessian(histogram: Array, column: Any, units: Array, outputs: int) -> float:
-    """Return the most hessian that a set of a column's unusual codes can have."""
-    total = 0.0
-    for output in range(outputs):
-        hessian = 0
-        for code in range(column.size):
-            stored = histogram[output, unsigned(column.offset + code)].hessian
-            hessian += max(0, stored) * (code != column.usual_code)
-        total += hessian * units[output, HESSIAN]
-    return total
-
-
-@inlined
-def _recover_usual_bin(histogram: Array, column: Any, sums: Array) -> None:
+def recover_usual_bin(histogram: Array, column: Any, sums: Array) -> None:
     """Make a column's bins add up to the node's (channels, 2) sums."""
     for channel in range(len(histogram)):
         bins = histogram[channel, column.offset :]
@@ -137,8 +96,13 @@ def _recover_usual_bin(histogram: Array, column: Any, sums: Array) -> None:
 
 
 @inlined
+def _child_lambda(column: Any, rules: Any) -> float:
+    return float(rules.reg_lambda + rules.cat_l2 * is_partitioned(column, rules))
+
+
+@inlined
 def subject_of(
-    nodes: Nodes, index: int, units: Array, rules: Any, column: Any, direction: int
+    nodes: Nodes, index: int, units: Array, reg_lambda: float, direction: int
 ) -> Subject:
     return Subject(
         nodes.sums[index],
@@ -146,7 +110,7 @@ def subject_of(
         nodes.bounds[index],
         units,
         nodes.records[index].score,
-        rules.reg_lambda + rules.cat_l2 * is_partitioned(column, rules),
+        reg_lambda,
         direction,
     )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.draws import child_key
-from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.core.compute.jit import bookkeeping, inlined
 from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactions, separate_bounds
 from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
 from graftboost.updaters.grower.heap import pop, push
@@ -20,7 +20,7 @@ from graftboost.updaters.grower.state import (
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
 
-@subroutine
+@bookkeeping
 def plant_root(grower: Grower) -> None:
     """Begin a tree. The engine has set `units`, and the root's sums and rows."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
@@ -35,7 +35,7 @@ def plant_root(grower: Grower) -> None:
     _make_leaf(nodes, 0, NONE, 0, rules.key, rules.reg_lambda, rules, grower.units)
 
 
-@subroutine
+@bookkeeping
 def plan_histograms(grower: Grower) -> None:
     """Seat the new leaves that may be split, and list the histograms to build for them."""
     rules, counts, records = grower.rules[0], grower.counts[0], grower.nodes.records
@@ -68,7 +68,7 @@ def plan_histograms(grower: Grower) -> None:
             _release(parent, counts, grower.free_slots)
 
 
-@subroutine
+@bookkeeping
 def queue_splits(grower: Grower) -> None:
     """Put the searched nodes that have a split on the frontier, and free the others' slots."""
     order, counts, records = grower.rules[0].order, grower.counts[0], grower.nodes.records
@@ -87,13 +87,13 @@ def queue_splits(grower: Grower) -> None:
             _release(records[index], counts, grower.free_slots)
 
 
-@subroutine
+@bookkeeping
 def wants_splits(rules: Any, counts: Any) -> bool:
     """Whether the tree is unfinished."""
     return bool(counts.frontier > 0 and (counts.nodes + 1) // 2 < rules.max_leaves)
 
 
-@subroutine
+@bookkeeping
 def pick_splits(grower: Grower) -> None:
     """Split as many nodes of the frontier as a batch holds, and as there is room for."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
@@ -124,7 +124,7 @@ def pick_splits(grower: Grower) -> None:
             )
 
 
-@subroutine
+@bookkeeping
 def number_nodes(nodes: Nodes, by_gain: int) -> None:
     """Number nodes as splitting one at a time would, so that batching leaves no trace."""
     nodes.records[0].number = nodes.numbered[0] = 0
@@ -141,7 +141,7 @@ def number_nodes(nodes: Nodes, by_gain: int) -> None:
                 count += 1
 
 
-@subroutine
+@bookkeeping
 def _bound_children(nodes: Nodes, index: int, direction: int, rules: Any, units: Array) -> None:
     """Pass a node's bounds on to its children, narrowed if its feature is monotone."""
     left = nodes.records[index].left
@@ -168,7 +168,7 @@ def _real_sums(sums: Array, units: Array, output: int) -> tuple[float, float]:
     )
 
 
-@subroutine
+@bookkeeping
 def _make_leaf(
     nodes: Nodes,
     index: int,
@@ -195,7 +195,7 @@ def _make_leaf(
         node.score += leaf_score(gradient, hessian, rules.reg_lambda, alpha, plain_weight)
 
 
-@subroutine
+@bookkeeping
 def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) -> bool:
     node, outputs, hessian = nodes.records[index], nodes.weights.shape[1], 0.0
     for output in range(outputs):
@@ -208,7 +208,7 @@ def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) 
     )
 
 
-@subroutine
+@bookkeeping
 def _seat(grower: Grower, index: int) -> None:
     """Give a node a seat. An engine that passes no `allowed` calls `choose_features` itself."""
     counts = grower.counts[0]
@@ -218,7 +218,7 @@ def _seat(grower: Grower, index: int) -> None:
     counts.seats += 1
 
 
-@subroutine
+@bookkeeping
 def choose_features(grower: Grower, seat: int, path: Array, lottery: Array) -> None:
     """Choose the features that a seated node may split on. `path` and `lottery` are written to."""
     rules, records, index = grower.rules[0], grower.nodes.records, grower.batch.seated[seat]
@@ -242,7 +242,7 @@ def choose_features(grower: Grower, seat: int, path: Array, lottery: Array) -> N
         restrict_to_interactions(allowed, grower.interaction_groups, path)
 
 
-@subroutine
+@bookkeeping
 def _release(node: Any, counts: Any, free_slots: Array) -> None:
     if node.slot != NONE:
         free_slots[counts.free_slots] = node.slot

@@ -61,8 +61,8 @@ def test_an_overrun_on_a_pool_thread_reaches_the_caller():
 def test_an_overrun_deep_in_the_grower_ends_training(threads, monkeypatch):
     new_buffers = engine.new_buffers
 
-    def too_short(rows):
-        buffers = new_buffers(rows)
+    def too_short(*given):
+        buffers = new_buffers(*given)
         return buffers._replace(pairs=buffers.pairs[:5], packed=buffers.packed[:5])
 
     monkeypatch.setattr(engine, "new_buffers", too_short)

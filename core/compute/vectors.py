@@ -1,0 +1,203 @@
+"""Vectors of 32 bytes, for loops that LLVM does not vectorise by itself.
+
+They take the usual operators, with a vector or a number on either side. Each item is rounded just
+as a number would be, and on a machine with shorter registers LLVM uses several.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin, models, register_model
+
+from graftboost.core.compute.intrinsics import address_of, call_llvm, intrinsic
+from graftboost.core.compute.jit import inlined
+
+_BITS = 256
+_INT32 = ir.IntType(32)
+# LLVM's names for each operator, on floats and on integers. Shifts bring in zeros.
+_ARITHMETIC = {
+    operator.add: ("fadd", "add"),
+    operator.sub: ("fsub", "sub"),
+    operator.mul: ("fmul", "mul"),
+    operator.truediv: ("fdiv", None),
+    operator.and_: (None, "and_"),
+    operator.xor: (None, "xor"),
+    operator.rshift: (None, "lshr"),
+}
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, item: Any, count: int | None = None) -> None:
+        self.item, self.count = item, count or _BITS // item.bitwidth
+        super().__init__(f"Vector_{self.count}_{item}")
+
+
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        item = manager.lookup(kind.item).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(item, kind.count))
+
+
+def _joined(builder: Any, items: list[Any]) -> Any:
+    vector = ir.VectorType(items[0].type, len(items))(ir.Undefined)
+    for place, item in enumerate(items):
+        vector = builder.insert_element(vector, item, _INT32(place))
+    return vector
+
+
+def _define(operation: Any, emit: Callable[..., Any], gives_flags: bool = False) -> None:
+    """Give vectors an operator. `emit` takes a builder, whether they are floats, and two."""
+
+    @infer_global(operation)
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, given: tuple[Any, ...], _: Any) -> Any:
+            kind = next((kind for kind in given if isinstance(kind, _Vector)), None)
+            if kind is None:
+                return None
+            result = _Vector(types.boolean, kind.count) if gives_flags else kind
+            return signature(result, *(kind if own == kind else kind.item for own in given))
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        kind = next(kind for kind in call.args if isinstance(kind, _Vector))
+        operands = [
+            value if own == kind else _joined(builder, [value] * kind.count)
+            for own, value in zip(call.args, arguments, strict=True)
+        ]
+        return emit(builder, isinstance(kind.item, types.Float), *operands)
+
+    for kinds in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+        lower_builtin(operation, *kinds)(generate)
+
+
+def _instruction(names: tuple[str | None, ...]) -> Callable[..., Any]:
+    return lambda builder, are_floats, *pair: getattr(builder, str(names[not are_floats]))(*pair)
+
+
+for _operation, _names in _ARITHMETIC.items():
+    _define(_operation, _instruction(_names))
+_define(operator.ge, lambda builder, _, *pair: builder.fcmp_ordered(">=", *pair), gives_flags=True)
+
+
+def _vector_of(array: Any) -> _Vector:
+    """The fields of a record must all be of one type."""
+    item = array.dtype
+    return _Vector(item.members[0][1] if isinstance(item, types.Record) else item)
+
+
+def _vector_at(context: Any, builder: Any, array: Any, value: Any, index: Any) -> Any:
+    items = _BITS // 8 // context.get_abi_sizeof(context.get_data_type(array.dtype))
+    address_of(context, builder, array, value, builder.add(index, index.type(items - 1)))
+    address = address_of(context, builder, array, value, index)
+    return builder.bitcast(address, context.get_value_type(_vector_of(array)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """Return the 32 bytes that begin at `array[index]`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.load(_vector_at(context, builder, array, *arguments), align=1)
+
+    return _vector_of(array)(array, types.uint64), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Undo `load`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _vector_at(context, builder, array, *arguments[:2]), align=1)
+
+    return types.void(array, types.uint64, _vector_of(array)), generate
+
+
+@intrinsic
+def vector_of(_: Any, items: Any) -> Any:
+    """Make a vector of a tuple."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return _joined(builder, [builder.extract_value(*arguments, at) for at in range(len(items))])
+
+    return _Vector(items.dtype)(items), generate
+
+
+@intrinsic
+def item_of(_: Any, vector: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return vector.item(vector, types.int64), generate
+
+
+@intrinsic
+def unzip(_: Any, first: Any, second: Any) -> Any:
+    """Of two vectors of pairs, return all first halves and all second halves, in one same order."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        # This order keeps each item within its 16 bytes, which is the cheapest.
+        evens = [at + shift for at in range(0, first.count, 2) for shift in (0, first.count)]
+        orders = [ir.VectorType(_INT32, first.count)([at + odd for at in evens]) for odd in (0, 1)]
+        halves = [builder.shuffle_vector(*arguments, order) for order in orders]
+        return context.make_tuple(builder, call.return_type, halves)
+
+    return types.UniTuple(first, 2)(first, second), generate
+
+
+def _has_avx2(context: Any) -> bool:
+    return "+avx2" in context.codegen().magic_tuple()[2].split(",")
+
+
+@intrinsic
+def permute(_: Any, vector: Any, places: Any) -> Any:
+    """Return `vector[places]`, of 32-bit integers; see `permutes_quickly`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        if _has_avx2(context):
+            return call_llvm(builder, "llvm.x86.avx2.permd", arguments[0].type, *arguments)
+        order = [builder.extract_element(arguments[1], _INT32(at)) for at in range(vector.count)]
+        return _joined(builder, [builder.extract_element(arguments[0], at) for at in order])
+
+    return vector(vector, places), generate
+
+
+@intrinsic
+def permutes_quickly(_: Any) -> Any:
+    """Whether `permute` is one instruction. This is settled when compiling."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return ir.IntType(1)(_has_avx2(context))
+
+    return types.boolean(), generate
+
+
+@intrinsic
+def higher(_: Any, best: Any, offered: Any, counts: Any) -> Any:
+    """Raise floats that are not negative to those offered, wherever the flag `counts` is set."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        counted = builder.select(arguments[2], arguments[1], arguments[1].type(None))
+        is_higher = builder.fcmp_ordered(">", counted, arguments[0])
+        return builder.select(is_higher, counted, arguments[0])
+
+    return best(best, offered, counts), generate
+
+
+@intrinsic
+def floats_of_bits(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
+
+    return _Vector(types.float64)(bits), generate
+
+
+@inlined
+def to_floats(integers: Any) -> Any:
+    """Round int64 to float64, for which AVX2 has no instruction: each half goes in a mantissa."""
+    high = floats_of_bits((integers >> 32) ^ ((1023 + 84) << 52 | 1 << 31))
+    low = floats_of_bits((integers & 0xFFFFFFFF) ^ ((1023 + 52) << 52))
+    return (high - (2.0**84 + 2.0**63 + 2.0**52)) + low

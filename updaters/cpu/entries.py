@@ -1,0 +1,65 @@
+"""Adding up the gradients of a block of a node's rows by their entries.
+
+Each row that has any gets a *cursor*, so that a histogram can be filled a few tiles at a time.
+"""
+
+from graftboost.core.arrays import Array
+from graftboost.core.compute.intrinsics import add_pair, prefetch
+from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.updaters.cpu.histogram import halves
+from graftboost.updaters.cpu.partition import first_at_least
+from graftboost.updaters.cpu.state import PREFETCH_DISTANCE, Buffers, Rows
+
+_ROWS_PER_BISECTION = 16
+_CURSORS_AHEAD = 8
+
+
+@subroutine
+def set_cursors(rows: Rows, first_bin: int, count: int, buffers: Buffers) -> int:
+    """Point at the listed rows' entries from `first_bin` on. Return the number of cursors."""
+    block, cursors = buffers.rows[:count], 0
+    if 0 < len(rows.with_entries) * _ROWS_PER_BISECTION < count:
+        for row in rows.with_entries:
+            place = first_at_least(block, row)
+            if place < count and block[place] == row:
+                cursors += _set_cursor(rows, first_bin, place, cursors, buffers)
+    else:
+        for place in range(count):
+            prefetch(rows.entry_starts, buffers.rows[place + PREFETCH_DISTANCE])
+            cursors += _set_cursor(rows, first_bin, place, cursors, buffers)
+    return cursors
+
+
+@inlined
+def _set_cursor(rows: Rows, first_bin: int, place: int, index: int, buffers: Buffers) -> bool:
+    row, cursor = buffers.rows[unsigned(place)], buffers.cursors[unsigned(index)]
+    start, stop = rows.entry_starts[row], rows.entry_starts[row + 1]
+    if first_bin:
+        start += first_at_least(rows.entries[start:stop], first_bin)
+    cursor.place, cursor.next, cursor.stop = place, start, stop
+    return bool(start < stop)
+
+
+@subroutine
+def add_entries(
+    entries: Array,
+    cursors: Array,
+    stop_bin: int,
+    moves_on: bool,
+    is_packed: bool,
+    buffers: Buffers,
+    histogram: Array,
+) -> None:
+    """Add the entries from each cursor up to `stop_bin`."""
+    for index in range(len(cursors)):
+        prefetch(entries, cursors[unsigned(min(index + _CURSORS_AHEAD, len(cursors) - 1))].next)
+        cursor = cursors[index]
+        place, at, stop = unsigned(cursor.place), cursor.next, cursor.stop
+        if is_packed:
+            pair = buffers.pairs[place]
+            pair.gradient, pair.hessian = halves(buffers.packed[place])
+        while at < stop and signed(entries[unsigned(at)]) < stop_bin:
+            add_pair(histogram, entries[unsigned(at)], buffers.pairs, place)
+            at += 1
+        if moves_on:
+            cursor.next = at

@@ -1,0 +1,169 @@
+"""Ranking a tile's columns on the CPU, with a quick way for the usual ones.
+
+That way finds how much a column can gain, but not where. Only the best column of all is then
+ranked in full, by `settle_split`.
+"""
+
+from typing import Any
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.layout import ALL_STORED
+from graftboost.core.bins.mappers import MISSING_CODE
+from graftboost.core.compute import vectors
+from graftboost.core.compute.exponential import ROUNDER
+from graftboost.core.compute.intrinsics import bits_of_float64, prefetch, subtract_pair
+from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.updaters.cpu.state import Buffers
+from graftboost.updaters.grower.ranking import (
+    UNPLACED,
+    PlainTerms,
+    Scratch,
+    is_plain,
+    merit_of,
+    plain_terms,
+    rank_of_merit,
+)
+from graftboost.updaters.grower.search import beats, rank_column, recover_usual_bin, subject_of
+from graftboost.updaters.grower.state import HESSIAN, NONE, Grower
+
+# About the bins of a panel, which is what the engine builds and searches next.
+_BINS_AHEAD = 8192
+
+
+@subroutine
+def search_tile(
+    grower: Grower, build_index: int, tile_index: int, buffers: Buffers, scratch: Scratch
+) -> None:
+    """With one tile of a build's histogram whole, derive its sibling's and rank both's columns."""
+    build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
+    records = grower.nodes.records
+    if records[build.node].seat != NONE:
+        _rank_columns(grower, build.node, tile_index, buffers, scratch)
+    if build.sibling != NONE:
+        for channel in range(len(grower.units)):
+            built = grower.histograms[records[build.node].slot, channel, tile.offset :]
+            derived = grower.histograms[records[build.sibling].slot, channel, tile.offset :]
+            for place in range(0, tile.size - 1, 2):
+                difference = vectors.load(derived, place) - vectors.load(built, place)
+                vectors.store(derived, place, difference)
+            if tile.size % 2:
+                subtract_pair(derived, tile.size - 1, built, tile.size - 1)
+        _rank_columns(grower, build.sibling, tile_index, buffers, scratch)
+
+
+@subroutine
+def _rank_columns(
+    grower: Grower, index: int, tile_index: int, buffers: Buffers, scratch: Scratch
+) -> None:
+    rules, node, tile = grower.rules[0], grower.nodes.records[index], grower.tiles[tile_index]
+    histogram, best = grower.histograms[node.slot], grower.batch.candidates[node.seat, tile_index]
+    best.rank, best.column = 0, tile.first_column
+    subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, 0)
+    terms, may_be_quick = plain_terms(subject, rules), is_plain(subject, rules)
+    ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
+    for place in buffers.columns[: _list_columns(grower, node, tile, buffers)]:
+        column = grower.columns[place]
+        if column.usual_code != ALL_STORED:
+            recover_usual_bin(histogram, column, subject.sums)
+        is_constrained = grower.directions[unsigned(column.feature)] != 0
+        if may_be_quick and not (column.is_categorical or is_constrained):
+            bins = histogram[0, column.offset :]
+            merit = _best_merit(bins, column.size, terms, rules.has_small_sums != 0, ahead)
+            rank = rank_of_merit(merit, terms, True, 0, UNPLACED)
+        else:
+            rank = rank_column(grower, index, column, scratch)
+        if beats(rank, place, best, grower.columns):
+            best.rank, best.column = rank, place
+
+
+@subroutine
+def _list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
+    """Write the tile's columns that are worth ranking to `buffers.columns`; return how many."""
+    columns, listed = grower.columns[tile.first_column :], buffers.columns
+    skips_codes = tile.column_count > tile.lane_count
+    for place in range(tile.column_count):
+        listed[place] = not skips_codes
+    for output in range(grower.nodes.weights.shape[1] * skips_codes):
+        # One side of any split holds unusual codes alone, and mostly those are too few.
+        least = 0.999 * grower.rules[0].least_hessian / grower.units[output, HESSIAN]
+        bins, before = grower.histograms[node.slot, output, tile.offset :], buffers.hessians
+        before[0] = total = unsigned(0)  # It may wrap around, which differences do not mind.
+        for place in range(tile.size):
+            total += unsigned(max(0, bins[place].hessian))
+            before[place + 1] = total
+        for place in range(tile.column_count):
+            column = columns[place]
+            first = column.offset - tile.offset
+            unusual = signed(before[unsigned(first + column.size)] - before[unsigned(first)])
+            unusual -= max(0, bins[unsigned(first + max(0, column.usual_code))].hessian)
+            listed[place] |= (unusual >= least) | (column.usual_code == ALL_STORED)
+    count, allowed = 0, grower.batch.allowed[node.seat]
+    for place in range(tile.column_count):
+        is_listed = listed[place] & allowed[unsigned(columns[place].feature)]
+        listed[unsigned(count)] = tile.first_column + place
+        count += is_listed
+    return count
+
+
+@inlined
+def _best_merit(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahead: int) -> float:
+    """Return the highest merit of a column's thresholds, with missing values on either side."""
+    missing = bins[MISSING_CODE]
+    has_missing, code = missing.gradient | missing.hessian != 0, 1
+    best, gradient, hessian = 0.0, 0, 0
+    if size > 5:
+        code += (size - 2) // 4 * 4
+        if are_small:
+            best, gradient, hessian = _best_by_fours(bins, code, terms, True, ahead)
+        else:
+            best, gradient, hessian = _best_by_fours(bins, code, terms, False, ahead)
+    if has_missing:
+        best = _higher(best, float(missing.gradient), float(missing.hessian), terms)
+    for last_left in range(code, size - (not has_missing)):
+        gradient += bins[unsigned(last_left)].gradient
+        hessian += bins[unsigned(last_left)].hessian
+        best = _higher(best, float(gradient), float(hessian), terms)
+        if has_missing and last_left < size - 1:
+            left_gradient = float(gradient) + missing.gradient
+            best = _higher(best, left_gradient, float(hessian) + missing.hessian, terms)
+    return best
+
+
+@inlined
+def _higher(best: float, left_gradient: float, left_hessian: float, terms: PlainTerms) -> float:
+    merit, is_valid = merit_of(left_gradient, left_hessian, terms)
+    return merit if is_valid & (merit > best) else best
+
+
+@inlined
+def _best_by_fours(
+    bins: Array, stop: int, terms: PlainTerms, are_small: bool, ahead: int
+) -> tuple[float, int, int]:
+    """Try the codes from 1 to `stop`. Return the highest merit, and their sums.
+
+    A vector holds the sums up to two neighbouring codes. Adding two overlapping pairs of bins moves
+    both on by two. Small sums added to ROUNDER's bits are floats already.
+    """
+    missing, bias = bins[MISSING_CODE], bits_of_float64(ROUNDER) if are_small else 0
+    has_missing = missing.gradient | missing.hessian != 0
+    extra_gradient, extra_hessian = float(missing.gradient), float(missing.hessian)
+    later = vectors.vector_of((bias - missing.gradient, bias - missing.hessian, bias, bias))
+    best = vectors.vector_of((0.0, 0.0, 0.0, 0.0))
+    for code in range(1, stop, 4):
+        prefetch(bins, code + ahead)
+        sooner = later + (vectors.load(bins, code - 1) + vectors.load(bins, code))
+        later = sooner + (vectors.load(bins, code + 1) + vectors.load(bins, code + 2))
+        gradient_sums, hessian_sums = vectors.unzip(sooner, later)
+        if are_small:
+            gradients = vectors.floats_of_bits(gradient_sums) - ROUNDER
+            hessians = vectors.floats_of_bits(hessian_sums) - ROUNDER
+        else:
+            gradients, hessians = vectors.to_floats(gradient_sums), vectors.to_floats(hessian_sums)
+        best = vectors.higher(best, *merit_of(gradients, hessians, terms))
+        if has_missing:
+            merits = merit_of(gradients + extra_gradient, hessians + extra_hessian, terms)
+            best = vectors.higher(best, *merits)
+    highest = 0.0
+    for place in range(4):
+        highest = max(highest, vectors.item_of(best, place))
+    return highest, vectors.item_of(later, 2) - bias, vectors.item_of(later, 3) - bias
