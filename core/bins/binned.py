@@ -8,7 +8,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.codes import Coder, codes_of
-from graftboost.core.bins.encoding import Encoder, copy_byte_lanes
+from graftboost.core.bins.encoding import Encoder
 from graftboost.core.bins.fitting import fit_to_weights
 from graftboost.core.bins.layout import ENTRY_COST, Layout, lay_out
 from graftboost.core.bins.mappers import BinMappers
@@ -19,7 +19,7 @@ from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.cuda.array import on_host
 from graftboost.core.data import storage
-from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.features import SparseFeatures
 from graftboost.core.data.precision import lacks_digits, warn_of_losses
 from graftboost.core.errors import ParameterError
 
@@ -32,7 +32,7 @@ _STORED_CELLS_PER_BLOCK = 1 << 17
 
 @attrs.frozen(eq=False, kw_only=True)
 class BinnedData:
-    """`words` is (panels, rows, tiles of a panel); `by_lane` may repeat its byte lanes one by one.
+    """`words` is (panels, rows, tiles of a panel).
 
     A row's entries are `entries[entry_starts[row]:entry_starts[row + 1]]`; without any, both are
     empty. `is_seen` marks the histogram bins of the categories that have rows of some weight.
@@ -41,7 +41,6 @@ class BinnedData:
     mappers: BinMappers
     layout: Layout
     words: Array
-    by_lane: Array
     entry_starts: Array
     entries: Array
     is_seen: Array
@@ -66,7 +65,7 @@ def binned(
     def build() -> BinnedData:
         if data.origin is not None:
             whole, rows = data.origin
-            return _take(binned(whole, parameters, enable_bundle, context), rows, data, context)
+            return _take(binned(whole, parameters, enable_bundle, context), rows, data)
         features = data.features.at_bin_precision()
         sample = Sample(features, data.schema, data.targets, parameters, context.threads)
         return encode(data, sample, _mappers_of(data, sample), enable_bundle, context)
@@ -109,10 +108,7 @@ def encode(
         from graftboost.core.bins.device_encoding import encode_on_device
 
         codes = encode_on_device(data, coder, layout, shape)._asdict()
-        by_lane = np.empty((0, rows), np.uint8)
-        return BinnedData(
-            mappers=mappers, layout=layout, by_lane=by_lane, is_on_disk=False, shard=shard, **codes
-        )
+        return BinnedData(mappers=mappers, layout=layout, is_on_disk=False, shard=shard, **codes)
     words = storage.zeros(shape, np.uint64, folder)
 
     encoder, block_rows = Encoder(features, data.schema, coder, layout, words), features.block_rows
@@ -142,7 +138,6 @@ def encode(
         mappers=mappers,
         layout=layout,
         words=words,
-        by_lane=_by_lane(words, lanes, features, context),
         entry_starts=entry_starts,
         entries=entries.finish(),
         is_seen=_seen_categories(data, layout),
@@ -154,7 +149,7 @@ def encode(
     return bins
 
 
-def _take(whole: BinnedData, rows: Array, data: "Dataset", context: Context) -> BinnedData:
+def _take(whole: BinnedData, rows: Array, data: "Dataset") -> BinnedData:
     """Copy some rows' codes."""
     folder = data.features.folder
     entry_starts, entries = on_host(whole.entry_starts), on_host(whole.entries)
@@ -168,26 +163,11 @@ def _take(whole: BinnedData, rows: Array, data: "Dataset", context: Context) -> 
     return attrs.evolve(
         whole,
         words=words,
-        by_lane=_by_lane(words, whole.layout.lanes, data.features, context),
         entry_starts=entry_starts,
         entries=entries,
         is_seen=_seen_categories(data, whole.layout),
         shard=data.targets.shard,
     )
-
-
-def _by_lane(words: Array, lanes: Array, features: Features, context: Context) -> Array:
-    # Partitioning reads one lane, and from panels that means fetching all. Where lanes are few,
-    # that takes as long as the histograms, and a second copy pays.
-    count, rows = np.count_nonzero(lanes["mask"] == 0xFF) * (len(words) <= 2), words.shape[1]
-    by_lane = storage.zeros((int(count), rows), np.uint8, features.folder)
-    map_ranges(
-        context.threads,
-        lambda start, stop: copy_byte_lanes(words, lanes, start, stop, by_lane),
-        rows,
-        20_000,
-    )
-    return by_lane
 
 
 def _seen_categories(data: "Dataset", layout: Layout) -> Array:

@@ -6,9 +6,12 @@ import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.mappers import MISSING_CODE, BinMappers
+from graftboost.core.compute import vectors
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 
 ROWS_PER_SEARCH = 256
+_WINDOW = 16  # Two vectors
+SCRATCH_VALUES = ROWS_PER_SEARCH + _WINDOW
 
 _PLAIN, _ZERO_IS_MISSING, _MISSING_IS_ZERO = range(3)
 
@@ -65,20 +68,41 @@ def code_of(coder: Coder, feature: int, value: float) -> int:
 def code_column(coder: Coder, rows: Array, feature: int, values: Array, codes: Array) -> bool:
     """Write the codes of one feature of (rows, features). Return False if a value is infinite.
 
-    All values bisect in step and without branches, so the core overlaps them.
+    There are no branches on the values, so the core overlaps their searches.
     """
     policy, is_finite = coder.policies[feature], True
     for row in range(len(rows)):
         values[row] = _under_policy(rows[row, unsigned(feature)], policy)
         is_finite &= abs(values[row]) != np.inf
         codes[row] = 0
-    span = coder.starts[feature + 1] - coder.starts[feature] - 1
+    edges = coder.limits[coder.starts[feature] + 1 : coder.starts[feature + 1] - 1]
+    span = len(edges) + 1
+    if _WINDOW <= len(edges) <= _WINDOW * _WINDOW:
+        _count_by_windows(edges, values[: len(rows)], values[ROWS_PER_SEARCH:], codes)
+        span = 1
     while span > 1:
         half = span // 2
-        probes = coder.limits[coder.starts[feature] + half :]
+        probes = edges[half - 1 :]
         for row in range(len(rows)):
             codes[row] += half * (probes[codes[row]] <= values[row])
         span -= half
     for row in range(len(rows)):
         codes[row] = MISSING_CODE if np.isnan(values[row]) else codes[row] + 1
     return is_finite
+
+
+@inlined
+def _count_by_windows(edges: Array, values: Array, ends: Array, counts: Array) -> None:
+    """Count the edges up to each value: first whole windows of them, by their `ends`, then one."""
+    last = len(edges) - _WINDOW
+    for window in range(_WINDOW):
+        ends[window] = edges[min(_WINDOW * window, last) + _WINDOW - 1]
+    for row in range(len(values)):
+        start = min(_WINDOW * _count_up_to(values[row], ends, 0), last)
+        counts[row] = start + _count_up_to(values[row], edges, start)
+
+
+@inlined
+def _count_up_to(value: Any, items: Array, start: int) -> int:
+    lower, upper = vectors.load(items, start), vectors.load(items, start + _WINDOW // 2)
+    return int(vectors.count(value >= lower) + vectors.count(value >= upper))

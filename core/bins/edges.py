@@ -4,7 +4,7 @@ Edges are values of the data, as XGBoost's thresholds are. A feature with few en
 gets a bin for each, and the others get weighted quantiles.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.sample import SortedColumns
 from graftboost.core.compute.jit import inlined, kernel, subroutine
 
-_DISTINCT = np.dtype([("value", "f8"), ("mass", "f8"), ("rows", "i8")], align=True)
+_ZERO = np.float32(0)
+_DISTINCT = np.dtype([("mass", "f8"), ("value", "f4"), ("rows", "i4")], align=True)
 
 
 class FoundEdges(NamedTuple):
@@ -88,19 +89,19 @@ def _merge_equal(
         if np.isnan(values[index]):
             break
         if zeros and values[index] >= 0:
-            count, zeros = _append(distinct, count, 0.0, zeros_mass, zeros), 0
+            count, zeros = _append(distinct, count, _ZERO, zeros_mass, zeros), 0
         count = _append(distinct, count, values[index], masses[index] if len(masses) else 1.0, 1)
-    return _append(distinct, count, 0.0, zeros_mass, zeros) if zeros else count
+    return _append(distinct, count, _ZERO, zeros_mass, zeros) if zeros else count
 
 
 @inlined
-def _append(distinct: Array, count: int, value: float, mass: float, rows: int) -> int:
+def _append(distinct: Array, count: int, value: Any, mass: float, rows: int) -> int:
     if count and distinct[count - 1].value == value:
         distinct[count - 1].mass += mass
         distinct[count - 1].rows += rows
         return count
     item = distinct[count]
-    item.value, item.mass, item.rows = value + 0.0, mass, rows  # Adding turns -0 into 0.
+    item.value, item.mass, item.rows = value + _ZERO, mass, rows  # Adding turns -0 into 0.
     return count + 1
 
 
@@ -130,10 +131,12 @@ def _cap_heavy_values(distinct: Array, bins: int) -> float:
     total = 0.0
     for _ in range(16):
         cap, earlier_total = (total / bins if total else np.inf), total
-        total = 0.0
+        total = heaviest = 0.0
         for item in distinct:
             item.mass = min(item.mass, cap)
-            total += item.mass
-        if len(distinct) <= bins or 0.99 * earlier_total < total <= earlier_total:
+            total, heaviest = total + item.mass, max(heaviest, item.mass)
+        if len(distinct) <= bins or heaviest <= total / bins:
+            break
+        if 0.99 * earlier_total < total <= earlier_total:
             break
     return total

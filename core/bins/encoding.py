@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.bins.codes import ROWS_PER_SEARCH, Coder, code_column, code_of, codes_of
+from graftboost.core.bins.codes import (
+    ROWS_PER_SEARCH,
+    SCRATCH_VALUES,
+    Coder,
+    code_column,
+    code_of,
+    codes_of,
+)
 from graftboost.core.bins.layout import ALL_STORED, NO_LANE, Layout
 from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
 from graftboost.core.data.features import Features, SparseFeatures
@@ -54,7 +61,7 @@ class Encoder:
             )
         else:
             found = np.empty((stop - start) * self._skipping_columns, np.int64)
-            scratch = np.empty(ROWS_PER_SEARCH, np.float32), np.empty(ROWS_PER_SEARCH, np.uint32)
+            scratch = np.empty(SCRATCH_VALUES, np.float32), np.empty(ROWS_PER_SEARCH, np.uint32)
             block = features.read(slice(start, stop))
             count = _encode_dense(block, start, coder, layout, words, found, *scratch)
         if count < 0:
@@ -87,8 +94,8 @@ def _encode_dense(
     Entries go to `found` as row << 32 | bin. Returns their count, or ~feature for an infinity.
     """
     count = 0
-    for start in range(0, len(block), len(values)):
-        rows = block[start : start + len(values)]
+    for start in range(0, len(block), len(codes)):
+        rows = block[start : start + len(codes)]
         for column in layout.columns:
             if not code_column(coder, rows, column.feature, values, codes):
                 return int(~signed(column.feature))
@@ -149,21 +156,3 @@ def store(words: Array, row: int, lanes: Array, column: Any, code: int) -> bool:
             return True
     column.has_entries = True
     return False
-
-
-@kernel
-def copy_byte_lanes(words: Array, lanes: Array, start: int, stop: int, by_lane: Array) -> None:
-    """Copy some rows of the first lanes into (lanes, rows) bytes."""
-    for first in range(start, stop, 4 * ROWS_PER_SEARCH):
-        for index in range(len(by_lane)):
-            lane, target = (
-                lanes[index],
-                by_lane[index, first : min(stop, first + 4 * ROWS_PER_SEARCH)],
-            )
-            source, word, shift = (
-                words[lane.panel, first:],
-                unsigned(lane.word),
-                unsigned(lane.shift),
-            )
-            for row in range(len(target)):
-                target[row] = source[row, word] >> shift

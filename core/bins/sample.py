@@ -18,7 +18,9 @@ Result = TypeVar("Result")
 
 _SAMPLE_ROWS = 120_000
 _SAMPLE_ROWS_PER_BIN = 16
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE, _CELLS_PER_READ = 1 << 19, 1 << 16
+# A wide table can afford so many, which are a cache line of each row.
+_COLUMNS_PER_LINE = 16
 _NO_ORDER = np.empty(0, np.int32)
 
 
@@ -72,6 +74,7 @@ class Sample:
         columns = self.features.num_columns
         cells = len(self.rows) * columns if self._by_column is None else 4 * self._by_column.nnz
         at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))
+        at_once = max(at_once, min(_COLUMNS_PER_LINE, columns // (8 * self._threads)))
         sort = self._sort_dense if self._by_column is None else self._sort_sparse
         return map_ranges(
             self._threads,
@@ -116,7 +119,15 @@ class Sample:
         return DenseFeatures(features.read(slice(0, 0)) if values is None else values)
 
     def _sort_dense(self, start: int, stop: int, with_order: bool) -> SortedColumns:
-        values = self.features.read(self.rows, slice(start, stop)).T.copy()
+        values = np.empty((stop - start, len(self.rows)), np.float32)
+        is_whole, step = (
+            len(self.rows) == self.features.num_rows,
+            _CELLS_PER_READ // len(values) + 1,
+        )
+        for first in range(0, len(self.rows), step):
+            places = slice(first, first + step)
+            rows = places if is_whole else self.rows[places]
+            values[:, places] = self.features.read(rows, slice(start, stop)).T
         values, order = self._as_binned(values, np.arange(start, stop)[:, None]), _NO_ORDER
         if with_order:
             # Stable, so that the weights of equal values add up in the same order on every machine.

@@ -30,11 +30,9 @@ from graftboost.core.progress import has_audience
 _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
 # These files settle how a function is compiled.
+_COMPILER_FILES = ("indexing.py", "jit.py", "linking.py", "references.py", "vectors.py")
 _COMPILER_DIGEST = hashlib.sha256(
-    b"".join(
-        Path(__file__).with_name(name).read_bytes()
-        for name in ("jit.py", "linking.py", "references.py")
-    )
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in _COMPILER_FILES)
 ).digest()
 _DIGEST_SIZE = hashlib.sha256().digest_size
 

@@ -1,7 +1,7 @@
 """Random draws as hashes of a key (see `core/keys.py`) and an index."""
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.jit import inlined, kernel, signed, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, inlined, kernel, signed, unsigned
 
 
 @inlined
@@ -19,7 +19,7 @@ def uniform(key: int, index: int) -> float:
     return (child_key(key, index) >> 10) * 2.0**-53
 
 
-@subroutine
+@bookkeeping
 def keep_share(kept: Array, share: float, key: int) -> None:
     """Clear entries of the boolean `kept` until `share` of the set ones, at least one, remain."""
     remaining = 0

@@ -38,7 +38,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         address = address_of(context, builder, array, arguments[0], arguments[1], may_overrun=True)
         pointer = builder.bitcast(address, cgutils.voidptr_t)
         for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data)
+        call_llvm(
+            builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data
+        )
 
     return types.void(array, types.uint64), generate
 

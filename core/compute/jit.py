@@ -42,7 +42,7 @@ def subroutine(function: Function) -> Function:
 
 def bookkeeping(function: Function) -> Function:
     """Like `subroutine`, with loops left as written: for code that takes little of the time."""
-    return _for_compiled_callers(function, "noinline", "optsize", "minsize")
+    return _for_compiled_callers(function, "noinline", "optsize")
 
 
 def inlined(function: Function) -> Function:

@@ -6,6 +6,7 @@ last build ever runs. Here a subroutine stays a plain module, and a kernel links
 reaches and optimises the whole once.
 """
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from types import CodeType, SimpleNamespace
@@ -14,11 +15,15 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import IRLegalization, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
-# It fuses array expressions, which allocate.
-_NEEDLESS_PASSES = (NopythonRewrites,)
+from graftboost.core.compute.indexing import with_short_indexing
+
+# One fuses array expressions, which allocate, and one marks where references are to be dropped.
+_NEEDLESS_PASSES = (NopythonRewrites, IRLegalization)
+# At the usual 700, a tenth of the time goes on looking for cycles in what is still being built.
+_OBJECTS_PER_COLLECTION = 200_000
 _MAY_BE_DROPPED = (llvm.Linkage.external, llvm.Linkage.linkonce_odr)
 
 
@@ -76,7 +81,13 @@ class _Compiler(Compiler):  # type: ignore[misc]
         library = self.new_library(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
         self.state.library = library
-        return super().compile_extra(function)
+        self.state.targetctx = with_short_indexing(self.state.targetctx)
+        thresholds = gc.get_threshold()
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_PER_COLLECTION))
+        try:
+            return super().compile_extra(function)
+        finally:
+            gc.set_threshold(*thresholds)
 
     def define_pipelines(self) -> list[Any]:
         constants = self.state.func_id.code.co_consts

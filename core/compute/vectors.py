@@ -188,6 +188,17 @@ def higher(_: Any, best: Any, offered: Any, counts: Any) -> Any:
 
 
 @intrinsic
+def count(_: Any, flags: Any) -> Any:
+    """Return how many flags are set."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], ir.IntType(flags.count))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(flags), generate
+
+
+@intrinsic
 def floats_of_bits(_: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(call.return_type))

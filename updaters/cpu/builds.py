@@ -9,7 +9,7 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import add_pair
-from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
 from graftboost.updaters.cpu.entries import add_entries, set_cursors
 from graftboost.updaters.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
@@ -29,7 +29,7 @@ from graftboost.updaters.grower.state import Grower
 _LEAST_TILES_WITHOUT_LANES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
 
 
-@subroutine
+@bookkeeping
 def run_build(
     grower: Grower, rows: Rows, plan: Plan, task: Any, buffers: Buffers, scratch: Scratch
 ) -> None:
@@ -49,7 +49,7 @@ def run_build(
         _add_block(grower, rows, plan, task, count, ends, buffers, scratch)
 
 
-@subroutine
+@bookkeeping
 def _add_block(
     grower: Grower,
     rows: Rows,
@@ -101,7 +101,7 @@ def _end_of_stretch(tiles: Array, first: int, limit: int, rows: Rows, count: int
     return stop
 
 
-@subroutine
+@bookkeeping
 def _add_lanes(
     grower: Grower,
     rows: Rows,

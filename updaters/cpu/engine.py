@@ -1,5 +1,7 @@
 """Growing a tree on the CPU: the buffers that last between trees, and the calls into the loop."""
 
+from pathlib import Path
+
 import numpy as np
 
 from graftboost.core.arrays import read_only
@@ -11,6 +13,7 @@ from graftboost.core.context import Context
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu import loop
+from graftboost.updaters.cpu.lane_copies import LaneCopies
 from graftboost.updaters.cpu.sharing import Peers
 from graftboost.updaters.cpu.state import (
     BY_COLUMNS,
@@ -52,7 +55,7 @@ def grow_on_cpu(
         threads = _useful_threads(bins, growth, request.context.threads)
         capacity = Capacity.of(bins, growth, len(request.gradients), threads)
         if engine is None or engine.purpose != (bins, capacity, threads):
-            engine = Engine(bins, capacity, threads)
+            engine = Engine(bins, capacity, threads, request.data.features.folder)
         engine.adopt(growth, request)
     engine.begin(options, request)
     fitted = engine.finish(growth.leaf.eta / request.parallel_trees)
@@ -69,12 +72,15 @@ def _useful_threads(bins: BinnedData, growth: GrowthParameters, threads: int) ->
 class Engine:
     """Grows trees of one Capacity on one data set's bins."""
 
-    def __init__(self, bins: BinnedData, capacity: Capacity, threads: int) -> None:
+    def __init__(
+        self, bins: BinnedData, capacity: Capacity, threads: int, folder: Path | None
+    ) -> None:
         self.purpose = (bins, capacity, threads)
         channels, candidates = capacity.channels, bins.layout.columns["size"].max()
         affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
         grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
-        rows = new_rows(bins, capacity, len(grower.nodes.records), threads)
+        self._copies = LaneCopies(bins, folder, threads)
+        rows = new_rows(bins, self._copies, capacity, len(grower.nodes.records), threads)
         self.grower, self.rows = Pinned(grower), Pinned(rows)
         self.plan = Pinned(new_plan(rows, capacity, threads, bins))
         self.working_space = [
@@ -101,6 +107,7 @@ class Engine:
         self._growth, self._context = growth, request.context
 
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:
+        self._copies.review()
         self.grower.value.rules["key"] = request.key
         channels = np.ascontiguousarray(request.gradients, np.float32)
         if len(channels) < len(self.grower.value.units):

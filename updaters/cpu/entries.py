@@ -5,7 +5,7 @@ Each row that has any gets a *cursor*, so that a histogram can be filled a few t
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import add_pair, prefetch
-from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.histogram import halves
 from graftboost.updaters.cpu.partition import first_at_least
 from graftboost.updaters.cpu.state import PREFETCH_DISTANCE, Buffers, Rows
@@ -14,7 +14,7 @@ _ROWS_PER_BISECTION = 16
 _CURSORS_AHEAD = 8
 
 
-@subroutine
+@bookkeeping
 def set_cursors(rows: Rows, first_bin: int, count: int, buffers: Buffers) -> int:
     """Point at the listed rows' entries from `first_bin` on. Return the number of cursors."""
     block, cursors = buffers.rows[:count], 0

@@ -9,6 +9,7 @@ from graftboost.core.bins.layout import NO_LANE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
+from graftboost.updaters.cpu.lane_copies import NOT_COPIED
 from graftboost.updaters.cpu.state import BEGIN, END, PREFETCH_DISTANCE, SAMPLED, UNSAMPLED, Rows
 from graftboost.updaters.grower.categories import has_bit
 from graftboost.updaters.grower.state import NONE, Grower
@@ -48,6 +49,7 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
         node, goes_right = grower.nodes.records[index], grower.nodes.goes_right[index]
         column, sides = grower.columns[node.column], rows.sides[place]
         if _is_in_a_byte(rows, column):
+            rows.lane_uses[column.lane] += node.rows
             test = split_test(node, column)
             # The other values are those of a bundle's other columns.
             usual_goes_left = _goes_left(max(0, column.usual_code), test, goes_right)
@@ -55,7 +57,7 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
                 sides[value] = usual_goes_left
             sides = sides[column.offset - rows.lanes[column.lane].offset :]
             for code in range(column.size):
-                sides[code] = _goes_left(code, test, goes_right)
+                sides[code] = _goes_left(signed(code), test, goes_right)
 
 
 @inlined
@@ -80,8 +82,9 @@ def split_shard(grower: Grower, rows: Rows, shard: int, spill: Array) -> None:
             elif not _is_in_a_byte(rows, column):
                 goes_right = grower.nodes.goes_right[index]
                 kept = _divide_by_lookup(rows, order, node, column, goes_right, spill)
-            elif column.lane < len(rows.by_lane):
-                kept = _divide(order, rows.by_lane[column.lane], 1, sides, spill)
+            elif rows.lane_places[column.lane] != NOT_COPIED:
+                cells = rows.lane_cells[rows.lane_places[column.lane]]
+                kept = _divide(order, cells, 1, sides, spill)
             else:
                 lane, stride = rows.lanes[column.lane], 8 * rows.words.shape[2]
                 cells = rows.flat_bytes[lane.panel, 8 * lane.word + lane.shift // 8 :]
@@ -137,7 +140,7 @@ def row_goes_left(
     found = -1
     if column.has_entries:
         entries = rows.entries[rows.entry_starts[row] : rows.entry_starts[row + 1]]
-        at = first_at_least(entries, column.offset)
+        at = first_at_least(entries, signed(column.offset))
         found = entries[at] - column.offset if at < len(entries) else -1
     if column.lane != NO_LANE and not 0 <= found < column.size:
         lane = rows.lanes[column.lane]

@@ -17,6 +17,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.bins.layout import MOST_PANEL_WORDS
 from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.updaters.cpu.lane_copies import LaneCopies
 from graftboost.updaters.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
@@ -65,7 +66,9 @@ class Rows(NamedTuple):
     flat_words: Array  # The same, with each panel flat
     flat_bytes: Array  # And that as bytes
     lanes: Array
-    by_lane: Array  # (some lanes, rows)
+    lane_cells: Array  # These three are those of LaneCopies.
+    lane_places: Array
+    lane_uses: Array
     entry_starts: Array
     entries: Array
     with_entries: Array  # The rows that have any, if those are few; else empty
@@ -103,7 +106,9 @@ class Buffers(NamedTuple):
     hessians: Array  # (bins of a tile + 1,) uint64
 
 
-def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> Rows:
+def new_rows(
+    bins: BinnedData, copies: LaneCopies, capacity: Capacity, nodes: int, threads: int
+) -> Rows:
     """Allocate for a data set; the fields that change with each tree are left empty."""
     rows = bins.num_rows
     shards = max(rows // _SHARD_ROWS, min(rows // _SMALLEST_SHARD, 4 * threads) * (threads > 1))
@@ -118,7 +123,9 @@ def new_rows(bins: BinnedData, capacity: Capacity, nodes: int, threads: int) -> 
         flat_words=flat_words,
         flat_bytes=flat_words.view(np.uint8),
         lanes=bins.layout.lanes,
-        by_lane=bins.by_lane,
+        lane_cells=copies.cells,
+        lane_places=copies.places,
+        lane_uses=copies.uses,
         entry_starts=bins.entry_starts,
         entries=bins.entries,
         with_entries=np.flatnonzero(np.diff(bins.entry_starts) if has_few_entries else ()),

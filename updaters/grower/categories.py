@@ -31,7 +31,7 @@ def is_partitioned(column: Any, rules: Any) -> bool:
     return bool(column.is_categorical and column.size - 1 >= rules.max_cat_to_onehot)
 
 
-@subroutine
+@bookkeeping
 def rank_categories(
     histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
 ) -> int:

@@ -1,7 +1,7 @@
 """A binary heap in an array of HEAP_ITEM: the highest priority first, then the lowest item."""
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.core.compute.jit import bookkeeping, inlined
 
 
 @inlined
@@ -9,7 +9,7 @@ def _precedes(priority: float, item: int, other_priority: float, other_item: int
     return (priority > other_priority) | ((priority == other_priority) & (item < other_item))
 
 
-@subroutine
+@bookkeeping
 def push(heap: Array, size: int, priority: float, item: int) -> None:
     """Add to a heap of `size` items."""
     place = size
@@ -22,7 +22,7 @@ def push(heap: Array, size: int, priority: float, item: int) -> None:
     heap[place].priority, heap[place].item = priority, item
 
 
-@subroutine
+@bookkeeping
 def pop(heap: Array, size: int) -> int:
     """Remove and return the first of `size` items."""
     first: int = heap[0].item

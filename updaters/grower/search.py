@@ -5,7 +5,7 @@ from typing import Any
 from graftboost.core.arrays import Array
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
-from graftboost.core.compute.jit import inlined, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
     has_bit,
     is_partitioned,
@@ -27,7 +27,7 @@ from graftboost.updaters.grower.state import GRADIENT, HESSIAN, Grower, Nodes
 from graftboost.updaters.scoring import ROUNDING_NOISE
 
 
-@subroutine
+@bookkeeping
 def rank_column(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
     """Return the rank of a node's best split on a column, whose bins are all filled in."""
     rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
@@ -38,7 +38,7 @@ def rank_column(grower: Grower, index: int, column: Any, scratch: Scratch) -> in
     return _rank_thresholds(histogram, column, subject, rules, scratch)
 
 
-@subroutine
+@bookkeeping
 def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     """Record the best of a seated node's columns as its split, if it gains enough."""
     index, candidates = grower.batch.seated[seat], grower.batch.candidates[seat]
@@ -123,7 +123,7 @@ def _rank_thresholds(
 
     Candidate `code` has the values up to that code on its left.
     """
-    count, bias = column.size, ROUNDER * rules.has_small_sums
+    count, bias = signed(column.size), ROUNDER * rules.has_small_sums
     for channel in range(len(histogram)):
         bins = histogram[channel, column.offset + 1 : column.offset + count]
         gradients, hessians = scratch.sides[channel, GRADIENT], scratch.sides[channel, HESSIAN]
