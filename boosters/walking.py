@@ -11,7 +11,7 @@ import numpy as np
 
 from graftboost.boosters.packing import HIGHEST_KEY, PackedTerms, PackedTrees
 from graftboost.core.arrays import Array
-from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits
+from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits, prefetch
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 
 LANES = 64
@@ -20,6 +20,7 @@ GROUP = 8
 _INFINITE_KEY = 0x7F800000
 # Beyond this depth a tree is likely to be lopsided, and it pays to see whether all have arrived.
 _STEPS_UNCHECKED = 8
+_NODES_FETCHED_PER_ROW, _NODES_PER_LINE = 8, 4
 
 
 @inlined
@@ -86,10 +87,19 @@ def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
     for row in range(len(places)):
         places[row] = trees.roots[tree]
     grouped = 0 if trees.has_categories[tree] else len(places) // GROUP * GROUP
+    following = trees.roots[min(tree + 1, len(trees.roots) - 1)]
     for start in range(0, grouped, GROUP):
+        _fetch(trees, following + start * _NODES_FETCHED_PER_ROW)
         descend_group(trees.nodes, keys[start:], LANES, 1, trees.depths[tree], places[start:])
     while _step_down(trees, keys[grouped:], places[grouped:]):
         pass
+
+
+@inlined
+def _fetch(trees: PackedTrees, first: int) -> None:
+    """Start loading a group's share of the next tree: a large model does not stay in the cache."""
+    for line in range(GROUP * _NODES_FETCHED_PER_ROW // _NODES_PER_LINE):
+        prefetch(trees.nodes, first + line * _NODES_PER_LINE)
 
 
 @inlined
@@ -103,13 +113,22 @@ def descend_group(
         key = keys[unsigned(node.slot) * unsigned(slot_stride) + unsigned(lane * lane_stride)]
         return unsigned(node.children[unsigned(key > node.last_left_key)])
 
+    def step_four(at: Any, lane: int) -> Any:
+        return (
+            step(at[0], lane),
+            step(at[1], lane + 1),
+            step(at[2], lane + 2),
+            step(at[3], lane + 3),
+        )
+
     first = (unsigned(places[0]), unsigned(places[1]), unsigned(places[2]), unsigned(places[3]))
     last = (unsigned(places[4]), unsigned(places[5]), unsigned(places[6]), unsigned(places[7]))
-    for level in range(depth):
+    for _ in range(min(depth, _STEPS_UNCHECKED)):  # A loop of its own, or registers run short.
+        first, last = step_four(first, 0), step_four(last, 4)
+    for _ in range(_STEPS_UNCHECKED, depth):
         before = (first, last)
-        first = (step(first[0], 0), step(first[1], 1), step(first[2], 2), step(first[3], 3))
-        last = (step(last[0], 4), step(last[1], 5), step(last[2], 6), step(last[3], 7))
-        if level >= _STEPS_UNCHECKED and before == (first, last):
+        first, last = step_four(first, 0), step_four(last, 4)
+        if before == (first, last):
             break
     places[0], places[1], places[2], places[3] = first
     places[4], places[5], places[6], places[7] = last

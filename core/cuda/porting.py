@@ -17,7 +17,7 @@ class Porter:
 
     def __init__(self, wrap: Callable[[Any], Any], substitutes: Mapping[Any, Any]) -> None:
         self._wrap = wrap
-        substitutes = {intrinsics.subtract_pair: _subtract_pair, **substitutes}
+        substitutes = {**_SUBSTITUTES, **substitutes}
         self._substitutes = {id(original): other for original, other in substitutes.items()}
         self._ported: dict[FunctionType, Any] = {}
 
@@ -51,3 +51,10 @@ class Porter:
 def _subtract_pair(sums: Any, sum_index: int, pairs: Any, pair_index: int) -> None:
     sums[sum_index].gradient -= pairs[pair_index].gradient
     sums[sum_index].hessian -= pairs[pair_index].hessian
+
+
+def _no_prefetch(array: Any, index: int) -> None:
+    """A GPU hides the wait for memory by running other threads."""
+
+
+_SUBSTITUTES = {intrinsics.subtract_pair: _subtract_pair, intrinsics.prefetch: _no_prefetch}
