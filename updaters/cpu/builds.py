@@ -131,12 +131,17 @@ def _add_lanes(
 
 
 @subroutine
-def merge_partials(histograms: Array, slot: int, partials: Any, tile: Any) -> None:
-    """Add one tile of a build's partial sums to its own slot."""
+def merge_partials(
+    grower: Grower, plan: Plan, build: int, tile_index: int, piece: int, pieces: int
+) -> None:
+    """Add a piece of one tile of a build's partial sums to its own slot."""
+    partials, tile, histograms = plan.partials[build], grower.tiles[tile_index], grower.histograms
+    slot = grower.nodes.records[grower.batch.builds[build].node].slot
+    start, stop = tile.size * piece // pieces, tile.size * (piece + 1) // pieces
     for partial in range(partials.first_slot, partials.first_slot + partials.count):
         for channel in range(histograms.shape[1]):
             target, source = histograms[slot, channel], histograms[partial, channel]
-            for place in range(tile.offset, tile.offset + tile.size):
+            for place in range(tile.offset + start, tile.offset + stop):
                 add_pair(target, place, source, place)
 
 

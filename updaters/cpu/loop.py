@@ -32,8 +32,10 @@ START, PAUSED, MEASURE, TOTAL, BUILD, MERGE, SEARCH, SETTLE, PARTITION, ASSIGN =
 # Why it returned. For NEEDS_PEERS, see sharing.py.
 FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME, NEEDS_PEERS = range(5)
 
-_STOP = -1
+STOP = -1
 _EFFORT_PER_PARTITIONED_ROW = 4
+# Many partial sums are merged in a phase of their own, which has more tasks than there are tiles.
+_MOST_PARTIALS_IN_SEARCH, _MERGES_PER_TILE = 8, 8
 # Python sees Ctrl-C only between calls, so one lasts about half a second on each thread.
 _EFFORT_PER_CALL = 1 << 30
 
@@ -47,14 +49,14 @@ def take_part(
     task, is_alone = claim(board), False
     while task != NO_TASK:
         if task < schedule.tasks:
-            _run_task(task, grower, rows, plan, buffers, scratch)
+            run_task(task, grower, rows, plan, buffers, scratch)
         if is_alone and task + 1 < schedule.tasks:
             task += 1
             continue
         if is_alone or finish(board):
-            schedule.tasks = _next_phase(grower, rows, plan)
+            schedule.tasks = next_phase(grower, rows, plan)
             # A small phase stays with this thread, whose cache has its data.
-            is_alone = schedule.tasks != _STOP and (schedule.tasks <= 1 or not schedule.is_shared)
+            is_alone = schedule.tasks != STOP and (schedule.tasks <= 1 or not schedule.is_shared)
             if is_alone:
                 task = 0
                 continue
@@ -63,11 +65,10 @@ def take_part(
 
 
 @inlined
-def _run_task(
+def run_task(
     task: int, grower: Grower, rows: Rows, plan: Plan, buffers: Buffers, scratch: Scratch
 ) -> None:
     phase, counts, records = plan.schedule[0].phase, grower.counts[0], grower.nodes.records
-    has_peers = plan.schedule[0].has_peers
     if phase == MEASURE:
         fill_root(rows, task, buffers.spill)
         measure_shard(rows, task, plan.surveys)
@@ -76,12 +77,11 @@ def _run_task(
     elif phase == BUILD:
         run_build(grower, rows, plan, plan.tasks[task], buffers, scratch)
     elif phase in (MERGE, SEARCH):
-        build, tile = plan.unsearched[task // len(grower.tiles)], task % len(grower.tiles)
-        slot = records[grower.batch.builds[build].node].slot
-        if phase == MERGE or not has_peers:
-            merge_partials(grower.histograms, slot, plan.partials[build], grower.tiles[tile])
+        pieces = _MERGES_PER_TILE if phase == MERGE else 1
+        place, tile = divmod(task // pieces, len(grower.tiles))
+        merge_partials(grower, plan, plan.unsearched[place], tile, task % pieces, pieces)
         if phase == SEARCH:
-            search_tile(grower, build, tile, buffers, scratch)
+            search_tile(grower, plan.unsearched[place], tile, buffers, scratch)
     elif phase == SETTLE:
         settle_split(grower, task, scratch)
     elif phase == PARTITION:
@@ -93,8 +93,8 @@ def _run_task(
 
 
 @bookkeeping
-def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
-    """Do the serial work after a phase. Return the next one's number of tasks, or _STOP."""
+def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
+    """Do the serial work after a phase. Return the next one's number of tasks, or STOP."""
     schedule, counts, records = plan.schedule[0], grower.counts[0], grower.nodes.records
     ended, shards = schedule.phase, len(rows.runs)
     schedule.is_shared = True
@@ -106,13 +106,13 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         schedule.is_combined = 1 - schedule.is_combined
         if schedule.is_combined:
             schedule.outcome = NEEDS_PEERS
-            return _STOP
+            return STOP
     if ended == START:
         schedule.phase = MEASURE
         return shards
     if ended == MEASURE:
         schedule.phase, schedule.outcome = TOTAL, NOT_FINITE
-        return shards if choose_scales(plan.surveys, plan.scales) else _STOP
+        return shards if choose_scales(plan.surveys, plan.scales) else STOP
     if ended == TOTAL:
         sampled_share = records[0].rows / schedule.total_rows
         choose_units(plan, sampled_share, grower.units, grower.nodes.sums[0])
@@ -126,19 +126,13 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         schedule.page += 1
         return int(schedule.tasks)
     if ended in (BUILD, MERGE):
-        waiting = 0
-        for build in range(counts.builds):
-            if plan.partials[build].count > 0 or ended == MERGE:
-                plan.unsearched[waiting] = build
-                waiting += 1
-        schedule.phase = MERGE if ended == BUILD and schedule.has_peers else SEARCH
-        return waiting * len(grower.tiles)
+        return _plan_searches(grower, plan)
     if ended == SEARCH:
         schedule.phase, schedule.is_shared = SETTLE, counts.seats >= 16
         return int(counts.seats)
     if ended == ASSIGN:
         schedule.outcome = FINISHED
-        return _STOP
+        return STOP
     if ended == SETTLE:
         queue_splits(grower)
 
@@ -149,7 +143,7 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     is_full = counts.nodes + 2 > len(records)
     if is_full or schedule.effort > _EFFORT_PER_CALL * schedule.threads:
         schedule.phase, schedule.outcome = PAUSED, OUT_OF_NODES if is_full else OUT_OF_TIME
-        return _STOP
+        return STOP
     pick_splits(grower)
     tabulate_sides(grower, rows)
     effort = 0
@@ -159,3 +153,20 @@ def _next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     return int(
         max(1, min(effort // SMALLEST_TASK, shards, 2 * TASKS_PER_THREAD * schedule.threads))
     )
+
+
+@bookkeeping
+def _plan_searches(grower: Grower, plan: Plan) -> int:
+    """List the builds that their own tasks did not search. Return the next phase's tasks."""
+    schedule, waiting, most = plan.schedule[0], 0, 0
+    is_merged = schedule.phase == MERGE
+    for build in range(grower.counts[0].builds):
+        partials = plan.partials[build]
+        if partials.count > 0 or (is_merged and schedule.has_peers):
+            plan.unsearched[waiting] = build
+            waiting += 1
+        most = max(most, partials.count)
+        partials.count *= not is_merged
+    merges = not is_merged and (schedule.has_peers or most > _MOST_PARTIALS_IN_SEARCH)
+    schedule.phase = MERGE if merges else SEARCH
+    return waiting * len(grower.tiles) * (_MERGES_PER_TILE if merges else 1)

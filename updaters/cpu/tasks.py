@@ -62,5 +62,7 @@ def _divide(schedule: Any, wanted: int, rows: int, bins: int, spare_slots: int) 
     groups = min(wanted, (schedule.row_cost + _ROW_COST_PER_GROUP - 1) // _ROW_COST_PER_GROUP)
     groups = max(1, groups)
     worthwhile = min(rows // _LEAST_ROWS_PER_PART, rows * schedule.row_cost // (4 * bins))
-    parts = max(1, min(wanted // groups, worthwhile, spare_slots + 1))
-    return (wanted // parts if parts < schedule.threads else groups), parts
+    # Parts are equal, so half as many tasks keep the threads as busy.
+    parts = min(wanted // groups, max(2, wanted // (2 * groups)))
+    parts = max(1, min(parts, worthwhile, spare_slots + 1))
+    return (max(groups, wanted // (2 * parts)) if parts > 1 else wanted), parts
