@@ -71,7 +71,9 @@ def fit(
     for name, arguments in named.items():
         with blaming(f"evaluation set {name!r}"):
             arguments = labels.with_class_numbers({"missing": raw.missing, **arguments}, classes)
-            sets[name] = encoding.apply(Dataset(**arguments))
+            held_out = Dataset(**arguments)
+            recipes.check_dates(arguments["data"], held_out, encoding, given)
+            sets[name] = encoding.apply(held_out)
 
     size = rules.Size.of(train, outputs=gradient.size // raw.num_rows)
     if not wishes.stops_early:

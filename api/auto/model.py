@@ -5,7 +5,7 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
-from graftboost.auto import labels
+from graftboost.auto import labels, recipes
 from graftboost.auto.encoding import Encoding
 from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.core import model_files
@@ -59,7 +59,10 @@ class AutoModel:
         encoding = self._record.encoding
         missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
         fields = labels.with_class_numbers({"missing": missing, **fields}, self._record.classes)
-        return Dataset(data, **fields)
+        rows = Dataset(data, **fields)
+        if ATTRIBUTE in self.learner.attributes:  # No other model knows which columns were dates.
+            recipes.check_dates(data, rows, encoding, self.params)
+        return rows
 
     def encode(self, data: Any, **fields: Any) -> Dataset:
         """Do as `read` does, and return the rows with the columns that `learner` takes."""

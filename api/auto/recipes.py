@@ -14,6 +14,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.frames import date_columns
 from graftboost.core.data.schema import MAX_CATEGORIES, Schema
+from graftboost.core.errors import DataError
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 
 _FEW_LEVELS = 8
@@ -46,6 +47,32 @@ def recipe_for(
     if accepted.has_category_rules:  # The user's parameters need something to act on.
         many = [at for at in many if schema.levels[at].count > MAX_CATEGORIES]
     return Recipe(dates=dates, groupings=tuple(groupings), replaced=tuple(many))
+
+
+def check_dates(given: Any, rows: Dataset, encoding: Encoding, params: Mapping[str, Any]) -> None:
+    """Refuse numbers in place of dates, and the reverse: once read, the two look alike.
+
+    `given` is the user's table, of which `rows` was made, and `params` are the model's.
+    """
+    schema = encoding.schema
+    if not (is_frame(given) and schema.names):
+        return
+    found = date_columns(given)
+    if not (found or encoding.dates):
+        return
+    places = schema.locate_in(rows.schema) or range(schema.num_features)
+    # A constrained date has no calendar, so the encoding does not know it for one.
+    directions = monotone_directions(params.get("monotone_constraints"), schema)
+    for at, place in enumerate(places):
+        was_date = at in encoding.dates
+        if was_date == (place in found) or directions[at] or at in schema.levels:
+            continue
+        if not np.isnan(rows.features.read(slice(None), np.array([place]))).all():
+            other = "text or categories" if place in rows.schema.levels else "numbers"
+            then, now = ("dates", other) if was_date else (other, "dates")
+            raise DataError(
+                f"In training, {schema.describe(at)} held {then}, but in this data it holds {now}."
+            )
 
 
 def _telling_pairs(

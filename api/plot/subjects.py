@@ -25,7 +25,7 @@ def subject_of(given: Any) -> "Subject":
     model = getattr(given, "model_", given)
     if isinstance(model, Learner | AutoModel):
         wrapped = AutoModel.of(model) if isinstance(model, Learner) else model
-        return Subject(wrapped, model.history, functools.partial(_read_natively, wrapped))
+        return Subject(wrapped, model.history, wrapped.read)
     booster = given.get_booster() if hasattr(given, "get_booster") else given
     if not hasattr(booster, "save_raw"):
         raise DataTypeError(
@@ -38,12 +38,6 @@ def subject_of(given: Any) -> "Subject":
     stop = 0 if best is None or given is booster or not model.has_trees else int(best) + 1
     history = getattr(given, "evals_result_", learner.history)
     return Subject(model, history, functools.partial(_read_as_xgboost, given, learner), (0, stop))
-
-
-def _read_natively(model: AutoModel, data: Any) -> Dataset:
-    encoding = model._record.encoding
-    missing = model.learner.snapshot().missing if encoding.is_plain else encoding.missing
-    return Dataset(data, missing=missing)
 
 
 def _read_as_xgboost(given: Any, learner: Learner, data: Any) -> Dataset:

@@ -259,3 +259,28 @@ def test_a_pickle_gets_new_defaults_but_may_not_be_newer():
     assert repr(model) == "GraftRegressor(max_depth=2)"
     with pytest.raises(gb.ModelFileError, match="newer graftboost"):
         model.__setstate__({"version": 2})
+
+
+def test_dates_and_numbers_do_not_stand_in_for_each_other():
+    dated, price = messy_frame()
+    numbered = dated.assign(sold=dated["sold"].dt.strftime("%y%m%d").astype(int))
+    for own, other, held in ((dated, numbered, "dates"), (numbered, dated, "numbers")):
+        model = GraftRegressor(**QUICK).fit(own, price)
+        with pytest.raises(gb.DataError, match=f"'sold' held {held}"):
+            model.predict(other.iloc[:, ::-1])
+        with pytest.raises(gb.DataError, match=f"'sold' held {held}"):
+            GraftRegressor(**QUICK).fit(own, price, X_val=other, y_val=price)
+        gaps = [model.predict(own.assign(sold=gap)) for gap in (np.nan, pd.NaT)]
+        np.testing.assert_array_equal(*gaps)
+
+
+def test_dates_without_a_calendar_are_still_taken(tmp_path):
+    frame, price = messy_frame()
+    frame = frame[["sold", "size"]]
+    rising = GraftRegressor(**QUICK, monotone_constraints={"sold": 1}).fit(frame, price)
+    rising.save(tmp_path / "rising.ubj")
+    plain = gb.Learner.create(nthread=1).fit(gb.Dataset(frame, price), 3)
+    plain.save(tmp_path / "plain.ubj")
+    for path in tmp_path.iterdir():
+        expected = gb.Learner.load(path).predict(frame)
+        np.testing.assert_array_equal(GraftRegressor.load(path).predict(frame), expected)
