@@ -48,8 +48,12 @@ class GraftEstimator(Estimator):
 
     def explain(self, X: Any, *, base_margin: Any = None, interactions: bool = False) -> Array:
         """Return SHAP values for the columns of `X`, then the bias, as `Learner.explain` does."""
-        data = self._features(X)
-        return self.model_.explain(data, base_margin=base_margin, interactions=interactions)
+        rows = self._model.read(self._features(X), base_margin=base_margin)
+        values = self.model_.explain(rows, interactions=interactions)
+        if (places := self.model_.schema.locate_in(rows.schema)) is None:
+            return values
+        order = [*np.argsort(places), len(places)]
+        return values[..., order, :][..., order] if interactions else values[..., order]
 
     def save(self, path: model_files.FilePath) -> None:
         """Write one model file, with the encoding of the columns and the class labels."""

@@ -284,3 +284,14 @@ def test_dates_without_a_calendar_are_still_taken(tmp_path):
     for path in tmp_path.iterdir():
         expected = gb.Learner.load(path).predict(frame)
         np.testing.assert_array_equal(GraftRegressor.load(path).predict(frame), expected)
+
+
+def test_explanations_follow_the_order_of_the_given_columns():
+    frame, price = messy_frame()
+    model = GraftRegressor(**QUICK).fit(frame, price)
+    turned, order = frame.iloc[:5, [1, 2, 3, 0]], [1, 2, 3, 0, 4]
+    np.testing.assert_array_equal(model.explain(turned), model.explain(frame[:5])[:, order])
+    pairs = model.explain(frame[:5], interactions=True)
+    np.testing.assert_array_equal(
+        model.explain(turned, interactions=True), pairs[:, order][:, :, order]
+    )
