@@ -295,3 +295,13 @@ def test_explanations_follow_the_order_of_the_given_columns():
     np.testing.assert_array_equal(
         model.explain(turned, interactions=True), pairs[:, order][:, :, order]
     )
+
+
+def test_labels_that_float32_cannot_tell_apart_get_a_warning():
+    signal = y.astype(np.float64)
+    for labels in (signal + 1e9, np.column_stack([signal, signal + 1e7])):
+        with pytest.warns(gb.GraftboostWarning, match="Subtract an offset"):
+            GraftRegressor(**QUICK).fit(X, labels)
+    for labels in (signal + 1e3, signal * 1e9):
+        assert GraftRegressor(**QUICK).fit(X, labels).score(X, labels) > 0.5
+    np.testing.assert_array_equal(GraftRegressor(**QUICK).fit(X, np.full(300, 1e9)).predict(X), 1e9)
