@@ -135,8 +135,8 @@ class _Wishes:
             masks = splitting.held_out(raw.targets, self.fraction, most, key, is_stratified)
         if self.asks_to_stop and not masks:
             raise ParameterError(
-                f"Early stopping needs held-out rows, and validation_fraction={self.fraction} "
-                "gives none that would do. Raise it, or pass an evaluation set."
+                f"Early stopping needs held-out rows, and validation_fraction={self.fraction or 0}"
+                " gives none that would do. Raise it, or pass an evaluation set."
             )
         return masks
 

@@ -17,6 +17,7 @@ from graftboost.estimators.inputs import checked_features, checked_labels
 
 _FIELDS = ("feature_types", "missing")
 _PLAN = ("early_stopping_rounds", "validation_fraction", "callbacks", "progress")
+_OTHERS_ROUNDS = ("num_boost_round", "num_round", "num_rounds")
 
 
 class GraftEstimator(Estimator):
@@ -142,6 +143,8 @@ class GraftEstimator(Estimator):
 
     def _learner_params(self) -> dict[str, Any]:
         params = {**self.get_params(deep=False), "random_state": seed_from(self.random_state)}
+        for name in (name for name in _OTHERS_ROUNDS if params.get(name) is not None):
+            raise ParameterError(f"Unknown parameter {name!r}. Use 'n_estimators'.")
         own = (*_FIELDS, *_PLAN, "n_estimators")
         return {key: value for key, value in params.items() if key not in own and value is not None}
 

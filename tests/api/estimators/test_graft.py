@@ -305,3 +305,15 @@ def test_labels_that_float32_cannot_tell_apart_get_a_warning():
     for labels in (signal + 1e3, signal * 1e9):
         assert GraftRegressor(**QUICK).fit(X, labels).score(X, labels) > 0.5
     np.testing.assert_array_equal(GraftRegressor(**QUICK).fit(X, np.full(300, 1e9)).predict(X), 1e9)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"num_boost_round": 5}, "Use 'n_estimators'"),
+        ({"early_stopping_rounds": 5, "validation_fraction": 0}, "validation_fraction=0 gives"),
+    ],
+)
+def test_advice_is_in_the_estimators_own_terms(params, message):
+    with pytest.raises(gb.ParameterError, match=message):
+        GraftRegressor(**params).fit(X, y)
