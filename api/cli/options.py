@@ -53,6 +53,8 @@ def training_arguments(
     merged = [*_read_config(config).items(), *changes.items()]
     params = {"num_rounds" if name in _ROUNDS else name: value for name, value in merged}
     plan = {name: params.pop(name) for name in ("num_rounds", *_PLAN) if name in params}
+    if config is not None and changes:
+        params = _without_overruled(params, changes)
     return {**plan, **({} if rounds is None else {"num_rounds": rounds}), "params": params}
 
 
@@ -76,6 +78,15 @@ def check_output(out: Path, *inputs: Path | None) -> None:
         path and path.exists() and os.path.samefile(out, path) for path in inputs
     ):
         raise ParameterError(f"The output {str(out)!r} is also an input.")
+
+
+def _without_overruled(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Drop what `changes` set anew under another of its names."""
+    from graftboost.core.wiring import wire
+
+    latest = {name: value for name, value in params.items() if name in changes}
+    in_force = wire({**latest, "verbosity": 0}, saved=params).given
+    return {name: value for name, value in params.items() if name in in_force}
 
 
 def _pairs(items: list[str] | None, flag: str) -> list[tuple[str, str]]:

@@ -187,3 +187,14 @@ def test_help_loads_nothing_heavy():
         "assert not {'numba', 'pyarrow', 'duckdb', 'narwhals'} & set(sys.modules)"
     )
     assert b"predict" in subprocess.check_output([sys.executable, "-c", code])
+
+
+def test_set_wins_over_toml_under_any_alias(cli, tmp_path):
+    (tmp_path / "p.toml").write_text(
+        'learning_rate = 0.9\nlambda = 7\nmax_depth = 2\ndevice = "cpu"\nscale_pos_weight = 2'
+    )
+    cli(f"{TRAIN} --config p.toml --set eta=0.25 --set reg_lambda=3 --set num_round=2")
+    params = AutoModel.load("model.ubj").params
+    expected = {"eta": 0.25, "reg_lambda": 3, "max_depth": 2, "scale_pos_weight": 2}
+    assert expected.items() <= params.items()
+    assert not params.keys() & {"learning_rate", "lambda", "verbosity"}
