@@ -34,8 +34,7 @@ _ADVISED = "|".join([*attrs.fields_dict(Dialect), "format", "categorical", "num_
 
 def read_labelled(path: Path, options: Mapping[str, Any]) -> Rows:
     """Read a file to train on."""
-    rows = _read(path, options)
-    _require_label(rows)
+    rows = _labelled(_read(path, options))
     if "keep" in rows:
         raise ParameterError("'keep' is for predict only.")
     return rows
@@ -48,9 +47,7 @@ def read_alike(path: Path, train: Rows, options: Mapping[str, Any]) -> Rows:
     if "label" in train and isinstance(train["label"].flat[0], str):
         own["categorical"] = options["label"]
     always: Rows = {name: own.pop(name) for name in ("format", "missing") if name in own}
-    rows = _read_as(schema, path, always, own)
-    _require_label(rows)
-    return rows
+    return _labelled(_read_as(schema, path, always, own))
 
 
 def read_for(model: AutoModel, path: Path, options: Mapping[str, Any], is_labelled: bool) -> Rows:
@@ -62,7 +59,7 @@ def read_for(model: AutoModel, path: Path, options: Mapping[str, Any], is_labell
         known["categorical"] = label
     rows = _read_as(model.schema, path, options, known)
     if is_labelled:
-        _require_label(rows)
+        rows = _labelled(rows)
     if model.learner.snapshot().absent_is_missing and hasattr(rows["data"], "tocsr"):
         # As in XGBoost, absent cells are missing. A written zero is not, so it moves by a hair.
         cells = rows["data"].data
@@ -90,9 +87,9 @@ def remembered(model: AutoModel) -> dict[str, Any]:
     raise ModelFileError(f"The attribute {_ATTRIBUTE!r} is damaged, or needs a newer graftboost.")
 
 
-def take(rows: Rows, mask: Array) -> Rows:
-    """Return some of the rows."""
-    places = np.flatnonzero(mask)
+def take(rows: Rows, which: Array) -> Rows:
+    """Return some of the rows, by a mask or by their places."""
+    places = np.flatnonzero(which) if which.dtype == bool else which
     return {
         name: values if name == "missing" else _take(values, places)
         for name, values in rows.items()
@@ -159,6 +156,12 @@ def _plain(column: Any) -> Array:
     return np.asarray((column if kind is None else column.cast(kind)).to_numpy())
 
 
-def _require_label(rows: Rows) -> None:
+def _labelled(rows: Rows) -> Rows:
+    """Require labels, and bring the rows of each query together."""
     if "label" not in rows and "label_lower_bound" not in rows:
         raise ParameterError("Name the column of labels with --label.")
+    if "qid" not in rows:
+        return rows
+    _, firsts, queries = np.unique(rows["qid"], return_index=True, return_inverse=True)
+    starts = firsts[queries]
+    return take(rows, np.argsort(starts, kind="stable")) if (np.diff(starts) < 0).any() else rows

@@ -198,3 +198,19 @@ def test_set_wins_over_toml_under_any_alias(cli, tmp_path):
     expected = {"eta": 0.25, "reg_lambda": 3, "max_depth": 2, "scale_pos_weight": 2}
     assert expected.items() <= params.items()
     assert not params.keys() & {"learning_rate", "lambda", "verbosity"}
+
+
+def test_the_rows_of_a_query_need_not_be_adjacent(cli):
+    mixed = FRAME[["a", "b", "shop"]].assign(grade=np.digitize(SIGNAL, [0, 1]))
+    mixed.to_csv("mixed.csv", index=False)
+    mixed.iloc[np.argsort(np.arange(200) % 20, kind="stable")].to_csv("sorted.csv", index=False)
+    reports = [
+        cli(f"train {file} --label grade --qid shop --valid {file} --rounds 3 --out m.ubj").replace(
+            file, ""
+        )
+        + cli(f"eval m.ubj {file}")
+        + cli(f"cv {file} --label grade --qid shop --rounds 3 --folds 2")
+        for file in ("mixed.csv", "sorted.csv")
+    ]
+    assert "ndcg" in reports[0]
+    assert reports[0] == reports[1]
