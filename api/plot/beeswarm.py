@@ -55,7 +55,8 @@ def shap_summary(
         ax.scatter(across, heights, s=11, c=colours, linewidths=0, alpha=0.85, zorder=2)
     _explain_colours(ax, columns)
     title = "SHAP values" + some_of(count, subject.model.num_features, "features")
-    whose = f" of {subject.output_names[output]}" if len(subject.output_names) > 1 else ""
+    is_named = len(subject.output_names) > 1 or subject.model.classes is not None
+    whose = f" of {subject.output_names[output]}" if is_named else ""
     return finish(ax, title, f"Effect on the margin{whose}", "", grid="y")
 
 

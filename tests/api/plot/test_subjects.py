@@ -47,6 +47,7 @@ def test_a_table_model_is_shown_in_the_users_columns(sales, wrap):
     ax = plot.shap_summary(wrap(model), frame, ax=axes())
     dots = ax.collections[texts(ax.get_yticklabels()).index("sold")].get_offsets()[:, 0]
     np.testing.assert_allclose(np.sort(dots), np.sort(model.explain(frame)[:, 4]), atol=1e-6)
+    assert ax.get_xlabel() == "Effect on the margin of class dear"
 
     ax = plot.partial_dependence(wrap(model), frame, "agent", max_points=3, ax=axes())
     changed = (frame.assign(agent=name) for name in texts(ax.get_xticklabels()))
