@@ -17,6 +17,7 @@ from graftboost.estimators.inputs import checked_features, checked_labels
 
 _FIELDS = ("feature_types", "missing")
 _PLAN = ("early_stopping_rounds", "validation_fraction", "callbacks", "progress")
+_OTHERS_ROUNDS = ("num_boost_round", "num_round", "num_rounds")
 
 
 class GraftEstimator(Estimator):
@@ -48,8 +49,12 @@ class GraftEstimator(Estimator):
 
     def explain(self, X: Any, *, base_margin: Any = None, interactions: bool = False) -> Array:
         """Return SHAP values for the columns of `X`, then the bias, as `Learner.explain` does."""
-        data = self._features(X)
-        return self.model_.explain(data, base_margin=base_margin, interactions=interactions)
+        rows = self._model.read(self._features(X), base_margin=base_margin)
+        values = self.model_.explain(rows, interactions=interactions)
+        if (places := self.model_.schema.locate_in(rows.schema)) is None:
+            return values
+        order = [*np.argsort(places), len(places)]
+        return values[..., order, :][..., order] if interactions else values[..., order]
 
     def save(self, path: model_files.FilePath) -> None:
         """Write one model file, with the encoding of the columns and the class labels."""
@@ -138,6 +143,8 @@ class GraftEstimator(Estimator):
 
     def _learner_params(self) -> dict[str, Any]:
         params = {**self.get_params(deep=False), "random_state": seed_from(self.random_state)}
+        for name in (name for name in _OTHERS_ROUNDS if params.get(name) is not None):
+            raise ParameterError(f"Unknown parameter {name!r}. Use 'n_estimators'.")
         own = (*_FIELDS, *_PLAN, "n_estimators")
         return {key: value for key, value in params.items() if key not in own and value is not None}
 

@@ -259,3 +259,61 @@ def test_a_pickle_gets_new_defaults_but_may_not_be_newer():
     assert repr(model) == "GraftRegressor(max_depth=2)"
     with pytest.raises(gb.ModelFileError, match="newer graftboost"):
         model.__setstate__({"version": 2})
+
+
+def test_dates_and_numbers_do_not_stand_in_for_each_other():
+    dated, price = messy_frame()
+    numbered = dated.assign(sold=dated["sold"].dt.strftime("%y%m%d").astype(int))
+    for own, other, held in ((dated, numbered, "dates"), (numbered, dated, "numbers")):
+        model = GraftRegressor(**QUICK).fit(own, price)
+        with pytest.raises(gb.DataError, match=f"'sold' held {held}"):
+            model.predict(other.iloc[:, ::-1])
+        with pytest.raises(gb.DataError, match=f"'sold' held {held}"):
+            GraftRegressor(**QUICK).fit(own, price, X_val=other, y_val=price)
+        gaps = [model.predict(own.assign(sold=gap)) for gap in (np.nan, pd.NaT)]
+        np.testing.assert_array_equal(*gaps)
+
+
+def test_dates_without_a_calendar_are_still_taken(tmp_path):
+    frame, price = messy_frame()
+    frame = frame[["sold", "size"]]
+    rising = GraftRegressor(**QUICK, monotone_constraints={"sold": 1}).fit(frame, price)
+    rising.save(tmp_path / "rising.ubj")
+    plain = gb.Learner.create(nthread=1).fit(gb.Dataset(frame, price), 3)
+    plain.save(tmp_path / "plain.ubj")
+    for path in tmp_path.iterdir():
+        expected = gb.Learner.load(path).predict(frame)
+        np.testing.assert_array_equal(GraftRegressor.load(path).predict(frame), expected)
+
+
+def test_explanations_follow_the_order_of_the_given_columns():
+    frame, price = messy_frame()
+    model = GraftRegressor(**QUICK).fit(frame, price)
+    turned, order = frame.iloc[:5, [1, 2, 3, 0]], [1, 2, 3, 0, 4]
+    np.testing.assert_array_equal(model.explain(turned), model.explain(frame[:5])[:, order])
+    pairs = model.explain(frame[:5], interactions=True)
+    np.testing.assert_array_equal(
+        model.explain(turned, interactions=True), pairs[:, order][:, :, order]
+    )
+
+
+def test_labels_that_float32_cannot_tell_apart_get_a_warning():
+    signal = y.astype(np.float64)
+    for labels in (signal + 1e9, np.column_stack([signal, signal + 1e7])):
+        with pytest.warns(gb.GraftboostWarning, match="Subtract an offset"):
+            GraftRegressor(**QUICK).fit(X, labels)
+    for labels in (signal + 1e3, signal * 1e9):
+        assert GraftRegressor(**QUICK).fit(X, labels).score(X, labels) > 0.5
+    np.testing.assert_array_equal(GraftRegressor(**QUICK).fit(X, np.full(300, 1e9)).predict(X), 1e9)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"num_boost_round": 5}, "Use 'n_estimators'"),
+        ({"early_stopping_rounds": 5, "validation_fraction": 0}, "validation_fraction=0 gives"),
+    ],
+)
+def test_advice_is_in_the_estimators_own_terms(params, message):
+    with pytest.raises(gb.ParameterError, match=message):
+        GraftRegressor(**params).fit(X, y)
