@@ -149,6 +149,6 @@ def _is_mostly_offset(data: Dataset) -> bool:
     """Whether the labels are far from zero, compared with how much they differ."""
     if data.label is None:
         return False
-    maximum = data.targets.shard.maximum
-    highest, lowest = float(maximum(data.label.max())), -float(maximum(-data.label.min()))
+    lows, highs = data.targets.label_range()
+    lowest, highest = float(lows.min()), float(highs.max())
     return max(highest, -lowest) > _MOST_SIZE_IN_SPREADS * (highest - lowest)

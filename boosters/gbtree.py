@@ -184,8 +184,8 @@ def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:
     """Explain a first round without splits, unless the rows are just few or all alike."""
     least = values_of(step.updaters[0]).get("min_child_weight", 0)
     total = max(member.tree.cover[0] for member in members)
-    label, shard = step.data.label, step.data.targets.shard
-    is_constant = label is not None and shard.maximum(label.max()) == -shard.maximum(-label.min())
+    targets, shard = step.data.targets, step.data.targets.shard
+    is_constant = step.data.label is not None and np.array_equal(*targets.label_range())
     if 0 < total < min(2 * least, _TINY_HESSIAN * shard.total_rows) and not is_constant:
         step.context.warn(
             f"No split is possible: the hessians of all rows add up to {total:.3g}, and each child "

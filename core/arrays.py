@@ -14,5 +14,5 @@ def read_only(array: Array) -> Array:
     that may be either is always passed through here.
     """
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

@@ -16,7 +16,7 @@ LEAF = -1
 def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
     def convert(values: Any) -> Array:
         array: Array = np.array(values, dtype, order="C")
-        array.setflags(False)
+        array.setflags(write=False)
         return array
 
     return attrs.field(converter=convert, default=default)

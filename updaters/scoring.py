@@ -50,8 +50,8 @@ def least_gain(data: Dataset) -> float:
     def compute() -> float:
         maximum, spread = data.targets.shard.maximum, 1.0
         if data.label is not None:
-            label = data.label.reshape(data.num_rows, -1)
-            spreads = maximum(label.max(axis=0)).astype(float) + maximum(-label.min(axis=0))
+            lowest, highest = data.targets.label_range()
+            spreads = highest - lowest
             spread = float(spreads[spreads > 0].min(initial=1.0))
         weight = 1.0 if data.weight is None else float(maximum(data.weight.max()))
         return _LEAST_GAIN * spread**2 * min(1.0, weight)

@@ -128,7 +128,8 @@ class Sample:
             places = slice(first, first + step)
             rows = places if is_whole else self.rows[places]
             values[:, places] = self.features.read(rows, slice(start, stop)).T
-        values, order = self._as_binned(values, np.arange(start, stop)[:, None]), _NO_ORDER
+        values = self._as_binned(values, np.arange(start, stop)[:, None])
+        order: Array = _NO_ORDER
         if with_order:
             # Stable, so that the weights of equal values add up in the same order on every machine.
             order = np.argsort(values, kind="stable").astype(np.int32)

@@ -31,6 +31,15 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    def _link_callees(self, module: Any) -> None:
+        reached = list(dict.fromkeys(self._linking_libraries))
+        for library in reached:  # It grows by what the subroutines call.
+            if isinstance(library, _SubroutineLibrary):
+                reached += [
+                    it for it in dict.fromkeys(library._linking_libraries) if it not in reached
+                ]
+            module.link_in(JITCodeLibrary._get_module_for_linking(library), preserve=True)
+
 
 class _SubroutineLibrary(_Library):
     def __init__(self, codegen: Any, name: str, attributes: tuple[str, ...]) -> None:
@@ -52,17 +61,19 @@ class _SubroutineLibrary(_Library):
     def finalize(self) -> None:
         self._finalized = True
 
+    def _get_module_for_linking(self) -> Any:
+        """Only a function that numba compiles in its usual way asks, and it needs all callees."""
+        module = super()._get_module_for_linking().clone()
+        self._link_callees(module)
+        return module
+
 
 class _KernelLibrary(_Library):
     def finalize(self) -> None:
-        self._own = {f.name for f in self._final_module.functions if not f.is_declaration}
-        reached = list(dict.fromkeys(self._linking_libraries))
-        for library in reached:  # It grows by what the subroutines call.
-            if isinstance(library, _SubroutineLibrary):
-                reached += [
-                    it for it in dict.fromkeys(library._linking_libraries) if it not in reached
-                ]
-        self._linking_libraries = reached
+        defined = (it for it in self._final_module.functions if not it.is_declaration)
+        self._own = {function.name for function in defined}
+        self._link_callees(self._final_module)
+        self._linking_libraries: list[Any] = []
         super().finalize()
 
     def _optimize_final_module(self) -> None:

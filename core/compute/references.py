@@ -33,7 +33,7 @@ class Pinned(Generic[Fields]):
         self._numba_type_ = _types[self._kind]
         fields = [_words_of(field) for field in value]
         self._starts = [0, *itertools.accumulate(map(len, fields))]
-        self._words = np.array([word for field in fields for word in field], np.uintp)
+        self._words = np.array([word for field in fields for word in field], np.intp)
         self.address = self._words.ctypes.data
 
     def replace(self, name: str, array: Array) -> None:

@@ -3,9 +3,8 @@
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.features import Features
+from graftboost.core.data.features import BLOCK_CELLS, Features
 
-_BLOCK_CELLS = 1 << 20
 _SMALL_TABLE_CELLS = 1 << 14
 # Picking a cell out of a row costs about as much as converting this many in a run.
 _PICKING_COST = 8
@@ -22,7 +21,7 @@ class ColumnReader:
             return
         distinct, places = np.unique(columns, return_inverse=True)
         if len(distinct) * _PICKING_COST < features.num_columns:
-            self.block_rows = max(1, _BLOCK_CELLS // len(distinct))
+            self.block_rows = max(1, BLOCK_CELLS // len(distinct))
             if not _is_read_in_place(features):
                 self._picked, self.places = distinct, places
 

@@ -13,7 +13,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.data.numbers import as_float32, as_numbers
 from graftboost.core.errors import DataError
 
-_BLOCK_CELLS = 1 << 20
+BLOCK_CELLS = 1 << 20
 _WITNESS_ROWS = 16
 _CHANGED = (
     "The array behind this Dataset was changed after the Dataset was made. "
@@ -56,7 +56,7 @@ class Features(abc.ABC):
     @property
     def block_rows(self) -> int:
         """How many rows to read at a time, so that a converted copy stays small."""
-        return max(1, _BLOCK_CELLS // self.num_columns)
+        return max(1, BLOCK_CELLS // self.num_columns)
 
 
 class _SomeRows(Features):

@@ -41,6 +41,12 @@ class Targets:
         """The number of labels in a row."""
         return 1 if self.label.ndim == 1 else int(self.label.shape[1])
 
+    def label_range(self) -> tuple[Array, Array]:
+        """Return the lowest and the highest label of each column over all rows, as float64."""
+        label = self.label.reshape(self.num_rows, -1)
+        depths, heights = self.shard.maximum((-label.min(axis=0), label.max(axis=0)))
+        return -depths.astype(np.float64), heights.astype(np.float64)
+
     def queries(self) -> tuple[Array, Array]:
         """Return the queries' int64 starts and float64 weights. Ungrouped rows are one query."""
         starts = self.group_starts

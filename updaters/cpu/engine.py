@@ -50,7 +50,7 @@ def grow_on_cpu(
 ) -> FittedTree:
     """Grow a tree. Its `leaf_of_row` holds until the next tree in the same workspace."""
     # Taken out while in use, so that buffers left half written by an error are never used again.
-    engine = request.workspace.pop("cpu engine", None)
+    engine: Engine | None = request.workspace.pop("cpu engine", None)
     if engine is None or not engine.serves(bins, growth, request):
         threads = _useful_threads(bins, growth, request.context.threads)
         capacity = Capacity.of(bins, growth, len(request.gradients), threads)

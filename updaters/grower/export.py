@@ -36,14 +36,18 @@ class Exporter:
         self._parameters = bins.mappers.parameters
         self._fields = Pinned(
             _Fields(
-                *np.empty((3, nodes), np.int32),
-                np.empty(nodes, np.float32),
-                *np.empty((2, nodes), np.bool_),
-                np.empty((nodes, outputs), np.float32),
-                *np.empty((2, nodes)),
-                np.empty(nodes, np.int64),
-                read_only(bins.mappers.starts),
-                read_only(bins.mappers.limits),
+                left=np.empty(nodes, np.int32),
+                right=np.empty(nodes, np.int32),
+                feature=np.empty(nodes, np.int32),
+                threshold=np.empty(nodes, np.float32),
+                default_left=np.empty(nodes, np.bool_),
+                zero_is_missing=np.empty(nodes, np.bool_),
+                value=np.empty((nodes, outputs), np.float32),
+                gain=np.empty(nodes),
+                cover=np.empty(nodes),
+                levels=np.empty(nodes, np.int64),
+                limit_starts=read_only(bins.mappers.starts),
+                limits=read_only(bins.mappers.limits),
             )
         )
 

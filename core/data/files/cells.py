@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graftboost.core.data.files.layout import Layout
+from graftboost.core.data.files.layout import Layout, as_written
 from graftboost.core.data.files.options import Dialect
 from graftboost.core.data.files.text import tidy
 from graftboost.core.errors import DataError, warn
@@ -71,7 +71,7 @@ class CellReader:
             if name not in as_text and name not in only_kept
         }
         mark = self.dialect.decimal or self._decimal_mark(heads)
-        columns = {name: cells[name] for name in only_kept}
+        columns = {as_written(name): cells[name] for name in layout.kept or ()}
         for name in dict.fromkeys(layout.interpreted):
             column = self._without_missing(cells[name])
             if name in as_text:  # An export may write 7 as 7.0 once the column has a gap.

@@ -75,7 +75,9 @@ class Layout:
 
         arguments = {"data": selected(self.features)}
         if self.kept:
-            arguments["keep"] = table.select(self.kept)
+            written = set(table.column_names)
+            sources = [as_written(it) if as_written(it) in written else it for it in self.kept]
+            arguments["keep"] = table.select(sources).rename_columns(self.kept)
         for part, names in self.targets.items():
             subject = f"The {part} column {', '.join(map(repr, names))}"
             if part == "label" and self.kept is not None:
@@ -108,6 +110,11 @@ class Layout:
         return np.asarray(np.array([*map(numbers.get, found), np.nan], np.float32)[places])
 
 
+def as_written(name: str) -> str:
+    """Return the name under which a reader of text hands on a kept column's own cells."""
+    return f"\0{name}"
+
+
 def _is_text(column: Any) -> bool:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     return kind in (pa.string(), pa.large_string(), pa.string_view())
@@ -126,6 +133,11 @@ def _as_text(column: Any) -> Any:
         raise DataError(f"Values of type {column.type} cannot be categories.") from error
 
 
+def _loosely(name: str) -> str:
+    """LightGBM saves a name with underscores for its spaces."""
+    return tidy(name).casefold().replace(" ", "_")
+
+
 def _find(key: str | int, names: Sequence[str], part: str) -> str:
     if not isinstance(key, str):
         if not -len(names) <= key < len(names):
@@ -133,7 +145,7 @@ def _find(key: str | int, names: Sequence[str], part: str) -> str:
         return names[key]
     if key in names:
         return key
-    alike = [name for name in names if tidy(name).casefold() == tidy(key).casefold()]
+    alike = [name for name in names if _loosely(name) == _loosely(key)]
     if len(alike) == 1:
         return alike[0]
     nearest = difflib.get_close_matches(key, names, n=1)

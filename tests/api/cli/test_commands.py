@@ -2,6 +2,7 @@ import csv
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -214,3 +215,21 @@ def test_the_rows_of_a_query_need_not_be_adjacent(cli):
     ]
     assert "ndcg" in reports[0]
     assert reports[0] == reports[1]
+
+
+def test_a_kept_feature_stays_as_it_was_written(cli):
+    rows = [f"{at % 7:03},2024-05-{1 + at % 28:02},{at % 5}" for at in range(60)]
+    Path("data.csv").write_text("\n".join(["code,day,y", *rows]))
+    cli("train data.csv --label y --rounds 3 --out m.ubj")
+    _, *found = csv.reader(io.StringIO(cli("predict m.ubj data.csv --keep code --keep day")))
+    assert [row[:2] for row in found] == [row.split(",")[:2] for row in rows]
+
+
+def test_a_lightgbm_model_finds_columns_with_spaces(cli):
+    lightgbm = pytest.importorskip("lightgbm")
+    frame = pd.DataFrame(X[:, :2], columns=["net size", "age"])
+    theirs = lightgbm.train({"verbose": -1}, lightgbm.Dataset(frame, SIGNAL), 5)
+    theirs.save_model("model.txt")
+    frame[["age", "net size"]].to_csv("data.csv", index=False, na_rep="NA")
+    found = pd.read_csv(io.StringIO(cli("predict model.txt data.csv")))
+    np.testing.assert_allclose(found["prediction"], theirs.predict(frame), atol=1e-5)

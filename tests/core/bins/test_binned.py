@@ -195,3 +195,10 @@ def test_binned_sets_train_and_score_as_raw_ones_do(params, keep_raw, form):
 def test_what_bins_alone_cannot_do_is_refused(action, message):
     with pytest.raises(gb.GraftboostError, match=message):
         action(gb.Dataset(*table(levels=None)).binned())
+
+
+@pytest.mark.parametrize("levels", [16, 17, 18, 32, 33, 100, 241, 255, 256, 257, 258])
+def test_each_level_gets_its_own_code(levels):
+    column = np.r_[np.random.default_rng(0).permutation(3 * levels) % levels - 7.0, np.nan]
+    bins = binned(gb.Dataset(np.c_[column]), BinParameters(max_bin=300), True, Context())
+    np.testing.assert_array_equal(bins.words.ravel(), np.nan_to_num(column + 8))
