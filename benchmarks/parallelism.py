@@ -54,7 +54,7 @@ class Stopwatch:
             self.phases.append([end - start for start, end in itertools.pairwise(marks)])
         return results
 
-    def take_part(self, board, grower, rows, plan, buffers, scratch):
+    def take_part(self, board, member, grower, rows, plan, buffers, scratch):
         schedule = plan.value.schedule[0]
         while (tasks := next_phase(grower, rows, plan)) != loop.STOP:
             schedule["tasks"] = tasks

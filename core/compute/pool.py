@@ -5,6 +5,8 @@ threads, or kills a forked child. Here the caller always works too and never wai
 that has not started, so a busy pool makes a job slower but cannot block it.
 """
 
+import collections
+import itertools
 import os
 import queue
 import threading
@@ -119,18 +121,27 @@ def map_tasks(threads: int, task: Callable[[int], Result], count: int) -> list[R
     """Return `[task(0), ..., task(count - 1)]`, computed on up to `threads` threads."""
     if min(threads, count) <= 1:
         return [task(index) for index in range(count)]
-    waiting = list(reversed(range(count)))
+    members = min(threads, count)
+    # Each begins with the same stretch at every call, so that data stays in one core's cache.
+    bounds = [count * member // members for member in range(members + 1)]
+    stretches = [collections.deque(range(*pair)) for pair in itertools.pairwise(bounds)]
     results: dict[int, Result] = {}
 
-    def work(_: int) -> None:
-        while True:
-            try:
-                index = waiting.pop()
-            except IndexError:
-                return
-            results[index] = task(index)
+    def work(member: int) -> None:
+        for owner in (*range(member, members), *range(member)):
+            take = stretches[owner].popleft if owner == member else stretches[owner].pop
+            while stretches[owner]:
+                try:
+                    index = take()
+                except IndexError:
+                    break
+                results[index] = task(index)
 
-    run_together(min(threads, count), work, waiting.clear)
+    def abandon() -> None:
+        for stretch in stretches:
+            stretch.clear()
+
+    run_together(members, work, abandon)
     return [results[index] for index in range(count)]
 
 

@@ -2,7 +2,8 @@
 
 Going back to Python between phases costs about 100 microseconds, more than a small node's whole
 split. So threads claim tasks from a board, and whoever finishes a phase's last task posts the next
-phase. Nobody waits for a thread to arrive, only for tasks already claimed.
+phase. Each begins with its own stretch of the tasks, whose data is likely to be in its cache, and
+then helps with the others'. Nobody waits for a thread to arrive, only for tasks already claimed.
 """
 
 import numpy as np
@@ -19,15 +20,16 @@ from graftboost.core.compute.jit import bookkeeping
 
 NO_TASK = -1
 
-# Each on a cache line of its own. The ticket holds the task count and, below it, the next task.
-_TICKET, _UNFINISHED, _CLOSED = 8, 24, 40
+# Each on cache lines of its own. A member's ticket holds its last task's end and, below, its next.
+_SPACING = 16
+_UNFINISHED, _CLOSED, _POSTINGS, _TICKETS = range(_SPACING, 5 * _SPACING, _SPACING)
 _SPINS_BEFORE_YIELD = 200
 
 
-def new_board() -> Array:
+def new_board(members: int) -> Array:
     """Return a board on which one task, numbered 0, is posted."""
-    board = np.zeros(56, np.int64)
-    board[_TICKET] = 1 << 32
+    board = np.zeros(_TICKETS + members * _SPACING, np.int64)
+    board[_TICKETS] = 1 << 32
     board[_UNFINISHED] = 1
     return board
 
@@ -38,15 +40,20 @@ def abandon(board: Array) -> None:
 
 
 @bookkeeping
-def claim(board: Array) -> int:
+def claim(board: Array, member: int) -> int:
     """Wait for a task and return its number, or NO_TASK once the board is closed."""
-    spins = 0
+    members, seen, spins = (len(board) - _TICKETS) // _SPACING, -1, 0
     while not atomic_load(board, _CLOSED):
-        ticket = atomic_load(board, _TICKET)
-        if ticket & 0xFFFFFFFF < ticket >> 32:
-            ticket = atomic_add(board, _TICKET, 1)
-            if ticket & 0xFFFFFFFF < ticket >> 32:
-                return int(ticket & 0xFFFFFFFF)
+        postings = atomic_load(board, _POSTINGS)
+        if postings != seen:
+            seen = postings
+            for owner in range(member, member + members):
+                place = _TICKETS + (owner - members * (owner >= members)) * _SPACING
+                ticket = atomic_load(board, place)
+                if ticket & 0xFFFFFFFF < ticket >> 32:
+                    ticket = atomic_add(board, place, 1)
+                    if ticket & 0xFFFFFFFF < ticket >> 32:
+                        return int(ticket & 0xFFFFFFFF)
         elif spins < _SPINS_BEFORE_YIELD:
             spins += 1
             spin_hint()
@@ -65,6 +72,11 @@ def finish(board: Array) -> bool:
 def post(board: Array, tasks: int) -> None:
     """Offer the next phase's tasks or, with none, close the board."""
     atomic_swap(board, _UNFINISHED, tasks)
-    atomic_swap(board, _TICKET, tasks << 32)
+    members = (len(board) - _TICKETS) // _SPACING
+    for member in range(members):
+        start, stop = tasks * member // members, tasks * (member + 1) // members
+        if start < stop:  # After the last such write, the next phase may already be posted.
+            atomic_swap(board, _TICKETS + member * _SPACING, stop << 32 | start)
+    atomic_add(board, _POSTINGS, 1)
     if tasks == 0:
         atomic_swap(board, _CLOSED, 1)

@@ -134,11 +134,11 @@ class Engine:
         return FittedTree(tree, self.rows.value.order.view(np.int32))
 
     def _run(self) -> int:
-        board, shared = team.new_board(), (self.grower, self.rows, self.plan)
+        board, shared = team.new_board(len(self.working_space)), (self.grower, self.rows, self.plan)
         self._schedule["tasks"] = self._schedule["effort"] = 0
 
         def work(member: int) -> None:
-            loop.take_part(board, *shared, *self.working_space[member])  # type: ignore[arg-type]
+            loop.take_part(board, member, *shared, *self.working_space[member])  # type: ignore[arg-type]
 
         run_together(len(self.working_space), work, lambda: team.abandon(board))
         return int(self._schedule["outcome"])

@@ -42,11 +42,17 @@ _EFFORT_PER_CALL = 1 << 30
 
 @kernel
 def take_part(
-    board: Array, grower: Grower, rows: Rows, plan: Plan, buffers: Buffers, scratch: Scratch
+    board: Array,
+    member: int,
+    grower: Grower,
+    rows: Rows,
+    plan: Plan,
+    buffers: Buffers,
+    scratch: Scratch,
 ) -> None:
     """Run tasks until the tree is finished or paused; `plan.schedule` then has the outcome."""
     schedule = plan.schedule[0]
-    task, is_alone = claim(board), False
+    task, is_alone = claim(board, member), False
     while task != NO_TASK:
         if task < schedule.tasks:
             run_task(task, grower, rows, plan, buffers, scratch)
@@ -61,7 +67,7 @@ def take_part(
                 task = 0
                 continue
             post(board, max(0, schedule.tasks))
-        task = claim(board)
+        task = claim(board, member)
 
 
 @inlined
@@ -115,7 +121,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         return shards if choose_scales(plan.surveys, plan.scales) else STOP
     if ended == TOTAL:
         sampled_share = records[0].rows / schedule.total_rows
-        choose_units(plan, sampled_share, grower.units, grower.nodes.sums[0])
+        choose_units(plan, sampled_share, grower)
         grower.rules[0].has_small_sums = schedule.is_coarse
         plant_root(grower)
     if ended in (TOTAL, PARTITION):

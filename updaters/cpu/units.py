@@ -14,12 +14,14 @@ from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float32, bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
 from graftboost.updaters.cpu.state import COARSE_BITS, Plan, Rows
-from graftboost.updaters.grower.state import GRADIENT, HESSIAN
+from graftboost.updaters.grower.state import GRADIENT, HESSIAN, Grower
 
 FINE, COARSE = 0, 1
 
 _FINE_BITS = 50
 _LEAST_ROWS_FOR_COARSE = 10_000
+# A table with so many features is no longer small at a quarter of the rows.
+_LEAST_FEATURES_OF_WIDE, _WIDE_DISCOUNT = 200, 4
 _STARVED_BELOW_UNITS = 16.0
 _ROWS_PER_STARVED_ROW = 100
 _MAGNITUDE_BITS, _INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
@@ -100,18 +102,17 @@ def total_shard(rows: Rows, shard: int, surveys: Array, scales: Array) -> None:
 
 
 @bookkeeping
-def choose_units(plan: Plan, sampled_share: float, units: Array, root_sums: Array) -> None:
-    """Settle on fine or coarse units; fill `units` and `root_sums`, both (channels, 2)."""
-    surveys, choice = plan.surveys, COARSE
+def choose_units(plan: Plan, sampled_share: float, grower: Grower) -> None:
+    """Settle on fine or coarse units; set the Grower's units and its root's sums."""
+    surveys, choice, units, root_sums = plan.surveys, COARSE, grower.units, grower.nodes.sums[0]
+    is_wide = len(grower.tree_features) >= _LEAST_FEATURES_OF_WIDE
+    least_rows = _LEAST_ROWS_FOR_COARSE // (_WIDE_DISCOUNT if is_wide else 1)
     for channel in range(len(units)):
         active = starved = 0
         for shard in range(len(surveys)):
             active += surveys[shard, channel].active
             starved += surveys[shard, channel].starved
-        if (
-            active < _LEAST_ROWS_FOR_COARSE
-            or starved * _ROWS_PER_STARVED_ROW > active * sampled_share
-        ):
+        if active < least_rows or starved * _ROWS_PER_STARVED_ROW > active * sampled_share:
             choice = FINE
     plan.schedule[0].is_coarse = choice
     for channel in range(len(units)):
