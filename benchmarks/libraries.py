@@ -56,6 +56,7 @@ def lightgbm(params, rounds, threads, features, label, **extra):
 
 LIBRARIES = {
     "graftboost": graftboost,
+    "graftboost one thread": lambda params, rounds, _, *data: graftboost(params, rounds, 1, *data),
     "graftboost unbundled": partial(graftboost, enable_bundle=False),
     "graftboost.xgboost": partial(xgboost, module="graftboost.xgboost", quantised=False),
     "graftboost.xgboost quantised": partial(xgboost, module="graftboost.xgboost"),

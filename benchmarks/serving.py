@@ -23,8 +23,9 @@ import graftboost.xgboost
 START = """
 import numpy as np, {module} as xgb
 X = np.random.default_rng(0).normal(size=(500, 10))
-xgb.train({{"objective": "binary:logistic"}}, xgb.DMatrix(X, X[:, 0] > 0), 10).inplace_predict(X)
+model = xgb.train({{"objective": "binary:logistic"}}, xgb.DMatrix(X, X[:, 0] > 0), 10)
 """
+PREDICT = "model.inplace_predict(X)"
 
 
 def medians(jobs, repeats, calls=1):
@@ -75,18 +76,20 @@ def search(threads, repeats):
 
 
 def starting(threads, repeats):
-    def run(module, **environment):
-        command = [sys.executable, "-c", START.format(module=module)]
+    def run(module, then=PREDICT, **environment):
+        command = [sys.executable, "-c", START.format(module=module) + then]
         subprocess.run(command, check=True, env={**os.environ, **environment})
 
     yield (
         "A new process",
         medians({name: partial(run, name) for name in ("graftboost.xgboost", "xgboost")}, repeats),
     )
-    with tempfile.TemporaryDirectory() as empty:
-        start = time.perf_counter()
-        run("graftboost.xgboost", NUMBA_CACHE_DIR=empty)
-        yield "The first ever, once", {"graftboost.xgboost": time.perf_counter() - start}
+
+    def first_fit():
+        with tempfile.TemporaryDirectory() as empty:
+            run("graftboost.xgboost", then="", NUMBA_CACHE_DIR=empty)
+
+    yield "The first fit ever", medians({"graftboost.xgboost": first_fit}, repeats)
 
 
 def main():

@@ -54,12 +54,13 @@ def main():
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="run graftboost without its peers")
+    parser.add_argument("--also", nargs="+", default=[], choices=LIBRARIES, help="further runners")
     options = parser.parse_args()
 
     print("| Workload | Library | Seconds | Times ours | Added MB | Test loss |")
     print("|---|---|--:|--:|--:|--:|")
     for name in options.workloads or WORKLOADS:
-        libraries = ["graftboost", *(() if options.alone else WORKLOADS[name].peers)]
+        libraries = ["graftboost", *options.also, *(() if options.alone else WORKLOADS[name].peers)]
         try:
             medians = compare(name, libraries, options.threads, options.repeats)
         except FileNotFoundError as error:

@@ -176,15 +176,21 @@ def permutes_quickly(_: Any) -> Any:
 
 
 @intrinsic
-def higher(_: Any, best: Any, offered: Any, counts: Any) -> Any:
-    """Raise floats that are not negative to those offered, wherever the flag `counts` is set."""
+def zero_unless(_: Any, flags: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.select(*arguments, arguments[1].type(None))
+
+    return vector(flags, vector), generate
+
+
+@intrinsic
+def higher(_: Any, best: Any, offered: Any) -> Any:
+    """Return the higher of each two floats. A NaN that is offered is passed over."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        counted = builder.select(arguments[2], arguments[1], arguments[1].type(None))
-        is_higher = builder.fcmp_ordered(">", counted, arguments[0])
-        return builder.select(is_higher, counted, arguments[0])
+        return builder.select(builder.fcmp_ordered("<", *arguments), *reversed(arguments))
 
-    return best(best, offered, counts), generate
+    return best(best, offered), generate
 
 
 @intrinsic

@@ -24,7 +24,7 @@ from graftboost.updaters.grower.ranking import (
     rank_of_merit,
 )
 from graftboost.updaters.grower.search import beats, rank_column, recover_usual_bin, subject_of
-from graftboost.updaters.grower.state import HESSIAN, NONE, Grower
+from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower
 
 # About the bins of a panel, which is what the engine builds and searches next.
 _BINS_AHEAD = 8192
@@ -108,62 +108,80 @@ def _list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int
 @inlined
 def _best_merit(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahead: int) -> float:
     """Return the highest merit of a column's thresholds, with missing values on either side."""
-    missing = bins[MISSING_CODE]
-    has_missing, code = missing.gradient | missing.hessian != 0, 1
-    best, gradient, hessian = 0.0, 0, 0
-    if size > 5:
-        code += (size - 2) // 4 * 4
-        if are_small:
-            best, gradient, hessian = _best_by_fours(bins, code, terms, True, ahead)
-        else:
-            best, gradient, hessian = _best_by_fours(bins, code, terms, False, ahead)
-    if has_missing:
-        best = _higher(best, float(missing.gradient), float(missing.hessian), terms)
-    for last_left in range(code, size - (not has_missing)):
-        gradient += bins[unsigned(last_left)].gradient
-        hessian += bins[unsigned(last_left)].hessian
-        best = _higher(best, float(gradient), float(hessian), terms)
-        if has_missing and last_left < size - 1:
-            left_gradient = float(gradient) + missing.gradient
-            best = _higher(best, left_gradient, float(hessian) + missing.hessian, terms)
+    missing, best = bins[MISSING_CODE], 0.0
+    for adds_missing in range(1 + (missing.gradient | missing.hessian != 0)):
+        extra = (float(missing.gradient * adds_missing), float(missing.hessian * adds_missing))
+        if adds_missing:
+            best = _higher(best, extra[GRADIENT], extra[HESSIAN], terms)
+        # The last code can go left only if missing values stay on the right.
+        stop = size - (adds_missing or missing.gradient | missing.hessian == 0)
+        code, gradient, hessian = 1 + (stop - 1) // 4 * 4, 0, 0
+        if code > 1 and are_small:
+            best, gradient, hessian = _best_by_fours(best, bins, code, extra, terms, True, ahead)
+        elif code > 1:
+            best, gradient, hessian = _best_by_fours(best, bins, code, extra, terms, False, ahead)
+        for last_left in range(code, stop):
+            gradient += bins[unsigned(last_left)].gradient
+            hessian += bins[unsigned(last_left)].hessian
+            best = _higher(best, gradient + extra[GRADIENT], hessian + extra[HESSIAN], terms)
     return best
 
 
 @inlined
 def _higher(best: float, left_gradient: float, left_hessian: float, terms: PlainTerms) -> float:
-    merit, is_valid = merit_of(left_gradient, left_hessian, terms)
+    above, below, is_valid = merit_of(left_gradient, left_hessian, terms)
+    merit: float = above / below
     return merit if is_valid & (merit > best) else best
 
 
 @inlined
 def _best_by_fours(
-    bins: Array, stop: int, terms: PlainTerms, are_small: bool, ahead: int
+    best: float,
+    bins: Array,
+    stop: int,
+    extra: tuple[float, float],
+    terms: PlainTerms,
+    are_small: bool,
+    ahead: int,
 ) -> tuple[float, int, int]:
-    """Try the codes from 1 to `stop`. Return the highest merit, and their sums.
+    """Raise `best` to the merits of the codes from 1 to `stop`. Return it, and the codes' sums.
 
     A vector holds the sums up to two neighbouring codes. Adding two overlapping pairs of bins moves
     both on by two. Small sums added to ROUNDER's bits are floats already.
+
+    Each step of the arithmetic takes what the step before it made in the previous turn, so that the
+    core is not full of instructions that wait.
     """
     missing, bias = bins[MISSING_CODE], bits_of_float64(ROUNDER) if are_small else 0
-    has_missing = missing.gradient | missing.hessian != 0
-    extra_gradient, extra_hessian = float(missing.gradient), float(missing.hessian)
+    extra_gradient = extra[GRADIENT] - ROUNDER * are_small
+    extra_hessian = extra[HESSIAN] - ROUNDER * are_small
     later = vectors.vector_of((bias - missing.gradient, bias - missing.hessian, bias, bias))
-    best = vectors.vector_of((0.0, 0.0, 0.0, 0.0))
+    highest = merits = above = below = gradients = hessians = vectors.vector_of(
+        (0.0, 0.0, 0.0, 0.0)
+    )
     for code in range(1, stop, 4):
+        highest, merits = vectors.higher(highest, merits), above / below
+        above, below = _fractions(gradients, hessians, terms)
         prefetch(bins, code + ahead)
         sooner = later + (vectors.load(bins, code - 1) + vectors.load(bins, code))
         later = sooner + (vectors.load(bins, code + 1) + vectors.load(bins, code + 2))
         gradient_sums, hessian_sums = vectors.unzip(sooner, later)
-        if are_small:
-            gradients = vectors.floats_of_bits(gradient_sums) - ROUNDER
-            hessians = vectors.floats_of_bits(hessian_sums) - ROUNDER
-        else:
-            gradients, hessians = vectors.to_floats(gradient_sums), vectors.to_floats(hessian_sums)
-        best = vectors.higher(best, *merit_of(gradients, hessians, terms))
-        if has_missing:
-            merits = merit_of(gradients + extra_gradient, hessians + extra_hessian, terms)
-            best = vectors.higher(best, *merits)
-    highest = 0.0
+        gradients = _as_floats(gradient_sums, are_small) + extra_gradient
+        hessians = _as_floats(hessian_sums, are_small) + extra_hessian
+    highest = vectors.higher(vectors.higher(highest, merits), above / below)
+    above, below = _fractions(gradients, hessians, terms)
+    highest = vectors.higher(highest, above / below)
     for place in range(4):
-        highest = max(highest, vectors.item_of(best, place))
-    return highest, vectors.item_of(later, 2) - bias, vectors.item_of(later, 3) - bias
+        best = max(best, vectors.item_of(highest, place))
+    return best, vectors.item_of(later, 2) - bias, vectors.item_of(later, 3) - bias
+
+
+@inlined
+def _fractions(gradients: Any, hessians: Any, terms: PlainTerms) -> tuple[Any, Any]:
+    above, below, is_valid = merit_of(gradients, hessians, terms)
+    return vectors.zero_unless(is_valid, above), below
+
+
+@inlined
+def _as_floats(sums: Any, are_small: bool) -> Any:
+    return vectors.floats_of_bits(sums) if are_small else vectors.to_floats(sums)

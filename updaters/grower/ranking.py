@@ -166,8 +166,8 @@ def _best_plain_rank(subject: Subject, rules: Any, scratch: Scratch, count: int,
     terms, best = plain_terms(subject, rules), 0
     for place in range(count):
         left_gradient = gradients[place] + extra_gradient
-        merit, is_valid = merit_of(left_gradient, hessians[place] + extra_hessian, terms)
-        best = max(best, rank_of_merit(merit, terms, is_valid, place, tag))
+        above, below, is_valid = merit_of(left_gradient, hessians[place] + extra_hessian, terms)
+        best = max(best, rank_of_merit(above / below, terms, is_valid, place, tag))
     return best
 
 
@@ -192,8 +192,8 @@ def plain_terms(subject: Subject, rules: Any) -> PlainTerms:
 
 
 @inlined
-def merit_of(left_gradient: Any, left_hessian: Any, terms: PlainTerms) -> tuple[Any, Any]:
-    """Return the part of the gain that depends on the split, and whether the split is valid.
+def merit_of(left_gradient: Any, left_hessian: Any, terms: PlainTerms) -> tuple[Any, Any, Any]:
+    """Return as a fraction the part of the gain that depends on the split, and if it is valid.
 
     With divisors a and b, L²/a + R²/b is ((L + R)² + (L(a + b) - (L + R)a)²/(ab)) / (a + b).
     It takes numbers or vectors.
@@ -202,7 +202,7 @@ def merit_of(left_gradient: Any, left_hessian: Any, terms: PlainTerms) -> tuple[
     left_divisor, right_divisor = left_hessian + terms.reg_lambda, right_hessian + terms.reg_lambda
     gap = left_gradient * terms.divisors - left_divisor * terms.gradient
     is_valid = (left_hessian >= terms.least_hessian) & (right_hessian >= terms.least_hessian)
-    return gap * gap / (left_divisor * right_divisor), is_valid
+    return gap * gap, left_divisor * right_divisor, is_valid
 
 
 @inlined

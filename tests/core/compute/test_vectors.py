@@ -17,7 +17,7 @@ def convert(integers, floats):
 def calculate(first, second, result):
     left, right = vectors.load(first, 0), vectors.load(second, 0)
     vectors.store(result, 0, (3.0 - left * right + 0.1) / right)
-    vectors.store(result, 4, vectors.higher(left, right, 0.5 >= right))  # noqa: SIM300
+    vectors.store(result, 4, vectors.higher(left, vectors.zero_unless(0.5 >= right, right)))  # noqa: SIM300
     return vectors.count(left >= right)
 
 
