@@ -151,7 +151,7 @@ def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Datase
     if LaneFeatures.can_read(bins) and not isinstance(features, SparseFeatures):
         features = LaneFeatures(bins, features.folder)
     else:
-        features = round_to_bins(features, bins.mappers).at_bin_precision()
+        features = round_to_bins(features, bins.mappers, threads).at_bin_precision()
     result = native.changed(data, features=_Bins(features, bins.mappers), mappers=bins.mappers)
     native.share_bins(data, result)
     return result

@@ -9,9 +9,8 @@ from graftboost.core.bins.mappers import MISSING_CODE, BinMappers
 from graftboost.core.compute import vectors
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 
-ROWS_PER_SEARCH = 256
+_ROWS_PER_SEARCH = 256
 _WINDOW = 16  # Two vectors
-SCRATCH_VALUES = ROWS_PER_SEARCH + _WINDOW
 
 _PLAIN, _ZERO_IS_MISSING, _MISSING_IS_ZERO = range(3)
 
@@ -46,6 +45,26 @@ def _fill_codes(coder: Coder, features: Array, values: Array, codes: Array) -> N
         codes[place] = code_of(coder, features[place], values[place])
 
 
+def code_table(coder: Coder, rows: Array, codes: Array) -> None:
+    """Write the codes of finite float32 (rows, features) values to an array of that shape."""
+    _code_table(coder, rows, codes, *new_scratch())
+
+
+def new_scratch() -> tuple[Array, Array]:
+    """Return the `values` and `codes` of `code_column`, for up to `len(codes)` rows."""
+    return np.empty(_ROWS_PER_SEARCH + _WINDOW, np.float32), np.empty(_ROWS_PER_SEARCH, np.uint32)
+
+
+@kernel
+def _code_table(coder: Coder, rows: Array, table: Array, values: Array, codes: Array) -> None:
+    for start in range(0, len(rows), len(codes)):
+        target = table[start : start + len(codes)]
+        for feature in range(rows.shape[1]):
+            code_column(coder, rows[start : start + len(codes)], feature, values, codes)
+            for row in range(len(target)):
+                target[row, feature] = codes[row]
+
+
 @inlined
 def _under_policy(value: Any, policy: int) -> Any:
     value = np.float32(np.nan) if (policy == _ZERO_IS_MISSING) & (value == 0) else value
@@ -78,7 +97,7 @@ def code_column(coder: Coder, rows: Array, feature: int, values: Array, codes: A
     edges = coder.limits[coder.starts[feature] + 1 : coder.starts[feature + 1] - 1]
     span = len(edges) + 1
     if _WINDOW <= len(edges) <= _WINDOW * _WINDOW:
-        _count_by_windows(edges, values[: len(rows)], values[ROWS_PER_SEARCH:], codes)
+        _count_by_windows(edges, values[: len(rows)], values[_ROWS_PER_SEARCH:], codes)
         span = 1
     while span > 1:
         half = span // 2

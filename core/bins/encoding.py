@@ -5,14 +5,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.bins.codes import (
-    ROWS_PER_SEARCH,
-    SCRATCH_VALUES,
-    Coder,
-    code_column,
-    code_of,
-    codes_of,
-)
+from graftboost.core.bins.codes import Coder, code_column, code_of, codes_of, new_scratch
 from graftboost.core.bins.layout import ALL_STORED, NO_LANE, Layout
 from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
 from graftboost.core.data.features import Features, SparseFeatures
@@ -61,9 +54,8 @@ class Encoder:
             )
         else:
             found = np.empty((stop - start) * self._skipping_columns, np.int64)
-            scratch = np.empty(SCRATCH_VALUES, np.float32), np.empty(ROWS_PER_SEARCH, np.uint32)
             block = features.read(slice(start, stop))
-            count = _encode_dense(block, start, coder, layout, words, found, *scratch)
+            count = _encode_dense(block, start, coder, layout, words, found, *new_scratch())
         if count < 0:
             raise infinite_value(self._schema, ~count)
         found = found[:count]

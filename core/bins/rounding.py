@@ -1,16 +1,20 @@
 """Features of which only the bins are kept."""
 
+import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.errors import DataError
 
+_CELLS_AT_ONCE = 1 << 16
 _ADVICE = "Bin it with keep_raw=True, or use the raw data."
 
 
@@ -57,23 +61,47 @@ class RoundedFeatures(Features):
         return self._values
 
 
-def round_to_bins(features: Features, mappers: BinMappers) -> RoundedFeatures:
+class _CodedCells(SparseFeatures):
+    """Each stored cell as its place among all features' bins, until the matrix is asked for."""
+
+    def __init__(self, places: Array, like: SparseFeatures, mappers: BinMappers) -> None:
+        self.num_rows, self.num_columns, self.absent = like.num_rows, like.num_columns, like.absent
+        self._places, self._starts, self._mappers = places, like.matrix.indptr.copy(), mappers
+
+    @functools.cached_property
+    def matrix(self) -> Any:
+        import scipy.sparse
+
+        features = np.arange(self.num_columns, dtype=self._starts.dtype).repeat(self._mappers.sizes)
+        cells = self._mappers.representatives()[self._places], features[self._places], self._starts
+        return scipy.sparse.csr_array(cells, shape=(self.num_rows, self.num_columns))
+
+    def check_unchanged(self) -> None:
+        """Nothing is shared with the user."""
+
+
+def round_to_bins(features: Features, mappers: BinMappers, threads: int) -> RoundedFeatures:
     """Return features that keep a byte or two for each cell, or a sparse matrix's stored cells."""
-    from graftboost.core.bins.codes import Coder, codes_of  # Loads numba.
+    from graftboost.core.bins.codes import Coder, code_table, codes_of  # Loads numba.
 
     coder = Coder.of(mappers)
     if isinstance(features, SparseFeatures):
-        matrix = features.matrix.copy()
-        places = mappers.starts[matrix.indices] + codes_of(
-            coder, matrix.indices, _finite(matrix.data)
-        )
-        matrix.data = mappers.representatives()[places]
-        return RoundedFeatures(SparseFeatures(matrix, features.absent), mappers)
+        matrix = features.matrix
+        places = np.empty(matrix.nnz, np.min_scalar_type(mappers.starts[-1]))
+
+        def place(start: int, stop: int) -> None:
+            columns, values = matrix.indices[start:stop], _finite(matrix.data[start:stop])
+            places[start:stop] = mappers.starts[columns] + codes_of(coder, columns, values)
+
+        map_ranges(threads, place, len(places), _CELLS_AT_ONCE, _CELLS_AT_ONCE)
+        return RoundedFeatures(_CodedCells(places, features, mappers), mappers)
     dtype = np.uint8 if mappers.sizes.max() <= BYTE_CODES else np.uint16
     codes = storage.zeros((features.num_rows, features.num_columns), dtype, features.folder)
-    for start in range(0, features.num_rows, features.block_rows):
-        rows = slice(start, start + features.block_rows)
-        codes[rows] = codes_of(coder, np.arange(features.num_columns), _finite(features.read(rows)))
+
+    def code(start: int, stop: int) -> None:
+        code_table(coder, _finite(features.read(slice(start, stop))), codes[start:stop])
+
+    map_ranges(threads, code, len(codes), features.block_rows // 8, features.block_rows)
     return RoundedFeatures(CodedFeatures(codes, mappers, features.folder), mappers)
 
 

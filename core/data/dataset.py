@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from graftboost.core import machine
 from graftboost.core.arrays import Array
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
@@ -215,7 +216,7 @@ class Dataset:
         if not keep_raw and not isinstance(features, RoundedFeatures):
             if mappers.parameters.zero_as_missing or not mappers.parameters.use_missing:
                 raise ParameterError("'zero_as_missing' and 'use_missing' need keep_raw=True.")
-            features = round_to_bins(features, mappers)
+            features = round_to_bins(features, mappers, machine.usable_threads(0))
         return data._changed(features=features, mappers=mappers)
 
     def dump_bins(self, rows: int = 10, **params: Any) -> str:
