@@ -119,7 +119,7 @@ def _check_width(data: Dataset) -> None:
     features = data.features.at_bin_precision()
     own = data.num_rows * data.num_features
     if isinstance(features, SparseFeatures):
-        own = features.matrix.nnz
+        own = features.num_stored
     if data.num_features > _COLUMNS_PER_VALUE * (values := int(data.targets.shard.add(own))):
         raise DataError(
             f"The data has {data.num_features} columns for only {values} values. Training is "

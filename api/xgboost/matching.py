@@ -126,7 +126,7 @@ def _has_absent_cells(data: Dataset) -> bool:
     return (
         isinstance(features, SparseFeatures)
         and math.isnan(features.absent)
-        and features.matrix.nnz < data.num_rows * data.num_features
+        and features.num_stored < data.num_rows * data.num_features
     )
 
 

@@ -76,6 +76,10 @@ class _CodedCells(SparseFeatures):
         cells = self._mappers.representatives()[self._places], features[self._places], self._starts
         return scipy.sparse.csr_array(cells, shape=(self.num_rows, self.num_columns))
 
+    @property
+    def num_stored(self) -> int:
+        return len(self._places)
+
     def check_unchanged(self) -> None:
         """Nothing is shared with the user."""
 

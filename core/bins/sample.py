@@ -120,13 +120,12 @@ class Sample:
 
     def _sort_dense(self, start: int, stop: int, with_order: bool) -> SortedColumns:
         values = np.empty((stop - start, len(self.rows)), np.float32)
-        is_whole, step = (
-            len(self.rows) == self.features.num_rows,
-            _CELLS_PER_READ // len(values) + 1,
-        )
+        step = _CELLS_PER_READ // len(values) + 1
+        is_whole = len(self.rows) == self.features.num_rows
+        may_slice = is_whole and isinstance(self.features, DenseFeatures)
         for first in range(0, len(self.rows), step):
             places = slice(first, first + step)
-            rows = places if is_whole else self.rows[places]
+            rows = places if may_slice else self.rows[places]
             values[:, places] = self.features.read(rows, slice(start, stop)).T
         values = self._as_binned(values, np.arange(start, stop)[:, None])
         order: Array = _NO_ORDER

@@ -107,6 +107,10 @@ class SparseFeatures(Features):
         self.matrix, self.absent = matrix, absent
         self._witness = self._some_cells()
 
+    @property
+    def num_stored(self) -> int:
+        return int(self.matrix.nnz)
+
     @classmethod
     def reading(cls, given: Any, missing: float) -> "SparseFeatures":
         """Take a user's SciPy matrix, of any format and dtype. Canonical CSR is not copied."""

@@ -16,7 +16,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu.state import PAIR
 from graftboost.updaters.cuda import buffers, histogram, partition, search, steps, units
-from graftboost.updaters.grower.export import Exporter
+from graftboost.updaters.grower.export import Exporter, Grown
 from graftboost.updaters.grower.state import Capacity, Grower, Nodes, with_more_nodes, with_rules
 from graftboost.updaters.grower.steps import number_nodes
 from graftboost.updaters.tree_parameters import GrowthParameters
@@ -40,7 +40,8 @@ def grow_on_gpu(
         engine = _Engine(device, bins, capacity, request.data)
     grower = engine.grow(growth, request)
     exporter = Exporter(bins, *grower.nodes.weights.shape)
-    tree = exporter.tree_of(Pinned(grower), growth.leaf.eta / request.parallel_trees)
+    grown = Grown(grower.counts, grower.units, bins.layout.columns, grower.nodes)
+    tree = exporter.tree_of(Pinned(grown), growth.leaf.eta / request.parallel_trees)
     request.workspace["cuda engine"] = engine
     fitted = FittedTree(tree, engine.leaf_of_row)
     return fitted if isinstance(request.gradients, DeviceArray) else fitted.on_host()

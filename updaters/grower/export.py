@@ -9,7 +9,16 @@ from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.references import Pinned
 from graftboost.core.tree import LEAF, Tree
-from graftboost.updaters.grower.state import HESSIAN, NONE, Grower
+from graftboost.updaters.grower.state import HESSIAN, NONE, Grower, Nodes
+
+
+class Grown(NamedTuple):
+    """The fields of a Grower that its tree is read from, for an engine that must fetch them."""
+
+    counts: Array
+    units: Array
+    columns: Array
+    nodes: Nodes
 
 
 class _Fields(NamedTuple):
@@ -51,7 +60,7 @@ class Exporter:
             )
         )
 
-    def tree_of(self, grower: Pinned[Grower], learning_rate: float) -> Tree:
+    def tree_of(self, grower: Pinned[Grower] | Pinned[Grown], learning_rate: float) -> Tree:
         """Return the Grower's tree, whose nodes have been numbered."""
         fields, nodes, parameters = self._fields.value, grower.value.nodes, self._parameters
         count, has_categories = _write_fields(
