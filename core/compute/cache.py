@@ -23,6 +23,7 @@ import numpy as np
 import platformdirs
 from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
+from numba.core.runtime import rtsys
 
 from graftboost.core.compute.fingerprint import fingerprint
 from graftboost.core.progress import has_audience
@@ -51,7 +52,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
         return hashlib.sha256(_COMPILER_DIGEST + fingerprint(self._function)).digest()
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # Not `refresh`, as numba would: that loads all that compiling needs, SciPy included.
+        rtsys.initialize(target_context)
         for path in self._paths(signature, target_context.codegen()):
             try:
                 content = path.read_bytes()

@@ -6,6 +6,7 @@ last build ever runs. Here a subroutine stays a plain module, and a kernel links
 reaches and optimises the whole once.
 """
 
+import copy
 import gc
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +26,8 @@ _NEEDLESS_PASSES = (NopythonRewrites, IRLegalization)
 # At the usual 700, a tenth of the time goes on looking for cycles in what is still being built.
 _OBJECTS_PER_COLLECTION = 200_000
 _MAY_BE_DROPPED = (llvm.Linkage.external, llvm.Linkage.linkonce_odr)
+
+_resolved: dict[Any, Any] = {}
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -85,6 +88,22 @@ class _KernelLibrary(_Library):
         passes.run(self._final_module, builder)
 
 
+def _with_memory(context: Any) -> Any:
+    """Return a copy of a typing context that resolves each kind of call once."""
+    own = copy.copy(context)
+
+    def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
+        key = (function, tuple(arguments), tuple(dict(keywords).items()))
+        if _resolved.get(key) is None:
+            _resolved[key] = type(context).resolve_function_type(
+                context, function, arguments, keywords
+            )
+        return _resolved[key]
+
+    own.resolve_function_type = resolve
+    return own
+
+
 class _Compiler(Compiler):  # type: ignore[misc]
     new_library: Callable[[Any, str], _Library]
 
@@ -93,6 +112,7 @@ class _Compiler(Compiler):  # type: ignore[misc]
         library.enable_object_caching()
         self.state.library = library
         self.state.targetctx = with_short_indexing(self.state.targetctx)
+        self.state.typingctx = _with_memory(self.state.typingctx)
         thresholds = gc.get_threshold()
         gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_PER_COLLECTION))
         try:
