@@ -31,7 +31,14 @@ from graftboost.core.progress import has_audience
 _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
 # These files settle how a function is compiled.
-_COMPILER_FILES = ("indexing.py", "jit.py", "linking.py", "references.py", "vectors.py")
+_COMPILER_FILES = (
+    "indexing.py",
+    "jit.py",
+    "linking.py",
+    "ranges.py",
+    "references.py",
+    "vectors.py",
+)
 _COMPILER_DIGEST = hashlib.sha256(
     b"".join(Path(__file__).with_name(name).read_bytes() for name in _COMPILER_FILES)
 ).digest()

@@ -17,6 +17,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from graftboost.core.compute.pool import leave_if_abandoned
 
 _SECONDS_BETWEEN_LOOKS = 0.1
+# Python keeps frames in chunks of 16 KB, and maps and unmaps one at each call across their border,
+# which numba's deep recursion makes all the time. A frame of over 1 MB gets a chunk of 2 MB.
+_ROOMY_FRAME = 132_000
 
 
 def interruptible(compile_for: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,6 +34,7 @@ def interruptible(compile_for: Callable[..., Any]) -> Callable[..., Any]:
             except BaseException as error:
                 result.set_exception(error)
 
+        work.__code__ = work.__code__.replace(co_stacksize=_ROOMY_FRAME)
         if _holds_a_lock() or not _started(work):
             return compile_for(*arguments, **keywords)
         while not concurrent.futures.wait([result], _SECONDS_BETWEEN_LOOKS).done:

@@ -13,18 +13,23 @@ from numba import types
 from numba.core import cgutils
 from numba.np import arrayobj
 
+from graftboost.core.compute.ranges import range_emitter
+
 
 def with_short_indexing(context: Any) -> Any:
     """Return a copy of a target context. Code that others compile is not affected."""
     own, find_usual = context.subtarget(), type(context).get_function
 
     def get_function(function: Any, call: Any, *more: Any, **options: Any) -> Any:
-        emit = _emitter(getattr(function, "typing_key", function), call)
+        operation = getattr(function, "typing_key", function)
+        emit = _emitter(operation, call) or range_emitter(operation, call)
         if emit is None:
             return find_usual(own, function, call, *more, **options)
         return lambda builder, arguments, location=None: emit(own, call, builder, arguments)
 
     own.get_function = get_function
+    own.pair_first = lambda builder, pair, kind: builder.extract_value(pair, 0)
+    own.pair_second = lambda builder, pair, kind: builder.extract_value(pair, 1)
     return own
 
 

@@ -1,6 +1,7 @@
 """What our compiler does in place of numba's: indexing, and tuples behind a pointer."""
 
 import gc
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -70,3 +71,20 @@ def test_compiling_leaves_the_garbage_collector_as_it_was(tmp_path, monkeypatch)
     before = gc.get_threshold()
     assert kernel(lambda values: values[0])(np.ones(1)) == 1
     assert gc.get_threshold() == before
+
+
+@kernel
+def list_range(start, stop, step, result):
+    count = 0
+    for value in range(start, stop, step):
+        result[count] = value
+        count += 1
+    return count
+
+
+def test_ranges_are_pythons():
+    result = np.empty(20, np.int64)
+    for given in itertools.product(range(-7, 8), range(-7, 8), (-9, -3, -1, 1, 2, 5)):
+        assert result[: list_range(*given, result)].tolist() == list(range(*given))
+    with pytest.raises(ValueError, match="step is 0"):
+        list_range(0, 3, 0, result)
