@@ -17,6 +17,7 @@ import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.typed_passes import IRLegalization, NopythonRewrites
+from numba.core.types import Type
 from numba.core.untyped_passes import InlineClosureLikes
 
 from graftboost.core.compute.indexing import with_short_indexing
@@ -93,11 +94,13 @@ def _with_memory(context: Any) -> Any:
     own = copy.copy(context)
 
     def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
-        key = (function, tuple(arguments), tuple(dict(keywords).items()))
+        find = partial(type(context).resolve_function_type, context, function, arguments, keywords)
+        # A constant index comes as itself, and before Python 3.12 a slice has no hash.
+        if keywords or not all(isinstance(argument, Type) for argument in arguments):
+            return find()
+        key = (function, *arguments)
         if _resolved.get(key) is None:
-            _resolved[key] = type(context).resolve_function_type(
-                context, function, arguments, keywords
-            )
+            _resolved[key] = find()
         return _resolved[key]
 
     own.resolve_function_type = resolve
