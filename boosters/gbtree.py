@@ -146,13 +146,16 @@ class GBTree(ForestBooster):
     def _fit_tree(
         self, earlier: Member | None, gradients: Array, outputs: slice, key: int, step: Round
     ) -> FittedTree:
-        gradients, slopes, names = gradients[outputs], step.slopes()[outputs], self.updater_names()
+        slopes, names = step.slopes()[outputs], self.updater_names()
+        if outputs.stop - outputs.start < len(gradients):
+            gradients = gradients[outputs]
         if _LINEAR_LEAVES in names and any(slopes):
             gradients = _with_short_steps(on_host(gradients), slopes)
-        shard, rows_key = step.data.targets.shard, derive_key(key, "rows")
         if step.context.device != "cpu" and self.sampling.needs_host:
             report_host_work(step.context, step.data.targets, "Gradient-based sampling")
-        sampled, gradients = self.sampling.draw(gradients, rows_key, shard, step.context)
+        sampled, gradients = self.sampling.draw(
+            gradients, key, step.data.targets.shard, step.context
+        )
         request = TreeRequest(
             data=step.data,
             gradients=gradients,

@@ -9,6 +9,7 @@ from graftboost.core.cluster.shard import Shard
 from graftboost.core.context import Context
 from graftboost.core.cuda.array import DeviceArray, on_host
 from graftboost.core.errors import warn
+from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
 
 # The weight of the hessian beside the gradient in a row's importance, as XGBoost has it.
@@ -38,11 +39,12 @@ class RowSampling:
         return self.subsample < 1 and self.sampling_method != "uniform"
 
     def draw(
-        self, gradients: Array, key: int, shard: Shard, context: Context
+        self, gradients: Array, tree_key: int, shard: Shard, context: Context
     ) -> tuple[Array | None, Array]:
         """Return a mask of rows, or None for all, and the (outputs, rows, 2) gradients to use."""
         if self.subsample == 1:
             return None, gradients
+        key = derive_key(tree_key, "rows")
         if self.sampling_method == "uniform" and isinstance(gradients, DeviceArray):
             from graftboost.boosters import device_rows
 

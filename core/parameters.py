@@ -89,11 +89,11 @@ class Parameter:
     default: Any
     declaration: Declaration
 
-    @property
+    @functools.cached_property
     def spellings(self) -> tuple[str, ...]:
         return (self.name, *self.declaration.aliases)
 
-    @property
+    @functools.cached_property
     def is_group(self) -> bool:
         """Whether the field holds a further class of parameters, which users set flat."""
         return isinstance(self.type, type) and attrs.has(self.type)

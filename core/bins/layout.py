@@ -100,9 +100,9 @@ def _assign_lanes(bundles: Array, unusual: Array, may_skip: Array) -> tuple[Arra
 
 
 def _tabulate(mappers: BinMappers, features: Array, owners: Array, usual_codes: Array) -> Layout:
-    """Order the columns, as byte lanes, then wide lanes, then entries; and fill in the tables."""
+    """Fill in the tables, with byte lanes first, then wide lanes, then entries, the rarest last."""
     kinds = np.where(owners == NO_LANE, 2, mappers.sizes[features] > BYTE_CODES)
-    order = np.lexsort((owners, kinds))
+    order = np.lexsort((mappers.usual_shares[features] * (kinds == 2), owners, kinds))
     features, owners, kinds = features[order], owners[order], kinds[order]
     sizes, in_lanes = mappers.sizes[features], int(np.count_nonzero(owners != NO_LANE))
 

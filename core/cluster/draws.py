@@ -14,9 +14,9 @@ _ROWS_PER_THREAD = 1 << 16
 def draw_rows(key: int, shard: Shard, chances: float | Array, threads: int) -> Array:
     """Return a mask that holds each of a shard's rows with one chance, or with its own."""
     runs, table = list(shard.runs()), np.array(chances, np.float64, ndmin=1)
-    mask = np.ones(runs[-1][0].stop, np.bool_)
     if np.ndim(chances) == 0 and chances >= 1:
-        return mask
+        return np.ones(runs[-1][0].stop, np.bool_)
+    mask = np.empty(runs[-1][0].stop, np.bool_)
 
     def fill(start: int, stop: int) -> None:
         for rows, first in runs:

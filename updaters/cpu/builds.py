@@ -20,7 +20,7 @@ from graftboost.updaters.cpu.histogram import (
     unpack,
 )
 from graftboost.updaters.cpu.partition import count_rows
-from graftboost.updaters.cpu.search import search_tile
+from graftboost.updaters.cpu.search import search_tiles
 from graftboost.updaters.cpu.state import BLOCK_ROWS, Buffers, Plan, Rows
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import Grower
@@ -85,8 +85,8 @@ def _add_block(
             if has_entries:
                 listed, is_last = buffers.cursors[:cursors], channel == channels - 1
                 add_entries(rows.entries, listed, stop_bin, is_last, is_packed, buffers, histogram)
-        for index in range(first, stop if ends[1] else first):
-            search_tile(grower, task.build, index, buffers, scratch)
+        if ends[1]:
+            search_tiles(grower, plan, task.build, first, stop, buffers, scratch)
         first = stop
 
 

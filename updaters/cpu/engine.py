@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graftboost.core.arrays import read_only
+from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute import team
 from graftboost.core.compute.pool import run_together
@@ -14,6 +14,7 @@ from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu import loop
 from graftboost.updaters.cpu.lane_copies import LaneCopies
+from graftboost.updaters.cpu.rare_tiles import RareTiles
 from graftboost.updaters.cpu.sharing import Peers
 from graftboost.updaters.cpu.state import (
     BY_COLUMNS,
@@ -41,7 +42,7 @@ from graftboost.updaters.tree_parameters import EngineParameters, GrowthParamete
 
 _ALL_ROWS = np.empty(0, np.bool_)
 # Below these, handing work to another core takes longer than doing it.
-_CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 300_000
+_CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 150_000
 _SPARE_SLOT_BYTES = 256 << 20
 
 
@@ -93,6 +94,8 @@ class Engine:
         self._schedule = self.plan.value.schedule[0]
         self._exporter = Exporter(bins, *grower.nodes.weights.shape)
         self._peers = None if bins.shard.is_whole else Peers(bins.shard, grower)
+        self._rare = RareTiles(bins) if RareTiles.may_be_in(bins) else None
+        self._gradients: Array | None = None
         self._growth: GrowthParameters | None = None
         self._context: Context | None = None
 
@@ -108,17 +111,26 @@ class Engine:
 
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:
         self._copies.review()
-        self.grower.value.rules["key"] = request.key
+        rules = self.grower.value.rules
+        rules["key"] = request.key
+        if request.gradients is not self._gradients:
+            self._take_gradients(request)
+        if self._rare is not None:
+            tiles = self._rare.useful_tiles(request.gradients, rules["least_hessian"][0])
+            self.grower.replace("tiles", tiles)
+        self.rows.replace("sampled", _ALL_ROWS if request.sampled is None else request.sampled)
+        forced = BY_COLUMNS if options.force_col_wise else BY_SHAPE
+        self._schedule["division"] = BY_ROWS if options.force_row_wise else forced
+        self._schedule["phase"] = loop.START
+
+    def _take_gradients(self, request: TreeRequest) -> None:
         channels = np.ascontiguousarray(request.gradients, np.float32)
         if len(channels) < len(self.grower.value.units):
             counts = np.zeros_like(channels[:1])
             counts[0, :, HESSIAN] = 1 if request.data.weight is None else request.data.weight > 0
             channels = np.concatenate([channels, counts])
         self.rows.replace("gradients", read_only(np.ndarray(channels.shape[:2], PAIR, channels)))
-        self.rows.replace("sampled", _ALL_ROWS if request.sampled is None else request.sampled)
-        forced = BY_COLUMNS if options.force_col_wise else BY_SHAPE
-        self._schedule["division"] = BY_ROWS if options.force_row_wise else forced
-        self._schedule["phase"] = loop.START
+        self._gradients = channels  # Mostly the very buffer that the next tree's come in.
 
     def finish(self, learning_rate: float) -> FittedTree:
         while (outcome := self._run()) != loop.FINISHED:

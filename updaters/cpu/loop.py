@@ -11,15 +11,14 @@ from graftboost.updaters.cpu.partition import (
     split_shard,
     tabulate_sides,
 )
-from graftboost.updaters.cpu.search import search_tile
+from graftboost.updaters.cpu.search import search_tiles
 from graftboost.updaters.cpu.state import TASKS_PER_THREAD, Buffers, Plan, Rows
 from graftboost.updaters.cpu.tasks import SMALLEST_TASK, plan_builds
 from graftboost.updaters.cpu.units import choose_scales, choose_units, measure_shard, total_shard
+from graftboost.updaters.grower.numbering import number_nodes
 from graftboost.updaters.grower.ranking import Scratch
-from graftboost.updaters.grower.search import settle_split
 from graftboost.updaters.grower.state import Grower
 from graftboost.updaters.grower.steps import (
-    number_nodes,
     pick_splits,
     plan_histograms,
     plant_root,
@@ -28,7 +27,7 @@ from graftboost.updaters.grower.steps import (
 )
 
 # Phases. The loop is entered with no tasks, as if the phase in the schedule had just ended.
-START, PAUSED, MEASURE, TOTAL, BUILD, MERGE, SEARCH, SETTLE, PARTITION, ASSIGN = range(10)
+START, PAUSED, MEASURE, TOTAL, BUILD, MERGE, SEARCH, PARTITION, ASSIGN = range(9)
 # Why it returned. For NEEDS_PEERS, see sharing.py.
 FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME, NEEDS_PEERS = range(5)
 
@@ -87,15 +86,13 @@ def run_task(
         place, tile = divmod(task // pieces, len(grower.tiles))
         merge_partials(grower, plan, plan.unsearched[place], tile, task % pieces, pieces)
         if phase == SEARCH:
-            search_tile(grower, plan.unsearched[place], tile, buffers, scratch)
-    elif phase == SETTLE:
-        settle_split(grower, task, scratch)
+            search_tiles(grower, plan, plan.unsearched[place], tile, tile + 1, buffers, scratch)
     elif phase == PARTITION:
         shards, tasks = len(rows.runs), plan.schedule[0].tasks
         for shard in range(shards * task // tasks, shards * (task + 1) // tasks):
             split_shard(grower, rows, shard, buffers.spill)
     elif phase == ASSIGN:
-        assign_leaves(rows, task, records[: counts.nodes], buffers.spill)
+        assign_leaves(rows, task, records, grower.nodes.numbered[: counts.numbered], buffers.spill)
 
 
 @bookkeeping
@@ -108,7 +105,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         first = 0 if ended == TOTAL else counts.nodes - 2 * counts.splitting
         for index in range(first, 1 if ended == TOTAL else counts.nodes):
             records[index].rows = count_rows(rows.runs, index)
-    if schedule.has_peers and ended in (MEASURE, TOTAL, MERGE, SETTLE, PARTITION):
+    if schedule.has_peers and ended in (MEASURE, TOTAL, MERGE, SEARCH, PARTITION):
         schedule.is_combined = 1 - schedule.is_combined
         if schedule.is_combined:
             schedule.outcome = NEEDS_PEERS
@@ -121,8 +118,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         return shards if choose_scales(plan.surveys, plan.scales) else STOP
     if ended == TOTAL:
         sampled_share = records[0].rows / schedule.total_rows
-        choose_units(plan, sampled_share, grower)
-        grower.rules[0].has_small_sums = schedule.is_coarse
+        grower.rules[0].has_small_sums = choose_units(plan, sampled_share, grower)
         plant_root(grower)
     if ended in (TOTAL, PARTITION):
         plan_histograms(grower)
@@ -133,17 +129,14 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         return int(schedule.tasks)
     if ended in (BUILD, MERGE):
         return _plan_searches(grower, plan)
-    if ended == SEARCH:
-        schedule.phase, schedule.is_shared = SETTLE, counts.seats >= 16
-        return int(counts.seats)
     if ended == ASSIGN:
         schedule.outcome = FINISHED
         return STOP
-    if ended == SETTLE:
+    if ended == SEARCH:
         queue_splits(grower)
 
     if not wants_splits(grower.rules[0], counts):
-        number_nodes(grower.nodes, grower.rules[0].numbers_by_gain)
+        number_nodes(grower.nodes, grower.rules[0], counts)
         schedule.phase = ASSIGN
         return shards
     is_full = counts.nodes + 2 > len(records)

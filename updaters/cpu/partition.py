@@ -193,12 +193,12 @@ def count_rows(runs: Array, index: int) -> int:
 
 
 @subroutine
-def assign_leaves(rows: Rows, shard: int, records: Array, spill: Array) -> None:
+def assign_leaves(rows: Rows, shard: int, records: Array, numbered: Array, spill: Array) -> None:
     """Write over a shard's part of `order` with the number of each row's leaf."""
     start = unsigned(rows.shard_starts[shard])
-    for index in range(len(records)):
-        if records[index].left == NONE:
-            number, runs = records[index].number, rows.runs[shard, index]
+    for number in range(len(numbered)):
+        if records[numbered[number]].left == NONE:
+            runs = rows.runs[shard, numbered[number]]
             for kind in range(2):
                 order = rows.order[runs[kind, BEGIN] : runs[kind, END]]
                 for place in range(len(order)):

@@ -11,9 +11,9 @@ from graftboost.core.bins.layout import ALL_STORED
 from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.exponential import ROUNDER
-from graftboost.core.compute.intrinsics import bits_of_float64, prefetch, subtract_pair
-from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
-from graftboost.updaters.cpu.state import Buffers
+from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch, subtract_pair
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
+from graftboost.updaters.cpu.state import Buffers, Plan
 from graftboost.updaters.grower.ranking import (
     UNPLACED,
     PlainTerms,
@@ -23,15 +23,41 @@ from graftboost.updaters.grower.ranking import (
     plain_terms,
     rank_of_merit,
 )
-from graftboost.updaters.grower.search import beats, rank_column, recover_usual_bin, subject_of
-from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower
+from graftboost.updaters.grower.search import (
+    beats,
+    rank_column,
+    recover_usual_bin,
+    settle_split,
+    subject_of,
+)
+from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, ROUNDING_ALLOWANCE, Grower
 
 # About the bins of a panel, which is what the engine builds and searches next.
 _BINS_AHEAD = 8192
 
 
+@bookkeeping
+def search_tiles(
+    grower: Grower,
+    plan: Plan,
+    build_index: int,
+    first: int,
+    stop: int,
+    buffers: Buffers,
+    scratch: Scratch,
+) -> None:
+    """Search some whole tiles of a build. Whoever searches its last settles its nodes' splits."""
+    for tile_index in range(first, stop):
+        _search_tile(grower, build_index, tile_index, buffers, scratch)
+    if atomic_add(plan.tiles_left, build_index, first - stop) == stop - first:
+        build, records = grower.batch.builds[build_index], grower.nodes.records
+        for index in (build.node, build.sibling):
+            if index != NONE and records[index].seat != NONE:
+                settle_split(grower, records[index].seat, scratch)
+
+
 @subroutine
-def search_tile(
+def _search_tile(
     grower: Grower, build_index: int, tile_index: int, buffers: Buffers, scratch: Scratch
 ) -> None:
     """With one tile of a build's histogram whole, derive its sibling's and rank both's columns."""
@@ -85,7 +111,7 @@ def _list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int
         listed[place] = not skips_codes
     for output in range(grower.nodes.weights.shape[1] * skips_codes):
         # One side of any split holds unusual codes alone, and mostly those are too few.
-        least = 0.999 * grower.rules[0].least_hessian / grower.units[output, HESSIAN]
+        least = ROUNDING_ALLOWANCE * grower.rules[0].least_hessian / grower.units[output, HESSIAN]
         bins, before = grower.histograms[node.slot, output, tile.offset :], buffers.hessians
         before[0] = total = unsigned(0)  # It may wrap around, which differences do not mind.
         for place in range(tile.size):

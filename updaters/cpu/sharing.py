@@ -29,7 +29,7 @@ class Peers:
         phase = plan.schedule["phase"][0]
         if phase == loop.MERGE:
             self._add_histograms(grower)
-        elif phase == loop.SETTLE:
+        elif phase == loop.SEARCH:
             self._choose_splits(grower)
         elif phase == loop.PARTITION:
             _estimate_rows(grower)

@@ -90,6 +90,7 @@ class Plan(NamedTuple):
     tasks: Array  # TASK
     partials: Array  # (builds,) PARTIALS
     unsearched: Array  # The builds that wait for their partial sums
+    tiles_left: Array  # (builds,) how many are yet to be searched
 
 
 class Buffers(NamedTuple):
@@ -151,6 +152,7 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
         tasks=np.zeros(2 * (builds + TASKS_PER_THREAD * threads), TASK),
         partials=np.zeros(builds, PARTIALS),
         unsearched=np.zeros(builds, np.int64),
+        tiles_left=np.zeros(builds, np.int64),
     )
 
 

@@ -18,7 +18,8 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
     """Write the tasks of the batch's builds, which serve for every page. Return their number."""
     schedule, builds = plan.schedule[0], grower.batch.builds[: grower.counts[0].builds]
     records, tiles, pages = grower.nodes.records, len(grower.tiles), len(rows.page_starts) - 1
-    slots, channels, bins = grower.histograms.shape
+    slots, channels = grower.histograms.shape[:2]
+    bins = grower.tiles[-1].offset + grower.tiles[-1].size
     total = 0
     for build in builds:
         total += channels * (records[build.node].rows * schedule.row_cost + bins * _EFFORT_PER_BIN)
@@ -36,6 +37,7 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
         step = step if groups * step < tiles + step else 1  # Whole panels, if there are enough.
         steps = (tiles + step - 1) // step
         plan.partials[index].first_slot, plan.partials[index].count = spare_slot, parts - 1
+        plan.tiles_left[index] = tiles
         for part in range(parts):
             for group in range(groups):
                 task = plan.tasks[count]

@@ -24,6 +24,10 @@ _LEAST_ROWS_FOR_COARSE = 10_000
 _LEAST_FEATURES_OF_WIDE, _WIDE_DISCOUNT = 200, 4
 _STARVED_BELOW_UNITS = 16.0
 _ROWS_PER_STARVED_ROW = 100
+# A float32 that is not starved has no more bits than these below a coarse unit. If all are so,
+# fine units are shortened to them, which loses nothing.
+_BITS_BELOW_COARSE = 19
+_MOST_ROWS_FOR_SHORTENING = 1 << 51 - COARSE_BITS - _BITS_BELOW_COARSE
 _MAGNITUDE_BITS, _INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
 
 
@@ -102,11 +106,15 @@ def total_shard(rows: Rows, shard: int, surveys: Array, scales: Array) -> None:
 
 
 @bookkeeping
-def choose_units(plan: Plan, sampled_share: float, grower: Grower) -> None:
-    """Settle on fine or coarse units; set the Grower's units and its root's sums."""
+def choose_units(plan: Plan, sampled_share: float, grower: Grower) -> bool:
+    """Settle on fine or coarse units; set the Grower's units and its root's sums.
+
+    Return whether all sums stay below 2**51, which makes them quicker to search.
+    """
     surveys, choice, units, root_sums = plan.surveys, COARSE, grower.units, grower.nodes.sums[0]
     is_wide = len(grower.tree_features) >= _LEAST_FEATURES_OF_WIDE
     least_rows = _LEAST_ROWS_FOR_COARSE // (_WIDE_DISCOUNT if is_wide else 1)
+    may_shorten = True
     for channel in range(len(units)):
         active = starved = 0
         for shard in range(len(surveys)):
@@ -114,13 +122,19 @@ def choose_units(plan: Plan, sampled_share: float, grower: Grower) -> None:
             starved += surveys[shard, channel].starved
         if active < least_rows or starved * _ROWS_PER_STARVED_ROW > active * sampled_share:
             choice = FINE
+        may_shorten &= starved == 0 and active < _MOST_ROWS_FOR_SHORTENING
     plan.schedule[0].is_coarse = choice
     for channel in range(len(units)):
         for part in range(2):
-            units[channel, part] = 1 / plan.scales[choice, channel, part]
-            root_sums[channel, part] = 0
+            total, scales = 0, plan.scales[:, channel, part]
             for shard in range(len(surveys)):
-                root_sums[channel, part] += surveys[shard, channel].sums[choice, part]
+                total += surveys[shard, channel].sums[choice, part]
+            if choice == FINE and may_shorten:
+                excess = scales[FINE] / (scales[COARSE] * 2**_BITS_BELOW_COARSE)
+                scales[FINE] /= excess
+                total //= int(excess)
+            units[channel, part], root_sums[channel, part] = 1 / scales[choice], total
+    return choice == COARSE or may_shorten
 
 
 @inlined

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from graftboost.core.arrays import Array
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.references import Pinned
@@ -17,8 +18,8 @@ from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu.state import PAIR
 from graftboost.updaters.cuda import buffers, histogram, partition, search, steps, units
 from graftboost.updaters.grower.export import Exporter, Grown
+from graftboost.updaters.grower.numbering import number_nodes
 from graftboost.updaters.grower.state import Capacity, Grower, Nodes, with_more_nodes, with_rules
-from graftboost.updaters.grower.steps import number_nodes
 from graftboost.updaters.tree_parameters import GrowthParameters
 
 Launch = Callable[[], None]
@@ -39,9 +40,8 @@ def grow_on_gpu(
         engine = None  # Its memory is needed.
         engine = _Engine(device, bins, capacity, request.data)
     grower = engine.grow(growth, request)
-    exporter = Exporter(bins, *grower.nodes.weights.shape)
     grown = Grown(grower.counts, grower.units, bins.layout.columns, grower.nodes)
-    tree = exporter.tree_of(Pinned(grown), growth.leaf.eta / request.parallel_trees)
+    tree = engine.exporter.tree_of(Pinned(grown), growth.leaf.eta / request.parallel_trees)
     request.workspace["cuda engine"] = engine
     fitted = FittedTree(tree, engine.leaf_of_row)
     return fitted if isinstance(request.gradients, DeviceArray) else fitted.on_host()
@@ -54,6 +54,7 @@ class _Engine:
         self.purpose, self._device = (device, bins, capacity), device
         self._codes = buffers.codes_on(device, bins, capacity, data)
         self._template = buffers.new_mixed_grower(device, bins, capacity)
+        self.exporter = Exporter(bins, len(self._template.nodes.records), capacity.outputs)
         self._rows = buffers.new_rows(device, bins.num_rows, self._template)
         self._surveys = buffers.new_surveys(device, bins.num_rows, capacity.channels)
         self._counted = buffers.new_counted_channels(device, capacity, data)
@@ -108,21 +109,22 @@ class _Engine:
 
     def _finish(self) -> Grower:
         """Number the nodes on the host, where one thread is much quicker, and find the leaves."""
-        grower, leaves, counts = self._grower, self.leaf_of_row, np.asarray(self._grower.counts)
+        grower, leaves, counts = self._grower, self.leaf_of_row, np.array(self._grower.counts)
         fetched = {
             name: np.asarray(getattr(grower.nodes, name)[: int(counts["nodes"][0])])
             for name in ("records", "sums", "weights", "goes_right")
         }
         nodes, units = self._template.nodes._replace(**fetched), np.asarray(grower.units)
-        _number_nodes(nodes, int(self._template.rules["numbers_by_gain"][0]))
-        numbers = self._device.upload(nodes.records["number"].astype(np.int32))
-        tree = (grower.nodes.records, grower.nodes.goes_right, numbers)
+        counts["numbered"] = counts["turns"] = 0
+        _number_nodes(nodes, self._template.rules, counts)
+        tree = (self._device.upload(nodes.records), grower.nodes.goes_right)
         self._device.launch(partition.assign_leaves, len(leaves), self._codes, *tree, leaves)
         return self._template._replace(counts=counts, nodes=nodes, units=units)
 
     def _add_nodes(self) -> None:
         begins, nodes = map_leaves(np.asarray, (self._rows.begins, self._grower.nodes))
         self._template = with_more_nodes(self._template._replace(nodes=nodes))
+        self.exporter = Exporter(self.purpose[1], *self._template.nodes.weights.shape)
         self._rows = self._rows._replace(begins=self._device.upload(np.append(begins, begins)))
         self._adopt(self._grower._replace(nodes=self._device.upload(self._template.nodes)))
 
@@ -188,5 +190,5 @@ class _Engine:
 
 
 @kernel
-def _number_nodes(nodes: Nodes, by_gain: int) -> None:
-    number_nodes(nodes, by_gain)
+def _number_nodes(nodes: Nodes, rules: Array, counts: Array) -> None:
+    number_nodes(nodes, rules[0], counts[0])

@@ -62,9 +62,7 @@ def split_rows(rows: Rows, codes: Codes, records: Array, goes_right: Array) -> N
 
 
 @device_kernel(threads=256)
-def assign_leaves(
-    codes: Codes, records: Array, goes_right: Array, numbers: Array, leaf_of_row: Array
-) -> None:
+def assign_leaves(codes: Codes, records: Array, goes_right: Array, leaf_of_row: Array) -> None:
     """Walk each row down the tree, which serves the unsampled too and writes in order."""
     for row in range(grid_thread(), len(leaf_of_row), grid_threads()):
         index = 0
@@ -75,7 +73,7 @@ def assign_leaves(
                 codes, row, column, split_test(node, column), goes_right[index]
             )
             index = node.left + 1 - goes_left
-        leaf_of_row[row] = numbers[index]
+        leaf_of_row[row] = records[index].number
 
 
 def _reset() -> None:

@@ -89,7 +89,7 @@ def plan_splits(grower: Grower, rows: Rows, chunk_rows: int) -> None:
         queue_splits(grower)
     pick_splits(grower)
     progress.has_batch, progress.jobs, progress.length = counts.splitting > 0, 0, 0
-    has_room, half = (counts.nodes + 1) // 2 < rules.max_leaves, len(rows.order) // 2
+    has_room, half = counts.leaves < rules.max_leaves, len(rows.order) // 2
     progress.is_unfinished = wants_splits(rules, counts)
     for index in grower.batch.splitting[: counts.splitting]:
         node, begin = grower.nodes.records[index], rows.begins[index]

@@ -8,7 +8,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.references import Pinned
-from graftboost.core.tree import LEAF, Tree
+from graftboost.core.tree import LEAF, Tree, unchecked_tree
 from graftboost.updaters.grower.state import HESSIAN, NONE, Grower, Nodes
 
 
@@ -38,11 +38,16 @@ class _Fields(NamedTuple):
     limits: Array
 
 
+_IN_TREE = _Fields._fields[: _Fields._fields.index("levels")]
+_NO_WORDS = np.empty(0, np.uint32)
+
+
 class Exporter:
     """Reads off the trees of Growers that have room for so many nodes."""
 
     def __init__(self, bins: BinnedData, nodes: int, outputs: int) -> None:
         self._parameters = bins.mappers.parameters
+        self._no_categories = read_only(np.zeros(nodes + 1, np.int64))
         self._fields = Pinned(
             _Fields(
                 left=np.empty(nodes, np.int32),
@@ -63,33 +68,28 @@ class Exporter:
     def tree_of(self, grower: Pinned[Grower] | Pinned[Grown], learning_rate: float) -> Tree:
         """Return the Grower's tree, whose nodes have been numbered."""
         fields, nodes, parameters = self._fields.value, grower.value.nodes, self._parameters
-        count, has_categories = _write_fields(
+        count, is_plain = _write_fields(
             grower, learning_rate, parameters.use_missing, parameters.zero_as_missing, self._fields
         )
-        categories: dict[str, Any] = {}
-        if has_categories:
-            goes_right = nodes.goes_right[nodes.numbered[:count]]
-            categories = _category_sets(goes_right, fields.levels[:count])
-        return Tree(
-            left=fields.left[:count],
-            right=fields.right[:count],
-            feature=fields.feature[:count],
-            threshold=fields.threshold[:count],
-            default_left=fields.default_left[:count],
-            zero_is_missing=fields.zero_is_missing[:count],
-            value=fields.value[:count],
-            gain=fields.gain[:count],
-            cover=fields.cover[:count],
-            **categories,
-        )
+        arrays = [
+            (name, array[:count].copy()) for name, array in zip(_IN_TREE, fields, strict=False)
+        ]
+        if is_plain:
+            starts = self._no_categories[: count + 1]
+            return unchecked_tree(
+                [*arrays, ("category_starts", starts), ("category_words", _NO_WORDS)]
+            )
+        goes_right = nodes.goes_right[nodes.numbered[:count]]
+        given: dict[str, Any] = dict(arrays) | _category_sets(goes_right, fields.levels[:count])
+        return Tree(**given)
 
 
 @kernel
 def _write_fields(
     grower: Any, learning_rate: float, use_missing: bool, zero_as_missing: bool, fields: Any
 ) -> tuple[int, bool]:
-    """Return the number of nodes, and whether any splits on categories."""
-    nodes, count, has_categories = grower.nodes, grower.counts[0].nodes, False
+    """Return the number of nodes, and whether all have finite values and none has categories."""
+    nodes, count, is_plain = grower.nodes, grower.counts[0].numbered, True
     for number in range(count):
         index = nodes.numbered[number]
         node = nodes.records[index]
@@ -105,13 +105,14 @@ def _write_fields(
         fields.default_left[number] = limit > 0 if goes_as_zero else node.default_left * is_split
         fields.zero_is_missing[number] = is_numeric and zero_as_missing
         fields.levels[number] = (column.size - 1) * (is_split and not is_numeric)
-        has_categories |= fields.levels[number] > 0
+        is_plain &= fields.levels[number] == 0
         fields.gain[number], fields.cover[number] = node.gain * is_split, 0
         for output in range(nodes.weights.shape[1]):
             fields.value[number, output] = nodes.weights[index, output] * learning_rate
+            is_plain &= abs(fields.value[number, output]) < np.inf
             hessian = nodes.sums[index, output, HESSIAN] * grower.units[output, HESSIAN]
             fields.cover[number] += hessian
-    return count, has_categories
+    return count, is_plain
 
 
 def _category_sets(goes_right: Array, levels: Array) -> dict[str, Array]:

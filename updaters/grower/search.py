@@ -43,7 +43,7 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     """Record the best of a seated node's columns as its split, if it gains enough."""
     index, candidates = grower.batch.seated[seat], grower.batch.candidates[seat]
     rules, node, best = grower.rules[0], grower.nodes.records[index], candidates[0]
-    for candidate in candidates:
+    for candidate in candidates[: len(grower.tiles)]:
         if beats(candidate.rank, candidate.column, best, grower.columns):
             best = candidate
     rank, column, gain = best.rank, grower.columns[best.column], gain_of(best.rank)

@@ -32,6 +32,8 @@ from graftboost.updaters.tree_parameters import GrowthParameters
 NONE = -1
 GRADIENT, HESSIAN = 0, 1
 NO_LIMIT = 2**31
+# A side whose hessian is below this share of the least allowed is too light however it is rounded.
+ROUNDING_ALLOWANCE = 0.999
 
 # The order in which nodes are split. Without a limit on leaves it cannot change the tree, so
 # there the one is used that keeps the fewest histograms waiting.
@@ -62,10 +64,9 @@ RULES = np.dtype(
         ("has_small_sums", "i8"),  # The engine vouches that no sum reaches 2**51.
     ]
 )
-# How much of each of the Grower's arrays is in use.
-COUNTS = np.dtype(
-    [(name, "i8") for name in ("nodes", "frontier", "free_slots", "splitting", "builds", "seats")]
-)
+# How much of each of the Grower's arrays is in use, and how many leaves the tree is sure to have.
+_IN_USE = ("nodes", "frontier", "numbered", "turns", "free_slots", "splitting", "builds", "seats")
+COUNTS = np.dtype([(name, "i8") for name in (*_IN_USE, "leaves")])
 NODE = np.dtype(
     [
         ("parent", "i8"),
@@ -75,7 +76,8 @@ NODE = np.dtype(
         ("key", "i8"),  # A hash of the path from the root, for draws.
         ("slot", "i8"),  # Its histogram.
         ("seat", "i8"),  # Its place among the nodes being searched.
-        ("number", "i8"),  # Its index in the finished tree.
+        ("number", "i8"),  # Its index in the finished tree, or NONE so far.
+        ("priority", "f8"),  # On the frontier
         ("score", "f8"),
         ("gain", "f8"),  # From here on, its best split; the gain is 0 if there is none.
         ("column", "i8"),
@@ -111,6 +113,7 @@ class Nodes(NamedTuple):
     path: Array  # Scratch for the features above a node
     frontier: Array  # HEAP_ITEM: the leaves that have a split worth making
     numbered: Array  # The node of each number
+    turns: Array  # HEAP_ITEM: the numbers of nodes whose children have none yet
 
 
 class Batch(NamedTuple):
@@ -167,13 +170,15 @@ class Capacity:
         is_costly = bins.is_on_disk or not bins.shard.is_whole
         budget = _COSTLY_BATCH_BYTES if is_costly else _BATCH_BYTES_PER_THREAD * threads
         affordable = budget // slot_bytes
-        batch = 1 if order == BEST_FIRST else max(1, min(affordable, leaves // 2, 256))
+        batch = max(1, min(affordable, leaves // 2, 256))
+        if order == BEST_FIRST and threads == 1 and not is_costly:
+            batch = 1  # Any further split is a guess, which may be wasted.
         waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
         slots = 2 * batch + min(waiting, max(1, _POOL_BYTES // slot_bytes))
         return cls(
             outputs=outputs,
             channels=channels,
-            most_nodes=2 * leaves + 1,
+            most_nodes=(4 if order == BEST_FIRST else 2) * leaves + 1,
             batch_splits=batch,
             slots=slots,
         )
@@ -221,6 +226,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
             path=np.zeros(nodes, np.int64),
             frontier=np.zeros(nodes, HEAP_ITEM),
             numbered=np.zeros(nodes, np.int64),
+            turns=np.zeros(nodes, HEAP_ITEM),
         ),
         batch=Batch(
             splitting=np.zeros(capacity.batch_splits, np.int64),

@@ -8,6 +8,7 @@ from graftboost.core.compute.jit import bookkeeping, inlined
 from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactions, separate_bounds
 from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
 from graftboost.updaters.grower.heap import pop, push
+from graftboost.updaters.grower.numbering import number_nodes
 from graftboost.updaters.grower.state import (
     BEST_FIRST,
     GRADIENT,
@@ -19,12 +20,16 @@ from graftboost.updaters.grower.state import (
 )
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
+# See numbering.py. With fewer, more guesses are wasted; with more, batches are smaller.
+_SPARE_LEAVES_PER_GUESS = 3
+
 
 @bookkeeping
 def plant_root(grower: Grower) -> None:
     """Begin a tree. The engine has set `units`, and the root's sums and rows."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
-    counts.nodes, counts.frontier, counts.splitting = 1, 0, 0
+    counts.nodes = counts.leaves = 1
+    counts.frontier = counts.splitting = counts.numbered = counts.turns = 0
     counts.free_slots = len(grower.free_slots)
     for index in range(counts.free_slots):
         grower.free_slots[index] = counts.free_slots - 1 - index
@@ -73,11 +78,18 @@ def queue_splits(grower: Grower) -> None:
     """Put the searched nodes that have a split on the frontier, and free the others' slots."""
     order, counts, records = grower.rules[0].order, grower.counts[0], grower.nodes.records
     new_nodes = range(counts.nodes - max(1, 2 * counts.splitting), counts.nodes)
+    if order == BEST_FIRST:
+        number_nodes(grower.nodes, grower.rules[0], counts)
     for index in new_nodes:
         node = records[index]
         if node.gain > 0:
-            priority = node.gain if order == BEST_FIRST else index if order == NEWEST_FIRST else 0
-            push(grower.nodes.frontier, counts.frontier, priority, index)
+            node.priority = index if order == NEWEST_FIRST else 0
+            if order == BEST_FIRST:  # Its turn cannot come before its parent's.
+                is_next = node.number != NONE
+                node.priority = (
+                    node.gain if is_next else min(node.gain, records[node.parent].priority)
+                )
+            push(grower.nodes.frontier, counts.frontier, node.priority, index)
             counts.frontier += 1
         else:
             _release(node, counts, grower.free_slots)
@@ -90,26 +102,34 @@ def queue_splits(grower: Grower) -> None:
 @bookkeeping
 def wants_splits(rules: Any, counts: Any) -> bool:
     """Whether the tree is unfinished."""
-    return bool(counts.frontier > 0 and (counts.nodes + 1) // 2 < rules.max_leaves)
+    return bool(counts.frontier > 0 and counts.leaves < rules.max_leaves)
 
 
 @bookkeeping
 def pick_splits(grower: Grower) -> None:
     """Split as many nodes of the frontier as a batch holds, and as there is room for."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
-    counts.splitting = 0
+    counts.splitting, wanted, guesses = 0, len(grower.batch.splitting), rules.order == BEST_FIRST
+    if guesses:
+        spare = (rules.max_leaves - (counts.nodes + 1) // 2) // _SPARE_LEAVES_PER_GUESS
+        wanted = max(1, min(wanted, spare, (counts.frontier + 1) // 2))
     while (
         wants_splits(rules, counts)
-        and counts.splitting < len(grower.batch.splitting)
+        and counts.splitting < wanted
         and counts.nodes + 2 <= len(nodes.records)
     ):
-        index = pop(nodes.frontier, counts.frontier)
-        counts.frontier -= 1
+        index = nodes.frontier[0].item
+        if guesses and counts.splitting == 0:
+            index = nodes.numbered[nodes.turns[0].item]
+        counts.leaves += not guesses or counts.splitting == 0
         grower.batch.splitting[counts.splitting] = index
         counts.splitting += 1
         parent, left = nodes.records[index], counts.nodes
         parent.left = left
         counts.nodes += 2
+        while counts.frontier > 0 and nodes.records[nodes.frontier[0].item].left != NONE:
+            pop(nodes.frontier, counts.frontier)
+            counts.frontier -= 1
         for channel in range(nodes.sums.shape[1]):
             for part in range(2):
                 left_sum = nodes.left_sums[index, channel, part]
@@ -122,23 +142,6 @@ def pick_splits(grower: Grower) -> None:
             _make_leaf(
                 nodes, left + side, index, depth, key, parent.child_lambda, rules, grower.units
             )
-
-
-@bookkeeping
-def number_nodes(nodes: Nodes, by_gain: int) -> None:
-    """Number nodes as splitting one at a time would, so that batching leaves no trace."""
-    nodes.records[0].number = nodes.numbered[0] = 0
-    push(nodes.frontier, 0, 0.0, 0)
-    waiting = count = 1
-    while waiting:
-        left = nodes.records[nodes.numbered[pop(nodes.frontier, waiting)]].left
-        waiting -= 1
-        if left != NONE:
-            for child in range(left, left + 2):
-                nodes.records[child].number, nodes.numbered[count] = count, child
-                push(nodes.frontier, waiting, nodes.records[child].gain * by_gain, count)
-                waiting += 1
-                count += 1
 
 
 @bookkeeping
@@ -182,7 +185,7 @@ def _make_leaf(
     """Fill in a node whose sums and bounds are set. `reg_lambda` is that of the parent's split."""
     node = nodes.records[index]
     node.parent, node.depth, node.key = parent, depth, key
-    node.left = node.slot = node.seat = NONE
+    node.left = node.slot = node.seat = node.number = NONE
     node.score = node.gain = node.column = node.last_left_code = node.default_left = 0
     for output in range(nodes.weights.shape[1]):
         gradient, hessian = _real_sums(nodes.sums[index], units, output)
@@ -202,7 +205,7 @@ def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) 
         hessian += _real_sums(nodes.sums[index], units, output)[HESSIAN]
     return bool(
         node.depth < rules.max_depth
-        and (counts.nodes + 1) // 2 < rules.max_leaves
+        and counts.leaves < rules.max_leaves
         and node.rows >= 2 * max(1, rules.min_data_in_leaf)
         and hessian >= 2 * rules.least_hessian * outputs
     )

@@ -1,0 +1,39 @@
+"""Leaving out the tiles whose columns are all too rare to split on, as most words of a text are.
+
+One side of a split holds a column's unusual rows alone, and must reach `min_child_weight`.
+"""
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.binned import BinnedData
+from graftboost.updaters.grower.state import HESSIAN, ROUNDING_ALLOWANCE
+
+_ENTRIES_AT_ONCE = 1 << 18
+
+
+class RareTiles:
+    """The layout puts the rarest columns last, so the useful tiles are the first so many."""
+
+    def __init__(self, bins: BinnedData) -> None:
+        self._tiles = tiles = bins.layout.tiles
+        counts = np.zeros(bins.layout.bins, np.int64)
+        step = max(_ENTRIES_AT_ONCE, len(counts))
+        for start in range(0, len(bins.entries), step):
+            counts += np.bincount(bins.entries[start : start + step], minlength=len(counts))
+        by_column = np.add.reduceat(counts, bins.layout.columns["offset"])
+        by_tile = np.maximum.reduceat(by_column, tiles["first_column"])[tiles["lane_count"] == 0]
+        # The most unusual rows of any column, from the last tile back.
+        self._most_rows = np.maximum.accumulate(by_tile[::-1])
+
+    @staticmethod
+    def may_be_in(bins: BinnedData) -> bool:
+        """On a cluster, a column that is rare here may not be elsewhere."""
+        return bool(bins.shard.is_whole and bins.layout.tiles["lane_count"][-1] == 0)
+
+    def useful_tiles(self, gradients: Array, least_hessian: float) -> Array:
+        """Return the tiles that a tree of these (outputs, rows, 2) gradients could split on."""
+        heaviest = float(gradients[..., HESSIAN].max())
+        with np.errstate(invalid="ignore"):  # The engine reports what is not finite.
+            rare = np.count_nonzero(self._most_rows * heaviest < ROUNDING_ALLOWANCE * least_hessian)
+        return self._tiles[: max(1, len(self._tiles) - rare)]
