@@ -62,6 +62,15 @@ def fields_in(data: Dataset) -> dict[str, Array]:
     return fields
 
 
+def shared_with(data: Dataset, fields: Mapping[str, Array]) -> dict[str, Array]:
+    """Return the fields that a Dataset was made with, holding none twice that it has as it was."""
+    copies = {"label": data.label, "weight": data.weight, "base_margin": data.base_margin}
+    return {
+        name: copy if (copy := copies.get(name)) is not None and copy.shape == own.shape else own
+        for name, own in fields.items()
+    }
+
+
 def of_rows(fields: Mapping[str, Array], rows: Array) -> dict[str, Any]:
     """Return the fields of some rows, without groups."""
     spread = dict(fields)

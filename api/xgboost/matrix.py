@@ -94,6 +94,7 @@ class DMatrix:
         if self._stale:
             changes = {name: self._fields.get(name) for name in self._stale}
             self._dataset, self._stale = self._dataset.with_fields(**changes), frozenset()
+            self._fields = fields.shared_with(self._dataset, self._fields)
         return self._dataset
 
     @keywords_preferred

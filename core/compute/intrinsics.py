@@ -30,44 +30,30 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def _start_loading(builder: Any, pointer: Any) -> None:
+    for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data)
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = address_of(context, builder, array, arguments[0], arguments[1], may_overrun=True)
-        pointer = builder.bitcast(address, cgutils.voidptr_t)
-        for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
-        call_llvm(
-            builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data
-        )
+        _start_loading(builder, builder.bitcast(address, cgutils.voidptr_t))
 
     return types.void(array, types.uint64), generate
 
 
-def _update_pair(operation: str, sums: Any, pairs: Any) -> Any:
+@intrinsic
+def prefetch_address(_: Any, address: Any) -> Any:
+    """As `prefetch`, for a loop that serves arrays of several types. Any address is harmless."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def pair_at(kind: Any, array: Any, index: Any) -> Any:
-            address = address_of(context, builder, kind, array, index)
-            return builder.bitcast(address, ir.VectorType(ir.IntType(64), 2).as_pointer())
+        _start_loading(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t))
 
-        target, source = pair_at(sums, *arguments[:2]), pair_at(pairs, *arguments[2:])
-        operands = builder.load(target, align=8), builder.load(source, align=8)
-        builder.store(getattr(builder, operation)(*operands), target, align=8)
-
-    return types.void(sums, types.uint64, pairs, types.uint64), generate
-
-
-@intrinsic
-def add_pair(_: Any, sums: Any, sum_index: Any, pairs: Any, pair_index: Any) -> Any:
-    """Do `sums[sum_index] += pairs[pair_index]` in one vector add; each item is two int64."""
-    return _update_pair("add", sums, pairs)
-
-
-@intrinsic
-def subtract_pair(_: Any, sums: Any, sum_index: Any, pairs: Any, pair_index: Any) -> Any:
-    """Undo `add_pair`."""
-    return _update_pair("sub", sums, pairs)
+    return types.void(types.uint64), generate
 
 
 def _reinterpret(source: Any, target: Any) -> Any:

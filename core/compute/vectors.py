@@ -43,6 +43,9 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, ir.VectorType(item, kind.count))
 
 
+_PAIR = _Vector(types.int64, 2)
+
+
 def _joined(builder: Any, items: list[Any]) -> Any:
     vector = ir.VectorType(items[0].type, len(items))(ir.Undefined)
     for place, item in enumerate(items):
@@ -114,6 +117,32 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(arguments[2], _vector_at(context, builder, array, *arguments[:2]), align=1)
 
     return types.void(array, types.uint64, _vector_of(array)), generate
+
+
+def _pair_at(context: Any, builder: Any, array: Any, value: Any, index: Any) -> Any:
+    address = address_of(context, builder, array, value, index)
+    return builder.bitcast(address, context.get_value_type(_PAIR).as_pointer())
+
+
+@intrinsic
+def load_pair(_: Any, array: Any, index: Any) -> Any:
+    """Return `array[index]`, which is two int64, as a vector."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.load(_pair_at(context, builder, array, *arguments), align=8)
+
+    return _PAIR(array, types.uint64), generate
+
+
+@intrinsic
+def add_pair(_: Any, array: Any, index: Any, pair: Any) -> Any:
+    """Do `array[index] += pair`, for a vector from `load_pair`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> None:
+        target = _pair_at(context, builder, array, *arguments[:2])
+        builder.store(builder.add(builder.load(target, align=8), arguments[2]), target, align=8)
+
+    return types.void(array, types.uint64, _PAIR), generate
 
 
 @intrinsic

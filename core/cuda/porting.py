@@ -48,13 +48,8 @@ class Porter:
         return self._ported[value]
 
 
-def _subtract_pair(sums: Any, sum_index: int, pairs: Any, pair_index: int) -> None:
-    sums[sum_index].gradient -= pairs[pair_index].gradient
-    sums[sum_index].hessian -= pairs[pair_index].hessian
-
-
 def _no_prefetch(array: Any, index: int) -> None:
     """A GPU hides the wait for memory by running other threads."""
 
 
-_SUBSTITUTES = {intrinsics.subtract_pair: _subtract_pair, intrinsics.prefetch: _no_prefetch}
+_SUBSTITUTES = {intrinsics.prefetch: _no_prefetch}

@@ -8,8 +8,8 @@ in the cache.
 from typing import Any
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.intrinsics import add_pair
 from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
+from graftboost.core.compute.vectors import add_pair, load_pair
 from graftboost.updaters.cpu.entries import add_entries, set_cursors
 from graftboost.updaters.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
@@ -21,7 +21,7 @@ from graftboost.updaters.cpu.histogram import (
 )
 from graftboost.updaters.cpu.partition import count_rows
 from graftboost.updaters.cpu.search import search_tiles
-from graftboost.updaters.cpu.state import BLOCK_ROWS, Buffers, Plan, Rows
+from graftboost.updaters.cpu.state import BLOCK_ROWS, CHUNK_ROWS, Buffers, Plan, Rows
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import Grower
 
@@ -44,7 +44,8 @@ def run_build(
     for block in range(blocks):
         first_row = start + (stop - start) * block // blocks
         count = start + (stop - start) * (block + 1) // blocks - first_row
-        list_rows(rows.order, runs, node, first_row, buffers.rows[:count])
+        listed = buffers.rows[: min(count + CHUNK_ROWS, stop - first_row)]
+        list_rows(rows.order, runs, node, first_row, listed)
         ends = (schedule.page == 0 and block == 0, searches and block == blocks - 1)
         _add_block(grower, rows, plan, task, count, ends, buffers, scratch)
 
@@ -75,13 +76,24 @@ def _add_block(
             cursors = set_cursors(rows, first_bin, count, buffers)
         for channel in range(channels):
             histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_coarse]
-            if first == task.first_tile or channels > 1:
-                gradients = rows.gradients[channel]
-                gather_gradients(gradients, scales[channel], count, is_packed, buffers)
+            # The first stretch gathers the gradients, and the others find them ready.
+            ungathered = rows.gradients[
+                channel, : len(rows.order) * (first == task.first_tile or channels > 1)
+            ]
             if ends[0]:
                 _clear(histogram[first_bin:stop_bin])
-            if tiles[first].lane_count:
-                _add_lanes(grower, rows, first, stop, count, is_packed, buffers, histogram)
+            _add_lanes(
+                grower,
+                rows,
+                first,
+                stop,
+                count,
+                is_packed,
+                ungathered,
+                scales[channel],
+                buffers,
+                histogram,
+            )
             if has_entries:
                 listed, is_last = buffers.cursors[:cursors], channel == channels - 1
                 add_entries(rows.entries, listed, stop_bin, is_last, is_packed, buffers, histogram)
@@ -109,25 +121,37 @@ def _add_lanes(
     stop: int,
     count: int,
     is_packed: bool,
+    ungathered: Array,
+    scales: Array,
     buffers: Buffers,
     histogram: Array,
 ) -> None:
-    """Add the listed rows to the tiles `first` to `stop`, which are of one panel."""
-    tiles, width, all_wanted = grower.tiles, rows.words.shape[2], 0
-    for index in range(first, stop):
-        tile, wanted = tiles[index], 0
-        lanes = rows.lanes[tile.first_lane : tile.first_lane + tile.lane_count]
-        for place in range(len(lanes)):
-            feature = grower.columns[lanes[place].first_column].feature
-            wanted |= (lanes[place].column_count > 1 or grower.tree_features[feature]) << place
-        all_wanted |= wanted << 8 * (index - first)
-        if wanted and not is_packed:
-            add_pairs(rows.words[first // width], lanes, wanted, count, buffers, histogram)
-    if all_wanted and is_packed:
-        cells, last = rows.flat_words[first // width, first % width :], tiles[stop - 1]
-        add_packed(cells, width, tiles[first:stop], all_wanted, count, buffers)
-        lanes = rows.lanes[tiles[first].first_lane : last.first_lane + last.lane_count]
+    """Add the listed rows to the lanes of a stretch, first gathering any `ungathered` gradients."""
+    tiles, width = grower.tiles[first:stop], rows.words.shape[2]
+    lane_count = tiles[-1].first_lane + tiles[-1].lane_count - tiles[0].first_lane
+    lanes, wanted = rows.lanes[tiles[0].first_lane :][:lane_count], 0
+    for lane in lanes:
+        feature = grower.columns[lane.first_column].feature
+        if lane.column_count > 1 or grower.tree_features[feature]:
+            wanted |= 1 << 8 * (lane.word - first % width) + lane.shift // (
+                8 if lane.mask == 0xFF else 16
+            )
+    step = CHUNK_ROWS if is_packed else BLOCK_ROWS
+    for start in range(0, count, step):
+        end = min(count, start + step)
+        if len(ungathered):
+            gather_gradients(ungathered, scales, start, end, is_packed, buffers)
+        if wanted and is_packed:
+            cells = rows.flat_words[first // width, first % width :]
+            chunk = (buffers.rows[start:], buffers.packed[start:end], ungathered)
+            add_packed(cells, width, tiles, wanted, *chunk, buffers.packed_histogram)
+    if wanted and is_packed:
         unpack(lanes, buffers, histogram)
+    for place in range(0 if is_packed else len(tiles)):
+        own = wanted >> 8 * place & 0xFF
+        if own:
+            lanes = rows.lanes[tiles[place].first_lane :][: tiles[place].lane_count]
+            add_pairs(rows.words[first // width], lanes, own, count, buffers, histogram)
 
 
 @subroutine
@@ -142,7 +166,7 @@ def merge_partials(
         for channel in range(histograms.shape[1]):
             target, source = histograms[slot, channel], histograms[partial, channel]
             for place in range(tile.offset + start, tile.offset + stop):
-                add_pair(target, place, source, place)
+                add_pair(target, place, load_pair(source, place))
 
 
 @subroutine

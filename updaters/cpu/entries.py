@@ -4,8 +4,9 @@ Each row that has any gets a *cursor*, so that a histogram can be filled a few t
 """
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.intrinsics import add_pair, prefetch
+from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
+from graftboost.core.compute.vectors import add_pair, load_pair
 from graftboost.updaters.cpu.histogram import halves
 from graftboost.updaters.cpu.partition import first_at_least
 from graftboost.updaters.cpu.state import PREFETCH_DISTANCE, Buffers, Rows
@@ -58,8 +59,9 @@ def add_entries(
         if is_packed:
             pair = buffers.pairs[place]
             pair.gradient, pair.hessian = halves(buffers.packed[place])
+        addend = load_pair(buffers.pairs, place)
         while at < stop and signed(entries[unsigned(at)]) < stop_bin:
-            add_pair(histogram, entries[unsigned(at)], buffers.pairs, place)
+            add_pair(histogram, entries[unsigned(at)], addend)
             at += 1
         if moves_on:
             cursor.next = at

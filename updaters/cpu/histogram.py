@@ -1,11 +1,13 @@
 """Adding up the gradients of a block of a node's rows by their lanes' codes."""
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.intrinsics import add_pair, prefetch
+from graftboost.core.compute.intrinsics import prefetch, prefetch_address
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.core.compute.vectors import add_pair, load_pair
 from graftboost.updaters.cpu.partition import copy_rows
 from graftboost.updaters.cpu.state import (
     BEGIN,
+    CHUNK_ROWS,
     END,
     LANE_STRIDE,
     PREFETCH_DISTANCE,
@@ -17,7 +19,7 @@ from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 
 # With fewer rows, unpacking the sums takes longer than packing them saves.
 LEAST_ROWS_FOR_PACKING = 768
-_BINS_PER_PASS, _ROWS_PER_PASS = 4200, 2048
+_BINS_PER_PASS = 4200
 
 
 @subroutine
@@ -33,10 +35,11 @@ def list_rows(order: Array, runs: Array, node: int, skipped: int, block: Array) 
 
 @subroutine
 def gather_gradients(
-    gradients: Array, scales: Array, count: int, is_packed: bool, buffers: Buffers
+    gradients: Array, scales: Array, start: int, stop: int, is_packed: bool, buffers: Buffers
 ) -> None:
-    """Copy the gradients of the first `count` listed rows, in integer units."""
-    block, gathered = buffers.rows, buffers.gradients
+    """Copy the gradients of some listed rows, in integer units."""
+    block, gathered, count = buffers.rows[start:], buffers.gradients, stop - start
+    packed, pairs = buffers.packed[start:], buffers.pairs[start:]
     for place in range(count):
         prefetch(gradients, block[place + PREFETCH_DISTANCE])
         gathered[place] = gradients[block[place]]
@@ -46,41 +49,50 @@ def gather_gradients(
         gradient = to_units(gathered[place].gradient, gradient_scale)
         hessian = to_units(gathered[place].hessian, hessian_scale)
         if is_packed:
-            buffers.packed[place] = (gradient << 32) + hessian
+            packed[place] = (gradient << 32) + hessian
         else:
-            buffers.pairs[place].gradient, buffers.pairs[place].hessian = gradient, hessian
+            pairs[place].gradient, pairs[place].hessian = gradient, hessian
 
 
 @subroutine
 def add_packed(
-    cells: Array, width: int, tiles: Array, wanted: int, count: int, buffers: Buffers
+    cells: Array,
+    width: int,
+    tiles: Array,
+    wanted: int,
+    block: Array,
+    gradients: Array,
+    ungathered: Array,
+    histogram: Array,
 ) -> None:
-    """Add the listed rows to the packed histogram, for neighbouring tiles of one panel.
+    """Add a chunk of rows to the packed histogram, for neighbouring tiles of one panel.
 
     A row's words for them begin at `cells[row * width]`, and `wanted` has a bit for each of their
-    bytes that is to count. If the sums outgrow the first-level cache they take two passes, over so
-    few rows at a time that the second finds them in the next cache.
+    bytes that is to count. If the sums outgrow the first-level cache they take two passes.
+
+    A deep node's rows are far apart, so the passes fetch for the next chunk while they add: first
+    its `ungathered` gradients, unless that is empty, and then its words.
     """
     bins = tiles[-1].offset + tiles[-1].size - tiles[0].offset
     step = len(tiles) if bins <= _BINS_PER_PASS else 2
-    for start in range(0, count, _ROWS_PER_PASS):
-        block = buffers.rows[start:]
-        gradients = buffers.packed[start : min(count, start + _ROWS_PER_PASS)]
-        for first in range(0, len(tiles), step):
-            words, own = min(step, len(tiles) - first), wanted >> 8 * first
-            sums, whole = buffers.packed_histogram[8 * first * LANE_STRIDE :], 0
-            while whole < words and own >> 8 * whole & 0xFF == 0xFF:
-                whole += 1
-            # The calls with constants get loops of their own, with few tests.
-            given = (cells[first:], width, own, block, gradients, sums)
-            if whole == 2 and words == 2:
-                _add_words(2, 2, *given)
-            elif whole == 1 and words == 2:
-                _add_words(1, 2, *given)
-            elif whole == 2 and words == 3:
-                _add_words(2, 3, *given)
-            else:
-                _add_words(whole, words, *given)
+    for first in range(0, len(tiles), step):
+        words, own = min(step, len(tiles) - first), wanted >> 8 * first
+        sums, whole = histogram[8 * first * LANE_STRIDE :], 0
+        while whole < words and own >> 8 * whole & 0xFF == 0xFF:
+            whole += 1
+        upcoming = (cells.ctypes.data, unsigned(8 * width))
+        if first == 0 and len(ungathered):
+            upcoming = (ungathered.ctypes.data, unsigned(8))
+        # The calls with constants get loops of their own, with few tests.
+        given = (cells[first:], width, own, block, gradients, sums, upcoming)
+        if whole == 2 and words == 2:
+            _add_words(2, 2, *given)
+        elif whole == 1 and words == 2:
+            _add_words(1, 2, *given)
+        elif whole == 2 and words == 3:
+            _add_words(2, 3, *given)
+        else:
+            _add_words(whole, words, *given)
 
 
 @inlined
@@ -93,9 +105,11 @@ def _add_words(
     block: Array,
     gradients: Array,
     sums: Array,
+    upcoming: tuple[int, int],
 ) -> None:
-    """All lanes of the first `whole` words are wanted. Later rows are fetched while it adds."""
+    """All lanes of the first `whole` words are wanted. `upcoming` is an address and a stride."""
     for place in range(len(gradients)):
+        prefetch_address(upcoming[0] + block[place + CHUNK_ROWS] * upcoming[1])
         prefetch(cells, block[place + PREFETCH_DISTANCE // 2] * unsigned(width))
         row, packed = block[place] * unsigned(width), gradients[place]
         for word in range(whole):
@@ -159,12 +173,29 @@ def _add_pairs(
     histogram: Array,
 ) -> None:
     block, word, width = buffers.rows, unsigned(lanes[0].word), unsigned(panel.shape[1])
+    places = _first_bins(lanes)
     for place in range(count):
         prefetch(panel, block[place + PREFETCH_DISTANCE // 2] * width)
-        codes = panel[block[place], word]
+        codes, pair = panel[block[place], word], load_pair(buffers.pairs, place)
         for lane in range(64 // lane_bits):
             if wanted >> lane == 0:
                 break
             if wanted >> lane & 1:
                 code = (codes >> unsigned(lane_bits * lane)) & unsigned((1 << lane_bits) - 1)
-                add_pair(histogram, unsigned(lanes[lane].offset) + code, buffers.pairs, place)
+                add_pair(histogram, unsigned(places[lane]) + code, pair)
+
+
+@inlined
+def _first_bins(lanes: Array) -> tuple[int, ...]:
+    """Return a tile's eight offsets as a tuple, which writes to a histogram cannot change."""
+    last = len(lanes) - 1
+    return (
+        lanes[0].offset,
+        lanes[min(1, last)].offset,
+        lanes[min(2, last)].offset,
+        lanes[min(3, last)].offset,
+        lanes[min(4, last)].offset,
+        lanes[min(5, last)].offset,
+        lanes[min(6, last)].offset,
+        lanes[min(7, last)].offset,
+    )

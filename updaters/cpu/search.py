@@ -11,7 +11,7 @@ from graftboost.core.bins.layout import ALL_STORED
 from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.exponential import ROUNDER
-from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch, subtract_pair
+from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.state import Buffers, Plan
 from graftboost.updaters.grower.ranking import (
@@ -29,6 +29,7 @@ from graftboost.updaters.grower.search import (
     recover_usual_bin,
     settle_split,
     subject_of,
+    subtract_bin,
 )
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, ROUNDING_ALLOWANCE, Grower
 
@@ -73,7 +74,7 @@ def _search_tile(
                 difference = vectors.load(derived, place) - vectors.load(built, place)
                 vectors.store(derived, place, difference)
             if tile.size % 2:
-                subtract_pair(derived, tile.size - 1, built, tile.size - 1)
+                subtract_bin(derived[tile.size - 1], built[tile.size - 1])
         _rank_columns(grower, build.sibling, tile_index, buffers, scratch)
 
 

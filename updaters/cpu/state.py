@@ -23,7 +23,7 @@ from graftboost.updaters.grower.state import SUMS, Capacity
 SAMPLED, UNSAMPLED = 0, 1
 BEGIN, END = 0, 1
 BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
-PREFETCH_DISTANCE = 64
+PREFETCH_DISTANCE, CHUNK_ROWS = 64, 1024
 TASKS_PER_THREAD = 8
 
 # So many gradients of up to 2**COARSE_BITS add up within 32 bits.
@@ -96,7 +96,7 @@ class Plan(NamedTuple):
 class Buffers(NamedTuple):
     """One thread's working space."""
 
-    rows: Array  # (BLOCK_ROWS + padding,) uint32
+    rows: Array  # (BLOCK_ROWS + CHUNK_ROWS,) uint32: a block, and rows to fetch ahead
     gradients: Array  # (BLOCK_ROWS,) PAIR
     pairs: Array  # (BLOCK_ROWS,) SUMS
     packed: Array  # (BLOCK_ROWS,) int64
@@ -158,7 +158,7 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
 
 def new_buffers(rows: Rows, tiles: Array) -> Buffers:
     return Buffers(
-        rows=np.zeros(BLOCK_ROWS + PREFETCH_DISTANCE, np.uint32),
+        rows=np.zeros(BLOCK_ROWS + CHUNK_ROWS, np.uint32),
         gradients=np.empty(BLOCK_ROWS, PAIR),
         pairs=np.empty(BLOCK_ROWS, SUMS),
         packed=np.empty(BLOCK_ROWS, np.int64),

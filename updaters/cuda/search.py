@@ -9,7 +9,6 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import ALL_STORED
-from graftboost.core.compute.intrinsics import subtract_pair
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import (
     barrier,
@@ -35,6 +34,7 @@ from graftboost.updaters.grower.search import (
     recover_usual_bin,
     settle_split,
     subject_of,
+    subtract_bin,
 )
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower
 
@@ -111,7 +111,7 @@ def _derive_sibling(grower: Grower, build: Any, column: Any, first: int, step: i
         built = grower.histograms[records[build.node].slot, channel, column.offset :]
         derived = grower.histograms[records[build.sibling].slot, channel, column.offset :]
         for code in range(first, column.size, step):
-            subtract_pair(derived, code, built, code)
+            subtract_bin(derived[code], built[code])
 
 
 def _rank_own_run(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:

@@ -83,6 +83,12 @@ def beats(rank: int, column: int, best: Any, columns: Array) -> bool:
 
 
 @inlined
+def subtract_bin(sums: Any, others: Any) -> None:
+    sums.gradient -= others.gradient
+    sums.hessian -= others.hessian
+
+
+@inlined
 def recover_usual_bin(histogram: Array, column: Any, sums: Array) -> None:
     """Make a column's bins add up to the node's (channels, 2) sums."""
     for channel in range(len(histogram)):

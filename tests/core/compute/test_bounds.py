@@ -6,9 +6,9 @@ import threading
 import numpy as np
 import pytest
 
-from graftboost.core.compute.intrinsics import add_pair
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 from graftboost.core.compute.pool import map_tasks
+from graftboost.core.compute.vectors import add_pair, load_pair
 from graftboost.updaters.cpu import engine
 from graftboost.updaters.grower.state import SUMS
 from support import table, train
@@ -30,7 +30,7 @@ def called_read(values, index):
 
 @kernel
 def touch(values, in_kernel, in_subroutine, when_inlined, in_intrinsic):
-    add_pair(values, in_intrinsic, values, 0)
+    add_pair(values, in_intrinsic, load_pair(values, 0))
     own = values[in_kernel].gradient
     return own + called_read(values, in_subroutine) + inlined_read(values, when_inlined)
 
