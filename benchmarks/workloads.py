@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import attrs
+import other_tables
 import tables
 
 COMMON = {"eta": 0.1, "reg_lambda": 1, "min_child_weight": 1, "max_bin": 256}
@@ -43,7 +44,9 @@ WORKLOADS = {
         5,
         {**COMMON, "objective": "multi:softprob", "num_class": 10, "max_depth": 6},
     ),
-    "small": Workload(tables.diamonds, 500, {**REGRESSION, "max_depth": 6}),
+    "small": Workload(
+        partial(tables.from_r, "ggplot2", "diamonds", "price"), 500, {**REGRESSION, "max_depth": 6}
+    ),
     "small leafwise": Workload(
         partial(tables.numeric, "california_housing"),
         300,
@@ -64,4 +67,22 @@ WORKLOADS = {
     ),
     "linear": Workload(partial(tables.synthetic, 250_000, 100), 100, LINEAR, XGBOOST),
     "sparse linear": Workload(partial(tables.sparse, "review_polarity"), 100, LINEAR, XGBOOST),
+}
+NINE = list(WORKLOADS)[:9]
+
+# The same models on other data of like shape, with that data's objective.
+OTHER_DATA = {
+    "tall": (partial(other_tables.clusters, 1_250_000, 28), BINARY),
+    "leafwise": (partial(other_tables.amounts, 1_250_000, 28), REGRESSION),
+    "wide": (partial(other_tables.amounts, 125_000, 400), REGRESSION),
+    "flights": (partial(tables.categorical, "bemtpl97"), REGRESSION),
+    "onehot": (partial(tables.one_hot, "bemtpl97", 60), REGRESSION),
+    "text": (partial(other_tables.documents, 2000, 80_000), BINARY),
+    "images": (partial(other_tables.clusters, 10_000, 784, 10), {}),
+    "small": (partial(tables.numeric, "adult"), BINARY),
+    "small leafwise": (partial(tables.from_r, "dplyr", "storms", "wind"), REGRESSION),
+}
+WORKLOADS |= {
+    f"other {name}": Workload(load, WORKLOADS[name].rounds, WORKLOADS[name].params | objective)
+    for name, (load, objective) in OTHER_DATA.items()
 }
