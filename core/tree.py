@@ -140,14 +140,14 @@ class Tree:
         return np.flatnonzero(words[:, None] >> np.arange(32, dtype=np.uint32) & 1)
 
 
-def unchecked_tree(arrays: Iterable[tuple[str, Array]]) -> Tree:
+def unchecked_tree(arrays: dict[str, Array]) -> Tree:
     """Return a Tree that takes over all its arrays as they are, from a maker who vouches for them.
 
     Converting and checking them would take a tenth of a round on a small table.
     """
     tree, assign = object.__new__(Tree), object.__setattr__
     assign(tree, "linear", None)
-    for name, array in arrays:
+    for name, array in arrays.items():
         array.setflags(write=False)
         assign(tree, name, array)
     return tree

@@ -66,6 +66,15 @@ def test_prediction_follows_the_category_sets():
     np.testing.assert_array_equal(learner.predict(data), learner.predict(X))
 
 
+@pytest.mark.parametrize("count", [30, 31, 32, 33, 63, 64, 65, 255, 256, 257])
+def test_a_set_holds_the_categories_of_one_side_and_no_others(count):
+    codes = np.arange(3 * count) % count
+    tree = stump(codes, 1.0 * (codes % 3 == (count - 1) % 3), max_cat_threshold=count)
+    is_high = np.arange(count) % 3 == (count - 1) % 3
+    right_is_high = tree.value[tree.right[0], 0] > 0.5
+    assert tree.right_categories(0).tolist() == np.flatnonzero(is_high == right_is_high).tolist()
+
+
 @pytest.mark.parametrize("count", [5000, 65_535])
 def test_thousands_of_levels(count):
     codes = np.arange(2 * count) % count

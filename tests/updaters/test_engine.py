@@ -9,8 +9,9 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
-from graftboost.updaters.cpu import lane_copies, state
+from graftboost.updaters.cpu import lane_copies, rare_tiles, state
 from support import assert_same_trees, table, train, trees_of
+from support.naive_tree import naive_outputs
 
 
 @pytest.mark.parametrize("rows", [900, 12_000])  # For fine units, and for coarse ones
@@ -60,6 +61,63 @@ def test_rare_entries_are_all_found(monkeypatch):
     )
     assert_same_trees(expected, train(matrix, y, 2, params))
     assert len(found[0].with_entries) > 5
+
+
+@pytest.mark.parametrize("least_hessian", [0.5, 1, 3, 1000])
+def test_columns_too_rare_to_split_on_are_left_out(least_hessian, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 6000)) < 4 / np.arange(20, 6020) ** 0.9
+    matrix, y = scipy.sparse.csr_array(X, dtype=np.float32), X @ rng.normal(size=6000) > 0
+    params = {"objective": "binary:logistic", "min_child_weight": least_hessian}
+    params, shares = {**params, "enable_bundle": False}, []
+    useful_tiles = rare_tiles.RareTiles.useful_tiles
+
+    def watched(self, *given):
+        tiles = useful_tiles(self, *given)
+        shares.append(len(tiles) / len(self._tiles))
+        return tiles
+
+    monkeypatch.setattr(rare_tiles.RareTiles, "useful_tiles", watched)
+    shortened = train(matrix, y, 4, params)
+    assert max(shares) < 0.8
+    monkeypatch.setattr(rare_tiles.RareTiles, "may_be_in", lambda bins: False)
+    assert_same_trees(shortened, train(matrix, y, 4, params))
+
+
+def test_a_rare_column_is_split_on_once_its_row_is_heavy_enough():
+    X = scipy.sparse.eye_array(3000, format="csr", dtype=np.float32)
+    data, learner = gb.Dataset(X), gb.Learner.create(max_depth=1, enable_bundle=False)
+    for heaviest in (0.9, 1.0):
+        gradient, hessian = np.zeros(3000), np.full(3000, 0.01)
+        gradient[2900], hessian[2900] = 5, heaviest
+        learner.boost(data, gradient, hessian)
+    light, heavy = trees_of(learner)
+    assert (light.num_leaves, heavy.num_leaves, heavy.feature[0]) == (1, 2, 2900)
+
+
+@pytest.mark.parametrize("orders_of_magnitude", [0, 3, 4, 5, 7])
+def test_small_tables_are_added_up_without_loss(orders_of_magnitude):
+    X, y = table(3000, 4)
+    weights = np.float32(10) ** -np.linspace(0, orders_of_magnitude, len(y), dtype=np.float32)
+    gradient = (y + np.sign(y)) * weights
+    learner = gb.Learner.create(max_depth=3, min_child_weight=0)
+    (tree,) = trees_of(learner.boost(gb.Dataset(X), gradient, weights))
+    expected = np.bincount(learner.predict(X, output="leaf")[:, 0], weights, tree.num_nodes)
+    tolerance = 1e-12 if orders_of_magnitude > 4 else 0
+    np.testing.assert_allclose(tree.cover[tree.left < 0], expected[tree.left < 0], rtol=tolerance)
+
+
+@pytest.mark.parametrize("levels", [[300], [300, 5], [5] * 9 + [257, 400, 300, 290, 260]], ids=len)
+def test_wide_lanes_beside_narrow_ones_give_the_naive_tree(levels):
+    rng = np.random.default_rng(0)
+    X = rng.integers(levels, size=(11_000, len(levels))).astype(np.float32)
+    y = np.float32(np.sin(4 * X / levels) @ rng.normal(size=len(levels)))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    params = {"eta": 1, "max_depth": 2, "lambda": 1, "min_child_weight": 1}
+    params |= dict.fromkeys(["alpha", "gamma", "max_delta_step", "min_data_in_leaf"], 0)
+    learner = train(X, y, 1, {**params, "max_bin": 512, "base_score": 0})
+    expected = naive_outputs(X, -y.astype(float), np.ones(len(y)), np.ones(len(y), bool), params)
+    np.testing.assert_allclose(learner.predict(X), expected, atol=1e-4)
 
 
 def test_a_processor_without_wide_vectors_gives_the_same_model(tmp_path):

@@ -1,8 +1,8 @@
 """Running the tasks into which a batch's histograms are divided.
 
 A task goes through its rows a block at a time, and for each block through its tiles a *stretch* at
-a time: a panel's, or some that have no lanes. A stretch is cleared, filled and searched while it is
-in the cache.
+a time: a panel's with byte lanes, one with wider lanes, or some that have none. A stretch is
+cleared, filled and searched while it is in the cache.
 """
 
 from typing import Any
@@ -18,6 +18,7 @@ from graftboost.updaters.cpu.histogram import (
     gather_gradients,
     list_rows,
     unpack,
+    unpack_gradients,
 )
 from graftboost.updaters.cpu.partition import count_rows
 from graftboost.updaters.cpu.search import search_tiles
@@ -64,9 +65,9 @@ def _add_block(
     """Add the first `count` listed rows. `ends` says whether to clear first, and to search last."""
     tiles, is_coarse, channels = grower.tiles, plan.schedule[0].is_coarse, len(grower.units)
     first, cursors = task.first_tile, -1
-    is_packed = is_coarse == 1 and count >= LEAST_ROWS_FOR_PACKING and tiles[first].lane_count > 0
-    for tile in tiles[first : task.stop_tile]:
-        is_packed &= tile.lane_count == 0 or rows.lanes[tile.first_lane].mask == 0xFF
+    is_packed = (
+        is_coarse == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
+    )
     while first < task.stop_tile:
         stop, has_entries = _end_of_stretch(tiles, first, task.stop_tile, rows, count), False
         for tile in tiles[first:stop]:
@@ -108,9 +109,14 @@ def _end_of_stretch(tiles: Array, first: int, limit: int, rows: Rows, count: int
         wanted = _LEAST_TILES_WITHOUT_LANES + count * count // _SQUARED_ROWS_PER_TILE
         return min(limit, first + wanted)
     stop = first + 1
-    while stop < limit and stop % rows.words.shape[2] and tiles[stop].lane_count:
+    while stop < limit and stop % rows.words.shape[2] and _has_bytes(tiles[stop], rows):
         stop += 1
     return stop
+
+
+@inlined
+def _has_bytes(tile: Any, rows: Rows) -> bool:
+    return bool(tile.lane_count > 0 and rows.lanes[tile.first_lane].mask == 0xFF)
 
 
 @bookkeeping
@@ -136,18 +142,21 @@ def _add_lanes(
             wanted |= 1 << 8 * (lane.word - first % width) + lane.shift // (
                 8 if lane.mask == 0xFF else 16
             )
-    step = CHUNK_ROWS if is_packed else BLOCK_ROWS
+    packs = is_packed and _has_bytes(tiles[0], rows)
+    step = CHUNK_ROWS if packs else BLOCK_ROWS
     for start in range(0, count, step):
         end = min(count, start + step)
         if len(ungathered):
             gather_gradients(ungathered, scales, start, end, is_packed, buffers)
-        if wanted and is_packed:
+        if wanted and packs:
             cells = rows.flat_words[first // width, first % width :]
             chunk = (buffers.rows[start:], buffers.packed[start:end], ungathered)
             add_packed(cells, width, tiles, wanted, *chunk, buffers.packed_histogram)
-    if wanted and is_packed:
+    if wanted and packs:
         unpack(lanes, buffers, histogram)
-    for place in range(0 if is_packed else len(tiles)):
+    elif wanted and is_packed:
+        unpack_gradients(count, buffers)
+    for place in range(0 if packs else len(tiles)):
         own = wanted >> 8 * place & 0xFF
         if own:
             lanes = rows.lanes[tiles[place].first_lane :][: tiles[place].lane_count]

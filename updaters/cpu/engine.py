@@ -92,7 +92,7 @@ class Engine:
             for _ in range(threads)
         ]
         self._schedule = self.plan.value.schedule[0]
-        self._exporter = Exporter(bins, *grower.nodes.weights.shape)
+        self._exporter = Exporter(bins, grower.nodes)
         self._peers = None if bins.shard.is_whole else Peers(bins.shard, grower)
         self._rare = RareTiles(bins) if RareTiles.may_be_in(bins) else None
         self._gradients: Array | None = None
@@ -141,7 +141,7 @@ class Engine:
             if outcome == loop.OUT_OF_NODES:
                 self.grower, runs = Pinned(with_more_nodes(self.grower.value)), self.rows.value.runs
                 self.rows.replace("runs", np.concatenate([runs, np.zeros_like(runs)], axis=1))
-                self._exporter = Exporter(self.purpose[0], *self.grower.value.nodes.weights.shape)
+                self._exporter = Exporter(self.purpose[0], self.grower.value.nodes)
         tree = self._exporter.tree_of(self.grower, learning_rate)
         return FittedTree(tree, self.rows.value.order.view(np.int32))
 

@@ -150,6 +150,14 @@ def unpack(lanes: Array, buffers: Buffers, histogram: Array) -> None:
 
 
 @subroutine
+def unpack_gradients(count: int, buffers: Buffers) -> None:
+    """Write the first `count` packed gradients as pairs."""
+    for place in range(count):
+        pair = buffers.pairs[place]
+        pair.gradient, pair.hessian = halves(buffers.packed[place])
+
+
+@subroutine
 def add_pairs(
     panel: Array, lanes: Array, wanted: int, count: int, buffers: Buffers, histogram: Array
 ) -> None:

@@ -29,16 +29,17 @@ class LaneCopies:
         lanes = int(np.count_nonzero(bins.layout.lanes["mask"] == 0xFF))
         count = min(lanes, max(_LEAST_LANES, _AFFORDABLE_BYTES // bins.num_rows))
         self.cells = storage.zeros((count, bins.num_rows), np.uint8, folder)
-        self.places, self.uses = np.full(lanes, NOT_COPIED), np.zeros(lanes, np.int64)
+        self.places = np.full(len(bins.layout.lanes), NOT_COPIED)
+        self.uses, self._byte_lanes = np.zeros_like(self.places), lanes
         self._copy(np.arange(count), np.arange(count))
 
     def review(self) -> None:
         """Call before each tree. Ever more seldom, it trades idle lanes for busier ones."""
         trees, self._trees = self._trees, self._trees + 1
         is_due = trees.bit_count() == 1 or trees % _MOST_TREES_BETWEEN_REVIEWS == 0
-        if is_due and len(self.cells) < len(self.places):
-            is_copied = self.places != NOT_COPIED
-            ranked = np.lexsort((~is_copied, -self.uses))
+        if is_due and len(self.cells) < self._byte_lanes:
+            is_copied = self.places[: self._byte_lanes] != NOT_COPIED
+            ranked = np.lexsort((~is_copied, -self.uses[: self._byte_lanes]))
             busiest, others = np.split(ranked, [len(self.cells)])
             dropped = others[is_copied[others]]
             places, self.places[dropped] = self.places[dropped], NOT_COPIED

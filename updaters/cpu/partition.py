@@ -43,27 +43,26 @@ def fill_root(rows: Rows, shard: int, spill: Array) -> None:
 
 @subroutine
 def tabulate_sides(grower: Grower, rows: Rows) -> None:
-    """For each node being split on a byte lane, write whether each value of the byte goes left."""
+    """For each node being split on a lane alone, write which of the lane's values go left."""
     for place in range(grower.counts[0].splitting):
         index = grower.batch.splitting[place]
         node, goes_right = grower.nodes.records[index], grower.nodes.goes_right[index]
         column, sides = grower.columns[node.column], rows.sides[place]
-        if _is_in_a_byte(rows, column):
+        if _is_in_a_lane(column):
             rows.lane_uses[column.lane] += node.rows
-            test = split_test(node, column)
+            test, lane = split_test(node, column), rows.lanes[column.lane]
             # The other values are those of a bundle's other columns.
             usual_goes_left = _goes_left(max(0, column.usual_code), test, goes_right)
-            for value in range(len(sides)):
+            for value in range(lane.size):
                 sides[value] = usual_goes_left
-            sides = sides[column.offset - rows.lanes[column.lane].offset :]
+            sides = sides[column.offset - lane.offset :]
             for code in range(column.size):
                 sides[code] = _goes_left(signed(code), test, goes_right)
 
 
 @inlined
-def _is_in_a_byte(rows: Rows, column: Any) -> bool:
-    has_lane = column.lane != NO_LANE and not column.has_entries
-    return bool(has_lane and rows.lanes[column.lane].mask == 0xFF)
+def _is_in_a_lane(column: Any) -> bool:
+    return bool(column.lane != NO_LANE and not column.has_entries)
 
 
 @subroutine
@@ -79,42 +78,53 @@ def split_shard(grower: Grower, rows: Rows, shard: int, spill: Array) -> None:
             order = rows.order[begin:end]
             if begin == end:
                 kept = 0
-            elif not _is_in_a_byte(rows, column):
+            elif not _is_in_a_lane(column):
                 goes_right = grower.nodes.goes_right[index]
                 kept = _divide_by_lookup(rows, order, node, column, goes_right, spill)
             elif rows.lane_places[column.lane] != NOT_COPIED:
                 cells = rows.lane_cells[rows.lane_places[column.lane]]
-                kept = _divide(order, cells, 1, sides, spill)
+                kept = _divide(order, cells, 1, False, sides, spill)
             else:
                 lane, stride = rows.lanes[column.lane], 8 * rows.words.shape[2]
                 cells = rows.flat_bytes[lane.panel, 8 * lane.word + lane.shift // 8 :]
-                kept = _divide(order, cells, stride, sides, spill)
+                kept = _divide(order, cells, stride, lane.mask > 0xFF, sides, spill)
             copy_rows(spill, order[kept:])
             runs[node.left, kind, BEGIN], runs[node.left, kind, END] = begin, begin + kept
             runs[node.left + 1, kind, BEGIN], runs[node.left + 1, kind, END] = begin + kept, end
 
 
 @inlined
-def _divide(order: Array, cells: Array, stride: int, sides: Array, spill: Array) -> int:
+def _divide(
+    order: Array, cells: Array, stride: int, is_wide: bool, sides: Array, spill: Array
+) -> int:
     """Move the rows that go left to the front of `order`, and the others to `spill`.
 
-    A row goes left if `sides[cells[row * stride]]` is set.
+    A row's value begins at the byte `cells[row * stride]`, and `sides` says if that goes left.
     """
     kept, grouped = 0, len(order) // _GROUP * _GROUP * vectors.permutes_quickly()
     for start in range(0, grouped, _GROUP):
         lefts = 0
         for place in range(_GROUP):
+            if stride > 1:
+                ahead = order[unsigned(min(start + PREFETCH_DISTANCE, grouped - _GROUP) + place)]
+                prefetch(cells, ahead * unsigned(stride))
             row = order[unsigned(start + place)]
-            lefts = 2 * lefts + sides[cells[row * unsigned(stride)]]
+            lefts = 2 * lefts + sides[_value_at(cells, row * unsigned(stride), is_wide)]
         group, rights = vectors.load(order, start), lefts ^ 0xFF
         vectors.store(order, kept, vectors.permute(group, vectors.load(_PICKS, _GROUP * lefts)))
         group = vectors.permute(group, vectors.load(_PICKS, _GROUP * rights))
         vectors.store(spill, start - kept, group)
         kept += _PICKED[unsigned(lefts)]
     for place in range(grouped, len(order)):
-        row = order[unsigned(place)]
-        kept = _deal(order, spill, place, kept, sides[cells[row * unsigned(stride)]])
+        value = _value_at(cells, order[unsigned(place)] * unsigned(stride), is_wide)
+        kept = _deal(order, spill, place, kept, sides[value])
     return kept
+
+
+@inlined
+def _value_at(cells: Array, place: int, is_wide: bool) -> Any:
+    high_byte = cells[place + unsigned(1)] if is_wide else unsigned(0)
+    return unsigned(cells[place] | high_byte << unsigned(8))
 
 
 @subroutine

@@ -78,7 +78,7 @@ class Rows(NamedTuple):
     page_starts: Array  # (pages + 1,) shards
     order: Array  # (rows,) uint32; once the tree is finished, each row's leaf
     runs: Array  # (shards, nodes, SAMPLED or UNSAMPLED, BEGIN or END) places in `order`
-    sides: Array  # (splits of a batch, 256) uint8
+    sides: Array  # (splits of a batch, values of a lane) uint8
 
 
 class Plan(NamedTuple):
@@ -136,7 +136,7 @@ def new_rows(
         page_starts=shards * np.arange(pages + 1) // pages,
         order=np.zeros(rows, np.uint32),
         runs=np.zeros((shards, nodes, 2, 2), np.uint32),
-        sides=np.empty((capacity.batch_splits, BYTE_CODES), np.uint8),
+        sides=np.empty((capacity.batch_splits, bins.layout.lanes["size"].max(initial=0)), np.uint8),
     )
 
 

@@ -54,7 +54,7 @@ class _Engine:
         self.purpose, self._device = (device, bins, capacity), device
         self._codes = buffers.codes_on(device, bins, capacity, data)
         self._template = buffers.new_mixed_grower(device, bins, capacity)
-        self.exporter = Exporter(bins, len(self._template.nodes.records), capacity.outputs)
+        self.exporter = Exporter(bins, self._template.nodes)
         self._rows = buffers.new_rows(device, bins.num_rows, self._template)
         self._surveys = buffers.new_surveys(device, bins.num_rows, capacity.channels)
         self._counted = buffers.new_counted_channels(device, capacity, data)
@@ -124,7 +124,7 @@ class _Engine:
     def _add_nodes(self) -> None:
         begins, nodes = map_leaves(np.asarray, (self._rows.begins, self._grower.nodes))
         self._template = with_more_nodes(self._template._replace(nodes=nodes))
-        self.exporter = Exporter(self.purpose[1], *self._template.nodes.weights.shape)
+        self.exporter = Exporter(self.purpose[1], self._template.nodes)
         self._rows = self._rows._replace(begins=self._device.upload(np.append(begins, begins)))
         self._adopt(self._grower._replace(nodes=self._device.upload(self._template.nodes)))
 

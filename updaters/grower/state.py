@@ -4,11 +4,11 @@ The grower's steps are compiled functions over these arrays, so a loop in compil
 in Python can drive them alike:
 
     plant_root
-    repeat: (engine fills the histograms of `builds`)
-            search_tile for each build and tile, settle_split for each seat, queue_splits
-            pick_splits; stop if there are none
+    repeat: plan_histograms
+            (engine fills the histograms of `builds`, and ranks the seated nodes' columns)
+            settle_split for each seat, then queue_splits
+            stop unless wants_splits; else pick_splits
             (engine partitions the rows of `splitting`, and counts them in the children)
-            plan_histograms
     number_nodes
 
 Gradient and hessian sums are integers, which add up alike in any order. They come in *channels*,

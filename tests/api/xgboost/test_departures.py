@@ -82,6 +82,16 @@ def test_bins_read_back_as_the_native_ones(max_bin, constant):
         np.testing.assert_array_equal(found.read(*cells), expected.read(*cells))
 
 
+def test_fields_read_the_same_after_training_and_stay_the_matrixs_own():
+    X, y = table(200)
+    given = {"label": y, "weight": np.abs(y), "base_margin": y / 2}
+    matrix = xgb.QuantileDMatrix(X, **given)
+    xgb.train({}, matrix, 1)
+    for name, values in given.items():
+        matrix.get_float_info(name)[:] = 0
+        np.testing.assert_array_equal(matrix.get_float_info(name), values, strict=True)
+
+
 def test_sparse_input_stays_sparse():
     wide = scipy.sparse.csr_matrix((Y, np.arange(300) % 3, np.arange(301)), shape=(300, 10**5))
     data = xgb.DMatrix(wide, Y).slice(np.arange(200))
