@@ -38,7 +38,8 @@ def begin_tree(grower: Grower, rows: Rows, surveys: Array, scales: Array) -> Non
     if thread() == 0:
         progress, sampled = rows.progress[0], rows.tallies[0, LEFT]
         plan = _Plan(rows.progress, surveys[:1], scales)
-        choose_units(plan, sampled / (len(rows.order) // 2), grower)  # type: ignore[arg-type]
+        if progress.is_finite:  # Else there are no scales.
+            choose_units(plan, sampled / (len(rows.order) // 2), grower)  # type: ignore[arg-type]
         plant_root(grower)
         grower.nodes.records[0].rows, rows.begins[0] = sampled, 0
         progress.has_batch = progress.is_finite
