@@ -5,28 +5,32 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.core.compute.jit import kernel
+from graftboost.core.compute.pool import map_tasks
 
 NO_BUNDLE = -1
 
 # Each row has a bit for each bundle, so that finding a feature's bundle is one pass over its rows.
 _WORDS = 4
 _MOST_BUNDLES = 64 * _WORDS
+_CELLS_FOR_THREADS = 100_000
 
 
-def groupings(spans: Array, places: Array, sizes: Array, rows: int) -> list[Array]:
+def groupings(spans: Array, places: Array, sizes: Array, rows: int, threads: int) -> list[Array]:
     """Return each feature's bundle, or NO_BUNDLE, for two orders of greedy grouping.
 
     A feature's unusual rows are `places[spans[feature, 0]:spans[feature, 1]]`, and it needs
     `sizes[feature]` of a byte's codes. The given order suits one-hot columns, which stand together;
     the other takes the features with most rows first.
     """
-    results = []
-    for order in (np.arange(len(sizes)), np.argsort(spans[:, 0] - spans[:, 1], kind="stable")):
+    orders = (np.arange(len(sizes)), np.argsort(spans[:, 0] - spans[:, 1], kind="stable"))
+
+    def group(which: int) -> Array:
         bundles, room = np.full(len(sizes), NO_BUNDLE), np.full(_MOST_BUNDLES, BYTE_CODES - 1)
         occupied = np.zeros((rows + 1, _WORDS), np.int64)
-        _group(order, spans, places, sizes, occupied[:-1], occupied[-1], room, bundles)
-        results.append(bundles)
-    return results
+        _group(orders[which], spans, places, sizes, occupied[:-1], occupied[-1], room, bundles)
+        return bundles
+
+    return map_tasks(threads if len(places) >= _CELLS_FOR_THREADS else 1, group, len(orders))
 
 
 @kernel

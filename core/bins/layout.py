@@ -81,7 +81,7 @@ def lay_out(mappers: BinMappers, usual_codes: Array, sample: Sample, enable_bund
     if enable_bundle and len(members) > 1:
         chosen = features[members]
         pattern = sample.rows_other_than(chosen, mappers.usual_values[chosen])
-        for found in groupings(*pattern, sizes[members], len(sample.rows)):
+        for found in groupings(*pattern, sizes[members], len(sample.rows), sample.threads):
             choices.append(choices[0].copy())
             choices[-1][members] = found
     plans = [_assign_lanes(bundles, unusual, may_skip) for bundles in choices]

@@ -49,7 +49,7 @@ class Sample:
         parameters: BinParameters,
         threads: int,
     ) -> None:
-        self.schema, self.parameters, self._threads = schema, parameters, threads
+        self.schema, self.parameters, self.threads = schema, parameters, threads
         wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * parameters.bins_by_feature(schema).max())
         weight, shard = targets.weight, targets.shard
         available = shard.total_rows if weight is None else shard.add(np.count_nonzero(weight))
@@ -71,37 +71,30 @@ class Sample:
 
     def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
         """Sort a few columns at a time, so that the sample is never held whole; use each lot."""
-        columns = self.features.num_columns
-        cells = len(self.rows) * columns if self._by_column is None else 4 * self._by_column.nnz
-        at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))
-        at_once = max(at_once, min(_COLUMNS_PER_LINE, columns // (8 * self._threads)))
         sort = self._sort_dense if self._by_column is None else self._sort_sparse
-        return map_ranges(
-            self._threads,
-            lambda start, stop: use(sort(start, stop, with_order)),
-            columns,
-            1 + at_once // 8,
-            at_once,
-        )
+        return self._map_lots(lambda start, stop: use(sort(start, stop, with_order)))
 
     def rows_other_than(self, features: Array, usual: Array) -> tuple[Array, Array]:
-        """Return, as spans of places in the sample, where some features lack their usual value."""
+        """Return, as spans of places in the sample, where sorted features are not `usual`."""
         if self._by_column is not None:
             starts = self._by_column.indptr.astype(np.int64)
             places = self._by_column.indices.astype(np.int32, copy=False)
             return np.column_stack([starts[features], starts[features + 1]]), places
-        counts, lots = [np.zeros(1, np.int64)], []
-        step = max(1, _CELLS_AT_ONCE // len(self.rows))
-        for start in range(0, len(features), step):
-            some, expected = features[start : start + step], usual[start : start + step, None]
-            values = self._as_binned(self.features.read(self.rows, some).T, some[:, None])
-            differs = np.ascontiguousarray(
-                (values != expected) & ~(np.isnan(values) & np.isnan(expected))
-            )
-            counts.append(differs.sum(axis=1))
-            lots.append((np.flatnonzero(differs) % len(self.rows)).astype(np.int32))
-        starts = np.cumsum(np.concatenate(counts))
-        return np.column_stack([starts[:-1], starts[1:]]), np.concatenate(lots)
+
+        def find(start: int, stop: int) -> list[Array]:
+            first, end = np.searchsorted(features, (start, stop))
+            if first == end:
+                return []
+            some = features[first:end]
+            columns = self._dense_columns(some[0], some[-1] + 1)
+            return [
+                _places_other_than(columns[feature - some[0]], value)
+                for feature, value in zip(some, usual[first:end], strict=True)
+            ]
+
+        found = [places for lot in self._map_lots(find) for places in lot]
+        starts = np.cumsum([0, *map(len, found)])
+        return np.column_stack([starts[:-1], starts[1:]]), np.concatenate(found)
 
     def absent_values(self) -> Array:
         """Return what a cell that a sparse matrix does not store counts as, for each feature."""
@@ -118,7 +111,15 @@ class Sample:
         values = self.shard.collect(features.read(self.local_rows))
         return DenseFeatures(features.read(slice(0, 0)) if values is None else values)
 
-    def _sort_dense(self, start: int, stop: int, with_order: bool) -> SortedColumns:
+    def _map_lots(self, task: Callable[[int, int], Result]) -> list[Result]:
+        columns = self.features.num_columns
+        cells = len(self.rows) * columns if self._by_column is None else 4 * self._by_column.nnz
+        at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))
+        at_once = max(at_once, min(_COLUMNS_PER_LINE, columns // (8 * self.threads)))
+        return map_ranges(self.threads, task, columns, 1 + at_once // 8, at_once)
+
+    def _dense_columns(self, start: int, stop: int) -> Array:
+        """Return the (features, rows) values of some neighbouring features."""
         values = np.empty((stop - start, len(self.rows)), np.float32)
         step = _CELLS_PER_READ // len(values) + 1
         is_whole = len(self.rows) == self.features.num_rows
@@ -127,7 +128,10 @@ class Sample:
             places = slice(first, first + step)
             rows = places if may_slice else self.rows[places]
             values[:, places] = self.features.read(rows, slice(start, stop)).T
-        values = self._as_binned(values, np.arange(start, stop)[:, None])
+        return self._as_binned(values, np.arange(start, stop)[:, None])
+
+    def _sort_dense(self, start: int, stop: int, with_order: bool) -> SortedColumns:
+        values = self._dense_columns(start, stop)
         order: Array = _NO_ORDER
         if with_order:
             # Stable, so that the weights of equal values add up in the same order on every machine.
@@ -162,3 +166,7 @@ class Sample:
         if not self.parameters.use_missing:
             return np.where(self._is_numeric[features] & np.isnan(values), np.float32(0), values)
         return values
+
+
+def _places_other_than(values: Array, usual: float) -> Array:
+    return np.flatnonzero(~np.isnan(values) if np.isnan(usual) else values != usual).astype("i4")

@@ -35,6 +35,7 @@ _COMPILER_FILES = (
     "indexing.py",
     "jit.py",
     "linking.py",
+    "pipelines.py",
     "ranges.py",
     "references.py",
     "vectors.py",

@@ -26,6 +26,33 @@ def test_the_quick_search_finds_what_the_general_one_does(rows, max_bin):
         np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
 
 
+@pytest.mark.parametrize("absent", [0, np.nan])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"min_child_weight": 0, "lambda": 0},
+        {"min_child_weight": 60},
+        {"colsample_bynode": 0.3},
+        {"monotone_constraints": [1, -1] * 40},
+        {"enable_bundle": False},
+    ],
+    ids=str,
+)
+def test_shortlisting_indicators_drops_no_best_split(absent, params):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(count)[rng.integers(count, size=12_000)] for count in (5, 70, 200)])
+    y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=len(X))
+    X[:, 20], X[:, 30] = X[:, 10], -X[:, 30]  # A tie, and a usual value that is the higher
+    X[X == 0] = absent
+    X[::50, 40] = np.nan
+    params = {**params, "max_depth": 7}
+    quick, general = (train(X, y, 3, {**params, "alpha": alpha}) for alpha in (0, 1e-30))
+    for ours, theirs in zip(trees_of(quick), trees_of(general), strict=True):
+        np.testing.assert_array_equal(ours.feature, theirs.feature)
+        np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
+
+
 def test_the_busiest_lanes_come_to_be_copied(monkeypatch):
     X = np.random.default_rng(0).normal(size=(12_000, 40))
     y, made = X[:, 37] + np.sin(2 * X[:, 21]) + X[:, 30] ** 2, []

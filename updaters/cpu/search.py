@@ -12,7 +12,8 @@ from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch
-from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, inlined, subroutine, unsigned
+from graftboost.updaters.cpu.shortlist import has_mostly_indicators, list_columns, list_indicators
 from graftboost.updaters.cpu.state import Buffers, Plan
 from graftboost.updaters.grower.ranking import (
     UNPLACED,
@@ -31,7 +32,7 @@ from graftboost.updaters.grower.search import (
     subject_of,
     subtract_bin,
 )
-from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, ROUNDING_ALLOWANCE, Grower
+from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower
 
 # About the bins of a panel, which is what the engine builds and searches next.
 _BINS_AHEAD = 8192
@@ -88,7 +89,11 @@ def _rank_columns(
     subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, 0)
     terms, may_be_quick = plain_terms(subject, rules), is_plain(subject, rules)
     ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
-    for place in buffers.columns[: _list_columns(grower, node, tile, buffers)]:
+    if may_be_quick and rules.has_small_sums and has_mostly_indicators(tile):
+        count = list_indicators(grower, node, tile, terms, buffers.columns)
+    else:
+        count = list_columns(grower, node, tile, buffers)
+    for place in buffers.columns[:count]:
         column = grower.columns[place]
         if column.usual_code != ALL_STORED:
             recover_usual_bin(histogram, column, subject.sums)
@@ -101,35 +106,6 @@ def _rank_columns(
             rank = rank_column(grower, index, column, scratch)
         if beats(rank, place, best, grower.columns):
             best.rank, best.column = rank, place
-
-
-@subroutine
-def _list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
-    """Write the tile's columns that are worth ranking to `buffers.columns`; return how many."""
-    columns, listed = grower.columns[tile.first_column :], buffers.columns
-    skips_codes = tile.column_count > tile.lane_count
-    for place in range(tile.column_count):
-        listed[place] = not skips_codes
-    for output in range(grower.nodes.weights.shape[1] * skips_codes):
-        # One side of any split holds unusual codes alone, and mostly those are too few.
-        least = ROUNDING_ALLOWANCE * grower.rules[0].least_hessian / grower.units[output, HESSIAN]
-        bins, before = grower.histograms[node.slot, output, tile.offset :], buffers.hessians
-        before[0] = total = unsigned(0)  # It may wrap around, which differences do not mind.
-        for place in range(tile.size):
-            total += unsigned(max(0, bins[place].hessian))
-            before[place + 1] = total
-        for place in range(tile.column_count):
-            column = columns[place]
-            first = column.offset - tile.offset
-            unusual = signed(before[unsigned(first + column.size)] - before[unsigned(first)])
-            unusual -= max(0, bins[unsigned(first + max(0, column.usual_code))].hessian)
-            listed[place] |= (unusual >= least) | (column.usual_code == ALL_STORED)
-    count, allowed = 0, grower.batch.allowed[node.seat]
-    for place in range(tile.column_count):
-        is_listed = listed[place] & allowed[unsigned(columns[place].feature)]
-        listed[unsigned(count)] = tile.first_column + place
-        count += is_listed
-    return count
 
 
 @inlined

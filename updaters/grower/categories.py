@@ -9,7 +9,7 @@ from typing import Any
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import bits_of_float64
-from graftboost.core.compute.jit import bookkeeping, inlined, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.core.compute.ordering import sort_keys
 from graftboost.updaters.grower.ranking import (
     FIRST_SCAN,
@@ -23,7 +23,8 @@ from graftboost.updaters.grower.ranking import (
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import leaf_weight
 
-_HIGHEST_KEY = 2**63 - 1
+_HIGHEST_KEY, _LEFT_OUT = 2**63 - 1, 0
+_WHOLE_WORD = 2**32 - 1
 
 
 @inlined
@@ -61,8 +62,8 @@ def mark_right_side(
     size = _order_codes(histogram, column, subject, rules, scratch)
     partitioned = is_partitioned(column, rules)
     rest_goes_right = partitioned and scan == 1
-    for code in range(column.size):
-        _set_bit(goes_right, code, rest_goes_right)
+    for word in range(len(goes_right)):
+        goes_right[word] = _WHOLE_WORD * rest_goes_right
     for taken in range(0 if partitioned else place, place + 1):
         code = scratch.codes[size - 1 - taken if rest_goes_right else taken]
         _set_bit(goes_right, code, not rest_goes_right)
@@ -131,25 +132,26 @@ def _order_codes(
         return int(column.size - 1)
 
     _weigh_codes(histogram, column, subject, rules, weights)
+    by_code, size = scratch.keys[1], signed(column.size)
+    for code in range(size):
+        magnitude = bits_of_float64(abs(weights[code])) & ~PLACE_MASK
+        by_code[code] = (-magnitude if weights[code] < 0 else magnitude) | code
+    for code in range(size if rules.cat_smooth > 0 else 0):  # Counts are in the last channel then.
+        rows = histogram[-1, unsigned(column.offset + code)].hessian * subject.units[-1, HESSIAN]
+        by_code[code] = by_code[code] if rows >= rules.cat_smooth else _LEFT_OUT
     # Most codes of a deep node have no rows. Their weight is 0, and they need no sorting.
     keyed = zeros = negatives = 0
-    for code in range(1, column.size):
-        # Counts are in the last channel whenever cat_smooth is set.
-        rows = histogram[-1, unsigned(column.offset + code)].hessian * subject.units[-1, HESSIAN]
-        is_taken = (rules.cat_smooth <= 0) | (rows >= rules.cat_smooth)
-        weight = weights[unsigned(code)]
-        magnitude = bits_of_float64(abs(weight)) & ~PLACE_MASK
-        keys[unsigned(keyed)] = (-magnitude if weight < 0 else magnitude) | code
-        codes[unsigned(zeros)] = code
-        keyed += is_taken & (magnitude != 0)
-        zeros += is_taken & (magnitude == 0)
-        negatives += is_taken & (magnitude != 0) & (weight < 0)
+    for key in by_code[1:size]:
+        keys[unsigned(keyed)] = key
+        keyed += key & ~PLACE_MASK != 0
+        negatives += key < 0
+    for code in range(1, size):
+        codes[unsigned(negatives + zeros)] = code
+        zeros += by_code[unsigned(code)] == code
     padded = (keyed + KEY_PADDING - 1) // KEY_PADDING * KEY_PADDING
     for place in range(KEY_PADDING):
         keys[keyed + place] = _HIGHEST_KEY - place
     sort_keys(keys[:padded], scratch.keys[1, :padded])
-    for place in range(zeros - 1, -1, -1):
-        codes[unsigned(negatives + place)] = codes[unsigned(place)]
     for place in range(keyed):
         codes[unsigned(place + zeros * (place >= negatives))] = scratch.keys[1, place] & PLACE_MASK
     return keyed + zeros

@@ -1,0 +1,82 @@
+"""Listing the columns of a tile that may hold a node's best split, which costs less than ranking.
+
+Near a limit a column is listed all the same, so that rounding here never decides a split.
+"""
+
+from typing import Any
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.layout import ALL_STORED
+from graftboost.core.bins.mappers import MISSING_CODE
+from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.updaters.cpu.state import Buffers
+from graftboost.updaters.grower.ranking import PlainTerms, merit_of
+from graftboost.updaters.grower.state import HESSIAN, ROUNDING_ALLOWANCE, Grower
+
+_INDICATOR_BINS = 3  # Missing, low and high
+
+
+@inlined
+def has_mostly_indicators(tile: Any) -> bool:
+    is_thin = tile.size <= _INDICATOR_BINS * tile.column_count + tile.lane_count
+    return bool(is_thin & (tile.column_count > tile.lane_count))
+
+
+@subroutine
+def list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
+    """Write the tile's columns that are worth ranking to `buffers.columns`; return how many."""
+    columns, listed = grower.columns[tile.first_column :], buffers.columns
+    skips_codes = tile.column_count > tile.lane_count
+    for place in range(tile.column_count):
+        listed[place] = not skips_codes
+    for output in range(grower.nodes.weights.shape[1] * skips_codes):
+        # One side of any split holds unusual codes alone, and mostly those are too few.
+        least = ROUNDING_ALLOWANCE * grower.rules[0].least_hessian / grower.units[output, HESSIAN]
+        bins, before = grower.histograms[node.slot, output, tile.offset :], buffers.hessians
+        before[0] = total = unsigned(0)  # It may wrap around, which differences do not mind.
+        for place in range(tile.size):
+            total += unsigned(max(0, bins[place].hessian))
+            before[place + 1] = total
+        for place in range(tile.column_count):
+            column = columns[place]
+            first = column.offset - tile.offset
+            unusual = signed(before[unsigned(first + column.size)] - before[unsigned(first)])
+            unusual -= max(0, bins[unsigned(first + max(0, column.usual_code))].hessian)
+            listed[place] |= (unusual >= least) | (column.usual_code == ALL_STORED)
+    count, allowed = 0, grower.batch.allowed[node.seat]
+    for place in range(tile.column_count):
+        is_listed = listed[place] & allowed[unsigned(columns[place].feature)]
+        listed[unsigned(count)] = tile.first_column + place
+        count += is_listed
+    return count
+
+
+@subroutine
+def list_indicators(grower: Grower, node: Any, tile: Any, terms: PlainTerms, listed: Array) -> int:
+    """As `list_columns`, for a tile of mostly two-valued columns, a plain gain and small sums.
+
+    The unusual bin of such a column tells its one merit, so those clearly beaten are left out.
+    """
+    bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.seat]
+    count, least_merit = 0, 0.0
+    for place in range(tile.first_column, tile.first_column + tile.column_count):
+        column = grower.columns[unsigned(place)]
+        feature, missing = unsigned(column.feature), bins[unsigned(column.offset + MISSING_CODE)]
+        if not allowed[feature]:
+            continue
+        # Its last two codes hold all rows, if the first of three holds none.
+        lacks_missing = (missing.gradient | missing.hessian == 0) & (column.usual_code > 0)
+        has_two_values = (column.size == 2) | (column.size == _INDICATOR_BINS) & lacks_missing
+        is_free = (column.is_categorical == 0) & (grower.directions[feature] == 0)
+        if has_two_values & is_free & (column.usual_code != ALL_STORED):
+            unusual = bins[unsigned(column.offset + 2 * column.size - 3 - column.usual_code)]
+            above, below, _ = merit_of(float(unusual.gradient), float(unusual.hessian), terms)
+            lighter = min(unusual.hessian, terms.hessian - unusual.hessian)
+            is_too_light = lighter < ROUNDING_ALLOWANCE * terms.least_hessian
+            if is_too_light | (above < least_merit * below):
+                continue
+            if ROUNDING_ALLOWANCE * lighter >= terms.least_hessian:
+                least_merit = ROUNDING_ALLOWANCE * above / below
+        listed[unsigned(count)] = place
+        count += 1
+    return count
