@@ -54,12 +54,19 @@ def lightgbm(params, rounds, threads, features, label, **extra):
     return lgb.train(translated, lgb.Dataset(features, label), rounds).predict
 
 
+def on_one_thread(train, params, rounds, _, *data):
+    return train(params, rounds, 1, *data)
+
+
+layer = partial(xgboost, module="graftboost.xgboost")
+
 LIBRARIES = {
     "graftboost": graftboost,
-    "graftboost one thread": lambda params, rounds, _, *data: graftboost(params, rounds, 1, *data),
+    "graftboost one thread": partial(on_one_thread, graftboost),
     "graftboost unbundled": partial(graftboost, enable_bundle=False),
-    "graftboost.xgboost": partial(xgboost, module="graftboost.xgboost", quantised=False),
-    "graftboost.xgboost quantised": partial(xgboost, module="graftboost.xgboost"),
+    "graftboost.xgboost": partial(layer, quantised=False),
+    "graftboost.xgboost quantised": layer,
+    "graftboost.xgboost one thread": partial(on_one_thread, layer),
     "xgboost": xgboost,
     "lightgbm": lightgbm,
     "lightgbm quantised": partial(lightgbm, use_quantized_grad=True, num_grad_quant_bins=16),

@@ -20,12 +20,20 @@ from workloads import BINARY, PEERS
 import graftboost as gb
 import graftboost.xgboost
 
-START = """
-import numpy as np, {module} as xgb
-X = np.random.default_rng(0).normal(size=(500, 10))
+_TABLE = "import numpy as np; X = np.random.default_rng(0).normal(size=(500, 10))"
+_AS_IN_XGBOOST = """
+import {} as xgb
 model = xgb.train({{"objective": "binary:logistic"}}, xgb.DMatrix(X, X[:, 0] > 0), 10)
+predict = model.inplace_predict
 """
-PREDICT = "model.inplace_predict(X)"
+FITS = {
+    "graftboost": """
+import graftboost as gb
+model = gb.Learner.create(objective="binary:logistic").fit(gb.Dataset(X, X[:, 0] > 0), 10)
+predict = model.predict
+""",
+    **{module: _AS_IN_XGBOOST.format(module) for module in ("graftboost.xgboost", "xgboost")},
+}
 
 
 def medians(jobs, repeats, calls=1):
@@ -61,6 +69,9 @@ def predictions(threads, repeats):
     )
     jobs = {
         "graftboost": lambda: native.explain(rows[:500]),
+        "graftboost.xgboost": lambda: layer.predict(
+            graftboost.xgboost.DMatrix(rows[:500]), pred_contribs=True
+        ),
         "xgboost": lambda: theirs.predict(xgboost.DMatrix(rows[:500]), pred_contribs=True),
     }
     yield "SHAP values of 500 rows", medians(jobs, repeats)
@@ -72,24 +83,22 @@ def search(threads, repeats):
         name: partial(LIBRARIES[name], params, 100, threads, *data)
         for name in ("graftboost", "graftboost.xgboost", *PEERS)
     }
-    yield "A fit of 100 rounds on 500 x 10", medians(jobs, repeats, 20)
+    yield "One of 200 fits of 100 rounds on 500 x 10", medians(jobs, repeats, 200)
 
 
 def starting(threads, repeats):
-    def run(module, then=PREDICT, **environment):
-        command = [sys.executable, "-c", START.format(module=module) + then]
+    def run(name, then="predict(X)", **environment):
+        command = [sys.executable, "-c", _TABLE + FITS[name] + then]
         subprocess.run(command, check=True, env={**os.environ, **environment})
 
-    yield (
-        "A new process",
-        medians({name: partial(run, name) for name in ("graftboost.xgboost", "xgboost")}, repeats),
-    )
+    yield "A new process", medians({name: partial(run, name) for name in FITS}, repeats)
 
-    def first_fit():
+    def first_fit(name):
         with tempfile.TemporaryDirectory() as empty:
-            run("graftboost.xgboost", then="", NUMBA_CACHE_DIR=empty)
+            run(name, then="", NUMBA_CACHE_DIR=empty)
 
-    yield "The first fit ever", medians({"graftboost.xgboost": first_fit}, repeats)
+    jobs = {name: partial(first_fit, name) for name in FITS if name != "xgboost"}
+    yield "The first fit ever", medians(jobs, repeats)
 
 
 def main():

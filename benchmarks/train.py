@@ -4,6 +4,8 @@ Each run has a process of its own, and the libraries take turns.
 """
 
 import argparse
+import collections
+import math
 import pickle
 import statistics
 import sys
@@ -15,7 +17,7 @@ import tables
 from libraries import LIBRARIES
 from losses import held_out_loss
 from measuring import in_new_process, megabytes, settle
-from workloads import WORKLOADS
+from workloads import NINE, PEERS, WORKLOADS
 
 WARM_UP_ROWS = 500
 
@@ -48,6 +50,15 @@ def compare(name, libraries, threads, repeats):
     }
 
 
+def print_means(leads):
+    """Print geometric means of each runner's `leads` by workload, for each whole set of nine."""
+    for names in (NINE, [f"other {name}" for name in NINE]):
+        for library, own in leads.items():
+            if library not in PEERS and own.keys() >= set(names):
+                mean = statistics.geometric_mean(own[name] for name in names)
+                print(f"| {names[0]} to {names[-1]} | {library} | | {mean:.2f} | | |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {list(WORKLOADS)}")
@@ -57,8 +68,9 @@ def main():
     parser.add_argument("--also", nargs="+", default=[], choices=LIBRARIES, help="further runners")
     options = parser.parse_args()
 
-    print("| Workload | Library | Seconds | Times ours | Added MB | Test loss |")
+    print("| Workload | Library | Seconds | Fastest peer over it | Added MB | Test loss |")
     print("|---|---|--:|--:|--:|--:|")
+    leads = collections.defaultdict(dict)
     for name in options.workloads or WORKLOADS:
         libraries = ["graftboost", *options.also, *(() if options.alone else WORKLOADS[name].peers)]
         try:
@@ -66,10 +78,12 @@ def main():
         except FileNotFoundError as error:
             print(f"Skipping {name}; set GRAFTBOOST_DATA: {error}", file=sys.stderr)
             continue
+        fastest = min((medians[peer][0] for peer in PEERS if peer in medians), default=math.nan)
         for library, (seconds, added, loss) in medians.items():
-            ratio = seconds / medians["graftboost"][0]
+            ratio = leads[library][name] = fastest / seconds
             row = f"{seconds:.2f} | {ratio:.2f} | {added:.0f} | {loss:.5g}"
             print(f"| {name} | {library} | {row} |", flush=True)
+    print_means(leads)
 
 
 if __name__ == "__main__":
