@@ -1,5 +1,6 @@
 """The sample of rows from which bins are made, with each column sorted."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.bins.transposing import by_column
 from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
@@ -21,6 +23,7 @@ _SAMPLE_ROWS_PER_BIN = 16
 _CELLS_AT_ONCE, _CELLS_PER_READ = 1 << 19, 1 << 16
 # A wide table can afford so many, which are a cache line of each row.
 _COLUMNS_PER_LINE = 16
+_CELLS_WORTH_A_CALL = 100
 _NO_ORDER = np.empty(0, np.int32)
 
 
@@ -66,8 +69,7 @@ class Sample:
         self._is_numeric[list(schema.levels)] = False
         self._by_column = None
         if isinstance(features, SparseFeatures):
-            is_whole = len(self.rows) == features.num_rows
-            self._by_column = (features.matrix if is_whole else features.matrix[self.rows]).tocsc()
+            self._by_column = by_column(features.matrix, self.rows)
 
     def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
         """Sort a few columns at a time, so that the sample is never held whole; use each lot."""
@@ -77,8 +79,7 @@ class Sample:
     def rows_other_than(self, features: Array, usual: Array) -> tuple[Array, Array]:
         """Return, as spans of places in the sample, where sorted features are not `usual`."""
         if self._by_column is not None:
-            starts = self._by_column.indptr.astype(np.int64)
-            places = self._by_column.indices.astype(np.int32, copy=False)
+            starts, places, _ = self._by_column
             return np.column_stack([starts[features], starts[features + 1]]), places
 
         def find(start: int, stop: int) -> list[Array]:
@@ -113,7 +114,8 @@ class Sample:
 
     def _map_lots(self, task: Callable[[int, int], Result]) -> list[Result]:
         columns = self.features.num_columns
-        cells = len(self.rows) * columns if self._by_column is None else 4 * self._by_column.nnz
+        sparse = self._by_column
+        cells = len(self.rows) * columns if sparse is None else 4 * len(sparse.values)
         at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))
         at_once = max(at_once, min(_COLUMNS_PER_LINE, columns // (8 * self.threads)))
         return map_ranges(self.threads, task, columns, 1 + at_once // 8, at_once)
@@ -146,18 +148,21 @@ class Sample:
 
     def _sort_sparse(self, start: int, stop: int, with_order: bool) -> SortedColumns:
         assert self._by_column is not None
-        starts = self._by_column.indptr[start : stop + 1].astype(np.int64)
-        stored, features = slice(starts[0], starts[-1]), np.arange(start, stop)
-        feature_of_value = np.repeat(features, np.diff(starts))
-        values = self._as_binned(self._by_column.data[stored], feature_of_value)
-        bits = np.where(np.isnan(values), np.float32("nan"), values).view(np.int32)
-        keys = (feature_of_value << 32) + np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
-        order = np.argsort(keys, kind="stable")
-        places = (
-            self._by_column.indices[stored][order].astype(np.int32) if with_order else _NO_ORDER
-        )
+        starts = self._by_column.starts[start : stop + 1]
+        stored, starts = slice(starts[0], starts[-1]), starts - starts[0]
+        features = np.repeat(np.arange(start, stop, dtype=np.int32), np.diff(starts))
+        values = self._as_binned(self._by_column.values[stored], features)
         absent = self.absent_values()[start:stop]
-        return SortedColumns(start, starts - starts[0], values[order], places, absent)
+        if not with_order and len(values) >= _CELLS_WORTH_A_CALL * (stop - start):
+            values = values.copy()
+            for first, end in itertools.pairwise(starts):
+                values[first:end].sort()
+            return SortedColumns(start, starts, values, _NO_ORDER, absent)
+        bits = np.where(np.isnan(values), np.float32("nan"), values).view(np.int32)
+        keys = (features.astype(np.int64) << 32) + np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+        order = np.argsort(keys, kind="stable")
+        places = self._by_column.places[stored][order] if with_order else _NO_ORDER
+        return SortedColumns(start, starts, values[order], places, absent)
 
     def _as_binned(self, values: Array, features: Array) -> Array:
         """Apply the parameters about zeros and missing values, which spare categories."""

@@ -13,13 +13,10 @@ from graftboost.updaters.cpu.state import Buffers
 from graftboost.updaters.grower.ranking import PlainTerms, merit_of
 from graftboost.updaters.grower.state import HESSIAN, ROUNDING_ALLOWANCE, Grower
 
-_INDICATOR_BINS = 3  # Missing, low and high
-
 
 @inlined
 def has_mostly_indicators(tile: Any) -> bool:
-    is_thin = tile.size <= _INDICATOR_BINS * tile.column_count + tile.lane_count
-    return bool(is_thin & (tile.column_count > tile.lane_count))
+    return bool(tile.indicators >= max(1, tile.column_count - tile.lane_count))
 
 
 @subroutine
@@ -53,30 +50,29 @@ def list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
 
 @subroutine
 def list_indicators(grower: Grower, node: Any, tile: Any, terms: PlainTerms, listed: Array) -> int:
-    """As `list_columns`, for a tile of mostly two-valued columns, a plain gain and small sums.
+    """As `list_columns`, for a tile of mostly indicators, a plain gain and small sums.
 
-    The unusual bin of such a column tells its one merit, so those clearly beaten are left out.
+    The unusual bin of an indicator without missing values tells its one merit, so those clearly
+    beaten are left out.
     """
     bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.seat]
     count, least_merit = 0, 0.0
     for place in range(tile.first_column, tile.first_column + tile.column_count):
         column = grower.columns[unsigned(place)]
-        feature, missing = unsigned(column.feature), bins[unsigned(column.offset + MISSING_CODE)]
-        if not allowed[feature]:
-            continue
-        # Its last two codes hold all rows, if the first of three holds none.
-        lacks_missing = (missing.gradient | missing.hessian == 0) & (column.usual_code > 0)
-        has_two_values = (column.size == 2) | (column.size == _INDICATOR_BINS) & lacks_missing
-        is_free = (column.is_categorical == 0) & (grower.directions[feature] == 0)
-        if has_two_values & is_free & (column.usual_code != ALL_STORED):
-            unusual = bins[unsigned(column.offset + 2 * column.size - 3 - column.usual_code)]
-            above, below, _ = merit_of(float(unusual.gradient), float(unusual.hessian), terms)
+        feature, usual = unsigned(column.feature), column.usual_code
+        missing = bins[unsigned(column.offset + MISSING_CODE)]
+        lacks_missing = (usual == MISSING_CODE) | (missing.gradient | missing.hessian == 0)
+        if (usual != ALL_STORED) & (column.size == 2 + (usual > 0)) & lacks_missing:
+            unusual = bins[unsigned(column.offset + 1 + (usual == 1))]
             lighter = min(unusual.hessian, terms.hessian - unusual.hessian)
-            is_too_light = lighter < ROUNDING_ALLOWANCE * terms.least_hessian
-            if is_too_light | (above < least_merit * below):
+            if lighter < ROUNDING_ALLOWANCE * terms.least_hessian:
                 continue
-            if ROUNDING_ALLOWANCE * lighter >= terms.least_hessian:
+            above, below, _ = merit_of(float(unusual.gradient), float(unusual.hessian), terms)
+            if above < least_merit * below:
+                continue
+            is_free = (column.is_categorical == 0) & (grower.directions[feature] == 0)
+            if is_free & allowed[feature] & (ROUNDING_ALLOWANCE * lighter >= terms.least_hessian):
                 least_merit = ROUNDING_ALLOWANCE * above / below
         listed[unsigned(count)] = place
-        count += 1
+        count += allowed[feature]
     return count
