@@ -20,6 +20,7 @@ from measuring import in_new_process, megabytes, settle
 from workloads import NINE, PEERS, WORKLOADS
 
 WARM_UP_ROWS = 500
+SECONDS_PER_REPEAT = 20
 
 
 def run_once(name, library, threads, data_file):
@@ -41,7 +42,10 @@ def compare(name, libraries, threads, repeats):
     with tempfile.TemporaryDirectory() as folder:
         data_file = Path(folder, "data.pickle")
         data_file.write_bytes(pickle.dumps(tables.split(*WORKLOADS[name].load())))
-        for _ in range(repeats):
+        start = time.perf_counter()
+        for turn in range(3 * repeats):  # Short runs vary most, and more of them cost little.
+            if turn >= repeats and time.perf_counter() - start > SECONDS_PER_REPEAT * repeats:
+                break
             for library in libraries:
                 runs[library].append(in_new_process(run_once, name, library, threads, data_file))
     return {
@@ -63,7 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {list(WORKLOADS)}")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="up to 3 times more if short")
     parser.add_argument("--alone", action="store_true", help="run graftboost without its peers")
     parser.add_argument("--also", nargs="+", default=[], choices=LIBRARIES, help="further runners")
     options = parser.parse_args()
