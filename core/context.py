@@ -35,7 +35,10 @@ class ContextParameters:
         False, "Raise for an ordinal beyond the visible GPUs, instead of wrapping around."
     )
     verbosity: int = parameter(
-        1, "0 is silent, 1 warns, 2 logs progress, 3 logs details.", at_least=0, at_most=3
+        1,
+        "0 hides warnings and the progress bar, 1 shows them, 2 logs progress, 3 logs details.",
+        at_least=0,
+        at_most=3,
     )
     seed_per_iteration: bool = parameter(
         False, "Draws always depend on the seed and the round alone, so both values act alike."

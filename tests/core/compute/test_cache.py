@@ -80,6 +80,22 @@ def test_a_constant_reached_through_a_module_counts_and_other_code_does_not(
     assert installation.run() == (8, False)
 
 
+@pytest.mark.parametrize("at_a_terminal", [True, False])
+def test_compiling_is_announced_once_and_only_to_an_audience(installation, at_a_terminal):
+    code = f"""
+        import io, sys
+        from sample.caller import shifted
+        sys.stderr = io.StringIO()
+        sys.stderr.isatty = lambda: {at_a_terminal}
+        shifted(1), shifted(1.5)
+        print(sys.stderr.getvalue())
+    """
+    place = {"PYTHONPATH": installation.folder, "NUMBA_CACHE_DIR": installation.home}
+    notice = ["graftboost is compiling code that it has not run here before."]
+    assert run_python(code, **place).splitlines() == (notice if at_a_terminal else [])
+    assert run_python(code, **place) == ""
+
+
 def test_a_truncated_file_heals(installation):
     installation.run()
     (file,) = installation.files()
