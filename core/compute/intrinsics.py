@@ -30,9 +30,9 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _start_loading(builder: Any, pointer: Any) -> None:
-    for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, is_data)
+def _start_loading(builder: Any, pointer: Any, cache_level: int = 1) -> None:
+    for_reading, locality, is_data = _INT32(0), _INT32(4 - cache_level), _INT32(1)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, locality, is_data)
 
 
 @intrinsic
@@ -48,10 +48,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def prefetch_address(_: Any, address: Any) -> Any:
-    """As `prefetch`, for a loop that serves arrays of several types. Any address is harmless."""
+    """Start loading what is needed much later, so not into the first level. Any address will do."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _start_loading(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t))
+        _start_loading(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t), cache_level=2)
 
     return types.void(types.uint64), generate
 

@@ -15,6 +15,8 @@ from graftboost.updaters.grower.categories import has_bit
 from graftboost.updaters.grower.state import NONE, Grower
 
 _GROUP = 8
+# Values are fetched ahead unless they are few enough to stay cached, or lie near one another.
+_CACHED_BYTES, _NEAR_BYTES = 1 << 17, 4
 # For a bit for each row of a group, the first row's highest: which are set, and how many.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
 _PICKS = np.argsort(1 - _BITS, kind="stable").astype(np.uint32).ravel()
@@ -102,12 +104,17 @@ def _divide(
     A row's value begins at the byte `cells[row * stride]`, and `sides` says if that goes left.
     """
     kept, grouped = 0, len(order) // _GROUP * _GROUP * vectors.permutes_quickly()
+    span = signed(order[-1] - order[0]) * stride
+    is_scattered = len(cells) > _CACHED_BYTES and span > _NEAR_BYTES * len(order)
+    fetched = grouped if is_scattered else 0
+    for place in range(min(PREFETCH_DISTANCE, fetched)):
+        prefetch(cells, order[unsigned(place)] * unsigned(stride))
     for start in range(0, grouped, _GROUP):
-        lefts = 0
+        lefts, ahead = 0, start + PREFETCH_DISTANCE
+        if ahead < fetched:
+            for place in range(_GROUP):
+                prefetch(cells, order[unsigned(ahead + place)] * unsigned(stride))
         for place in range(_GROUP):
-            if stride > 1:
-                ahead = order[unsigned(min(start + PREFETCH_DISTANCE, grouped - _GROUP) + place)]
-                prefetch(cells, ahead * unsigned(stride))
             row = order[unsigned(start + place)]
             lefts = 2 * lefts + sides[_value_at(cells, row * unsigned(stride), is_wide)]
         group, rights = vectors.load(order, start), lefts ^ 0xFF
