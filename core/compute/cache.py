@@ -32,9 +32,12 @@ _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
 # These files settle how a function is compiled.
 _COMPILER_FILES = (
+    "contexts.py",
+    "folding.py",
     "indexing.py",
     "jit.py",
     "linking.py",
+    "lowering.py",
     "pipelines.py",
     "ranges.py",
     "references.py",

@@ -1,44 +1,62 @@
 """The steps by which numba compiles our functions, less those that they have no use for."""
 
-import copy
 import gc
+import inspect
 from collections.abc import Callable
 from functools import partial
 from types import CodeType
 from typing import Any
 
+from numba.core import typed_passes, untyped_passes
 from numba.core.compiler import Compiler
-from numba.core.typed_passes import IRLegalization, NopythonRewrites
-from numba.core.types import Type
-from numba.core.untyped_passes import InlineClosureLikes
+from numba.core.compiler_machinery import register_pass
+from numba.core.ir_utils import build_definitions
+from numba.core.ssa import reconstruct_ssa
 
-from graftboost.core.compute.indexing import with_short_indexing
+from graftboost.core.compute.contexts import quick_target, quick_typing
 from graftboost.core.compute.linking import KernelLibrary, SubroutineLibrary
+from graftboost.core.compute.lowering import ShortLowering
 
-# One fuses array expressions, which allocate, and one marks where references are to be dropped.
-_NEEDLESS_PASSES = (NopythonRewrites, IRLegalization)
 # At the usual 700, a tenth of the time goes on looking for cycles in what is still being built.
 _OBJECTS_PER_COLLECTION = 200_000
 
-_resolved: dict[Any, Any] = {}
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _AssignOnce(untyped_passes.ReconstructSSA):  # type: ignore[misc]
+    _name = "graftboost_ssa"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = reconstruct_ssa(state.func_ir)
+        state.func_ir._definitions = build_definitions(state.func_ir.blocks)
+        return True
 
 
-def _with_memory(context: Any) -> Any:
-    """Return a copy of a typing context that resolves each kind of call once."""
-    own = copy.copy(context)
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _StripPhis(typed_passes.PreLowerStripPhis):  # type: ignore[misc]
+    _name = "graftboost_strip_phis"
 
-    def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
-        find = partial(type(context).resolve_function_type, context, function, arguments, keywords)
-        # A constant index comes as itself, and before Python 3.12 a slice has no hash.
-        if keywords or not all(isinstance(argument, Type) for argument in arguments):
-            return find()
-        key = (function, *arguments)
-        if _resolved.get(key) is None:
-            _resolved[key] = find()
-        return _resolved[key]
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = self._strip_phi_nodes(state.func_ir)
+        state.func_ir._definitions = build_definitions(state.func_ir.blocks)
+        return True
 
-    own.resolve_function_type = resolve
-    return own
+
+# One fuses array expressions, which allocate, and one marks where references are to be dropped.
+_ALWAYS = {typed_passes.NopythonRewrites: None, typed_passes.IRLegalization: None}
+# numba works out how long each variable lives after each of these. Plain functions never ask.
+_IF_PLAIN = {
+    untyped_passes.IRProcessing: None,
+    untyped_passes.InlineClosureLikes: None,
+    untyped_passes.ReconstructSSA: _AssignOnce,
+    typed_passes.PreLowerStripPhis: _StripPhis,
+    typed_passes.NativeLowering: ShortLowering,
+}
+
+
+def _is_plain(code: CodeType) -> bool:
+    """Whether a function has no closure, `try`, `with` or `yield`."""
+    has_closures = any(isinstance(constant, CodeType) for constant in code.co_consts)
+    return not (has_closures or code.co_exceptiontable or code.co_flags & inspect.CO_GENERATOR)
 
 
 class _Compiler(Compiler):  # type: ignore[misc]
@@ -48,8 +66,8 @@ class _Compiler(Compiler):  # type: ignore[misc]
         library = self.new_library(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
         self.state.library = library
-        self.state.targetctx = with_short_indexing(self.state.targetctx)
-        self.state.typingctx = _with_memory(self.state.typingctx)
+        self.state.typingctx = quick_typing(self.state.typingctx)
+        self.state.targetctx = quick_target(self.state.targetctx)
         thresholds = gc.get_threshold()
         gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_PER_COLLECTION))
         try:
@@ -58,11 +76,11 @@ class _Compiler(Compiler):  # type: ignore[misc]
             gc.set_threshold(*thresholds)
 
     def define_pipelines(self) -> list[Any]:
-        constants = self.state.func_id.code.co_consts
-        has_closures = any(isinstance(constant, CodeType) for constant in constants)
-        needless = _NEEDLESS_PASSES if has_closures else (*_NEEDLESS_PASSES, InlineClosureLikes)
+        is_plain = _is_plain(self.state.func_id.code) and not self.state.flags.debuginfo
+        changes = _ALWAYS | _IF_PLAIN if is_plain else _ALWAYS
         (pipeline,) = super().define_pipelines()
-        pipeline.passes = [step for step in pipeline.passes if step[0] not in needless]
+        steps = [(changes.get(step, step), purpose) for step, purpose in pipeline.passes]
+        pipeline.passes = [(step, purpose) for step, purpose in steps if step is not None]
         pipeline.finalize()
         return [pipeline]
 

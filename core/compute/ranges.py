@@ -18,7 +18,8 @@ def range_emitter(operation: Any, call: Any) -> Callable[..., Any] | None:
     return None
 
 
-def _struct(context: Any, call: Any, builder: Any, **fields: Any) -> Any:
+def struct_of(context: Any, call: Any, builder: Any, **fields: Any) -> Any:
+    """Return a value of the call's return type, which is zero but for those fields."""
     model = context.data_model_manager[call.return_type]
     value = model.get_value_type()(None)
     for name, field in fields.items():
@@ -35,18 +36,20 @@ def _make(context: Any, call: Any, builder: Any, arguments: Any) -> Any:
     number = arguments[0].type
     start, stop, *steps = (number(0), *arguments) if len(arguments) == 1 else arguments
     step = steps[0] if steps else number(1)
-    return _struct(context, call, builder, start=start, stop=stop, step=step)
+    return struct_of(context, call, builder, start=start, stop=stop, step=step)
 
 
 def _start(context: Any, call: Any, builder: Any, arguments: Any) -> Any:
     start, stop, step = _fields(context, call, builder, arguments[0], "start", "stop", "step")
     zero, one = step.type(0), step.type(1)
-    with cgutils.if_unlikely(builder, builder.icmp_signed("==", step, zero)):
-        context.call_conv.return_user_exc(builder, ValueError, ("A range's step is 0.",))
-    sign = builder.select(builder.icmp_signed(">", step, zero), one, step.type(-1))
-    count = builder.sdiv(builder.add(builder.sub(stop, start), builder.sub(step, sign)), step)
+    count = builder.sub(stop, start)
+    if step != one:
+        with cgutils.if_unlikely(builder, builder.icmp_signed("==", step, zero)):
+            context.call_conv.return_user_exc(builder, ValueError, ("A range's step is 0.",))
+        sign = builder.select(builder.icmp_signed(">", step, zero), one, step.type(-1))
+        count = builder.sdiv(builder.add(count, builder.sub(step, sign)), step)
     place, left = (cgutils.alloca_once_value(builder, value) for value in (start, count))
-    return _struct(context, call, builder, iter=place, stop=stop, step=step, count=left)
+    return struct_of(context, call, builder, iter=place, stop=stop, step=step, count=left)
 
 
 def _advance(context: Any, call: Any, builder: Any, arguments: Any) -> Any:
@@ -56,4 +59,4 @@ def _advance(context: Any, call: Any, builder: Any, arguments: Any) -> Any:
     with builder.if_then(goes_on):
         builder.store(builder.sub(count, count.type(1), flags=["nsw"]), left)
         builder.store(builder.add(value, step), place)
-    return _struct(context, call, builder, first=value, second=goes_on)
+    return struct_of(context, call, builder, first=value, second=goes_on)

@@ -1,0 +1,99 @@
+"""Copies of numba's contexts that remember their answers, and write shorter code.
+
+What others compile in the same process is not affected.
+"""
+
+import copy
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.cpython.builtins import do_minmax
+
+from graftboost.core.compute.indexing import index_emitter
+from graftboost.core.compute.ranges import range_emitter
+
+_resolved: dict[Any, Any] = {}
+_sizes: dict[str, int] = {}
+
+
+def _remembered(find: Callable[[], Any], function: Any, arguments: Any, keywords: Any) -> Any:
+    # A constant index comes as itself, and before Python 3.12 a slice has no hash.
+    if keywords or not all(isinstance(argument, types.Type) for argument in arguments):
+        return find()
+    key = (function, *arguments)
+    if _resolved.get(key) is None:
+        _resolved[key] = find()
+    return _resolved[key]
+
+
+def _is_extreme(operation: Any, kinds: Any) -> bool:
+    """Whether this is `min` or `max` of numbers, for which numba would compile a function."""
+    are_numbers = all(isinstance(kind, types.Integer | types.Float) for kind in kinds)
+    return (operation is min or operation is max) and len(kinds) > 1 and are_numbers
+
+
+def quick_typing(context: Any) -> Any:
+    """Return a typing context that resolves each kind of call once."""
+    own, find = copy.copy(context), type(context).resolve_function_type
+
+    def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
+        if not keywords and _is_extreme(getattr(function, "typing_key", None), arguments):
+            kinds = [types.unliteral(kind) for kind in arguments]
+            return context.unify_types(*kinds)(*kinds)
+        call = (function, arguments, keywords)
+        return _remembered(lambda: find(context, *call), *call)
+
+    own.resolve_function_type = resolve
+    return own
+
+
+class _Operator(types.Function):  # type: ignore[misc]
+    """Lowering resolves each use of an operator again, and asks the operator's type itself."""
+
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        find = functools.partial(super().get_call_type, context, arguments, keywords)
+        return _remembered(find, self, arguments, keywords)
+
+
+@functools.cache
+def _operator_like(kind: Any) -> _Operator:
+    own = _Operator(kind.templates)
+    own._impl_keys = kind._impl_keys  # What typing has chosen for each signature
+    return own
+
+
+def quick_target(context: Any) -> Any:
+    """Return a target context for one function."""
+    own, usual, typing = context.subtarget(), type(context), context.typing_context
+
+    def resolve_value_type(value: Any) -> Any:
+        kind = typing.resolve_value_type(value)
+        is_operator = getattr(value, "__module__", None) == operator.add.__module__
+        return _operator_like(kind) if is_operator else kind
+
+    def get_function(function: Any, call: Any, *more: Any, **options: Any) -> Any:
+        operation = getattr(function, "typing_key", function)
+        if _is_extreme(operation, call.args):
+            beats = operator.lt if operation is min else operator.gt
+            return lambda builder, values, location=None: do_minmax(
+                own, builder, call.args, values, beats
+            )
+        emit = index_emitter(operation, call) or range_emitter(operation, call)
+        if emit is None:
+            return usual.get_function(own, function, call, *more, **options)
+        return lambda builder, values, location=None: emit(own, call, builder, values)
+
+    def get_abi_sizeof(kind: Any) -> int:
+        if str(kind) not in _sizes:  # LLVM is asked by parsing a module.
+            _sizes[str(kind)] = usual.get_abi_sizeof(own, kind)
+        return _sizes[str(kind)]
+
+    own.typing_context = copy.copy(typing)
+    own.typing_context.resolve_value_type = resolve_value_type
+    own.get_function, own.get_abi_sizeof = get_function, get_abi_sizeof
+    own.pair_first = lambda builder, pair, kind: builder.extract_value(pair, 0)
+    own.pair_second = lambda builder, pair, kind: builder.extract_value(pair, 1)
+    return own
