@@ -149,9 +149,9 @@ def _add_lanes(
         if len(ungathered):
             gather_gradients(ungathered, scales, start, end, is_packed, buffers)
         if wanted and packs:
-            cells = rows.flat_words[first // width, first % width :]
+            cells = rows.flat_couples[first // width, 4 * (first % width) :]
             chunk = (buffers.rows[start:], buffers.packed[start:end], ungathered)
-            add_packed(cells, width, tiles, wanted, *chunk, buffers.packed_histogram)
+            add_packed(cells, 4 * width, tiles, wanted, *chunk, buffers.packed_histogram)
     if wanted and packs:
         unpack(lanes, buffers, histogram)
     elif wanted and is_packed:

@@ -20,6 +20,7 @@ from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 # With fewer rows, unpacking the sums takes longer than packing them saves.
 LEAST_ROWS_FOR_PACKING = 768
 _BINS_PER_PASS = 4200
+_NEAR_ROWS = 3
 
 
 @subroutine
@@ -33,16 +34,27 @@ def list_rows(order: Array, runs: Array, node: int, skipped: int, block: Array) 
         block = block[len(source) :]
 
 
+@inlined
+def _are_scattered(block: Array, count: int) -> bool:
+    """Whether the first `count` rows lie too far apart for the processor to fetch them unasked."""
+    return bool(signed(block[count - 1] - block[0]) > _NEAR_ROWS * count)
+
+
 @subroutine
 def gather_gradients(
     gradients: Array, scales: Array, start: int, stop: int, is_packed: bool, buffers: Buffers
 ) -> None:
     """Copy the gradients of some listed rows, in integer units."""
-    block, gathered, count = buffers.rows[start:], buffers.gradients, stop - start
+    block, count = buffers.rows[start:], stop - start
     packed, pairs = buffers.packed[start:], buffers.pairs[start:]
-    for place in range(count):
-        prefetch(gradients, block[place + PREFETCH_DISTANCE])
-        gathered[place] = gradients[block[place]]
+    gathered, distance = gradients[block[0] :], PREFETCH_DISTANCE * _are_scattered(block, count)
+    if signed(block[count - 1] - block[0]) >= count:
+        copies = buffers.gradients
+        for place in range(count):
+            if distance:
+                prefetch(gradients, block[place + PREFETCH_DISTANCE])
+            copies[place] = gradients[block[place]]
+        gathered = copies
     # A loop of its own, which vectorises.
     gradient_scale, hessian_scale = scales[GRADIENT], scales[HESSIAN]
     for place in range(count):
@@ -67,64 +79,88 @@ def add_packed(
 ) -> None:
     """Add a chunk of rows to the packed histogram, for neighbouring tiles of one panel.
 
-    A row's words for them begin at `cells[row * width]`, and `wanted` has a bit for each of their
-    bytes that is to count. If the sums outgrow the first-level cache they take two passes.
+    `cells` has two codes in each item, and a row's for these tiles begin at `cells[row * width]`.
+    `wanted` has a bit for each that is to count. If the sums outgrow the first-level cache they
+    take two passes.
 
     A deep node's rows are far apart, so the passes fetch for the next chunk while they add: first
     its `ungathered` gradients, unless that is empty, and then its words.
     """
     bins = tiles[-1].offset + tiles[-1].size - tiles[0].offset
     step = len(tiles) if bins <= _BINS_PER_PASS else 2
+    is_scattered = _are_scattered(block, len(gradients))
     for first in range(0, len(tiles), step):
-        words, own = min(step, len(tiles) - first), wanted >> 8 * first
-        sums, whole = histogram[8 * first * LANE_STRIDE :], 0
-        while whole < words and own >> 8 * whole & 0xFF == 0xFF:
-            whole += 1
-        upcoming = (cells.ctypes.data, unsigned(8 * width))
+        words = min(step, len(tiles) - first)
+        own = wanted >> 8 * first & (1 << 8 * words) - 1
+        sums, lanes = histogram[8 * first * LANE_STRIDE :], 0
+        while own >> lanes & 1:
+            lanes += 1
+        upcoming = (cells.ctypes.data, unsigned(2 * width * is_scattered))
         if first == 0 and len(ungathered):
-            upcoming = (ungathered.ctypes.data, unsigned(8))
+            upcoming = (ungathered.ctypes.data, unsigned(8 * is_scattered))
         # The calls with constants get loops of their own, with few tests.
-        given = (cells[first:], width, own, block, gradients, sums, upcoming)
-        if whole == 2 and words == 2:
-            _add_words(2, 2, *given)
-        elif whole == 1 and words == 2:
-            _add_words(1, 2, *given)
-        elif whole == 2 and words == 3:
-            _add_words(2, 3, *given)
+        given = (cells[4 * first :], width, block, gradients, sums, upcoming)
+        if own >> lanes or lanes > 24:
+            _add_rows(0, 0, words, own, *given)
+        elif lanes >= 16:
+            _add_rows(2, lanes - 16, 0, 0, *given)
+        elif lanes >= 8:
+            _add_rows(1, lanes - 8, 0, 0, *given)
         else:
-            _add_words(whole, words, *given)
+            _add_rows(0, lanes, 0, 0, *given)
 
 
 @inlined
-def _add_words(
-    whole: int,
-    words: int,
+def _add_rows(
+    whole_words: int,
+    further_lanes: int,
+    masked_words: int,
+    mask: int,
     cells: Array,
     width: int,
-    wanted: int,
     block: Array,
     gradients: Array,
     sums: Array,
     upcoming: tuple[int, int],
 ) -> None:
-    """All lanes of the first `whole` words are wanted. `upcoming` is an address and a stride."""
+    """Add to the first lanes, or else to those in `mask`.
+
+    `upcoming` is an address and a stride, which is 0 if nothing needs fetching.
+    """
     for place in range(len(gradients)):
-        prefetch_address(upcoming[0] + block[place + CHUNK_ROWS] * upcoming[1])
-        prefetch(cells, block[place + PREFETCH_DISTANCE // 2] * unsigned(width))
+        if upcoming[1]:
+            prefetch_address(upcoming[0] + block[place + CHUNK_ROWS] * upcoming[1])
+            soon = block[place + PREFETCH_DISTANCE // 2] * unsigned(width)
+            prefetch(cells, soon)
+            if whole_words == 2 and further_lanes:  # Rows of three words can span two lines.
+                prefetch(cells, soon + unsigned(8))
         row, packed = block[place] * unsigned(width), gradients[place]
-        for word in range(whole):
-            _add_word(cells[row + unsigned(word)], 0xFF, packed, sums, word)
-        for word in range(whole, words):
-            _add_word(cells[row + unsigned(word)], wanted >> 8 * word & 0xFF, packed, sums, word)
+        for word in range(whole_words):
+            _add_word(cells, row, word, 8, 0xFF, packed, sums)
+        if further_lanes:
+            _add_word(cells, row, whole_words, further_lanes, 0xFF, packed, sums)
+        for word in range(masked_words):
+            if mask >> 8 * word & 0xFF == 0xFF:
+                _add_word(cells, row, word, 8, 0xFF, packed, sums)
+            else:
+                _add_word(cells, row, word, 8, mask >> 8 * word, packed, sums)
 
 
 @inlined
-def _add_word(codes: int, wanted: int, packed: int, sums: Array, word: int) -> None:
+def _add_word(
+    cells: Array, row: int, word: int, lanes: int, mask: int, packed: int, sums: Array
+) -> None:
+    """Add to those of a word's first `lanes` that are in `mask`.
+
+    Reading two codes at a time takes fewer instructions than shifting each out of the word.
+    """
+    at = row + unsigned(4 * word)
+    couples = (cells[at], cells[at + unsigned(1)], cells[at + unsigned(2)], cells[at + unsigned(3)])
     for lane in range(8):
-        if wanted >> lane == 0:
+        if lane == lanes:
             break
-        if wanted >> lane & 1:
-            code = (codes >> unsigned(8 * lane)) & unsigned(0xFF)
+        if mask >> lane & 1:
+            code = couples[lane // 2] >> unsigned(8 * (lane % 2)) & unsigned(0xFF)
             sums[unsigned((8 * word + lane) * LANE_STRIDE) + code] += packed
 
 

@@ -63,7 +63,7 @@ class Rows(NamedTuple):
     """The data, and where each row is in the tree."""
 
     words: Array  # (panels, rows, tiles of a panel)
-    flat_words: Array  # The same, with each panel flat
+    flat_couples: Array  # The same, with each panel flat, as uint16
     flat_bytes: Array  # And that as bytes
     lanes: Array
     lane_cells: Array  # These three are those of LaneCopies.
@@ -121,7 +121,7 @@ def new_rows(
     has_few_entries = len(bins.entries) * _ROWS_PER_RARE_ENTRY < rows and not bins.is_on_disk
     return Rows(
         words=bins.words,
-        flat_words=flat_words,
+        flat_couples=flat_words.view(np.uint16),
         flat_bytes=flat_words.view(np.uint8),
         lanes=bins.layout.lanes,
         lane_cells=copies.cells,
