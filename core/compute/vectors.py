@@ -234,6 +234,20 @@ def count(_: Any, flags: Any) -> Any:
 
 
 @intrinsic
+def count_lower_bytes(_: Any, counts: Any, words: Any, word: Any) -> Any:
+    """Add 1 to each byte of `counts` where `word` has a lower byte than that item of `words`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), _BITS // 8)
+        given = (*arguments[:2], _joined(builder, [arguments[2]] * words.count))
+        so_far, own, other = (builder.bitcast(value, kind) for value in given)
+        is_lower = builder.zext(builder.icmp_unsigned("<", other, own), kind)
+        return builder.bitcast(builder.add(so_far, is_lower), arguments[0].type)
+
+    return words(words, words, words.item), generate
+
+
+@intrinsic
 def floats_of_bits(_: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(call.return_type))

@@ -11,6 +11,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
 from graftboost.core.compute.vectors import add_pair, load_pair
 from graftboost.updaters.cpu.entries import add_entries, set_cursors
+from graftboost.updaters.cpu.few_rows import add_by_rank, add_lane, clear, read_words
 from graftboost.updaters.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
     add_packed,
@@ -21,10 +22,18 @@ from graftboost.updaters.cpu.histogram import (
     unpack_gradients,
 )
 from graftboost.updaters.cpu.partition import count_rows
-from graftboost.updaters.cpu.search import search_tiles
-from graftboost.updaters.cpu.state import BLOCK_ROWS, CHUNK_ROWS, Buffers, Plan, Rows
+from graftboost.updaters.cpu.search import are_last_tiles, search_tile, settle_splits
+from graftboost.updaters.cpu.state import (
+    BLOCK_ROWS,
+    CHUNK_ROWS,
+    MOST_RANKED_ROWS,
+    Buffers,
+    Plan,
+    Rows,
+)
 from graftboost.updaters.grower.ranking import Scratch
-from graftboost.updaters.grower.state import Grower
+from graftboost.updaters.grower.search import best_tile
+from graftboost.updaters.grower.state import NONE, Grower
 
 # Each stretch costs a visit to each row, so more rows take more tiles without lanes at a time.
 _LEAST_TILES_WITHOUT_LANES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
@@ -49,6 +58,10 @@ def run_build(
         list_rows(rows.order, runs, node, first_row, listed)
         ends = (schedule.page == 0 and block == 0, searches and block == blocks - 1)
         _add_block(grower, rows, plan, task, count, ends, buffers, scratch)
+    if searches and are_last_tiles(plan, task.build, task.stop_tile - task.first_tile):
+        if len(rows.page_starts) == 2 and 0 < in_page <= MOST_RANKED_ROWS:
+            _fill_best_column(grower, rows, plan, node, in_page, buffers)
+        settle_splits(grower, task.build, scratch)
 
 
 @bookkeeping
@@ -68,8 +81,18 @@ def _add_block(
     is_packed = (
         is_coarse == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
     )
+    is_few = ends[0] and ends[1] and 0 < count <= MOST_RANKED_ROWS
     while first < task.stop_tile:
-        stop, has_entries = _end_of_stretch(tiles, first, task.stop_tile, rows, count), False
+        if is_few and count <= plan.most_ranked_rows[first]:
+            if first == task.first_tile:
+                scales = plan.scales[is_coarse, 0]
+                gather_gradients(rows.gradients[0], scales, 0, count, False, buffers)
+            _add_few(grower, rows, task.build, tiles[first], count, buffers)
+            search_tile(grower, task.build, first, count, buffers, scratch)
+            first += 1
+            continue
+        limit = first + 1 if is_few and tiles[first].lane_count else task.stop_tile
+        stop, has_entries = _end_of_stretch(tiles, first, limit, rows, count), False
         for tile in tiles[first:stop]:
             has_entries |= tile.has_entries != 0
         first_bin, stop_bin = tiles[first].offset, tiles[stop - 1].offset + tiles[stop - 1].size
@@ -82,7 +105,7 @@ def _add_block(
                 channel, : len(rows.order) * (first == task.first_tile or channels > 1)
             ]
             if ends[0]:
-                _clear(histogram[first_bin:stop_bin])
+                clear(histogram[first_bin:stop_bin])
             _add_lanes(
                 grower,
                 rows,
@@ -98,9 +121,45 @@ def _add_block(
             if has_entries:
                 listed, is_last = buffers.cursors[:cursors], channel == channels - 1
                 add_entries(rows.entries, listed, stop_bin, is_last, is_packed, buffers, histogram)
-        if ends[1]:
-            search_tiles(grower, plan, task.build, first, stop, buffers, scratch)
+        for tile_index in range(first, stop if ends[1] else first):
+            search_tile(grower, task.build, tile_index, 0, buffers, scratch)
         first = stop
+
+
+@subroutine
+def _add_few(
+    grower: Grower, rows: Rows, build_index: int, tile: Any, count: int, buffers: Buffers
+) -> None:
+    """Add the listed rows to a tile's bins by rank, and take them out of the sibling's bins."""
+    build, records = grower.batch.builds[build_index], grower.nodes.records
+    read_words(rows, tile, count, buffers)
+    if records[build.node].seat != NONE:
+        add_by_rank(tile.lane_count, count, buffers)
+    for lane in range(0 if build.sibling == NONE else tile.lane_count):
+        offset = rows.lanes[tile.first_lane + lane].offset
+        bins = grower.histograms[records[build.sibling].slot, 0, offset:]
+        add_lane(buffers.words, lane, buffers.pairs[:count], True, bins)
+
+
+@subroutine
+def _fill_best_column(
+    grower: Grower, rows: Rows, plan: Plan, index: int, count: int, buffers: Buffers
+) -> None:
+    """If the best column of a node, whose rows are listed, was added by rank, add it by code."""
+    node = grower.nodes.records[index]
+    if node.seat == NONE:
+        return
+    tile_index = best_tile(grower, node.seat)
+    if count <= plan.most_ranked_rows[tile_index]:
+        tile, place = (
+            grower.tiles[tile_index],
+            grower.batch.candidates[node.seat, tile_index].column,
+        )
+        column = grower.columns[place]
+        bins = grower.histograms[node.slot, 0, column.offset : column.offset + column.size]
+        read_words(rows, tile, count, buffers)
+        clear(bins)
+        add_lane(buffers.words, place - tile.first_column, buffers.pairs[:count], False, bins)
 
 
 @inlined
@@ -176,9 +235,3 @@ def merge_partials(
             target, source = histograms[slot, channel], histograms[partial, channel]
             for place in range(tile.offset + start, tile.offset + stop):
                 add_pair(target, place, load_pair(source, place))
-
-
-@subroutine
-def _clear(bins: Array) -> None:
-    for place in range(len(bins)):
-        bins[place].gradient = bins[place].hessian = 0

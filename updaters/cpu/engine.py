@@ -13,6 +13,7 @@ from graftboost.core.context import Context
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.cpu import loop
+from graftboost.updaters.cpu.few_rows import most_ranked_rows
 from graftboost.updaters.cpu.lane_copies import LaneCopies
 from graftboost.updaters.cpu.rare_tiles import RareTiles
 from graftboost.updaters.cpu.sharing import Peers
@@ -108,6 +109,10 @@ class Engine:
     def adopt(self, growth: GrowthParameters, request: TreeRequest) -> None:
         self.grower = Pinned(with_rules(self.grower.value, growth, request.data))
         self._growth, self._context = growth, request.context
+        if self._peers is None:  # Else a node has rows that are not here.
+            limits = self.plan.value.most_ranked_rows
+            limits[:] = most_ranked_rows(self.grower.value, self.purpose[0].layout.tiles)
+            self.grower.value.rules["fewest_rows_kept"] = limits.max() + 1
 
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:
         self._copies.review()

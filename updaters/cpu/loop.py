@@ -11,7 +11,7 @@ from graftboost.updaters.cpu.partition import (
     split_shard,
     tabulate_sides,
 )
-from graftboost.updaters.cpu.search import search_tiles
+from graftboost.updaters.cpu.search import are_last_tiles, search_tile, settle_splits
 from graftboost.updaters.cpu.state import TASKS_PER_THREAD, Buffers, Plan, Rows
 from graftboost.updaters.cpu.tasks import SMALLEST_TASK, plan_builds
 from graftboost.updaters.cpu.units import choose_scales, choose_units, measure_shard, total_shard
@@ -86,7 +86,9 @@ def run_task(
         place, tile = divmod(task // pieces, len(grower.tiles))
         merge_partials(grower, plan, plan.unsearched[place], tile, task % pieces, pieces)
         if phase == SEARCH:
-            search_tiles(grower, plan, plan.unsearched[place], tile, tile + 1, buffers, scratch)
+            search_tile(grower, plan.unsearched[place], tile, 0, buffers, scratch)
+            if are_last_tiles(plan, plan.unsearched[place], 1):
+                settle_splits(grower, plan.unsearched[place], scratch)
     elif phase == PARTITION:
         shards, tasks = len(rows.runs), plan.schedule[0].tasks
         for shard in range(shards * task // tasks, shards * (task + 1) // tasks):

@@ -12,7 +12,7 @@ from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch
-from graftboost.core.compute.jit import bookkeeping, inlined, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.shortlist import has_mostly_indicators, list_columns, list_indicators
 from graftboost.updaters.cpu.state import Buffers, Plan
 from graftboost.updaters.grower.ranking import (
@@ -38,37 +38,39 @@ from graftboost.updaters.grower.state import GRADIENT, HESSIAN, NONE, Grower
 _BINS_AHEAD = 8192
 
 
+@inlined
+def are_last_tiles(plan: Plan, build_index: int, searched: int) -> bool:
+    """Report tiles of a build searched. Whoever reports its last must call `settle_splits`."""
+    return bool(atomic_add(plan.tiles_left, build_index, -searched) == searched)
+
+
 @bookkeeping
-def search_tiles(
-    grower: Grower,
-    plan: Plan,
-    build_index: int,
-    first: int,
-    stop: int,
-    buffers: Buffers,
-    scratch: Scratch,
-) -> None:
-    """Search some whole tiles of a build. Whoever searches its last settles its nodes' splits."""
-    for tile_index in range(first, stop):
-        _search_tile(grower, build_index, tile_index, buffers, scratch)
-    if atomic_add(plan.tiles_left, build_index, first - stop) == stop - first:
-        build, records = grower.batch.builds[build_index], grower.nodes.records
-        for index in (build.node, build.sibling):
-            if index != NONE and records[index].seat != NONE:
-                settle_split(grower, records[index].seat, scratch)
+def settle_splits(grower: Grower, build_index: int, scratch: Scratch) -> None:
+    build, records = grower.batch.builds[build_index], grower.nodes.records
+    for index in (build.node, build.sibling):
+        if index != NONE and records[index].seat != NONE:
+            settle_split(grower, records[index].seat, scratch)
 
 
 @subroutine
-def _search_tile(
-    grower: Grower, build_index: int, tile_index: int, buffers: Buffers, scratch: Scratch
+def search_tile(
+    grower: Grower,
+    build_index: int,
+    tile_index: int,
+    ranked_rows: int,
+    buffers: Buffers,
+    scratch: Scratch,
 ) -> None:
-    """With one tile of a build's histogram whole, derive its sibling's and rank both's columns."""
+    """With one tile of a build's histogram whole, derive its sibling's and rank both's columns.
+
+    With `ranked_rows`, it is in `buffers.bins_by_rank`, and the sibling's is ready.
+    """
     build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
     records = grower.nodes.records
     if records[build.node].seat != NONE:
-        _rank_columns(grower, build.node, tile_index, buffers, scratch)
+        _rank_columns(grower, build.node, tile_index, ranked_rows, buffers, scratch)
     if build.sibling != NONE:
-        for channel in range(len(grower.units)):
+        for channel in range(0 if ranked_rows else len(grower.units)):
             built = grower.histograms[records[build.node].slot, channel, tile.offset :]
             derived = grower.histograms[records[build.sibling].slot, channel, tile.offset :]
             for place in range(0, tile.size - 1, 2):
@@ -76,12 +78,17 @@ def _search_tile(
                 vectors.store(derived, place, difference)
             if tile.size % 2:
                 subtract_bin(derived[tile.size - 1], built[tile.size - 1])
-        _rank_columns(grower, build.sibling, tile_index, buffers, scratch)
+        _rank_columns(grower, build.sibling, tile_index, 0, buffers, scratch)
 
 
 @subroutine
 def _rank_columns(
-    grower: Grower, index: int, tile_index: int, buffers: Buffers, scratch: Scratch
+    grower: Grower,
+    index: int,
+    tile_index: int,
+    ranked_rows: int,
+    buffers: Buffers,
+    scratch: Scratch,
 ) -> None:
     rules, node, tile = grower.rules[0], grower.nodes.records[index], grower.tiles[tile_index]
     histogram, best = grower.histograms[node.slot], grower.batch.candidates[node.seat, tile_index]
@@ -89,6 +96,7 @@ def _rank_columns(
     subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, 0)
     terms, may_be_quick = plain_terms(subject, rules), is_plain(subject, rules)
     ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
+    ahead *= ranked_rows == 0
     if may_be_quick and rules.has_small_sums and has_mostly_indicators(tile):
         count = list_indicators(grower, node, tile, terms, buffers.columns)
     else:
@@ -99,8 +107,10 @@ def _rank_columns(
             recover_usual_bin(histogram, column, subject.sums)
         is_constrained = grower.directions[unsigned(column.feature)] != 0
         if may_be_quick and not (column.is_categorical or is_constrained):
-            bins = histogram[0, column.offset :]
-            merit = _best_merit(bins, column.size, terms, rules.has_small_sums != 0, ahead)
+            bins, size = histogram[0, column.offset :], signed(column.size)
+            if ranked_rows:
+                bins, size = buffers.bins_by_rank[place - tile.first_column], ranked_rows + 1
+            merit = _best_merit(bins, size, terms, rules.has_small_sums != 0, ahead)
             rank = rank_of_merit(merit, terms, True, 0, UNPLACED)
         else:
             rank = rank_column(grower, index, column, scratch)

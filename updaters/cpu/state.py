@@ -25,6 +25,7 @@ BEGIN, END = 0, 1
 BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
 PREFETCH_DISTANCE, CHUNK_ROWS = 64, 1024
 TASKS_PER_THREAD = 8
+MOST_RANKED_ROWS = 96  # See few_rows.py.
 
 # So many gradients of up to 2**COARSE_BITS add up within 32 bits.
 BLOCK_ROWS, COARSE_BITS = 8191, 18
@@ -91,6 +92,7 @@ class Plan(NamedTuple):
     partials: Array  # (builds,) PARTIALS
     unsearched: Array  # The builds that wait for their partial sums
     tiles_left: Array  # (builds,) how many are yet to be searched
+    most_ranked_rows: Array  # (tiles,)
 
 
 class Buffers(NamedTuple):
@@ -105,6 +107,9 @@ class Buffers(NamedTuple):
     cursors: Array  # (BLOCK_ROWS,) CURSOR
     columns: Array  # (columns of a tile,) uint32
     hessians: Array  # (bins of a tile + 1,) uint64
+    words: Array  # (MOST_RANKED_ROWS + a vector,) uint64
+    ranks: Array  # The same
+    bins_by_rank: Array  # (lanes of a tile, MOST_RANKED_ROWS + 1) SUMS
 
 
 def new_rows(
@@ -153,6 +158,7 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
         partials=np.zeros(builds, PARTIALS),
         unsearched=np.zeros(builds, np.int64),
         tiles_left=np.zeros(builds, np.int64),
+        most_ranked_rows=np.zeros(len(bins.layout.tiles), np.int64),
     )
 
 
@@ -167,4 +173,7 @@ def new_buffers(rows: Rows, tiles: Array) -> Buffers:
         cursors=np.empty(BLOCK_ROWS, CURSOR),
         columns=np.empty(tiles["column_count"].max(), np.uint32),
         hessians=np.empty(tiles["size"].max() + 1, np.uint64),
+        words=np.zeros(MOST_RANKED_ROWS + 4, np.uint64),
+        ranks=np.zeros(MOST_RANKED_ROWS + 4, np.uint64),
+        bins_by_rank=np.empty((8, MOST_RANKED_ROWS + 1), SUMS),
     )

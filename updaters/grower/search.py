@@ -39,13 +39,20 @@ def rank_column(grower: Grower, index: int, column: Any, scratch: Scratch) -> in
 
 
 @bookkeeping
+def best_tile(grower: Grower, seat: int) -> int:
+    """Return the tile that has a seated node's best candidate."""
+    candidates, best = grower.batch.candidates[seat], 0
+    for tile in range(len(grower.tiles)):
+        if beats(candidates[tile].rank, candidates[tile].column, candidates[best], grower.columns):
+            best = tile
+    return best
+
+
+@bookkeeping
 def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     """Record the best of a seated node's columns as its split, if it gains enough."""
-    index, candidates = grower.batch.seated[seat], grower.batch.candidates[seat]
-    rules, node, best = grower.rules[0], grower.nodes.records[index], candidates[0]
-    for candidate in candidates[: len(grower.tiles)]:
-        if beats(candidate.rank, candidate.column, best, grower.columns):
-            best = candidate
+    index, best = grower.batch.seated[seat], grower.batch.candidates[seat, best_tile(grower, seat)]
+    rules, node = grower.rules[0], grower.nodes.records[index]
     rank, column, gain = best.rank, grower.columns[best.column], gain_of(best.rank)
     if gain <= max(rules.least_gain, ROUNDING_NOISE * abs(node.score)) or gain < rules.gamma:
         return

@@ -62,6 +62,7 @@ RULES = np.dtype(
         ("numbers_by_gain", "i8"),
         ("key", "i8"),
         ("has_small_sums", "i8"),  # The engine vouches that no sum reaches 2**51.
+        ("fewest_rows_kept", "i8"),  # The engine may leave a smaller node's histogram unfinished.
     ]
 )
 # How much of each of the Grower's arrays is in use, and how many leaves the tree is sure to have.
@@ -264,6 +265,7 @@ def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Growe
         "numbers_by_gain": growth.grow_policy == "lossguide",
         "key": 0,
         "has_small_sums": False,
+        "fewest_rows_kept": 0,
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
     return grower._replace(

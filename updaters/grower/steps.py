@@ -91,7 +91,7 @@ def queue_splits(grower: Grower) -> None:
                 )
             push(grower.nodes.frontier, counts.frontier, node.priority, index)
             counts.frontier += 1
-        else:
+        if node.gain <= 0 or node.rows < grower.rules[0].fewest_rows_kept:
             _release(node, counts, grower.free_slots)
     # If the next batch could run short, some nodes' children will both be built from their rows.
     for index in new_nodes:

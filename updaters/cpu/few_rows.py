@@ -1,0 +1,72 @@
+"""Histograms of nodes with so few rows that most bins would be empty.
+
+Such a node's codes are replaced by their ranks among its rows. That keeps their order, and so every
+gain, in as many bins as there are rows. Only the column that wins gets its true histogram. The
+sibling's comes from taking the rows out of the parent's one by one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.layout import ALL_STORED
+from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.compute import vectors
+from graftboost.core.compute.jit import inlined, subroutine, unsigned
+from graftboost.updaters.cpu.state import MOST_RANKED_ROWS, Buffers, Rows
+from graftboost.updaters.grower.state import Grower
+
+# Ranking a row takes about as long as clearing, subtracting and searching so many bins.
+_BINS_PER_ROW = 2
+
+
+def most_ranked_rows(grower: Grower, tiles: Array) -> Array:
+    """Return for each tile the most rows that are ranked. It takes plain numbers, a byte each."""
+    rules, columns = grower.rules[0], grower.columns
+    is_free = rules["reg_alpha"] == 0 and rules["largest_weight"] == np.inf
+    is_plain = is_free and len(grower.units) == 1 and not grower.directions.any()
+    is_simple = (columns["usual_code"] == ALL_STORED) & (columns["is_categorical"] == 0)
+    is_simple &= columns["size"] <= BYTE_CODES
+    limits = np.minimum(tiles["size"] // (_BINS_PER_ROW * tiles["column_count"]), MOST_RANKED_ROWS)
+    return np.asarray(limits * np.minimum.reduceat(is_simple, tiles["first_column"]) * is_plain)
+
+
+@subroutine
+def read_words(rows: Rows, tile: Any, count: int, buffers: Buffers) -> None:
+    """Copy the listed rows' words for a tile to `buffers.words`."""
+    lane, block, words = rows.lanes[tile.first_lane], buffers.rows, buffers.words
+    panel, word = rows.words[lane.panel], unsigned(lane.word)
+    for place in range(count):
+        words[place] = panel[block[place], word]
+
+
+@subroutine
+def add_by_rank(lanes: int, count: int, buffers: Buffers) -> None:
+    """Fill `count + 1` of each lane's `buffers.bins_by_rank`. Missing values stay in the first."""
+    words, ranks = buffers.words, buffers.ranks
+    words[count] = 0  # Every code but the missing one is above this.
+    for first in range(0, count, 4):
+        own = vectors.load(words, first)
+        lower = own - own
+        for other in range(count + 1):
+            lower = vectors.count_lower_bytes(lower, own, words[other])
+        vectors.store(ranks, first, lower)
+    for lane in range(lanes):
+        bins = buffers.bins_by_rank[lane]
+        clear(bins[: count + 1])
+        add_lane(ranks, lane, buffers.pairs[:count], False, bins)
+
+
+@inlined
+def add_lane(words: Array, lane: int, pairs: Array, is_taken_out: bool, bins: Array) -> None:
+    """Add each row's pair to the bin that a byte of its word names, or take it out."""
+    for place in range(len(pairs)):
+        pair, code = vectors.load_pair(pairs, place), words[place] >> unsigned(8 * lane)
+        vectors.add_pair(bins, code & unsigned(0xFF), 0 - pair if is_taken_out else pair)
+
+
+@subroutine
+def clear(bins: Array) -> None:
+    for place in range(len(bins)):
+        bins[place].gradient = bins[place].hessian = 0
