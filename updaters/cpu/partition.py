@@ -18,8 +18,10 @@ _GROUP = 8
 # Values are fetched ahead unless they are few enough to stay cached, or lie near one another.
 _CACHED_BYTES, _NEAR_BYTES = 1 << 17, 4
 # For a bit for each row of a group, the first row's highest: which are set, and how many.
+# Their places take 4 bits each, so that the table leaves the first-level cache to the data.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-_PICKS = np.argsort(1 - _BITS, kind="stable").astype(np.uint32).ravel()
+_SHIFTS = 4 * np.arange(_GROUP, dtype=np.uint32)
+_PICKS = (np.argsort(1 - _BITS, kind="stable") << _SHIFTS).sum(axis=1, dtype=np.uint32)
 _PICKED = _BITS.sum(axis=1, dtype=np.uint8)
 
 
@@ -117,15 +119,20 @@ def _divide(
         for place in range(_GROUP):
             row = order[unsigned(start + place)]
             lefts = 2 * lefts + sides[_value_at(cells, row * unsigned(stride), is_wide)]
-        group, rights = vectors.load(order, start), lefts ^ 0xFF
-        vectors.store(order, kept, vectors.permute(group, vectors.load(_PICKS, _GROUP * lefts)))
-        group = vectors.permute(group, vectors.load(_PICKS, _GROUP * rights))
-        vectors.store(spill, start - kept, group)
+        group = vectors.load(order, start)
+        vectors.store(order, kept, _pick(group, lefts))
+        vectors.store(spill, start - kept, _pick(group, lefts ^ 0xFF))
         kept += _PICKED[unsigned(lefts)]
     for place in range(grouped, len(order)):
         value = _value_at(cells, order[unsigned(place)] * unsigned(stride), is_wide)
         kept = _deal(order, spill, place, kept, sides[value])
     return kept
+
+
+@inlined
+def _pick(group: Any, bits: int) -> Any:
+    """Put the rows whose bits are set first."""
+    return vectors.permute(group, _PICKS[unsigned(bits)] >> vectors.load(_SHIFTS, 0) & 7)
 
 
 @inlined

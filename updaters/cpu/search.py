@@ -105,7 +105,7 @@ def _rank_columns(
         column = grower.columns[place]
         if column.usual_code != ALL_STORED:
             recover_usual_bin(histogram, column, subject.sums)
-        is_constrained = grower.directions[unsigned(column.feature)] != 0
+        is_constrained = rules.is_monotone and grower.directions[unsigned(column.feature)]
         if may_be_quick and not (column.is_categorical or is_constrained):
             bins, size = histogram[0, column.offset :], signed(column.size)
             if ranked_rows:

@@ -23,27 +23,31 @@ def has_mostly_indicators(tile: Any) -> bool:
 def list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
     """Write the tile's columns that are worth ranking to `buffers.columns`; return how many."""
     columns, listed = grower.columns[tile.first_column :], buffers.columns
-    skips_codes = tile.column_count > tile.lane_count
+    skips_codes, rules = tile.column_count > tile.lane_count, grower.rules[0]
     for place in range(tile.column_count):
         listed[place] = not skips_codes
     for output in range(grower.nodes.weights.shape[1] * skips_codes):
         # One side of any split holds unusual codes alone, and mostly those are too few.
-        least = ROUNDING_ALLOWANCE * grower.rules[0].least_hessian / grower.units[output, HESSIAN]
-        bins, before = grower.histograms[node.slot, output, tile.offset :], buffers.hessians
+        least = ROUNDING_ALLOWANCE * rules.least_hessian / grower.units[output, HESSIAN]
+        least_units, offset = max(1, int(min(least, 2.0**62))), tile.offset
+        bins, before = grower.histograms[node.slot, output, offset:], buffers.hessians
         before[0] = total = unsigned(0)  # It may wrap around, which differences do not mind.
         for place in range(tile.size):
             total += unsigned(max(0, bins[place].hessian))
             before[place + 1] = total
         for place in range(tile.column_count):
             column = columns[place]
-            first = column.offset - tile.offset
-            unusual = signed(before[unsigned(first + column.size)] - before[unsigned(first)])
-            unusual -= max(0, bins[unsigned(first + max(0, column.usual_code))].hessian)
-            listed[place] |= (unusual >= least) | (column.usual_code == ALL_STORED)
-    count, allowed = 0, grower.batch.allowed[node.seat]
+            first, usual_code = column.offset - offset, column.usual_code
+            usual = unsigned(first + max(0, usual_code))
+            unusual = before[unsigned(first + column.size)] - before[usual + unsigned(1)]
+            unusual += before[usual] - before[unsigned(first)]
+            listed[place] |= (signed(unusual) >= least_units) | (usual_code == ALL_STORED)
+    count, allowed, first_column = 0, grower.batch.allowed[node.seat], tile.first_column
+    for place in range(0 if rules.allows_all else tile.column_count):
+        listed[place] &= allowed[unsigned(columns[place].feature)]
     for place in range(tile.column_count):
-        is_listed = listed[place] & allowed[unsigned(columns[place].feature)]
-        listed[unsigned(count)] = tile.first_column + place
+        is_listed = listed[place]
+        listed[unsigned(count)] = first_column + place
         count += is_listed
     return count
 
@@ -56,7 +60,7 @@ def list_indicators(grower: Grower, node: Any, tile: Any, terms: PlainTerms, lis
     beaten are left out.
     """
     bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.seat]
-    count, least_merit = 0, 0.0
+    count, least_merit, rules = 0, 0.0, grower.rules[0]
     for place in range(tile.first_column, tile.first_column + tile.column_count):
         column = grower.columns[unsigned(place)]
         feature, usual = unsigned(column.feature), column.usual_code
@@ -70,7 +74,9 @@ def list_indicators(grower: Grower, node: Any, tile: Any, terms: PlainTerms, lis
             above, below, _ = merit_of(float(unusual.gradient), float(unusual.hessian), terms)
             if above < least_merit * below:
                 continue
-            is_free = (column.is_categorical == 0) & (grower.directions[feature] == 0)
+            is_free = not (
+                column.is_categorical or (rules.is_monotone and grower.directions[feature])
+            )
             if is_free & allowed[feature] & (ROUNDING_ALLOWANCE * lighter >= terms.least_hessian):
                 least_merit = ROUNDING_ALLOWANCE * above / below
         listed[unsigned(count)] = place

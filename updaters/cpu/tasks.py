@@ -34,8 +34,9 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
         wanted = 1 if schedule.threads == 1 else (effort + share - 1) // share
         groups, parts = _divide(schedule, wanted, node.rows // pages, bins, slots - spare_slot)
         groups, step = min(groups, tiles), rows.words.shape[2]
-        step = step if groups * step < tiles + step else 1  # Whole panels, if there are enough.
+        step = step if groups * step < 2 * tiles else 1  # Whole panels, if there are nearly enough.
         steps = (tiles + step - 1) // step
+        groups = min(groups, steps)
         plan.partials[index].first_slot, plan.partials[index].count = spare_slot, parts - 1
         plan.tiles_left[index] = tiles
         for part in range(parts):

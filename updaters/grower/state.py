@@ -60,6 +60,8 @@ RULES = np.dtype(
         ("max_leaves", "i8"),
         ("order", "i8"),
         ("numbers_by_gain", "i8"),
+        ("is_monotone", "i8"),  # Whether any feature has a direction
+        ("allows_all", "i8"),  # Whether every node may split on every feature
         ("key", "i8"),
         ("has_small_sums", "i8"),  # The engine vouches that no sum reaches 2**51.
         ("fewest_rows_kept", "i8"),  # The engine may leave a smaller node's histogram unfinished.
@@ -247,29 +249,33 @@ def with_more_nodes(grower: Grower) -> Grower:
 
 def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Grower:
     """Return the Grower set to those parameters. Each tree's key is for the engine to set."""
+    search = growth.search
+    directions = monotone_directions(search.monotone_constraints, data.schema)
+    groups = interaction_groups(search.interaction_constraints, data.schema)
+    least_share = min(search.colsample_bytree, search.colsample_bylevel, search.colsample_bynode)
     rules = {
         "reg_lambda": growth.leaf.reg_lambda,
         "reg_alpha": growth.leaf.reg_alpha,
         "largest_weight": growth.leaf.largest_weight,
         "gamma": growth.size.gamma,
         "least_gain": least_gain(data),
-        "min_data_in_leaf": growth.search.min_data_in_leaf,
+        "min_data_in_leaf": search.min_data_in_leaf,
         **attrs.asdict(growth.categories),
-        "least_hessian": max(growth.search.min_child_weight, 1e-300),
-        "colsample_bytree": growth.search.colsample_bytree,
-        "colsample_bylevel": growth.search.colsample_bylevel,
-        "colsample_bynode": growth.search.colsample_bynode,
+        "least_hessian": max(search.min_child_weight, 1e-300),
+        "colsample_bytree": search.colsample_bytree,
+        "colsample_bylevel": search.colsample_bylevel,
+        "colsample_bynode": search.colsample_bynode,
         "max_depth": growth.size.max_depth or NO_LIMIT,
         "max_leaves": growth.max_leaves or NO_LIMIT,
         "order": split_order(growth),
         "numbers_by_gain": growth.grow_policy == "lossguide",
+        "is_monotone": directions.any(),
+        "allows_all": least_share == 1 and not len(groups) and data.targets.shard.is_whole,
         "key": 0,
         "has_small_sums": False,
         "fewest_rows_kept": 0,
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
     return grower._replace(
-        lottery=new_lottery(data),
-        directions=monotone_directions(growth.search.monotone_constraints, data.schema),
-        interaction_groups=interaction_groups(growth.search.interaction_constraints, data.schema),
+        lottery=new_lottery(data), directions=directions, interaction_groups=groups
     )
