@@ -56,6 +56,17 @@ def prefetch_address(_: Any, address: Any) -> Any:
     return types.void(types.uint64), generate
 
 
+@intrinsic
+def clear(_: Any, array: Any) -> Any:
+    """Zero a contiguous array. Unlike a loop, the C library's way need not fetch it first."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        fields = context.make_array(array)(context, builder, arguments[0])
+        cgutils.memset(builder, fields.data, builder.mul(fields.nitems, fields.itemsize), 0)
+
+    return (types.void(array), generate) if array.is_contig else None
+
+
 def _reinterpret(source: Any, target: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(target))

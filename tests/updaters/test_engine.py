@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
-from graftboost.updaters.cpu import lane_copies, rare_tiles, state
+from graftboost.updaters.cpu import few_rows, lane_copies, rare_tiles, state
 from support import assert_same_trees, table, train, trees_of
 from support.naive_tree import naive_outputs
 
@@ -51,6 +51,54 @@ def test_shortlisting_indicators_drops_no_best_split(absent, params):
     for ours, theirs in zip(trees_of(quick), trees_of(general), strict=True):
         np.testing.assert_array_equal(ours.feature, theirs.feature)
         np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [90, 1500, 12_000])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"min_child_weight": 0, "lambda": 0, "nthread": 1},
+        {"objective": "binary:logistic", "subsample": 0.5, "colsample_bytree": 0.5},
+        {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 300, "force_col_wise": True},
+        {"max_bin": 20, "colsample_bynode": 0.2},
+    ],
+    ids=str,
+)
+def test_ranking_few_rows_gives_the_same_model(rows, params, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 45)).round(2)
+    X[:, 20:28] = X[:, 20:28].round()  # Ties, and tiles of unlike sizes
+    X[:, 36:] *= rng.random((rows, 9)) < 0.05  # Tiles that are not ranked
+    y = np.sin(X @ rng.normal(size=45) / 3) + X[:, 40] + rng.normal(size=rows) / 4
+    X[:, ::3][rng.random((rows, 15)) < 0.2] = np.nan
+    y, params, limits = y > 0 if "objective" in params else y, {"max_depth": 12, **params}, []
+
+    def watched(*given):
+        limits.append(few_rows.most_ranked_rows(*given))
+        return limits[-1]
+
+    monkeypatch.setattr("graftboost.updaters.cpu.engine.most_ranked_rows", watched)
+    ranked = train(X, y, 3, params)
+    assert limits[0].max() >= 8
+    monkeypatch.setattr("graftboost.updaters.cpu.engine.most_ranked_rows", lambda *given: 0)
+    assert_same_trees(ranked, train(X, y, 3, params))
+
+
+@pytest.mark.parametrize("columns", [*range(1, 10), 15, 16, 17, 23, 24, 25, 32])
+def test_every_lane_of_a_packed_row_counts(columns):
+    rng = np.random.default_rng(columns)
+    X = rng.integers(3, size=(11_000, columns)).astype(np.float32)
+    y = np.float32(X @ rng.uniform(1, 1.2, columns))
+    (tree,) = trees_of(train(X, y, 1, {"max_depth": 8, "lambda": 0, "eta": 1, "base_score": 0}))
+    assert set(tree.feature[tree.left >= 0]) == set(range(columns))
+    members = {0: np.arange(len(y))}
+    for node in np.flatnonzero(tree.left >= 0):
+        goes_left = X[members[node], tree.feature[node]] < tree.threshold[node]
+        members[tree.left[node]] = members[node][goes_left]
+        members[tree.right[node]] = members[node][~goes_left]
+    means = [y[members[node]].mean() for node in range(tree.num_nodes)]
+    np.testing.assert_allclose(tree.value[:, 0], means, atol=1e-3)
 
 
 def test_the_busiest_lanes_come_to_be_copied(monkeypatch):

@@ -2,16 +2,17 @@
 
 A task goes through its rows a block at a time, and for each block through its tiles a *stretch* at
 a time: a panel's with byte lanes, one with wider lanes, or some that have none. A stretch is
-cleared, filled and searched while it is in the cache.
+cleared, filled and searched while it is in the cache. Few rows go the way of few_rows.py.
 """
 
 from typing import Any
 
 from graftboost.core.arrays import Array
+from graftboost.core.compute.intrinsics import clear
 from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
 from graftboost.core.compute.vectors import add_pair, load_pair
 from graftboost.updaters.cpu.entries import add_entries, set_cursors
-from graftboost.updaters.cpu.few_rows import add_by_rank, add_lane, clear, read_words
+from graftboost.updaters.cpu.few_rows import add_few, fill_best_column
 from graftboost.updaters.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
     add_packed,
@@ -32,8 +33,7 @@ from graftboost.updaters.cpu.state import (
     Rows,
 )
 from graftboost.updaters.grower.ranking import Scratch
-from graftboost.updaters.grower.search import best_tile
-from graftboost.updaters.grower.state import NONE, Grower
+from graftboost.updaters.grower.state import Grower
 
 # Each stretch costs a visit to each row, so more rows take more tiles without lanes at a time.
 _LEAST_TILES_WITHOUT_LANES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
@@ -60,7 +60,7 @@ def run_build(
         _add_block(grower, rows, plan, task, count, ends, buffers, scratch)
     if searches and are_last_tiles(plan, task.build, task.stop_tile - task.first_tile):
         if len(rows.page_starts) == 2 and 0 < in_page <= MOST_RANKED_ROWS:
-            _fill_best_column(grower, rows, plan, node, in_page, buffers)
+            fill_best_column(grower, rows, plan, node, in_page, buffers)
         settle_splits(grower, task.build, scratch)
 
 
@@ -87,7 +87,7 @@ def _add_block(
             if first == task.first_tile:
                 scales = plan.scales[is_coarse, 0]
                 gather_gradients(rows.gradients[0], scales, 0, count, False, buffers)
-            _add_few(grower, rows, task.build, tiles[first], count, buffers)
+            add_few(grower, rows, task.build, tiles[first], count, buffers)
             search_tile(grower, task.build, first, count, buffers, scratch)
             first += 1
             continue
@@ -124,42 +124,6 @@ def _add_block(
         for tile_index in range(first, stop if ends[1] else first):
             search_tile(grower, task.build, tile_index, 0, buffers, scratch)
         first = stop
-
-
-@subroutine
-def _add_few(
-    grower: Grower, rows: Rows, build_index: int, tile: Any, count: int, buffers: Buffers
-) -> None:
-    """Add the listed rows to a tile's bins by rank, and take them out of the sibling's bins."""
-    build, records = grower.batch.builds[build_index], grower.nodes.records
-    read_words(rows, tile, count, buffers)
-    if records[build.node].seat != NONE:
-        add_by_rank(tile.lane_count, count, buffers)
-    for lane in range(0 if build.sibling == NONE else tile.lane_count):
-        offset = rows.lanes[tile.first_lane + lane].offset
-        bins = grower.histograms[records[build.sibling].slot, 0, offset:]
-        add_lane(buffers.words, lane, buffers.pairs[:count], True, bins)
-
-
-@subroutine
-def _fill_best_column(
-    grower: Grower, rows: Rows, plan: Plan, index: int, count: int, buffers: Buffers
-) -> None:
-    """If the best column of a node, whose rows are listed, was added by rank, add it by code."""
-    node = grower.nodes.records[index]
-    if node.seat == NONE:
-        return
-    tile_index = best_tile(grower, node.seat)
-    if count <= plan.most_ranked_rows[tile_index]:
-        tile, place = (
-            grower.tiles[tile_index],
-            grower.batch.candidates[node.seat, tile_index].column,
-        )
-        column = grower.columns[place]
-        bins = grower.histograms[node.slot, 0, column.offset : column.offset + column.size]
-        read_words(rows, tile, count, buffers)
-        clear(bins)
-        add_lane(buffers.words, place - tile.first_column, buffers.pairs[:count], False, bins)
 
 
 @inlined

@@ -13,9 +13,11 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import ALL_STORED
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.core.compute import vectors
+from graftboost.core.compute.intrinsics import clear
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
-from graftboost.updaters.cpu.state import MOST_RANKED_ROWS, Buffers, Rows
-from graftboost.updaters.grower.state import Grower
+from graftboost.updaters.cpu.state import MOST_RANKED_ROWS, Buffers, Plan, Rows
+from graftboost.updaters.grower.search import best_tile
+from graftboost.updaters.grower.state import NONE, Grower
 
 # Ranking a row takes about as long as clearing, subtracting and searching so many bins.
 _BINS_PER_ROW = 2
@@ -33,7 +35,43 @@ def most_ranked_rows(grower: Grower, tiles: Array) -> Array:
 
 
 @subroutine
-def read_words(rows: Rows, tile: Any, count: int, buffers: Buffers) -> None:
+def add_few(
+    grower: Grower, rows: Rows, build_index: int, tile: Any, count: int, buffers: Buffers
+) -> None:
+    """Add the listed rows to a tile's bins by rank, and take them out of the sibling's bins."""
+    build, records = grower.batch.builds[build_index], grower.nodes.records
+    _read_words(rows, tile, count, buffers)
+    if records[build.node].seat != NONE:
+        _add_by_rank(tile.lane_count, count, buffers)
+    for lane in range(0 if build.sibling == NONE else tile.lane_count):
+        offset = rows.lanes[tile.first_lane + lane].offset
+        bins = grower.histograms[records[build.sibling].slot, 0, offset:]
+        _add_lane(buffers.words, lane, buffers.pairs[:count], True, bins)
+
+
+@subroutine
+def fill_best_column(
+    grower: Grower, rows: Rows, plan: Plan, index: int, count: int, buffers: Buffers
+) -> None:
+    """If the best column of a node, whose rows are listed, was added by rank, add it by code."""
+    node = grower.nodes.records[index]
+    if node.seat == NONE:
+        return
+    tile_index = best_tile(grower, node.seat)
+    if count <= plan.most_ranked_rows[tile_index]:
+        tile, place = (
+            grower.tiles[tile_index],
+            grower.batch.candidates[node.seat, tile_index].column,
+        )
+        column = grower.columns[place]
+        bins = grower.histograms[node.slot, 0, column.offset : column.offset + column.size]
+        _read_words(rows, tile, count, buffers)
+        clear(bins)
+        _add_lane(buffers.words, place - tile.first_column, buffers.pairs[:count], False, bins)
+
+
+@subroutine
+def _read_words(rows: Rows, tile: Any, count: int, buffers: Buffers) -> None:
     """Copy the listed rows' words for a tile to `buffers.words`."""
     lane, block, words = rows.lanes[tile.first_lane], buffers.rows, buffers.words
     panel, word = rows.words[lane.panel], unsigned(lane.word)
@@ -42,7 +80,7 @@ def read_words(rows: Rows, tile: Any, count: int, buffers: Buffers) -> None:
 
 
 @subroutine
-def add_by_rank(lanes: int, count: int, buffers: Buffers) -> None:
+def _add_by_rank(lanes: int, count: int, buffers: Buffers) -> None:
     """Fill `count + 1` of each lane's `buffers.bins_by_rank`. Missing values stay in the first."""
     words, ranks = buffers.words, buffers.ranks
     words[count] = 0  # Every code but the missing one is above this.
@@ -55,18 +93,12 @@ def add_by_rank(lanes: int, count: int, buffers: Buffers) -> None:
     for lane in range(lanes):
         bins = buffers.bins_by_rank[lane]
         clear(bins[: count + 1])
-        add_lane(ranks, lane, buffers.pairs[:count], False, bins)
+        _add_lane(ranks, lane, buffers.pairs[:count], False, bins)
 
 
 @inlined
-def add_lane(words: Array, lane: int, pairs: Array, is_taken_out: bool, bins: Array) -> None:
+def _add_lane(words: Array, lane: int, pairs: Array, is_taken_out: bool, bins: Array) -> None:
     """Add each row's pair to the bin that a byte of its word names, or take it out."""
     for place in range(len(pairs)):
         pair, code = vectors.load_pair(pairs, place), words[place] >> unsigned(8 * lane)
         vectors.add_pair(bins, code & unsigned(0xFF), 0 - pair if is_taken_out else pair)
-
-
-@subroutine
-def clear(bins: Array) -> None:
-    for place in range(len(bins)):
-        bins[place].gradient = bins[place].hessian = 0

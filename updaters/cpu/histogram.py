@@ -20,7 +20,7 @@ from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 # With fewer rows, unpacking the sums takes longer than packing them saves.
 LEAST_ROWS_FOR_PACKING = 768
 _BINS_PER_PASS = 4200
-_NEAR_ROWS = 3
+_NEAR_ROWS = 3  # Listed rows that are on average no further apart are fetched unasked.
 
 
 @subroutine
@@ -36,7 +36,6 @@ def list_rows(order: Array, runs: Array, node: int, skipped: int, block: Array) 
 
 @inlined
 def _are_scattered(block: Array, count: int) -> bool:
-    """Whether the first `count` rows lie too far apart for the processor to fetch them unasked."""
     return bool(signed(block[count - 1] - block[0]) > _NEAR_ROWS * count)
 
 
@@ -47,11 +46,11 @@ def gather_gradients(
     """Copy the gradients of some listed rows, in integer units."""
     block, count = buffers.rows[start:], stop - start
     packed, pairs = buffers.packed[start:], buffers.pairs[start:]
-    gathered, distance = gradients[block[0] :], PREFETCH_DISTANCE * _are_scattered(block, count)
-    if signed(block[count - 1] - block[0]) >= count:
-        copies = buffers.gradients
+    gathered = gradients[block[0] :]
+    if signed(block[count - 1] - block[0]) >= count:  # The rows rise, so else they have no gaps.
+        copies, is_scattered = buffers.gradients, _are_scattered(block, count)
         for place in range(count):
-            if distance:
+            if is_scattered:
                 prefetch(gradients, block[place + PREFETCH_DISTANCE])
             copies[place] = gradients[block[place]]
         gathered = copies

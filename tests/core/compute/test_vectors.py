@@ -27,6 +27,12 @@ def rearrange(values, places):
 
 
 @kernel
+def count_lower(counts, words, word):
+    own = vectors.load(words, 0)
+    vectors.store(counts, 0, vectors.count_lower_bytes(vectors.load(counts, 0), own, word))
+
+
+@kernel
 def sort(keys, result):
     sort_keys(keys, result)
 
@@ -50,6 +56,16 @@ def test_permute_picks_by_place():
     values, places = np.arange(10, 18, dtype="u4"), np.array([7, 0, 0, 3, 5, 4, 1, 6], "u4")
     rearrange(values, places)
     np.testing.assert_array_equal(values, places + 10)
+
+
+def test_lower_bytes_are_counted_without_sign():
+    given, word = (
+        np.arange(0, 256, 8, dtype="u1"),
+        np.array([0, 8, 255, 130, 7, 40, 128, 127], "u1"),
+    )
+    counts = np.arange(32, dtype="u1")
+    count_lower(counts.view("u8"), given.view("u8"), word.view("u8")[0])
+    np.testing.assert_array_equal(counts, np.arange(32) + (np.tile(word, 4) < given))
 
 
 @pytest.mark.parametrize("size", [0, 1, 127, 128, 129, 256, 257, 512, 513, 3000])
