@@ -41,6 +41,7 @@ _COMPILER_FILES = (
     "pipelines.py",
     "ranges.py",
     "references.py",
+    "scalars.py",
     "vectors.py",
 )
 _COMPILER_DIGEST = hashlib.sha256(

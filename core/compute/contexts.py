@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import types
-from numba.cpython.builtins import do_minmax
 
 from graftboost.core.compute.indexing import index_emitter
 from graftboost.core.compute.ranges import range_emitter
+from graftboost.core.compute.scalars import scalar_emitter, scalar_signature
 
 _resolved: dict[Any, Any] = {}
 _sizes: dict[str, int] = {}
@@ -29,20 +29,14 @@ def _remembered(find: Callable[[], Any], function: Any, arguments: Any, keywords
     return _resolved[key]
 
 
-def _is_extreme(operation: Any, kinds: Any) -> bool:
-    """Whether this is `min` or `max` of numbers, for which numba would compile a function."""
-    are_numbers = all(isinstance(kind, types.Integer | types.Float) for kind in kinds)
-    return (operation is min or operation is max) and len(kinds) > 1 and are_numbers
-
-
 def quick_typing(context: Any) -> Any:
     """Return a typing context that resolves each kind of call once."""
     own, find = copy.copy(context), type(context).resolve_function_type
 
     def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
-        if not keywords and _is_extreme(getattr(function, "typing_key", None), arguments):
-            kinds = [types.unliteral(kind) for kind in arguments]
-            return context.unify_types(*kinds)(*kinds)
+        operation = getattr(function, "typing_key", None)
+        if not keywords and (known := scalar_signature(context, operation, arguments)):
+            return known
         call = (function, arguments, keywords)
         return _remembered(lambda: find(context, *call), *call)
 
@@ -76,12 +70,8 @@ def quick_target(context: Any) -> Any:
 
     def get_function(function: Any, call: Any, *more: Any, **options: Any) -> Any:
         operation = getattr(function, "typing_key", function)
-        if _is_extreme(operation, call.args):
-            beats = operator.lt if operation is min else operator.gt
-            return lambda builder, values, location=None: do_minmax(
-                own, builder, call.args, values, beats
-            )
-        emit = index_emitter(operation, call) or range_emitter(operation, call)
+        emitters = (index_emitter, range_emitter, scalar_emitter)
+        emit = next(filter(None, (emitter(operation, call) for emitter in emitters)), None)
         if emit is None:
             return usual.get_function(own, function, call, *more, **options)
         return lambda builder, values, location=None: emit(own, call, builder, values)

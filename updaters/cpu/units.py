@@ -130,7 +130,7 @@ def choose_units(plan: Plan, sampled_share: float, grower: Grower) -> bool:
             for shard in range(len(surveys)):
                 total += surveys[shard, channel].sums[choice, part]
             if choice == FINE and may_shorten:
-                excess = scales[FINE] / (scales[COARSE] * 2**_BITS_BELOW_COARSE)
+                excess = scales[FINE] / (scales[COARSE] * (1 << _BITS_BELOW_COARSE))
                 scales[FINE] /= excess
                 total //= int(excess)
             units[channel, part], root_sums[channel, part] = 1 / scales[choice], total

@@ -133,6 +133,15 @@ def test_min_and_max_are_numbas(pair):
     assert repr(kernel(extremes)(*pair)) == repr(numba.njit(extremes)(*pair))
 
 
+def whole_and_known(value):
+    return int(value), int(value) in (3, -2, 200), value not in (7, 3)
+
+
+@pytest.mark.parametrize("value", [3, 4, -2.9, np.float32(7.5), np.uint8(200), np.uint64(2**63)])
+def test_int_and_in_are_numbas(value):
+    assert kernel(whole_and_known)(value) == numba.njit(whole_and_known)(value)
+
+
 def carried_around_loops(count):
     total, first, second = 0, 1, 2
     for turn in range(count):
