@@ -1,5 +1,6 @@
 """Gradient-boosted trees."""
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -75,16 +76,8 @@ class GBTree(ForestBooster):
         return "dart" if drops and cls is GBTree else None
 
     def updater_names(self) -> tuple[str, ...]:
-        listed = self.updater or _UPDATERS[self.tree_method]
-        names = tuple(name.strip() for name in listed.split(","))
-        if self.linear_tree and _LINEAR_LEAVES not in names:
-            return (*names, _LINEAR_LEAVES)
-        is_new_and_plain = self.process_type == "default" and _LINEAR_LEAVES not in names
-        if self.refit_leaves and is_new_and_plain and _REFIT not in names:
-            # Once the leaves are settled, but before a plugin has its say on their values.
-            place = 1 + len(list(itertools.takewhile(("prune", "refresh").__contains__, names[1:])))
-            return (*names[:place], _REFIT, *names[place:])
-        return names
+        listed, is_new = self.updater or _UPDATERS[self.tree_method], self.process_type == "default"
+        return _names_of(listed, self.linear_tree, self.refit_leaves and is_new)
 
     def check_updaters(self, updaters: Sequence[Any]) -> None:
         if self.updater and self.tree_method != "auto" and self.process_type == "default":
@@ -126,7 +119,8 @@ class GBTree(ForestBooster):
         unrevised = (
             model.unrevised[1:] if model.unrevised and self.process_type == "update" else None
         )
-        return attrs.evolve(model, rounds=(*model.rounds, tuple(members)), unrevised=unrevised)
+        rounds = (*model.rounds, tuple(members))
+        return Forest(model.num_features, model.num_outputs, rounds, unrevised)
 
     def _trees_to_fit(self, model: Forest) -> list[tuple[slice, Member | None]]:
         """Return the outputs of each of the round's trees, and the tree to revise, if any."""
@@ -181,6 +175,18 @@ class GBTree(ForestBooster):
                 )
         assert fitted is not None
         return fitted
+
+
+@functools.lru_cache  # It is asked for each tree.
+def _names_of(listed: str, is_linear: bool, refits: bool) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in listed.split(","))
+    if is_linear and _LINEAR_LEAVES not in names:
+        return (*names, _LINEAR_LEAVES)
+    if refits and _LINEAR_LEAVES not in names and _REFIT not in names:
+        # Once the leaves are settled, but before a plugin has its say on their values.
+        place = 1 + len(list(itertools.takewhile(("prune", "refresh").__contains__, names[1:])))
+        return (*names[:place], _REFIT, *names[place:])
+    return names
 
 
 def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:

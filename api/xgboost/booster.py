@@ -216,11 +216,12 @@ class Booster(LearnerHolder):
 
     def _take_names(self, matrix: DMatrix) -> None:
         """Have a model without names adopt those of its data."""
-        if self.feature_names is None and matrix.schema.names is not None:
-            self.feature_names = matrix.schema.names
+        known, given = self.feature_names, matrix.feature_names
+        if known is None and given is not None:
+            self.feature_names = known = given
         if not self._is_fitted and self.feature_types is None:
             self.feature_types = matrix.schema.types
-        matching.check_names(self.feature_names, matrix.feature_names)
+        matching.check_names(known, given)
 
     def _matched(self, matrix: DMatrix, validate: bool) -> tuple[Learner, Dataset]:
         learner = self._model()
