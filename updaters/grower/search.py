@@ -42,7 +42,7 @@ def rank_column(grower: Grower, index: int, column: Any, scratch: Scratch) -> in
 def best_tile(grower: Grower, seat: int) -> int:
     """Return the tile that has a seated node's best candidate."""
     candidates, best = grower.batch.candidates[seat], 0
-    for tile in range(len(grower.tiles)):
+    for tile in range(min(len(candidates), len(grower.tiles))):  # A GPU passes only the best.
         if beats(candidates[tile].rank, candidates[tile].column, candidates[best], grower.columns):
             best = tile
     return best
