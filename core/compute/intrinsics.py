@@ -30,6 +30,10 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def has_avx2(context: Any) -> bool:
+    return "+avx2" in context.codegen().magic_tuple()[2].split(",")
+
+
 def _start_loading(builder: Any, pointer: Any, cache_level: int = 1) -> None:
     for_reading, locality, is_data = _INT32(0), _INT32(4 - cache_level), _INT32(1)
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, locality, is_data)

@@ -13,7 +13,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
-from graftboost.core.compute.intrinsics import address_of, call_llvm, intrinsic
+from graftboost.core.compute.intrinsics import address_of, call_llvm, has_avx2, intrinsic
 from graftboost.core.compute.jit import inlined
 
 _BITS = 256
@@ -177,16 +177,12 @@ def unzip(_: Any, first: Any, second: Any) -> Any:
     return types.UniTuple(first, 2)(first, second), generate
 
 
-def _has_avx2(context: Any) -> bool:
-    return "+avx2" in context.codegen().magic_tuple()[2].split(",")
-
-
 @intrinsic
 def permute(_: Any, vector: Any, places: Any) -> Any:
     """Return `vector[places]`, of 32-bit integers; see `permutes_quickly`."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        if _has_avx2(context):
+        if has_avx2(context):
             return call_llvm(builder, "llvm.x86.avx2.permd", arguments[0].type, *arguments)
         order = [builder.extract_element(arguments[1], _INT32(at)) for at in range(vector.count)]
         return _joined(builder, [builder.extract_element(arguments[0], at) for at in order])
@@ -199,7 +195,7 @@ def permutes_quickly(_: Any) -> Any:
     """Whether `permute` is one instruction. This is settled when compiling."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        return ir.IntType(1)(_has_avx2(context))
+        return ir.IntType(1)(has_avx2(context))
 
     return types.boolean(), generate
 

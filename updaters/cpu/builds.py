@@ -18,11 +18,10 @@ from graftboost.updaters.cpu.histogram import (
     add_packed,
     add_pairs,
     gather_gradients,
-    list_rows,
     unpack,
     unpack_gradients,
 )
-from graftboost.updaters.cpu.partition import count_rows
+from graftboost.updaters.cpu.runs import count_rows, list_rows
 from graftboost.updaters.cpu.search import are_last_tiles, search_tile, settle_splits
 from graftboost.updaters.cpu.state import (
     BLOCK_ROWS,
@@ -55,7 +54,7 @@ def run_build(
         first_row = start + (stop - start) * block // blocks
         count = start + (stop - start) * (block + 1) // blocks - first_row
         listed = buffers.rows[: min(count + CHUNK_ROWS, stop - first_row)]
-        list_rows(rows.order, runs, node, first_row, listed)
+        list_rows(rows, rows.page_starts[schedule.page], node, first_row, listed)
         ends = (schedule.page == 0 and block == 0, searches and block == blocks - 1)
         _add_block(grower, rows, plan, task, count, ends, buffers, scratch)
     if searches and are_last_tiles(plan, task.build, task.stop_tile - task.first_tile):

@@ -4,16 +4,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import prefetch, prefetch_address
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.vectors import add_pair, load_pair
-from graftboost.updaters.cpu.partition import copy_rows
-from graftboost.updaters.cpu.state import (
-    BEGIN,
-    CHUNK_ROWS,
-    END,
-    LANE_STRIDE,
-    PREFETCH_DISTANCE,
-    SAMPLED,
-    Buffers,
-)
+from graftboost.updaters.cpu.state import CHUNK_ROWS, LANE_STRIDE, PREFETCH_DISTANCE, Buffers
 from graftboost.updaters.cpu.units import to_units
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 
@@ -21,17 +12,6 @@ from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 LEAST_ROWS_FOR_PACKING = 768
 _BINS_PER_PASS = 4200
 _NEAR_ROWS = 3  # Listed rows that are on average no further apart are fetched unasked.
-
-
-@subroutine
-def list_rows(order: Array, runs: Array, node: int, skipped: int, block: Array) -> None:
-    """Fill `block` with a node's sampled rows, in order, leaving out the first `skipped`."""
-    for shard in range(len(runs)):
-        run = runs[shard, node, SAMPLED]
-        source = order[signed(run[BEGIN]) + skipped : run[END]]
-        skipped = max(0, skipped - signed(run[END] - run[BEGIN]))
-        copy_rows(source, block[: len(source)])
-        block = block[len(source) :]
 
 
 @inlined

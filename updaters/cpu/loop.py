@@ -4,13 +4,8 @@ from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined, kernel
 from graftboost.core.compute.team import NO_TASK, claim, finish, post
 from graftboost.updaters.cpu.builds import merge_partials, run_build
-from graftboost.updaters.cpu.partition import (
-    assign_leaves,
-    count_rows,
-    fill_root,
-    split_shard,
-    tabulate_sides,
-)
+from graftboost.updaters.cpu.partition import split_shard, tabulate_sides
+from graftboost.updaters.cpu.runs import assign_leaves, count_rows, fill_root
 from graftboost.updaters.cpu.search import are_last_tiles, search_tile, settle_splits
 from graftboost.updaters.cpu.state import TASKS_PER_THREAD, Buffers, Plan, Rows
 from graftboost.updaters.cpu.tasks import SMALLEST_TASK, plan_builds
@@ -75,7 +70,7 @@ def run_task(
 ) -> None:
     phase, counts, records = plan.schedule[0].phase, grower.counts[0], grower.nodes.records
     if phase == MEASURE:
-        fill_root(rows, task, buffers.spill)
+        fill_root(rows, task, buffers)
         measure_shard(rows, task, plan.surveys)
     elif phase == TOTAL:
         total_shard(rows, task, plan.surveys, plan.scales)
@@ -92,9 +87,9 @@ def run_task(
     elif phase == PARTITION:
         shards, tasks = len(rows.runs), plan.schedule[0].tasks
         for shard in range(shards * task // tasks, shards * (task + 1) // tasks):
-            split_shard(grower, rows, shard, buffers.spill)
+            split_shard(grower, rows, shard, buffers)
     elif phase == ASSIGN:
-        assign_leaves(rows, task, records, grower.nodes.numbered[: counts.numbered], buffers.spill)
+        assign_leaves(rows, task, records, grower.nodes.numbered[: counts.numbered], buffers)
 
 
 @bookkeeping

@@ -1,48 +1,23 @@
-"""Keeping each shard's rows in order of their nodes."""
+"""Dividing the rows of the nodes being split between their children."""
 
 from typing import Any
-
-import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import NO_LANE
 from graftboost.core.compute import vectors
+from graftboost.core.compute.bits import count_bits, nonzero_bits
 from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.lane_copies import NOT_COPIED
-from graftboost.updaters.cpu.state import BEGIN, END, PREFETCH_DISTANCE, SAMPLED, UNSAMPLED, Rows
+from graftboost.updaters.cpu.masks import fill_run, mask_span, set_places, split_mask
+from graftboost.updaters.cpu.runs import copy_rows, list_run
+from graftboost.updaters.cpu.state import BEGIN, END, IS_MASK, PREFETCH_DISTANCE, Buffers, Rows
 from graftboost.updaters.grower.categories import has_bit
-from graftboost.updaters.grower.state import NONE, Grower
+from graftboost.updaters.grower.state import Grower
 
 _GROUP = 8
 # Values are fetched ahead unless they are few enough to stay cached, or lie near one another.
 _CACHED_BYTES, _NEAR_BYTES = 1 << 17, 4
-# For a bit for each row of a group, the first row's highest: which are set, and how many.
-# Their places take 4 bits each, so that the table leaves the first-level cache to the data.
-_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-_SHIFTS = 4 * np.arange(_GROUP, dtype=np.uint32)
-_PICKS = (np.argsort(1 - _BITS, kind="stable") << _SHIFTS).sum(axis=1, dtype=np.uint32)
-_PICKED = _BITS.sum(axis=1, dtype=np.uint8)
-
-
-@subroutine
-def fill_root(rows: Rows, shard: int, spill: Array) -> None:
-    """Put all of a shard's rows in the root, the sampled ones first."""
-    start, stop = rows.shard_starts[shard], rows.shard_starts[shard + 1]
-    order, sampled = rows.order[start:stop], rows.sampled[start:stop]
-    kept = 0
-    if len(sampled):
-        for place in range(len(order)):
-            order[unsigned(kept)] = spill[unsigned(place - kept)] = start + place
-            kept += sampled[place]
-        copy_rows(spill, order[kept:])
-    else:
-        kept = len(order)
-        for place in range(len(order)):
-            order[place] = start + place
-    runs = rows.runs[shard, 0]
-    runs[SAMPLED, BEGIN], runs[SAMPLED, END] = start, start + kept
-    runs[UNSAMPLED, BEGIN], runs[UNSAMPLED, END] = start + kept, stop
 
 
 @subroutine
@@ -62,6 +37,10 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
             sides = sides[column.offset - lane.offset :]
             for code in range(column.size):
                 sides[code] = _goes_left(signed(code), test, goes_right)
+            for word in range(rows.side_bits.shape[1]):
+                rows.side_bits[place, word] = nonzero_bits(
+                    vectors.load(rows.sides[place], 32 * word)
+                )
 
 
 @inlined
@@ -69,42 +48,67 @@ def _is_in_a_lane(column: Any) -> bool:
     return bool(column.lane != NO_LANE and not column.has_entries)
 
 
-@subroutine
-def split_shard(grower: Grower, rows: Rows, shard: int, spill: Array) -> None:
+@bookkeeping
+def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> None:
     """Divide a shard's rows of the nodes being split between their children, keeping the order."""
-    runs = rows.runs[shard]
+    runs, first_row = rows.runs[shard], rows.shard_starts[shard]
     for place in range(grower.counts[0].splitting):
-        index, sides = grower.batch.splitting[place], rows.sides[place]
+        index = grower.batch.splitting[place]
         node = grower.nodes.records[index]
         column = grower.columns[node.column]
+        copy = rows.lane_places[column.lane] if _is_in_a_lane(column) else NOT_COPIED
         for kind in range(2):
-            begin, end = runs[index, kind, BEGIN], runs[index, kind, END]
-            order = rows.order[begin:end]
-            if begin == end:
-                kept = 0
-            elif not _is_in_a_lane(column):
-                goes_right = grower.nodes.goes_right[index]
-                kept = _divide_by_lookup(rows, order, node, column, goes_right, spill)
-            elif rows.lane_places[column.lane] != NOT_COPIED:
-                cells = rows.lane_cells[rows.lane_places[column.lane]]
-                kept = _divide(order, cells, 1, False, sides, spill)
-            else:
-                lane, stride = rows.lanes[column.lane], 8 * rows.words.shape[2]
-                cells = rows.flat_bytes[lane.panel, 8 * lane.word + lane.shift // 8 :]
-                kept = _divide(order, cells, stride, lane.mask > 0xFF, sides, spill)
-            copy_rows(spill, order[kept:])
-            runs[node.left, kind, BEGIN], runs[node.left, kind, END] = begin, begin + kept
-            runs[node.left + 1, kind, BEGIN], runs[node.left + 1, kind, END] = begin + kept, end
+            run, left, right = runs[index, kind], runs[node.left, kind], runs[node.left + 1, kind]
+            begin, end = signed(run[BEGIN]), signed(run[END])
+            if run[IS_MASK] and copy != NOT_COPIED:
+                cells, lefts, rights = (
+                    rows.lane_cells[copy, first_row:],
+                    buffers.masks[0],
+                    buffers.masks[1],
+                )
+                kept = split_mask(
+                    rows.masks[mask_span(rows, shard, run)],
+                    cells,
+                    rows.side_bits[place],
+                    lefts,
+                    rights,
+                )
+                fill_run(rows, shard, left, begin, begin + kept, lefts)
+                fill_run(rows, shard, right, begin + kept, end, rights)
+                continue
+            order, kept = rows.order[begin:end], 0
+            if run[IS_MASK]:
+                list_run(rows, shard, run, 0, buffers.spill[: end - begin])
+                copy_rows(buffers.spill, order)
+            if begin < end:
+                kept = _split_list(grower, rows, place, copy, order, buffers.spill)
+                copy_rows(buffers.spill, order[kept:])
+            left[BEGIN], left[END], left[IS_MASK] = begin, begin + kept, False
+            right[BEGIN], right[END], right[IS_MASK] = begin + kept, end, False
+
+
+@subroutine
+def _split_list(
+    grower: Grower, rows: Rows, place: int, copy: int, order: Array, spill: Array
+) -> int:
+    """Move the rows that go left to the front of `order`, and the others to `spill`."""
+    index, sides = grower.batch.splitting[place], rows.sides[place]
+    node = grower.nodes.records[index]
+    column = grower.columns[node.column]
+    if copy != NOT_COPIED:
+        return _divide(order, rows.lane_cells[copy], 1, False, sides, spill)
+    if not _is_in_a_lane(column):
+        return _divide_by_lookup(rows, order, node, column, grower.nodes.goes_right[index], spill)
+    lane, stride = rows.lanes[column.lane], 8 * rows.words.shape[2]
+    cells = rows.flat_bytes[lane.panel, 8 * lane.word + lane.shift // 8 :]
+    return _divide(order, cells, stride, lane.mask > 0xFF, sides, spill)
 
 
 @inlined
 def _divide(
     order: Array, cells: Array, stride: int, is_wide: bool, sides: Array, spill: Array
 ) -> int:
-    """Move the rows that go left to the front of `order`, and the others to `spill`.
-
-    A row's value begins at the byte `cells[row * stride]`, and `sides` says if that goes left.
-    """
+    """A row's value begins at the byte `cells[row * stride]`; `sides` says if that goes left."""
     kept, grouped = 0, len(order) // _GROUP * _GROUP * vectors.permutes_quickly()
     span = signed(order[-1] - order[0]) * stride
     is_scattered = len(cells) > _CACHED_BYTES and span > _NEAR_BYTES * len(order)
@@ -117,22 +121,16 @@ def _divide(
             for place in range(_GROUP):
                 prefetch(cells, order[unsigned(ahead + place)] * unsigned(stride))
         for place in range(_GROUP):
-            row = order[unsigned(start + place)]
+            row = order[unsigned(start + _GROUP - 1 - place)]
             lefts = 2 * lefts + sides[_value_at(cells, row * unsigned(stride), is_wide)]
         group = vectors.load(order, start)
-        vectors.store(order, kept, _pick(group, lefts))
-        vectors.store(spill, start - kept, _pick(group, lefts ^ 0xFF))
-        kept += _PICKED[unsigned(lefts)]
+        vectors.store(order, kept, vectors.permute(group, set_places(lefts)))
+        vectors.store(spill, start - kept, vectors.permute(group, set_places(lefts ^ 0xFF)))
+        kept += count_bits(lefts)
     for place in range(grouped, len(order)):
         value = _value_at(cells, order[unsigned(place)] * unsigned(stride), is_wide)
         kept = _deal(order, spill, place, kept, sides[value])
     return kept
-
-
-@inlined
-def _pick(group: Any, bits: int) -> Any:
-    """Put the rows whose bits are set first."""
-    return vectors.permute(group, _PICKS[unsigned(bits)] >> vectors.load(_SHIFTS, 0) & 7)
 
 
 @inlined
@@ -145,7 +143,7 @@ def _value_at(cells: Array, place: int, is_wide: bool) -> Any:
 def _divide_by_lookup(
     rows: Rows, order: Array, node: Any, column: Any, goes_right: Array, spill: Array
 ) -> int:
-    """As `_divide`, for a column whose codes may be among a row's entries."""
+    """As `_split_list`, for a column whose codes may be among a row's entries."""
     test, kept = split_test(node, column), 0
     for place in range(len(order)):
         if column.lane != NO_LANE:
@@ -205,33 +203,3 @@ def first_at_least(entries: Array, bin_index: int) -> int:
         place += half * (entries[unsigned(place + half - 1)] < bin_index)
         span -= half
     return place
-
-
-@bookkeeping
-def count_rows(runs: Array, index: int) -> int:
-    """Return the number of a node's sampled rows."""
-    count = 0
-    for shard in range(len(runs)):
-        count += signed(runs[shard, index, SAMPLED, END] - runs[shard, index, SAMPLED, BEGIN])
-    return count
-
-
-@subroutine
-def assign_leaves(rows: Rows, shard: int, records: Array, numbered: Array, spill: Array) -> None:
-    """Write over a shard's part of `order` with the number of each row's leaf."""
-    start = unsigned(rows.shard_starts[shard])
-    for number in range(len(numbered)):
-        if records[numbered[number]].left == NONE:
-            runs = rows.runs[shard, numbered[number]]
-            for kind in range(2):
-                order = rows.order[runs[kind, BEGIN] : runs[kind, END]]
-                for place in range(len(order)):
-                    spill[order[place] - start] = number
-    copy_rows(spill, rows.order[start : rows.shard_starts[shard + 1]])
-
-
-@subroutine
-def copy_rows(source: Array, target: Array) -> None:
-    """Fill `target` from the start of `source`."""
-    for place in range(len(target)):
-        target[place] = source[place]

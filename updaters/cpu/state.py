@@ -21,7 +21,8 @@ from graftboost.updaters.cpu.lane_copies import LaneCopies
 from graftboost.updaters.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
-BEGIN, END = 0, 1
+BEGIN, END, IS_MASK = range(3)
+MASK_ROWS = 64  # In a word of a mask; see masks.py.
 BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
 PREFETCH_DISTANCE, CHUNK_ROWS = 64, 1024
 TASKS_PER_THREAD = 8
@@ -78,8 +79,10 @@ class Rows(NamedTuple):
     shard_starts: Array  # (shards + 1,)
     page_starts: Array  # (pages + 1,) shards
     order: Array  # (rows,) uint32; once the tree is finished, each row's leaf
-    runs: Array  # (shards, nodes, SAMPLED or UNSAMPLED, BEGIN or END) places in `order`
+    masks: Array  # The same memory, as int64
+    runs: Array  # (shards, nodes, SAMPLED or UNSAMPLED, 3): BEGIN and END in `order`, and IS_MASK
     sides: Array  # (splits of a batch, values of a lane) uint8
+    side_bits: Array  # (splits of a batch, 8) uint32: the first 256 of those
 
 
 class Plan(NamedTuple):
@@ -103,7 +106,8 @@ class Buffers(NamedTuple):
     pairs: Array  # (BLOCK_ROWS,) SUMS
     packed: Array  # (BLOCK_ROWS,) int64
     packed_histogram: Array  # (lanes of a panel * LANE_STRIDE,) int64, all zero between uses
-    spill: Array  # (rows of a shard,) uint32
+    spill: Array  # (rows of a shard + MASK_ROWS,) uint32
+    masks: Array  # (2, words of a shard) int64
     cursors: Array  # (BLOCK_ROWS,) CURSOR
     columns: Array  # (columns of a tile,) uint32
     hessians: Array  # (bins of a tile + 1,) uint64
@@ -124,6 +128,8 @@ def new_rows(
     )
     flat_words = bins.words.reshape(len(bins.words), rows * bins.words.shape[2])
     has_few_entries = len(bins.entries) * _ROWS_PER_RARE_ENTRY < rows and not bins.is_on_disk
+    masks = np.zeros((rows + 1) // 2, np.int64)
+    lane_values = bins.layout.lanes["size"].max(initial=BYTE_CODES)
     return Rows(
         words=bins.words,
         flat_couples=flat_words.view(np.uint16),
@@ -139,9 +145,11 @@ def new_rows(
         sampled=np.empty(0, np.bool_),
         shard_starts=rows * np.arange(shards + 1) // shards,
         page_starts=shards * np.arange(pages + 1) // pages,
-        order=np.zeros(rows, np.uint32),
-        runs=np.zeros((shards, nodes, 2, 2), np.uint32),
-        sides=np.empty((capacity.batch_splits, bins.layout.lanes["size"].max(initial=0)), np.uint8),
+        order=masks.view(np.uint32)[:rows],
+        masks=masks,
+        runs=np.zeros((shards, nodes, 2, 3), np.uint32),
+        sides=np.zeros((capacity.batch_splits, lane_values), np.uint8),
+        side_bits=np.zeros((capacity.batch_splits, BYTE_CODES // 32), np.uint32),
     )
 
 
@@ -163,13 +171,15 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
 
 
 def new_buffers(rows: Rows, tiles: Array) -> Buffers:
+    shard_rows = np.diff(rows.shard_starts).max() + MASK_ROWS
     return Buffers(
         rows=np.zeros(BLOCK_ROWS + CHUNK_ROWS, np.uint32),
         gradients=np.empty(BLOCK_ROWS, PAIR),
         pairs=np.empty(BLOCK_ROWS, SUMS),
         packed=np.empty(BLOCK_ROWS, np.int64),
         packed_histogram=np.zeros(MOST_PANEL_WORDS * 8 * LANE_STRIDE, np.int64),
-        spill=np.empty(np.diff(rows.shard_starts).max(), np.uint32),
+        spill=np.empty(shard_rows, np.uint32),
+        masks=np.empty((2, shard_rows // MASK_ROWS), np.int64),
         cursors=np.empty(BLOCK_ROWS, CURSOR),
         columns=np.empty(tiles["column_count"].max(), np.uint32),
         hessians=np.empty(tiles["size"].max() + 1, np.uint64),
