@@ -49,10 +49,7 @@ COLUMN = np.dtype(
 _SPAN = [(name, "i8") for name in ("first_column", "column_count", "offset", "size")]
 # A lane's code is (words[panel, row, word] >> shift) & mask, and means the bin `offset` + code.
 LANE = np.dtype([*_SPAN, *((name, "i8") for name in ("panel", "word", "shift", "mask"))])
-# An indicator has one unusual code that is not the missing one, as a one-hot column has.
-TILE = np.dtype(
-    [*_SPAN, *((name, "i8") for name in ("first_lane", "lane_count", "has_entries", "indicators"))]
-)
+TILE = np.dtype([*_SPAN, *((name, "i8") for name in ("first_lane", "lane_count", "has_entries"))])
 
 _MOST_UNUSUAL_FOR_BUNDLING = 0.5
 _LEAST_UNUSUAL_FOR_LANE = 0.15
@@ -143,6 +140,4 @@ def _tabulate(mappers: BinMappers, features: Array, owners: Array, usual_codes: 
     columns["lane"][:in_lanes] = np.repeat(np.arange(len(lanes)), lanes["column_count"])
     columns["usual_code"] = usual_codes[features]
     columns["usual_code"][firsts[~is_bundle]] = ALL_STORED
-    is_indicator = (sizes == 2 + (columns["usual_code"] > 0)) & (columns["usual_code"] >= 0)
-    tiles["indicators"] = np.add.reduceat(is_indicator, tiles["first_column"], dtype=np.int64)
     return Layout(columns, lanes, tiles)

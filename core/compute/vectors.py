@@ -135,6 +135,16 @@ def load_pair(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def store_pair(_: Any, array: Any, index: Any, pair: Any) -> Any:
+    """Undo `load_pair`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _pair_at(context, builder, array, *arguments[:2]), align=8)
+
+    return types.void(array, types.uint64, _PAIR), generate
+
+
+@intrinsic
 def add_pair(_: Any, array: Any, index: Any, pair: Any) -> Any:
     """Do `array[index] += pair`, for a vector from `load_pair`."""
 
@@ -152,7 +162,7 @@ def vector_of(_: Any, items: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return _joined(builder, [builder.extract_value(*arguments, at) for at in range(len(items))])
 
-    return _Vector(items.dtype)(items), generate
+    return _Vector(items.dtype, len(items))(items), generate
 
 
 @intrinsic

@@ -87,7 +87,7 @@ def _add_block(
                 scales = plan.scales[is_coarse, 0]
                 gather_gradients(rows.gradients[0], scales, 0, count, False, buffers)
             add_few(grower, rows, task.build, tiles[first], count, buffers)
-            search_tile(grower, task.build, first, count, buffers, scratch)
+            search_tile(grower, plan, task.build, first, count, buffers, scratch)
             first += 1
             continue
         limit = first + 1 if is_few and tiles[first].lane_count else task.stop_tile
@@ -121,7 +121,7 @@ def _add_block(
                 listed, is_last = buffers.cursors[:cursors], channel == channels - 1
                 add_entries(rows.entries, listed, stop_bin, is_last, is_packed, buffers, histogram)
         for tile_index in range(first, stop if ends[1] else first):
-            search_tile(grower, task.build, tile_index, 0, buffers, scratch)
+            search_tile(grower, plan, task.build, tile_index, 0, buffers, scratch)
         first = stop
 
 

@@ -87,7 +87,7 @@ class Engine:
         self.plan = Pinned(new_plan(rows, capacity, threads, bins))
         self.working_space = [
             (
-                Pinned(new_buffers(rows, grower.tiles)),
+                Pinned(new_buffers(rows, self.plan.value, grower.tiles)),
                 Pinned(Scratch.allocate(channels, candidates)),
             )
             for _ in range(threads)

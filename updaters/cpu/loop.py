@@ -81,7 +81,7 @@ def run_task(
         place, tile = divmod(task // pieces, len(grower.tiles))
         merge_partials(grower, plan, plan.unsearched[place], tile, task % pieces, pieces)
         if phase == SEARCH:
-            search_tile(grower, plan.unsearched[place], tile, 0, buffers, scratch)
+            search_tile(grower, plan, plan.unsearched[place], tile, 0, buffers, scratch)
             if are_last_tiles(plan, plan.unsearched[place], 1):
                 settle_splits(grower, plan.unsearched[place], scratch)
     elif phase == PARTITION:

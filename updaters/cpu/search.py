@@ -13,7 +13,8 @@ from graftboost.core.compute import vectors
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
-from graftboost.updaters.cpu.shortlist import has_mostly_indicators, list_columns, list_indicators
+from graftboost.updaters.cpu.short_columns import list_short_columns
+from graftboost.updaters.cpu.shortlist import list_columns
 from graftboost.updaters.cpu.state import Buffers, Plan
 from graftboost.updaters.grower.ranking import (
     UNPLACED,
@@ -55,6 +56,7 @@ def settle_splits(grower: Grower, build_index: int, scratch: Scratch) -> None:
 @subroutine
 def search_tile(
     grower: Grower,
+    plan: Plan,
     build_index: int,
     tile_index: int,
     ranked_rows: int,
@@ -68,7 +70,7 @@ def search_tile(
     build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
     records = grower.nodes.records
     if records[build.node].seat != NONE:
-        _rank_columns(grower, build.node, tile_index, ranked_rows, buffers, scratch)
+        _rank_columns(grower, plan, build.node, tile_index, ranked_rows, buffers, scratch)
     if build.sibling != NONE:
         for channel in range(0 if ranked_rows else len(grower.units)):
             built = grower.histograms[records[build.node].slot, channel, tile.offset :]
@@ -78,12 +80,13 @@ def search_tile(
                 vectors.store(derived, place, difference)
             if tile.size % 2:
                 subtract_bin(derived[tile.size - 1], built[tile.size - 1])
-        _rank_columns(grower, build.sibling, tile_index, 0, buffers, scratch)
+        _rank_columns(grower, plan, build.sibling, tile_index, 0, buffers, scratch)
 
 
 @subroutine
 def _rank_columns(
     grower: Grower,
+    plan: Plan,
     index: int,
     tile_index: int,
     ranked_rows: int,
@@ -97,8 +100,10 @@ def _rank_columns(
     terms, may_be_quick = plain_terms(subject, rules), is_plain(subject, rules)
     ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
     ahead *= ranked_rows == 0
-    if may_be_quick and rules.has_small_sums and has_mostly_indicators(tile):
-        count = list_indicators(grower, node, tile, terms, buffers.columns)
+    has_steps = plan.steps.starts[tile_index, 0] < plan.steps.starts[tile_index + 1, 0]
+    if has_steps and may_be_quick and rules.has_small_sums and not rules.is_monotone:
+        steps, listed = plan.steps, buffers.columns
+        count = list_short_columns(grower, node, steps, tile_index, terms, buffers.sides, listed)
     else:
         count = list_columns(grower, node, tile, buffers)
     for place in buffers.columns[:count]:

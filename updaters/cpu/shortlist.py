@@ -5,18 +5,10 @@ Near a limit a column is listed all the same, so that rounding here never decide
 
 from typing import Any
 
-from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import ALL_STORED
-from graftboost.core.bins.mappers import MISSING_CODE
-from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
+from graftboost.core.compute.jit import signed, subroutine, unsigned
 from graftboost.updaters.cpu.state import Buffers
-from graftboost.updaters.grower.ranking import PlainTerms, merit_of
 from graftboost.updaters.grower.state import HESSIAN, ROUNDING_ALLOWANCE, Grower
-
-
-@inlined
-def has_mostly_indicators(tile: Any) -> bool:
-    return bool(tile.indicators >= max(1, tile.column_count - tile.lane_count))
 
 
 @subroutine
@@ -49,36 +41,4 @@ def list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
         is_listed = listed[place]
         listed[unsigned(count)] = first_column + place
         count += is_listed
-    return count
-
-
-@subroutine
-def list_indicators(grower: Grower, node: Any, tile: Any, terms: PlainTerms, listed: Array) -> int:
-    """As `list_columns`, for a tile of mostly indicators, a plain gain and small sums.
-
-    The unusual bin of an indicator without missing values tells its one merit, so those clearly
-    beaten are left out.
-    """
-    bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.seat]
-    count, least_merit, rules = 0, 0.0, grower.rules[0]
-    for place in range(tile.first_column, tile.first_column + tile.column_count):
-        column = grower.columns[unsigned(place)]
-        feature, usual = unsigned(column.feature), column.usual_code
-        missing = bins[unsigned(column.offset + MISSING_CODE)]
-        lacks_missing = (usual == MISSING_CODE) | (missing.gradient | missing.hessian == 0)
-        if (usual != ALL_STORED) & (column.size == 2 + (usual > 0)) & lacks_missing:
-            unusual = bins[unsigned(column.offset + 1 + (usual == 1))]
-            lighter = min(unusual.hessian, terms.hessian - unusual.hessian)
-            if lighter < ROUNDING_ALLOWANCE * terms.least_hessian:
-                continue
-            above, below, _ = merit_of(float(unusual.gradient), float(unusual.hessian), terms)
-            if above < least_merit * below:
-                continue
-            is_free = not (
-                column.is_categorical or (rules.is_monotone and grower.directions[feature])
-            )
-            if is_free & allowed[feature] & (ROUNDING_ALLOWANCE * lighter >= terms.least_hessian):
-                least_merit = ROUNDING_ALLOWANCE * above / below
-        listed[unsigned(count)] = place
-        count += allowed[feature]
     return count

@@ -18,6 +18,7 @@ from graftboost.core.bins.binned import BinnedData
 from graftboost.core.bins.layout import MOST_PANEL_WORDS
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.updaters.cpu.lane_copies import LaneCopies
+from graftboost.updaters.cpu.short_columns import Sides, Steps, plan_steps
 from graftboost.updaters.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
@@ -96,6 +97,7 @@ class Plan(NamedTuple):
     unsearched: Array  # The builds that wait for their partial sums
     tiles_left: Array  # (builds,) how many are yet to be searched
     most_ranked_rows: Array  # (tiles,)
+    steps: Steps
 
 
 class Buffers(NamedTuple):
@@ -109,11 +111,12 @@ class Buffers(NamedTuple):
     spill: Array  # (rows of a shard + MASK_ROWS,) uint32
     masks: Array  # (2, words of a shard) int64
     cursors: Array  # (BLOCK_ROWS,) CURSOR
-    columns: Array  # (columns of a tile,) uint32
+    columns: Array  # (twice the columns of a tile + 1,) uint32
     hessians: Array  # (bins of a tile + 1,) uint64
     words: Array  # (MOST_RANKED_ROWS + a vector,) uint64
     ranks: Array  # The same
     bins_by_rank: Array  # (lanes of a tile, MOST_RANKED_ROWS + 1) SUMS
+    sides: Sides
 
 
 def new_rows(
@@ -167,10 +170,11 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
         unsearched=np.zeros(builds, np.int64),
         tiles_left=np.zeros(builds, np.int64),
         most_ranked_rows=np.zeros(len(bins.layout.tiles), np.int64),
+        steps=plan_steps(bins.layout),
     )
 
 
-def new_buffers(rows: Rows, tiles: Array) -> Buffers:
+def new_buffers(rows: Rows, plan: Plan, tiles: Array) -> Buffers:
     shard_rows = np.diff(rows.shard_starts).max() + MASK_ROWS
     return Buffers(
         rows=np.zeros(BLOCK_ROWS + CHUNK_ROWS, np.uint32),
@@ -181,9 +185,10 @@ def new_buffers(rows: Rows, tiles: Array) -> Buffers:
         spill=np.empty(shard_rows, np.uint32),
         masks=np.empty((2, shard_rows // MASK_ROWS), np.int64),
         cursors=np.empty(BLOCK_ROWS, CURSOR),
-        columns=np.empty(tiles["column_count"].max(), np.uint32),
+        columns=np.empty(2 * tiles["column_count"].max() + 1, np.uint32),
         hessians=np.empty(tiles["size"].max() + 1, np.uint64),
         words=np.zeros(MOST_RANKED_ROWS + 4, np.uint64),
         ranks=np.zeros(MOST_RANKED_ROWS + 4, np.uint64),
         bins_by_rank=np.empty((8, MOST_RANKED_ROWS + 1), SUMS),
+        sides=Sides.allocate(plan.steps),
     )
