@@ -7,6 +7,7 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.codes import Coder, code_column, code_of, codes_of, new_scratch
 from graftboost.core.bins.layout import ALL_STORED, NO_LANE, Layout
+from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Schema
@@ -139,6 +140,8 @@ def store(words: Array, row: int, lanes: Array, column: Any, code: int) -> bool:
     """Put a code in its lane if that is needed and possible. Return False if it needs an entry."""
     if code == column.usual_code:
         return True
+    if code == MISSING_CODE and not column.stores_missing:
+        column.stores_missing = True
     if column.lane != NO_LANE:
         lane = lanes[unsigned(column.lane)]
         cell = (unsigned(lane.panel), unsigned(row), unsigned(lane.word))

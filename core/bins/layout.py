@@ -43,6 +43,7 @@ COLUMN = np.dtype(
         ("lane", "i4"),
         ("is_categorical", "u1"),
         ("has_entries", "u1"),
+        ("stores_missing", "u1"),  # If not, its bin of missing values is empty or the usual one.
     ],
     align=True,
 )
@@ -140,4 +141,5 @@ def _tabulate(mappers: BinMappers, features: Array, owners: Array, usual_codes: 
     columns["lane"][:in_lanes] = np.repeat(np.arange(len(lanes)), lanes["column_count"])
     columns["usual_code"] = usual_codes[features]
     columns["usual_code"][firsts[~is_bundle]] = ALL_STORED
+    columns["stores_missing"][firsts[~is_bundle]] = True
     return Layout(columns, lanes, tiles)

@@ -89,7 +89,7 @@ def run_task(
         for shard in range(shards * task // tasks, shards * (task + 1) // tasks):
             split_shard(grower, rows, shard, buffers)
     elif phase == ASSIGN:
-        assign_leaves(rows, task, records, grower.nodes.numbered[: counts.numbered], buffers)
+        assign_leaves(rows, task, records[: counts.nodes], buffers)
 
 
 @bookkeeping

@@ -50,8 +50,9 @@ def _is_in_a_lane(column: Any) -> bool:
 
 @bookkeeping
 def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> None:
-    """Divide a shard's rows of the nodes being split between their children, keeping the order."""
-    runs, first_row = rows.runs[shard], rows.shard_starts[shard]
+    """Pass a shard's rows of the nodes being split on to their children, keeping the order."""
+    runs, spill = rows.runs[shard], buffers.spill
+    lefts, rights = buffers.masks[0], buffers.masks[1]
     for place in range(grower.counts[0].splitting):
         index = grower.batch.splitting[place]
         node = grower.nodes.records[index]
@@ -61,30 +62,22 @@ def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> Non
             run, left, right = runs[index, kind], runs[node.left, kind], runs[node.left + 1, kind]
             begin, end = signed(run[BEGIN]), signed(run[END])
             if run[IS_MASK] and copy != NOT_COPIED:
-                cells, lefts, rights = (
-                    rows.lane_cells[copy, first_row:],
-                    buffers.masks[0],
-                    buffers.masks[1],
-                )
-                kept = split_mask(
-                    rows.masks[mask_span(rows, shard, run)],
-                    cells,
-                    rows.side_bits[place],
-                    lefts,
-                    rights,
-                )
+                mask = rows.masks[mask_span(rows, shard, run)]
+                cells = rows.lane_cells[copy, rows.shard_starts[shard] :]
+                kept = split_mask(mask, cells, rows.side_bits[place], lefts, rights)
                 fill_run(rows, shard, left, begin, begin + kept, lefts)
                 fill_run(rows, shard, right, begin + kept, end, rights)
-                continue
-            order, kept = rows.order[begin:end], 0
-            if run[IS_MASK]:
-                list_run(rows, shard, run, 0, buffers.spill[: end - begin])
-                copy_rows(buffers.spill, order)
-            if begin < end:
-                kept = _split_list(grower, rows, place, copy, order, buffers.spill)
-                copy_rows(buffers.spill, order[kept:])
-            left[BEGIN], left[END], left[IS_MASK] = begin, begin + kept, False
-            right[BEGIN], right[END], right[IS_MASK] = begin + kept, end, False
+            else:
+                order, kept = rows.order[begin:end], 0
+                if run[IS_MASK]:
+                    list_run(rows, shard, run, 0, spill[: end - begin])
+                    copy_rows(spill, order)
+                if begin < end:
+                    kept = _split_list(grower, rows, place, copy, order, spill)
+                    copy_rows(spill, order[kept:])
+                left[BEGIN], left[END], left[IS_MASK] = begin, begin + kept, False
+                right[BEGIN], right[END], right[IS_MASK] = begin + kept, end, False
+            run[END], run[IS_MASK] = begin, False
 
 
 @subroutine

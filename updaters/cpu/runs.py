@@ -78,21 +78,22 @@ def list_run(rows: Rows, shard: int, run: Array, skipped: int, target: Array) ->
 
 
 @subroutine
-def assign_leaves(
-    rows: Rows, shard: int, records: Array, numbered: Array, buffers: Buffers
-) -> None:
+def assign_leaves(rows: Rows, shard: int, records: Array, buffers: Buffers) -> None:
     """Write over a shard's part of `order` with the number of each row's leaf."""
     start, leaves = unsigned(rows.shard_starts[shard]), buffers.spill
-    for number in range(len(numbered)):
-        if records[numbered[number]].left == NONE:
-            for kind in range(2):
-                run = rows.runs[shard, numbered[number], kind]
-                if run[IS_MASK]:
-                    write_where_set(rows.masks[mask_span(rows, shard, run)], number, leaves)
-                    continue
-                order = rows.order[run[BEGIN] : run[END]]
-                for place in range(len(order)):
-                    leaves[order[place] - start] = number
+    for index in range(len(records)):
+        leaf = records[index]
+        while leaf.number == NONE:  # It came of a split that was dropped; see numbering.py.
+            leaf = records[leaf.parent]
+        number = leaf.number
+        for kind in range(2):
+            run = rows.runs[shard, index, kind]
+            if run[IS_MASK]:
+                write_where_set(rows.masks[mask_span(rows, shard, run)], number, leaves)
+                continue
+            order = rows.order[run[BEGIN] : run[END]]
+            for place in range(len(order)):
+                leaves[order[place] - start] = number
     copy_rows(leaves, rows.order[start : rows.shard_starts[shard + 1]])
 
 

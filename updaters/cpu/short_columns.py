@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.bins.layout import ALL_STORED, Layout
+from graftboost.core.bins.binned import BinnedData
+from graftboost.core.bins.layout import ALL_STORED
 from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.exponential import ROUNDER
@@ -46,18 +47,20 @@ class Sides(NamedTuple):
         return cls(np.empty(most, SUMS), np.empty(most))
 
 
-def plan_steps(layout: Layout) -> Steps:
+def plan_steps(bins: BinnedData) -> Steps:
     """Return the steps of the tiles that have short columns and no categories."""
-    tiles, columns = layout.tiles, layout.columns
+    tiles, columns = bins.layout.tiles, bins.layout.columns
     is_short = tiles["size"] <= _MOST_BINS_PER_COLUMN * tiles["column_count"]
     is_short &= tiles["column_count"] > tiles["lane_count"]
     is_short &= np.maximum.reduceat(columns["is_categorical"], tiles["first_column"]) == 0
     chosen = np.flatnonzero(np.repeat(is_short, tiles["column_count"])).astype(np.uint32)
     offsets, sizes, usual = (columns[name][chosen] for name in ("offset", "size", "usual_code"))
     usual = np.where(usual == ALL_STORED, 1, usual)
-    is_guarded = usual != MISSING_CODE
+    # Another worker's rows may have missing values.
+    is_guarded = (columns["stores_missing"][chosen] == 1) | (not bins.shard.is_whole)
+    is_guarded &= usual != MISSING_CODE
     # Up from the first code and down from the last. Usual missing values may join either side.
-    ups, downs = np.where(is_guarded, usual - 1, sizes - 2), sizes - 1 - usual
+    ups, downs = np.where(usual == MISSING_CODE, sizes - 2, usual - 1), sizes - 1 - usual
     lengths = np.column_stack([ups, downs]).ravel()
     firsts = np.column_stack([offsets + 1, offsets + sizes - 1]).ravel()
     chains = np.repeat(np.arange(len(lengths)), lengths)

@@ -170,7 +170,7 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
         unsearched=np.zeros(builds, np.int64),
         tiles_left=np.zeros(builds, np.int64),
         most_ranked_rows=np.zeros(len(bins.layout.tiles), np.int64),
-        steps=plan_steps(bins.layout),
+        steps=plan_steps(bins),
     )
 
 
