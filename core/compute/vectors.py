@@ -261,6 +261,16 @@ def floats_of_bits(_: Any, bits: Any) -> Any:
     return _Vector(types.float64)(bits), generate
 
 
+@intrinsic
+def words_of_bits(_: Any, vector: Any) -> Any:
+    """Return the same bytes as four int64."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
+
+    return _Vector(types.int64)(vector), generate
+
+
 @inlined
 def to_floats(integers: Any) -> Any:
     """Round int64 to float64, for which AVX2 has no instruction: each half goes in a mantissa."""

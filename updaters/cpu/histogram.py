@@ -1,6 +1,9 @@
 """Adding up the gradients of a block of a node's rows by their lanes' codes."""
 
+import numpy as np
+
 from graftboost.core.arrays import Array
+from graftboost.core.compute import vectors
 from graftboost.core.compute.intrinsics import prefetch, prefetch_address
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.vectors import add_pair, load_pair
@@ -12,6 +15,9 @@ from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 LEAST_ROWS_FOR_PACKING = 768
 _BINS_PER_PASS = 4200
 _NEAR_ROWS = 3  # Listed rows that are on average no further apart are fetched unasked.
+# Coarse units fit in a float32, whose lowest bits hold them once this is added.
+_ROUNDER = np.float32(1.5 * 2**23)
+_ROUNDERS_BITS = int(np.full(2, _ROUNDER).view(np.int64)[0])
 
 
 @inlined
@@ -34,15 +40,21 @@ def gather_gradients(
                 prefetch(gradients, block[place + PREFETCH_DISTANCE])
             copies[place] = gradients[block[place]]
         gathered = copies
-    # A loop of its own, which vectorises.
     gradient_scale, hessian_scale = scales[GRADIENT], scales[HESSIAN]
-    for place in range(count):
-        gradient = to_units(gathered[place].gradient, gradient_scale)
+    done = count // 4 * 4 * is_packed
+    couple = (np.float32(gradient_scale), np.float32(hessian_scale))
+    for place in range(0, done, 4):
+        rounded = (
+            vectors.load(gathered, place) * vectors.vector_of(couple + couple + couple + couple)
+            + _ROUNDER
+        )
+        vectors.store(packed, place, vectors.words_of_bits(rounded) - _ROUNDERS_BITS)
+    for place in range(done, count if is_packed else 0):
         hessian = to_units(gathered[place].hessian, hessian_scale)
-        if is_packed:
-            packed[place] = (gradient << 32) + hessian
-        else:
-            pairs[place].gradient, pairs[place].hessian = gradient, hessian
+        packed[place] = (hessian << 32) + to_units(gathered[place].gradient, gradient_scale)
+    for place in range(0 if is_packed else count):
+        pairs[place].gradient = to_units(gathered[place].gradient, gradient_scale)
+        pairs[place].hessian = to_units(gathered[place].hessian, hessian_scale)
 
 
 @subroutine
@@ -145,9 +157,9 @@ def _add_word(
 
 @inlined
 def halves(packed: int) -> tuple[int, int]:
-    """Return a gradient and a hessian. A negative hessian has borrowed from the gradient."""
-    hessian = (packed << 32) >> 32
-    return (packed - hessian) >> 32, hessian
+    """Return a gradient and a hessian. A negative gradient has borrowed from the hessian."""
+    gradient = (packed << 32) >> 32
+    return gradient, (packed - gradient) >> 32
 
 
 @subroutine

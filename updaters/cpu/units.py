@@ -28,6 +28,7 @@ _ROWS_PER_STARVED_ROW = 100
 # fine units are shortened to them, which loses nothing.
 _BITS_BELOW_COARSE = 19
 _MOST_ROWS_FOR_SHORTENING = 1 << 51 - COARSE_BITS - _BITS_BELOW_COARSE
+_LEAST_EXPONENT = COARSE_BITS - 127  # So that a coarse scale fits in a float32
 _MAGNITUDE_BITS, _INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
 
 
@@ -71,7 +72,8 @@ def choose_scales(surveys: Array, scales: Array) -> bool:
                 largest = max(largest, surveys[shard, channel].largest[part])
             if largest >= _INFINITY_BITS:
                 return False
-            exponent = (largest >> 23) - 126  # The largest value is below 2**exponent.
+            # The largest value is below 2**exponent.
+            exponent = max((largest >> 23) - 126, _LEAST_EXPONENT)
             scales[FINE, channel, part] = float64_of_bits((1023 + fine_bits - exponent) << 52)
             scales[COARSE, channel, part] = float64_of_bits((1023 + COARSE_BITS - exponent) << 52)
     return True
