@@ -49,6 +49,7 @@ def run_build(
     start, stop = in_page * task.part // task.parts, in_page * (task.part + 1) // task.parts
     is_last_page = schedule.page + 2 == len(rows.page_starts)
     searches = is_last_page and task.parts == 1 and not schedule.has_peers
+    is_few = searches and schedule.page == 0 and 0 < in_page <= MOST_RANKED_ROWS
     blocks = max(1, (stop - start + BLOCK_ROWS - 1) // BLOCK_ROWS)
     for block in range(blocks):
         first_row = start + (stop - start) * block // blocks
@@ -56,9 +57,9 @@ def run_build(
         listed = buffers.rows[: min(count + CHUNK_ROWS, stop - first_row)]
         list_rows(rows, rows.page_starts[schedule.page], node, first_row, listed)
         ends = (schedule.page == 0 and block == 0, searches and block == blocks - 1)
-        _add_block(grower, rows, plan, task, count, ends, buffers, scratch)
+        _add_block(grower, rows, plan, task, count, ends, is_few, buffers, scratch)
     if searches and are_last_tiles(plan, task.build, task.stop_tile - task.first_tile):
-        if len(rows.page_starts) == 2 and 0 < in_page <= MOST_RANKED_ROWS:
+        if is_few:
             fill_best_column(grower, rows, plan, node, in_page, buffers)
         settle_splits(grower, task.build, scratch)
 
@@ -71,6 +72,7 @@ def _add_block(
     task: Any,
     count: int,
     ends: tuple[bool, bool],
+    is_few: bool,
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
@@ -80,7 +82,6 @@ def _add_block(
     is_packed = (
         is_coarse == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
     )
-    is_few = ends[0] and ends[1] and 0 < count <= MOST_RANKED_ROWS
     while first < task.stop_tile:
         if is_few and count <= plan.most_ranked_rows[first]:
             if first == task.first_tile:
