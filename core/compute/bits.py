@@ -7,6 +7,8 @@ from numba import types
 
 from graftboost.core.compute.intrinsics import call_llvm, has_avx2, intrinsic
 
+WORD_BITS = 64
+
 _BYTES = ir.VectorType(ir.IntType(8), 32)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 

@@ -42,12 +42,10 @@ def gather_gradients(
         gathered = copies
     gradient_scale, hessian_scale = scales[GRADIENT], scales[HESSIAN]
     done = count // 4 * 4 * is_packed
-    couple = (np.float32(gradient_scale), np.float32(hessian_scale))
+    both = (np.float32(gradient_scale), np.float32(hessian_scale))
+    four_rows_scales = vectors.vector_of(both + both + both + both)
     for place in range(0, done, 4):
-        rounded = (
-            vectors.load(gathered, place) * vectors.vector_of(couple + couple + couple + couple)
-            + _ROUNDER
-        )
+        rounded = vectors.load(gathered, place) * four_rows_scales + _ROUNDER
         vectors.store(packed, place, vectors.words_of_bits(rounded) - _ROUNDERS_BITS)
     for place in range(done, count if is_packed else 0):
         hessian = to_units(gathered[place].hessian, hessian_scale)

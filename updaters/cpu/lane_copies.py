@@ -10,6 +10,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.binned import BinnedData
+from graftboost.core.compute.bits import WORD_BITS
 from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data import storage
@@ -17,7 +18,6 @@ from graftboost.core.data import storage
 NOT_COPIED = -1
 
 _LEAST_LANES, _AFFORDABLE_BYTES = 12, 6 << 20
-_PADDING = 64  # A word of a mask is read whole.
 _MOST_TREES_BETWEEN_REVIEWS = 32
 _ROWS_PER_THREAD, _ROWS_AT_ONCE = 20_000, 1024
 
@@ -29,7 +29,8 @@ class LaneCopies:
         self._bins, self._threads, self._trees = bins, threads, 0
         lanes = int(np.count_nonzero(bins.layout.lanes["mask"] == 0xFF))
         count = min(lanes, max(_LEAST_LANES, _AFFORDABLE_BYTES // bins.num_rows))
-        self.cells = storage.zeros((count, bins.num_rows + _PADDING), np.uint8, folder)
+        # Padded, since the rows of a mask's last word are all read.
+        self.cells = storage.zeros((count, bins.num_rows + WORD_BITS), np.uint8, folder)
         self.places = np.full(len(bins.layout.lanes), NOT_COPIED)
         self.uses, self._byte_lanes = np.zeros_like(self.places), lanes
         self._copy(np.arange(count), np.arange(count))

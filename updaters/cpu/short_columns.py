@@ -95,7 +95,7 @@ def list_short_columns(
         side = (side & steps[place].keep) + vectors.load_pair(bins, steps[place].bin)
         vectors.store_pair(sides.sums, place, side)
     for place in range(0 if grower.rules[0].allows_all else len(steps)):
-        keep = -1 * allowed[unsigned(grower.columns[owners[place]].feature)]
+        keep = -1 if allowed[unsigned(grower.columns[owners[place]].feature)] else 0
         vectors.store_pair(sides.sums, place, vectors.load_pair(sides.sums, place) & keep)
     for place in range(3):
         vectors.store_pair(sides.sums, len(steps) + place, nothing)

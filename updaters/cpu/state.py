@@ -2,8 +2,9 @@
 
 Rows are cut into *shards* of neighbouring rows, and each shard keeps its own rows ordered by node.
 So threads partition shards without sharing anything, and a shard's data stays in the cache while
-all nodes of a batch visit it. A node's rows within a shard are a *run*. Rows that are not sampled
-have runs of their own: they find their leaves, but enter no histogram.
+all nodes of a batch visit it. A node's rows within a shard are a *run*: a list, or if they are
+many a mask (see masks.py). Rows that are not sampled have runs of their own: they find their
+leaves, but enter no histogram.
 
 Data on disk is read a *page* of shards at a time, by all of a batch's builds together, so that each
 page is fetched once for a batch and not once for each node.
@@ -17,13 +18,14 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.bins.layout import MOST_PANEL_WORDS
 from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.compute.bits import WORD_BITS
 from graftboost.updaters.cpu.lane_copies import LaneCopies
 from graftboost.updaters.cpu.short_columns import Sides, Steps, plan_steps
 from graftboost.updaters.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
 BEGIN, END, IS_MASK = range(3)
-MASK_ROWS = 64  # In a word of a mask; see masks.py.
+MASK_ROWS = WORD_BITS  # In a word of a mask
 BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
 PREFETCH_DISTANCE, CHUNK_ROWS = 64, 1024
 TASKS_PER_THREAD = 8
