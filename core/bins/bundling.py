@@ -4,14 +4,15 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.parameters import BYTE_CODES
-from graftboost.core.compute.jit import kernel
+from graftboost.core.compute.bits import WORD_BITS, lowest_bit
+from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_tasks
 
 NO_BUNDLE = -1
 
 # Each row has a bit for each bundle, so that finding a feature's bundle is one pass over its rows.
 _WORDS = 4
-_MOST_BUNDLES = 64 * _WORDS
+_MOST_BUNDLES = WORD_BITS * _WORDS
 _CELLS_FOR_THREADS = 100_000
 
 
@@ -52,11 +53,20 @@ def _group(
         for row in rows:
             for word in range(_WORDS):
                 clashes[word] |= occupied[row, word]
-        for bundle in range(_MOST_BUNDLES):
-            word, bit = bundle >> 6, 1 << (bundle & 63)
-            if (room[bundle] >= sizes[feature]) & (clashes[word] & bit == 0):
-                bundles[feature] = bundle
-                room[bundle] -= sizes[feature]
-                for row in rows:
-                    occupied[row, word] |= bit
-                break
+        bundle = bundles[feature] = _first_with_room(clashes, room, sizes[feature])
+        if bundle != NO_BUNDLE:
+            room[bundle] -= sizes[feature]
+            for row in rows:
+                occupied[row, bundle // WORD_BITS] |= 1 << bundle % WORD_BITS
+
+
+@inlined
+def _first_with_room(clashes: Array, room: Array, size: int) -> int:
+    for word in range(_WORDS):
+        free = ~clashes[word]
+        while free:
+            bundle = WORD_BITS * word + lowest_bit(free)
+            if room[bundle] >= size:
+                return int(bundle)
+            free &= free - 1
+    return NO_BUNDLE
