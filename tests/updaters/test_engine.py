@@ -53,6 +53,45 @@ def test_shortlisting_indicators_drops_no_best_split(absent, params):
         np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
 
 
+@pytest.mark.parametrize("rows", [700, 12_000])
+@pytest.mark.parametrize("absent", [0, np.nan])
+@pytest.mark.parametrize(
+    "params", [{}, {"colsample_bylevel": 0.4}, {"enable_bundle": False}], ids=str
+)
+def test_short_columns_give_the_splits_of_the_general_search(rows, absent, params, monkeypatch):
+    rng, made = np.random.default_rng(0), []
+    lowest, highest = rng.choice([-3, 0], 150), rng.choice([1, 2, 4], 150)
+    X = rng.integers(lowest, highest, (rows, 150)) * (rng.random((rows, 150)) < 0.04)
+    X = np.where(X == 0, absent, X).astype(np.float32)
+    X[:, ::4][rng.random((rows, 38)) < 0.01] = np.nan
+    y = np.sin(np.nan_to_num(X, nan=5) * rng.normal(size=150)) @ rng.normal(size=150)
+    plan_steps = state.plan_steps
+    monkeypatch.setattr(state, "plan_steps", lambda it: made.append(plan_steps(it)) or made[-1])
+    params = {**params, "max_depth": 8}
+    quick, general = (train(X, y, 3, {**params, "alpha": alpha}) for alpha in (0, 1e-30))
+    assert len(np.unique(made[0].columns)) > 90
+    for ours, theirs in zip(trees_of(quick), trees_of(general), strict=True):
+        np.testing.assert_array_equal(ours.feature, theirs.feature)
+        np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
+
+
+@pytest.mark.parametrize("exponent", [-100, -112, -125])
+def test_tiny_gradients_give_the_tree_of_ordinary_ones(exponent):
+    X, y = table(12_000, 4)
+    gradient, hessian = np.round(y) * np.float32(4), np.ones_like(y)
+    data = gb.Dataset(X, y * 2.0**-90)  # Labels in small units lower the gain that a split needs.
+
+    def tree(scale):
+        learner = gb.Learner.create(max_depth=3, reg_lambda=0, min_child_weight=0)
+        return trees_of(learner.boost(data, gradient * scale, hessian * scale))[0]
+
+    usual, tiny = tree(np.float32(1)), tree(np.float32(2.0**exponent))
+    assert usual.num_nodes == 15
+    np.testing.assert_array_equal(tiny.feature, usual.feature)
+    np.testing.assert_allclose(tiny.value, usual.value, rtol=1e-6)
+    np.testing.assert_allclose(tiny.cover, usual.cover * 2.0**exponent, rtol=1e-6)
+
+
 @pytest.mark.parametrize("rows", [90, 1500, 12_000])
 @pytest.mark.parametrize(
     "params",
@@ -193,6 +232,18 @@ def test_wide_lanes_beside_narrow_ones_give_the_naive_tree(levels):
     learner = train(X, y, 1, {**params, "max_bin": 512, "base_score": 0})
     expected = naive_outputs(X, -y.astype(float), np.ones(len(y)), np.ones(len(y), bool), params)
     np.testing.assert_allclose(learner.predict(X), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shares", [(0.3, 1), (1, 0.3)], ids=str)
+def test_a_reused_engine_forgets_which_features_were_allowed(shares):
+    rng = np.random.default_rng(0)
+    X = np.float32(rng.random((3000, 60)) < 0.05)
+    y = X @ rng.normal(size=60)
+    data = gb.Dataset(X, y)
+    learner = gb.Learner.create(colsample_bynode=shares[0]).fit(data, 2)
+    fresh = gb.Learner.load(learner.to_bytes(), colsample_bynode=shares[1])
+    learner.set_params(colsample_bynode=shares[1]).fit(data, 2)
+    assert_same_trees(learner, fresh.fit(gb.Dataset(X, y), 2))
 
 
 def test_a_processor_without_wide_vectors_gives_the_same_model(tmp_path):

@@ -276,6 +276,8 @@ def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Growe
         "fewest_rows_kept": 0,
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
+    if rules["allows_all"]:
+        grower.batch.allowed[:] = True
     return grower._replace(
         lottery=new_lottery(data), directions=directions, interaction_groups=groups
     )

@@ -216,7 +216,7 @@ def _seat(grower: Grower, index: int) -> None:
     """Give a node a seat. An engine that passes no `allowed` calls `choose_features` itself."""
     counts = grower.counts[0]
     grower.nodes.records[index].seat, grower.batch.seated[counts.seats] = counts.seats, index
-    if len(grower.batch.allowed):
+    if len(grower.batch.allowed) and not grower.rules[0].allows_all:
         choose_features(grower, counts.seats, grower.nodes.path, grower.lottery)
     counts.seats += 1
 
