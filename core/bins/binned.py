@@ -19,7 +19,7 @@ from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
 from graftboost.core.cuda.array import on_host
 from graftboost.core.data import storage
-from graftboost.core.data.features import SparseFeatures
+from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.precision import lacks_digits, warn_of_losses
 from graftboost.core.errors import ParameterError
 
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 _BLOCKS_AT_ONCE = 64
 _STORED_CELLS_PER_BLOCK = 1 << 17
+# A thread's allocator keeps the room of a converted block, so dense ones are small. But a wide
+# table needs enough rows to repay a visit to each column.
+_DENSE_CELLS_PER_BLOCK, _ENOUGH_ROWS = 1 << 18, 2048
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -111,9 +114,8 @@ def encode(
         return BinnedData(mappers=mappers, layout=layout, is_on_disk=False, shard=shard, **codes)
     words = storage.zeros(shape, np.uint64, folder)
 
-    encoder, block_rows = Encoder(features, data.schema, coder, layout, words), features.block_rows
-    if isinstance(features, SparseFeatures):
-        block_rows = max(1, _STORED_CELLS_PER_BLOCK * rows // max(1, features.matrix.nnz))
+    encoder = Encoder(features, data.schema, coder, layout, words)
+    block_rows = _block_rows(features)
     entries, entry_starts = storage.Spool(np.uint32, folder), np.zeros(0, np.int64)
     done = 0
     while done < rows:  # In lots, so that entries on their way to a file do not pile up.
@@ -147,6 +149,14 @@ def encode(
     message = "Binned %r: %d columns in %d lanes and %d entries"
     context.log(logging.DEBUG, message, data, len(layout.columns), len(lanes), len(bins.entries))
     return bins
+
+
+def _block_rows(features: Features) -> int:
+    """Return how many rows to encode at a time."""
+    if isinstance(features, SparseFeatures):
+        return max(1, _STORED_CELLS_PER_BLOCK * features.num_rows // max(1, features.num_stored))
+    wanted = max(_ENOUGH_ROWS, _DENSE_CELLS_PER_BLOCK // features.num_columns)
+    return min(wanted, features.block_rows)
 
 
 def _take(whole: BinnedData, rows: Array, data: "Dataset") -> BinnedData:

@@ -26,6 +26,7 @@ _BINS_PER_ROW = 2
 def most_ranked_rows(grower: Grower, tiles: Array) -> Array:
     """Return for each tile the most rows that are ranked. It takes plain numbers, a byte each."""
     rules, columns = grower.rules[0], grower.columns
+    # This must imply `ranking.is_plain` for every node: only that search reads ranks.
     is_free = rules["reg_alpha"] == 0 and rules["largest_weight"] == np.inf
     is_plain = is_free and len(grower.units) == 1 and not rules["is_monotone"]
     is_simple = (columns["usual_code"] == ALL_STORED) & (columns["is_categorical"] == 0)
