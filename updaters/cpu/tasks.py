@@ -10,7 +10,7 @@ from graftboost.updaters.grower.state import Grower
 SMALLEST_TASK = 16_000
 _EFFORT_PER_BIN = 8
 _LEAST_ROWS_PER_PART = 2048
-_ROW_COST_PER_GROUP = 32
+_LANES_PER_GROUP = 32
 
 
 @bookkeeping
@@ -32,7 +32,9 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
         node = records[builds[index].node]
         effort = channels * (node.rows * schedule.row_cost + bins * _EFFORT_PER_BIN)
         wanted = 1 if schedule.threads == 1 else (effort + share - 1) // share
-        groups, parts = _divide(schedule, wanted, node.rows // pages, bins, slots - spare_slot)
+        groups, parts = _divide(
+            schedule, wanted, node.rows // pages, len(rows.lanes), bins, slots - spare_slot
+        )
         groups, step = min(groups, tiles), rows.words.shape[2]
         step = step if groups * step < 2 * tiles else 1  # Whole panels, if there are nearly enough.
         steps = (tiles + step - 1) // step
@@ -52,18 +54,20 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
 
 
 @inlined
-def _divide(schedule: Any, wanted: int, rows: int, bins: int, spare_slots: int) -> tuple[int, int]:
+def _divide(
+    schedule: Any, wanted: int, rows: int, lanes: int, bins: int, spare_slots: int
+) -> tuple[int, int]:
     """Return into how many groups of tiles and parts of the rows a build is cut.
 
     Each group gathers the gradients again, and each part needs a histogram of its own. So tiles
-    are divided first as far as rows are long, then rows, and tiles again if that is not enough.
+    are divided first as far as rows have many lanes, then rows, and tiles again if that is not
+    enough. Entries do not count: each group would search every row for its own, and fetch them all.
     """
     if schedule.division == BY_COLUMNS:
         return wanted, 1
     if schedule.division == BY_ROWS:
         return 1, min(wanted, spare_slots + 1)
-    groups = min(wanted, (schedule.row_cost + _ROW_COST_PER_GROUP - 1) // _ROW_COST_PER_GROUP)
-    groups = max(1, groups)
+    groups = max(1, min(wanted, (lanes + _LANES_PER_GROUP - 1) // _LANES_PER_GROUP))
     worthwhile = min(rows // _LEAST_ROWS_PER_PART, rows * schedule.row_cost // (4 * bins))
     # Parts are equal, so half as many tasks keep the threads as busy.
     parts = min(wanted // groups, max(2, wanted // (2 * groups)))
