@@ -52,6 +52,9 @@ WORKLOADS = {
         300,
         {**REGRESSION, **LEAFWISE, "max_leaves": 63},
     ),
+    "tall sparse": Workload(
+        partial(tables.counts, 375_000, 2000, 40), 100, {**BINARY, "max_depth": 6}
+    ),
     "dart": Workload(medium, 500, {**BINARY, "max_depth": 6, "rate_drop": 0.1}, XGBOOST),
     "ranking": Workload(
         partial(tables.queries, 2500, 30),
