@@ -82,7 +82,7 @@ class Engine:
         affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
         grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
         self._copies = LaneCopies(bins, folder, threads)
-        rows = new_rows(bins, self._copies, capacity, len(grower.nodes.records), threads)
+        rows = new_rows(bins, self._copies, capacity, len(grower.nodes.records), threads, folder)
         self.grower, self.rows = Pinned(grower), Pinned(rows)
         self.plan = Pinned(new_plan(rows, capacity, threads, bins))
         self.working_space = [

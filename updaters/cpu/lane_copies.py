@@ -5,13 +5,14 @@ double the data's size, and most rows are divided by a few.
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.compute.bits import WORD_BITS
-from graftboost.core.compute.jit import kernel, unsigned
+from graftboost.core.compute.jit import kernel, subroutine, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data import storage
 
@@ -66,8 +67,12 @@ def _copy_lanes(
     """Copy some rows of each lane to its place in the (places, rows) `cells`."""
     for first in range(start, stop, _ROWS_AT_ONCE):
         for index in range(len(lanes)):
-            lane, target = lanes[index], cells[places[index], first:stop][:_ROWS_AT_ONCE]
-            source, word = words[lane.panel, first:], unsigned(lane.word)
-            shift = unsigned(lane.shift)
-            for row in range(len(target)):
-                target[row] = source[row, word] >> shift
+            copy_lane(words, lanes[index], first, cells[places[index], first:stop][:_ROWS_AT_ONCE])
+
+
+@subroutine
+def copy_lane(words: Array, lane: Any, first_row: int, target: Array) -> None:
+    """Fill `target` with a byte lane's codes from a row on."""
+    source, word, shift = words[lane.panel, first_row:], unsigned(lane.word), unsigned(lane.shift)
+    for row in range(len(target)):
+        target[row] = source[row, word] >> shift

@@ -6,9 +6,9 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import NO_LANE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.bits import count_bits, nonzero_bits
-from graftboost.core.compute.intrinsics import prefetch
+from graftboost.core.compute.intrinsics import clear, prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
-from graftboost.updaters.cpu.lane_copies import NOT_COPIED
+from graftboost.updaters.cpu.lane_copies import NOT_COPIED, copy_lane
 from graftboost.updaters.cpu.masks import fill_run, mask_span, set_places, split_mask
 from graftboost.updaters.cpu.runs import copy_rows, list_run
 from graftboost.updaters.cpu.state import BEGIN, END, IS_MASK, PREFETCH_DISTANCE, Buffers, Rows
@@ -18,29 +18,35 @@ from graftboost.updaters.grower.state import Grower
 _GROUP = 8
 # Values are fetched ahead unless they are few enough to stay cached, or lie near one another.
 _CACHED_BYTES, _NEAR_BYTES = 1 << 17, 4
+# Looking a row's code up takes as long as reading so many cells, and that as copying so many rows.
+_CELLS_PER_LOOKUP, _COPIED_PER_CELL = 16, 64
 
 
 @subroutine
 def tabulate_sides(grower: Grower, rows: Rows) -> None:
-    """For each node being split on a lane alone, write which of the lane's values go left."""
+    """For each node being split, write which values of its column's lane go left.
+
+    A column without a lane is given one in which 0 is its usual code's side, and 1 the other.
+    """
     for place in range(grower.counts[0].splitting):
         index = grower.batch.splitting[place]
         node, goes_right = grower.nodes.records[index], grower.nodes.goes_right[index]
         column, sides = grower.columns[node.column], rows.sides[place]
-        if _is_in_a_lane(column):
+        test = split_test(node, column)
+        usual_goes_left = _goes_left(max(0, column.usual_code), test, goes_right)
+        sides[0], sides[1] = usual_goes_left, not usual_goes_left
+        if column.lane != NO_LANE:
             rows.lane_uses[column.lane] += node.rows
-            test, lane = split_test(node, column), rows.lanes[column.lane]
-            # The other values are those of a bundle's other columns.
-            usual_goes_left = _goes_left(max(0, column.usual_code), test, goes_right)
-            for value in range(lane.size):
+            lane = rows.lanes[column.lane]
+            for value in range(
+                lane.size
+            ):  # The other values are those of a bundle's other columns.
                 sides[value] = usual_goes_left
             sides = sides[column.offset - lane.offset :]
             for code in range(column.size):
                 sides[code] = _goes_left(signed(code), test, goes_right)
-            for word in range(rows.side_bits.shape[1]):
-                rows.side_bits[place, word] = nonzero_bits(
-                    vectors.load(rows.sides[place], 32 * word)
-                )
+        for word in range(rows.side_bits.shape[1]):
+            rows.side_bits[place, word] = nonzero_bits(vectors.load(rows.sides[place], 32 * word))
 
 
 @inlined
@@ -51,20 +57,25 @@ def _is_in_a_lane(column: Any) -> bool:
 @bookkeeping
 def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> None:
     """Pass a shard's rows of the nodes being split on to their children, keeping the order."""
-    runs, spill = rows.runs[shard], buffers.spill
+    runs, spill, start = rows.runs[shard], buffers.spill, rows.shard_starts[shard]
     lefts, rights = buffers.masks[0], buffers.masks[1]
     for place in range(grower.counts[0].splitting):
         index = grower.batch.splitting[place]
         node = grower.nodes.records[index]
         column = grower.columns[node.column]
-        copy = rows.lane_places[column.lane] if _is_in_a_lane(column) else NOT_COPIED
+        # A byte for each row from `first_row` on, if there is such a lane.
+        cells, first_row = buffers.lane[:0], 0
+        if column.lane != NO_LANE and rows.lane_places[column.lane] != NOT_COPIED:
+            cells = rows.lane_cells[rows.lane_places[column.lane]]
+        if not _is_in_a_lane(column):
+            is_spread = _spread_column(grower, rows, shard, place, cells, buffers.lane)
+            cells, first_row = buffers.lane[: len(buffers.lane) * is_spread], start
         for kind in range(2):
             run, left, right = runs[index, kind], runs[node.left, kind], runs[node.left + 1, kind]
             begin, end = signed(run[BEGIN]), signed(run[END])
-            if run[IS_MASK] and copy != NOT_COPIED:
-                mask = rows.masks[mask_span(rows, shard, run)]
-                cells = rows.lane_cells[copy, rows.shard_starts[shard] :]
-                kept = split_mask(mask, cells, rows.side_bits[place], lefts, rights)
+            if run[IS_MASK] and len(cells):
+                mask, members = rows.masks[mask_span(rows, shard, run)], rows.side_bits[place]
+                kept = split_mask(mask, cells[start - first_row :], members, lefts, rights)
                 fill_run(rows, shard, left, begin, begin + kept, lefts)
                 fill_run(rows, shard, right, begin + kept, end, rights)
             else:
@@ -73,7 +84,7 @@ def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> Non
                     list_run(rows, shard, run, 0, spill[: end - begin])
                     copy_rows(spill, order)
                 if begin < end:
-                    kept = _split_list(grower, rows, place, copy, order, spill)
+                    kept = _split_list(grower, rows, place, cells, first_row, order, spill)
                     copy_rows(spill, order[kept:])
                 left[BEGIN], left[END], left[IS_MASK] = begin, begin + kept, False
                 right[BEGIN], right[END], right[IS_MASK] = begin + kept, end, False
@@ -81,47 +92,95 @@ def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> Non
 
 
 @subroutine
+def _spread_column(
+    grower: Grower, rows: Rows, shard: int, place: int, copy: Array, target: Array
+) -> bool:
+    """Write a shard's part of the lane that a split's column would have without entries.
+
+    `copy` is that of the column's own lane, or empty. Return False, and write nothing, if the node
+    has so few rows here that looking each one up is quicker.
+    """
+    index, entry_index = grower.batch.splitting[place], rows.entry_index
+    node, runs = grower.nodes.records[index], rows.runs[shard, index]
+    column, start = grower.columns[node.column], rows.shard_starts[shard]
+    first = first_at_least(entry_index.first_bins, signed(column.offset) + 1) - 1
+    stop = first_at_least(entry_index.first_bins, signed(column.offset + column.size))
+    starts, size = entry_index.starts[shard], rows.shard_starts[shard + 1] - start
+    present = signed(runs[0, END] - runs[0, BEGIN] + runs[1, END] - runs[1, BEGIN])
+    is_gathered = column.lane != NO_LANE and len(copy) == 0
+    effort = starts[stop] - starts[first] + (size if is_gathered else size // _COPIED_PER_CELL)
+    if present * _CELLS_PER_LOOKUP < effort:
+        return False
+    lane_offset = -1 if column.lane == NO_LANE else rows.lanes[column.lane].offset
+    if is_gathered:
+        copy_lane(rows.words, rows.lanes[column.lane], start, target[:size])
+    elif len(copy):
+        copy_rows(copy[start:], target[:size])
+    else:
+        clear(target[:size])
+    test, goes_right = split_test(node, column), grower.nodes.goes_right[index]
+    row_bits, usual_goes_left = entry_index.row_bits[0], rows.sides[place, 0]
+    for bucket in range(first, stop):
+        for cell in entry_index.cells[starts[bucket] : starts[bucket + 1]]:
+            bin_index = signed(entry_index.first_bins[bucket]) + (signed(cell) >> row_bits)
+            if 0 <= bin_index - column.offset < column.size:
+                value = bin_index - lane_offset
+                if lane_offset < 0:
+                    value = (
+                        _goes_left(bin_index - column.offset, test, goes_right) ^ usual_goes_left
+                    )
+                target[unsigned(signed(cell) & (1 << row_bits) - 1)] = value
+    return True
+
+
+@subroutine
 def _split_list(
-    grower: Grower, rows: Rows, place: int, copy: int, order: Array, spill: Array
+    grower: Grower, rows: Rows, place: int, cells: Array, first_row: int, order: Array, spill: Array
 ) -> int:
     """Move the rows that go left to the front of `order`, and the others to `spill`."""
     index, sides = grower.batch.splitting[place], rows.sides[place]
     node = grower.nodes.records[index]
     column = grower.columns[node.column]
-    if copy != NOT_COPIED:
-        return _divide(order, rows.lane_cells[copy], 1, False, sides, spill)
+    if len(cells):
+        return _divide(order, cells, first_row, 1, False, sides, spill)
     if not _is_in_a_lane(column):
         return _divide_by_lookup(rows, order, node, column, grower.nodes.goes_right[index], spill)
     lane, stride = rows.lanes[column.lane], 8 * rows.words.shape[2]
     cells = rows.flat_bytes[lane.panel, 8 * lane.word + lane.shift // 8 :]
-    return _divide(order, cells, stride, lane.mask > 0xFF, sides, spill)
+    return _divide(order, cells, 0, stride, lane.mask > 0xFF, sides, spill)
 
 
 @inlined
 def _divide(
-    order: Array, cells: Array, stride: int, is_wide: bool, sides: Array, spill: Array
+    order: Array,
+    cells: Array,
+    first_row: int,
+    stride: int,
+    is_wide: bool,
+    sides: Array,
+    spill: Array,
 ) -> int:
-    """A row's value begins at the byte `cells[row * stride]`; `sides` says if that goes left."""
+    """A row's value begins at `cells[(row - first_row) * stride]`; `sides` says if it goes left."""
     kept, grouped = 0, len(order) // _GROUP * _GROUP * vectors.permutes_quickly()
-    span = signed(order[-1] - order[0]) * stride
+    span, first = signed(order[-1] - order[0]) * stride, unsigned(first_row)
     is_scattered = len(cells) > _CACHED_BYTES and span > _NEAR_BYTES * len(order)
     fetched = grouped if is_scattered else 0
     for place in range(min(PREFETCH_DISTANCE, fetched)):
-        prefetch(cells, order[unsigned(place)] * unsigned(stride))
+        prefetch(cells, (order[unsigned(place)] - first) * unsigned(stride))
     for start in range(0, grouped, _GROUP):
         lefts, ahead = 0, start + PREFETCH_DISTANCE
         if ahead < fetched:
             for place in range(_GROUP):
-                prefetch(cells, order[unsigned(ahead + place)] * unsigned(stride))
+                prefetch(cells, (order[unsigned(ahead + place)] - first) * unsigned(stride))
         for place in range(_GROUP):
-            row = order[unsigned(start + _GROUP - 1 - place)]
+            row = order[unsigned(start + _GROUP - 1 - place)] - first
             lefts = 2 * lefts + sides[_value_at(cells, row * unsigned(stride), is_wide)]
         group = vectors.load(order, start)
         vectors.store(order, kept, vectors.permute(group, set_places(lefts)))
         vectors.store(spill, start - kept, vectors.permute(group, set_places(lefts ^ 0xFF)))
         kept += count_bits(lefts)
     for place in range(grouped, len(order)):
-        value = _value_at(cells, order[unsigned(place)] * unsigned(stride), is_wide)
+        value = _value_at(cells, (order[unsigned(place)] - first) * unsigned(stride), is_wide)
         kept = _deal(order, spill, place, kept, sides[value])
     return kept
 

@@ -10,6 +10,7 @@ Data on disk is read a *page* of shards at a time, by all of a batch's builds to
 page is fetched once for a batch and not once for each node.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from graftboost.core.bins.binned import BinnedData
 from graftboost.core.bins.layout import MOST_PANEL_WORDS
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.core.compute.bits import WORD_BITS
+from graftboost.updaters.cpu.entry_index import EntryIndex, index_entries
 from graftboost.updaters.cpu.lane_copies import LaneCopies
 from graftboost.updaters.cpu.short_columns import Sides, Steps, plan_steps
 from graftboost.updaters.grower.state import SUMS, Capacity
@@ -76,6 +78,7 @@ class Rows(NamedTuple):
     lane_uses: Array
     entry_starts: Array
     entries: Array
+    entry_index: EntryIndex
     with_entries: Array  # The rows that have any, if those are few; else empty
     gradients: Array  # (channels, rows) PAIR
     sampled: Array  # (rows,) bool, or empty for all
@@ -112,6 +115,7 @@ class Buffers(NamedTuple):
     packed_histogram: Array  # (lanes of a panel * LANE_STRIDE,) int64, all zero between uses
     spill: Array  # (rows of a shard + MASK_ROWS,) uint32
     masks: Array  # (2, words of a shard) int64
+    lane: Array  # (rows of a shard + MASK_ROWS,) uint8: see `partition._spread_column`
     cursors: Array  # (BLOCK_ROWS,) CURSOR
     columns: Array  # (twice the columns of a tile + 1,) uint32
     hessians: Array  # (bins of a tile + 1,) uint64
@@ -122,7 +126,12 @@ class Buffers(NamedTuple):
 
 
 def new_rows(
-    bins: BinnedData, copies: LaneCopies, capacity: Capacity, nodes: int, threads: int
+    bins: BinnedData,
+    copies: LaneCopies,
+    capacity: Capacity,
+    nodes: int,
+    threads: int,
+    folder: Path | None,
 ) -> Rows:
     """Allocate for a data set; the fields that change with each tree are left empty."""
     rows = bins.num_rows
@@ -135,6 +144,7 @@ def new_rows(
     has_few_entries = len(bins.entries) * _ROWS_PER_RARE_ENTRY < rows and not bins.is_on_disk
     masks = np.zeros((rows + 1) // 2, np.int64)
     lane_values = bins.layout.lanes["size"].max(initial=BYTE_CODES)
+    shard_starts = rows * np.arange(shards + 1) // shards
     return Rows(
         words=bins.words,
         flat_couples=flat_words.view(np.uint16),
@@ -145,10 +155,11 @@ def new_rows(
         lane_uses=copies.uses,
         entry_starts=bins.entry_starts,
         entries=bins.entries,
+        entry_index=index_entries(bins, shard_starts, folder, threads),
         with_entries=np.flatnonzero(np.diff(bins.entry_starts) if has_few_entries else ()),
         gradients=read_only(np.empty((1, 1), PAIR)),
         sampled=np.empty(0, np.bool_),
-        shard_starts=rows * np.arange(shards + 1) // shards,
+        shard_starts=shard_starts,
         page_starts=shards * np.arange(pages + 1) // pages,
         order=masks.view(np.uint32)[:rows],
         masks=masks,
@@ -186,6 +197,7 @@ def new_buffers(rows: Rows, plan: Plan, tiles: Array) -> Buffers:
         packed_histogram=np.zeros(MOST_PANEL_WORDS * 8 * LANE_STRIDE, np.int64),
         spill=np.empty(shard_rows, np.uint32),
         masks=np.empty((2, shard_rows // MASK_ROWS), np.int64),
+        lane=np.zeros(shard_rows, np.uint8),
         cursors=np.empty(BLOCK_ROWS, CURSOR),
         columns=np.empty(2 * tiles["column_count"].max() + 1, np.uint32),
         hessians=np.empty(tiles["size"].max() + 1, np.uint64),
