@@ -8,6 +8,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.codes import Coder, code_column, code_of, codes_of, new_scratch
 from graftboost.core.bins.layout import ALL_STORED, NO_LANE, Layout
 from graftboost.core.bins.mappers import MISSING_CODE
+from graftboost.core.bins.ordering import ROW_SHIFT, grouped_by_row, sorted_by_bin
 from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Schema
@@ -60,8 +61,9 @@ class Encoder:
         if count < 0:
             raise infinite_value(self._schema, ~count)
         found = found[:count]
-        found.sort()
-        return np.bincount(found >> 32, minlength=stop - start), found.astype(np.uint32)
+        if isinstance(features, SparseFeatures):  # Dense rows are encoded in the layout's order.
+            found = sorted_by_bin(found, layout.bins)
+        return grouped_by_row(found, stop - start)
 
 
 def infinite_value(schema: Schema, feature: int) -> DataError:
@@ -84,7 +86,7 @@ def _encode_dense(
 ) -> int:
     """Encode (rows, features) values; `values` and `codes` are scratch.
 
-    Entries go to `found` as row << 32 | bin. Returns their count, or ~feature for an infinity.
+    Entries go to `found`; see ordering.py. Returns their count, or ~feature for an infinity.
     """
     count = 0
     for start in range(0, len(block), len(codes)):
@@ -101,7 +103,7 @@ def _encode_dense(
                 continue
             for row in range(len(rows)):
                 if not store(words, first_row + start + row, layout.lanes, column, codes[row]):
-                    found[count] = (start + row) << 32 | column.offset + codes[row]
+                    found[count] = (start + row) << ROW_SHIFT | column.offset + codes[row]
                     count += 1
     return count
 
@@ -130,7 +132,7 @@ def _encode_sparse(
             column = layout.columns[unsigned(column_of_feature[unsigned(feature)])]
             code = code_of(coder, feature, value)
             if not store(words, first_row + row, layout.lanes, column, code):
-                found[count] = row << 32 | column.offset + code
+                found[count] = row << ROW_SHIFT | column.offset + code
                 count += 1
     return count
 
