@@ -10,7 +10,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.codes import Coder, codes_of
 from graftboost.core.bins.encoding import Encoder
 from graftboost.core.bins.fitting import fit_to_weights
-from graftboost.core.bins.layout import ENTRY_COST, Layout, lay_out
+from graftboost.core.bins.layout import ENTRY_COST, NO_LANE, Layout, lay_out
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BYTE_CODES, BinParameters
 from graftboost.core.bins.sample import Sample
@@ -58,6 +58,13 @@ class BinnedData:
     def row_cost(self) -> int:
         """The time that adding a row to a histogram takes, in cells of a lane."""
         return len(self.layout.lanes) + ENTRY_COST * -(-len(self.entries) // self.num_rows)
+
+    @property
+    def entry_shares(self) -> Array:
+        """About what share of the rows have an entry for each column, leaving out clashes."""
+        columns = self.layout.columns
+        unusual = 1 - self.mappers.usual_shares[columns["feature"]]
+        return np.asarray(unusual * (columns["lane"] == NO_LANE))
 
 
 def binned(

@@ -11,7 +11,6 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.binned import BinnedData
-from graftboost.core.bins.layout import NO_LANE
 from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.compute.pool import map_tasks
 from graftboost.core.data import storage
@@ -54,11 +53,9 @@ def index_entries(
 
 
 def _cut_buckets(bins: BinnedData, shard_rows: int, most_bins: int) -> Array:
-    """Return each bucket's first bin. Columns in lanes have few entries: their clashes."""
-    columns = bins.layout.columns
-    shares = (1 - bins.mappers.usual_shares[columns["feature"]]) * (columns["lane"] == NO_LANE)
-    filled = np.cumsum(shares) * shard_rows // _CELLS_PER_BUCKET
-    firsts = columns["offset"][np.flatnonzero(np.diff(filled, prepend=0))]
+    """Return each bucket's first bin."""
+    filled = np.cumsum(bins.entry_shares) * shard_rows // _CELLS_PER_BUCKET
+    firsts = bins.layout.columns["offset"][np.flatnonzero(np.diff(filled, prepend=0))]
     return np.union1d(firsts, np.arange(0, bins.layout.bins, most_bins))
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.binned import BinnedData
-from graftboost.core.bins.layout import MOST_PANEL_WORDS
+from graftboost.core.bins.layout import ENTRY_COST, MOST_PANEL_WORDS
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.core.compute.bits import WORD_BITS
 from graftboost.updaters.cpu.entry_index import EntryIndex, index_entries
@@ -30,7 +30,7 @@ BEGIN, END, IS_MASK = range(3)
 MASK_ROWS = WORD_BITS  # In a word of a mask
 BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
 PREFETCH_DISTANCE, CHUNK_ROWS = 64, 1024
-TASKS_PER_THREAD = 8
+TASKS_PER_THREAD, EFFORT_PER_BIN = 8, 8
 MOST_RANKED_ROWS = 96  # See few_rows.py.
 
 # So many gradients of up to 2**COARSE_BITS add up within 32 bits.
@@ -39,7 +39,7 @@ BLOCK_ROWS, COARSE_BITS = 8191, 18
 LANE_STRIDE = BYTE_CODES + 8
 
 PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
-_SETTINGS = ("threads", "row_cost", "division", "total_rows", "has_peers")
+_SETTINGS = ("threads", "row_cost", "visit_cost", "division", "total_rows", "has_peers")
 _PROGRESS = ("phase", "page", "tasks", "is_shared", "is_coarse", "is_combined", "effort", "outcome")
 SCHEDULE = np.dtype([(name, "i8") for name in _SETTINGS + _PROGRESS])
 SURVEY = np.dtype(
@@ -54,12 +54,15 @@ SURVEY = np.dtype(
 TASK = np.dtype(
     [(name, "i8") for name in ("build", "slot", "part", "parts", "first_tile", "stop_tile")]
 )
+# The time that building and searching some tiles takes; see tasks.py.
+EFFORT = np.dtype([("fixed", "i8"), ("per_row", "f8")])
 # The spare slots in which all but the first range of a build's rows are added up.
 PARTIALS = np.dtype([("first_slot", "i8"), ("count", "i8")])
 # A listed row's entries that are yet to be added.
 CURSOR = np.dtype([(name, "i8") for name in ("place", "next", "stop")])
 
 _ROWS_PER_RARE_ENTRY = 256
+_VISIT_COST = 80  # Of fetching a row's entries and finding a tile's among them, as effort
 _SHARD_ROWS = 32_768
 _SMALLEST_SHARD = 2048
 _PAGE_BYTES = 64 << 20
@@ -101,6 +104,7 @@ class Plan(NamedTuple):
     partials: Array  # (builds,) PARTIALS
     unsearched: Array  # The builds that wait for their partial sums
     tiles_left: Array  # (builds,) how many are yet to be searched
+    efforts: Array  # (tiles + 1,) EFFORT of the tiles before each
     most_ranked_rows: Array  # (tiles,)
     steps: Steps
 
@@ -174,6 +178,12 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
     schedule = np.zeros(1, SCHEDULE)
     schedule["threads"], schedule["row_cost"] = threads, bins.row_cost
     schedule["total_rows"], schedule["has_peers"] = bins.shard.total_rows, not bins.shard.is_whole
+    schedule["visit_cost"] = _VISIT_COST * min(1, len(bins.entries) / bins.num_rows)
+    tiles = bins.layout.tiles
+    entries_by_tile = np.add.reduceat(bins.entry_shares, tiles["first_column"])
+    efforts = np.zeros(len(tiles) + 1, EFFORT)
+    efforts["fixed"][1:] = EFFORT_PER_BIN * (tiles["offset"] + tiles["size"])
+    efforts["per_row"][1:] = np.cumsum(tiles["lane_count"] + ENTRY_COST * entries_by_tile)
     return Plan(
         schedule=schedule,
         surveys=np.zeros((len(rows.runs), capacity.channels), SURVEY),
@@ -182,7 +192,8 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
         partials=np.zeros(builds, PARTIALS),
         unsearched=np.zeros(builds, np.int64),
         tiles_left=np.zeros(builds, np.int64),
-        most_ranked_rows=np.zeros(len(bins.layout.tiles), np.int64),
+        efforts=efforts,
+        most_ranked_rows=np.zeros(len(tiles), np.int64),
         steps=plan_steps(bins),
     )
 
