@@ -5,7 +5,7 @@ Each row that has any gets a *cursor*, so that a histogram can be filled a few t
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import prefetch
-from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
+from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.vectors import add_pair, load_pair, vector_of
 from graftboost.updaters.cpu.histogram import halves
 from graftboost.updaters.cpu.partition import first_at_least
