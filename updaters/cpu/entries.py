@@ -8,7 +8,7 @@ from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.vectors import add_pair, load_pair, vector_of
 from graftboost.updaters.cpu.histogram import halves
-from graftboost.updaters.cpu.partition import first_at_least
+from graftboost.updaters.cpu.sides import first_at_least
 from graftboost.updaters.cpu.state import PREFETCH_DISTANCE, Buffers, Rows
 
 _ROWS_PER_BISECTION = 16

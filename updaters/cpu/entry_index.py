@@ -73,8 +73,6 @@ def _deal_entries(
     for row in range(len(entry_starts) - 1):
         for bin_index in entries[entry_starts[row] : entry_starts[row + 1]]:
             own = buckets[bin_index]
-            place = unsigned(cursors[own])
-            index.cells[place] = unsigned(bin_index - index.first_bins[own]) << row_bits | unsigned(
-                row
-            )
+            bin_place = unsigned(bin_index - index.first_bins[own])
+            index.cells[unsigned(cursors[own])] = bin_place << row_bits | unsigned(row)
             cursors[own] += 1

@@ -6,20 +6,19 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.layout import NO_LANE
 from graftboost.core.compute import vectors
 from graftboost.core.compute.bits import count_bits, nonzero_bits
-from graftboost.core.compute.intrinsics import clear, prefetch
+from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
-from graftboost.updaters.cpu.lane_copies import NOT_COPIED, copy_lane
+from graftboost.updaters.cpu.lane_copies import NOT_COPIED
 from graftboost.updaters.cpu.masks import fill_run, mask_span, set_places, split_mask
 from graftboost.updaters.cpu.runs import copy_rows, list_run
+from graftboost.updaters.cpu.sides import code_goes_left, row_goes_left, split_test
+from graftboost.updaters.cpu.spreading import spread_column
 from graftboost.updaters.cpu.state import BEGIN, END, IS_MASK, PREFETCH_DISTANCE, Buffers, Rows
-from graftboost.updaters.grower.categories import has_bit
 from graftboost.updaters.grower.state import Grower
 
 _GROUP = 8
 # Values are fetched ahead unless they are few enough to stay cached, or lie near one another.
 _CACHED_BYTES, _NEAR_BYTES = 1 << 17, 4
-# Looking a row's code up takes as long as reading so many cells, and that as copying so many rows.
-_CELLS_PER_LOOKUP, _COPIED_PER_CELL = 16, 64
 
 
 @subroutine
@@ -33,18 +32,16 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
         node, goes_right = grower.nodes.records[index], grower.nodes.goes_right[index]
         column, sides = grower.columns[node.column], rows.sides[place]
         test = split_test(node, column)
-        usual_goes_left = _goes_left(max(0, column.usual_code), test, goes_right)
+        usual_goes_left = code_goes_left(max(0, column.usual_code), test, goes_right)
         sides[0], sides[1] = usual_goes_left, not usual_goes_left
         if column.lane != NO_LANE:
             rows.lane_uses[column.lane] += node.rows
             lane = rows.lanes[column.lane]
-            for value in range(
-                lane.size
-            ):  # The other values are those of a bundle's other columns.
+            for value in range(lane.size):  # A bundle's other columns have values too.
                 sides[value] = usual_goes_left
             sides = sides[column.offset - lane.offset :]
             for code in range(column.size):
-                sides[code] = _goes_left(signed(code), test, goes_right)
+                sides[code] = code_goes_left(signed(code), test, goes_right)
         for word in range(rows.side_bits.shape[1]):
             rows.side_bits[place, word] = nonzero_bits(vectors.load(rows.sides[place], 32 * word))
 
@@ -68,7 +65,7 @@ def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> Non
         if column.lane != NO_LANE and rows.lane_places[column.lane] != NOT_COPIED:
             cells = rows.lane_cells[rows.lane_places[column.lane]]
         if not _is_in_a_lane(column):
-            is_spread = _spread_column(grower, rows, shard, place, cells, buffers.lane)
+            is_spread = spread_column(grower, rows, shard, place, cells, buffers.lane)
             cells, first_row = buffers.lane[: len(buffers.lane) * is_spread], start
         for kind in range(2):
             run, left, right = runs[index, kind], runs[node.left, kind], runs[node.left + 1, kind]
@@ -89,48 +86,6 @@ def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> Non
                 left[BEGIN], left[END], left[IS_MASK] = begin, begin + kept, False
                 right[BEGIN], right[END], right[IS_MASK] = begin + kept, end, False
             run[END], run[IS_MASK] = begin, False
-
-
-@subroutine
-def _spread_column(
-    grower: Grower, rows: Rows, shard: int, place: int, copy: Array, target: Array
-) -> bool:
-    """Write a shard's part of the lane that a split's column would have without entries.
-
-    `copy` is that of the column's own lane, or empty. Return False, and write nothing, if the node
-    has so few rows here that looking each one up is quicker.
-    """
-    index, entry_index = grower.batch.splitting[place], rows.entry_index
-    node, runs = grower.nodes.records[index], rows.runs[shard, index]
-    column, start = grower.columns[node.column], rows.shard_starts[shard]
-    first = first_at_least(entry_index.first_bins, signed(column.offset) + 1) - 1
-    stop = first_at_least(entry_index.first_bins, signed(column.offset + column.size))
-    starts, size = entry_index.starts[shard], rows.shard_starts[shard + 1] - start
-    present = signed(runs[0, END] - runs[0, BEGIN] + runs[1, END] - runs[1, BEGIN])
-    is_gathered = column.lane != NO_LANE and len(copy) == 0
-    effort = starts[stop] - starts[first] + (size if is_gathered else size // _COPIED_PER_CELL)
-    if present * _CELLS_PER_LOOKUP < effort:
-        return False
-    lane_offset = -1 if column.lane == NO_LANE else rows.lanes[column.lane].offset
-    if is_gathered:
-        copy_lane(rows.words, rows.lanes[column.lane], start, target[:size])
-    elif len(copy):
-        copy_rows(copy[start:], target[:size])
-    else:
-        clear(target[:size])
-    test, goes_right = split_test(node, column), grower.nodes.goes_right[index]
-    row_bits, usual_goes_left = entry_index.row_bits[0], rows.sides[place, 0]
-    for bucket in range(first, stop):
-        for cell in entry_index.cells[starts[bucket] : starts[bucket + 1]]:
-            bin_index = signed(entry_index.first_bins[bucket]) + (signed(cell) >> row_bits)
-            if 0 <= bin_index - column.offset < column.size:
-                value = bin_index - lane_offset
-                if lane_offset < 0:
-                    value = (
-                        _goes_left(bin_index - column.offset, test, goes_right) ^ usual_goes_left
-                    )
-                target[unsigned(signed(cell) & (1 << row_bits) - 1)] = value
-    return True
 
 
 @subroutine
@@ -207,51 +162,7 @@ def _divide_by_lookup(
 
 
 @inlined
-def row_goes_left(
-    rows: Any, row: int, column: Any, test: tuple[int, int, int], goes_right: Array
-) -> bool:
-    """Find a row's code wherever it is kept, and test it. `rows` has words, lanes and entries."""
-    found = -1
-    if column.has_entries:
-        entries = rows.entries[rows.entry_starts[row] : rows.entry_starts[row + 1]]
-        at = first_at_least(entries, signed(column.offset))
-        found = entries[at] - column.offset if at < len(entries) else -1
-    if column.lane != NO_LANE and not 0 <= found < column.size:
-        lane = rows.lanes[column.lane]
-        found = signed(rows.words[lane.panel, row, lane.word]) >> lane.shift & lane.mask
-        found -= column.offset - lane.offset
-    return _goes_left(found if 0 <= found < column.size else column.usual_code, test, goes_right)
-
-
-@inlined
-def split_test(node: Any, column: Any) -> tuple[int, int, int]:
-    # The missing code is 0, so what a threshold sends left is one range of codes either way.
-    return 1 - node.default_left, node.last_left_code, column.is_categorical
-
-
-@inlined
-def _is_in_range(code: int, test: tuple[int, int, int]) -> bool:
-    return bool(unsigned(code - test[0]) < unsigned(test[1] - test[0] + 1))
-
-
-@inlined
-def _goes_left(code: int, test: tuple[int, int, int], goes_right: Array) -> bool:
-    return has_bit(goes_right, code) == 0 if test[2] else _is_in_range(code, test)
-
-
-@inlined
 def _deal(order: Array, spill: Array, place: int, kept: int, goes_left: bool) -> int:
     """Write a row to both sides, so that there is no branch to mispredict; count it on one."""
     order[unsigned(kept)] = spill[unsigned(place - kept)] = order[unsigned(place)]
     return kept + goes_left
-
-
-@inlined
-def first_at_least(entries: Array, bin_index: int) -> int:
-    """Bisect a row's entries, without branches."""
-    place, span = 0, len(entries) + 1
-    while span > 1:
-        half = span // 2
-        place += half * (entries[unsigned(place + half - 1)] < bin_index)
-        span -= half
-    return place

@@ -119,7 +119,7 @@ class Buffers(NamedTuple):
     packed_histogram: Array  # (lanes of a panel * LANE_STRIDE,) int64, all zero between uses
     spill: Array  # (rows of a shard + MASK_ROWS,) uint32
     masks: Array  # (2, words of a shard) int64
-    lane: Array  # (rows of a shard + MASK_ROWS,) uint8: see `partition._spread_column`
+    lane: Array  # (rows of a shard + MASK_ROWS,) uint8: see spreading.py
     cursors: Array  # (BLOCK_ROWS,) CURSOR
     columns: Array  # (twice the columns of a tile + 1,) uint32
     hessians: Array  # (bins of a tile + 1,) uint64

@@ -17,7 +17,7 @@ from graftboost.core.cuda.primitives import (
     thread,
     threads,
 )
-from graftboost.updaters.cpu.partition import row_goes_left, split_test
+from graftboost.updaters.cpu.sides import row_goes_left, split_test
 from graftboost.updaters.cuda.state import LEFT, RIGHT, Codes, Rows, job_at
 from graftboost.updaters.grower.state import NONE
 
