@@ -65,3 +65,21 @@ def test_wrong_guesses_are_dropped(splits_made):
     learner = train(*hidden_gains(), 8, {**LEAFWISE, "max_leaves": 40, "nthread": 4})
     assert max(splits_made) > 39
     assert {tree.num_nodes for tree in trees_of(learner)} == {79}
+
+
+@pytest.mark.parametrize("grow_policy", ["lossguide", "depthwise"])
+def test_leaves_that_there_is_no_room_to_split_keep_no_histogram(grow_policy, monkeypatch):
+    used, finish = [], engine.Engine.finish
+
+    def counted(self, learning_rate):
+        hessians = self.grower.value.histograms["hessian"]
+        hessians[:] = -1
+        fitted = finish(self, learning_rate)
+        used.append((hessians != -1).any(axis=(1, 2)).sum())
+        return fitted
+
+    monkeypatch.setattr(engine.Engine, "finish", counted)
+    params = {"grow_policy": grow_policy, "max_depth": 0, "max_leaves": 60, "nthread": 1}
+    (tree,) = trees_of(train(*table(60_000, 4), 1, params))
+    assert tree.num_leaves == 60
+    assert 20 < used[0] < 50

@@ -22,7 +22,8 @@ def row_goes_left(
         lane = rows.lanes[column.lane]
         found = signed(rows.words[lane.panel, row, lane.word]) >> lane.shift & lane.mask
         found -= column.offset - lane.offset
-    return code_goes_left(found if 0 <= found < column.size else column.usual_code, test, goes_right)
+    code = found if 0 <= found < column.size else column.usual_code
+    return code_goes_left(code, test, goes_right)
 
 
 @inlined

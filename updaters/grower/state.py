@@ -68,8 +68,8 @@ RULES = np.dtype(
     ]
 )
 # How much of each of the Grower's arrays is in use, and how many leaves the tree is sure to have.
-_IN_USE = ("nodes", "frontier", "numbered", "turns", "free_slots", "splitting", "builds", "seats")
-COUNTS = np.dtype([(name, "i8") for name in (*_IN_USE, "leaves")])
+_IN_USE = ("nodes", "frontier", "holders", "numbered", "turns", "free_slots")
+COUNTS = np.dtype([(name, "i8") for name in (*_IN_USE, "splitting", "builds", "seats", "leaves")])
 NODE = np.dtype(
     [
         ("parent", "i8"),
@@ -115,6 +115,7 @@ class Nodes(NamedTuple):
     goes_right: Array  # (nodes, words) uint32: a bit for each code of a categorical split
     path: Array  # Scratch for the features above a node
     frontier: Array  # HEAP_ITEM: the leaves that have a split worth making
+    holders: Array  # HEAP_ITEM: those of them that were left a slot, negated, so the last is first
     numbered: Array  # The node of each number
     turns: Array  # HEAP_ITEM: the numbers of nodes whose children have none yet
 
@@ -228,6 +229,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
             goes_right=np.zeros((nodes, category_codes // 32 + 2), np.uint32),
             path=np.zeros(nodes, np.int64),
             frontier=np.zeros(nodes, HEAP_ITEM),
+            holders=np.zeros(nodes, HEAP_ITEM),
             numbered=np.zeros(nodes, np.int64),
             turns=np.zeros(nodes, HEAP_ITEM),
         ),

@@ -29,7 +29,7 @@ def plant_root(grower: Grower) -> None:
     """Begin a tree. The engine has set `units`, and the root's sums and rows."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
     counts.nodes = counts.leaves = 1
-    counts.frontier = counts.splitting = counts.numbered = counts.turns = 0
+    counts.frontier = counts.holders = counts.splitting = counts.numbered = counts.turns = 0
     counts.free_slots = len(grower.free_slots)
     for index in range(counts.free_slots):
         grower.free_slots[index] = counts.free_slots - 1 - index
@@ -93,6 +93,16 @@ def queue_splits(grower: Grower) -> None:
             counts.frontier += 1
         if node.gain <= 0 or node.rows < grower.rules[0].fewest_rows_kept:
             _release(node, counts, grower.free_slots)
+        elif order != NEWEST_FIRST:
+            push(grower.nodes.holders, counts.holders, -node.priority, -index)
+            counts.holders += 1
+    # No more leaves can be split than the tree has room for, so the last in line need no histogram.
+    room = grower.rules[0].max_leaves - counts.leaves
+    while counts.holders > 0 and len(grower.free_slots) - counts.free_slots > room:
+        last = records[-pop(grower.nodes.holders, counts.holders)]
+        counts.holders -= 1
+        if last.left == NONE:  # Else a child has its slot.
+            _release(last, counts, grower.free_slots)
     # If the next batch could run short, some nodes' children will both be built from their rows.
     for index in new_nodes:
         if counts.free_slots < len(grower.batch.builds):
