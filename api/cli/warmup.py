@@ -54,6 +54,8 @@ def warmup(
                 learner.predict(features)
             if params.get("booster") != "linear":
                 learner.predict(features, output="leaf")
+    rare_columns = Dataset(np.eye(_ROWS), values[:, 0])  # Unbundled, these are kept as entries.
+    Learner.create(enable_bundle=False).fit(rare_columns, 1, progress=False)
     typer.echo("The kernels are compiled.")
 
 
