@@ -98,7 +98,28 @@ def from_r(package, name, target):
 def counts(rows, columns, draws):
     """Sparse counts of items that are all equally rare, and too often together to be bundled."""
     rng = np.random.default_rng(0)
-    cells = np.repeat(np.arange(rows), draws), rng.integers(columns, size=rows * draws, dtype="i4")
-    features = scipy.sparse.csr_matrix((np.ones(rows * draws, np.float32), cells), (rows, columns))
+    items = rng.integers(columns, size=rows * draws, dtype="i4")
+    return _baskets(rng, (rows, columns), items, np.ones(len(items)))
+
+
+def words(rows, columns, draws):
+    """Sparse counts of items that follow Zipf's law."""
+    rng, chances = np.random.default_rng(0), 1 / np.arange(3, columns + 3)
+    items = rng.choice(rng.permutation(columns), rows * draws, p=chances / chances.sum())
+    return _baskets(rng, (rows, columns), items, np.ones(len(items)))
+
+
+def measurements(rows, columns, draws):
+    """Sparse real numbers, so that each column has all its bins."""
+    rng = np.random.default_rng(0)
+    items = rng.integers(columns, size=rows * draws)
+    return _baskets(rng, (rows, columns), items, 2 * rng.random(len(items)))
+
+
+def _baskets(rng, shape, items, values):
+    """Deal as many items to each row, and label the rows by a noisy linear rule."""
+    rows, columns = shape
+    cells = np.repeat(np.arange(rows), len(items) // rows), items
+    features = scipy.sparse.csr_matrix((np.float32(values), cells), shape)
     margin = 0.3 * (features @ rng.normal(size=columns))
     return features, np.float32(rng.logistic(size=rows) < margin)

@@ -55,6 +55,12 @@ WORKLOADS = {
     "tall sparse": Workload(
         partial(tables.counts, 375_000, 2000, 40), 100, {**BINARY, "max_depth": 6}
     ),
+    "tall text": Workload(
+        partial(tables.words, 250_000, 20_000, 30), 50, {**BINARY, "max_depth": 6}
+    ),
+    "sparse leafwise": Workload(
+        partial(tables.measurements, 250_000, 500, 25), 50, {**BINARY, **LEAFWISE, "max_leaves": 63}
+    ),
     "dart": Workload(medium, 500, {**BINARY, "max_depth": 6, "rate_drop": 0.1}, XGBOOST),
     "ranking": Workload(
         partial(tables.queries, 2500, 30),

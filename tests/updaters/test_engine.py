@@ -14,16 +14,21 @@ from support import assert_same_trees, table, train, trees_of
 from support.naive_tree import naive_outputs
 
 
+def assert_splits_of_the_general_search(X, y, params):
+    """Any `alpha` above 0 rules the shortcuts out."""
+    quick, general = (train(X, y, 3, {**params, "alpha": alpha}) for alpha in (0, 1e-30))
+    np.testing.assert_allclose(quick.predict(X), general.predict(X), atol=1e-6)
+    for ours, theirs in zip(trees_of(quick), trees_of(general), strict=True):
+        np.testing.assert_array_equal(ours.feature, theirs.feature)
+        np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
+
+
 @pytest.mark.parametrize("rows", [900, 12_000])  # For fine units, and for coarse ones
 @pytest.mark.parametrize("max_bin", [2, 3, 5, 6, 7, 8, 9, 256, 700])
 def test_the_quick_search_finds_what_the_general_one_does(rows, max_bin):
     X, y = table(rows, 10, levels=None)
     X[:, ::2] = np.nan_to_num(X[:, ::2])
-    params = {"max_bin": max_bin, "max_depth": 4}
-    quick, general = (train(X, y, 3, {**params, "alpha": alpha}) for alpha in (0, 1e-30))
-    np.testing.assert_allclose(quick.predict(X), general.predict(X), atol=1e-6)
-    for ours, theirs in zip(trees_of(quick), trees_of(general), strict=True):
-        np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
+    assert_splits_of_the_general_search(X, y, {"max_bin": max_bin, "max_depth": 4})
 
 
 @pytest.mark.parametrize("absent", [0, np.nan])
@@ -46,11 +51,7 @@ def test_shortlisting_indicators_drops_no_best_split(absent, params):
     X[:, 20], X[:, 30] = X[:, 10], -X[:, 30]  # A tie, and a usual value that is the higher
     X[X == 0] = absent
     X[::50, 40] = np.nan
-    params = {**params, "max_depth": 7}
-    quick, general = (train(X, y, 3, {**params, "alpha": alpha}) for alpha in (0, 1e-30))
-    for ours, theirs in zip(trees_of(quick), trees_of(general), strict=True):
-        np.testing.assert_array_equal(ours.feature, theirs.feature)
-        np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
+    assert_splits_of_the_general_search(X, y, {**params, "max_depth": 7})
 
 
 @pytest.mark.parametrize("rows", [700, 12_000])
@@ -67,12 +68,8 @@ def test_short_columns_give_the_splits_of_the_general_search(rows, absent, param
     y = np.sin(np.nan_to_num(X, nan=5) * rng.normal(size=150)) @ rng.normal(size=150)
     plan_steps = state.plan_steps
     monkeypatch.setattr(state, "plan_steps", lambda it: made.append(plan_steps(it)) or made[-1])
-    params = {**params, "max_depth": 8}
-    quick, general = (train(X, y, 3, {**params, "alpha": alpha}) for alpha in (0, 1e-30))
+    assert_splits_of_the_general_search(X, y, {**params, "max_depth": 8})
     assert len(np.unique(made[0].columns)) > 90
-    for ours, theirs in zip(trees_of(quick), trees_of(general), strict=True):
-        np.testing.assert_array_equal(ours.feature, theirs.feature)
-        np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
 
 
 @pytest.mark.parametrize("exponent", [-100, -112, -125])
