@@ -76,14 +76,14 @@ def members_of(_: Any, members: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def put_where_set(_: Any, vector: Any, bits: Any, value: Any) -> Any:
-    """Return a vector with `value` for the items whose bits are set."""
+def add_where_set(_: Any, vector: Any, bits: Any, value: Any) -> Any:
+    """Add `value` to the items whose bits are set. Replacing them takes a store slow on AMD."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         kind, lowest = arguments[0].type, builder.trunc(arguments[1], ir.IntType(vector.count))
         flags = builder.bitcast(lowest, ir.VectorType(ir.IntType(1), vector.count))
         first = builder.insert_element(kind(None), arguments[2], _INT32(0))
         values = builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
-        return builder.select(flags, values, arguments[0])
+        return builder.add(arguments[0], builder.select(flags, values, kind(None)))
 
     return vector(vector, types.int64, vector.item), generate

@@ -10,7 +10,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute import vectors
-from graftboost.core.compute.bits import count_bits, lowest_bit, members_of, put_where_set
+from graftboost.core.compute.bits import add_where_set, count_bits, lowest_bit, members_of
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.cpu.state import BEGIN, END, IS_MASK, MASK_ROWS, Rows
 
@@ -122,10 +122,10 @@ def _list_words(
 
 @subroutine
 def write_where_set(mask: Array, value: int, target: Array) -> None:
-    """`target` has room for all the rows of the mask's last word."""
+    """`target` is 0 at the mask's rows, and has room for all those of its last word."""
     for word in range(len(mask)):
         bits = mask[word]
         for shift in range(0, MASK_ROWS, 8):
             place = MASK_ROWS * word + shift
             present = vectors.load(target, place)
-            vectors.store(target, place, put_where_set(present, bits >> shift, value))
+            vectors.store(target, place, add_where_set(present, bits >> shift, value))

@@ -2,6 +2,7 @@
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.bits import count_bits
+from graftboost.core.compute.intrinsics import clear
 from graftboost.core.compute.jit import bookkeeping, signed, subroutine, unsigned
 from graftboost.updaters.cpu.masks import (
     fill_run,
@@ -81,6 +82,7 @@ def list_run(rows: Rows, shard: int, run: Array, skipped: int, target: Array) ->
 def assign_leaves(rows: Rows, shard: int, records: Array, buffers: Buffers) -> None:
     """Write over a shard's part of `order` with the number of each row's leaf."""
     start, leaves = unsigned(rows.shard_starts[shard]), buffers.spill
+    clear(leaves)
     for index in range(len(records)):
         leaf = records[index]
         while leaf.number == NONE:  # It came of a split that was dropped; see numbering.py.
