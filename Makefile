@@ -13,7 +13,8 @@ test: install
 
 bounds: install
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core/compute/test_bounds.py \
-		tests/updaters/test_random_shapes.py tests/updaters/test_entry_index.py
+		tests/updaters/test_random_shapes.py tests/updaters/test_entry_index.py \
+		tests/core/compute/test_selecting.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,11 +9,16 @@ ROUNDING_NOISE = 1e-13
 
 
 @inlined
+def shrunk_gradient(gradient: float, reg_alpha: float) -> float:
+    return gradient - min(max(gradient, -reg_alpha), reg_alpha)
+
+
+@inlined
 def leaf_weight(
     gradient: float, hessian: float, reg_lambda: float, reg_alpha: float, lower: float, upper: float
 ) -> float:
     """Return the weight between the bounds that minimises the penalised loss."""
-    shrunk = gradient - min(max(gradient, -reg_alpha), reg_alpha)
+    shrunk = shrunk_gradient(gradient, reg_alpha)
     weight = -shrunk / (hessian + reg_lambda) if hessian > 0 else 0.0
     return min(max(weight, lower), upper)
 

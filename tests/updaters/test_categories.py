@@ -123,3 +123,25 @@ def test_min_data_per_group_spaces_the_candidates():
     y = np.where(codes < 1, -5.0, codes / 100)
     assert stump(codes, y).cover[1:].tolist() == [90, 10]
     assert stump(codes, y, min_data_per_group=25).cover[1:].tolist() == [70, 30]
+
+
+@pytest.mark.parametrize("rows", [2000, 30_000])
+@pytest.mark.parametrize("cat_smooth", [0, 3])
+@pytest.mark.parametrize("most", [2, 9, 64, 400])
+def test_a_partition_is_the_best_run_from_either_end_of_many_levels(rows, most, cat_smooth):
+    rng = np.random.default_rng(most)
+    codes = np.int64(3000 * rng.random(rows) ** 2)
+    y = np.float32(rng.normal(size=3000)[codes] + rng.normal(size=rows))
+    sums, counts = np.bincount(codes, y), np.bincount(codes)
+    levels = np.flatnonzero(counts >= max(1, cat_smooth))
+    levels = levels[np.argsort(sums[levels] / (counts[levels] + cat_smooth))]
+    longest = min(most - 1, (len(levels) + 1) // 2) if cat_smooth else most - 1
+    gains = []
+    for taken in (levels[:longest], levels[::-1][:longest]):
+        total, count = np.cumsum(sums[taken]), np.cumsum(counts[taken])
+        gains.append(total**2 / count + (sums.sum() - total) ** 2 / (rows - count))
+    tree = stump(codes, y, max_cat_threshold=most, cat_smooth=cat_smooth)
+    np.testing.assert_allclose(tree.gain[0], np.max(gains) - sums.sum() ** 2 / rows, rtol=1e-3)
+    goes_right = np.isin(codes, tree.right_categories(0))
+    means = [y[~goes_right].mean(), y[goes_right].mean()]
+    np.testing.assert_allclose(tree.value[1:, 0], means, atol=1e-3)

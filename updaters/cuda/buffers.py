@@ -7,6 +7,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.bins.binned import BinnedData
 from graftboost.core.bins.layout import TILE
+from graftboost.core.compute.selecting import KEY_PADDING
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
 from graftboost.core.cuda.kernel import Kernel
@@ -14,7 +15,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.updaters.cpu.state import PAIR, SURVEY
 from graftboost.updaters.cuda import search, units
 from graftboost.updaters.cuda.state import JOB, PROGRESS, Codes, Rows
-from graftboost.updaters.grower.ranking import KEY_PADDING, Scratch
+from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import (
     CANDIDATE,
     HESSIAN,
@@ -125,7 +126,7 @@ def new_search(device: Device, columns: Array, capacity: Capacity, are_long: boo
         extra=device.empty((blocks * threads, channels, 2), np.float64),
         tallies=device.empty((blocks * threads, 2, candidates), np.float64),
         codes=device.empty((blocks * threads, candidates), np.int64),
-        keys=device.empty((blocks * threads, 2, candidates + KEY_PADDING), np.int64),
+        keys=device.empty((blocks * threads, 3, candidates + KEY_PADDING), np.int64),
     )
     return Search(kernel, blocks, device.upload(listed), pool)
 

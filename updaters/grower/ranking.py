@@ -13,6 +13,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import inlined, subroutine
+from graftboost.core.compute.selecting import KEY_PADDING
 from graftboost.updaters.constraints import LOWER, UPPER
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
@@ -22,8 +23,6 @@ FIRST_SCAN = PLACE_MASK + 1
 TAG_MASK = FIRST_SCAN | PLACE_MASK
 # The tag of a threshold whose place is yet to be found. No valid one has it: nothing would go left.
 UNPLACED = TAG_MASK
-# Keys are sorted in multiples of this, so that the vectorised loop leaves no remainder.
-KEY_PADDING = 16
 
 _GAINS, _LEFT_HESSIANS = 0, 1
 
@@ -35,7 +34,7 @@ class Scratch(NamedTuple):
     extra: Array  # (channels, 2): sums to add to every candidate's left side
     tallies: Array  # (2, candidates)
     codes: Array  # (candidates,) categories, in the order in which they are taken
-    keys: Array  # (2, candidates + KEY_PADDING) for sorting them
+    keys: Array  # (3, candidates + KEY_PADDING) for sorting them
 
     @classmethod
     def allocate(cls, channels: int, candidates: int) -> "Scratch":
@@ -46,7 +45,7 @@ class Scratch(NamedTuple):
             extra,
             np.empty((2, candidates)),
             np.empty(candidates, np.int64),
-            np.empty((2, candidates + KEY_PADDING), np.int64),
+            np.empty((3, candidates + KEY_PADDING), np.int64),
         )
 
 

@@ -7,11 +7,10 @@ from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
-    has_bit,
-    is_partitioned,
     mark_right_side,
     rank_categories,
 )
+from graftboost.updaters.grower.category_order import is_partitioned
 from graftboost.updaters.grower.ranking import (
     FIRST_SCAN,
     PLACE_MASK,
@@ -60,26 +59,23 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     histogram, goes_right = grower.histograms[node.slot], grower.nodes.goes_right[index]
     subject = subject_of(grower.nodes, index, grower.units, _child_lambda(column, rules), 0)
     node.gain, node.column, node.child_lambda = gain, best.column, subject.reg_lambda
+    left_sums = grower.nodes.left_sums[index]
     if column.is_categorical:
         mark_right_side(
-            histogram, column, subject, rules, scratch, rank, grower.is_seen, goes_right
+            histogram, column, subject, rules, scratch, rank, grower.is_seen, goes_right, left_sums
         )
         node.default_left = rank & FIRST_SCAN != 0
-        codes = range(column.size)
-    else:
-        if rank & TAG_MASK == UNPLACED:
-            rank = rank_column(grower, index, column, scratch)
-        node.default_left = rank & FIRST_SCAN == 0
-        node.last_left_code = (rank if node.default_left else ~rank) & PLACE_MASK
-        codes = range(1 - node.default_left, node.last_left_code + 1)
+        return
+    if rank & TAG_MASK == UNPLACED:
+        rank = rank_column(grower, index, column, scratch)
+    node.default_left = rank & FIRST_SCAN == 0
+    node.last_left_code = (rank if node.default_left else ~rank) & PLACE_MASK
     for channel in range(len(histogram)):
         bins, gradient, hessian = histogram[channel, column.offset :], 0, 0
-        for code in codes:
-            if not (column.is_categorical and has_bit(goes_right, code)):
-                gradient += bins[unsigned(code)].gradient
-                hessian += bins[unsigned(code)].hessian
-        left_sums = grower.nodes.left_sums[index, channel]
-        left_sums[GRADIENT], left_sums[HESSIAN] = gradient, hessian
+        for code in range(1 - node.default_left, node.last_left_code + 1):
+            gradient += bins[unsigned(code)].gradient
+            hessian += bins[unsigned(code)].hessian
+        left_sums[channel, GRADIENT], left_sums[channel, HESSIAN] = gradient, hessian
 
 
 @inlined
