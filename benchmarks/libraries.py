@@ -70,4 +70,7 @@ LIBRARIES = {
     "xgboost": xgboost,
     "lightgbm": lightgbm,
     "lightgbm quantised": partial(lightgbm, use_quantized_grad=True, num_grad_quant_bins=16),
+    "lightgbm unguarded": partial(
+        lightgbm, cat_smooth=0, cat_l2=0, min_data_per_group=1, max_cat_threshold=64
+    ),
 }

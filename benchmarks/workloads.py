@@ -12,6 +12,8 @@ BINARY = {**COMMON, "objective": "binary:logistic"}
 REGRESSION = {**COMMON, "objective": "reg:squarederror"}
 LEAFWISE = {"grow_policy": "lossguide", "max_depth": 0}
 LINEAR = {"booster": "gblinear", "objective": "binary:logistic", "reg_lambda": 0.001}
+# LightGBM's defaults for categories
+GUARDS = {"cat_smooth": 10, "cat_l2": 10, "min_data_per_group": 100, "max_cat_threshold": 32}
 PEERS = ("xgboost", "lightgbm", "lightgbm quantised")
 XGBOOST = ("xgboost",)
 
@@ -26,6 +28,7 @@ class Workload:
 
 tall = partial(tables.synthetic, 1_250_000, 28)
 medium = partial(tables.synthetic, 125_000, 28)
+levels = partial(tables.categorical, "amazon_access")
 
 WORKLOADS = {
     "tall": Workload(tall, 100, {**BINARY, "max_depth": 8}),
@@ -61,6 +64,13 @@ WORKLOADS = {
     "sparse leafwise": Workload(
         partial(tables.measurements, 250_000, 500, 25), 50, {**BINARY, **LEAFWISE, "max_leaves": 63}
     ),
+    "small sparse": Workload(
+        partial(tables.words, 5000, 1000, 10), 1000, {**BINARY, "max_depth": 6}
+    ),
+    "many levels": Workload(
+        levels, 200, {**BINARY, "max_depth": 6}, (*PEERS, "lightgbm unguarded")
+    ),
+    "many levels guarded": Workload(levels, 200, {**BINARY, **GUARDS, "max_depth": 6}, PEERS[1:]),
     "dart": Workload(medium, 500, {**BINARY, "max_depth": 6, "rate_drop": 0.1}, XGBOOST),
     "ranking": Workload(
         partial(tables.queries, 2500, 30),
