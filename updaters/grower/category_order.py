@@ -5,6 +5,8 @@ A partition takes fewer than `max_cat_threshold` from either end, so the middle 
 
 from typing import Any
 
+import numpy as np
+
 from graftboost.core.arrays import Array
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
@@ -31,13 +33,8 @@ def order_codes(
             codes[place] = place + 1
         return int(size)
 
-    _write_keys(histogram, column, subject, rules, scratch)
-    keys, spare, ordered = scratch.keys[0, 1:], scratch.keys[1], scratch.keys[2]
-    if rules.cat_smooth > 0:  # Counts are in the last channel then.
-        counts, size = histogram[-1, column.offset + 1 :], 0
-        for place in range(column.size - 1):
-            keys[unsigned(size)] = keys[place]
-            size += counts[place].hessian * subject.units[-1, HESSIAN] >= rules.cat_smooth
+    size = _write_keys(histogram, column, subject, rules, scratch)
+    keys, spare, ordered = scratch.keys[0], scratch.keys[1], scratch.keys[2]
     wanted = size if size <= 2 * rules.max_cat_threshold else rules.max_cat_threshold
     sort_lowest(keys[:size], AS_GIVEN, wanted, spare, ordered)
     for place in range(wanted):
@@ -53,17 +50,25 @@ def order_codes(
 @inlined
 def _write_keys(
     histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
-) -> None:
-    keys, weights = scratch.keys[0], scratch.tallies[0]
-    if len(subject.bounds) == 1 and rules.has_small_sums:  # This loop is vectorised.
-        bins, terms = histogram[0, column.offset :], _weight_terms(subject, 0, rules)
-        for code in range(column.size):
-            gradient, hessian = _as_float(bins[code].gradient), _as_float(bins[code].hessian)
-            keys[code] = _key(_weight_of(gradient, hessian, terms), code)
-    else:
-        _weigh_codes(histogram, column, subject, rules, weights)
-        for code in range(column.size):
-            keys[code] = _key(weights[code], code)
+) -> int:
+    """Write a key for each category that is not too rare to be taken. Return how many."""
+    keys, size = scratch.keys[0], signed(column.size) - 1
+    if len(subject.bounds) == 1 and rules.has_small_sums and rules.cat_smooth == 0:
+        bins, terms = histogram[0, column.offset + 1 :], _weight_terms(subject, 0, rules)
+        for place in range(size):  # This loop is vectorised.
+            gradient, hessian = _as_float(bins[place].gradient), _as_float(bins[place].hessian)
+            keys[place] = _key(_weight_of(gradient, hessian, terms), place + 1)
+        return int(size)
+
+    counts, size = histogram[-1, column.offset :], 0  # They are counts if `cat_smooth` is set.
+    unit, least = subject.units[-1, HESSIAN], rules.cat_smooth if rules.cat_smooth > 0 else -np.inf
+    for code in range(1, column.size):
+        keys[unsigned(size)] = code
+        size += counts[unsigned(code)].hessian * unit >= least
+    _weigh_codes(histogram, column, subject, rules, keys[:size], scratch.tallies[0])
+    for place in range(size):
+        keys[place] = _key(scratch.tallies[0, place], keys[place])
+    return int(size)
 
 
 @inlined
@@ -79,7 +84,7 @@ def _key(weight: float, code: int) -> int:
 
 @subroutine
 def _weigh_codes(
-    histogram: Array, column: Any, subject: Subject, rules: Any, weights: Array
+    histogram: Array, column: Any, subject: Subject, rules: Any, codes: Array, weights: Array
 ) -> None:
     outputs, extreme = len(subject.bounds), 0
     if outputs > 1:
@@ -89,8 +94,9 @@ def _weigh_codes(
         terms = _weight_terms(subject, output, rules)
         if outputs > 1:
             axis = _weight(bins[extreme], terms) - subject.weights[output]
-        for code in range(column.size):
-            weights[code] = (weights[code] if output else 0.0) + axis * _weight(bins[code], terms)
+        for place in range(len(codes)):
+            weight = axis * _weight(bins[unsigned(codes[place])], terms)
+            weights[place] = (weights[place] if output else 0.0) + weight
 
 
 @bookkeeping
