@@ -11,6 +11,7 @@ import numpy as np
 
 from graftboost.boosters.packing import HIGHEST_KEY, PackedTerms, PackedTrees
 from graftboost.core.arrays import Array
+from graftboost.core.compute import vectors
 from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits, prefetch
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 
@@ -20,6 +21,7 @@ GROUP = 8
 _INFINITE_KEY = 0x7F800000
 # Beyond this depth a tree is likely to be lopsided, and it pays to see whether all have arrived.
 _STEPS_UNCHECKED = 8
+_TOP_LEVELS = 3
 _NODES_FETCHED_PER_ROW, _NODES_PER_LINE = 8, 4
 
 
@@ -84,15 +86,57 @@ def _add_models(
 @subroutine
 def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
     """Move all rows from the root to their leaves, a level at a time."""
-    for row in range(len(places)):
-        places[row] = trees.roots[tree]
     grouped = 0 if trees.has_categories[tree] else len(places) // GROUP * GROUP
+    for row in range(grouped, len(places)):
+        places[row] = trees.roots[tree]
+    _descend_top(trees.nodes, trees.roots[tree], keys, places[:grouped])
     following = trees.roots[min(tree + 1, len(trees.roots) - 1)]
+    depth = trees.depths[tree] - _TOP_LEVELS
     for start in range(0, grouped, GROUP):
         _fetch(trees, following + start * _NODES_FETCHED_PER_ROW)
-        descend_group(trees.nodes, keys[start:], LANES, 1, trees.depths[tree], places[start:])
+        descend_group(trees.nodes, keys[start:], LANES, 1, depth, places[start:])
     while _step_down(trees, keys[grouped:], places[grouped:]):
         pass
+
+
+@inlined
+def _descend_top(nodes: Array, root: int, keys: Array, places: Array) -> None:
+    """Take whole groups _TOP_LEVELS steps down, trying each of those few nodes on all rows."""
+    top = _fork_at(nodes, root)
+    left, right = _fork_at(nodes, top[2]), _fork_at(nodes, top[3])
+    under_left = (_fork_at(nodes, left[2]), _fork_at(nodes, left[3]))
+    under_right = (_fork_at(nodes, right[2]), _fork_at(nodes, right[3]))
+    for start in range(0, len(places), GROUP):
+        if_left = _two_steps(left, under_left, keys, start)
+        if_right = _two_steps(right, under_right, keys, start)
+        vectors.store(places, start, vectors.choose(_go_right(top, keys, start), if_left, if_right))
+
+
+@inlined
+def _fork_at(nodes: Array, place: int) -> tuple[int, int, int, int]:
+    """Return a node's first key, its last left key and its children, which no store can change."""
+    node = nodes[unsigned(place)]
+    return (
+        unsigned(node.slot) * unsigned(LANES),
+        node.last_left_key,
+        node.children[0],
+        node.children[1],
+    )
+
+
+@inlined
+def _go_right(fork: Any, keys: Array, start: int) -> Any:
+    return vectors.load(keys, fork[0] + unsigned(start)) > fork[1]
+
+
+@inlined
+def _two_steps(fork: Any, under: Any, keys: Array, start: int) -> Any:
+    left, right = under
+    return vectors.choose(
+        _go_right(fork, keys, start),
+        vectors.choose(_go_right(left, keys, start), left[2], left[3]),
+        vectors.choose(_go_right(right, keys, start), right[2], right[3]),
+    )
 
 
 @inlined

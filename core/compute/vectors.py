@@ -84,6 +84,7 @@ def _instruction(names: tuple[str | None, ...]) -> Callable[..., Any]:
 for _operation, _names in _ARITHMETIC.items():
     _define(_operation, _instruction(_names))
 _define(operator.ge, lambda builder, _, *pair: builder.fcmp_ordered(">=", *pair), gives_flags=True)
+_define(operator.gt, lambda builder, _, *pair: builder.icmp_signed(">", *pair), gives_flags=True)
 
 
 def _vector_of(array: Any) -> _Vector:
@@ -216,6 +217,21 @@ def zero_unless(_: Any, flags: Any, vector: Any) -> Any:
         return builder.select(*arguments, arguments[1].type(None))
 
     return vector(flags, vector), generate
+
+
+@intrinsic
+def choose(_: Any, flags: Any, if_clear: Any, if_set: Any) -> Any:
+    """Choose, item by item, between two vectors or between two numbers of one type."""
+    are_vectors = isinstance(if_set, _Vector)
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        sides = [
+            it if are_vectors else _joined(builder, [it] * flags.count) for it in arguments[1:]
+        ]
+        return builder.select(arguments[0], sides[1], sides[0])
+
+    result = if_set if are_vectors else _Vector(if_set, flags.count)
+    return result(flags, if_clear, if_set), generate
 
 
 @intrinsic
