@@ -13,7 +13,7 @@ from graftboost.boosters.packing import HIGHEST_KEY, PackedTerms, PackedTrees
 from graftboost.core.arrays import Array
 from graftboost.core.compute import vectors
 from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits, prefetch
-from graftboost.core.compute.jit import inlined, subroutine, unsigned
+from graftboost.core.compute.jit import inlined, on_gpu, subroutine, unsigned
 
 LANES = 64
 # So many walks fit in registers, and are enough to keep the core busy while loads arrive.
@@ -86,17 +86,30 @@ def _add_models(
 @subroutine
 def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
     """Move all rows from the root to their leaves, a level at a time."""
-    grouped = 0 if trees.has_categories[tree] else len(places) // GROUP * GROUP
+    grouped = 0 if trees.has_categories[tree] else _descend_groups(trees, tree, keys, places)
     for row in range(grouped, len(places)):
         places[row] = trees.roots[tree]
+    while _step_down(trees, keys[grouped:], places[grouped:]):
+        pass
+
+
+def _descend_no_groups(trees: PackedTrees, tree: int, keys: Array, places: Array) -> int:
+    """A GPU's thread has one row."""
+    return 0
+
+
+@on_gpu(_descend_no_groups)
+@inlined
+def _descend_groups(trees: PackedTrees, tree: int, keys: Array, places: Array) -> int:
+    """Move the rows that make whole groups down a numeric tree. Return how many they are."""
+    grouped = len(places) // GROUP * GROUP
     _descend_top(trees.nodes, trees.roots[tree], keys, places[:grouped])
     following = trees.roots[min(tree + 1, len(trees.roots) - 1)]
     depth = trees.depths[tree] - _TOP_LEVELS
     for start in range(0, grouped, GROUP):
         _fetch(trees, following + start * _NODES_FETCHED_PER_ROW)
         descend_group(trees.nodes, keys[start:], LANES, 1, depth, places[start:])
-    while _step_down(trees, keys[grouped:], places[grouped:]):
-        pass
+    return grouped
 
 
 @inlined

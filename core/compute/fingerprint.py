@@ -46,6 +46,7 @@ def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
     names = sorted(set(_names_in(function.__code__)))
     reached = [function.__globals__[name] for name in names if name in function.__globals__]
     reached += [cell.cell_contents for cell in function.__closure__ or ()]
+    reached.append(getattr(function, "on_gpu", None))
     for value in reached:  # It grows by what may be meant by `module.name`.
         if isinstance(value, ModuleType) and _is_followed(value.__name__):
             members = [vars(value)[name] for name in names if name in vars(value)]

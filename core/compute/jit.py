@@ -50,6 +50,16 @@ def inlined(function: Function) -> Function:
     return _for_compiled_callers(function, "alwaysinline")
 
 
+def on_gpu(substitute: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Name what a GPU runs in place of a subroutine, such as one that uses the CPU's vectors."""
+
+    def mark(function: Function) -> Function:
+        vars(function)["on_gpu"] = substitute
+        return function
+
+    return mark
+
+
 def _for_compiled_callers(function: Function, *attributes: str) -> Function:
     pipeline = subroutine_compiler(*attributes)
     numba.extending.register_jitable(pipeline_class=pipeline, **_OPTIONS)(function)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from graftboost.core.compute import intrinsics
 from graftboost.core.compute.fingerprint import _is_followed
 
 
@@ -17,7 +16,6 @@ class Porter:
 
     def __init__(self, wrap: Callable[[Any], Any], substitutes: Mapping[Any, Any]) -> None:
         self._wrap = wrap
-        substitutes = {**_SUBSTITUTES, **substitutes}
         self._substitutes = {id(original): other for original, other in substitutes.items()}
         self._ported: dict[FunctionType, Any] = {}
 
@@ -37,6 +35,7 @@ class Porter:
     def _port(self, value: Any, user: CodeType) -> Any:
         value = self._substitutes.get(id(value), value)
         value = getattr(value, "py_func", value)  # One of the CPU's kernels
+        value = getattr(value, "on_gpu", value)
         if isinstance(value, ModuleType) and _is_followed(value.__name__):
             module = ModuleType(value.__name__)
             vars(module).update(self._port_all(vars(value), set(user.co_names), user))
@@ -46,10 +45,3 @@ class Porter:
         if value not in self._ported:
             self._ported[value] = self._wrap(self.copy(value))
         return self._ported[value]
-
-
-def _no_prefetch(array: Any, index: int) -> None:
-    """A GPU hides the wait for memory by running other threads."""
-
-
-_SUBSTITUTES = {intrinsics.prefetch: _no_prefetch}
