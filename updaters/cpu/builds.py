@@ -92,12 +92,12 @@ def _add_block(
             first += 1
             continue
         limit = first + 1 if is_few and tiles[first].lane_count else task.stop_tile
-        stop, has_entries = _end_of_stretch(tiles, first, limit, rows, count), False
-        for tile in tiles[first:stop]:
-            has_entries |= tile.has_entries != 0
+        stop = _end_of_stretch(tiles, first, limit, rows, count)
+        has_entries = _has_entries(tiles[first:stop])
         first_bin, stop_bin = tiles[first].offset, tiles[stop - 1].offset + tiles[stop - 1].size
         if has_entries and cursors < 0:
-            cursors = set_cursors(rows, first_bin, count, buffers)
+            skipped_bins = first_bin if _has_entries(tiles[:first]) else 0
+            cursors = set_cursors(rows, skipped_bins, count, buffers)
         for channel in range(channels):
             histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_coarse]
             # The first stretch gathers the gradients, and the others find them ready.
@@ -135,6 +135,14 @@ def _end_of_stretch(tiles: Array, first: int, limit: int, rows: Rows, count: int
     while stop < limit and stop % rows.words.shape[2] and _has_bytes(tiles[stop], rows):
         stop += 1
     return stop
+
+
+@inlined
+def _has_entries(tiles: Array) -> bool:
+    place = 0
+    while place < len(tiles) and not tiles[place].has_entries:
+        place += 1
+    return place < len(tiles)
 
 
 @inlined

@@ -121,7 +121,7 @@ class Engine:
         if request.gradients is not self._gradients:
             self._take_gradients(request)
         if self._rare is not None:
-            tiles = self._rare.useful_tiles(request.gradients, rules["least_hessian"][0])
+            tiles = self._rare.useful_tiles(request.gradients, rules["least_hessian"].item())
             self.grower.replace("tiles", tiles)
         self.rows.replace("sampled", _ALL_ROWS if request.sampled is None else request.sampled)
         forced = BY_COLUMNS if options.force_col_wise else BY_SHAPE
