@@ -145,3 +145,21 @@ def test_a_partition_is_the_best_run_from_either_end_of_many_levels(rows, most, 
     goes_right = np.isin(codes, tree.right_categories(0))
     means = [y[~goes_right].mean(), y[goes_right].mean()]
     np.testing.assert_allclose(tree.value[1:, 0], means, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_empty_and_weightless_levels_take_their_places_in_the_order(seed):
+    rng = np.random.default_rng(seed)
+    most, sign = rng.integers(3, 30), rng.choice([-1, 1])
+    filled = np.r_[rng.choice(99, 25, replace=False), 99]
+    means = sign * rng.choice([-0.1, 0, 1], 26, p=[0.1, 0.4, 0.5]) * rng.uniform(1, 2, 26)
+    codes, y = np.repeat(filled, 4), np.repeat(np.float32(means), 4)
+    sums, counts = np.bincount(codes, y), np.bincount(codes)
+    order = np.argsort(sums / np.maximum(1, counts), kind="stable")
+    gains = []
+    for taken in (order[: most - 1], order[::-1][: most - 1]):
+        total, count = np.cumsum(sums[taken]), np.cumsum(counts[taken])
+        total, count = total[count > 0], count[count > 0]
+        gains.extend(total**2 / count + (sums.sum() - total) ** 2 / (len(y) - count))
+    tree = stump(codes, y, max_cat_threshold=int(most))
+    np.testing.assert_allclose(tree.gain[0], max(gains) - sums.sum() ** 2 / len(y), rtol=1e-5)

@@ -28,7 +28,8 @@ def rank_categories(
     histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
 ) -> int:
     """Return the rank of a column's best split; `histogram` is (channels, bins)."""
-    best, size = 0, order_codes(histogram, column, subject, rules, scratch)
+    longest = rules.max_cat_threshold - 1
+    best, size = 0, order_codes(histogram, column, subject, rules, (longest, longest), scratch)
     for scan in range(2):
         count = _list_candidates(histogram, column, subject, rules, scratch, size, scan)
         set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules), 0.0)
@@ -54,7 +55,8 @@ def mark_right_side(
     The (channels, 2) `left_sums` get the sums of the others.
     """
     scan, place = (0 if rank & FIRST_SCAN else 1), ~rank & PLACE_MASK
-    size = order_codes(histogram, column, subject, rules, scratch)
+    wanted = (0, place + 1) if scan else (place + 1, 0)
+    size = order_codes(histogram, column, subject, rules, wanted, scratch)
     partitioned = is_partitioned(column, rules)
     rest_goes_right = partitioned and scan == 1
     for word in range(len(goes_right)):

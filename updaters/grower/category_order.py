@@ -1,6 +1,7 @@
 """The order in which a split takes a column's categories.
 
-A partition takes fewer than `max_cat_threshold` from either end, so the middle is left out.
+A partition takes fewer than `max_cat_threshold` from either end, so the middle is left out. In a
+small node most categories are empty. They all weigh 0, so they need no weighing and no sorting.
 """
 
 from typing import Any
@@ -8,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.exponential import ROUNDER
-from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
+from graftboost.core.compute.intrinsics import bits_of_float64
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.core.compute.selecting import AS_GIVEN, REVERSED, sort_lowest
 from graftboost.updaters.grower.ranking import PLACE_MASK, Scratch, Subject
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import shrunk_gradient
+
+_BEYOND_SUMS = 1.5 * 2.0**62
 
 
 @inlined
@@ -22,58 +24,96 @@ def is_partitioned(column: Any, rules: Any) -> bool:
     return bool(column.is_categorical and column.size - 1 >= rules.max_cat_to_onehot)
 
 
-@subroutine
+@bookkeeping
 def order_codes(
-    histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
+    histogram: Array,
+    column: Any,
+    subject: Subject,
+    rules: Any,
+    wanted: tuple[int, int],
+    scratch: Scratch,
 ) -> int:
-    """Fill `scratch.codes`; for a partition, by weight and then by code. Return how many."""
-    codes, size = scratch.codes, signed(column.size) - 1
+    """Fill `scratch.codes`; for a partition, by weight and then by code. Return how many.
+
+    Only the `wanted` numbers of them at the low and the high end are sure to be written.
+    """
+    codes, size, most = scratch.codes, signed(column.size) - 1, rules.max_cat_threshold
     if not is_partitioned(column, rules):
         for place in range(size):
             codes[place] = place + 1
         return int(size)
 
-    size = _write_keys(histogram, column, subject, rules, scratch)
-    keys, spare, ordered = scratch.keys[0], scratch.keys[1], scratch.keys[2]
-    wanted = size if size <= 2 * rules.max_cat_threshold else rules.max_cat_threshold
-    sort_lowest(keys[:size], AS_GIVEN, wanted, spare, ordered)
-    for place in range(wanted):
-        codes[place] = ordered[place] & PLACE_MASK
-    if wanted == size:
-        return int(size)
-    sort_lowest(keys[:size], REVERSED, wanted, spare, ordered)
-    for place in range(wanted):
-        codes[unsigned(2 * wanted - 1 - place)] = (ordered[place] ^ REVERSED) & PLACE_MASK
-    return int(2 * wanted)
-
-
-@inlined
-def _write_keys(
-    histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
-) -> int:
-    """Write a key for each category that is not too rare to be taken. Return how many."""
-    keys, size = scratch.keys[0], signed(column.size) - 1
-    if len(subject.bounds) == 1 and rules.has_small_sums and rules.cat_smooth == 0:
-        bins, terms = histogram[0, column.offset + 1 :], _weight_terms(subject, 0, rules)
-        for place in range(size):  # This loop is vectorised.
-            gradient, hessian = _as_float(bins[place].gradient), _as_float(bins[place].hessian)
-            keys[place] = _key(_weight_of(gradient, hessian, terms), place + 1)
+    count, skips_empty = 0, len(histogram) == 1 and size > 2 * most
+    if skips_empty:
+        count = _list_codes(histogram[0], column, 1, scratch.keys[0])
+        skips_empty = size - count >= 2 * most
+    if not skips_empty:  # With `cat_smooth`, the last channel has counts.
+        least = min(np.ceil(rules.cat_smooth / subject.units[-1, HESSIAN]), _BEYOND_SUMS)
+        least = least if rules.cat_smooth > 0 else -_BEYOND_SUMS
+        count = size = _list_codes(histogram[-1], column, signed(least), scratch.keys[0])
+    keys = scratch.keys[0, :count]
+    _make_keys(histogram, column, subject, rules, keys, scratch)
+    if size <= 2 * most:
+        _take_end(keys, AS_GIVEN, size, codes[:size], scratch)
         return int(size)
 
-    counts, size = histogram[-1, column.offset :], 0  # They are counts if `cat_smooth` is set.
-    unit, least = subject.units[-1, HESSIAN], rules.cat_smooth if rules.cat_smooth > 0 else -np.inf
+    negative = _negatives_first(keys) if skips_empty else 0
+    for end in range(2):
+        flip, ends = (REVERSED if end else AS_GIVEN), codes[: 2 * most]
+        own = keys[:negative] if skips_empty and flip == AS_GIVEN else keys[negative:]
+        taken = _take_end(own, flip, min(wanted[end], len(own)), ends, scratch)
+        if skips_empty:
+            bins = histogram[0, column.offset : column.offset + column.size]
+            _take_weightless(bins, _weight_terms(subject, 0, rules), flip, taken, wanted[end], ends)
+    return int(2 * most)
+
+
+@subroutine
+def _list_codes(bins: Array, column: Any, least_hessian: int, codes: Array) -> int:
+    own, count = bins[column.offset :], 0
     for code in range(1, column.size):
-        keys[unsigned(size)] = code
-        size += counts[unsigned(code)].hessian * unit >= least
-    _weigh_codes(histogram, column, subject, rules, keys[:size], scratch.tallies[0])
-    for place in range(size):
-        keys[place] = _key(scratch.tallies[0, place], keys[place])
-    return int(size)
+        codes[unsigned(count)] = code
+        count += own[unsigned(code)].hessian >= least_hessian
+    return count
 
 
-@inlined
-def _as_float(small_sum: int) -> float:
-    return float(float64_of_bits(small_sum + bits_of_float64(ROUNDER)) - ROUNDER)
+@subroutine
+def _negatives_first(keys: Array) -> int:
+    count = 0
+    for place in range(len(keys)):
+        key = keys[place]
+        keys[place], keys[unsigned(count)] = keys[unsigned(count)], key
+        count += key < 0
+    return count
+
+
+@subroutine
+def _take_end(keys: Array, flip: int, wanted: int, codes: Array, scratch: Scratch) -> int:
+    """Write one end's codes to that end of `codes`. Return how many of them have a weight.
+
+    REVERSED is -1, so a place that is flipped counts from the back.
+    """
+    ordered, with_weight = scratch.keys[2], 0
+    if wanted:
+        sort_lowest(keys, flip, wanted, scratch.keys[1], ordered)
+    for place in range(wanted):
+        key = ordered[place] ^ flip
+        codes[place ^ flip] = key & PLACE_MASK
+        with_weight += key & ~PLACE_MASK != 0
+    return with_weight
+
+
+@subroutine
+def _take_weightless(
+    bins: Array, terms: tuple[float, ...], flip: int, taken: int, wanted: int, codes: Array
+) -> None:
+    """Go on with the categories of weight 0, as the empty ones are. There must be enough."""
+    code, step = (len(bins) - 1, -1) if flip else (1, 1)
+    while taken < wanted:
+        codes[taken ^ flip] = code
+        sums = bins[unsigned(code)]
+        taken += sums.hessian <= 0 or _key(_weight(sums, terms), 0) == 0
+        code += step
 
 
 @inlined
@@ -83,20 +123,27 @@ def _key(weight: float, code: int) -> int:
 
 
 @subroutine
-def _weigh_codes(
-    histogram: Array, column: Any, subject: Subject, rules: Any, codes: Array, weights: Array
+def _make_keys(
+    histogram: Array, column: Any, subject: Subject, rules: Any, keys: Array, scratch: Scratch
 ) -> None:
-    outputs, extreme = len(subject.bounds), 0
+    """Turn the codes in `keys` into keys. Their sums are gathered first, so the rest vectorises."""
+    gradients, hessians = scratch.sides[0, GRADIENT], scratch.sides[0, HESSIAN]
+    weights, outputs, extreme = scratch.tallies[0], len(subject.bounds), 0
     if outputs > 1:
         extreme = _most_unusual_code(histogram, column, subject, rules)
+    weights[: len(keys)] = 0.0
     for output in range(outputs):
         bins, axis = histogram[output, column.offset :], 1.0
         terms = _weight_terms(subject, output, rules)
         if outputs > 1:
             axis = _weight(bins[extreme], terms) - subject.weights[output]
-        for place in range(len(codes)):
-            weight = axis * _weight(bins[unsigned(codes[place])], terms)
-            weights[place] = (weights[place] if output else 0.0) + weight
+        for place in range(len(keys)):
+            sums = bins[unsigned(keys[place])]
+            gradients[place], hessians[place] = sums.gradient, sums.hessian
+        for place in range(len(keys)):
+            weights[place] += axis * _weight_of(gradients[place], hessians[place], terms)
+    for place in range(len(keys)):
+        keys[place] = _key(weights[place], keys[place])
 
 
 @bookkeeping
