@@ -6,8 +6,6 @@ small node most categories are empty. They all weigh 0, so they need no weighing
 
 from typing import Any
 
-import numpy as np
-
 from graftboost.core.arrays import Array
 from graftboost.core.compute.intrinsics import bits_of_float64
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
@@ -16,7 +14,7 @@ from graftboost.updaters.grower.ranking import PLACE_MASK, Scratch, Subject
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import shrunk_gradient
 
-_BEYOND_SUMS = 1.5 * 2.0**62
+_BEYOND_SUMS = 3 << 61
 
 
 @inlined
@@ -48,9 +46,8 @@ def order_codes(
         count = _list_codes(histogram[0], column, 1, scratch.keys[0])
         skips_empty = size - count >= 2 * most
     if not skips_empty:  # With `cat_smooth`, the last channel has counts.
-        least = min(np.ceil(rules.cat_smooth / subject.units[-1, HESSIAN]), _BEYOND_SUMS)
-        least = least if rules.cat_smooth > 0 else -_BEYOND_SUMS
-        count = size = _list_codes(histogram[-1], column, signed(least), scratch.keys[0])
+        least = _least_count(subject, rules) if rules.cat_smooth > 0 else -_BEYOND_SUMS
+        count = size = _list_codes(histogram[-1], column, least, scratch.keys[0])
     keys = scratch.keys[0, :count]
     _make_keys(histogram, column, subject, rules, keys, scratch)
     if size <= 2 * most:
@@ -66,6 +63,13 @@ def order_codes(
             bins = histogram[0, column.offset : column.offset + column.size]
             _take_weightless(bins, _weight_terms(subject, 0, rules), flip, taken, wanted[end], ends)
     return int(2 * most)
+
+
+@inlined
+def _least_count(subject: Subject, rules: Any) -> int:
+    """Return `cat_smooth` in integer units, rounded up."""
+    exact = min(rules.cat_smooth / subject.units[-1, HESSIAN], float(_BEYOND_SUMS))
+    return int(signed(exact) + (signed(exact) < exact))
 
 
 @subroutine
