@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
+import attrs
 import numpy as np
 
 from graftboost.core.data.schema import Levels, Schema
-from graftboost.core.errors import ModelFileError, warn
+from graftboost.core.errors import DataError, ModelFileError, warn
 from graftboost.formats import fields
 from graftboost.formats.objective_blocks import Version
 
@@ -75,6 +76,20 @@ def write_names(schema: Schema) -> dict[str, Any] | None:
         "feature_segments": np.array(segments, np.int32),
         "sorted_idx": np.array(orders, np.int32),
     }
+
+
+def note_columns(schema: Schema) -> dict[str, Any]:
+    """Return the facts of a schema that XGBoost's names and types leave out, as JSON."""
+    return {"levels": note_levels(schema.levels), **schema.reading_notes()}
+
+
+def noted_columns(facts: dict[str, Any], schema: Schema) -> Schema:
+    """Complete a schema of names and types with what `note_columns` returned."""
+    schema = attrs.evolve(schema, levels=noted_levels(facts, schema.num_features))
+    try:
+        return schema.with_reading_notes(facts)
+    except DataError as error:
+        raise ModelFileError(str(error)) from None
 
 
 def note_levels(levels: Mapping[int, Levels]) -> list[dict[str, Any]]:

@@ -7,12 +7,16 @@ from typing import Any
 
 import attrs
 
+from graftboost.core.data.identity import Kind
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.plugins.errors import suggest
 
 CATEGORICAL = "c"
 MAX_CATEGORIES = 65_535
 MAX_COLUMNS = 2**31 - 1
+
+# The key in an Arrow table's metadata under which a reader leaves `Schema.file_options`, as JSON.
+FILE_OPTIONS_KEY = b"graftboost.file_options"
 
 _TYPES = ("float", "int", "i", "q", CATEGORICAL)
 
@@ -41,6 +45,31 @@ class Schema:
     names: tuple[str, ...] | None = None
     types: tuple[str, ...] | None = None
     levels: Mapping[int, Levels] = attrs.Factory(dict)  # Of each categorical feature
+    # What each column held, where that is known: an array or an imported model does not tell.
+    kinds: Mapping[int, Kind] = attrs.Factory(dict)
+    # How a file's text was read, such as its decimal mark, for later files to be read alike.
+    file_options: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
+
+    def reading_notes(self) -> dict[str, Any]:
+        """Return `kinds` and `file_options` as JSON, for a model file or a Dataset file."""
+        kinds: dict[str, list[int]] = {}
+        for feature, kind in sorted(self.kinds.items()):
+            kinds.setdefault(kind.name.lower(), []).append(feature)
+        notes = {"kinds": kinds, "file_options": dict(self.file_options)}
+        return {key: noted for key, noted in notes.items() if noted}
+
+    def with_reading_notes(self, notes: Mapping[str, Any]) -> "Schema":
+        """Take back what `reading_notes` returned. A file may have none."""
+        try:
+            kinds = {
+                range(self.num_features)[feature]: Kind[name.upper()]
+                for name, features in notes.get("kinds", {}).items()
+                for feature in features
+            }
+            options = {**notes.get("file_options", {})}
+        except (LookupError, TypeError, AttributeError) as error:
+            raise DataError(f"Its notes on the columns are malformed: {error!r}") from None
+        return attrs.evolve(self, kinds=kinds, file_options=options)
 
     def describe(self, feature: int) -> str:
         """Name a column for a message."""
@@ -48,11 +77,17 @@ class Schema:
 
     def index_of(self, feature: Any, parameter: str) -> int:
         """Find a feature that a parameter gives by name or by index."""
+        names, name = self.names or (), str(feature)  # A frame's column 1 has the name "1".
         if isinstance(feature, numbers.Integral) and 0 <= int(feature) < self.num_features:
+            if name in names and names[int(feature)] != name:
+                raise ParameterError(
+                    f"In {parameter!r}, {name} may be a column's name or its place. Write {name!r} "
+                    f"for the column of that name, or {names[int(feature)]!r} for the one there."
+                )
             return int(feature)
-        if self.names and feature in self.names:
-            return self.names.index(feature)
-        hint = suggest(str(feature), self.names or ())
+        if name in names:
+            return names.index(name)
+        hint = suggest(name, names)
         raise ParameterError(
             f"{parameter!r} names the feature {feature!r}, which the data lacks.{hint}"
         )
