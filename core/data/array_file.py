@@ -7,16 +7,17 @@ in that order, little-endian and in C order, each from the next multiple of 64 b
 
 import json
 import math
-import mmap
 import os
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.data.storage import mapped_copy
 from graftboost.core.errors import DataError
 
 MAGIC = b"\x89GBDATA\n"
@@ -61,13 +62,14 @@ def write(file: IO[bytes], content: Any, arrays: Mapping[str, Blocks]) -> None:
         file.writelines(blocks.raw())
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Array]]:
-    """Return the content, and read-only arrays that are mapped from the file."""
+def read(path: str | os.PathLike[str], folder: Path | None = None) -> tuple[Any, dict[str, Array]]:
+    """Return the content, and read-only arrays that are mapped from a copy under `folder`."""
     with open(path, "rb") as file:
         prefix = file.read(_PREFIX.size)
         if len(prefix) < _PREFIX.size or not prefix.startswith(MAGIC):
             raise DataError("It is not a saved Dataset. For CSV and the like, use from_file.")
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        file.seek(0)
+        mapped = mapped_copy(file, folder)
     _, length, checksum = _PREFIX.unpack(prefix)
     place = _PREFIX.size + length
     if place > len(mapped) or zlib.crc32(text := mapped[_PREFIX.size : place]) != checksum:

@@ -1,10 +1,10 @@
 """What a column holds, and which of its values are the same, whatever brought them."""
 
-import collections
 import contextlib
 import datetime
 import decimal
 import enum
+import functools
 import math
 import re
 import unicodedata
@@ -61,46 +61,71 @@ def are_numbers_in_text(values: Iterable[Any]) -> bool:
     return True
 
 
-def match_names(given: Iterable[Any], known: Sequence[Any]) -> Array:
-    """Return the place of each given name among the known ones, or -1 if it is unseen.
+class KnownNames:
+    """The names of categories or classes, among which others are looked up.
 
     An exact name wins. Any other matches the known name from which it differs only by spaces, case,
     Unicode form or the spelling of a number, boolean or date, if there is exactly one such.
     """
-    given, exact = list(given), {name: place for place, name in enumerate(known)}
-    places = np.array([exact.get(name, -1) for name in given], np.intp)
-    if places.min(initial=0) < 0:
-        spellings = _Spellings(known)
-        for at in np.flatnonzero(places < 0).tolist():
-            if len(fitting := spellings.fitting(given[at])) == 1:
-                places[at] = fitting[0]
-    return places
+
+    def __init__(self, names: Iterable[Any]) -> None:
+        self._exact = {name: place for place, name in enumerate(names)}
+
+    def places_of(self, names: Iterable[Any]) -> Array:
+        """Return the place of each name among the known ones, or -1 if it is unseen."""
+        exact = self._exact
+        return np.array([exact[it] if it in exact else self._alike(it) for it in names], np.intp)
+
+    @functools.cached_property
+    def have_numbers(self) -> bool:
+        """Whether any of them is a number, or spells one."""
+        return any(number_of(name) is not None for name in self._exact)
+
+    def _alike(self, name: Any) -> int:
+        meaning, (by_meaning, by_float32) = _meaning(name), self._spellings
+        if meaning in by_meaning or (rounded := _float32_fraction(meaning)) is None:
+            return by_meaning.get(meaning, -1)
+        # One side may have passed through float32, as 0.1 does to become 0.10000000149.
+        return (by_float32 if rounded == meaning else by_meaning).get(rounded, -1)
+
+    @functools.cached_property
+    def _spellings(self) -> tuple[dict[Hashable, int], dict[Hashable, int]]:
+        """The places by meaning, and by its nearest float32. One that names share has -1."""
+        by_meaning: dict[Hashable, int] = {}
+        by_float32: dict[Hashable, int] = {}
+        for name, place in self._exact.items():
+            meaning = _meaning(name)
+            by_meaning[meaning] = -1 if meaning in by_meaning else place
+            if (rounded := _float32_fraction(meaning)) is not None:
+                by_float32[rounded] = -1 if rounded in by_float32 else place
+        return by_meaning, by_float32
+
+
+def match_names(given: Iterable[Any], known: Iterable[Any]) -> Array:
+    """Return the place of each given name among the known ones, as `KnownNames` finds it."""
+    return KnownNames(known).places_of(given)
+
+
+def merged_names(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]:
+    """Return the categories of two parts of one table, those of the first part first.
+
+    Two texts are two categories, as they would be within one part. Any other name may be a known
+    one in another type, such as 2 for "2".
+    """
+    if not all(isinstance(name, str) for name in (*first, *second)):
+        known = zip(second, match_names(second, first).tolist(), strict=True)
+        second = [
+            name
+            for name, place in known
+            if place < 0 or (isinstance(name, str) and isinstance(first[place], str))
+        ]
+    return tuple(dict.fromkeys((*first, *second)))
 
 
 def number_of(name: Any) -> float | None:
     """Return the number that a name is or spells, if any. True is 1, and false is 0."""
     meaning = _meaning(name)
     return float(meaning) if isinstance(meaning, int | float | decimal.Decimal) else None
-
-
-class _Spellings:
-    """Known names, by what they mean."""
-
-    def __init__(self, known: Sequence[Any]) -> None:
-        self._by_meaning = collections.defaultdict(list)
-        self._by_float32 = collections.defaultdict(list)
-        for place, meaning in enumerate(map(_meaning, known)):
-            self._by_meaning[meaning].append(place)
-            if (rounded := _float32_fraction(meaning)) is not None:
-                self._by_float32[rounded].append(place)
-
-    def fitting(self, name: Any) -> list[int]:
-        """Return the places of the names that mean the same."""
-        meaning = _meaning(name)
-        if meaning in self._by_meaning or (rounded := _float32_fraction(meaning)) is None:
-            return self._by_meaning.get(meaning, [])
-        # One side may have passed through float32, as 0.1 does to become 0.10000000149.
-        return (self._by_float32 if rounded == meaning else self._by_meaning).get(rounded, [])
 
 
 def _meaning(name: Any) -> Hashable:

@@ -56,6 +56,7 @@ def save(path: str | os.PathLike[str], saved: Contents) -> None:
         "names": schema.names,
         "types": schema.types,
         "levels": [[at, levels.count, levels.names] for at, levels in schema.levels.items()],
+        **schema.reading_notes(),
         "is_frame": saved.is_frame,
         "missing": repr(saved.missing),
         "is_rounded": values is not saved.features,
@@ -67,10 +68,10 @@ def save(path: str | os.PathLike[str], saved: Contents) -> None:
 
 
 def load(path: str | os.PathLike[str], folder: Path | None) -> Contents:
-    """Map a file, and check all that kernels will rely on."""
+    """Map a copy of a file, and check all that kernels will rely on."""
     with blaming(f"file {os.fspath(path)!r}"):
         try:
-            return _restore(*array_file.read(path), folder)
+            return _restore(*array_file.read(path, folder), folder)
         except DataError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -83,7 +84,7 @@ def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Con
         for at, count, names in content["levels"]
     }
     schema = Schema(num_features=content["features"], levels=levels)
-    schema = schema.renamed(content["names"]).retyped(content["types"])
+    schema = schema.renamed(content["names"]).retyped(content["types"]).with_reading_notes(content)
     mappers = None if content["bin_parameters"] is None else _mappers(content, arrays, schema)
 
     features: Features

@@ -1,13 +1,14 @@
 """The names and types of features, and matching one set of them with another."""
 
 import collections
+import functools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from graftboost.core.data.identity import Kind
+from graftboost.core.data.identity import Kind, KnownNames
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.plugins.errors import suggest
 
@@ -36,6 +37,11 @@ class Levels:
     # Whether the codes are a pandas categorical's own, and not just this table's sorted values.
     are_declared: bool = attrs.field(default=False, eq=False)
 
+    @functools.cached_property
+    def known_names(self) -> KnownNames:
+        """Finds the codes of names. Codes that have no names stand for themselves."""
+        return KnownNames(range(self.count - self.has_spare) if self.names is None else self.names)
+
 
 @attrs.frozen(kw_only=True)
 class Schema:
@@ -49,6 +55,26 @@ class Schema:
     kinds: Mapping[int, Kind] = attrs.Factory(dict)
     # How a file's text was read, such as its decimal mark, for later files to be read alike.
     file_options: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return attrs.asdict(self, recurse=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A field that is newer than the pickle has its default."""
+        Schema.__init__(self, **state)
+
+    def with_kinds_of(self, part: "Schema") -> "Schema":
+        """Add what another part of the same table tells of its columns. Raise if they disagree."""
+        if not part.kinds:
+            return self
+        kinds = dict(self.kinds)
+        for feature, place in enumerate(self.locate_in(part) or range(self.num_features)):
+            if (kind := part.kinds.get(place)) and kinds.setdefault(feature, kind) != kind:
+                raise DataError(
+                    f"The data type doesn't match: earlier rows have {kinds[feature]} in "
+                    f"{self.describe(feature)}, but these have {kind}."
+                )
+        return attrs.evolve(self, kinds=kinds)
 
     def reading_notes(self) -> dict[str, Any]:
         """Return `kinds` and `file_options` as JSON, for a model file or a Dataset file."""

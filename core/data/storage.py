@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +27,17 @@ def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
         if hasattr(os, "posix_fallocate"):  # Else a full disk would be a crash, not an error.
             os.posix_fallocate(file.fileno(), 0, size)
         return _mapped(file, dtype).reshape(shape)
+
+
+def mapped_copy(file: IO[bytes], folder: Path | None) -> mmap.mmap:
+    """Map a nameless copy of a file, made in `folder` or else in the system's temporary one.
+
+    A map of the file itself would change when the file does, and kill the process if it shrank.
+    """
+    with tempfile.TemporaryFile(dir=folder) as copy:
+        shutil.copyfileobj(file, copy)
+        copy.flush()
+        return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 class Spool:
