@@ -103,6 +103,22 @@ class Booster(abc.ABC, Generic[BoosterModel]):
         """Turn an earlier model's margin into this one's, or return False to have it recomputed."""
         return False
 
+    def margin_to_score(
+        self,
+        model: BoosterModel,
+        intercept: Array,
+        data: Dataset,
+        starting_margin: Callable[[], Array],
+        workspace: dict[Any, Any],
+        context: Context,
+    ) -> Array | None:
+        """Return the margin on an evaluation set, or None to have it kept up by `catch_up`.
+
+        This is for a booster whose rounds change earlier ones, so that `catch_up` would leave
+        rounding errors that a resumed run does not have. The arguments are as in a Round.
+        """
+        return None
+
 
 class FewRows(NamedTuple):
     """`margins` maps up to `most_rows` rows of a float array to their (rows, outputs) margin."""
