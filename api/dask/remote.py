@@ -52,6 +52,10 @@ class RemoteRounds:
         self._adopt(snapshot)
         return self.learner._components.booster.next_round(snapshot.model)
 
+    def scores_of(self, snapshot: Snapshot) -> Scores:
+        """Score another model on the evaluation sets. This must come before the first round."""
+        return self._ask(rounds=0, scored=snapshot).scores
+
     def one_round(self) -> Scores:
         """Add a round to the Learner, and return its scores."""
         report = self._ask(rounds=max(1, self._ahead))
@@ -71,14 +75,14 @@ class RemoteRounds:
         self.learner.restore(snapshot)
         self._told = (self._told[0], snapshot)
 
-    def _ask(self, rounds: int) -> Report:
+    def _ask(self, rounds: int, scored: Snapshot | None = None) -> Report:
         try:
-            return self._ask_until_answered(rounds)
+            return self._ask_until_answered(rounds, scored)
         except ClusterError as error:
             error.learner = self.learner
             raise
 
-    def _ask_until_answered(self, rounds: int) -> Report:
+    def _ask_until_answered(self, rounds: int, scored: Snapshot | None) -> Report:
         loss = None
         for _ in range(_MOST_LOSSES_IN_A_ROW + 1):
             try:
@@ -87,7 +91,8 @@ class RemoteRounds:
                 if self._job is None:
                     self._job = Job(self._client, self._tables)
                     self._job.start(self._evals)
-                report = self._job.next_report(None if self._ordered else self._order(rounds))
+                order = None if self._ordered else self._order(rounds, scored)
+                report = self._job.next_report(order)
             except Interrupted as error:
                 self.close()
                 loss = error
@@ -101,7 +106,7 @@ class RemoteRounds:
                 return report
         raise ClusterError(f"Training was interrupted again and again. {loss}") from loss
 
-    def _order(self, rounds: int) -> Order:
+    def _order(self, rounds: int, scored: Snapshot | None) -> Order:
         """Pass on what a callback has changed, or all of it to a new job."""
         components, snapshot = self.learner._components, self.learner._snapshot
         order = Order(
@@ -109,6 +114,7 @@ class RemoteRounds:
             self._routine,
             None if components is self._told[0] else Recipe.of(components),
             None if snapshot is self._told[1] else snapshot,
+            scored,
         )
         self._told, self._ordered = (components, snapshot), rounds
         return order

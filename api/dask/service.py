@@ -40,16 +40,23 @@ class Routine:
         learner._ready_to_fit(train, evals)
 
     def one_round(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> Scores:
-        return learner.update(train).evaluate(evals)
+        return self.scores(learner.update(train), evals)
+
+    def scores(self, learner: Learner, evals: Mapping[str, Dataset]) -> Scores:
+        return learner.evaluate(evals)
 
 
 class Order(NamedTuple):
-    """Train so many rounds, after taking over whatever is not None. No rounds means: get ready."""
+    """Train so many rounds, after taking over the recipe and the snapshot, if any.
+
+    No rounds means: get ready, and report the scores of `scored`, if any.
+    """
 
     rounds: int
     routine: Routine
     recipe: Recipe | None = None
     snapshot: Snapshot | None = None
+    scored: Snapshot | None = None
 
 
 class Report(NamedTuple):
@@ -134,7 +141,11 @@ class _Trainer:
                 learner.restore(order.snapshot)
             if order.rounds == 0:
                 order.routine.start(learner, self._train, self._evals)
-                self._report(learner.snapshot(), {})
+                scores: Scores = {}
+                if order.scored is not None:
+                    other = Learner(learner._components, order.scored)
+                    scores = order.routine.scores(other, self._evals)
+                self._report(learner.snapshot(), scores)
             for _ in range(order.rounds):
                 self._post.check()
                 before = learner.snapshot()
