@@ -9,7 +9,8 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.compute.ordering import LONGEST_LIST, order_lists
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.data.numbers import as_float32, require
+from graftboost.core.contracts.objective import as_floats
+from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
 
@@ -31,7 +32,7 @@ class Queries:
         if targets.label.shape != (targets.num_rows,):
             raise DataError(f"Ranking takes one label for each row, not {targets.num_columns}.")
         starts, weights = targets.queries()
-        self.label = read_only(as_float32(targets.label))
+        self.label = read_only(as_floats(targets.label))
         self.starts = read_only(np.ascontiguousarray(starts, np.int64))
         self.weights = read_only(weights)
         self.sizes = np.diff(self.starts)
@@ -121,7 +122,7 @@ class Queries:
                 f"but the predictions have shape {prediction.shape}."
             )
         require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
-        return read_only(as_float32(prediction))
+        return read_only(as_floats(prediction))
 
     def map_ranked(
         self,
@@ -142,12 +143,21 @@ class Queries:
             first, last = np.searchsorted(self.starts, (start, stop)).tolist()
             if first < last:
                 which, starts = slice(first, last), self.starts[first : last + 1]
-                order_lists(score, starts, order, np.empty(self.sizes[which].max(), np.int64))
+                self._order_run(score, which, starts, order)
                 task(which, starts, read_only(order))
 
         work = _WORK_TO_SORT_A_ROW + work_per_row
         map_ranges(threads, run, len(score), _LEAST_WORK // work, _MOST_WORK // work)
         return read_only(order)
+
+    def _order_run(self, score: Array, which: slice, starts: Array, order: Array) -> None:
+        sizes = self.sizes[which]
+        if score.dtype == np.float32:
+            order_lists(score, starts, order, np.empty(sizes.max(), np.int64))
+            return
+        # The kernel packs a score and its position into 64 bits, which leaves no room for float64.
+        rows, query = slice(starts[0], starts[-1]), np.repeat(starts[:-1] - starts[0], sizes)
+        order[rows] = np.lexsort((-score[rows], query)) - query
 
 
 _KNOWN: "weakref.WeakKeyDictionary[Targets, Queries]" = weakref.WeakKeyDictionary()

@@ -11,13 +11,11 @@ from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.threaded_metric import ThreadedMetric
-from graftboost.core.data.numbers import as_float32, require
+from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError, warn
 from graftboost.core.queries import Queries
 from graftboost.metrics.classification import binary_labels
-
-_FEWEST_ROWS_FOR_ROC = 3
 
 
 class _Area(ThreadedMetric):
@@ -69,9 +67,7 @@ class _Area(ThreadedMetric):
         if not counts.any():
             warn(f"The AUC is undefined, as {self.undefined_for_queries}.")
             return math.nan
-        if np.ptp(weights[counts]) > 0:
-            warn("The AUC counts all queries alike, whatever their weights, as XGBoost's does.")
-        return float(areas[counts].mean())
+        return float(np.average(areas[counts], weights=weights[counts]))
 
 
 @attrs.frozen
@@ -79,7 +75,7 @@ class AreaUnderRoc(_Area):
     """The area under the ROC curve. Classes count one against the rest, by their weight."""
 
     weighs_classes = True
-    undefined_for_queries = f"no query has {_FEWEST_ROWS_FOR_ROC} rows"
+    undefined_for_queries = "no query has labels that differ"
 
     def _of_rows(self, score: Array, label: Array, weight: Array) -> float:
         order = np.argsort(score)[::-1]
@@ -97,10 +93,12 @@ class AreaUnderRoc(_Area):
 
         def write(which: slice, starts: Array, order: Array) -> None:
             scratch = np.empty((2, queries.sizes[which].max() + 1), np.int64)
-            _share_pairs_in_order(score, starts, order, ideal_order, scratch, areas[which])
+            _share_pairs_in_order(
+                score, queries.label, starts, order, ideal_order, scratch, areas[which]
+            )
 
         queries.map_ranked(score, threads, write)
-        return np.where(queries.sizes < _FEWEST_ROWS_FOR_ROC, np.nan, areas)
+        return areas
 
 
 @attrs.frozen
@@ -115,7 +113,7 @@ class AreaUnderPrecisionRecall(_Area):
         ranked = score[order]
         ends_of_ties = np.append(ranked[1:] != ranked[:-1], True)
         return _precision_recall_area(
-            ends_of_ties, as_float32(label[order]), as_float32(weight[order])
+            ends_of_ties, label[order].astype(np.float64), weight[order].astype(np.float64)
         )
 
     def _of_queries(self, prediction: Array, targets: Targets, threads: int) -> Array:
@@ -149,7 +147,7 @@ def _precision_recall_area(ends_of_ties: Array, label: Array, weight: Array) -> 
     """All three are (rows,), from the best score down; `ends_of_ties` is boolean."""
     integral = true = false = more_true = more_false = 0.0
     for row in range(len(label)):
-        more_true += np.float64(label[row]) * weight[row]
+        more_true += label[row] * weight[row]
         more_false += (1.0 - label[row]) * weight[row]
         if ends_of_ties[row]:
             integral += _precision_integral(true, false, more_true, more_false)
@@ -177,30 +175,48 @@ def _precision_recall_areas(
 
 @kernel
 def _share_pairs_in_order(
-    score: Array, starts: Array, order: Array, ideal_order: Array, scratch: Array, areas: Array
+    score: Array,
+    label: Array,
+    starts: Array,
+    order: Array,
+    ideal_order: Array,
+    scratch: Array,
+    areas: Array,
 ) -> None:
-    """Fill `areas`, (queries,), with the share of pairs that are scored in their ideal order.
+    """Fill `areas`, (queries,), with the share of pairs of unequal labels that are scored in order.
 
-    A tie counts half. `scratch` is int64, (2, longest query + 1).
+    A tie of scores counts half. `scratch` is int64, (2, longest query + 1).
     """
-    # `seen` is a Fenwick tree over ideal ranks, counted from 1, of the rows that scored higher.
-    ideal_ranks, seen = scratch[0], scratch[1]
+    # A row's place is 1 more than the number of rows with higher labels, so equal labels share one.
+    # `seen` is a Fenwick tree over the places of the rows that scored higher.
+    places, seen = scratch[0], scratch[1]
     for query in range(len(areas)):
         start, size = starts[query], starts[query + 1] - starts[query]
+        pairs = higher = 0
         for rank in range(size):
-            ideal_ranks[ideal_order[start + rank]], seen[rank + 1] = rank + 1, 0
-        halves = first_tied = 0
+            position = ideal_order[start + rank]
+            if label[start + position] < label[start + ideal_order[start + higher]]:
+                higher = rank
+            places[position], seen[rank + 1] = higher + 1, 0
+            pairs += higher
+        in_order = out_of_order = first_tied = 0
         for rank in range(size):
             position = order[start + rank]
             while score[start + order[start + first_tied]] > score[start + position]:
-                node = ideal_ranks[order[start + first_tied]]
+                node = places[order[start + first_tied]]
                 while node <= size:
                     seen[node] += 1
                     node += node & -node
                 first_tied += 1
-            halves += rank - first_tied
-            node = ideal_ranks[position]
-            while node > 0:
-                halves += 2 * seen[node]
-                node -= node & -node
-        areas[query] = halves / max(1, size * (size - 1))
+            in_order += _count_up_to(seen, places[position] - 1)
+            out_of_order += first_tied - _count_up_to(seen, places[position])
+        areas[query] = (pairs + in_order - out_of_order) / (2 * pairs) if pairs else math.nan
+
+
+@inlined
+def _count_up_to(seen: Array, node: int) -> int:
+    count = 0
+    while node > 0:
+        count += seen[node]
+        node -= node & -node
+    return count

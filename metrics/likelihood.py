@@ -38,7 +38,10 @@ class PoissonLoss(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label, mean = _amounts(targets), np.maximum(positive_predictions(prediction), _LEAST_MEAN)
-        return np.asarray(log_gamma(label + 1) + mean - label * np.log(mean))
+        # A perfect prediction's loss and the excess are kept apart, or large counts would drown it.
+        some = np.where(label > 0, label, 1)
+        least = log_gamma(label + 1) + label - label * np.log(some)
+        return np.asarray(least + ((mean - label) - label * np.log(mean / some)))
 
 
 @attrs.frozen

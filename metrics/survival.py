@@ -11,7 +11,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, warn
+from graftboost.core.errors import DataError
 from graftboost.core.parameters import parameter
 from graftboost.metrics.likelihood import positive_predictions
 from graftboost.metrics.special import erfc
@@ -56,17 +56,17 @@ class CoxLoss(Metric):
         targets.require_labels(
             label != 0, "times other than 0, positive for events and negative if censored"
         )
-        is_event = label > 0
+        weight = np.ones(len(label)) if targets.weight is None else targets.weight
+        is_event = (label > 0) & (weight > 0)
         if not is_event.any():
-            raise DataError("Labels must include an event, but all are negative, so censored.")
-        if targets.weight is not None and np.ptp(targets.weight) > 0:
-            warn("cox-nloglik counts all rows alike: as in XGBoost, it does not use their weights.")
+            raise DataError("Labels must include an event, but all that have weight are censored.")
         hazard = positive_predictions(prediction)
         if targets not in _places_in_time:
             _places_in_time[targets] = np.unique(np.abs(label), return_inverse=True)[1]
         time = _places_in_time[targets]
-        at_risk = np.bincount(time, hazard)[::-1].cumsum()[::-1]
-        return float(np.log(at_risk[time[is_event]] / hazard[is_event]).mean())
+        at_risk = np.bincount(time, hazard * weight)[::-1].cumsum()[::-1]
+        losses = np.log(at_risk[time[is_event]] / hazard[is_event])
+        return float(np.average(losses, weights=weight[is_event].astype(np.float64)))
 
 
 class _IntervalMetric(MeanMetric):
@@ -95,7 +95,9 @@ class AftLoss(_IntervalMetric):
             likelihood[is_exact] = noise.density(low[is_exact]) / scale / lower[is_exact]
             low, high = low[~is_exact], high[~is_exact]
             likelihood[~is_exact] = noise.mass_above(low) - noise.mass_above(high)
-        return np.asarray(-np.log(np.maximum(likelihood, _LEAST_LIKELIHOOD)))
+        # A density falls with the time's unit, and so must its floor, or long times would all tie.
+        least = _LEAST_LIKELIHOOD / np.where(is_exact, np.maximum(lower, 1), 1).astype(np.float64)
+        return np.asarray(-np.log(np.maximum(likelihood, least)))
 
 
 @attrs.frozen

@@ -20,18 +20,17 @@ _LEAST_LOG_HAZARD = -300.0
 
 @once_per_targets
 def _timeline(targets: Targets) -> tuple[Array, Array]:
-    """Return each row's place among the distinct times, and the number of events at each time."""
+    """Return each row's place among the distinct times, and the events' weight at each time."""
     _, time_of_row = np.unique(np.abs(targets.label), return_inverse=True)
-    counts = True if targets.weight is None else targets.weight > 0
-    return time_of_row, np.bincount(time_of_row, (targets.label > 0) & counts)
+    weight = 1.0 if targets.weight is None else targets.weight
+    return time_of_row, np.bincount(time_of_row, (targets.label > 0) * weight)
 
 
 @attrs.frozen
 class Cox(LogLink, DirectObjective):
     """Cox's partial likelihood for times, negative if censored; predicts the hazard ratio.
 
-    Tied times follow Breslow. Weights scale a row's derivatives, but not its part in risk sets,
-    except that a row of weight zero is left out.
+    Tied times follow Breslow, and a weight counts as so many copies of its row.
     """
 
     default_metric = "cox-nloglik"
@@ -41,15 +40,11 @@ class Cox(LogLink, DirectObjective):
         targets.require_labels(
             targets.label != 0, "times other than 0, positive for events and negative if censored"
         )
-        if not (targets.label > 0).any():
-            raise DataError("Labels must include an event, but all are negative, so censored.")
+        if not _timeline(targets)[1].any():
+            raise DataError("Labels must include an event, but all that have weight are censored.")
 
     def intercept(self, targets: Targets) -> Array:
-        """A Newton step from zero, with the risk sets that the weights leave."""
-        pairs = np.empty((1, targets.num_rows, 2), np.float32)
-        self.write_gradients(np.zeros((targets.num_rows, 1), np.float32), targets, pairs, Context())
-        gradient, hessian = pairs[0].sum(axis=0, dtype=np.float64)
-        return np.array([-gradient / max(hessian, 1e-12)])
+        return np.zeros(1)  # Only ratios of hazards matter.
 
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
@@ -82,10 +77,9 @@ def _cox_gradients(
 ) -> None:
     """`events` is (times,) and `pairs` (rows, 2). Scratch: `hazards` (rows,), `sums` (times, 2)."""
     for row in range(len(margin)):
-        hazards[row] = exp(max(margin[row] - largest, _LEAST_LOG_HAZARD))
+        hazards[row] = exp(max(np.float64(margin[row]) - largest, _LEAST_LOG_HAZARD))
     for row in range(len(margin)):
-        if len(weight) == 0 or weight[row] > 0:
-            sums[time_of_row[row], 0] += hazards[row]
+        sums[time_of_row[row], 0] += hazards[row] * (weight[row] if len(weight) else 1.0)
     # The hazard of all who are still at risk, at each time.
     for time in range(len(events) - 2, -1, -1):
         sums[time, 0] += sums[time + 1, 0]

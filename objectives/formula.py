@@ -99,7 +99,8 @@ class FormulaObjective(GuardedObjective):
     def intercept(self, targets: Targets) -> Array:
         kept = memory_of(*self._formula_for(targets), targets)
         if "intercept" not in kept:
-            rows = self._rows(np.zeros((targets.num_rows, self.outputs), np.float32), targets)
+            zeros = np.zeros((targets.num_rows, self.outputs), targets.label.dtype)
+            rows = self._rows(zeros, targets)
             with self._naming_itself():
                 kept["intercept"] = best_constant(rows)
         return np.array(kept["intercept"])

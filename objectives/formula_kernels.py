@@ -11,7 +11,7 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.data.numbers import as_float32
+from graftboost.core.contracts.objective import as_floats
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import ROWS_PER_THREAD, Constants, weights_of
 from graftboost.objectives.formula_maths import COMPILED
@@ -37,11 +37,11 @@ EXACT = Limits(0.0, 0.0)
 
 @attrs.frozen(eq=False)
 class Rows:
-    """A formula at the float32 (rows, outputs) margins of some rows."""
+    """A formula at the (rows, outputs) margins of some rows."""
 
     formula: Formula
     constants: Constants
-    margin: Array = attrs.field(converter=as_float32)
+    margin: Array = attrs.field(converter=as_floats)
     targets: Targets
     threads: int
 

@@ -153,10 +153,13 @@ def best_constant(rows: Rows) -> Array:
             raise NoMinimum("The loss falls without end, so no intercept is best. Set base_score.")
         return float(step)
 
-    for _ in range(_MOST_SWEEPS if margin.shape[1] > 1 else 1):
+    # A search gives the digits of float32. For float64, further ones start where it ended.
+    is_wide = margin.dtype == np.float64
+    tolerance = _TOLERANCE**2 if is_wide else _TOLERANCE
+    for _ in range(_MOST_SWEEPS if margin.shape[1] > 1 or is_wide else 1):
         before = margin[0].copy()
         for output in range(margin.shape[1]):
             margin[:, output] += best_step(output)
-        if np.allclose(margin[0], before, rtol=10 * _TOLERANCE, atol=_TOLERANCE):
+        if np.allclose(margin[0], before, rtol=10 * tolerance, atol=_TOLERANCE):
             break
     return np.array(margin[0])

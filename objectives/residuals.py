@@ -62,19 +62,33 @@ def typical_residuals(margin: Array, targets: Targets, context: Context) -> Arra
 
 
 def constant_margin(values: Array, targets: Targets) -> Array:
-    """Return a float32 (rows, outputs) margin with the same values in each row."""
-    return np.broadcast_to(np.float32(values), (targets.num_rows, np.size(values)))
+    """Return a (rows, outputs) margin with the same values in each row, in the labels' dtype."""
+    values = np.asarray(values, targets.label.dtype)
+    return np.broadcast_to(values, (targets.num_rows, values.size))
 
 
 def label_quantiles(targets: Targets, levels: Array | float) -> Array:
-    """Return quantiles of each label column; unweighted ones lie at position level * (rows + 1)."""
+    """Return quantiles of each label column.
+
+    They lie at position level * (rows + 1), where a whole weight counts as so many rows. Other
+    weights give no positions to interpolate between, and the quantile is then one of the labels.
+    """
     return on_all_rows(lambda whole: _quantiles(whole, levels), targets)
 
 
 def _quantiles(targets: Targets, levels: Array | float) -> Array:
-    label = targets.label.astype(np.float64)
-    if targets.weight is None:
+    label, weight = targets.label.astype(np.float64), targets.weight
+    if weight is None:
         return np.asarray(np.quantile(label, levels, axis=0, method="weibull"))
-    return np.asarray(
-        np.quantile(label, levels, axis=0, method="inverted_cdf", weights=targets.weight)
-    )
+    weight = weight.astype(np.float64)
+
+    def at(shares: Array | float) -> Array:
+        return np.asarray(np.quantile(label, shares, axis=0, method="inverted_cdf", weights=weight))
+
+    if (weight != np.floor(weight)).any():
+        return at(levels)
+    rows = weight.sum()
+    whole, part = np.divmod(np.clip(levels * (rows + 1), 1, rows), 1)
+    # The row at a position, counted from 1, covers the shares around (position - 0.5) / rows.
+    below, above = at((whole - 0.5) / rows), at(np.minimum(whole + 0.5, rows) / rows)
+    return np.asarray(below + part * (above - below))

@@ -38,6 +38,7 @@ class Objective(abc.ABC):
     """A loss. Only `gradients` and `default_metric` are required.
 
     Margins and predictions are (rows,) when the model has one output, else (rows, outputs).
+    Margins and labels are float32, or float64 where they need the digits, in any mix.
     """
 
     if TYPE_CHECKING:
@@ -115,11 +116,11 @@ class DirectObjective(Objective):
     ) -> None:
         """Fill float32 `pairs`, (outputs, rows, 2), with weighted gradients and hessians.
 
-        `margin` is float32 and always (rows, outputs).
+        `margin` is always (rows, outputs).
         """
 
     def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
-        table = np.array(margin, np.float32, order="C").reshape(targets.num_rows, -1)
+        table = np.array(as_floats(margin)).reshape(targets.num_rows, -1)
         pairs = np.empty((table.shape[1], len(table), 2), np.float32)
         self.write_gradients(table, targets.unweighted(), pairs, Context())
         gradient, hessian = pairs.T
@@ -176,6 +177,12 @@ class StatefulObjective(DirectObjective):
     def key_of_round(context: Context, index: int) -> int:
         """Return the key that `advance` is given in that round."""
         return derive_key(context.seed, index, "objective")
+
+
+def as_floats(values: Array) -> Array:
+    """Return a C-ordered array for a kernel: float32 if it is that already, else float64."""
+    values = np.asarray(values)
+    return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
 def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:

@@ -48,8 +48,6 @@ def test_the_public_checks(name):
     fields, skip = fields_for(objective, SIGNAL), []
     if name in ORDERING:  # Weights are per query.
         fields["qid"], skip = np.arange(len(X)) // QUERY_SIZE, ["weights", "row order"]
-    if name == "cox-nloglik":  # It uses none.
-        skip = ["weights"]
     testing.check_metric(params, gb.Dataset(X, **fields), skip=skip)
 
 

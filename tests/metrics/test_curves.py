@@ -40,19 +40,48 @@ def test_matches_xgboost(name, ties, weighted, form):
     assert score(name, prediction, y, weight=weight) == pytest.approx(expected, abs=1e-6)
 
 
-@with_and_without_ties
-@pytest.mark.parametrize(("name", "grades"), [("auc", 2), ("auc", 5), ("aucpr", 2)])
-def test_queries_match_xgboost(name, grades, ties):
+def graded_queries(grades):
     rng = np.random.default_rng(0)
     sizes = np.append([1, 2, 3, 4, 300], rng.integers(1, 40, 50))
     y = rng.integers(grades, size=sizes.sum())
     y[6:10] = 0
-    arguments, weight = (name, noisy(y, ties), y), rng.uniform(0.5, 2, len(sizes))
-    expected = xgboost_score(*arguments, group=sizes)
-    assert score(*arguments, group=sizes) == pytest.approx(expected, abs=1e-9)
-    expected = xgboost_score(*arguments, group=sizes, weight=weight)
-    with pytest.warns(gb.GraftboostWarning, match="all queries alike"):
-        assert score(*arguments, group=sizes, weight=weight) == pytest.approx(expected, abs=1e-6)
+    return y, sizes
+
+
+@with_and_without_ties
+def test_aucpr_of_queries_matches_xgboost(ties):
+    y, sizes = graded_queries(2)
+    expected = xgboost_score("aucpr", noisy(y, ties), y, group=sizes)
+    assert score("aucpr", noisy(y, ties), y, group=sizes) == pytest.approx(expected, abs=1e-9)
+
+
+@with_and_without_ties
+@pytest.mark.parametrize("grades", [2, 5, 1000])
+def test_auc_of_queries_is_the_share_of_unequal_pairs_in_order(grades, ties):
+    y, sizes = graded_queries(grades)
+    prediction, areas = noisy(y / grades, ties), []
+    for rows in np.split(np.arange(len(y)), sizes.cumsum()[:-1]):
+        leads = np.subtract.outer(prediction[rows], prediction[rows])[y[rows, None] > y[rows]]
+        areas += [(np.sign(leads).mean() + 1) / 2] if leads.size else []
+    assert score("auc", prediction, y, group=sizes) == pytest.approx(np.mean(areas), abs=1e-7)
+
+
+@both_areas
+def test_a_perfect_ranking_has_an_area_of_one(name):
+    X, y = np.array([[3.0], [2], [2.5], [1], [0], [0.5]] * 20), [1, 1, 1, 0, 0, 0] * 20
+    learner = gb.Learner.create(eval_metric=name).fit(gb.Dataset(X, X[:, 0]), 20)
+    assert learner.evaluate({"d": gb.Dataset(X, y, group=[6] * 20)})["d"][name] == 1
+    assert score(name, [0, 1], [0, 1], group=[2]) == 1
+
+
+@pytest.mark.parametrize("name", ["auc", "aucpr", "ndcg", "map@3", "pre@3"])
+def test_weights_of_queries_count_as_repeated_queries(name):
+    y, sizes = graded_queries(2)
+    prediction, counts = noisy(y, ties=True), np.arange(len(sizes)) % 4
+    queries = np.split(np.arange(len(y)), sizes.cumsum()[:-1])
+    rows = np.concatenate([queries[index] for index in np.arange(len(sizes)).repeat(counts)])
+    expected = score(name, prediction[rows], y[rows], group=sizes.repeat(counts))
+    assert score(name, prediction, y, group=sizes, weight=counts) == pytest.approx(expected)
 
 
 @both_areas

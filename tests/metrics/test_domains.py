@@ -79,9 +79,12 @@ def test_rmsle_below_minus_one():
         assert score("rmsle", [-3], label=[0]) == pytest.approx(-np.log(1e-6))
 
 
-def test_cox_says_that_it_uses_no_weights():
-    with pytest.warns(gb.GraftboostWarning, match="weights"):
-        score("cox-nloglik", [1, 2], label=[1, 2], weight=[1, 3])
+@pytest.mark.parametrize("time", [1.0, 1e6, 1e13])
+def test_aft_loss_tells_predictions_apart_in_any_unit_of_time(time):
+    bounds = {"label_lower_bound": [time], "label_upper_bound": [time]}
+    for ratio in (1, 5):
+        expected = -stats.lognorm.logpdf(time, 1, scale=ratio * time)
+        assert score("aft-nloglik", [ratio * time], **bounds) == pytest.approx(expected)
 
 
 def test_cox_without_events():

@@ -62,12 +62,11 @@ def assert_parity(metric, params, fields):
     assert score == pytest.approx(expected, rel=1e-6, abs=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:cox-nloglik counts all rows alike")
 @pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
 @pytest.mark.parametrize(("metric", "objective", "more"), CASES, ids=str)
 def test_score(metric, objective, more, weighted):
     fields = fields_for(objective, SIGNAL)
-    if weighted:
+    if weighted and metric != "cox-nloglik":  # XGBoost's ignores weights.
         fields["weight"] = weights_for(fields)
     assert_parity(metric, params_for(objective, **more), fields)
 

@@ -13,7 +13,6 @@ from support.losses import (
     fields_for,
     is_ranking,
     params_for,
-    repeated,
     targets_of,
     weights_for,
 )
@@ -98,9 +97,8 @@ BOUNDING = ["reg:absoluteerror", "reg:quantileerror", "binary:hinge"]
 SKIPPED = {
     # The loss is smoothed over the round's residuals, so it moves with the margins.
     "reg:absoluteerror": ["gradient", "hessian"],
-    "reg:quantileerror": ["gradient", "hessian", "weights"],
+    "reg:quantileerror": ["gradient", "hessian"],
     "reg:expectileerror": ["hessian"],  # The curvature of the gaps' softplus is left out.
-    "survival:cox": ["weights"],  # They do not enter the risk sets.
     # Their base_score is a margin.
     "binary:logitraw": ["link"],
     "multi:softmax": ["link"],
@@ -180,18 +178,6 @@ def test_derivatives_that_are_not_exact_are_as_designed(name):
         assert (hessian >= curvature - 1e-4).all()
     else:
         np.testing.assert_allclose(hessian, np.maximum(curvature, 0), rtol=1e-3, atol=1e-4)
-
-
-def test_the_quantile_loss_takes_weights_as_repeated_rows():
-    """But for its intercept, since only unweighted quantiles are interpolated."""
-    objective, fields, margin = case("reg:quantileerror", rows=60)
-    counts = np.arange(len(margin)) % 7 % 4
-    weighted = pairs_of(objective, margin, targets_of(**fields, weight=counts))
-    copies = pairs_of(
-        objective, np.repeat(margin, counts, 0), targets_of(**repeated(fields, counts))
-    )
-    rows = np.repeat(np.arange(len(margin)), counts)
-    np.testing.assert_allclose(weighted[:, rows], copies * counts[rows, None], rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -49,7 +49,7 @@ def assert_parity(params, fields):
 @pytest.mark.parametrize(("name", "more"), VARIANTS, ids=str)
 def test_margins_and_predictions(name, more, weighted, start):
     params, fields = params_for(name, **more), fields_for(name, SIGNAL)
-    if weighted:
+    if weighted and name != "survival:cox":  # XGBoost leaves weights out of the risk sets.
         fields["weight"] = weights_for(fields)
     if start == "base_score":
         has_gaps = np.size(params.get("expectile_alpha")) > 1
