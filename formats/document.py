@@ -111,7 +111,7 @@ def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
     state = fields.field(arrays, "objective_state", dict)
     intercept = fields.sized(fields.reals(arrays, "intercept"), "intercept", parts.outputs)
     snapshot = Snapshot(
-        schema=attrs.evolve(schema, levels=categories.noted_levels(facts, schema.num_features)),
+        schema=categories.noted_columns(facts, schema),
         intercept=_checked_intercept(intercept),
         model=model,
         trained_on_base_margin=fields.field(facts, "trained_on_base_margin", bool),

@@ -34,7 +34,7 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
     facts = {
         "params": dict(saved.params),
         "providers": {kind: dict(names) for kind, names in saved.providers.items()},
-        "levels": categories.note_levels(schema.levels),
+        **categories.note_columns(schema),
         "trained_on_base_margin": snapshot.trained_on_base_margin,
         "absent_is_missing": snapshot.absent_is_missing,
         **({} if np.isnan(snapshot.missing) else {"missing": repr(snapshot.missing)}),
