@@ -24,10 +24,10 @@ def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
     table[:count] = np.rec.fromarrays(per_tree, _TREE)
     per_slot = (trees.slot_features, trees.slot_missing_keys, trees.slot_zero_keys)
     slots = np.asarray(np.rec.fromarrays(per_slot, _SLOT)).view(_SLOT)
-    start, scratch_size = np.array(intercept, np.float32), len(slots) + GROUP
+    start, scratch_size = np.array(intercept), len(slots) + GROUP
 
     def margins(rows: Array) -> Array:
-        margin = np.empty((len(rows), len(start)), np.float32)
+        margin = np.empty((len(rows), len(start)), start.dtype)
         scratch = np.empty(scratch_size, np.int32)
         _walk_rows(nodes, values, table, slots, start, rows, scratch, margin)
         return margin

@@ -363,7 +363,7 @@ class Learner:
         if self._snapshot is None:
             return state.first_snapshot(self._components, train, own_outputs)
         imported.warn_of_absent_cells(self._snapshot, train, self.context)
-        return imported.widened(self._snapshot, train)
+        return state.precise_enough_for(imported.widened(self._snapshot, train), train.targets)
 
     def _boost(
         self,
@@ -438,5 +438,7 @@ def _gradient_buffer(entry: CachedMargin) -> Array:
     shape = (*entry.margin.shape[::-1], 2)
     pairs: Array | None = entry.workspace.get("gradients")
     if pairs is None or pairs.shape != shape:
-        pairs = entry.workspace["gradients"] = np.empty_like(entry.margin, order="C", shape=shape)
+        pairs = entry.workspace["gradients"] = np.empty_like(
+            entry.margin, dtype=np.float32, order="C", shape=shape
+        )
     return pairs

@@ -83,7 +83,7 @@ def starting_margin(data: Dataset, snapshot: Snapshot, components: Components) -
         return device.upload(snapshot.starting_margin(data.targets))
     from graftboost.core.cuda.tables import repeated
 
-    return repeated(device, snapshot.intercept.astype(np.float32), data.num_rows)
+    return repeated(device, snapshot.intercept, data.num_rows)
 
 
 def _margin_device(data: Dataset, components: Components) -> Device | None:

@@ -27,6 +27,7 @@ _COLUMNS_ALWAYS_ALLOWED, _COLUMNS_PER_VALUE = 2**25, 10
 class Snapshot:
     """A model at one moment. `intercept` is a margin for each output; `model` is the booster's.
 
+    Margins have the intercept's dtype: float32, or float64 for labels that need it.
     `absent_is_missing` marks a model whose writer took a sparse matrix's absent cells as missing.
     `missing` is the training set's marker, which holds for arrays that are predicted from.
     """
@@ -44,8 +45,8 @@ class Snapshot:
         return len(self.intercept)
 
     def starting_margin(self, targets: Targets) -> Array:
-        """Return a new float32 (rows, outputs) array of the margins before any round."""
-        margin = np.empty((targets.num_rows, self.num_outputs), np.float32)
+        """Return a new (rows, outputs) array of the margins before any round."""
+        margin = np.empty((targets.num_rows, self.num_outputs), self.intercept.dtype)
         if targets.base_margin is None:
             margin[:] = self.intercept
         elif targets.base_margin.shape == squeezed(margin).shape:
@@ -76,7 +77,7 @@ def first_snapshot(components: Components, data: Dataset, own_outputs: int | Non
     if settings.base_score is None and settings.boost_from_average and own_outputs is None:
         intercept = _estimate_intercept(components, targets, outputs)
     else:
-        intercept = _given_intercept(components, outputs)
+        intercept = _given_intercept(components, outputs, targets.margin_dtype)
     return Snapshot(
         schema=data.schema,
         intercept=intercept,
@@ -99,8 +100,16 @@ def carry_over(snapshot: Snapshot, earlier: Components, components: Components) 
     if snapshot.objective_state and type(components.objective) is not type(earlier.objective):
         snapshot = attrs.evolve(snapshot, objective_state={})
     if settings.base_score not in (None, earlier.settings.base_score):
-        return attrs.evolve(snapshot, intercept=_given_intercept(components, outputs))
+        intercept = _given_intercept(components, outputs, snapshot.intercept.dtype)
+        return attrs.evolve(snapshot, intercept=intercept)
     return snapshot
+
+
+def precise_enough_for(snapshot: Snapshot, targets: Targets) -> Snapshot:
+    """Return the model with float64 margins, if further training on these labels needs them."""
+    if targets.margin_dtype.itemsize <= snapshot.intercept.itemsize:
+        return snapshot
+    return attrs.evolve(snapshot, intercept=read_only(snapshot.intercept.astype(np.float64)))
 
 
 def check_outputs(components: Components, targets: Targets, snapshot: Snapshot) -> None:
@@ -152,14 +161,14 @@ def _check_num_class(components: Components, outputs: int) -> None:
         )
 
 
-def _given_intercept(components: Components, outputs: int) -> Array:
+def _given_intercept(components: Components, outputs: int, dtype: np.dtype[Any]) -> Array:
     """Return `base_score` as one margin for each output."""
     scores = components.settings.base_score or _UNESTIMATED_SCORE
     if len(scores) not in (1, outputs):
         raise ParameterError(f"'base_score' has {len(scores)} values for {outputs} outputs.")
     with np.errstate(all="ignore"):
-        margin = as_float32(np.asarray(components.objective.link(np.resize(scores, outputs))))
-    if not np.isfinite(margin).all():
+        margin = np.array(components.objective.link(np.resize(scores, outputs)), dtype)
+    if not np.isfinite(as_float32(margin)).all():
         raise ParameterError(
             f"Parameter 'base_score' is {', '.join(map(str, scores))}, which is outside the range "
             f"that the objective {components.objective_name!r} predicts."
@@ -174,8 +183,9 @@ def _estimate_intercept(components: Components, targets: Targets, outputs: int) 
         found = (
             objective.intercept(targets) if is_local else on_all_rows(objective.intercept, targets)
         )
-    intercept = as_float32(np.ravel(found))
-    if len(intercept) != outputs or not np.isfinite(intercept).all():
+    with np.errstate(over="ignore"):
+        intercept = np.ravel(found).astype(targets.margin_dtype)
+    if len(intercept) != outputs or not np.isfinite(as_float32(intercept)).all():
         raise PluginError(
             f"The objective {components.objective_name!r} gave the intercept {intercept}, "
             f"where {outputs} finite values are needed."

@@ -1,12 +1,14 @@
 """A tree, and a forest of them."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.arrays import Array, read_only
+from graftboost.core.buckets import Buckets, as_wide_thresholds, ceil_to_float32
 from graftboost.core.errors import DataError
 from graftboost.plugins.errors import PluginError
 
@@ -82,6 +84,10 @@ class Tree:
     others go left, and missing values as `default_left` says.
 
     At a numeric split marked in `zero_is_missing`, a value of zero goes as a missing one does.
+
+    Values are rounded to float32 before they are compared, except at a *wide* split. There the
+    float64 `wide_threshold`, which is NaN elsewhere, is compared with the unrounded value, and
+    `threshold` is set to the least float32 that goes right.
     """
 
     left: Array = _frozen_array(np.int32)
@@ -99,12 +105,15 @@ class Tree:
     zero_is_missing: Array = _frozen_array(
         np.bool_, attrs.Factory(lambda tree: np.zeros(len(tree.left)), takes_self=True)
     )
+    wide_threshold: Array = _frozen_array(np.float64, ())
     linear: LinearLeaves | None = None
 
     def __attrs_post_init__(self) -> None:
+        if not self.is_wide:  # So a maker that knows nothing of wide splits may drop nodes.
+            object.__setattr__(self, "wide_threshold", no_wide_splits(self.left.size))
         per_node = (self.right, self.feature, self.threshold, self.default_left, self.gain)
         shapes = {self.value.shape[:-1], self.cover.shape, self.zero_is_missing.shape}
-        shapes.update([array.shape for array in per_node])
+        shapes.update([array.shape for array in (*per_node, self.wide_threshold)])
         if self.left.ndim != 1 or shapes != {self.left.shape} or self.value.size == 0:
             raise PluginError("A tree's arrays must each have one entry for each of its nodes.")
         if self.linear is not None and self.linear.intercepts.shape != self.value.shape:
@@ -116,6 +125,15 @@ class Tree:
                 "A tree's values are beyond float32. Training may have diverged: "
                 "try a larger reg_lambda, or max_delta_step."
             )
+        if self.is_wide:
+            wide = self.wide_threshold
+            threshold = np.where(np.isnan(wide), self.threshold, ceil_to_float32(wide))
+            object.__setattr__(self, "threshold", read_only(threshold))
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether any split compares unrounded values."""
+        return not np.isnan(self.wide_threshold).all()
 
     @property
     def num_nodes(self) -> int:
@@ -140,6 +158,12 @@ class Tree:
         return np.flatnonzero(words[:, None] >> np.arange(32, dtype=np.uint32) & 1)
 
 
+@functools.lru_cache(maxsize=4096)
+def no_wide_splits(nodes: int) -> Array:
+    """Return so many NaN, which take no memory."""
+    return np.broadcast_to(np.nan, nodes)
+
+
 def unchecked_tree(arrays: dict[str, Array]) -> Tree:
     """Return a Tree that takes over all its arrays as they are, from a maker who vouches for them.
 
@@ -147,6 +171,7 @@ def unchecked_tree(arrays: dict[str, Array]) -> Tree:
     """
     tree, assign = object.__new__(Tree), object.__setattr__
     assign(tree, "linear", None)
+    assign(tree, "wide_threshold", no_wide_splits(len(arrays["left"])))
     for name, array in arrays.items():
         array.setflags(write=False)
         assign(tree, name, array)
@@ -195,3 +220,20 @@ class Forest:
         """Return a forest of those rounds alone."""
         kept = tuple(self.rounds[index] for index in rounds)
         return Forest(self.num_features, self.num_outputs, kept)
+
+
+def out_of_buckets(tree: Tree, buckets: Buckets) -> Tree:
+    """Return a tree that was grown on bucket numbers, as one that splits the values themselves.
+
+    A split is wide only where no float32 threshold divides all values alike.
+    """
+    if not buckets:
+        return tree
+    wide = np.full(tree.num_nodes, np.nan)
+    is_numeric = (tree.left != LEAF) & ~tree.is_categorical
+    for feature in buckets.edges.keys() & set(tree.feature[is_numeric].tolist()):
+        nodes = is_numeric & (tree.feature == feature)
+        wide[nodes] = buckets.least_values(feature, tree.threshold[nodes])
+    threshold = np.where(np.isnan(wide), tree.threshold, ceil_to_float32(wide))
+    wide[(wide == as_wide_thresholds(threshold)) | np.isinf(wide)] = np.nan
+    return attrs.evolve(tree, threshold=threshold, wide_threshold=wide)

@@ -12,7 +12,7 @@ from graftboost.core.bins.encoding import Encoder
 from graftboost.core.bins.fitting import fit_to_weights
 from graftboost.core.bins.layout import ENTRY_COST, NO_LANE, Layout, lay_out
 from graftboost.core.bins.mappers import BinMappers
-from graftboost.core.bins.parameters import BYTE_CODES, BinParameters
+from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.sample import Sample
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.pool import map_ranges
@@ -20,7 +20,6 @@ from graftboost.core.context import Context
 from graftboost.core.cuda.array import on_host
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures
-from graftboost.core.data.precision import lacks_digits, warn_of_losses
 from graftboost.core.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -103,8 +102,6 @@ def encode(
 ) -> BinnedData:
     """Lay a data set out, and write its codes."""
     features, rows, folder = data.features.at_bin_precision(), data.num_rows, data.features.folder
-    finely_cut = np.flatnonzero(mappers.sizes > BYTE_CODES).tolist() if context.verbosity else []
-    warn_of_losses([at for at in finely_cut if lacks_digits(mappers.edges(at))], data.schema)
     coder = Coder.of(mappers)
     usual_codes = codes_of(coder, np.arange(data.num_features), mappers.usual_values)
     shard = data.targets.shard

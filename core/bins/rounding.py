@@ -68,6 +68,10 @@ class _CodedCells(SparseFeatures):
         self.num_rows, self.num_columns, self.absent = like.num_rows, like.num_columns, like.absent
         self._places, self._starts, self._mappers = places, like.matrix.indptr.copy(), mappers
 
+    @property
+    def wide_matrix(self) -> Any:
+        return self.matrix
+
     @functools.cached_property
     def matrix(self) -> Any:
         import scipy.sparse

@@ -17,10 +17,16 @@ class AlignedFeatures(Features):
         self._spares = spares  # The code that takes the place of missing for that, by feature
         self.num_rows, self.num_columns = source.num_rows, len(order)
         self._source, self._order, self._translations = source, order, translations
-        self.folder = source.folder
+        self.folder, self.has_wide_values = source.folder, source.has_wide_values
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         block = self._source.read(rows, self._order[columns]).copy()
+        return read_only(self._recoded(block, columns))
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return self._recoded(self._source.read_wide(rows, self._order[columns]), columns)
+
+    def _recoded(self, block: Array, columns: slice | Array) -> Array:
         for place, feature in enumerate(np.arange(self.num_columns)[columns].tolist()):
             if (table := self._translations.get(feature)) is not None:
                 codes = block[:, place]
@@ -32,7 +38,7 @@ class AlignedFeatures(Features):
                 codes[is_known] = translated
                 if spare is not None:
                     codes[is_present & np.isnan(codes)] = spare
-        return read_only(block)
+        return block
 
     def comparable_with(self, splits: Splits) -> Features:
         def in_source() -> tuple[Array, Array] | None:

@@ -9,7 +9,14 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.cuda import tables
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
-from graftboost.core.data.features import _CHANGED, _WITNESS_ROWS, Features, SparseFeatures
+from graftboost.core.data.features import (
+    _CHANGED,
+    _WITNESS_ROWS,
+    Features,
+    SparseFeatures,
+    is_wide,
+    widened,
+)
 from graftboost.core.errors import DataError, warn
 
 _MOST_SHARE_OF_FREE_MEMORY = 0.25
@@ -28,6 +35,7 @@ class DeviceFeatures(Features):
         self.values = values if is_ready else tables.as_float32(values, missing)
         self._witness, self._has_warned = self._some_rows(), False
         self.device = f"cuda:{values.device.ordinal}"
+        self.given, self.missing, self.has_wide_values = values, missing, is_wide(values.dtype)
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         block = np.asarray(tables.gathered(self.values, rows, columns))
@@ -37,20 +45,23 @@ class DeviceFeatures(Features):
             warn(f"The data is on {self.device}, but is needed on the host, so it is copied there.")
         return read_only(block)
 
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return widened(np.asarray(tables.gathered(self.given, rows, columns)), self.missing)
+
     def take(self, rows: Array) -> "DeviceFeatures":
-        return DeviceFeatures(tables.gathered(self.values, rows, slice(None)), np.nan)
+        return DeviceFeatures(tables.gathered(self.given, rows, slice(None)), self.missing)
 
     def check_unchanged(self) -> None:
         if self._some_rows() != self._witness:
             raise DataError(_CHANGED)
 
     def _some_rows(self) -> bytes:
-        return np.asarray(self.values[:: max(1, self.num_rows // _WITNESS_ROWS)]).tobytes()
+        return np.asarray(self.given[:: max(1, self.num_rows // _WITNESS_ROWS)]).tobytes()
 
 
 def host_sample(values: DeviceArray, is_wanted: bool) -> Array:
-    """Return rows in which to look for values that float32 cannot tell apart, if it may not."""
-    may_lose = is_wanted and not np.can_cast(values.dtype, np.float32)
+    """Return rows in which to look for integers that float64 cannot tell apart."""
+    may_lose = is_wanted and values.dtype.kind in "iu" and values.dtype.itemsize == 8
     step = 1 + values.size // _SAMPLE_CELLS
     return np.asarray(values[::step] if may_lose else values[:0])
 

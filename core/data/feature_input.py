@@ -10,7 +10,7 @@ import numpy as np
 from graftboost.core.cuda.interface import adopted, is_foreign
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers, require
-from graftboost.core.data.precision import dense_losses, sparse_losses, warn_of_losses
+from graftboost.core.data.precision import merged_columns, refuse_merged
 from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, MAX_COLUMNS, Levels, Schema
 from graftboost.core.errors import DataError
 
@@ -42,44 +42,49 @@ def read_features(
 ) -> tuple[Features, Schema]:
     """Read an array, a sparse matrix or a frame. Names and types that are given win.
 
-    With `check_precision`, warn of columns in which float32 makes many distinct values equal.
+    With `check_precision`, refuse a column of integers that float64 cannot tell apart.
     """
     if isinstance(data, Table):
         return data.features, described(data.features, data.schema, names, types)
     if not isinstance(missing, numbers.Real):
         raise DataError(f"missing must be a number; got {missing!r}.")
     missing = float(missing)  # A Python float is compared at the precision of the array.
-    schema, is_sparse = None, hasattr(data, "tocsr")
-    is_on_device = is_foreign(data) and not is_frame(data)
-    losses: list[int] = []
+    features: Features
     if is_frame(data):
         from graftboost.core.data.frames import read_frame
 
-        data, schema, losses = read_frame(data, missing, check_precision)
-        missing = np.nan  # It must not hit the codes of categories.
-    elif is_on_device:
-        data = adopted(data, "data")
-    elif not is_sparse:
-        data = as_numbers(data, "data")
-    if data.ndim != 2 or data.shape[1] == 0:
-        raise DataError(f"data must have rows and at least one column; its shape is {data.shape}.")
-    if data.shape[0] > _MAX_ROWS:
-        raise DataError(f"data has {data.shape[0]} rows; the limit is {_MAX_ROWS}.")
-    if data.shape[1] > MAX_COLUMNS:
-        raise DataError(f"data has {data.shape[1]} columns; the limit is {MAX_COLUMNS}.")
+        features, schema, merged = read_frame(data, missing, check_precision)
+        _check_shape((features.num_rows, features.num_columns))
+    else:
+        features, merged = _read_array(data, missing, check_precision)
+        schema = Schema(num_features=features.num_columns)
+    schema = described(features, schema, names, types)
+    refuse_merged(merged, schema)
+    return features, schema
 
-    features: Features
-    if is_on_device:
+
+def _read_array(data: Any, missing: float, check_precision: bool) -> tuple[Features, list[int]]:
+    """Return an array or a sparse matrix, and the columns whose integers float64 would merge."""
+    if is_foreign(data):
         from graftboost.core.data.device_features import DeviceFeatures, host_sample
 
-        features, data = DeviceFeatures(data, missing), host_sample(data, check_precision)
-    else:
-        features = (SparseFeatures.reading if is_sparse else DenseFeatures)(data, missing)
-    schema = described(features, schema or Schema(num_features=features.num_columns), names, types)
-    if check_precision:
-        losses += sparse_losses(data) if is_sparse else dense_losses(data)
-        warn_of_losses(losses, schema)
-    return features, schema
+        data = adopted(data, "data")
+        _check_shape(data.shape)
+        return DeviceFeatures(data, missing), merged_columns(host_sample(data, check_precision))
+    is_sparse = hasattr(data, "tocsr")
+    data = data if is_sparse else as_numbers(data, "data")
+    _check_shape(data.shape)
+    features = (SparseFeatures.reading if is_sparse else DenseFeatures)(data, missing)
+    return features, merged_columns(data) if check_precision else []
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or shape[1] == 0:
+        raise DataError(f"data must have rows and at least one column; its shape is {shape}.")
+    if shape[0] > _MAX_ROWS:
+        raise DataError(f"data has {shape[0]} rows; the limit is {_MAX_ROWS}.")
+    if shape[1] > MAX_COLUMNS:
+        raise DataError(f"data has {shape[1]} columns; the limit is {MAX_COLUMNS}.")
 
 
 def described(

@@ -1,9 +1,12 @@
-"""Feature values, served as float32 blocks whatever their storage."""
+"""Feature values, served as float32 blocks whatever their storage.
+
+Values are *wide* if float32 may not hold them. `read_wide` serves those as float64.
+"""
 
 import abc
 import contextlib
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from graftboost.core.data.numbers import as_float32, as_numbers
 from graftboost.core.errors import DataError
 
 BLOCK_CELLS = 1 << 20
+_COMPARED_AT_ONCE = 1 << 16
 _WITNESS_ROWS = 16
 _CHANGED = (
     "The array behind this Dataset was changed after the Dataset was made. "
@@ -33,10 +37,16 @@ class Features(abc.ABC):
     folder: Path | None = None
     # The GPU on which the user gave them, named as `Context.device` does.
     device: str | None = None
+    # Whether `read_wide` may differ from `read`.
+    has_wide_values: bool = False
 
     @abc.abstractmethod
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         """Return those cells as a read-only, C-ordered float32 array."""
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        """Return those cells unrounded, as a new C-ordered float64 array."""
+        return self.read(rows, columns).astype(np.float64)
 
     def take(self, rows: Array) -> "Features":
         """Return a table of those rows."""
@@ -63,9 +73,13 @@ class _SomeRows(Features):
     def __init__(self, source: Features, rows: Array) -> None:
         self.num_rows, self.num_columns = len(rows), source.num_columns
         self._source, self._rows, self.folder = source, rows, source.folder
+        self.has_wide_values = source.has_wide_values
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return self._source.read(self._rows[rows], columns)
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return self._source.read_wide(self._rows[rows], columns)
 
     def check_unchanged(self) -> None:
         self._source.check_unchanged()
@@ -78,33 +92,65 @@ class DenseFeatures(Features):
         self.num_rows, self.num_columns = values.shape
         self._values = values
         self._missing = missing
+        self.has_wide_values = is_wide(values.dtype)
         self._witness = self._some_rows()
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        if isinstance(rows, slice) or isinstance(columns, slice):
-            cells = self._values[rows, columns]
-        else:
-            cells = self._values[np.ix_(rows, columns)]
+        cells = self._cells(rows, columns)
         block = as_float32(cells)
         if not np.isnan(self._missing):
             block = as_float32(np.where(cells == self._missing, np.float32("nan"), block))
         return read_only(block)
 
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return widened(self._cells(rows, columns), self._missing)
+
     def check_unchanged(self) -> None:
         if self._some_rows() != self._witness:
             raise DataError(_CHANGED)
+
+    def _cells(self, rows: slice | Array, columns: slice | Array) -> Array:
+        if isinstance(rows, slice) or isinstance(columns, slice):
+            return self._values[rows, columns]
+        return self._values[np.ix_(rows, columns)]
 
     def _some_rows(self) -> bytes:
         rows = self._values[:: max(1, self.num_rows // _WITNESS_ROWS)]
         return (rows if rows.dtype.char in "fd" else as_float32(rows)).tobytes()
 
 
+class FrameFeatures(DenseFeatures):
+    """A frame's cells as float32, and by their places the columns that this rounding changed.
+
+    An original is an array or a pandas Series, and is not copied. While a Series is held, pandas
+    copies it before an edit to the frame.
+    """
+
+    def __init__(self, values: Array, originals: Mapping[int, Any]) -> None:
+        super().__init__(values)
+        self._originals, self.has_wide_values = originals, bool(originals)
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        block = super().read_wide(rows, columns)
+        for cells, feature in zip(block.T, np.arange(self.num_columns)[columns], strict=True):
+            if feature in self._originals:
+                given = np.asarray(self._originals[feature])[rows]
+                # The others were marked as missing, or have been edited since.
+                np.copyto(cells, given, where=as_float32(given) == cells)
+        return block
+
+
 class SparseFeatures(Features):
-    """A float32 CSR `matrix` with sorted, unique indices. Other cells are `absent`: 0 or NaN."""
+    """A CSR matrix with sorted, unique indices. Other cells are `absent`: 0 or NaN.
+
+    `matrix` is float32. `wide_matrix` has the unrounded values, and is `matrix` if none differs.
+    """
 
     def __init__(self, matrix: Any, absent: float = 0.0) -> None:
         self.num_rows, self.num_columns = matrix.shape
-        self.matrix, self.absent = matrix, absent
+        self.matrix, self.absent = with_data(matrix, as_float32(matrix.data)), absent
+        self.has_wide_values = is_rounded(matrix.data, self.matrix.data)
+        self.wide_matrix = matrix if self.has_wide_values else self.matrix
         self._witness = self._some_cells()
 
     @property
@@ -131,7 +177,6 @@ class SparseFeatures(Features):
             matrix.sum_duplicates()
         if not np.isnan(missing):
             matrix.data = np.where(matrix.data == missing, np.float32("nan"), matrix.data)
-        matrix.data = as_float32(matrix.data)
         return cls(matrix, np.nan if missing == 0 else 0.0)
 
     @classmethod
@@ -145,32 +190,66 @@ class SparseFeatures(Features):
             starts = starts.astype(indices.dtype)  # Else SciPy would widen the indices in memory.
         with _refusing_malformed():
             shape = (len(starts) - 1, columns)
-            matrix = scipy.sparse.csr_array((as_float32(values), indices, starts), shape=shape)
+            matrix = scipy.sparse.csr_array((values, indices, starts), shape=shape)
             matrix.check_format(full_check=True)
             if not matrix.has_canonical_format:
                 raise ValueError("a row's indices do not rise")
         return cls(matrix, absent)
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        cells = self.matrix[rows][:, columns]
-        block = np.full(cells.shape, self.absent, np.float32)
+        return read_only(self._dense(self.matrix[rows][:, columns], np.float32))
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return self._dense(self.wide_matrix[rows][:, columns], np.float64)
+
+    def _dense(self, cells: Any, dtype: type) -> Array:
+        block: Array = np.full(cells.shape, self.absent, dtype)
         block[np.repeat(np.arange(len(block)), np.diff(cells.indptr)), cells.indices] = cells.data
-        return read_only(block)
+        return block
 
     def take(self, rows: Array) -> "SparseFeatures":
-        return SparseFeatures(self.matrix[rows], self.absent)
+        return SparseFeatures(self.wide_matrix[rows], self.absent)
 
     def check_unchanged(self) -> None:
         if self._some_cells() != self._witness:
             raise DataError(_CHANGED)
 
     def _some_cells(self) -> bytes:
-        parts = (self.matrix.data, self.matrix.indices, self.matrix.indptr)
+        parts = (self.wide_matrix.data, self.matrix.indices, self.matrix.indptr)
         return b"".join(part[:: -1 - len(part) // (8 * _WITNESS_ROWS)].tobytes() for part in parts)
 
     def reordered(self, columns: Any) -> "SparseFeatures":
         """Return a table of those columns."""
-        return SparseFeatures(self.matrix[:, columns].sorted_indices(), self.absent)
+        return SparseFeatures(self.wide_matrix[:, columns].sorted_indices(), self.absent)
+
+
+def is_wide(dtype: np.dtype[Any]) -> bool:
+    """Whether float32 cannot hold every value of that type."""
+    return not np.can_cast(dtype, np.float32)
+
+
+def is_rounded(given: Array, rounded: Array) -> bool:
+    """Whether any value of a 1-D array differs from its float32 copy."""
+    if not is_wide(given.dtype):
+        return False
+    blocks = (slice(at, at + _COMPARED_AT_ONCE) for at in range(0, len(given), _COMPARED_AT_ONCE))
+    return any(((given[at] < rounded[at]) | (given[at] > rounded[at])).any() for at in blocks)
+
+
+def widened(cells: Array, missing: float) -> Array:
+    """Return a float64 copy, with NaN for the cells that equal `missing`."""
+    with np.errstate(over="ignore"):
+        block = cells.astype(np.float64, order="C")
+    if not np.isnan(missing):
+        block[cells == missing] = np.nan
+    return block
+
+
+def with_data(matrix: Any, data: Array) -> Any:
+    """Return a CSR matrix with other stored values, which shares the indices."""
+    result = copy.copy(matrix)
+    result.data = data
+    return result
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.data.features import FrameFeatures, is_rounded
 from graftboost.core.data.frame_columns import (
     Column,
     is_categorical,
@@ -14,21 +15,21 @@ from graftboost.core.data.frame_columns import (
     read_numbers,
     unwrapped,
 )
-from graftboost.core.data.precision import loses_values
+from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.errors import DataError, DataTypeError
 
 
 def read_frame(
     native: Any, missing: float = np.nan, check_precision: bool = False
-) -> tuple[Array, Schema, list[int]]:
-    """Return a table's cells as float32, its schema, and the columns that lose many values.
+) -> tuple[FrameFeatures, Schema, list[int]]:
+    """Return a table's cells, its schema, and the columns whose integers float64 would merge.
 
     Categories become codes, which `missing` does not touch. Times become seconds.
     """
     frame = _in_memory(native, "data")
     values = np.empty(frame.shape, np.float32, order="F")
-    types, levels, losses = [], {}, []
+    types, levels, losses, originals = [], {}, [], {}
     for place, given in enumerate(frame.iter_columns()):
         column, cells = unwrapped(given), values[:, place]
         if is_categorical(column):
@@ -45,14 +46,19 @@ def read_frame(
         numbers, is_time = read_numbers(column, f"Column {given.name!r}")
         with np.errstate(over="ignore"):
             cells[:] = numbers
+        if is_rounded(numbers, cells):
+            series = column.to_native()
+            is_view = column.implementation.is_pandas() and series.dtype == numbers.dtype
+            originals[place] = series if is_view else numbers
         if not (np.isnan(missing) or is_time):
             cells[numbers == missing] = np.nan
-        if check_precision and loses_values(numbers, is_time):
+        if check_precision and merges_integers(numbers):
             losses.append(place)
         dtype = column.dtype
         types.append("i" if dtype == nw.Boolean else "int" if dtype.is_integer() else "float")
     schema = Schema(num_features=len(types), types=tuple(types), levels=levels)
-    return values, schema.renamed([str(name) for name in frame.columns]), losses
+    names = tuple(str(name) for name in frame.columns)
+    return FrameFeatures(values, originals), schema.renamed(names), losses
 
 
 def date_columns(native: Any) -> list[int]:

@@ -1,4 +1,4 @@
-"""Noticing columns whose distinct values float32 would make equal."""
+"""Where float32 is too coarse for labels, and where even float64 is for integer features."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,129 +6,105 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import warn
+from graftboost.core.errors import DataError
 
-_SAMPLE_ROWS = 1024
-_WHOLE_SAMPLE_ROWS = 1 << 17  # Shuffled identifiers only meet their neighbours in a large sample.
-_SPARSE_SAMPLE_CELLS = 1 << 15
-_COLUMNS_AT_ONCE = 256
-LARGEST_EXACT = 2**24
-_ROUNDING_NOISE = 1e-13  # 0.1 + 0.2 and 0.3 are one value.
-_HARMLESS_SHARE = 1 / 128  # Binning joins about this share of a column's values anyway.
-_MANY = 1 / 16
+_LABEL_SAMPLE_ROWS = 1024
+# float32 keeps 24 bits. Differences this small, relative to the labels, are left with 11 of them,
+# and the rounding of a float32 margin, round after round, becomes a visible share of the error.
+_SMALL_DIFFERENCE = 2.0**-13
+_MANY_MERGED = 1 / 16
+_ROUNDING_NOISE = 1e-13
 _DEFAULT_BINS = 256
 
 
-def loses_values(column: Array, is_time: bool = False) -> bool:
-    """Whether float32 merges many of one column's values, judging by a sample."""
-    if _fits(column.dtype):
+def differ(lower: Array, upper: Array) -> Array:
+    """Whether float64 values differ by more than arithmetic's noise, as in 0.1 + 0.2 and 0.3."""
+    return np.asarray(upper - lower > np.minimum(np.abs(upper) * _ROUNDING_NOISE, 0.5))
+
+
+def needs_float64(label: Array, base_margin: Array | None, shard: Shard) -> bool:
+    """Whether float32 would blur (rows,) or (rows, columns) labels, as it does 1.7e9 ± 20.
+
+    The same rows decide this however a cluster has divided them.
+    """
+    if len(label) == 0:
         return False
-    sample = _sample(column, _SAMPLE_ROWS)
-    sample = sample[np.isfinite(sample)]
-    if not is_time and _is_large(sample).any() and not (sample % 1).any():
-        return _merges_many(_sample(column, _WHOLE_SAMPLE_ROWS), harmless_share=0)
-    return _merges_many(sample, _HARMLESS_SHARE)
+    samples = [_sample(label, shard)]
+    if base_margin is not None and base_margin.shape == label.shape:
+        samples.append(_sample(base_margin, shard))
+    return shard.communicator.from_first(
+        lambda: any(map(_is_blurred, *(sample.T for sample in samples)))
+    )
 
 
-def dense_losses(values: Array) -> list[int]:
-    """Return the columns of an array that lose many values."""
-    if _fits(values.dtype):
+def _sample(values: Array, shard: Shard) -> Any:
+    """Return some rows as float64 (rows, columns), to the first worker."""
+    if shard.total_rows > _LABEL_SAMPLE_ROWS:
+        # Spread by the golden ratio, since a fixed stride can fall in step with the data.
+        fractions = np.arange(_LABEL_SAMPLE_ROWS) * 0.6180339887498949 % 1
+        numbers = np.unique((fractions * shard.total_rows).astype(np.intp))
+        places = np.concatenate(
+            [
+                numbers[(numbers >= first) & (numbers < first + at.stop - at.start)]
+                + (at.start - first)
+                for at, first in shard.runs()
+            ]
+        )
+        values, shard = values[places], shard.narrowed(places)
+    return shard.collect(np.atleast_2d(values.T).T.astype(np.float64))
+
+
+def _is_blurred(label: Array, base_margin: Array | None = None) -> bool:
+    if base_margin is not None:
+        residual, size = np.median(np.abs(label - base_margin)), np.median(np.abs(label))
+        if 0 < residual < _SMALL_DIFFERENCE * size:
+            return True
+    values = np.unique(label[np.isfinite(label)])
+    values = values[np.append(True, differ(values[:-1], values[1:]))[: len(values)]]
+    rounded = as_float32(values)
+    if len(values) < 2:
+        return bool((np.abs(rounded - values) >= 1).any())
+    if values[0] >= 0 and values[-1] <= 1 and values[-1] - values[0] > 1 / 2:
+        return False  # Probabilities may crowd near 1, but their margins do not.
+    half = max(len(values) // 2, min(len(values) - 1, 8))
+    is_crowded = values[half:] - values[:-half] < _SMALL_DIFFERENCE * np.abs(values[half:])
+    return bool(is_crowded.any() or (rounded[1:] == rounded[:-1]).mean() > _MANY_MERGED)
+
+
+def merges_integers(column: Array) -> bool:
+    """Whether float64 makes integers of a column equal that would each have had a bin."""
+    if not _may_exceed_float64(column.dtype) or not _exceeds_float64(column).any():
+        return False
+    distinct = np.unique(column)
+    return len(np.unique(distinct.astype(np.float64))) < min(len(distinct), _DEFAULT_BINS)
+
+
+def merged_columns(data: Any) -> list[int]:
+    """Return the columns of an array or a SciPy matrix for which `merges_integers` holds."""
+    if not _may_exceed_float64(data.dtype) or not data.shape[0]:
         return []
-    suspects = []
-    for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
-        sample = _sample(values[:, start : start + _COLUMNS_AT_ONCE], _SAMPLE_ROWS).T.copy()
-        sample.sort()
-        is_suspect = _joins_previous(sample).any(axis=1) | _is_large(sample).any(axis=1)
-        suspects += (start + np.flatnonzero(is_suspect)).tolist()
-    return [column for column in suspects if loses_values(values[:, column])]
+    if isinstance(data, np.ndarray):
+        is_large = _exceeds_float64(data.max(axis=0)) | _exceeds_float64(data.min(axis=0))
+        return [int(at) for at in np.flatnonzero(is_large) if merges_integers(data[:, at])]
+    matrix = data.tocsr()
+    suspects = np.unique(matrix.indices[_exceeds_float64(matrix.data)])
+    return [int(at) for at in suspects if merges_integers(matrix.data[matrix.indices == at])]
 
 
-def sparse_losses(matrix: Any) -> list[int]:
-    """Return the columns of a well-formed SciPy matrix that lose many of their stored values."""
-    if _fits(matrix.dtype):
-        return []
-    if matrix.format not in ("csr", "csc", "coo"):
-        matrix = matrix.tocoo()
-    stored = matrix.nnz
-    places = _sample_places(stored, _SPARSE_SAMPLE_CELLS)
-    values = matrix.data[places]
-    if not _is_large(values).any() and (as_float32(values) == values).all():
-        return []
-    if matrix.format == "csc":
-        columns = np.searchsorted(matrix.indptr, places, side="right") - 1
-    else:
-        columns = (matrix.indices if matrix.format == "csr" else matrix.col)[places]
-    order = np.lexsort((values, columns))
-    values, columns = values[order], columns[order]
-    suspects = np.unique(columns[1:][_joins_previous(values) & (columns[1:] == columns[:-1])])
-    starts, ends = (np.searchsorted(columns, suspects, side=side) for side in ("left", "right"))
-    return [
-        int(column)
-        for column, start, end in zip(suspects, starts, ends, strict=True)
-        if loses_values(values[start:end])
-    ]
-
-
-def warn_of_losses(features: Sequence[int], schema: Schema) -> None:
+def refuse_merged(features: Sequence[int], schema: Schema) -> None:
     if features:
-        named = ", ".join(schema.describe(feature) for feature in features[:5])
-        more = f" and {len(features) - 5} more" if len(features) > 5 else ""
-        warn(
-            f"Features are held at float32 precision (7 digits, no smaller than 1e-45), which "
-            f"makes many distinct values of {named}{more} equal. Subtract an offset such as the "
-            "first value or time, or rescale tiny values. Drop IDs, or make them categorical."
+        raise DataError(
+            f"The integers in {schema.describe(features[0])} are beyond 2**53, where float64 "
+            "cannot tell neighbours apart. Subtract an offset, or make the column categorical."
         )
 
 
-def lacks_digits(ordered: Array) -> bool:
-    """Whether many of a feature's distinct float32 thresholds are as close as large ones can be.
-
-    Values that the default bins would join anyway are not reported when they are read. This finds
-    them where more bins, or exact splits, are to tell them apart.
-    """
-    if len(ordered) <= _DEFAULT_BINS or not _is_large(ordered[[0, -1]]).any():
-        return False
-    are_adjacent = np.nextafter(ordered[:-1], np.float32("inf")) == ordered[1:]
-    return bool((are_adjacent & _is_large(ordered[1:])).mean() > 1 / 2)
+def _may_exceed_float64(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8
 
 
-def _fits(dtype: np.dtype[Any]) -> bool:
-    return bool(np.can_cast(dtype, np.float32))
-
-
-def _is_large(values: Array) -> Array:
-    return np.asarray((values > LARGEST_EXACT) | (values < -LARGEST_EXACT))
-
-
-def _sample_places(length: int, count: int) -> Array:
-    """Spread places by the golden ratio, since a fixed stride can fall in step with the data."""
-    if length <= count:
-        return np.arange(length)
-    fractions = np.arange(count) * 0.6180339887498949
-    return np.asarray((fractions - np.floor(fractions)) * length, np.intp)
-
-
-def _sample(values: Array, count: int) -> Array:
-    return values if len(values) <= count else values[_sample_places(len(values), count)]
-
-
-def _joins_previous(ordered: Array) -> Array:
-    """Along the last axis, from the second value on."""
-    rounded = as_float32(ordered)
-    is_new = ordered[..., 1:] != ordered[..., :-1]
-    return np.asarray(is_new & (rounded[..., 1:] == rounded[..., :-1]))
-
-
-def _merges_many(sample: Array, harmless_share: float) -> bool:
-    ordered = np.sort(sample[np.isfinite(as_float32(sample))])
-    if not _joins_previous(ordered).any():
-        return False
-    is_new = ordered[1:] != ordered[:-1]
-    if ordered.dtype.kind == "f":
-        is_new &= np.diff(ordered) >= np.minimum(np.abs(ordered[1:]) * _ROUNDING_NOISE, 1)
-    distinct = ordered[np.append(True, is_new)]
-    sizes = np.unique(as_float32(distinct), return_counts=True)[1]
-    lost = (sizes[sizes > harmless_share * len(distinct)] - 1).sum()
-    return bool(lost > _MANY * len(distinct))
+def _exceeds_float64(integers: Array) -> Array:
+    return np.asarray((integers > 2**53) | (integers < -(2**53)))

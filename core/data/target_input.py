@@ -7,7 +7,9 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.feature_input import is_frame
+from graftboost.core.data.features import is_rounded
 from graftboost.core.data.numbers import as_float32, as_numbers, require
+from graftboost.core.data.precision import needs_float64
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
 
@@ -22,15 +24,30 @@ def read_targets(
     shard: Shard,
 ) -> Targets:
     """Check each array against the number of rows, and against its own rules."""
+    label, margin = (
+        _read(label, "label", rows, shard),
+        _read(base_margin, "base_margin", rows, shard),
+    )
     lower, upper = _read_bounds(rows, *bounds, shard)
+    if label is not None:
+        is_wide = needs_float64(label, margin, shard)
+    elif lower is not None:
+        is_wide = needs_float64(lower, None, shard)
+    else:  # These rows may be for a model with float64 margins to predict.
+        is_wide = margin is not None and is_rounded(margin.ravel(), as_float32(margin).ravel())
+
+    def copied(values: Array | None) -> Array | None:
+        dtype = np.float64 if is_wide else np.float32
+        return None if values is None else read_only(values.astype(dtype, order="C"))
+
     return Targets(
         num_rows=rows,
-        optional_label=_read(label, "label", rows, shard),
+        optional_label=copied(label),
         weight=_read_weight(weight, rows, group_starts, shard),
-        base_margin=_read(base_margin, "base_margin", rows, shard),
+        base_margin=copied(margin),
         group_starts=group_starts,
-        label_lower_bound=lower,
-        label_upper_bound=upper,
+        label_lower_bound=copied(lower),
+        label_upper_bound=copied(upper),
         shard=shard,
     )
 
@@ -111,12 +128,13 @@ def _read_weight(weight: Any, rows: int, group_starts: Array | None, shard: Shar
             f"The length of weight is {len(weight)}, but the number of sample weights "
             f"must be equal to {wanted}."
         )
-    weights = _read(weight, "weight", rows, shard, one_column=True)
-    if weights is not None:
-        require(weights >= 0, weights, "Weights must not be negative", shard)
-        if rows and not shard.maximum(weights.any()):
-            raise DataError("All weights are zero.")
-    return weights
+    given = _read(weight, "weight", rows, shard, one_column=True)
+    assert given is not None
+    weights = as_float32(given, copy=True)
+    require(weights >= 0, weights, "Weights must not be negative", shard)
+    if rows and not shard.maximum(weights.any()):
+        raise DataError("All weights are zero.")
+    return read_only(weights)
 
 
 def _read_bounds(
@@ -136,7 +154,7 @@ def _read_bounds(
 def _read(
     values: Any, name: str, rows: int, shard: Shard, one_column: bool = False, allowed: float = 0.0
 ) -> Array | None:
-    """Return a float32 copy in which each value is finite or equal to `allowed`."""
+    """Return the numbers, each of which is within float32's range or equal to `allowed`."""
     if values is None:
         return None
     given = read_numbers(values, name)
@@ -147,9 +165,9 @@ def _read(
         raise DataError(f"{name} must have the shape {expected}, not {given.shape}.")
     if len(given) != rows:
         raise DataError(f"The length of {name} is {len(given)}, but the data has {rows} rows.")
-    array = as_float32(given, copy=True)
+    array = as_float32(given)
     is_usable = np.isfinite(array) | (array == allowed)
     require(
         is_usable, given, f"{name} must be finite (no NaN or infinity) and fit in float32", shard
     )
-    return read_only(array)
+    return given

@@ -1,5 +1,7 @@
 """All that a data set knows of its rows besides their features."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 
@@ -13,7 +15,9 @@ MAX_CLASSES = 65_535
 
 @attrs.frozen(eq=False, kw_only=True)
 class Targets:
-    """What objectives and metrics compare predictions with. Arrays are read-only and float32.
+    """What objectives and metrics compare predictions with. Arrays are read-only.
+
+    They are float32, but for labels, bounds and base margins that need float64, as 1.7e9 ± 20 does.
 
     `label` and `base_margin` are (rows,) for one column and (rows, columns) for more. Query `i` is
     rows `group_starts[i]` to `group_starts[i + 1]`. The bounds are those of censored labels.
@@ -40,6 +44,12 @@ class Targets:
     def num_columns(self) -> int:
         """The number of labels in a row."""
         return 1 if self.label.ndim == 1 else int(self.label.shape[1])
+
+    @property
+    def margin_dtype(self) -> np.dtype[Any]:
+        """float32, or float64 if the labels need it."""
+        known = self.label_lower_bound if self.optional_label is None else self.optional_label
+        return np.dtype(np.float32) if known is None else known.dtype
 
     def label_range(self) -> tuple[Array, Array]:
         """Return the lowest and the highest label of each column over all rows, as float64."""

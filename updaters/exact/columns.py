@@ -4,8 +4,6 @@ A *cell* is an int64 with its row in the low half, and in the high half a key th
 as its value does. Missing values have no cell.
 """
 
-import itertools
-
 import attrs
 import numpy as np
 
@@ -14,7 +12,6 @@ from graftboost.core.compute.intrinsics import bits_of_float32
 from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.precision import LARGEST_EXACT, lacks_digits, warn_of_losses
 from graftboost.core.errors import DataError
 
 _CELLS_PER_THREAD = 50_000
@@ -79,10 +76,6 @@ def _build(data: Dataset, threads: int) -> SortedColumns:
             column.sort()
 
     map_ranges(threads, sort, features, _CELLS_PER_THREAD // rows)
-    largest = np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
-    suspects = np.flatnonzero(largest > LARGEST_EXACT).tolist()
-    distinct = (np.unique(values[at][~np.isnan(values[at])]) for at in suspects)
-    warn_of_losses(list(itertools.compress(suspects, map(lacks_digits, distinct))), data.schema)
     density = counts / max(1, int(np.count_nonzero(has_weight)))
     return SortedColumns(values, cells, starts, has_weight, density, varies)
 
