@@ -35,7 +35,13 @@ from graftboost.core.shortcut import Shortcut
 from graftboost.core.state import Snapshot, squeezed
 from graftboost.core.wiring import Components, wire
 
-_EARLY_STOPPING_ATTRIBUTES = ("best_iteration", "best_score", "best_ntree_limit", "best_msg")
+_EARLY_STOPPING_ATTRIBUTES = (
+    "best_iteration",
+    "best_score",
+    "best_ntree_limit",
+    "best_msg",
+    "best_rounds",
+)
 
 
 @final
@@ -50,6 +56,7 @@ class Learner:
         self.attributes: dict[str, str] = {}
         self.history: History = {}
         self._components = components
+        self._own_params: dict[str, Any] = {}  # Those that a schedule has replaced for a while
         self._snapshot = snapshot
         self._margins = MarginCache()
         self._shortcut: Shortcut | None = None
@@ -73,17 +80,17 @@ class Learner:
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
         """Write the model and its parameters, atomically: as JSON to "*.json", else as UBJSON."""
-        saved = configuration.record(self._components, self.snapshot(), self.attributes)
+        saved = configuration.record(self._own_components(), self.snapshot(), self.attributes)
         model_files.write(saved, path, format)
 
     def to_bytes(self, format: str = model_files.DEFAULT_FORMAT) -> bytes:
         """Return what `save` would write."""
-        saved = configuration.record(self._components, self.snapshot(), self.attributes)
+        saved = configuration.record(self._own_components(), self.snapshot(), self.attributes)
         return model_files.encode(saved, format)
 
     def save_config(self) -> str:
         """Return the parameters alone, as JSON."""
-        return configuration.to_json(self._components)
+        return configuration.to_json(self._own_components())
 
     def load_config(self, config: str | bytes) -> Self:
         """Replace all parameters with those from `save_config`. The model stays."""
@@ -145,7 +152,7 @@ class Learner:
         for name, data in training.named_sets(evals).items():
             with blaming(f"evaluation set {name!r}"):
                 aligned = self._for_prediction(_checked(data), snapshot)
-                margin = on_host(self._margins.current(aligned, snapshot, components).margin)
+                margin = on_host(self._margins.to_score(aligned, snapshot, components))
             scores[name] = guards.scores(components, margin, data.targets, name)
         return scores
 
@@ -252,14 +259,14 @@ class Learner:
         model = snapshot.model.select(rounds_at(rounds, snapshot.model.num_rounds))
         if model.num_rounds != snapshot.model.num_rounds:  # The state is that of the last round.
             snapshot = attrs.evolve(snapshot, objective_state={})
-        part = Learner(self._components, attrs.evolve(snapshot, model=model))
+        part = Learner(self._own_components(), attrs.evolve(snapshot, model=model))
         part.attributes.update(self.attributes)
         part._forget_best_round()
         return part
 
     def __copy__(self) -> "Learner":
         """Share the components and the snapshot, which never change."""
-        twin = Learner(self._components, self._snapshot)
+        twin = Learner(self._own_components(), self._snapshot)
         twin.attributes, twin.history = copy.deepcopy((self.attributes, self.history))
         return twin
 
@@ -267,7 +274,7 @@ class Learner:
         return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        packed = pickling.pack(self._components, self._snapshot)
+        packed = pickling.pack(self._own_components(), self._snapshot)
         return {**packed, "attributes": self.attributes, "history": self.history}
 
     def __setstate__(self, packed: dict[str, Any]) -> None:
@@ -335,6 +342,10 @@ class Learner:
     @feature_types.setter
     def feature_types(self, types: Sequence[str] | None) -> None:
         self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.retyped(types))
+
+    def _own_components(self) -> Components:
+        """Return the components as they are without a schedule, for saving and copying."""
+        return wire(self._own_params, self._components) if self._own_params else self._components
 
     def _rewired(self, components: Components) -> Self:
         if self._snapshot is not None:

@@ -44,6 +44,21 @@ class MarginCache:
             else None
         )
 
+    def to_score(self, data: Dataset, snapshot: Snapshot, components: Components) -> Array:
+        """Return the margin that metrics are given."""
+        entry = self._entries.get(data)
+        if entry is None or _device_holding(entry.margin) is not _margin_device(data, components):
+            entry = self.current(data, snapshot, components)
+        margin = components.booster.margin_to_score(
+            snapshot.model,
+            snapshot.intercept,
+            data,
+            lambda: starting_margin(data, snapshot, components),
+            entry.workspace,
+            components.context,
+        )
+        return self.current(data, snapshot, components).margin if margin is None else margin
+
     def current(self, data: Dataset, snapshot: Snapshot, components: Components) -> CachedMargin:
         """Return a data set's entry, brought up to date."""
         entry = self._entries.get(data)

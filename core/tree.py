@@ -1,6 +1,8 @@
 """A tree, and a forest of them."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -215,6 +217,11 @@ class Forest:
     def members(self, rounds: Iterable[int]) -> list[Member]:
         """Return the trees of those rounds, in order."""
         return [member for index in rounds for member in self.rounds[index]]
+
+    def rounds_unlike(self, other: "Forest") -> list[int]:
+        """Return the rounds that both forests have, but do not share."""
+        differ = map(operator.is_not, self.rounds, other.rounds)  # Quicker than a loop in Python
+        return list(itertools.compress(itertools.count(), differ))
 
     def select(self, rounds: range) -> "Forest":
         """Return a forest of those rounds alone."""
