@@ -10,7 +10,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.errors import ModelFileError
-from graftboost.core.tree import LEAF, LinearLeaves, Tree
+from graftboost.core.tree import LEAF, LinearLeaves, Tree, no_wide_splits
 from graftboost.formats import category_sets, fields, notes
 from graftboost.formats.topology import Topology
 from graftboost.plugins.errors import PluginError
@@ -161,6 +161,7 @@ def _cut_into_trees(
         columns["category_words"] = [words] * len(spans)
         columns["category_starts"] = [zeros[: span.stop - span.start + 1] for span in spans]
     columns["linear"] = [None] * len(spans)
+    columns["wide_threshold"] = [no_wide_splits(span.stop - span.start) for span in spans]
     trees = [object.__new__(Tree) for _ in spans]
     for field in attrs.fields(Tree):
         assign = getattr(Tree, field.name).__set__
