@@ -1,12 +1,35 @@
-"""Replacing a file so that a full disk or a kill leaves the previous one whole."""
+"""Replacing a file so that a full disk or a kill leaves the previous one whole, and no litter.
+
+The new content is written to a draft in the same folder, which is then renamed. On Linux the draft
+has no name until it is whole, so it goes with a killed process. A named draft is locked while its
+writer lives, and a later save to that folder removes those that nobody holds.
+"""
 
 import contextlib
 import os
+import platform
+import re
 import secrets
 import shutil
+import sys
+import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+if sys.platform != "win32":
+    import fcntl
+
+_DRAFT = re.compile(r"\.graftboost-(?P<machine>[0-9a-f]{8})-[0-9a-f]{12}\.tmp")
+_MACHINE = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+# Machines that share a folder may not share its locks, so another's draft must also be this old.
+_SECONDS_UNTIL_STALE = 24 * 3600
+_BUFFER_BYTES = 1 << 18
+_NAMES_PER_SAVE = 1000
+
+# A large folder is not listed at every save, or filling it would take quadratic time.
+_saves_until_listing: dict[Path, int] = {}
 
 
 @contextlib.contextmanager
@@ -20,19 +43,82 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with open(path, "wb") as stream:
             yield stream
         return
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+    _remove_abandoned_drafts(target.parent)
+    draft = target.with_name(f".graftboost-{_MACHINE}-{secrets.token_hex(6)}.tmp")
     try:
-        file = open(draft, "xb", buffering=1 << 18)  # noqa: SIM115
+        nameless = _open_nameless(target.parent)
+        file = nameless or _open_named(draft)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:
         with file:
             with contextlib.suppress(OSError):
-                shutil.copymode(target, draft)
+                shutil.copymode(target, _link_to(file) if nameless else draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+            if nameless:  # Only with a `src_dir_fd`, unused here, does Python follow the link.
+                os.link(_link_to(file), draft, src_dir_fd=file.fileno())
+            if sys.platform == "win32":  # It renames no open file. Elsewhere the lock must last.
+                file.close()
+            os.replace(draft, target)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    """Return None if the system or the file system has no such files."""
+    if not (hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd")):
+        return None
+    try:
+        descriptor = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except OSError:
+        return None
+    return _locked(open(descriptor, "wb", _BUFFER_BYTES))
+
+
+def _open_named(draft: Path) -> BinaryIO:
+    while True:
+        file = _locked(open(draft, "xb", _BUFFER_BYTES))  # noqa: SIM115
+        if draft.exists():  # Else another save removed it before it was locked.
+            return file
+        file.close()
+
+
+def _link_to(file: BinaryIO) -> str:
+    return f"/proc/self/fd/{file.fileno()}"
+
+
+def _locked(file: BinaryIO) -> BinaryIO:
+    """Windows needs no lock, as it removes no open file. Where locks fail, nothing is removed."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    if waiting := _saves_until_listing.pop(folder, 0):
+        _saves_until_listing[folder] = waiting - 1
+        return
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return
+    if len(names) >= _NAMES_PER_SAVE:
+        _saves_until_listing[folder] = len(names) // _NAMES_PER_SAVE
+    for match in filter(None, map(_DRAFT.fullmatch, names)):
+        with contextlib.suppress(OSError):  # It is in use, gone, or not ours to remove.
+            _remove_if_abandoned(folder / match[0], is_local=match["machine"] == _MACHINE)
+
+
+def _remove_if_abandoned(draft: Path, is_local: bool) -> None:
+    is_stale = time.time() - draft.stat().st_mtime > _SECONDS_UNTIL_STALE
+    if sys.platform == "win32":
+        if is_stale:
+            draft.unlink()
+    elif (is_local or is_stale) and draft.is_file():
+        with open(draft, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            draft.unlink()

@@ -6,14 +6,12 @@ each signature has its own checksummed file, replaced atomically, and any failur
 This leans on private parts of numba; tests/core/compute/test_cache.py guards them.
 """
 
-import contextlib
 import functools
 import hashlib
 import logging
 import os
 import pickle
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,6 +23,7 @@ from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
 from numba.core.runtime import rtsys
 
+from graftboost.core.atomic import replacing
 from graftboost.core.compute.fingerprint import fingerprint
 from graftboost.core.progress import has_audience
 
@@ -82,16 +81,13 @@ class KernelCache(NullCache):  # type: ignore[misc]
             return
         payload = serialize.dumps(result._reduce())
         for path in self._paths(signature, result.codegen):
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                draft.write_bytes(self._checksum(payload) + payload)
-                os.replace(draft, path)
+                with replacing(path) as file:
+                    file.write(self._checksum(payload) + payload)
                 return
             except OSError as error:
                 _logger.debug("Cannot write %s: %r", path, error)
-                with contextlib.suppress(OSError):
-                    draft.unlink()
 
     def _checksum(self, payload: bytes) -> bytes:
         """Cover the code too, so that stale files fail as damaged ones do, and get replaced."""
