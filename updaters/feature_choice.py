@@ -1,6 +1,7 @@
 """Which features a tree, and each of its nodes, may split on."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +9,25 @@ from graftboost.core.arrays import Array
 from graftboost.core.compute.draws import child_key, keep_share, uniform
 from graftboost.core.compute.jit import bookkeeping, subroutine
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.errors import ParameterError
 
 # Indices under a tree's or a node's key; 0 and 1 lead to a node's children.
 _SAMPLE, _FIRST_LEVEL = 2, 3
 _WEIGHT, _LOT = 0, 1
-# As in XGBoost, a feature of weight 0 fills a sample that the others are too few for.
-_LEAST_WEIGHT = 1e-12
+# A feature of weight 0 is drawn only when no other is left, and even then it is not allowed.
+_LEAST_LOG_WEIGHT, _LOG_OF_ZERO = math.log(1e-12), -56.0
 _LARGEST_LOT, _HALVINGS = 64.0, 60
+
+
+def check_feature_weights(data: Dataset, is_sampling: bool) -> None:
+    """Refuse weights that would be ignored: they act as odds in a sample, or by being zero."""
+    weights = data.feature_weights
+    if weights is not None and not is_sampling and 0 < weights.min() < weights.max():
+        raise ParameterError(
+            "The Dataset's feature_weights would have no effect: they are the odds of being "
+            "sampled, and no features are sampled. With trees, set colsample_bytree, "
+            "colsample_bylevel or colsample_bynode below 1. Otherwise leave the weights out."
+        )
 
 
 def new_lottery(data: Dataset) -> Array:
@@ -22,7 +35,15 @@ def new_lottery(data: Dataset) -> Array:
     if data.feature_weights is None:
         return np.zeros((2, 0))
     shares = data.feature_weights.astype(np.float64) / data.feature_weights.max()
-    return np.log(np.maximum([shares, shares], _LEAST_WEIGHT))
+    with np.errstate(divide="ignore"):
+        logs = np.where(shares > 0, np.maximum(np.log(shares), _LEAST_LOG_WEIGHT), _LOG_OF_ZERO)
+    return np.array([logs, logs])
+
+
+def nodes_choose(rules: Any, lottery: Array, interaction_groups: Array) -> bool:
+    """Whether nodes need `choose_for_node`. Otherwise each may split on its tree's sample."""
+    is_sampled = min(rules["colsample_bylevel"], rules["colsample_bynode"]) < 1
+    return bool(is_sampled or len(interaction_groups) or (lottery[_WEIGHT] == _LOG_OF_ZERO).any())
 
 
 @bookkeeping
@@ -50,6 +71,8 @@ def choose_for_node(
     level_key = child_key(child_key(tree_key, _FIRST_LEVEL), depth + 1)
     _narrow(allowed, lottery, level_share, level_key)
     _narrow(allowed, lottery, node_share, child_key(node_key, _SAMPLE))
+    for feature in range(lottery.shape[1]):
+        allowed[feature] &= lottery[_WEIGHT, feature] != _LOG_OF_ZERO
 
 
 @bookkeeping

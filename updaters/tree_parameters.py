@@ -66,6 +66,10 @@ class SearchParameters:
         1.0, "The share of the level's features that a node may use.", above=0, at_most=1
     )
 
+    @property
+    def samples_features(self) -> bool:
+        return min(self.colsample_bytree, self.colsample_bylevel, self.colsample_bynode) < 1
+
 
 @attrs.frozen(kw_only=True)
 class CategoryParameters:

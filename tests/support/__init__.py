@@ -65,12 +65,19 @@ def xgboost_margins(booster, X, **fields):
 
 
 def assert_margins_match_xgboost(X, y, params, rounds=10, probe=None, **fields):
-    """Train both libraries alike, and compare margins on `probe` (by default the training rows)."""
+    """Train both libraries alike, and compare margins on `probe` (by default the training rows).
+
+    Where a numeric column had no missing value in training, XGBoost is given zeros for them.
+    """
     reference = train_xgboost(X, y, rounds, params, **fields)
     learner = train(X, y, rounds, params, **fields)
     probe = X if probe is None else probe
     types = {name: fields[name] for name in fields if name.startswith("feature_")}
-    expected = xgboost_margins(reference, probe, **types)
+    theirs = probe
+    if probe is not X and params.get("default_direction", "learn") == "learn":
+        is_numeric = np.not_equal(fields.get("feature_types", "q"), "c")
+        theirs = np.where(np.isnan(probe) & is_numeric & ~np.isnan(X).any(axis=0), 0, probe)
+    expected = xgboost_margins(reference, theirs, **types)
     np.testing.assert_allclose(margins(learner, probe), expected, atol=1e-3, rtol=0)
     return learner, reference
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -159,10 +161,41 @@ def test_the_callers_gradients_count_whatever_the_weights():
     assert_same_trees(weighted, plain)
 
 
-def test_absent_sparse_cells_are_zeros():
-    X, y = continuous()
-    X[np.abs(X) < 0.8] = 0
-    assert_same_trees(train(scipy.sparse.csr_matrix(X), y, 3, EXACT), train(X, y, 3, EXACT))
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"max_depth": 0, "subsample": 0.6},
+        {"default_direction": "right"},
+        {"opt_dense_col": 0.5},
+    ],
+    ids=str,
+)
+def test_absent_sparse_cells_are_zeros(params, missing):
+    X, y = continuous(missing=missing, columns=8)
+    X[np.abs(X) < [0.8, 0.1, 1.5, 0, 2.5, 9, 1, 1]] = 0
+    X[:, 6], X[:, 7] = np.abs(X[:, 6]), -np.abs(X[:, 7])
+    sparse, weight = scipy.sparse.csr_matrix(X), np.arange(len(y)) % 5
+    sparse.data[::7] = 0  # Zeros that are stored
+    models = (train(one, y, 3, EXACT | params, weight=weight) for one in (sparse, sparse.toarray()))
+    assert_same_trees(*models)
+
+
+def test_a_sparse_matrix_costs_its_stored_values():
+    size = 100_000
+    columns = np.where(np.arange(size) % 2, np.arange(size), np.arange(size) % 200)
+    X = scipy.sparse.csr_array((np.ones(size, "f4"), columns, np.arange(size + 1)), (size, size))
+    y = np.where(columns == 4, 10.0, 0) + (columns == 8)
+    train(X[:10], y[:10], 1, EXACT)  # Compiling takes memory too.
+    tracemalloc.start()
+    try:
+        learner = train(X, y, 2, INTERPOLATE | {"max_depth": 8})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 400 * size
+    np.testing.assert_allclose(learner.predict(X), y, atol=1e-5)
 
 
 @pytest.mark.parametrize("params", [{}, {"subsample": 0.5, "gamma": 1}])

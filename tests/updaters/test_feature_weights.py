@@ -37,6 +37,23 @@ def test_several_are_drawn_without_replacement():
         assert used.count({first, second}) / 500 == pytest.approx(chance, abs=0.06)
 
 
+@pytest.mark.parametrize("method", ["hist", "approx", "exact"])
+@pytest.mark.parametrize("level", ["bytree", "bylevel", "bynode"])
+@pytest.mark.parametrize("share", [0.8, 1])
+def test_a_feature_of_weight_zero_is_never_used(method, level, share):
+    data = gb.Dataset(*noise(), feature_weights=[0, 0, 1e-30, 0, 1])
+    params = {"tree_method": method, f"colsample_{level}": share}
+    assert set().union(*features_of_trees(data, 10, **params)) == {2, 4}
+
+
+@pytest.mark.parametrize("params", [{}, {"tree_method": "exact"}])
+def test_weights_that_would_have_no_effect_are_refused(params):
+    data = gb.Dataset(*noise(), feature_weights=WEIGHTS + 1)
+    with pytest.raises(gb.ParameterError, match="feature_weights would have no effect"):
+        gb.Learner.create(params).fit(data, 1)
+    gb.Learner.create(params).fit(data.with_fields(feature_weights=np.ones(5)), 1)
+
+
 def test_they_follow_their_columns(tmp_path):
     features, label = noise()
     data = gb.Dataset(features, label, feature_weights=WEIGHTS, feature_names=list("abcde"))

@@ -107,7 +107,7 @@ class Engine:
         return is_alike and self._growth is growth and self._context is request.context
 
     def adopt(self, growth: GrowthParameters, request: TreeRequest) -> None:
-        self.grower = Pinned(with_rules(self.grower.value, growth, request.data))
+        self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
         self._growth, self._context = growth, request.context
         if self._peers is None:  # Else a node has rows that are not here.
             limits = self.plan.value.most_ranked_rows

@@ -15,6 +15,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.updaters.cpu.state import PAIR, SURVEY
 from graftboost.updaters.cuda import search, units
 from graftboost.updaters.cuda.state import JOB, PROGRESS, Codes, Rows
+from graftboost.updaters.feature_choice import nodes_choose
 from graftboost.updaters.grower.ranking import Scratch
 from graftboost.updaters.grower.state import (
     CANDIDATE,
@@ -134,8 +135,9 @@ def new_search(device: Device, columns: Array, capacity: Capacity, are_long: boo
 def new_choice_scratch(device: Device, grower: Grower, rules: Any) -> tuple[Any, Any]:
     """Return each seat's path and lottery, or none if all nodes have the tree's features."""
     has_groups = len(grower.interaction_groups) > 0
-    is_sampled = min(rules["colsample_bylevel"], rules["colsample_bynode"]) < 1
-    seats = len(grower.batch.seated) if is_sampled or has_groups else 0
+    seats = len(grower.batch.seated) * nodes_choose(
+        rules, grower.lottery, grower.interaction_groups
+    )
     depth = int(min(rules["max_depth"], len(grower.nodes.path))) if has_groups else 0
     lotteries = np.broadcast_to(grower.lottery, (seats, *grower.lottery.shape))
     return device.empty((seats, depth), np.int64), device.upload(lotteries)

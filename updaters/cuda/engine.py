@@ -70,7 +70,8 @@ class _Engine:
     def grow(self, growth: GrowthParameters, request: TreeRequest) -> Grower:
         """Return the finished Grower, with the nodes that are in use on the host."""
         if growth is not self._growth:
-            self._template, self._growth = with_rules(self._template, growth, request.data), growth
+            self._template = with_rules(self._template, growth, self.purpose[1], request)
+            self._growth = growth
             self._adopt(self._device.upload(self._template))
         self._template.rules["key"] = request.key
         self._grower.rules[:] = self._template.rules

@@ -1,23 +1,26 @@
 """Growing an exact tree: the buffers that last between trees, and the loop over levels."""
 
+import itertools
+
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.compute.pool import map_ranges, map_tasks
+from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.tree import LEAF, Tree
 from graftboost.updaters.checks import gradients_not_finite
-from graftboost.updaters.exact.columns import SortedColumns
+from graftboost.updaters.exact.columns import SortedColumns, values_of_keys
 from graftboost.updaters.exact.nodes import choose_features, plant_root, split_level
 from graftboost.updaters.exact.rows import descend, load_gradients
-from graftboost.updaters.exact.search import Cells, Scratch, search_features
-from graftboost.updaters.exact.state import HESSIAN, NODE, SPLIT, Level, Rows
-from graftboost.updaters.feature_choice import new_lottery
+from graftboost.updaters.exact.search import Scratch, search_features
+from graftboost.updaters.exact.state import HESSIAN, NODE, SPLIT, Cells, Level, Rows
+from graftboost.updaters.feature_choice import new_lottery, nodes_choose
 
-# Below these, handing work to another core takes longer than doing it.
-_CELLS_PER_THREAD, _ROWS_PER_THREAD = 30_000, 50_000
+# Below this, handing work to another core takes longer than doing it.
+_CELLS_PER_THREAD = 30_000
 _CELLS_PER_CALL = 10_000_000
 _TASKS_PER_THREAD = 4
+_GAP_BEYOND_EXTREMES = np.float32(1e-6)
 
 
 class Engine:
@@ -25,10 +28,8 @@ class Engine:
 
     def __init__(self, columns: SortedColumns) -> None:
         self.columns = columns
-        rows = columns.values.shape[1]
-        self._cells = Cells(
-            columns.values, columns.cells, columns.starts, np.empty_like(columns.cells)
-        )
+        rows, stops = len(columns.has_weight), columns.starts[1:].copy()
+        self._cells = Cells(columns.cells, columns.starts, np.empty_like(columns.cells), stops)
         self._rows = Rows(
             pairs=np.empty((rows, 2)),
             is_active=np.empty(rows, np.bool_),
@@ -36,7 +37,7 @@ class Engine:
             went_right=np.empty(rows, np.bool_),
         )
         self._all_rows = np.ones(rows, np.bool_)
-        self._nodes = np.empty(1, NODE)
+        self._nodes, self._made = np.zeros(1, NODE), np.zeros(1, SPLIT)
         self._free_scratch: list[Scratch] = []
 
     def grow(
@@ -46,19 +47,19 @@ class Engine:
         tree_features, lottery = np.empty(len(features), np.bool_), new_lottery(request.data)
         plant_root(self._nodes, rules, self._load(request), tree_features, lottery)
         threads, tasks = self._share_out(np.flatnonzero(tree_features), request.context.threads)
-        above = level = _new_level(0, 1, len(features))
-        depth = 0
-        while choose_features(
-            self._nodes, rules, level, tree_features, lottery, groups, np.empty(depth, np.int64)
-        ):
-            splits = self._search(threads, tasks, rules, features, above, level)
-            end = level.first + len(level.allowed)
-            self._make_room(end + 2 * len(level.allowed))
-            children = split_level(self._nodes, rules, features, level.first, splits)
-            above, level, depth = level, _new_level(end, children, len(features)), depth + 1
-            map_ranges(threads, self._descend, len(self._all_rows), _ROWS_PER_THREAD)
-        tree = _as_tree(self._nodes[: level.first + len(level.allowed)], rate)
-        return FittedTree(tree, self._rows.node)
+        chooses, first, seats = nodes_choose(rules[0], lottery, groups), 0, 1
+        for depth in itertools.count():
+            level = Level(first, seats, np.empty((seats * chooses, len(features)), np.bool_))
+            choice = (tree_features, lottery, groups, np.empty(depth, np.int64))
+            if not choose_features(self._nodes, self._made, rules, level, *choice):
+                break
+            splits = self._search(threads, tasks, rules, features, level)
+            self._make_room(first + 3 * seats)
+            children = split_level(self._nodes, self._made, rules, features, first, splits)
+            descend(self._cells, self._nodes, self._made, rules, level, self._rows)
+            first, seats = first + seats, children
+        tree = _as_tree(self._nodes[: first + seats], self._made, features, rate)
+        return FittedTree(tree, self._rows.node if self._rows.is_active.all() else None)
 
     def _load(self, request: TreeRequest) -> Array:
         """Take in the gradients, and return the root's sums."""
@@ -71,24 +72,18 @@ class Engine:
 
     def _share_out(self, chosen: Array, threads: int) -> tuple[int, list[Array]]:
         """Return the threads worth using, and each task's features."""
-        cells = len(self.columns.cells) * len(chosen) // len(self.columns.values)
+        cells = len(self.columns.cells) * len(chosen) // len(self.columns.density)
         threads = max(1, min(threads, cells // _CELLS_PER_THREAD))
         wanted = min(threads * _TASKS_PER_THREAD, cells // _CELLS_PER_THREAD) if threads > 1 else 1
         count = min(len(chosen), max(wanted // threads * threads, cells // _CELLS_PER_CALL))
         return threads, np.array_split(chosen, count) if count > 1 else [chosen]
 
     def _search(
-        self,
-        threads: int,
-        tasks: list[Array],
-        rules: Array,
-        features: Array,
-        above: Level,
-        level: Level,
+        self, threads: int, tasks: list[Array], rules: Array, features: Array, level: Level
     ) -> Array:
         """Return the best split that each task finds for each seat."""
-        splits = np.empty((len(tasks), len(level.allowed)), SPLIT)
-        shared = (self._cells, self._rows, self._nodes, rules, features, above, level)
+        splits = np.empty((len(tasks), level.seats), SPLIT)
+        shared = (self._cells, self._rows, self._nodes, rules, features, level)
         while len(self._free_scratch) < min(threads, len(tasks)):
             self._free_scratch.append(Scratch.allocate(len(self._all_rows)))
 
@@ -100,30 +95,36 @@ class Engine:
         map_tasks(threads, search, len(tasks))
         return splits
 
-    def _descend(self, start: int, stop: int) -> None:
-        descend(self.columns.values, self._nodes, self._rows, start, stop)
-
     def _make_room(self, count: int) -> None:
         if count > len(self._nodes):
-            earlier, self._nodes = self._nodes, np.empty(2 * count, NODE)
-            self._nodes[: len(earlier)] = earlier
+            self._nodes = np.append(self._nodes, np.zeros(count, NODE))
+            self._made = np.append(self._made, np.zeros(count, SPLIT))
 
 
-def _new_level(first: int, seats: int, features: int) -> Level:
-    return Level(
-        first, np.empty((seats, features), np.bool_), np.empty((features, seats, 2), np.int64)
-    )
-
-
-def _as_tree(nodes: Array, rate: float) -> Tree:
-    with np.errstate(over="ignore"):  # The Tree reports it.
+def _as_tree(nodes: Array, made: Array, features: Array, rate: float) -> Tree:
+    is_split = nodes["left"] != LEAF
+    splits = np.where(is_split, made[: len(nodes)], np.zeros(1, SPLIT))
+    with np.errstate(over="ignore", invalid="ignore"):  # The Tree reports it.
+        threshold = _thresholds(splits) * is_split
+        goes_as_zero = features["missing_goes_as_zero"][splits["feature"]] & ~splits["has_missing"]
         return Tree(
             left=nodes["left"],
-            right=nodes["left"] + (nodes["left"] != LEAF),
-            feature=nodes["feature"],
-            threshold=nodes["threshold"],
-            default_left=nodes["default_left"],
+            right=nodes["left"] + is_split,
+            feature=splits["feature"],
+            threshold=threshold,
+            default_left=np.where(goes_as_zero, threshold > 0, splits["default_left"]),
             value=nodes["weight"][:, None] * rate,
-            gain=nodes["gain"],
+            gain=splits["rank"].view(np.float64),
             cover=nodes["sums"][:, HESSIAN],
         )
+
+
+def _thresholds(splits: Array) -> Array:
+    """Return float32 thresholds between the values on either side, or beyond them all."""
+    below, above = values_of_keys(splits["below"]), values_of_keys(splits["above"])
+    middle = ((below.astype(np.float64) + above) / 2).astype(np.float32)
+    # Between neighbouring floats the middle may round down, and `below` would go right.
+    between = np.where(middle > below, middle, above)
+    under_all = above - (np.abs(above) + _GAP_BEYOND_EXTREMES)
+    over_all = below + (np.abs(below) + _GAP_BEYOND_EXTREMES)
+    return np.where(np.isnan(below), under_all, np.where(np.isnan(above), over_all, between))

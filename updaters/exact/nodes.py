@@ -23,12 +23,14 @@ def plant_root(
     for part in range(len(sums)):
         root.sums[part] = sums[part]
     root.bounds[LOWER], root.bounds[UPPER] = -rule.largest_weight, rule.largest_weight
+    root.rows_before = 0
     _make_leaf(root, -1, 0, rule.key, rule)
 
 
 @kernel
 def choose_features(
     nodes: Array,
+    made: Array,
     rules: Array,
     level: Level,
     tree_features: Array,
@@ -36,13 +38,16 @@ def choose_features(
     groups: Array,
     path: Array,
 ) -> bool:
-    """Fill `level.allowed`, and return whether any node is open. `path` is (depth,) scratch."""
+    """Fill `level.allowed`, and return whether any node is open. `path` is (depth,) scratch.
+
+    `made` has the split of each node that has one.
+    """
     rule, any_is_open = rules[0], False
-    for seat in range(len(level.allowed)):
+    for seat in range(level.seats):
         node = nodes[level.first + seat]
-        if not node.is_open:
+        any_is_open |= node.is_open
+        if not (node.is_open and len(level.allowed)):
             continue
-        any_is_open = True
         choose_for_node(
             level.allowed[seat],
             tree_features,
@@ -55,14 +60,16 @@ def choose_features(
         )
         if len(groups):
             for step in range(len(path)):
+                path[step] = made[node.parent].feature
                 node = nodes[node.parent]
-                path[step] = node.feature
             restrict_to_interactions(level.allowed[seat], groups, path)
     return any_is_open
 
 
 @kernel
-def split_level(nodes: Array, rules: Array, features: Array, first: int, splits: Array) -> int:
+def split_level(
+    nodes: Array, made: Array, rules: Array, features: Array, first: int, splits: Array
+) -> int:
     """Make each seat's best split if it gains enough, and return the number of new nodes.
 
     `splits` is (tasks, seats), the tasks being in the order of their features. `nodes` must have
@@ -77,9 +84,10 @@ def split_level(nodes: Array, rules: Array, features: Array, first: int, splits:
                 best = splits[task, seat]
         if gain_of(best.rank) <= max(rule.least_gain, ROUNDING_NOISE * abs(node.score)):
             continue
-        node.left, node.gain, node.feature = left, gain_of(best.rank), best.feature
-        node.threshold, node.default_left = best.threshold, best.default_left
+        node.left, made[first + seat] = left, best
         low, high = nodes[left], nodes[left + 1]
+        low.rows_before = node.rows_before
+        high.rows_before = node.rows_before + best.left_sums[ROWS]
         for part in range(len(best.left_sums)):
             low.sums[part] = best.left_sums[part]
             high.sums[part] = node.sums[part] - best.left_sums[part]
@@ -97,7 +105,6 @@ def split_level(nodes: Array, rules: Array, features: Array, first: int, splits:
 def _make_leaf(node: Any, parent: int, depth: int, key: int, rule: Any) -> None:
     """Fill in a node whose sums and bounds are set."""
     node.parent, node.left, node.depth, node.key = parent, LEAF, depth, key
-    node.gain, node.feature, node.threshold, node.default_left = 0.0, 0, 0.0, False
     gradient, hessian = node.sums[GRADIENT], node.sums[HESSIAN]
     node.weight = leaf_weight(
         gradient, hessian, rule.reg_lambda, rule.reg_alpha, node.bounds[LOWER], node.bounds[UPPER]

@@ -1,13 +1,15 @@
 """The passes over rows: taking in their gradients, and sending them down a level."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.compute.jit import kernel, unsigned
+from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.tree import LEAF
-from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Rows
+from graftboost.updaters.exact.columns import MISSING_KEY, key_of, row_of
+from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Cells, Level, Rows
 
 
 @kernel
@@ -43,11 +45,25 @@ def load_gradients(
 
 
 @kernel
-def descend(values: Array, nodes: Array, rows: Rows, start: int, stop: int) -> None:
-    """Move those rows from split nodes to their children; `values` is (features, rows)."""
-    for row in range(start, stop):
-        node = nodes[unsigned(rows.node[row])]
-        if node.left != LEAF:
-            value = values[unsigned(node.feature), row]
-            goes_right = (value >= node.threshold) | (np.isnan(value) & (not node.default_left))
-            rows.went_right[row], rows.node[row] = goes_right, node.left + goes_right
+def descend(
+    cells: Cells, nodes: Array, made: Array, rules: Array, level: Level, rows: Rows
+) -> None:
+    """Move the active rows of a level's split nodes to their children.
+
+    All first go the way of an absent value, and then those that have a cell go their own.
+    """
+    for row in range(len(rows.node)):
+        index = unsigned(rows.node[row])
+        if nodes[index].left != LEAF:
+            key = 0 if rules[0].are_zeros_absent else MISSING_KEY
+            _send(row, key, nodes[index].left, made[index], rows)
+    for index in range(level.first, level.first + level.seats):
+        if nodes[index].left != LEAF:
+            for cell in cells.working[made[index].start : made[index].stop]:
+                _send(row_of(cell), key_of(cell), nodes[index].left, made[index], rows)
+
+
+@inlined
+def _send(row: int, key: int, left: int, split: Any, rows: Rows) -> None:
+    goes_right = not split.default_left if key == MISSING_KEY else key >= split.above
+    rows.went_right[row], rows.node[row] = goes_right, left + goes_right

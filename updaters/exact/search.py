@@ -6,26 +6,15 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.compute.jit import kernel, subroutine, unsigned
-from graftboost.updaters.exact.columns import key_of, row_of
+from graftboost.updaters.exact.columns import MISSING_KEY, key_of, row_of
 from graftboost.updaters.exact.ranking import rank_cuts
-from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, START, STOP, Level, Rows
-
-_GAP_BEYOND_EXTREMES = 1e-6
-
-
-class Cells(NamedTuple):
-    """The arrays of SortedColumns that the search reads, and the copy that it divides."""
-
-    values: Array
-    sorted: Array
-    starts: Array
-    working: Array
+from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Cells, Level, Rows
 
 
 class Scratch(NamedTuple):
     """One thread's working space."""
 
-    cuts: Array  # (3, rows + 1): the sums of the cells below each cut
+    cuts: Array  # (3, rows + 1): the sums of the rows below each cut
     integers: Array  # (rows + 1,): cells on their way right, and then the cuts' ranks
 
     @classmethod
@@ -41,38 +30,70 @@ def search_features(
     nodes: Array,
     rules: Array,
     features: Array,
-    above: Level,
     level: Level,
     scratch: Scratch,
     splits: Array,
 ) -> None:
-    """Set the spans of the `chosen` features, and each seat's best split among them.
+    """Divide the spans of the `chosen` features, and find each seat's best split among them.
 
-    `chosen` rises, so that the lowest feature wins a tie. `above` is not read at the root.
+    `chosen` rises, so that the lowest feature wins a tie.
     """
     for seat in range(len(splits)):
         splits[seat].rank = 0
     for feature in chosen:
-        spans = level.spans[feature]
-        for seat in range(len(splits)):
-            node = nodes[level.first + seat]
-            if level.first == 0:
-                start, stop = cells.starts[feature], cells.starts[feature + 1]
-                kept = _copy_active(cells.sorted[start:stop], rows.is_active, cells.working[start:])
-                spans[0, START], spans[0, STOP] = start, start + kept
-            elif seat % 2 == 0 and (node.is_open or nodes[level.first + seat + 1].is_open):
-                span = above.spans[feature, node.parent - above.first]
-                start, stop = span[START], span[STOP]
-                left = _divide(cells.working[start:stop], rows.went_right, scratch.integers)
-                spans[seat, START], spans[seat, STOP] = start, start + left
-                spans[seat + 1, START], spans[seat + 1, STOP] = start + left, stop
-            if node.is_open and level.allowed[seat, feature]:
-                own = cells.working[spans[seat, START] : spans[seat, STOP]]
-                if len(own) and _improve(
-                    splits[seat], node, rules[0], features[feature], own, rows.pairs, scratch
-                ):
-                    splits[seat].feature = feature
-                    _set_threshold(splits[seat], node, own, cells.values[feature])
+        start = cells.starts[feature]
+        if level.first == 0:
+            source = cells.sorted[start : cells.starts[feature + 1]]
+            kept = _copy_active(source, rows.is_active, cells.working[start:])
+            cells.stops[feature] = start + kept
+        while start < cells.stops[feature]:
+            rest = cells.working[start : cells.stops[feature]]
+            first, left, length = _next_spans(rest, rows, nodes, level.first, scratch.integers)
+            for index, low, high in ((first, 0, left), (first + 1, left, length)):
+                seat = index - level.first
+                if seat < 0 or low == high or not nodes[index].is_open:
+                    continue
+                if len(level.allowed) and not level.allowed[seat, feature]:
+                    continue
+                split, own = splits[seat], rest[low:high]
+                if _improve(split, nodes[index], rules[0], features[feature], own, rows, scratch):
+                    split.feature, split.start, split.stop = feature, start + low, start + high
+            start += length
+
+
+@subroutine
+def _next_spans(
+    cells: Array, rows: Rows, nodes: Array, first_of_level: int, spill: Array
+) -> tuple[int, int, int]:
+    """Divide the first span if its node was just split. Return its left child and two lengths.
+
+    They are those of the child's span and of the whole. Any other span counts as its own child.
+    """
+    index = rows.node[row_of(cells[0])]
+    if index == 0:
+        return 0, len(cells), len(cells)
+    parent = nodes[nodes[index].parent]
+    is_searched = nodes[parent.left].is_open or nodes[parent.left + 1].is_open
+    if is_searched and index >= first_of_level:
+        length = _length_of_span(cells, rows, nodes, parent)
+        return parent.left, _divide(cells[:length], rows.went_right, spill), length
+    # Siblings that are both closed share a span, since nothing needs it divided.
+    length = _length_of_span(cells, rows, nodes, nodes[index] if is_searched else parent)
+    return index, length, length
+
+
+@subroutine
+def _length_of_span(cells: Array, rows: Rows, nodes: Array, owner: Any) -> int:
+    """Count the leading cells that are in a node or below it, by doubling and then halving."""
+    end, inside, step, is_doubling = owner.rows_before + owner.sums[ROWS], 0, 1, True
+    while step:
+        place = inside + step
+        if place < len(cells) and nodes[rows.node[row_of(cells[place])]].rows_before < end:
+            inside = place
+        else:
+            is_doubling = False
+        step = 2 * step if is_doubling else step // 2
+    return inside + 1
 
 
 @subroutine
@@ -100,7 +121,7 @@ def _divide(cells: Array, went_right: Array, spill: Array) -> int:
 
 @subroutine
 def _sum_below_cuts(cells: Array, pairs: Array, cuts: Array) -> int:
-    """Fill `cuts` and return their number. They lie between distinct values, and at both ends."""
+    """Fill `cuts` and return the last. They lie between distinct keys, and at both ends."""
     gradients, hessians, counts = cuts[GRADIENT], cuts[HESSIAN], cuts[ROWS]
     gradient = hessian = count = 0.0
     cut, last_key = 0, key_of(cells[0]) - 1
@@ -113,20 +134,48 @@ def _sum_below_cuts(cells: Array, pairs: Array, cuts: Array) -> int:
         hessian += pairs[row, HESSIAN]
         count += 1
     gradients[cut], hessians[cut], counts[cut] = gradient, hessian, count
-    return cut + 1
+    return cut
+
+
+@subroutine
+def _add_zeros(cells: Array, node: Any, cuts: Array, last: int) -> tuple[int, int]:
+    """Count in the node's rows that have no cell, as zeros. Return the cuts below them and last."""
+    zeros = (
+        node.sums[GRADIENT] - cuts[GRADIENT, last],
+        node.sums[HESSIAN] - cuts[HESSIAN, last],
+        node.sums[ROWS] - cuts[ROWS, last],
+    )
+    cut = last
+    while True:
+        for part in range(len(zeros)):
+            cuts[part, cut + 1] = cuts[part, cut] + zeros[part]
+        if cut == 0 or key_of(cells[int(cuts[ROWS, cut - 1])]) < 0:
+            return cut, last + 1
+        cut -= 1
+
+
+@subroutine
+def _key_above(cut: int, cells: Array, cuts: Array, below_zeros: int, zeros: int) -> int:
+    if zeros and cut == below_zeros:
+        return 0
+    return key_of(cells[int(cuts[ROWS, cut]) - zeros * (cut > below_zeros)])
 
 
 @subroutine
 def _improve(
-    split: Any, node: Any, rule: Any, feature: Any, cells: Array, pairs: Array, scratch: Scratch
+    split: Any, node: Any, rule: Any, feature: Any, cells: Array, rows: Rows, scratch: Scratch
 ) -> bool:
-    """Replace the split's rank, side for missing values and sums, if these cells offer better.
+    """Replace the split's rank, keys, side for missing values and sums if these cells offer better.
 
     Ties fall as in XGBoost, which goes up the cuts with missing values on the right, and then down
     with them on the left.
     """
     cuts, improved = scratch.cuts, False
-    last = _sum_below_cuts(cells, pairs, cuts) - 1
+    last, below_zeros = _sum_below_cuts(cells, rows.pairs, cuts), 0
+    zeros = (int(node.sums[ROWS]) - len(cells)) * rule.are_zeros_absent
+    if zeros:
+        below_zeros, last = _add_zeros(cells, node, cuts, last)
+    last -= key_of(cells[-1]) == MISSING_KEY
     ranks = scratch.integers[: last + 1]
     missing = (
         node.sums[GRADIENT] - cuts[GRADIENT, last],
@@ -145,23 +194,10 @@ def _improve(
             while ranks[unsigned(cut)] != rank:
                 cut += step
             split.rank, split.default_left, improved = rank, default_left, True
+            split.has_missing = missing[ROWS] > 0
+            keys = (cells, cuts, below_zeros, zeros)
+            split.below = _key_above(cut - 1, *keys) if cut > 0 else -MISSING_KEY
+            split.above = _key_above(cut, *keys) if cut < last else MISSING_KEY
             for part in range(len(extra)):
                 split.left_sums[part] = cuts[part, cut] + extra[part]
     return improved
-
-
-@subroutine
-def _set_threshold(split: Any, node: Any, cells: Array, values: Array) -> None:
-    """Choose the float32 threshold that sends left just the rows that the split has counted."""
-    missing = int(node.sums[ROWS]) - len(cells)
-    on_left = int(split.left_sums[ROWS]) - missing * split.default_left
-    below = values[row_of(cells[max(on_left - 1, 0)])]
-    above = values[row_of(cells[min(on_left, len(cells) - 1)])]
-    if on_left == 0:
-        split.threshold = above - (abs(above) + np.float32(_GAP_BEYOND_EXTREMES))
-    elif on_left == len(cells):
-        split.threshold = below + (abs(below) + np.float32(_GAP_BEYOND_EXTREMES))
-    else:
-        middle = np.float32((np.float64(below) + np.float64(above)) / 2)
-        # Between neighbouring floats the middle may round down, and `below` would go right.
-        split.threshold = middle if middle > below else above

@@ -2,7 +2,8 @@
 
 Nodes are numbered level by level, and a node's *seat* is its place in its level. In each feature,
 a node owns a *span* of a working copy of the cells, which a split divides between the children
-without changing their order.
+without changing their order. So the spans lie as the leaves do, from left to right, and a node that
+has no cells in a feature costs nothing there.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,6 @@ import numpy as np
 from graftboost.core.arrays import Array
 
 GRADIENT, HESSIAN, ROWS = range(3)
-START, STOP = range(2)
 
 RULES = np.dtype(
     [
@@ -27,10 +27,31 @@ RULES = np.dtype(
         ("colsample_bynode", "f8"),
         ("max_depth", "i8"),
         ("key", "i8"),
+        ("are_zeros_absent", "i8"),
     ]
 )
 FEATURE = np.dtype(
-    [("direction", "i8"), ("tries_missing_left", "?"), ("tries_missing_right", "?")], align=True
+    [
+        ("direction", "i8"),
+        ("tries_missing_left", "?"),
+        ("tries_missing_right", "?"),
+        ("missing_goes_as_zero", "?"),
+    ],
+    align=True,
+)
+SPLIT = np.dtype(
+    [
+        ("rank", "i8"),  # See ranking.py; 0 if there is no split.
+        ("feature", "i8"),
+        ("start", "i8"),  # These two bound the node's span in that feature.
+        ("stop", "i8"),
+        ("below", "i8"),  # The highest key that goes left, or -MISSING_KEY if none does
+        ("above", "i8"),  # The lowest that goes right, or MISSING_KEY
+        ("left_sums", "f8", 3),
+        ("default_left", "?"),
+        ("has_missing", "?"),
+    ],
+    align=True,
 )
 NODE = np.dtype(
     [
@@ -42,24 +63,20 @@ NODE = np.dtype(
         ("bounds", "f8", 2),  # LOWER and UPPER for the weights of it and below it
         ("weight", "f8"),
         ("score", "f8"),
-        ("gain", "f8"),
-        ("feature", "i8"),
-        ("threshold", "f4"),
-        ("default_left", "?"),
+        ("rows_before", "f8"),  # The active rows of the leaves to its left
         ("is_open", "?"),  # Whether it is shallow and large enough to be searched
     ],
     align=True,
 )
-SPLIT = np.dtype(
-    [
-        ("rank", "i8"),  # See ranking.py; 0 if there is no split.
-        ("feature", "i8"),
-        ("left_sums", "f8", 3),
-        ("threshold", "f4"),
-        ("default_left", "?"),
-    ],
-    align=True,
-)
+
+
+class Cells(NamedTuple):
+    """The arrays of SortedColumns that the search reads, and the copy that it divides."""
+
+    sorted: Array
+    starts: Array
+    working: Array  # The cells of active rows
+    stops: Array  # (features,): where each feature's end in `working`
 
 
 class Rows(NamedTuple):
@@ -67,7 +84,7 @@ class Rows(NamedTuple):
 
     pairs: Array  # (rows, 2) float64: GRADIENT and HESSIAN, rounded so that all sums are exact
     is_active: Array  # bool: whether it counts for this tree
-    node: Array  # int32: where it is now, active or not
+    node: Array  # int32: where it is now, if it is active
     went_right: Array  # bool: at the latest level
 
 
@@ -75,5 +92,5 @@ class Level(NamedTuple):
     """The nodes being searched."""
 
     first: int  # The node in seat 0
-    allowed: Array  # (seats, features) bool
-    spans: Array  # (features, seats, 2): START and STOP; set only for open nodes
+    seats: int
+    allowed: Array  # (seats, features) bool, or no rows if all nodes have the tree's features

@@ -11,6 +11,7 @@ from graftboost.updaters.constraints import interaction_groups, monotone_directi
 from graftboost.updaters.exact.columns import SortedColumns, sorted_columns
 from graftboost.updaters.exact.engine import Engine
 from graftboost.updaters.exact.state import FEATURE, RULES
+from graftboost.updaters.feature_choice import check_feature_weights
 from graftboost.updaters.scoring import least_gain
 from graftboost.updaters.tree_parameters import LeafParameters, SearchParameters
 
@@ -32,14 +33,15 @@ class Exact(TreeUpdater):
     )
     opt_dense_col: float = parameter(
         1.0,
-        "A feature that is present in at least this share of rows sends missing values left, "
-        "in place of learning where.",
+        "A feature with missing values that is present in at least this share of rows sends them "
+        "left, in place of learning where.",
         at_least=0,
         at_most=1,
     )
 
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         _check_supported(request)
+        check_feature_weights(request.data, self.search.samples_features)
         columns = sorted_columns(request.data, request.context.threads)
         # Taken out while in use, so that buffers left half written by an error are dropped.
         engine: Engine | None = request.workspace.pop("exact engine", None)
@@ -47,7 +49,7 @@ class Exact(TreeUpdater):
             engine = Engine(columns)
         fitted = engine.grow(
             request,
-            self._rules(request),
+            self._rules(columns, request),
             self._features(columns, request),
             interaction_groups(self.search.interaction_constraints, request.data.schema),
             self.leaf.eta / request.parallel_trees,
@@ -55,7 +57,7 @@ class Exact(TreeUpdater):
         request.workspace["exact engine"] = engine
         return fitted
 
-    def _rules(self, request: TreeRequest) -> Array:
+    def _rules(self, columns: SortedColumns, request: TreeRequest) -> Array:
         rules = {
             "reg_lambda": self.leaf.reg_lambda,
             "reg_alpha": self.leaf.reg_alpha,
@@ -68,6 +70,7 @@ class Exact(TreeUpdater):
             "colsample_bynode": self.search.colsample_bynode,
             "max_depth": self.max_depth or request.data.num_rows,
             "key": request.key,
+            "are_zeros_absent": columns.are_zeros_absent,
         }
         return np.array([tuple(rules[name] for name in RULES.names or ())], RULES)
 
@@ -82,6 +85,8 @@ class Exact(TreeUpdater):
             if self.default_direction == "learn"
             else self.default_direction == "right"
         )
+        is_complete = columns.density == 1
+        features["missing_goes_as_zero"] = is_complete & (self.default_direction == "learn")
         return features
 
 

@@ -70,7 +70,7 @@ class Exporter:
         """Return the Grower's tree, whose nodes have been numbered."""
         fields, parameters = self._fields.value, self._parameters
         count, words, is_finite = _write_fields(
-            grower, learning_rate, parameters.use_missing, parameters.zero_as_missing, self._fields
+            grower, learning_rate, parameters.zero_as_missing, self._fields
         )
         arrays: dict[str, Any] = {
             name: own[:count].copy() for name, own in zip(_BY_NODE, fields, strict=False)
@@ -82,7 +82,7 @@ class Exporter:
 
 @kernel
 def _write_fields(
-    grower: Any, learning_rate: float, use_missing: bool, zero_as_missing: bool, fields: Any
+    grower: Any, learning_rate: float, zero_as_missing: bool, fields: Any
 ) -> tuple[int, int, bool]:
     """Return the numbers of nodes and of category words, and whether all values are finite."""
     nodes, count, words, is_finite = grower.nodes, grower.counts[0].numbered, 0, True
@@ -97,8 +97,7 @@ def _write_fields(
         left = nodes.records[node.left].number if is_split else LEAF
         fields.left[number], fields.right[number] = left, left + is_split
         fields.feature[number], fields.threshold[number] = column.feature * is_split, limit
-        goes_as_zero = is_numeric and not use_missing
-        fields.default_left[number] = limit > 0 if goes_as_zero else node.default_left * is_split
+        fields.default_left[number] = node.default_left * is_split
         fields.zero_is_missing[number] = is_numeric and zero_as_missing
         levels, bits = (column.size - 1) * (is_split and not is_numeric), nodes.goes_right[index]
         for word in range((levels + 31) // 32):  # A category is one less than its code.

@@ -3,6 +3,7 @@
 from typing import Any
 
 from graftboost.core.arrays import Array
+from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
@@ -70,12 +71,16 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
         rank = rank_column(grower, index, column, scratch)
     node.default_left = rank & FIRST_SCAN == 0
     node.last_left_code = (rank if node.default_left else ~rank) & PLACE_MASK
+    has_missing = False
     for channel in range(len(histogram)):
         bins, gradient, hessian = histogram[channel, column.offset :], 0, 0
+        has_missing |= bins[MISSING_CODE].gradient | bins[MISSING_CODE].hessian != 0
         for code in range(1 - node.default_left, node.last_left_code + 1):
             gradient += bins[unsigned(code)].gradient
             hessian += bins[unsigned(code)].hessian
         left_sums[channel, GRADIENT], left_sums[channel, HESSIAN] = gradient, hessian
+    if not has_missing:
+        node.default_left = grower.stand_in_codes[column.feature] <= node.last_left_code
 
 
 @inlined

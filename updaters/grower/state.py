@@ -23,9 +23,10 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.binned import BinnedData
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.contracts.updater import TreeRequest
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
-from graftboost.updaters.feature_choice import new_lottery
+from graftboost.updaters.feature_choice import check_feature_weights, new_lottery
+from graftboost.updaters.grower.missing import stand_in_codes
 from graftboost.updaters.scoring import least_gain
 from graftboost.updaters.tree_parameters import GrowthParameters
 
@@ -137,6 +138,7 @@ class Grower(NamedTuple):
     columns: Array
     tiles: Array
     is_seen: Array
+    stand_in_codes: Array  # (features,) for missing values; see missing.py
     directions: Array  # (features,) monotone constraints
     interaction_groups: Array  # (groups, features) bool
     tree_features: Array  # (features,) bool
@@ -214,6 +216,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
         columns=bins.layout.columns,
         tiles=bins.layout.tiles,
         is_seen=bins.is_seen,
+        stand_in_codes=np.empty(0),
         directions=np.empty(0),
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
@@ -249,12 +252,15 @@ def with_more_nodes(grower: Grower) -> Grower:
     return grower._replace(nodes=Nodes(*doubled))
 
 
-def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Grower:
+def with_rules(
+    grower: Grower, growth: GrowthParameters, bins: BinnedData, request: TreeRequest
+) -> Grower:
     """Return the Grower set to those parameters. Each tree's key is for the engine to set."""
-    search = growth.search
+    search, data = growth.search, request.data
     directions = monotone_directions(search.monotone_constraints, data.schema)
     groups = interaction_groups(search.interaction_constraints, data.schema)
-    least_share = min(search.colsample_bytree, search.colsample_bylevel, search.colsample_bynode)
+    check_feature_weights(data, search.samples_features)
+    is_choosing = search.samples_features or len(groups) or data.feature_weights is not None
     rules = {
         "reg_lambda": growth.leaf.reg_lambda,
         "reg_alpha": growth.leaf.reg_alpha,
@@ -272,7 +278,7 @@ def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Growe
         "order": split_order(growth),
         "numbers_by_gain": growth.grow_policy == "lossguide",
         "is_monotone": directions.any(),
-        "allows_all": least_share == 1 and not len(groups) and data.targets.shard.is_whole,
+        "allows_all": not is_choosing and data.targets.shard.is_whole,
         "key": 0,
         "has_small_sums": False,
         "fewest_rows_kept": 0,
@@ -281,5 +287,8 @@ def with_rules(grower: Grower, growth: GrowthParameters, data: Dataset) -> Growe
     if rules["allows_all"]:
         grower.batch.allowed[:] = True
     return grower._replace(
-        lottery=new_lottery(data), directions=directions, interaction_groups=groups
+        stand_in_codes=stand_in_codes(bins, data, request.context.threads),
+        lottery=new_lottery(data),
+        directions=directions,
+        interaction_groups=groups,
     )
