@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.data.schema import Levels, Schema
-from graftboost.core.errors import DataError, ModelFileError, warn
+from graftboost.core.errors import DataError, ModelFileError
 from graftboost.formats import fields
 from graftboost.formats.objective_blocks import Version
 
@@ -18,7 +18,9 @@ _INT64 = 15
 _FIRST_TO_COUNT_BYTES = (3, 4)
 
 
-def read_names(cats: dict[str, Any], features: int, version: Version) -> dict[int, tuple[Any, ...]]:
+def read_names(
+    cats: dict[str, Any], features: int, version: Version = ()
+) -> dict[int, tuple[Any, ...]]:
     """Return the names that XGBoost stored, by feature and code."""
     columns = fields.items(cats, "enc", dict, [])
     if len(columns) not in (0, features):
@@ -34,16 +36,17 @@ def read_names(cats: dict[str, Any], features: int, version: Version) -> dict[in
             text = values.astype(np.uint8).tobytes()
             if offsets != sorted(offsets) or offsets[0] < 0 or offsets[-1] > len(text):
                 raise ModelFileError(f"The category names of feature {feature} are out of range.")
-            if version < _FIRST_TO_COUNT_BYTES and not text.isascii():
-                warn(
-                    f"XGBoost cut the non-ASCII category names of feature {feature} short when it "
-                    "wrote this model. Give that feature with the codes that it had in training."
-                )
-                continue
             names[feature] = tuple(
                 text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets)
             )
     return {feature: found for feature, found in names.items() if found}
+
+
+def named_levels(names: tuple[Any, ...], version: Version) -> Levels:
+    """Return the levels of names that XGBoost stored, with a spare code for unseen categories."""
+    # Earlier releases took a pandas name's length in characters for its length in bytes.
+    may_be_cut = version < _FIRST_TO_COUNT_BYTES and not "".join(map(str, names)).isascii()
+    return Levels(len(names) + 1, names, has_spare=True, may_be_cut=may_be_cut)
 
 
 def write_names(schema: Schema) -> dict[str, Any] | None:
@@ -80,19 +83,19 @@ def write_names(schema: Schema) -> dict[str, Any] | None:
 
 def note_columns(schema: Schema) -> dict[str, Any]:
     """Return the facts of a schema that XGBoost's names and types leave out, as JSON."""
-    return {"levels": note_levels(schema.levels), **schema.reading_notes()}
+    return {"levels": _note_levels(schema.levels), **schema.reading_notes()}
 
 
 def noted_columns(facts: dict[str, Any], schema: Schema) -> Schema:
     """Complete a schema of names and types with what `note_columns` returned."""
-    schema = attrs.evolve(schema, levels=noted_levels(facts, schema.num_features))
+    schema = attrs.evolve(schema, levels=_noted_levels(facts, schema.num_features))
     try:
         return schema.with_reading_notes(facts)
     except DataError as error:
         raise ModelFileError(str(error)) from None
 
 
-def note_levels(levels: Mapping[int, Levels]) -> list[dict[str, Any]]:
+def _note_levels(levels: Mapping[int, Levels]) -> list[dict[str, Any]]:
     """Describe levels in JSON. Names of other types than its own, such as dates, become text."""
     noted = []
     for feature, level in levels.items():
@@ -106,13 +109,13 @@ def note_levels(levels: Mapping[int, Levels]) -> list[dict[str, Any]]:
                 "count": int(level.count),
                 "names": names if is_plain else [str(name) for name in names or ()],
                 "has_spare": level.has_spare,
-                "are_texts": level.are_texts or not is_plain,
+                "may_be_cut": level.may_be_cut,
             }
         )
     return noted
 
 
-def noted_levels(facts: dict[str, Any], features: int) -> dict[int, Levels]:
+def _noted_levels(facts: dict[str, Any], features: int) -> dict[int, Levels]:
     levels = {}
     for noted in fields.items(facts, "levels", dict):
         feature = fields.count(noted, "feature", at_most=features - 1)
@@ -127,8 +130,8 @@ def noted_levels(facts: dict[str, Any], features: int) -> dict[int, Levels]:
             )
         ):
             raise ModelFileError(f"The names do not fit the categories of feature {feature}.")
-        are_texts = fields.field(noted, "are_texts", bool)
+        may_be_cut = fields.field(noted, "may_be_cut", bool, False)
         levels[feature] = Levels(
-            count, None if names is None else tuple(names), has_spare, are_texts
+            count, None if names is None else tuple(names), has_spare, may_be_cut
         )
     return levels

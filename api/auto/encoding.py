@@ -13,6 +13,8 @@ import numpy as np
 from graftboost.auto.statistics import Evidence, Statistic, keys_of
 from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.feature_input import Table
+from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.schema import CATEGORICAL, Schema
 from graftboost.core.data.target_fields import fields_of
 
@@ -70,7 +72,8 @@ class Encoding:
         """Encode new rows."""
         if self.is_plain:
             return raw
-        cells = raw.aligned_to(self.schema).features.read(slice(None))
+        raw = raw.aligned_to(self.schema)
+        cells = raw.features.read(slice(None))
         found = [
             table.look_up(keys_of(cells, table.columns, self.schema)) for table in self.statistics
         ]
@@ -100,15 +103,19 @@ class Encoding:
         return np.moveaxis(credited, 0, axis)
 
     def _assemble(self, raw: Dataset, cells: Array, statistics: Sequence[Array]) -> Dataset:
-        calendars = [_calendar(cells[:, column]) for column in self.dates]
+        # A record without kinds is of a model that was trained on float32 times.
+        read = raw.features.read_wide if self.schema.kinds else raw.features.read
+        calendars = [_calendar(read(slice(None), np.array([at]))[:, 0]) for at in self.dates]
         table = np.concatenate([cells, *calendars, *statistics], axis=1, dtype=np.float32)
         table[:, list(self.replaced)] = 0
         kept = self.schema.levels.keys() - self.replaced
         types = [CATEGORICAL if place in kept else "float" for place in range(table.shape[1])]
-        fields = fields_of(raw.targets)
-        return Dataset(table, **fields, feature_names=self._names(), feature_types=types)  # type: ignore[arg-type]
+        schema = Schema(num_features=table.shape[1], file_options=self.schema.file_options)
+        data, fields = Table(_EncodedFeatures(table, raw), schema), fields_of(raw.targets)
+        return Dataset(data, **fields, feature_names=self.names(), feature_types=types)  # type: ignore[arg-type]
 
-    def _names(self) -> list[str] | None:
+    def names(self) -> list[str] | None:
+        """Return the names of the user's columns and of the derived ones, if they have any."""
         if (own := self.schema.names) is None:
             return None
         names = dict.fromkeys(own)
@@ -120,8 +127,23 @@ class Encoding:
         return list(names)
 
 
+class _EncodedFeatures(DenseFeatures):
+    """A float32 table that begins with the user's columns, whose numbers `raw` has unrounded."""
+
+    def __init__(self, table: Array, raw: Dataset) -> None:
+        super().__init__(table)
+        self._raw, self.has_wide_values = raw.features, raw.features.has_wide_values
+        self._numeric = np.setdiff1d(np.arange(raw.num_features), list(raw.schema.levels))
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        block, wanted = super().read_wide(rows, columns), np.arange(self.num_columns)[columns]
+        if (is_raw := np.isin(wanted, self._numeric)).any():
+            block[:, is_raw] = self._raw.read_wide(rows, wanted[is_raw])
+        return block
+
+
 def _calendar(seconds: Array) -> Array:
-    """Return the (rows, 4) parts of float32 times, in UTC."""
+    """Return the (rows, 4) parts of times, in UTC."""
     is_known = np.abs(seconds) < 1e15
     known = np.where(is_known, seconds, np.float32(0))
     # Rounding to float32 must not move midnight to the day before.

@@ -64,16 +64,14 @@ def fit(
     accepted, context = rules.Accepted.by(components), components.context
     gradient = rows.first_gradient(components, raw, task, classes)
     evidence = Evidence.of(gradient, raw.targets, context.seed)
-    recipe = recipes.recipe_for(data, raw, evidence, given, accepted)
+    recipe = recipes.recipe_for(raw, evidence, given, accepted)
     encoding, train = Encoding.learn(recipe, raw, evidence)
     sets = {}
     named: Mapping[str, Any] = named_sets(evals or {})
     for name, arguments in named.items():
         with blaming(f"evaluation set {name!r}"):
             arguments = labels.with_class_numbers({"missing": raw.missing, **arguments}, classes)
-            held_out = Dataset(**arguments)
-            recipes.check_dates(arguments["data"], held_out, encoding, given)
-            sets[name] = encoding.apply(held_out)
+            sets[name] = encoding.apply(Dataset(**arguments))
 
     size = rules.Size.of(train, outputs=gradient.size // raw.num_rows)
     if not wishes.stops_early:

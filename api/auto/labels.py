@@ -7,7 +7,8 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.objective import Objective
-from graftboost.core.data.numbers import require
+from graftboost.core.data.identity import match_names
+from graftboost.core.data.numbers import is_present, require
 from graftboost.core.data.targets import MAX_CLASSES, Targets
 from graftboost.core.errors import DataError, DataTypeError
 
@@ -21,8 +22,7 @@ def read_labels(given: Any) -> Array:
         labels = labels[:, 0]
     if labels.ndim not in (1, 2):
         raise DataError(f"Class labels must be one column; their shape is {labels.shape}.")
-    is_present = _is_present(labels).astype(bool) if labels.dtype == object else labels == labels
-    require(is_present, labels, "Class labels must not be missing")
+    require(is_present(labels), labels, "Class labels must not be missing")
     if labels.ndim == 2:
         require(np.isin(labels, (0, 1)), labels, "Several columns of class labels must be 0 or 1")
     return labels
@@ -43,10 +43,11 @@ def classes_in(labels: Array) -> Array:
 
 def class_numbers(labels: Array, classes: Array) -> Array:
     """Return each label's place among the classes."""
-    places = {name: place for place, name in enumerate(classes.tolist())}
-    numbers = np.array([places.get(name, -1) for name in labels.ravel().tolist()], np.intp)
-    numbers = numbers.reshape(labels.shape)
-    require(numbers >= 0, labels, f"Labels must be among the classes {list(places)[:20]}")
+    given, known = labels.ravel().tolist(), classes.tolist()
+    distinct = list(set(given))
+    places = dict(zip(distinct, match_names(distinct, known).tolist(), strict=True))
+    numbers = np.array([places[name] for name in given], np.intp).reshape(labels.shape)
+    require(numbers >= 0, labels, f"Labels must be among the classes {known[:20]}")
     return numbers
 
 
@@ -80,13 +81,3 @@ def _leaves_logits(objective: Objective, outputs: tuple[int, ...]) -> bool:
         return False
     label = np.zeros(1, np.float32) if has_output_per_class(objective) else zero
     return bool(objective.gradients(zero, Targets(num_rows=1, optional_label=label))[0].any())
-
-
-def _has_value(label: Any) -> bool:
-    try:
-        return label is not None and bool(label == label)
-    except TypeError:  # pandas's NA is neither equal nor unequal.
-        return False
-
-
-_is_present = np.frompyfunc(_has_value, 1, 1)

@@ -60,8 +60,8 @@ class AutoModel:
         missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
         fields = labels.with_class_numbers({"missing": missing, **fields}, self._record.classes)
         rows = Dataset(data, **fields)
-        if ATTRIBUTE in self.learner.attributes:  # No other model knows which columns were dates.
-            recipes.check_dates(data, rows, encoding, self.params)
+        if ATTRIBUTE in self.learner.attributes:
+            recipes.check_dates(rows, encoding, self.params)
         return rows
 
     def encode(self, data: Any, **fields: Any) -> Dataset:

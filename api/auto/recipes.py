@@ -11,8 +11,7 @@ from graftboost.auto.rules import Accepted
 from graftboost.auto.statistics import Evidence, Statistic, keys_of
 from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.feature_input import is_frame
-from graftboost.core.data.frames import date_columns
+from graftboost.core.data.identity import DATES
 from graftboost.core.data.schema import MAX_CATEGORIES, Schema
 from graftboost.core.errors import DataError
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
@@ -25,13 +24,12 @@ _LEAST_SIGMAS = 4
 
 
 def recipe_for(
-    given: Any, raw: Dataset, evidence: Evidence, params: Mapping[str, Any], accepted: Accepted
+    raw: Dataset, evidence: Evidence, params: Mapping[str, Any], accepted: Accepted
 ) -> Recipe:
-    """`given` is the user's table, of which `raw` was made."""
     schema = raw.schema
     # A calendar runs in circles, so it would break a monotone constraint on its date.
     directions = monotone_directions(params.get("monotone_constraints"), schema)
-    dates = tuple(at for at in date_columns(given) if not directions[at]) if is_frame(given) else ()
+    dates = tuple(at for at, kind in schema.kinds.items() if kind in DATES and not directions[at])
     if not schema.levels:
         return Recipe(dates=dates)
     cells, columns = raw.features.read(slice(None)), sorted(schema.levels)
@@ -49,29 +47,21 @@ def recipe_for(
     return Recipe(dates=dates, groupings=tuple(groupings), replaced=tuple(many))
 
 
-def check_dates(given: Any, rows: Dataset, encoding: Encoding, params: Mapping[str, Any]) -> None:
-    """Refuse numbers in place of dates, and the reverse: once read, the two look alike.
+def check_dates(rows: Dataset, encoding: Encoding, params: Mapping[str, Any]) -> None:
+    """Refuse numbers in place of dates, and the reverse, for a record without the columns' kinds.
 
-    `given` is the user's table, of which `rows` was made, and `params` are the model's.
+    Its dates are the columns that have a calendar, which one under a monotone constraint lacks.
     """
     schema = encoding.schema
-    if not (is_frame(given) and schema.names):
+    if schema.kinds or not schema.names or not rows.schema.kinds:
         return
-    found = date_columns(given)
-    if not (found or encoding.dates):
-        return
-    places = schema.locate_in(rows.schema) or range(schema.num_features)
-    # A constrained date has no calendar, so the encoding does not know it for one.
-    directions = monotone_directions(params.get("monotone_constraints"), schema)
-    for at, place in enumerate(places):
-        was_date = at in encoding.dates
-        if was_date == (place in found) or directions[at] or at in schema.levels:
-            continue
-        if not np.isnan(rows.features.read(slice(None), np.array([place]))).all():
-            other = "text or categories" if place in rows.schema.levels else "numbers"
-            then, now = ("dates", other) if was_date else (other, "dates")
+    for at, place in enumerate(schema.locate_in(rows.schema) or range(schema.num_features)):
+        kind, was_date = rows.schema.kinds.get(place), at in encoding.dates
+        is_known = was_date or not (at in schema.levels or "monotone_constraints" in params)
+        if kind and is_known and was_date != (kind in DATES):
             raise DataError(
-                f"In training, {schema.describe(at)} held {then}, but in this data it holds {now}."
+                f"In training, {schema.describe(at)} held {'dates' if was_date else 'numbers'}, "
+                f"but in this data it holds {kind}."
             )
 
 
@@ -117,7 +107,9 @@ def carried_over(params: Mapping[str, Any], encoding: Encoding) -> dict[str, Any
     if sources and (given := params.get("interaction_constraints")) is not None:
         groups = interaction_groups(given, encoding.schema)
         groups = np.concatenate([groups, groups[:, sources]], axis=1)
-        changed["interaction_constraints"] = [np.flatnonzero(group).tolist() for group in groups]
+        # By name where there are names, since a place might be another column's name.
+        keys = np.array(encoding.names() or range(groups.shape[1]), object)
+        changed["interaction_constraints"] = [keys[group].tolist() for group in groups]
     bins = np.asarray(params.get("max_bin_by_feature", ()))
     if sources and bins.shape == (encoding.schema.num_features,):
         changed["max_bin_by_feature"] = [*bins.tolist(), *bins[sources].tolist()]

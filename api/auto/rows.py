@@ -10,21 +10,15 @@ from graftboost.auto.record import Task
 from graftboost.auto.splitting import units_of
 from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import DataError, ParameterError, warn
+from graftboost.core.errors import DataError, ParameterError
 from graftboost.core.state import first_snapshot, squeezed
 from graftboost.core.wiring import Components
-
-_LEAST_STEPS = 100  # Of float32, in one standard deviation of the labels
-_ROUNDING_NOISE = 1e-13
 
 
 def read_rows(arguments: Mapping[str, Any], task: Task) -> tuple[Dataset, Array | None]:
     """Return a Dataset without the rows of weight zero, and the classes that are left in it."""
     if task != "classification":
-        raw = _weighty(Dataset(**arguments))
-        if task == "regression" and raw.targets.optional_label is not None:
-            _check_digits(arguments["label"], raw.targets.label)
-        return raw, None
+        return _weighty(Dataset(**arguments)), None
     given = labels.read_labels(arguments["label"])
     classes = labels.classes_in(given)
     raw = _weighty(Dataset(**{**arguments, "label": labels.class_numbers(given, classes)}))
@@ -73,18 +67,3 @@ def _weighty(raw: Dataset) -> Dataset:
     if raw.num_rows < 2:
         raise DataError(f"Training needs 2 or more rows, but there is only {raw.num_rows} sample.")
     return raw
-
-
-def _check_digits(given: Any, rounded: Array) -> None:
-    """Warn if labels, and the margins that approach them, vary only in float32's last digits."""
-    rounded = rounded.reshape(len(rounded), -1)
-    sizes = np.abs(rounded.mean(axis=0, dtype=np.float64))
-    least = _LEAST_STEPS * np.spacing(sizes.astype(np.float32)).astype(np.float64)
-    if not (is_coarse := rounded.std(axis=0, dtype=np.float64) < least).any():
-        return
-    spans = np.ptp(np.asarray(given, np.float64).reshape(-1, len(sizes)), axis=0)
-    if (is_coarse & (spans > _ROUNDING_NOISE * sizes)).any():
-        warn(
-            "Labels and predictions are held at float32 precision (7 digits), too little for "
-            "labels that vary so slightly for their size. Subtract an offset, such as their mean."
-        )

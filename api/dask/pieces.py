@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,10 +66,10 @@ def read_piece(reader: Reader, data: Cut, fields: Mapping[str, Sequence[Cut]]) -
 
 def summarise(piece: Piece) -> Summary:
     features = piece.contents.features
-    some = features.read(slice(0, None, 1 + features.num_rows // _ROWS_IN_DIGEST))
+    some = features.read_wide(slice(0, None, 1 + features.num_rows // _ROWS_IN_DIGEST))
     digest = hashlib.sha256(some.tobytes())
     for values in piece.fields.values():
-        digest.update(np.ascontiguousarray(values, np.float32))
+        digest.update(np.ascontiguousarray(values, np.float64))
     form = "sparse" if isinstance(features, SparseFeatures) else "dense"
     for name, values in piece.fields.items():
         form += f", {name} of {int(np.prod(values.shape[1:]))} columns"
@@ -112,7 +113,7 @@ def _joined(parts: Sequence[Features]) -> Features:
     if sparse := [part for part in parts if isinstance(part, SparseFeatures)]:
         import scipy.sparse
 
-        matrix = scipy.sparse.vstack([part.matrix for part in sparse], format="csr")
+        matrix = scipy.sparse.vstack([part.wide_matrix for part in sparse], format="csr")
         return SparseFeatures(matrix, sparse[0].absent)
     return _Stack(parts)
 
@@ -123,24 +124,34 @@ class _Stack(Features):
     def __init__(self, parts: Sequence[Features]) -> None:
         self._parts, self._starts = parts, np.cumsum([0, *(part.num_rows for part in parts)])
         self.num_rows, self.num_columns = int(self._starts[-1]), parts[0].num_columns
+        self.has_wide_values = any(part.has_wide_values for part in parts)
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return read_only(self._stacked([part.read for part in self._parts], rows, columns))
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return self._stacked([part.read_wide for part in self._parts], rows, columns)
+
+    def _stacked(
+        self, readers: Sequence[Callable[..., Array]], rows: slice | Array, columns: slice | Array
+    ) -> Array:
+        """Gather cells with one reader for each part."""
         if isinstance(rows, slice):
             start, stop, step = rows.indices(self.num_rows)
             if step == 1 and start < stop:
-                return self._read_range(start, stop, columns)
+                blocks = [
+                    read(slice(max(0, start - first), stop - first), columns)
+                    for read, (first, last) in zip(
+                        readers, pairwise(self._starts.tolist()), strict=True
+                    )
+                    if first < stop and start < last
+                ]
+                return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
             rows = np.arange(start, stop, step)
-        block = np.empty((len(rows), np.arange(self.num_columns)[columns].size), np.float32)
+        no_rows = readers[0](slice(0, 0), columns)
+        block = np.empty((len(rows), no_rows.shape[1]), no_rows.dtype)
         owners = np.searchsorted(self._starts, rows, side="right") - 1
         for owner in np.unique(owners):
             own = owners == owner
-            block[own] = self._parts[owner].read(rows[own] - self._starts[owner], columns)
-        return read_only(block)
-
-    def _read_range(self, start: int, stop: int, columns: slice | Array) -> Array:
-        blocks = [
-            part.read(slice(max(0, start - first), stop - first), columns)
-            for part, first in zip(self._parts, self._starts.tolist(), strict=False)
-            if first < stop and start < first + part.num_rows
-        ]
-        return blocks[0] if len(blocks) == 1 else read_only(np.concatenate(blocks))
+            block[own] = readers[owner](rows[own] - self._starts[owner], columns)
+        return block

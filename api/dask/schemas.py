@@ -1,10 +1,12 @@
 """The schema that a table's partitions would have as one frame."""
 
+import functools
 from collections.abc import Sequence
 from itertools import chain
 
 import attrs
 
+from graftboost.core.data.identity import merged_names
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.errors import DataError, blaming
 
@@ -18,6 +20,8 @@ def merged(schemas: Sequence[Schema], sizes: Sequence[int]) -> Schema:
             if (schema.names, schema.num_features) != (first.names, first.num_features):
                 columns = (it.names or it.num_features for it in (schema, first))
                 raise DataError("Its columns are {}, but the first's are {}.".format(*columns))
+            if sizes[place]:
+                first = first.with_kinds_of(schema)
     levels = {
         feature: _merged_levels(
             [it.levels[feature] for it in schemas if feature in it.levels], first.describe(feature)
@@ -34,7 +38,7 @@ def merged(schemas: Sequence[Schema], sizes: Sequence[int]) -> Schema:
 def _merged_levels(parts: Sequence[Levels], subject: str) -> Levels:
     if all(part.names is None for part in parts):
         return Levels(max(part.count for part in parts))
-    names = list(dict.fromkeys(chain.from_iterable(part.names or () for part in parts)))
+    names = list(functools.reduce(merged_names, (part.names or () for part in parts)))
     are_declared = all(part.are_declared for part in parts)
     if not are_declared:  # Dask joins declared categories in the order in which they come.
         try:

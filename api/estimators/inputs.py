@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 from graftboost.core.data.feature_input import is_frame
+from graftboost.core.data.frames import require_fixed_order
 from graftboost.core.errors import DataError, DataTypeError
 
 
@@ -38,6 +39,9 @@ def checked_labels(y: Any, estimator: Any) -> Any:
         raise DataError(f"{name} requires y to be passed, but the target y is None.")
     if hasattr(y, "tocsr"):
         return y.toarray()
+    if hasattr(y, "collect_schema") and hasattr(y, "collect"):
+        require_fixed_order(y, "y")
+        y = y.collect()
     y = y if hasattr(y, "shape") else np.asarray(y)
     if y.shape[1:] == (1,) and not estimator.__sklearn_tags__().target_tags.multi_output:
         return column_or_1d(y, warn=True)

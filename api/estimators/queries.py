@@ -16,8 +16,10 @@ def without_qid(X: Any, qid: Any = None) -> tuple[Any, Any]:
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame) or _COLUMN not in frame.columns:
+    if not isinstance(frame, nw.DataFrame):
         return X, qid
+    if _COLUMN not in frame.columns:
+        return frame.to_native(), qid
     if qid is not None:
         raise DataError("The queries are given twice: as the argument `qid` and as a column of X.")
     return frame.drop(_COLUMN).to_native(), frame.get_column(_COLUMN).to_native()

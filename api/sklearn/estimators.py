@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from graftboost.core.arrays import Array
+from graftboost.core.data.feature_input import require_paired
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.estimators.queries import gathered, without_qid
 from graftboost.sklearn.shell import GraftEstimator
@@ -161,6 +162,7 @@ class GraftRanker(GraftEstimator):
         return tags
 
     def _rows(self, data: Any, label: Any, **fields: Any) -> dict[str, Any]:
+        require_paired(data, [label])
         data, fields["qid"] = without_qid(data, fields["qid"])
         rows = super()._rows(data, label, **fields)
         if rows["qid"] is None:

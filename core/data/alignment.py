@@ -1,25 +1,64 @@
 """Presenting data with its columns and categories as a model knows them."""
 
+import datetime
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.data.features import Features, SparseFeatures, Splits
+from graftboost.core.data.identity import DATES, Kind, number_of
+from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Levels, Schema
+from graftboost.core.data.times import as_datetimes
 from graftboost.core.errors import DataError
+
+_ZONE_ADVICE = {
+    (Kind.ZONED_TIMES, Kind.NAIVE_TIMES): " Give them the zone that they are in.",
+    (Kind.NAIVE_TIMES, Kind.ZONED_TIMES): " Convert them to training's zone, and drop the zone.",
+}
+
+
+class _Translation(NamedTuple):
+    """The model's value for each of a column's codes, or for each of its rising `numbers`."""
+
+    table: Array
+    numbers: Array | None = None
+    spare: int | None = None  # The code of what the table lacks. Without one, that is missing.
+
+    def apply(self, cells: Array) -> None:
+        is_present = ~np.isnan(cells)
+        if self.numbers is not None:
+            cells[is_present] = np.searchsorted(self.numbers, cells[is_present])
+        is_known = (cells >= 0) & (cells < len(self.table))
+        if self.spare is None:
+            is_known &= cells == np.floor(cells)
+        translated = self.table[cells[is_known].astype(np.intp)]
+        cells[:] = np.nan
+        cells[is_known] = translated
+        if self.spare is not None:
+            cells[is_present & np.isnan(cells)] = self.spare
 
 
 class AlignedFeatures(Features):
-    """Another table's columns, reordered and recoded. A code with no translation is missing."""
+    """Another table's columns, reordered and recoded."""
 
     def __init__(
-        self, source: Features, order: Array, translations: dict[int, Array], spares: dict[int, int]
+        self, source: Features, order: Array, translations: dict[int, _Translation]
     ) -> None:
-        self._spares = spares  # The code that takes the place of missing for that, by feature
         self.num_rows, self.num_columns = source.num_rows, len(order)
         self._source, self._order, self._translations = source, order, translations
-        self.folder, self.has_wide_values = source.folder, source.has_wide_values
+        self.folder = source.folder
+        self.has_wide_values = source.has_wide_values or any(
+            it.table.dtype == np.float64 for it in translations.values()
+        )
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        if any(it.numbers is not None for it in self._translations.values()):
+            return read_only(as_float32(self.read_wide(rows, columns)))
         block = self._source.read(rows, self._order[columns]).copy()
         return read_only(self._recoded(block, columns))
 
@@ -28,16 +67,8 @@ class AlignedFeatures(Features):
 
     def _recoded(self, block: Array, columns: slice | Array) -> Array:
         for place, feature in enumerate(np.arange(self.num_columns)[columns].tolist()):
-            if (table := self._translations.get(feature)) is not None:
-                codes = block[:, place]
-                is_known, is_present = (codes >= 0) & (codes < len(table)), ~np.isnan(codes)
-                if (spare := self._spares.get(feature)) is None:
-                    is_known &= codes == np.floor(codes)
-                translated = table[codes[is_known].astype(np.intp)]
-                codes[:] = np.nan
-                codes[is_known] = translated
-                if spare is not None:
-                    codes[is_present & np.isnan(codes)] = spare
+            if (translation := self._translations.get(feature)) is not None:
+                translation.apply(block[:, place])
         return block
 
     def comparable_with(self, splits: Splits) -> Features:
@@ -48,15 +79,19 @@ class AlignedFeatures(Features):
         source = self._source.comparable_with(in_source)
         if source is self._source:
             return self
-        return AlignedFeatures(source, self._order, self._translations, self._spares)
+        return AlignedFeatures(source, self._order, self._translations)
 
     def check_unchanged(self) -> None:
         self._source.check_unchanged()
 
 
-def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Features:
+def align(
+    features: Features, own: Schema, model: Schema, is_frame: bool, missing: float = math.nan
+) -> Features:
     """Return the features as a model knows them: the same object, if they already are."""
     order = model.locate_in(own)
+    if own.kinds and (order is not None or own.kinds != model.kinds):
+        _check_times(features, own, model, order or range(model.num_features))
     if order is None and own.levels == model.levels:
         return features
     places = np.arange(model.num_features) if order is None else np.array(order)
@@ -64,43 +99,165 @@ def align(features: Features, own: Schema, model: Schema, is_frame: bool) -> Fea
         return features.reordered(places)
     translations = {}
     for feature in np.flatnonzero(np.isin(places, list(own.levels))).tolist() + list(model.levels):
-        given, known = own.levels.get(places[feature]), model.levels.get(feature)
-        # In an array, numbers can only be codes. In a frame they might as well be names.
-        may_be_codes = known is not None and not (is_frame and known.names is not None)
-        if known is None or (given is None and not may_be_codes):
-            column = features.at_bin_precision().read(slice(None), places[feature : feature + 1])
-            if not np.isnan(column).all():
-                kinds = ("numeric", "categorical") if given else ("categorical", "numeric")
-                raise DataError(
-                    f"The data type doesn't match: in training, {model.describe(feature)} "
-                    f"was {kinds[0]}, but in this data it is {kinds[1]}."
-                )
-        else:
-            translations[feature] = _translation(given, known, model.describe(feature))
-    spares = {at: known.count - 1 for at, known in model.levels.items() if known.has_spare}
-    return AlignedFeatures(features, places, translations, spares)
+        column = ModelColumn(features, own, int(places[feature]), is_frame, model, feature)
+        is_categorical = feature in model.levels
+        translations[feature] = column.to_codes() if is_categorical else column.to_numbers(missing)
+    return AlignedFeatures(features, places, translations)
 
 
-def _translation(given: Levels | None, known: Levels, column: str) -> Array:
-    """Return the model's code for each of the data's."""
-    if given is None or given.names is None:
-        return np.arange(known.count, dtype=np.float32)
-    if known.has_spare and known.names is None:
-        # A library whose files hold no names goes by a frame's own codes, or by the numbers in it.
-        are_numbers = not all(isinstance(name, str) for name in given.names)
-        if given.names != tuple(range(given.count)) and (are_numbers or not given.are_declared):
+def _check_times(features: Features, own: Schema, model: Schema, places: Sequence[int]) -> None:
+    """Refuse one kind of time in place of another, or of numbers: as seconds, they look alike."""
+    for feature, then in model.kinds.items():
+        now = own.kinds.get(places[feature], then)
+        may_be_converted = then == Kind.CATEGORIES or (then, now) == (Kind.NUMBERS, Kind.CATEGORIES)
+        if now != then and not may_be_converted and len(_distinct(features, places[feature])):
             raise DataError(
-                f"The model knows the categories of {column} by code alone, and values like "
-                f"{given.names[0]!r} do not tell theirs. Give the numbers that it was trained on."
+                f"In training, {model.describe(feature)} held {then}, but in this data it holds "
+                f"{now}.{_ZONE_ADVICE.get((then, now), '')}"
             )
-        return np.arange(known.count, dtype=np.float32)
-    own = tuple(map(str, given.names)) if known.are_texts else given.names
-    names = range(known.count) if known.names is None else known.names
-    if names and own and isinstance(names[0], str) != isinstance(own[0], str):
+
+
+def _distinct(features: Features, place: int) -> Array:
+    cells = features.at_bin_precision().read_wide(slice(None), np.array([place]))
+    return np.unique(cells[~np.isnan(cells)])
+
+
+class ModelColumn(NamedTuple):
+    """The data's column at `place`, as a model's `feature`. One of the two is categorical."""
+
+    features: Features
+    own: Schema
+    place: int
+    is_frame: bool
+    model: Schema
+    feature: int
+
+    def distinct_cells(self) -> Array:
+        """Return the rising numbers that occur in the column."""
+        return _distinct(self.features, self.place)
+
+    def to_numbers(self, missing: float) -> _Translation:
+        """Read categories as the numbers that they spell, if the model was trained on numbers."""
+        names = self.own.levels[self.place].names
+        if names is not None and self.model.kinds.get(self.feature) == Kind.NUMBERS:
+            numbers = [number_of(name) for name in names]
+            if None not in numbers:
+                table = np.array(numbers, np.float64)
+                return _Translation(np.where(table == missing, np.nan, table))
+        if len(self.distinct_cells()):
+            raise self._mismatch("numeric", "categorical")
+        return _Translation(np.empty(0, np.float32))
+
+    def to_codes(self) -> _Translation:
+        """Find the model's code for each of the column's categories or numbers."""
+        given, known = self.own.levels.get(self.place), self.model.levels[self.feature]
+        names, numbers = None, None
+        if given is not None and given.names is not None:
+            names = None if self._goes_by_own_codes(given) else given.names
+        elif self._may_hold_names():
+            cells = self.distinct_cells()
+            if (names := self.names_of(cells)) is not None:
+                numbers = cells
+        table = np.arange(known.count) if names is None else known.known_names.places_of(names)
+        spare = known.count - 1 if known.has_spare else None
+        return _Translation(as_float32(np.where(table < 0, np.nan, table)), numbers, spare)
+
+    def names_of(self, numbers: Array) -> Sequence[Any] | None:
+        """Return the categories that the column's distinct numbers are, or None for codes."""
+        if not (len(numbers) and self._may_hold_names()):
+            return None
+        known, kind = self.model.levels[self.feature], self.own.kinds.get(self.place, Kind.NUMBERS)
+        names: list[Any] = [number_of(number) for number in numbers.tolist()]
+        if kind in DATES:
+            names = as_datetimes(numbers, datetime.UTC if kind == Kind.ZONED_TIMES else None)
+        if not self._holds_values() and self._are_codes(numbers):
+            return None
+        if kind not in (Kind.NUMBERS, *DATES) or not known.known_names.could_include(names):
+            raise self._mismatch("categorical", "numeric")
+        if np.abs(numbers).max() >= 2**53:
+            raise DataError(
+                f"The numbers in {self._subject} are too large to name its categories exactly. "
+                "Give the column as text, or as a categorical."
+            )
+        self.features.read(slice(0, 0))  # Refuses if only the bins of the numbers are kept.
+        return names
+
+    @property
+    def _subject(self) -> str:
+        return self.model.describe(self.feature)
+
+    def _holds_values(self) -> bool:
+        """Whether the numbers are a table's own values, and so cannot be meant as codes."""
+        is_table = self.is_frame or self.place in self.own.kinds
+        return is_table and self.place not in self.own.levels
+
+    def _may_hold_names(self) -> bool:
+        """Whether the numbers may be anything but codes."""
+        given, known = self.own.levels.get(self.place), self.model.levels[self.feature]
+        if known.names is None or known.may_be_cut:
+            return False
+        if self._holds_values():
+            return True
+        # A model that does not know its kinds, such as an imported one, takes an array for codes.
+        is_open = self.feature in self.model.kinds and (given is None or given.count > known.count)
+        return is_open and known.known_names.are_all_numbers
+
+    def _are_codes(self, numbers: Array) -> bool:
+        """Tell what an array holds for categories that are numbers themselves, or raise."""
+        known = self.model.levels[self.feature]
+        as_names = known.known_names.places_of(numbers.tolist())
+        as_codes = np.where(np.isin(numbers, np.arange(known.count)), numbers, -1)
+        is_name, is_code = as_names >= 0, as_codes >= 0
+        if not (differs := is_name & (as_names != as_codes)).any():
+            return True
+        if (is_name & ~is_code).any() and not (is_code & ~is_name).any():
+            return False
         raise DataError(
-            f"The model knows the categories of {column} as values like {names[0]!r}, "
-            f"but the data has {own[0]!r}. "
-            "Their index type must match between the training and test sets."
+            f"The categories of {self._subject} are numbers, so an array's {numbers[differs][0]:g} "
+            "may be a category or a category's code. Give the categories in a frame, or mark codes "
+            "with 'c' in a Dataset's feature_types."
         )
-    codes = {name: code for code, name in enumerate(names)}
-    return np.array([codes.get(name, np.nan) for name in own], np.float32)
+
+    def _goes_by_own_codes(self, given: Levels) -> bool:
+        """Whether named categories keep their codes. Raise if their names cannot be matched."""
+        known, names = self.model.levels[self.feature], given.names or ()
+        if known.may_be_cut:
+            return self._are_the_cut_names(names)
+        if known.has_spare and known.names is None:
+            # A library whose files hold no names goes by a frame's own codes, or by its numbers.
+            are_numbers = not all(isinstance(name, str) for name in names)
+            if names != tuple(range(given.count)) and (are_numbers or not given.are_declared):
+                raise DataError(
+                    f"The model knows the categories of {self._subject} by code alone, and values "
+                    f"like {names[0]!r} do not tell theirs. "
+                    "Give the numbers that it was trained on."
+                )
+            return True
+        if not known.known_names.could_include(names):
+            raise DataError(
+                f"The model knows the categories of {self._subject} as values like "
+                f"{(known.names or [0])[0]!r}, but the data has {names[0]!r}. "
+                "Their index type must match between the training and test sets."
+            )
+        return False
+
+    def _are_the_cut_names(self, names: Sequence[Any]) -> bool:
+        """Whether cutting the names as XGBoost did gives the model's. Raise if nothing fits."""
+        stored, texts = self.model.levels[self.feature].names or (), list(map(str, names))
+        joined, stops = "".join(texts).encode(), np.cumsum([0, *map(len, texts)]).tolist()
+        cut = (joined[start:stop].decode(errors="replace") for start, stop in pairwise(stops))
+        if tuple(cut) == stored:
+            return True
+        if not names or (set(names) <= set(stored) and "\ufffd" not in "".join(stored)):
+            return False
+        raise DataError(
+            f"XGBoost before 3.4 cut non-ASCII names short, so the categories of {self._subject} "
+            "cannot be matched by name. Give a pandas categorical with just the categories of "
+            "training, in their order, or give their codes."
+        )
+
+    def _mismatch(self, then: str, now: str) -> DataError:
+        return DataError(
+            f"The data type doesn't match: in training, {self._subject} was {then}, "
+            f"but in this data it is {now}."
+        )

@@ -10,13 +10,14 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.data.alignment import align
-from graftboost.core.data.feature_input import is_frame, read_features
-from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
-from graftboost.core.data.numbers import as_float32, as_numbers
+from graftboost.core.data.feature_input import is_frame, read_features, require_paired
+from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
+from graftboost.core.data.identity import merged_names
+from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.storage import Spool
 from graftboost.core.data.target_fields import FIELDS
-from graftboost.core.data.target_input import read_groups
+from graftboost.core.data.target_input import read_groups, read_numbers
 from graftboost.core.errors import DataError, DataTypeError, blaming
 
 _FEATURE_ARGUMENTS = ("data", "feature_names", "feature_types", "missing")
@@ -33,12 +34,13 @@ def gather(
     for index, batch in enumerate(batches):
         with blaming(f"batch {index}"):
             given = _arguments(batch)
+            require_paired(given["data"], map(given.get, FIELDS))
             features, schema = read_features(
                 given["data"],
                 given.get("feature_names"),
                 given.get("feature_types"),
                 given.get("missing", np.nan),
-                check_precision=index == 0,
+                check_precision=True,
             )
             own = _fields(given, features.num_rows)
             if table is not None and set(own) != set(fields):
@@ -71,8 +73,11 @@ def _fields(given: Mapping[str, Any], rows: int) -> dict[str, Array]:
     for name in FIELDS & given.keys():
         if name in ("qid", "group"):
             fields[name] = np.array(given[name])
-        else:
-            fields[name] = as_float32(as_numbers(given[name], name), copy=True)
+        else:  # Whether float32 will do for a label is known only once all are read.
+            values = read_numbers(given[name], name)
+            rounded = as_float32(values, copy=True)
+            is_wide = name != "weight" and is_rounded(values.ravel(), rounded.ravel())
+            fields[name] = values.astype(np.float64) if is_wide else rounded
     groups, weight = read_groups(rows, fields.get("qid"), fields.get("group")), fields.get("weight")
     if groups is not None and weight is not None and weight.shape == (len(groups) - 1,):
         fields["weight"] = np.repeat(weight, np.diff(groups))
@@ -96,6 +101,7 @@ class _Table:
 
     def append(self, features: Features, schema: Schema, from_frame: bool) -> None:
         order = self._schema.locate_in(schema)
+        self._schema = self._schema.with_kinds_of(schema)
         for place, levels in schema.levels.items():
             self._learn(place if order is None else order.index(place), levels)
         self._rows += features.num_rows
@@ -103,15 +109,16 @@ class _Table:
         if repr(absent) != repr(self._absent):
             raise DataError("Batches must all be dense, or all sparse with the same `missing`.")
         if isinstance(features, SparseFeatures):
-            matrix = features.matrix if order is None else features.reordered(order).matrix
-            self._values.append(matrix.data)
+            matrix = (features if order is None else features.reordered(order)).wide_matrix
+            self._values.append_unrounded(matrix.data)
             self._indices.append(matrix.indices)
             self._row_lengths.append(np.diff(matrix.indptr))
             return
         features = align(features, schema, self._schema, from_frame)
+        read = features.read_wide if features.has_wide_values else features.read
         for start in range(0, features.num_rows, features.block_rows):
-            block = features.read(slice(start, start + features.block_rows))
-            self._values.append(block)
+            block = read(slice(start, start + features.block_rows))
+            self._values.append_unrounded(block)
             if not self._has_values.all():
                 self._has_values |= ~np.isnan(block).all(axis=0)
 
@@ -139,7 +146,7 @@ class _Table:
         elif known.names is None or levels.names is None:
             merged = Levels(max(known.count, levels.count)) if known.names is None else known
         else:
-            names = tuple(dict.fromkeys(known.names + levels.names))
+            names = merged_names(known.names, levels.names)
             merged = Levels(len(names), names)
             if len(names) > known.count:
                 self._is_merged.add(feature)

@@ -1,7 +1,7 @@
 """Turning whatever holds the user's features into Features and a Schema."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -10,6 +10,7 @@ import numpy as np
 from graftboost.core.cuda.interface import adopted, is_foreign
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers, require
+from graftboost.core.data.objects import are_all_numbers, read_objects
 from graftboost.core.data.precision import merged_columns, refuse_merged
 from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, MAX_COLUMNS, Levels, Schema
 from graftboost.core.errors import DataError
@@ -31,6 +32,14 @@ def is_frame(data: Any) -> bool:
         return data.from_frame
     # Asking a lazy frame for its columns would run part of its query.
     return hasattr(data, "collect_schema") or hasattr(data, "columns")
+
+
+def require_paired(data: Any, fields: Iterable[Any]) -> None:
+    """Refuse lazy features whose rows may not be in the order of the fields, if any is given."""
+    if hasattr(data, "collect_schema") and any(field is not None for field in fields):
+        from graftboost.core.data.frames import require_fixed_order
+
+        require_fixed_order(data, "data")
 
 
 def read_features(
@@ -55,6 +64,9 @@ def read_features(
 
         features, schema, merged = read_frame(data, missing, check_precision)
         _check_shape((features.num_rows, features.num_columns))
+    elif type(data) is np.ndarray and data.dtype == object and not are_all_numbers(data):
+        _check_shape(data.shape)
+        (features, schema), merged = read_objects(data, missing), []
     else:
         features, merged = _read_array(data, missing, check_precision)
         schema = Schema(num_features=features.num_columns)
@@ -99,7 +111,10 @@ def described(
             for feature, kind in enumerate(schema.checked_types(types) or ())
             if kind == CATEGORICAL
         }
-        schema = attrs.evolve(schema, levels={**schema.levels, **levels}).retyped(types)
+        coded = levels.keys() - schema.levels.keys()
+        kinds = {at: kind for at, kind in schema.kinds.items() if at not in coded}
+        schema = attrs.evolve(schema, levels={**schema.levels, **levels}, kinds=kinds)
+        schema = schema.retyped(types)
     return schema
 
 

@@ -6,13 +6,21 @@ import narwhals as nw
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.numbers import as_numbers
-from graftboost.core.data.times import TIME_OBJECTS, as_seconds, objects_as_seconds
+from graftboost.core.data.identity import Kind, kind_of_objects
+from graftboost.core.data.numbers import is_present
+from graftboost.core.data.objects import objects_as_categories, objects_as_numbers
+from graftboost.core.data.times import as_seconds
 from graftboost.core.errors import DataTypeError
 
 Column: TypeAlias = "nw.Series[Any]"
 
 _PLAIN_ARROW_TYPES = {"string_view": "large_string", "date64[ms]": "timestamp[ms]"}
+_TIME_KINDS: dict[Any, Kind] = {
+    nw.Date: Kind.NAIVE_TIMES,
+    nw.Datetime: Kind.NAIVE_TIMES,
+    nw.Duration: Kind.DURATIONS,
+    nw.Time: Kind.TIMES_OF_DAY,
+}
 
 
 def unwrapped(column: Column) -> Column:
@@ -32,36 +40,36 @@ def unwrapped(column: Column) -> Column:
     return column
 
 
-def is_categorical(column: Column) -> bool:
+def kind_of(column: Column, subject: str) -> Kind:
+    """Tell what a column holds: by its type, or by all its values if they are Python objects."""
     dtype = column.dtype
-    if dtype == nw.String:
-        return column.null_count() < len(column)
-    return dtype in (nw.Categorical, nw.Enum)
+    if _holds_objects(column):
+        values = column.to_numpy()
+        return kind_of_objects(values[is_present(values)], subject)
+    if dtype in (nw.Categorical, nw.Enum):
+        return Kind.CATEGORIES
+    if dtype == nw.String and column.null_count() < len(column):
+        return Kind.CATEGORIES
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return Kind.ZONED_TIMES
+    return _TIME_KINDS.get(dtype.base_type(), Kind.NUMBERS)
 
 
-def read_numbers(column: Column, subject: str) -> tuple[Array, bool]:
-    """Return a column at its own precision, with NaN for nulls, and whether it holds times."""
+def read_numbers(column: Column, kind: Kind, subject: str) -> Array:
+    """Return a column of numbers or times at its own precision, with NaN for nulls."""
     dtype = column.dtype
     if dtype.is_temporal():
-        return as_seconds(_times(column)), True
+        return as_seconds(_times(column))
     if dtype.is_numeric() or dtype == nw.Boolean:
         is_plain = dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
         if is_plain and (values := column.to_numpy()).dtype.kind in "iuf":
-            return values, False
-        return column.cast(nw.Float64).to_numpy(), False
-    is_present = ~column.is_null().to_numpy()
-    values, is_time = np.full(len(column), np.nan), False
-    if is_present.any():
-        if dtype.is_nested() or dtype == nw.Binary:
-            raise DataTypeError(
-                f"{subject} is of type {dtype}. Convert it to numbers or categories."
-            )
-        present = column.to_numpy()[is_present]
-        is_time = all(isinstance(value, TIME_OBJECTS) for value in present)
-        values[is_present] = (
-            objects_as_seconds(present) if is_time else as_numbers(present, subject)
-        )
-    return values, is_time
+            return values
+        return column.cast(nw.Float64).to_numpy()
+    if column.null_count() == len(column):
+        return np.full(len(column), np.nan)
+    if dtype.is_nested() or dtype == nw.Binary:
+        raise DataTypeError(f"{subject} is of type {dtype}. Convert it to numbers or categories.")
+    return objects_as_numbers(column.to_numpy().astype(object, copy=False), kind, subject)
 
 
 def read_categories(column: Column) -> tuple[Array, tuple[Any, ...]]:
@@ -71,8 +79,10 @@ def read_categories(column: Column) -> tuple[Array, tuple[Any, ...]]:
     """
     native, library = column.to_native(), nw.get_native_namespace(column)
     if column.implementation.is_pandas_like():
-        values = (native if column.dtype != nw.String else native.astype("category")).array
+        values = (native if hasattr(native, "cat") else native.astype("category")).array
         codes, names = values.codes, values.categories.tolist()
+    elif column.dtype == nw.Object:
+        return objects_as_categories(column.to_numpy())
     elif column.implementation.is_polars():
         names = sorted(native.unique().drop_nulls().to_list())
         physical = native.cast(library.Enum(names)).to_physical()
@@ -83,6 +93,12 @@ def read_categories(column: Column) -> tuple[Array, tuple[Any, ...]]:
     return codes, tuple(
         name if isinstance(name, str | int | float) else str(name) for name in names
     )
+
+
+def _holds_objects(column: Column) -> bool:
+    """narwhals calls a pandas column of objects text after a look at its first rows."""
+    is_pandas = column.implementation.is_pandas_like()
+    return bool(column.to_native().dtype == object if is_pandas else column.dtype == nw.Object)
 
 
 def _arrow_categories(native: Any) -> tuple[Array, list[Any]]:

@@ -1,6 +1,7 @@
 """Reading pandas, polars and Arrow tables, through narwhals."""
 
-import datetime
+import json
+import re
 from typing import Any
 
 import narwhals as nw
@@ -10,14 +11,20 @@ from graftboost.core.arrays import Array
 from graftboost.core.data.features import FrameFeatures, is_rounded
 from graftboost.core.data.frame_columns import (
     Column,
-    is_categorical,
+    kind_of,
     read_categories,
     read_numbers,
     unwrapped,
 )
+from graftboost.core.data.identity import DATES, Kind
 from graftboost.core.data.precision import merges_integers
-from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
+from graftboost.core.data.schema import CATEGORICAL, FILE_OPTIONS_KEY, Levels, Schema
 from graftboost.core.errors import DataError, DataTypeError
+
+# The steps of a polars query after which its rows may come in another order at each run
+_UNORDERED = re.compile(
+    r"(?i)aggregate|join|unique|sort|top_k|bottom_k|sample|shuffle|value_counts|\bmode\b|python"
+)
 
 
 def read_frame(
@@ -29,10 +36,11 @@ def read_frame(
     """
     frame = _in_memory(native, "data")
     values = np.empty(frame.shape, np.float32, order="F")
-    types, levels, losses, originals = [], {}, [], {}
+    types, levels, kinds, losses, originals = [], {}, {}, [], {}
     for place, given in enumerate(frame.iter_columns()):
-        column, cells = unwrapped(given), values[:, place]
-        if is_categorical(column):
+        column, cells, subject = unwrapped(given), values[:, place], f"Column {given.name!r}"
+        kinds[place] = kind = kind_of(column, subject)
+        if kind == Kind.CATEGORIES:
             codes, names = read_categories(column)
             cells[:] = codes
             cells[codes < 0] = np.nan
@@ -43,28 +51,51 @@ def read_frame(
             levels[place] = Levels(len(names), names, are_declared=is_declared)
             types.append(CATEGORICAL)
             continue
-        numbers, is_time = read_numbers(column, f"Column {given.name!r}")
+        numbers = read_numbers(column, kind, subject)
         with np.errstate(over="ignore"):
             cells[:] = numbers
         if is_rounded(numbers, cells):
             series = column.to_native()
             is_view = column.implementation.is_pandas() and series.dtype == numbers.dtype
             originals[place] = series if is_view else numbers
-        if not (np.isnan(missing) or is_time):
+        if kind == Kind.NUMBERS and not np.isnan(missing):
             cells[numbers == missing] = np.nan
         if check_precision and merges_integers(numbers):
             losses.append(place)
         dtype = column.dtype
         types.append("i" if dtype == nw.Boolean else "int" if dtype.is_integer() else "float")
-    schema = Schema(num_features=len(types), types=tuple(types), levels=levels)
+    for place in np.flatnonzero(np.isnan(values[:1]).all(axis=0)).tolist():
+        if place not in levels and np.isnan(values[:, place]).all():
+            del kinds[place]  # The type of a column of gaps is chance.
+    schema = Schema(
+        num_features=len(types),
+        types=tuple(types),
+        levels=levels,
+        kinds=kinds,
+        file_options=_file_options(frame),
+    )
     names = tuple(str(name) for name in frame.columns)
     return FrameFeatures(values, originals), schema.renamed(names), losses
 
 
 def date_columns(native: Any) -> list[int]:
     """Return the places of a table's dates and timestamps, as against its durations and clocks."""
-    columns = map(unwrapped, _in_memory(native, "data").iter_columns())
-    return [place for place, column in enumerate(columns) if _holds_dates(column)]
+    return [place for place, kind in read_frame(native)[1].kinds.items() if kind in DATES]
+
+
+def require_fixed_order(native: Any, name: str) -> None:
+    """Refuse a lazy frame whose rows may not come in the order of the arguments beside it."""
+    frame = nw.from_native(native, pass_through=True)
+    if not isinstance(frame, nw.LazyFrame):
+        return
+    if frame.implementation.is_polars():
+        plan = frame.to_native().explain(optimized=False)
+        if not _UNORDERED.search(re.sub(r'"[^"]*"|SCAN \[.*\]', "", plan)):  # But for names
+            return
+    raise DataError(
+        f"{name} is a lazy query whose rows may come in another order each time that it runs, so "
+        "features and labels might not stay paired. Collect it once, and take both from the result."
+    )
 
 
 def read_target(native: Any, name: str) -> Array:
@@ -84,14 +115,14 @@ def read_identifiers(native: Any, name: str) -> Array:
     return column.to_numpy()
 
 
-def _holds_dates(column: Column) -> bool:
-    if column.dtype == nw.Object:
-        return any(isinstance(value, datetime.date) for value in column.drop_nulls().head(1))
-    return column.dtype in (nw.Date, nw.Datetime)
+def _file_options(frame: "nw.DataFrame[Any]") -> dict[str, Any]:
+    metadata = frame.implementation.is_pyarrow() and frame.to_native().schema.metadata
+    return dict(json.loads((metadata or {}).get(FILE_OPTIONS_KEY, "{}")))
 
 
 def _target_numbers(column: Column, name: str) -> Array:
-    if is_categorical(column):
+    kind = kind_of(column, name)
+    if kind == Kind.CATEGORIES:
         codes, names = read_categories(column)
         if any(isinstance(value, str) for value in names):
             raise DataTypeError(
@@ -99,10 +130,9 @@ def _target_numbers(column: Column, name: str) -> Array:
                 "Map each value to a number, in the same way for all data sets."
             )
         return np.array([*names, np.nan], np.float64)[codes]
-    numbers, is_time = read_numbers(column, name)
-    if is_time:
+    if kind != Kind.NUMBERS:
         raise DataTypeError(f"{name} holds times. Convert them to numbers, in a unit that suits.")
-    return numbers
+    return read_numbers(column, kind, name)
 
 
 def _columns(native: Any, name: str) -> list[Column]:
@@ -112,6 +142,7 @@ def _columns(native: Any, name: str) -> list[Column]:
         native = pyarrow.chunked_array([native])
     if nw.dependencies.is_into_series(native):
         return [unwrapped(nw.from_native(native, series_only=True))]
+    require_fixed_order(native, name)
     columns = [unwrapped(column) for column in _in_memory(native, name).iter_columns()]
     if not columns:
         raise DataError(f"{name} has no columns.")

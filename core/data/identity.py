@@ -16,7 +16,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.errors import DataTypeError
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,4})?|[+-]?inf")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?0?[0-9]{1,2})?|[+-]?inf")
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _SPACES = re.compile(r"[\s\0\u200b\ufeff]")
 _BOOLEANS = {"false": 0, "true": 1}
@@ -38,8 +38,8 @@ DATES = (Kind.NAIVE_TIMES, Kind.ZONED_TIMES)
 
 
 def kind_of_objects(values: Array, subject: str) -> Kind:
-    """Judge a column of Python objects by all of them. There must be some, and no gaps."""
-    kinds = {_kind_of_type(own) for own in set(map(type, values))}
+    """Judge a column of Python objects by all its values, the gaps being left out."""
+    kinds = kinds_of_types(values) or {Kind.NUMBERS}
     if Kind.NAIVE_TIMES in kinds:  # Only the value tells whether it has a zone.
         kinds = set(map(_kind_of_value, values))
     if kinds == {Kind.NUMBERS, Kind.CATEGORIES} and are_numbers_in_text(values):
@@ -49,6 +49,11 @@ def kind_of_objects(values: Array, subject: str) -> Kind:
         shown = " and ".join(f"{kind} such as {examples[kind]!r}" for kind in sorted(kinds))
         raise DataTypeError(f"{subject} mixes {shown}. Convert all its values to one type.")
     return kinds.pop()
+
+
+def kinds_of_types(values: Array) -> set[Kind]:
+    """Return the kinds among Python objects, with all dates counted as naive."""
+    return {_kind_of_type(own) for own in set(map(type, values))}
 
 
 def are_numbers_in_text(values: Iterable[Any]) -> bool:
@@ -76,10 +81,23 @@ class KnownNames:
         exact = self._exact
         return np.array([exact[it] if it in exact else self._alike(it) for it in names], np.intp)
 
+    def could_include(self, names: Sequence[Any]) -> bool:
+        """Whether the two lists can be of one column, as words and numbers cannot."""
+        if not (names and self._exact) or any(name in self._exact for name in names):
+            return True
+        if all(any(isinstance(name, str) for name in own) for own in (names, self._exact)):
+            return True
+        return any(_sort_of(_meaning(name)) in self._sorts for name in names)
+
+    @property
+    def are_all_numbers(self) -> bool:
+        """Whether each name is a number, or spells one."""
+        first = next(iter(self._exact), "")  # Nearly always enough to tell
+        return number_of(first) is not None and self._sorts == {float}
+
     @functools.cached_property
-    def have_numbers(self) -> bool:
-        """Whether any of them is a number, or spells one."""
-        return any(number_of(name) is not None for name in self._exact)
+    def _sorts(self) -> set[type]:
+        return set(map(_sort_of, self._spellings[0]))
 
     def _alike(self, name: Any) -> int:
         meaning, (by_meaning, by_float32) = _meaning(name), self._spellings
@@ -123,9 +141,10 @@ def merged_names(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, ...]
 
 
 def number_of(name: Any) -> float | None:
-    """Return the number that a name is or spells, if any. True is 1, and false is 0."""
-    meaning = _meaning(name)
-    return float(meaning) if isinstance(meaning, int | float | decimal.Decimal) else None
+    """Return the number that a name is or spells, if any; a whole one as an int. True is 1."""
+    if not isinstance(meaning := _meaning(name), int | float | decimal.Decimal):
+        return None
+    return int(meaning) if abs(meaning) <= 2**64 and meaning % 1 == 0 else float(meaning)
 
 
 def _meaning(name: Any) -> Hashable:
@@ -143,6 +162,10 @@ def _meaning(name: Any) -> Hashable:
         return _BOOLEANS.get(text, text)
     # A long ID has more digits than a float holds.
     return number if abs(number := float(text)) < _FLOAT64_WHOLE else decimal.Decimal(text)
+
+
+def _sort_of(meaning: Hashable) -> type:
+    return type(meaning) if isinstance(meaning, str | datetime.datetime) else float
 
 
 def _float32_fraction(meaning: Any) -> float | None:

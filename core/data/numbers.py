@@ -1,5 +1,6 @@
 """Turning what users pass into arrays of real numbers."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from graftboost.core.errors import DataError, DataTypeError
 
 
 def as_numbers(values: Any, name: str) -> Array:
-    """Return an array of a real dtype, without a copy where it is one. Masked cells become NaN."""
+    """Return an array of a real dtype, without a copy where it is one. Gaps become NaN."""
     if is_foreign(values):
         return np.asarray(adopted(values, name))
     if isinstance(values, np.ma.MaskedArray):
@@ -25,9 +26,16 @@ def as_numbers(values: Any, name: str) -> Array:
     if array.dtype.kind != "O":
         raise DataTypeError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
     try:
-        return array.astype(np.float64)
+        return np.where(is_present(array), array, np.nan).astype(np.float64)
     except (ValueError, TypeError, OverflowError) as error:
         raise DataTypeError(f"{name} must hold real numbers: {error}") from error
+
+
+def is_present(values: Array) -> Array:
+    """Return where an array of any dtype has a value, and not None, NaN, NaT or pandas's NA."""
+    if pandas := sys.modules.get("pandas"):  # Its NA can be found in no other way.
+        return np.asarray(pandas.notna(values))
+    return np.asarray((values == values) & (values != None))  # noqa: E711
 
 
 def as_float32(array: Array, copy: bool = False) -> Array:

@@ -18,7 +18,7 @@ from graftboost.core.bins.rounding import CodedFeatures, RoundedFeatures
 from graftboost.core.data import array_file
 from graftboost.core.data.array_file import Blocks
 from graftboost.core.data.contents import Contents
-from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
+from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.data.target_fields import fields_of, targets_from
 from graftboost.core.data.target_input import read_feature_weights
@@ -38,13 +38,17 @@ def save(path: str | os.PathLike[str], saved: Contents) -> None:
         arrays |= {f"bins/{name}": Blocks.of(getattr(mappers, name)) for name in _MAPPER_ARRAYS}
     if isinstance(values, SparseFeatures):
         parts = ("data", "indices", "indptr")
-        arrays |= {f"csr/{name}": Blocks.of(getattr(values.matrix, name)) for name in parts}
+        arrays |= {f"csr/{name}": Blocks.of(getattr(values.wide_matrix, name)) for name in parts}
     elif isinstance(values, CodedFeatures):
         arrays["codes"] = Blocks.of(values.codes)
     else:
         step, shape = values.block_rows, (values.num_rows, values.num_columns)
         blocks = [slice(start, start + step) for start in range(0, values.num_rows, step)]
-        arrays["values"] = Blocks(np.float32, shape, lambda: map(values.read, blocks))
+        is_wide = values.has_wide_values and any(
+            is_rounded(values.read_wide(rows).ravel(), values.read(rows).ravel()) for rows in blocks
+        )
+        dtype, read = (np.float64, values.read_wide) if is_wide else (np.float32, values.read)
+        arrays["values"] = Blocks(dtype, shape, lambda: map(read, blocks))
     for feature, levels in schema.levels.items():
         if not all(isinstance(name, str | int | float) for name in levels.names or ()):
             raise DataError(

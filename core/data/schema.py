@@ -22,8 +22,22 @@ FILE_OPTIONS_KEY = b"graftboost.file_options"
 _TYPES = ("float", "int", "i", "q", CATEGORICAL)
 
 
-@attrs.frozen
-class Levels:
+class _PickledByFields:
+    """A field that is newer than a pickle has its default, and one that is gone is dropped."""
+
+    __slots__ = ()
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return attrs.asdict(self, recurse=False)
+
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        self.__init__(
+            **{name: state[name] for name in state.keys() & attrs.fields_dict(type(self))}
+        )
+
+
+@attrs.frozen(getstate_setstate=False)
+class Levels(_PickledByFields):
     """The categories of one feature. Codes run from 0 to `count - 1`, and may have names.
 
     A value that is none of them counts as missing. With `has_spare`, it takes the last code
@@ -33,7 +47,7 @@ class Levels:
     count: int
     names: tuple[Any, ...] | None = None
     has_spare: bool = False
-    are_texts: bool = False  # A file held the names, such as dates, as their str().
+    may_be_cut: bool = False  # XGBoost before 3.4 may have stored only pieces of the names.
     # Whether the codes are a pandas categorical's own, and not just this table's sorted values.
     are_declared: bool = attrs.field(default=False, eq=False)
 
@@ -43,8 +57,8 @@ class Levels:
         return KnownNames(range(self.count - self.has_spare) if self.names is None else self.names)
 
 
-@attrs.frozen(kw_only=True)
-class Schema:
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class Schema(_PickledByFields):
     """The columns of a data set, or those that a model was trained on."""
 
     num_features: int
@@ -52,16 +66,9 @@ class Schema:
     types: tuple[str, ...] | None = None
     levels: Mapping[int, Levels] = attrs.Factory(dict)  # Of each categorical feature
     # What each column held, where that is known: an array or an imported model does not tell.
-    kinds: Mapping[int, Kind] = attrs.Factory(dict)
+    kinds: Mapping[int, Kind] = attrs.field(factory=dict, eq=False)
     # How a file's text was read, such as its decimal mark, for later files to be read alike.
     file_options: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return attrs.asdict(self, recurse=False)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A field that is newer than the pickle has its default."""
-        Schema.__init__(self, **state)
 
     def with_kinds_of(self, part: "Schema") -> "Schema":
         """Add what another part of the same table tells of its columns. Raise if they disagree."""

@@ -11,6 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.data.features import BLOCK_CELLS, is_rounded
+from graftboost.core.data.numbers import as_float32
 
 _CACHE_LINE = 64
 
@@ -44,7 +46,11 @@ class Spool:
     """A flat array that grows piece by piece; in a nameless file, if there is a folder."""
 
     def __init__(self, dtype: Any, folder: Path | None) -> None:
-        self._dtype, self._pieces = dtype, [np.empty(0, dtype)]
+        self._folder = folder
+        self._start(dtype)
+
+    def _start(self, dtype: Any) -> None:
+        self._dtype, self._pieces, folder = dtype, [np.empty(0, dtype)], self._folder
         self._file = None if folder is None else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
     def append(self, piece: Array) -> None:
@@ -53,6 +59,16 @@ class Spool:
             self._pieces.append(flat)
         else:
             self._file.write(flat.data)
+
+    def append_unrounded(self, piece: Array) -> None:
+        """Append to float32 values. The first piece that float32 would round makes all float64."""
+        flat = piece.reshape(-1)
+        if self._dtype == np.float32 and is_rounded(flat, as_float32(flat)):
+            earlier = self.finish()
+            self._start(np.float64)
+            for start in range(0, len(earlier), BLOCK_CELLS):
+                self.append(earlier[start : start + BLOCK_CELLS])
+        self.append(as_float32(flat) if self._dtype == np.float32 else flat)
 
     def finish(self) -> Array:
         if self._file is not None:

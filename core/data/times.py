@@ -7,8 +7,6 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 
-TIME_OBJECTS = (datetime.date, datetime.time, datetime.timedelta)
-
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -30,8 +28,16 @@ def objects_as_seconds(objects: Array) -> Array:
     return as_seconds(np.array([_since_epoch(value) for value in objects], "m8[us]"))
 
 
+def as_datetimes(seconds: Array, zone: datetime.tzinfo | None) -> list[datetime.datetime]:
+    """Undo `as_seconds`, to the microsecond. `zone` is UTC or None."""
+    start = _EPOCH.replace(tzinfo=zone)
+    return [start + datetime.timedelta(seconds=own) for own in seconds.tolist()]
+
+
 def _since_epoch(value: Any) -> Any:
-    if isinstance(value, datetime.timedelta):
+    if isinstance(value, np.datetime64):
+        return value - np.datetime64(0, "us")
+    if isinstance(value, datetime.timedelta | np.timedelta64):
         return value
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value)

@@ -1,0 +1,56 @@
+"""Reading columns of Python objects, whether a frame or an array holds them."""
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.data.features import DenseFeatures
+from graftboost.core.data.identity import Kind, are_numbers_in_text, kind_of_objects, kinds_of_types
+from graftboost.core.data.numbers import as_numbers, is_present
+from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
+from graftboost.core.data.times import objects_as_seconds
+
+
+def are_all_numbers(objects: Array) -> bool:
+    """Whether there is neither text nor a time among them."""
+    return kinds_of_types(objects[is_present(objects)]) <= {Kind.NUMBERS}
+
+
+def read_objects(objects: Array, missing: float) -> tuple[DenseFeatures, Schema]:
+    """Read a 2-D array as a frame without names, such as the one that `to_numpy` made it of.
+
+    An array has no types to tell categories from numbers, so text that is all numbers is numbers.
+    """
+    values, kinds, levels = np.empty(objects.shape), {}, {}
+    for place, (column, cells) in enumerate(zip(objects.T, values.T, strict=True)):
+        subject, present = f"Column {place}", column[is_present(column)]
+        kind = kind_of_objects(present, subject)
+        if kind == Kind.CATEGORIES and are_numbers_in_text(present):
+            kind = Kind.NUMBERS
+        if kind == Kind.CATEGORIES:
+            codes, names = objects_as_categories(column)
+            cells[:], levels[place] = np.where(codes < 0, np.nan, codes), Levels(len(names), names)
+        else:
+            cells[:] = objects_as_numbers(column, kind, subject)
+            cells[(cells == missing) & (kind == Kind.NUMBERS)] = np.nan
+        if len(present):
+            kinds[place] = kind
+    types = tuple(CATEGORICAL if at in levels else "float" for at in range(objects.shape[1]))
+    schema = Schema(num_features=len(types), types=types, levels=levels, kinds=kinds)
+    return DenseFeatures(values), schema
+
+
+def objects_as_numbers(column: Array, kind: Kind, subject: str) -> Array:
+    """Return numbers, or times as seconds, in float64 with NaN for gaps."""
+    if kind == Kind.NUMBERS:
+        return as_numbers(column, subject)
+    seconds, has_value = np.full(len(column), np.nan), is_present(column)
+    seconds[has_value] = objects_as_seconds(column[has_value])
+    return seconds
+
+
+def objects_as_categories(column: Array) -> tuple[Array, tuple[str, ...]]:
+    """Return each text's place among the sorted texts, which is -1 for a gap, and those."""
+    codes, has_value = np.full(len(column), -1), is_present(column)
+    places = {name: place for place, name in enumerate(sorted(set(column[has_value])))}
+    codes[has_value] = [places[name] for name in column[has_value]]
+    return codes, tuple(places)
