@@ -1,16 +1,15 @@
 """Boosted trees with dropout (Rashmi and Gilad-Bachrach, 2015)."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from graftboost.boosters.exact_sum import ExactSum
+from graftboost.boosters.exact_sum import ExactSum, fine_grid
 from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.gbtree import GBTree
-from graftboost.boosters.packing import pack
-from graftboost.boosters.prediction import add_trees
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.draws import fill_uniform
@@ -21,7 +20,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import ParameterError, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
-from graftboost.core.tree import Forest, Member
+from graftboost.core.tree import Forest
 
 _MOST_SIZE_IN_SPREADS = 8
 
@@ -72,69 +71,75 @@ class Dart(ForestBooster):
                 "Dropout needs gradients at a margin without the dropped trees, which boost() "
                 "cannot be given. Write the loss as an Objective."
             )
-        dropped = self._choose_dropped(
-            model, derive_key(step.context.seed, model.num_rounds, "drop")
+        index = step.workspace.pop("dart index", None)
+        if index is None or index.forest is not model:
+            index = _TreeIndex(model)
+        chosen = self._choose_dropped(
+            index.weights, derive_key(step.context.seed, model.num_rounds, "drop")
         )
-        old_factor, new_weight = self._factors(len(dropped))
-        reweighted = {old: attrs.evolve(old, weight=old.weight * old_factor) for old in dropped}
+        old_factor, new_weight = self._factors(len(chosen))
+        rounds, dropped, reweighted = list(model.rounds), [], []
+        for round_, place in index.places_of(chosen):
+            members, old = rounds[round_], rounds[round_][place]
+            dropped.append(old)
+            reweighted.append(attrs.evolve(old, weight=old.weight * old_factor))
+            rounds[round_] = (*members[:place], reweighted[-1], *members[place + 1 :])
 
-        total = step.workspace.pop("dart total", None)
-        if total is None or total.forest is not model:
-            total = ExactSum(model, step)
-        before, after = total.of(dropped, list(reweighted.values()))
-        start = step.starting_margin()
+        start, grid = step.starting_margin(), fine_grid(model)
+        total = _take_sum(step.workspace, model, grid, step.data, start, step.context)
+        before, after = total.of(dropped, reweighted)
         total.values -= before
         np.add(start, total.values, out=step.margin, casting="same_kind")
 
         grown = self.trees.boost(model, step).rounds[-1]
-        added = tuple(attrs.evolve(member, weight=new_weight) for member in grown)
-        kept = [tuple(reweighted.get(old, old) for old in members) for members in model.rounds]
-        result = attrs.evolve(model, rounds=(*kept, added), unrevised=None)
+        rounds.append(tuple(attrs.evolve(member, weight=new_weight) for member in grown))
+        result = attrs.evolve(model, rounds=tuple(rounds), unrevised=None)
         if model.num_rounds == 0:
             return result  # Nothing was dropped, so the margin is right already.
         total.values += after
-        total.values += total.of(added)[0]
+        total.values += total.of(rounds[-1])[0]
         np.add(start, total.values, out=step.margin, casting="same_kind")
-        total.forest, step.workspace["dart total"] = result, total
+        total.forest, step.workspace["dart sum", grid] = result, total
+        index.advance(result, chosen, old_factor)
+        step.workspace["dart index"] = index
         return result
 
-    @device_ready
-    def catch_up(
-        self, earlier: Forest, model: Forest, data: Dataset, margin: Array, context: Context
-    ) -> bool:
-        old, new = (forest.members(range(forest.num_rounds)) for forest in (earlier, model))
-        pairs = list(zip(old, new, strict=False))
-        if len(old) > len(new) or any(before.tree is not now.tree for before, now in pairs):
-            return False
+    def margin_to_score(
+        self,
+        model: Forest,
+        intercept: Array,
+        data: Dataset,
+        starting_margin: Callable[[], Array],
+        workspace: dict[Any, Any],
+        context: Context,
+    ) -> Array:
+        grid, margin = fine_grid(model), starting_margin()
         if data.derived("is mostly offset", None, lambda: _is_mostly_offset(data)):
-            return False  # The order of float32 additions would show in the score.
-        changes = [
-            attrs.evolve(now, weight=now.weight - before.weight)
-            for before, now in pairs
-            if now.weight != before.weight
-        ] + new[len(old) :]
-        if changes:
-            change = np.zeros_like(margin)
-            trees = pack(changes, model.num_features, model.num_outputs)
-            add_trees(trees, data.features, change, context.threads)
-            margin += change
-        return True
+            # Prediction adds each tree to a large margin, and so rounds it to that one's spacing.
+            # Here that would show in the score, so the sum is rounded alike.
+            grid = max(grid, float(np.spacing(np.abs(intercept).min())))
+        total = workspace["dart sum", grid] = _take_sum(
+            workspace, model, grid, data, margin, context
+        )
+        np.add(margin, total.values, out=margin, casting="same_kind")
+        return margin
 
-    def _choose_dropped(self, model: Forest, key: int) -> list[Member]:
-        members = model.members(range(model.num_rounds))
-        draws = np.empty(2 + len(members))
+    def _choose_dropped(self, weights: Array, key: int) -> Array:
+        """Return the numbers of the trees to drop, given all trees' weights."""
+        count = len(weights)
+        draws = np.empty(2 + count)
         fill_uniform(draws, key)
         skip_draw, fallback_draw, tree_draws = draws[0], draws[1], draws[2:]
-        if not members or skip_draw < self.skip_drop:
-            return []
-        weights = [member.weight if self.sample_type == "weighted" else 1.0 for member in members]
-        ends = np.cumsum(weights)
-        chosen = np.flatnonzero(
-            tree_draws * ends[-1] < self.rate_drop * len(members) * np.array(weights)
-        )
-        if self.one_drop and len(chosen) == 0:
-            chosen = np.searchsorted(ends, [fallback_draw * ends[-1]])
-        return [members[place] for place in chosen]
+        if count == 0 or skip_draw < self.skip_drop:
+            return np.empty(0, np.intp)
+        if self.sample_type == "uniform":
+            chosen = np.flatnonzero(tree_draws * count < self.rate_drop * count)
+            fallback = max(0, math.ceil(fallback_draw * count) - 1)
+        else:
+            ends = np.cumsum(weights)
+            chosen = np.flatnonzero(tree_draws * ends[-1] < self.rate_drop * count * weights)
+            fallback = int(np.searchsorted(ends, fallback_draw * ends[-1]))
+        return np.array([fallback]) if self.one_drop and len(chosen) == 0 else chosen
 
     def _factors(self, dropped: int) -> tuple[float, float]:
         """Return the factor on the dropped trees' weights, and the new trees' weight."""
@@ -143,6 +148,43 @@ class Dart(ForestBooster):
         if self.normalize_type == "forest":
             return 1 / (1 + self.eta), 1 / (1 + self.eta)
         return dropped / (dropped + self.eta), 1 / (dropped + self.eta)
+
+
+class _TreeIndex:
+    """A forest's trees by number, kept from round to round so that none has to list them all."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.forest = forest
+        self.weights = np.array([it.weight for it in forest.members(range(forest.num_rounds))])
+        self._round_starts = np.cumsum([0, *map(len, forest.rounds)])
+
+    def places_of(self, numbers: Array) -> Iterator[tuple[int, int]]:
+        """Yield each of those trees' round, and its place in that round."""
+        rounds = np.searchsorted(self._round_starts, numbers, "right") - 1
+        return zip(rounds.tolist(), (numbers - self._round_starts[rounds]).tolist(), strict=True)
+
+    def advance(self, forest: Forest, dropped: Array, factor: float) -> None:
+        """Follow a round that has scaled the dropped trees by that factor."""
+        self.weights[dropped] *= factor
+        self.weights = np.append(self.weights, [member.weight for member in forest.rounds[-1]])
+        self.forest, self._round_starts = forest, np.append(self._round_starts, len(self.weights))
+
+
+def _take_sum(
+    workspace: dict[Any, Any],
+    forest: Forest,
+    grid: float,
+    data: Dataset,
+    margin: Array,
+    context: Context,
+) -> ExactSum:
+    """Return the forest's sum. It leaves the workspace, as an interrupt may leave it half made."""
+    total: ExactSum | None = workspace.pop(("dart sum", grid), None)
+    if total is not None:
+        total.threads = context.threads
+        if total.catch_up(forest):
+            return total
+    return ExactSum(forest, grid, data.features, margin, context.threads)
 
 
 def _is_mostly_offset(data: Dataset) -> bool:

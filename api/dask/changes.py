@@ -10,10 +10,13 @@ from graftboost.core.tree import Forest, Member, Tree
 
 
 class _Regrown(NamedTuple):
-    """A forest that keeps some rounds. In the others, a number stands for an earlier tree."""
+    """A forest as its rounds that are new or changed, by index.
 
-    kept: int
-    rounds: list[list[tuple[Tree | int, int, float]]]
+    In place of a tree, a number stands for that tree of the round as it was.
+    """
+
+    num_rounds: int
+    rounds: dict[int, list[tuple[Tree | int, int, float]]]
     rest: Forest
 
 
@@ -26,28 +29,26 @@ def change_between(old: Snapshot, new: Snapshot) -> Change:
     before, after = old.model, new.model
     if not isinstance(after, Forest):
         return Change(after, new.objective_state)
-    pairs = enumerate(zip(before.rounds, after.rounds, strict=False))
-    common = min(before.num_rounds, after.num_rounds)
-    kept = next((index for index, (was, now) in pairs if was != now), common)
-    earlier = before.members(range(kept, before.num_rounds))
-    places = {id(member.tree): place for place, member in enumerate(earlier)}
-    rounds = [
-        [(places.get(id(it.tree), it.tree), it.first_output, it.weight) for it in members]
-        for members in after.rounds[kept:]
-    ]
-    return Change(_Regrown(kept, rounds, attrs.evolve(after, rounds=())), new.objective_state)
+    rounds = {}
+    for index in [*after.rounds_unlike(before), *range(before.num_rounds, after.num_rounds)]:
+        earlier = before.rounds[index] if index < before.num_rounds else ()
+        places = {member.tree: place for place, member in enumerate(earlier)}
+        rounds[index] = [
+            (places.get(it.tree, it.tree), it.first_output, it.weight) for it in after.rounds[index]
+        ]
+    model = _Regrown(after.num_rounds, rounds, attrs.evolve(after, rounds=()))
+    return Change(model, new.objective_state)
 
 
 def changed(old: Snapshot, change: Change) -> Snapshot:
     model = change.model
     if isinstance(model, _Regrown):
-        earlier = old.model.members(range(model.kept, old.model.num_rounds))
-        rounds = [
-            tuple(
-                Member(earlier[tree].tree if isinstance(tree, int) else tree, first_output, weight)
-                for tree, first_output, weight in members
+        rounds = list(old.model.rounds[: model.num_rounds])
+        rounds += [()] * (model.num_rounds - len(rounds))
+        for index, members in model.rounds.items():
+            rounds[index] = tuple(
+                Member(rounds[index][tree].tree if isinstance(tree, int) else tree, output, weight)
+                for tree, output, weight in members
             )
-            for members in model.rounds
-        ]
-        model = attrs.evolve(model.rest, rounds=(*old.model.rounds[: model.kept], *rounds))
+        model = attrs.evolve(model.rest, rounds=tuple(rounds))
     return attrs.evolve(old, model=model, objective_state=change.objective_state)

@@ -3,6 +3,7 @@ import pytest
 
 import graftboost as gb
 from graftboost.boosters import exact_sum
+from graftboost.core.tree import Forest
 from support import (
     assert_margins_match_xgboost,
     assert_same_trees,
@@ -113,13 +114,30 @@ def test_early_stopping_returns_the_weights_that_it_scored():
     np.testing.assert_array_equal(learner.predict(valid), learner.predict(X))
 
 
-def test_a_round_walks_only_the_dropped_and_the_new_trees(monkeypatch):
-    data = gb.Dataset(*table(100))
-    learner = gb.Learner.create(one_drop=True).fit(data, 30)
+@pytest.mark.parametrize("offset", [0, 1000, 1.7e9])
+def test_a_round_handles_only_the_dropped_and_the_new_trees(monkeypatch, offset):
+    data, valid = (gb.Dataset(X, y + offset) for X, y in (table(100), table(100, seed=1)))
+    learner = gb.Learner.create(one_drop=True).fit(data, 30, evals={"valid": valid})
+    listed, members = [], Forest.members
+
+    def counted(forest, rounds):
+        listed.append(len(found := members(forest, rounds)))
+        return found
+
     walked, pack = [], exact_sum.pack
+    monkeypatch.setattr(Forest, "members", counted)
     monkeypatch.setattr(exact_sum, "pack", lambda m, *rest: walked.append(len(m)) or pack(m, *rest))
-    learner.update(data)
-    assert walked == [1, 1]
+    learner.update(data).evaluate({"valid": valid})
+    assert (walked, max(listed)) == ([1, 1, 1, 1], 1)
+
+
+def test_a_score_does_not_depend_on_the_models_scored_before():
+    data, evals = gb.Dataset(*table(100)), {"valid": gb.Dataset(*table(100, seed=1))}
+    learner = gb.Learner.create(rate_drop=0.3).fit(data, 5, evals=evals)
+    early, scores = learner.snapshot(), learner.evaluate(evals)
+    learner.fit(data, 20, evals=evals)
+    assert learner[:].evaluate(evals) == learner.evaluate(evals)
+    assert learner.restore(early).evaluate(evals) == scores
 
 
 def test_what_dropout_cannot_do_is_refused():
@@ -130,7 +148,7 @@ def test_what_dropout_cannot_do_is_refused():
         gb.Learner.create(rate_drop=0.1, process_type="update")
 
 
-@pytest.mark.parametrize("offset", [0, 1e4])
+@pytest.mark.parametrize("offset", [0, 300, 3000, 1e4, 1.7e9])
 def test_scores_do_not_drift_from_predictions(offset):
     (X, y), (X_valid, y_valid) = table(150), table(150, seed=1)
     valid, learner = gb.Dataset(X_valid, y_valid + offset), gb.Learner.create(rate_drop=0.1)
