@@ -6,11 +6,10 @@ import numbers
 import os
 from collections.abc import Callable, Sequence
 
+from graftboost.core.best_round import BEST_ROUNDS, BestRound
 from graftboost.core.contracts.callback import Callback, Scores, Training
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.core.state import Snapshot
-
-_SAME_SCORE = 1e-5  # Under dropout, a score depends on the order of the additions.
 
 
 class EarlyStopping(Callback):
@@ -20,6 +19,8 @@ class EarlyStopping(Callback):
     beat the best by more than `min_delta` to count. A run that is resumed on the same set goes on
     from the best round that the model's attributes name.
     """
+
+    _best: BestRound | None
 
     def __init__(
         self,
@@ -39,41 +40,45 @@ class EarlyStopping(Callback):
         self._data = _choose("evaluation set", self._wanted_data, training.eval_names)
         self._metric = _choose("metric", self._wanted_metric, tuple(metrics))
         self._sign = 1 if metrics[self._metric].higher_is_better else -1
-        self._best: tuple[float, int, Snapshot] | None = self._earlier_best(training)
+        self._watcher = f"{self._data}-{self._metric}-{self._min_delta}"
+        learner, start = training.learner, training.rounds.start
+        self._learner, self._judged, self._best = learner, learner.snapshot(), None
+
+        def score_of(snapshot: Snapshot) -> float:
+            return training.scores_of(snapshot)[self._data][self._metric]
+
+        if start == learner.num_rounds:  # Else a new pass of revising begins.
+            self._best = BestRound.noted_in(learner, self._watcher, score_of)
+        if self._best is not None and start - 1 - self._best.index >= self._patience:
+            training.rounds = range(start, start)  # The checkpoint is of the run's last round.
 
     def after_round(self, training: Training) -> bool:
-        score = training.scores[self._data][self._metric]
+        score, learner = training.scores[self._data][self._metric], training.learner
         if math.isnan(score):
             raise DataError(f"Cannot stop early: {self._metric} on {self._data!r} is NaN.")
-        if self._best is None or self._sign * (score - self._best[0]) > self._min_delta:
-            self._best = (score, training.round, training.learner.snapshot())
-        _mark_best(training, *self._best[:2])  # For checkpoints, and in case of an interrupt
-        return training.round - self._best[1] >= self._patience
+        if self._best is None or self._sign * (score - self._best.score) > self._min_delta:
+            self._best = BestRound(training.round, score, learner.snapshot(), self._watcher)
+        self._best.note_in(learner)  # For checkpoints, and in case of an interrupt
+        self._judged = learner.snapshot()
+        return training.round - self._best.index >= self._patience
 
     def after_training(self, training: Training) -> None:
-        if self._best is not None:
-            score, best_round, snapshot = self._best
-            learner = training.learner.restore(snapshot)
-            _mark_best(training, score, best_round)
-            learner.context.log(logging.INFO, "Kept round %d, which scored %g", best_round, score)
+        best, self._best = self._best, None
+        if best is not None:
+            learner = training.learner.restore(best.snapshot)
+            learner.attributes.pop(BEST_ROUNDS, None)
+            best.mark(learner)
+            learner.context.log(
+                logging.INFO, "Kept round %d, which scored %g", best.index, best.score
+            )
 
     def close(self) -> None:
+        if self._best is not None:  # Training has raised. A round is whole once it is scored.
+            if self._learner.num_rounds > self._judged.model.num_rounds:
+                self._learner.restore(self._judged)
+            self._best.note_in(self._learner)
         self._best = None
-
-    def _earlier_best(self, training: Training) -> tuple[float, int, Snapshot] | None:
-        """Return the marked round, if the model still holds it and it gets the same score here."""
-        learner = training.learner
-        if self._data not in training.evals or training.rounds.start != learner.num_rounds:
-            return None
-        try:
-            score = float(learner.attributes["best_score"])
-            best_round = int(learner.attributes["best_iteration"])
-            best = learner[: best_round + 1]
-        except (KeyError, ValueError):  # No mark, or a linear model that has moved on
-            return None
-        again = best.evaluate({self._data: training.evals[self._data]})[self._data][self._metric]
-        is_same = math.isclose(again, score, rel_tol=_SAME_SCORE)
-        return (score, best_round, best.snapshot()) if is_same else None
+        del self._learner, self._judged
 
 
 class PrintScores(Callback):
@@ -97,7 +102,7 @@ class PrintScores(Callback):
 class LearningRateSchedule(Callback):
     """Set the learning rate before each round, from a function of its index or from a list.
 
-    The Learner gets its own rate back when training ends.
+    The Learner gets its own rate back when training ends, and is saved and copied with that.
     """
 
     def __init__(self, rates: Callable[[int], float] | Sequence[float]) -> None:
@@ -109,18 +114,16 @@ class LearningRateSchedule(Callback):
                 f"The schedule has {len(self._rates)} learning rates, "
                 f"but training runs to {training.rounds.stop} rounds."
             )
-        given = training.learner.params
-        self._learner, self._own_rate = (
-            training.learner,
-            given.get("eta", given.get("learning_rate")),
-        )
+        self._learner, given = training.learner, training.learner.params
+        self._own_rate = given.get("eta", given.get("learning_rate"))
+        self._learner._own_params["eta"] = self._own_rate
 
     def before_round(self, training: Training) -> None:
         rates, index = self._rates, training.round
         training.learner.set_params(eta=rates(index) if callable(rates) else rates[index])
 
     def close(self) -> None:
-        self._learner.set_params(eta=self._own_rate)
+        self._learner.set_params(eta=self._own_rate)._own_params.pop("eta", None)
         del self._learner
 
 
@@ -156,10 +159,6 @@ def format_scores(scores: Scores) -> str:
         for name, by_metric in scores.items()
         for metric, score in by_metric.items()
     )
-
-
-def _mark_best(training: Training, score: float, best_round: int) -> None:
-    training.learner.attributes.update(best_iteration=str(best_round), best_score=repr(score))
 
 
 def _positive(subject: str, value: int) -> int:

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import contextlib
+import copy
 import logging
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,7 @@ from graftboost.core.contracts.callback import Callback, Scores, Training
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import DataTypeError, ParameterError
 from graftboost.core.progress import ProgressBar, has_audience
+from graftboost.core.state import Snapshot
 
 if TYPE_CHECKING:
     from graftboost.core.learner import Learner
@@ -45,8 +47,10 @@ class Plan:
             if not isinstance(callback, Callback):
                 raise ParameterError(f"Each callback must be a Callback; got {callback!r}.")
         if early_stopping_rounds is not None:
-            # First, so that the other callbacks end with the model that the caller gets.
             everyone.insert(0, EarlyStopping(early_stopping_rounds))
+        # Early stopping goes first, so that a callback that saves the model saves its best round
+        # too, and ends with the model that the caller gets.
+        everyone.sort(key=lambda callback: not isinstance(callback, EarlyStopping))
         if progress or (progress is None and learner.context.verbosity and has_audience()):
             everyone.append(ProgressBar())
         return cls(num_rounds, eval_names, tuple(everyone))
@@ -57,14 +61,23 @@ class Plan:
         first_round: int,
         one_round: Callable[[], Scores],
         evals: Mapping[str, Dataset] | None = None,
+        scores_of: Callable[[Snapshot], Scores] | None = None,
     ) -> None:
-        """`one_round` adds a round to the Learner, wherever that is computed, and scores it."""
+        """`one_round` adds a round to the Learner, wherever that is computed, and scores it.
+
+        The evaluation sets are `evals`, or else they are on a cluster, which `scores_of` asks.
+        """
+
+        def scores_here(snapshot: Snapshot) -> Scores:
+            return copy.copy(learner).restore(snapshot).evaluate(evals or {})
+
         rounds = range(first_round, first_round + self.num_rounds)
         training = Training(
             learner=learner,
             rounds=rounds,
             round=rounds.start,
             eval_names=self.eval_names,
+            scores_of=scores_of or scores_here,
             evals=evals or {},
         )
         learner.history = training.history
@@ -72,7 +85,8 @@ class Plan:
             for callback in self.callbacks:
                 callback.before_training(training)
                 cleanup.callback(callback.close)
-            for training.round in rounds:
+            for index in training.rounds:  # Early stopping may have emptied them.
+                training.round = index
                 for callback in self.callbacks:
                     callback.before_round(training)
                 self._record(training, one_round())

@@ -73,5 +73,5 @@ def _run(
             learner._forget_best_round()
             return scores
 
-        plan.run(learner, rounds.begin(), one_round)
+        plan.run(learner, rounds.begin(), one_round, scores_of=rounds.scores_of)
     return learner

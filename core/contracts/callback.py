@@ -1,6 +1,6 @@
 """The contract of a callback."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import attrs
@@ -8,6 +8,7 @@ import attrs
 if TYPE_CHECKING:
     from graftboost.core.data.dataset import Dataset
     from graftboost.core.learner import Learner
+    from graftboost.core.state import Snapshot
 
 Scores = dict[str, dict[str, float]]
 History = dict[str, dict[str, list[float]]]
@@ -19,13 +20,15 @@ class Training:
 
     `rounds` holds the indices of the rounds to run, and `round` is the current one. `scores` is the
     latest round's, by evaluation set and metric; `history` has a list for each. `evals` holds the
-    evaluation sets, unless they are on a cluster.
+    evaluation sets, unless they are on a cluster. Before the first round, `scores_of` scores any
+    snapshot on them, wherever they are.
     """
 
     learner: "Learner"
     rounds: range
     round: int
     eval_names: tuple[str, ...]
+    scores_of: Callable[["Snapshot"], Scores]
     evals: Mapping[str, "Dataset"] = attrs.Factory(dict)
     scores: Scores = attrs.Factory(dict)
     history: History = attrs.Factory(dict)
