@@ -15,6 +15,7 @@ from graftboost.core.contracts.objective import (
     ObjectiveState,
     Slopes,
     StatefulObjective,
+    StepLimits,
     checked_pair,
     gradient_method,
     runs_on_shards,
@@ -56,6 +57,12 @@ class RoundGradients:
         pairs[:] = shard.deal(by_row).swapaxes(0, 1)
         self.next_state = shard.communicator.from_first(lambda: self.next_state)
         return pairs
+
+    def step_limits(self, margin: Array) -> StepLimits | None:
+        """Return the objective's limits, or None if its leaves are refitted instead."""
+        if any(self.slopes):
+            return None
+        return self.components.objective.step_limits(margin, self.targets, self.components.context)
 
     def _fill(self, margin: Array, targets: Targets, pairs: Array) -> Array:
         objective, context = self.components.objective, self.components.context

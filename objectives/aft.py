@@ -10,7 +10,7 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.contracts.objective import DirectObjective, StepLimits
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.numbers import require
@@ -23,12 +23,13 @@ from graftboost.objectives.elementwise import (
     require_one_column,
     weights_of,
 )
+from graftboost.objectives.intercepts import sound_intercept
 from graftboost.objectives.log_link import LogLink
 from graftboost.objectives.maths import expm1, log
 
 _LARGEST_DERIVATIVE = 15.0
 _LEAST_HESSIAN = 1e-16
-_FIRST_TIME = 0.5
+_XGBOOSTS_FIRST_TIME = 0.5
 # A narrower interval counts as its midpoint: its mass is a difference that would lose its digits.
 _LEAST_WIDTH = 1e-4
 # A tail that is smaller than another by this logarithm vanishes beside it.
@@ -59,7 +60,18 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        return self.link(np.array([_FIRST_TIME]))
+        bounds = np.concatenate(targets.bounds())
+        logs = np.log(bounds[(bounds > 0) & (bounds < np.inf)], dtype=np.float64)
+        ends = targets.shard.maximum(([-logs.min(initial=np.inf)], [logs.max(initial=-np.inf)]))
+        estimate = self.link(np.array([_XGBOOSTS_FIRST_TIME]))
+        if not np.isfinite(ends).all():  # No row tells anything of its time.
+            return estimate
+        return sound_intercept(self, targets, estimate, -ends[0], ends[1])
+
+    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+        limits = super().step_limits(margin, targets, context)
+        scale = min(1.0, self.aft_loss_distribution_scale)
+        return attrs.evolve(limits, trusted=limits.trusted * scale)
 
     @shardwise
     @device_ready

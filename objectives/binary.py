@@ -6,9 +6,16 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import sigmoid
+from graftboost.core.context import Context
+from graftboost.core.contracts.objective import StepLimits
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
-from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
+from graftboost.objectives.elementwise import (
+    LIMITS_OF_LOG_ODDS,
+    Constants,
+    ElementwiseObjective,
+    over_rows,
+)
 
 _LEAST_HESSIAN = 1e-16
 _LEAST_PROBABILITY = 1e-6
@@ -36,6 +43,9 @@ class Logistic(ElementwiseObjective):
 
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels((targets.label >= 0) & (targets.label <= 1), "from 0 to 1")
+
+    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+        return LIMITS_OF_LOG_ODDS
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:

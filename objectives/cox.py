@@ -16,6 +16,9 @@ from graftboost.objectives.memory import once_per_targets
 
 # Below this, the square of a hazard relative to the largest would underflow.
 _LEAST_LOG_HAZARD = -300.0
+# Trees that can put all times in order lower the loss for ever by spreading the margins. A squared
+# penalty beyond this size stops them, short of the 88 at which float32 hazard ratios overflow.
+_LARGEST_FREE_MARGIN = 64.0
 
 
 @once_per_targets
@@ -50,9 +53,11 @@ class Cox(LogLink, DirectObjective):
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
         time_of_row, events = _timeline(targets)
+        lowest, largest = float(margin.min()), float(margin.max())
         _cox_gradients(
             column_of(margin, 0),
-            float(margin.max()),
+            largest,
+            min(max(lowest, 0.0), largest),
             targets.label,
             weights_of(targets),
             time_of_row,
@@ -67,6 +72,7 @@ class Cox(LogLink, DirectObjective):
 def _cox_gradients(
     margin: Array,
     largest: float,
+    centre: float,
     label: Array,
     weight: Array,
     time_of_row: Array,
@@ -75,7 +81,10 @@ def _cox_gradients(
     sums: Array,
     pairs: Array,
 ) -> None:
-    """`events` is (times,) and `pairs` (rows, 2). Scratch: `hazards` (rows,), `sums` (times, 2)."""
+    """`events` is (times,) and `pairs` (rows, 2). Scratch: `hazards` (rows,), `sums` (times, 2).
+
+    Margins are penalised for their distance from `centre`: zero, unless all lie to one side of it.
+    """
     for row in range(len(margin)):
         hazards[row] = exp(max(np.float64(margin[row]) - largest, _LEAST_LOG_HAZARD))
     for row in range(len(margin)):
@@ -94,5 +103,8 @@ def _cox_gradients(
         hazard, time = hazards[row], time_of_row[row]
         expected = hazard * sums[time, 0]
         scale = weight[row] if len(weight) else 1.0
-        pairs[row, 0] = (expected - (label[row] > 0)) * scale
-        pairs[row, 1] = max(expected - hazard * hazard * sums[time, 1], 0.0) * scale
+        distance = margin[row] - centre
+        excess = distance - min(max(distance, -_LARGEST_FREE_MARGIN), _LARGEST_FREE_MARGIN)
+        hessian = max(expected - hazard * hazard * sums[time, 1], 0.0)
+        pairs[row, 0] = (expected - (label[row] > 0) + excess) * scale
+        pairs[row, 1] = (hessian + (excess != 0)) * scale

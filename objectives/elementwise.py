@@ -10,7 +10,7 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.contracts.objective import DirectObjective, StepLimits
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import Targets
@@ -20,6 +20,8 @@ Constants = tuple[float, ...]
 Derivatives = Callable[[float, float, Constants], tuple[float, float]]
 
 ROWS_PER_THREAD = 50_000
+# For margins that are log-odds. A rare class rightly takes long steps, so none is ruled out.
+LIMITS_OF_LOG_ODDS = StepLimits(trusted=8.0)
 
 _NO_WEIGHTS = read_only(np.empty(0, np.float32))
 

@@ -10,25 +10,32 @@ from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import exp
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import Objective
+from graftboost.core.contracts.objective import Objective, StepLimits
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
+from graftboost.objectives.intercepts import sound_intercept
 from graftboost.objectives.memory import once_per_targets
 
 _MEAN_OF_ZEROS = 1e-6
 _SMALL_MEAN = 0.05
+# A move of 3 multiplies a prediction by 20, and a few moves of 16 would overflow it.
+_LIMITS = StepLimits(trusted=3.0, longest=16.0)
 
 
 class LogLink(Objective):
-    """An objective that predicts exp(margin)."""
+    """An objective that predicts exp(margin), or the largest finite number where that overflows."""
+
+    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+        return _LIMITS
 
     def link(self, value: Array) -> Array:
         return np.asarray(np.log(value))
 
     def inverse_link(self, margin: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.asarray(np.exp(margin))
+            powers = np.exp(margin)
+        return np.asarray(np.minimum(powers, np.finfo(powers.dtype).max))
 
 
 class _MeanOfAmounts(LogLink, ElementwiseObjective):
@@ -106,7 +113,8 @@ class Gamma(_MeanOfAmounts):
     def intercept(self, targets: Targets) -> Array:
         if self.scale_pos_weight == 1:
             return super().intercept(targets)
-        return Objective.intercept(self, targets)
+        lowest, highest = np.log(targets.label_range())
+        return sound_intercept(self, targets, Objective.intercept(self, targets), lowest, highest)
 
 
 def _tweedie(margin: float, label: float, constants: Constants) -> tuple[float, float]:

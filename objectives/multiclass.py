@@ -9,13 +9,13 @@ from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.contracts.objective import DirectObjective, StepLimits
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import MAX_CLASSES, Targets
 from graftboost.core.errors import DataError
 from graftboost.core.parameters import parameter
-from graftboost.objectives.elementwise import ROWS_PER_THREAD, weights_of
+from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS, ROWS_PER_THREAD, weights_of
 
 _LEAST_HESSIAN = 1e-16
 _FREQUENCY_OF_UNSEEN = 1e-6
@@ -71,6 +71,9 @@ class Softprob(DirectObjective):
             _softmax_gradients(margin, label, weight, start, stop, np.empty(len(pairs)), pairs)
 
         map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // (4 * len(pairs)))
+
+    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+        return LIMITS_OF_LOG_ODDS
 
     def inverse_link(self, margin: Array) -> Array:
         powers = np.exp(margin - margin.max(axis=1, keepdims=True))

@@ -10,12 +10,13 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import ObjectiveState, StatefulObjective
+from graftboost.core.contracts.objective import ObjectiveState, StatefulObjective, StepLimits
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import ParameterError, warn
 from graftboost.core.parameters import parameter
 from graftboost.core.queries import Queries
 from graftboost.objectives import lambdas
+from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS
 
 _BIAS_NAMES = ("clicked_bias", "unclicked_bias")
 _DEFAULT_PAIR_COUNTS = {"topk": 32, "mean": 1}
@@ -56,6 +57,7 @@ class LambdaRank(StatefulObjective):
         1.0, "How strongly the estimated position biases are drawn towards 1.", at_least=0
     )
 
+    normalises_weights = True
     measure: ClassVar[int]
     metric_name: ClassVar[str] = "ndcg"
 
@@ -96,6 +98,9 @@ class LambdaRank(StatefulObjective):
     @shardwise
     def intercept(self, targets: Targets) -> Array:
         return np.zeros(1)  # Only differences between scores matter.
+
+    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+        return LIMITS_OF_LOG_ODDS
 
     @shardwise
     def advance(

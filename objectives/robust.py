@@ -9,6 +9,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
+from graftboost.core.contracts.objective import StepLimits
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
@@ -148,6 +149,13 @@ class PseudoHuber(ElementwiseObjective):
             step = targets.mean(label * bound) / targets.mean(bound * bound * bound)
             sizes = typical_residuals(constant_margin(step, targets), targets, Context())
         return np.where(self._are_wide(sizes, targets), label_quantiles(targets, 0.5), step)
+
+    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+        """Only the true hessian needs limits."""
+        are_wide = self._are_wide(np.zeros(1), targets)
+        if not are_wide.all():
+            are_wide = self._are_wide(typical_residuals(margin, targets, context), targets)
+        return StepLimits(trusted=np.where(are_wide, np.inf, _WIDE_IN_SLOPES * self.huber_slope))
 
     def _are_wide(self, sizes: Array, targets: Targets) -> Array:
         sizes = np.maximum(sizes, _spread(targets))

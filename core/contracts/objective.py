@@ -1,8 +1,9 @@
 """The contract of a loss."""
 
 import abc
+import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -34,12 +35,31 @@ class Slopes:
     longest_safe_step: float = 0.0
 
 
+@attrs.frozen(eq=False)
+class StepLimits:
+    """How far one round may move a margin: each limit is one number, or one for each output.
+
+    A move up to `trusted` is taken as it is, and one up to `longest` if the round lowers the loss.
+    Otherwise the round is taken again, with Newton steps of at most half of `trusted`.
+    """
+
+    trusted: float | Array = math.inf
+    longest: float | Array = math.inf
+
+
+_NO_LIMITS = StepLimits()
+
+
 class Objective(abc.ABC):
     """A loss. Only `gradients` and `default_metric` are required.
 
     Margins and predictions are (rows,) when the model has one output, else (rows, outputs).
     Margins and labels are float32, or float64 where they need the digits, in any mix.
     """
+
+    # True if scaling all weights leaves the gradients as they are. Unset penalties, which otherwise
+    # follow small weights, then keep their defaults.
+    normalises_weights: ClassVar[bool] = False
 
     if TYPE_CHECKING:
 
@@ -57,6 +77,10 @@ class Objective(abc.ABC):
     def loss_metric(self) -> Metric | None:
         """Return the metric that the name "loss" stands for, if this objective has one."""
         return None
+
+    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+        """Return the limits of a round from (rows, outputs) margins, if hessians can vanish."""
+        return _NO_LIMITS
 
     def implied_parameters(self) -> Mapping[str, Any]:
         """Return defaults for other components' parameters, which the user's values override."""
