@@ -1,14 +1,16 @@
 """The linear booster."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 
 from graftboost.boosters.linear_prediction import add_by_row, add_in_training
-from graftboost.boosters.linear_reading import describe, terms
+from graftboost.boosters.linear_reading import describe, sparse_terms, terms
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
-from graftboost.core.contracts.booster import Booster, Round
+from graftboost.core.contracts.booster import Booster, Round, SparseRows
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
@@ -66,21 +68,45 @@ class Linear(Booster[LinearModel]):
             _require_finite(margin, _INFINITE_FEATURE)
 
     def contributions(
-        self, model: LinearModel, rounds: range, data: Dataset, context: Context, approximate: bool
+        self,
+        model: LinearModel,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        approximate: bool,
+        dtype: Any = np.float32,
     ) -> Array:
         """Return the margin's terms, which is also what the approximation comes to."""
         _refuse_categories(data.schema)
-        values = terms(model.select(rounds), data.features, context.threads)
+        values = terms(model.select(rounds), data.features, context.threads, dtype)
         _require_finite(values, _INFINITE_FEATURE)
         return values
 
+    def sparse_contributions(
+        self,
+        model: LinearModel,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        approximate: bool,
+        dtype: Any,
+    ) -> SparseRows:
+        margin = np.zeros((data.num_rows, model.num_outputs), dtype)
+        self.add_margin(model, rounds, data, margin, context)  # It refuses what has no terms.
+        return sparse_terms(model, data.features, dtype)
+
     def interactions(
-        self, model: LinearModel, rounds: range, data: Dataset, context: Context
+        self,
+        model: LinearModel,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        dtype: Any = np.float32,
     ) -> Array:
         """Return the contributions on the diagonal, as no two features interact."""
-        alone = self.contributions(model, rounds, data, context, approximate=False)
+        alone = self.contributions(model, rounds, data, context, False, dtype)
         places = np.arange(alone.shape[-1])
-        values = np.zeros((*alone.shape, len(places)), np.float32)
+        values = np.zeros((*alone.shape, len(places)), dtype)
         values[..., places, places] = alone
         return values
 

@@ -1,6 +1,10 @@
-"""Sharing a forest's margins out among the features, a block of rows at a time."""
+"""Sharing a forest's margins out among the features, a block of rows at a time.
 
-from collections.abc import Callable
+Only the features that the trees use are read and worked on, so unused ones cost nothing.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -11,10 +15,13 @@ from graftboost.boosters.reading.paths import Paths, paths_of
 from graftboost.boosters.reading.quadrature import Rules, rules_for
 from graftboost.boosters.reading.saabas import approximate_block
 from graftboost.boosters.reading.shap import explain_block, scratch_for
+from graftboost.boosters.wide_splits import in_buckets
 from graftboost.core.arrays import Array
+from graftboost.core.buckets import Buckets
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.data.features import Features
-from graftboost.core.tree import Forest
+from graftboost.core.contracts.booster import SparseRows
+from graftboost.core.data.features import BLOCK_CELLS, Features
+from graftboost.core.tree import LEAF, Forest
 
 _MOST_LANES = 128
 _FEWEST_LANES = 16  # Fewer rows than this spend their time on the walk, not on arithmetic.
@@ -25,10 +32,28 @@ _STEPS_PER_CALL = 100_000_000
 _MOST_STEPS_PER_CALL = 800_000_000  # About a second, for which Ctrl-C has to wait
 
 
+class _Method(NamedTuple):
+    """A way to explain, and its costs for each row.
+
+    `fill(block, lanes, part)` writes the used features' values, and returns the (rows, outputs,
+    used + 1) cells of `part` that linear leaves add to.
+    """
+
+    fill: Callable[[Array, int, Array], Array]
+    axes: int  # Of features: 2 for interactions
+    steps: int
+    lane_bytes: int
+
+
 @attrs.frozen(eq=False)
 class Explainer:
-    """At least one tree, made ready to explain any rows. Results are as `Explains` has them."""
+    """At least one tree, made ready to explain any rows. Results are as `Explains` has them.
 
+    `outline` and `terms` number the features by their places in `used`.
+    """
+
+    used: Array
+    buckets: Buckets
     outline: Outline
     paths: Paths
     rules: Rules
@@ -37,47 +62,82 @@ class Explainer:
 
     @classmethod
     def of(cls, forest: Forest, rounds: range) -> "Explainer":
-        members = forest.members(rounds)
+        members, buckets = in_buckets(forest.members(rounds))
         outline = outline_of(members, forest.num_features, forest.num_outputs)
-        paths = paths_of(outline, members, forest.num_outputs)
         terms = terms_of(members, forest.num_features, forest.num_outputs)
+        used = np.unique(outline.feature[outline.right != LEAF]).astype(np.int64)
+        if terms is not None:
+            used = np.union1d(used, terms.features)
+            terms = terms._replace(features=np.searchsorted(used, terms.features))
+        outline = outline._replace(feature=np.searchsorted(used, outline.feature).astype(np.int32))
+        paths = paths_of(outline, members, forest.num_outputs)
         depths = int(outline.depth.max()) + 1
-        return cls(outline, paths, rules_for(paths.longest - 1), depths, terms)
+        return cls(used, buckets, outline, paths, rules_for(paths.longest - 1), depths, terms)
 
-    def contributions(self, features: Features, threads: int) -> Array:
-        return self._exact(features, threads, with_pairs=False)[..., 0]
-
-    def interactions(self, features: Features, threads: int) -> Array:
-        return self._exact(features, threads, with_pairs=True)
+    def contributions(
+        self, features: Features, threads: int, approximate: bool = False, dtype: Any = np.float32
+    ) -> Array:
+        method = self._approximate() if approximate else self._exact(with_pairs=False)
+        return self._dense(method, features, threads, dtype)
 
     def approximate_contributions(self, features: Features, threads: int) -> Array:
-        outputs, slots = len(self.paths.bias), len(self.paths.slot_features)
-        result = np.zeros((features.num_rows, outputs, features.num_columns + 1), np.float32)
-        result[..., -1] = self.paths.bias
+        return self.contributions(features, threads, approximate=True)
 
-        def explain(block: Array, lanes: int, part: Array) -> None:
+    def interactions(self, features: Features, threads: int, dtype: Any = np.float32) -> Array:
+        return self._dense(self._exact(with_pairs=True), features, threads, dtype)
+
+    def sparse_contributions(
+        self, features: Features, threads: int, approximate: bool, dtype: Any
+    ) -> SparseRows:
+        method = self._approximate() if approximate else self._exact(with_pairs=False)
+        places, outputs = np.append(self.used, features.num_columns), len(self.paths.bias)
+        step = threads * max(_FEWEST_LANES, BLOCK_CELLS // (outputs * len(places)))
+
+        def blocks() -> Iterator[tuple[Array, Array, Array]]:
+            bucketed = self.buckets.applied_to(features)
+            for start in range(0, features.num_rows, step):
+                rows = min(step, features.num_rows - start)
+                values = np.zeros((rows, outputs, len(places)), dtype)
+                self._fill(method, features, bucketed, start, values, threads)
+                yield SparseRows.block_of(values, places)
+
+        return SparseRows(features.num_rows * self._most_per_row(approximate), blocks())
+
+    def _most_per_row(self, approximate: bool) -> int:
+        """Return how many of a row's values may be other than zero."""
+        outline, paths, outputs = self.outline, self.paths, len(self.paths.bias)
+        if self.terms is not None:
+            return outputs * (len(self.used) + 1)
+        # An output gets values for the features of its own trees, or only of the row's paths.
+        is_used = np.zeros((outputs, len(self.used)), np.bool_)
+        on_paths = np.zeros(outputs, np.int64)
+        for tree, first in enumerate(paths.first_outputs):
+            nodes = slice(outline.starts[tree], outline.starts[tree + 1])
+            own = slice(first, first + paths.output_counts[tree])
+            is_used[own, outline.feature[nodes][outline.right[nodes] != LEAF]] = True
+            on_paths[own] += paths.longest[tree]
+        counts = is_used.sum(axis=1)
+        return outputs + int((np.minimum(counts, on_paths) if approximate else counts).sum())
+
+    def _approximate(self) -> _Method:
+        outputs, slots = len(self.paths.bias), len(self.paths.slot_features)
+
+        def fill(block: Array, lanes: int, part: Array) -> Array:
             totals = np.empty((lanes, slots, outputs))
             approximate_block(self.outline, self.paths, block, totals, part)
-            if self.terms is not None:
-                credit_terms(self.outline, self.terms, block, part)
+            return part
 
         steps = self.depths * int(self.paths.output_counts.sum())
-        _for_blocks(explain, features, result, steps, 8 * slots * outputs, threads)
-        return result
+        return _Method(fill, 1, steps, 8 * slots * outputs)
 
-    def _exact(self, features: Features, threads: int, with_pairs: bool) -> Array:
+    def _exact(self, with_pairs: bool) -> _Method:
         outline, paths, rules = self.outline, self.paths, self.rules
-        places = features.num_columns + 1
-        shape = (features.num_rows, len(paths.bias), places, places if with_pairs else 1)
-        result = np.zeros(shape, np.float32)
-        result[..., -1, -1] = paths.bias
 
-        def explain(block: Array, lanes: int, part: Array) -> None:
+        def fill(block: Array, lanes: int, part: Array) -> Array:
             scratch = scratch_for(self.depths, paths, rules, lanes, with_pairs)
-            explain_block(outline, paths, rules, block, scratch, part)
-            if self.terms is not None:
-                own_cells = np.einsum("...ii->...i", part) if with_pairs else part[..., 0]
-                credit_terms(outline, self.terms, block, own_cells)
+            cells = part if with_pairs else part.reshape(*part.shape, 1)
+            explain_block(outline, paths, rules, block, scratch, cells)
+            return np.einsum("...ii->...i", part) if with_pairs else part
 
         steps = np.diff(outline.starts) * rules.counts * paths.output_counts
         if with_pairs:
@@ -85,25 +145,45 @@ class Explainer:
         lane_bytes = sum(
             part.nbytes for part in scratch_for(self.depths, paths, rules, 1, with_pairs)
         )
-        _for_blocks(explain, features, result, int(steps.sum()), lane_bytes, threads)
+        return _Method(fill, 1 + with_pairs, int(steps.sum()), lane_bytes)
+
+    def _dense(self, method: _Method, features: Features, threads: int, dtype: Any) -> Array:
+        places = [features.num_columns + 1] * method.axes
+        result = np.zeros((features.num_rows, len(self.paths.bias), *places), dtype)
+        self._fill(method, features, self.buckets.applied_to(features), 0, result, threads)
         return result
 
+    def _fill(
+        self,
+        method: _Method,
+        features: Features,
+        bucketed: Features,
+        first_row: int,
+        result: Array,
+        threads: int,
+    ) -> None:
+        """`result` is zeros from `first_row` on, with places for all features or for the used."""
+        shape = (len(self.paths.bias), *[len(self.used) + 1] * method.axes)
+        columns = slice(None) if len(self.used) == features.num_columns else self.used
+        places = np.ix_(*[np.append(self.used, features.num_columns)] * method.axes)
+        is_in_place = result.shape[1:] == shape
 
-def _for_blocks(
-    explain: Callable[[Array, int, Array], None],
-    features: Features,
-    result: Array,
-    steps_per_row: int,
-    lane_bytes: int,
-    threads: int,
-) -> None:
-    """Call `explain(block, lanes, its part of the result)` until all rows are done."""
+        def run(start: int, stop: int) -> None:
+            lanes = min(_MOST_LANES, stop - start, _SCRATCH_BYTES // max(1, method.lane_bytes))
+            rows, part = slice(first_row + start, first_row + stop), result[start:stop]
+            if not is_in_place:
+                part = np.zeros((stop - start, *shape), result.dtype)
+            block = bucketed.read(rows, columns)
+            cells = method.fill(block, max(1, lanes), part)
+            cells[..., -1] = self.paths.bias
+            if self.terms is not None:
+                values = block if bucketed is features else features.read(rows, columns)
+                credit_terms(self.outline, self.terms, block, values, cells)
+            if not is_in_place:
+                result[start:stop, :, *places] = part
 
-    def run(start: int, stop: int) -> None:
-        lanes = max(1, min(_MOST_LANES, stop - start, _SCRATCH_BYTES // max(1, lane_bytes)))
-        explain(features.read(slice(start, stop)), lanes, result[start:stop])
-
-    smallest = max(_FEWEST_LANES, _STEPS_PER_THREAD // steps_per_row)
-    largest = min(features.block_rows, max(_FEWEST_LANES, _STEPS_PER_CALL // steps_per_row))
-    largest = min(largest, _MOST_STEPS_PER_CALL // steps_per_row)
-    map_ranges(threads, run, features.num_rows, smallest, largest)
+        smallest = max(_FEWEST_LANES, _STEPS_PER_THREAD // method.steps)
+        most_cells = max(_FEWEST_LANES, BLOCK_CELLS // int(np.prod(shape)))
+        largest = min(most_cells, max(_FEWEST_LANES, _STEPS_PER_CALL // method.steps))
+        largest = min(largest, _MOST_STEPS_PER_CALL // method.steps)
+        map_ranges(threads, run, len(result), smallest, largest)

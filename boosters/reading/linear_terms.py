@@ -61,8 +61,14 @@ def terms_of(members: Sequence[Member], num_features: int, num_outputs: int) -> 
 
 
 @kernel
-def credit_terms(outline: Outline, terms: Terms, block: Array, result: Array) -> None:
-    """Add to a (rows, outputs, features + 1) `result`, for a (rows, features) block."""
+def credit_terms(
+    outline: Outline, terms: Terms, block: Array, values: Array, result: Array
+) -> None:
+    """Add to a (rows, outputs, features + 1) `result`.
+
+    Splits read `block` and terms read `values`. Both are (rows, features), and they differ only
+    where `block` has the bucket numbers of wide splits.
+    """
     for row in range(len(block)):
         for tree in terms.linear_trees:
             node = outline.starts[tree]
@@ -73,7 +79,7 @@ def credit_terms(outline: Outline, terms: Terms, block: Array, result: Array) ->
             first, stop = terms.starts[leaf], terms.starts[leaf + 1]
             is_complete = True
             for term in range(first, stop):
-                is_complete &= np.isfinite(block[row, terms.features[term]])
+                is_complete &= np.isfinite(values[row, terms.features[term]])
             if not is_complete:
                 continue
             for output in range(terms.output_counts[tree]):
@@ -84,7 +90,7 @@ def credit_terms(outline: Outline, terms: Terms, block: Array, result: Array) ->
                     remainder = 0.0
                 for term in range(first, stop):
                     feature = terms.features[term]
-                    distance = block[row, feature] - terms.centres[term, output]
+                    distance = values[row, feature] - terms.centres[term, output]
                     share = remainder / (stop - first)
                     credit = terms.coefficients[term, output] * distance + share
                     result[row, target, feature] += credit

@@ -1,10 +1,11 @@
 """The contract of a booster."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import attrs
+import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
@@ -30,7 +31,7 @@ BoosterModel = TypeVar("BoosterModel", bound=Model)
 class Round:
     """What a booster is given for one round.
 
-    `margin` is the model's float32 (rows, outputs) margin on `data`. `gradients` maps any such
+    `margin` is the model's (rows, outputs) margin on `data`. `gradients` maps any such
     margin to weighted gradient and hessian pairs, float32 (outputs, rows, 2), in a buffer that the
     next call reuses. `gradients_are_fixed` says that they are the caller's own for the model's
     margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but
@@ -90,7 +91,7 @@ class Booster(abc.ABC, Generic[BoosterModel]):
     def add_margin(
         self, model: BoosterModel, rounds: range, data: Dataset, margin: Array, context: Context
     ) -> None:
-        """Add what those rounds predict for `data` to a float32 (rows, outputs) margin."""
+        """Add what those rounds predict for `data` to a (rows, outputs) margin of either dtype."""
 
     def catch_up(
         self,
@@ -158,6 +159,44 @@ class Explains(Protocol):
 
     def interactions(self, model: Any, rounds: range, data: Dataset, context: Context) -> Array:
         """Return SHAP interaction values, (rows, outputs, features + 1, features + 1)."""
+
+
+class SparseRows(NamedTuple):
+    """SHAP values without their zeros, with a row for each output of each row of the data.
+
+    Each of `blocks` has the values of the next rows, their places among the features, and how many
+    each row has. The bias is always stored, last. `most_stored` is no less than all their values.
+    """
+
+    most_stored: int
+    blocks: Iterable[tuple[Array, Array, Array]]
+
+    @staticmethod
+    def block_of(values: Array, places: Array) -> tuple[Array, Array, Array]:
+        """Return the block for (rows, outputs, places) values."""
+        is_stored = values != 0
+        is_stored[..., -1] = True
+        own_places = np.broadcast_to(places, values.shape)[is_stored]
+        return values[is_stored], own_places, is_stored.sum(axis=-1).ravel()
+
+
+@runtime_checkable
+class ExplainsSparsely(Protocol):
+    """A booster that explains without a value for every cell, and in the margins' own dtype.
+
+    For float64 margins, its `contributions` and `interactions` are also given that `dtype`.
+    """
+
+    def sparse_contributions(
+        self,
+        model: Any,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        approximate: bool,
+        dtype: Any,
+    ) -> SparseRows:
+        """Return SHAP values that are computed as their blocks are taken."""
 
 
 @runtime_checkable

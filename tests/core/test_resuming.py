@@ -101,9 +101,10 @@ def test_an_interrupt_between_a_round_and_its_score_loses_no_best_round(kind, mo
             raise KeyboardInterrupt
         return evaluate(learner, evals)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(gb.Learner, "evaluate", interrupted)
+    monkeypatch.setattr(gb.Learner, "evaluate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
         fit(learner := new(kind), kind, early_stopping_rounds=6)
+    monkeypatch.undo()
     assert learner.num_rounds == straight.num_rounds + 2
     fit(learner, kind, early_stopping_rounds=6)
     assert_same_outcome(learner, straight, straight.num_rounds + 2)
