@@ -18,7 +18,7 @@ def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
     if trees.terms is not None or trees.has_categories.any():
         return None
     # Tables, because each argument of a kernel costs as much as several trees do.
-    count, nodes, values = len(trees.roots), trees.nodes, trees.values
+    count, nodes, values, wide = len(trees.roots), trees.nodes, trees.values, trees.wide
     table = np.zeros(-(-count // GROUP) * GROUP, _TREE)  # The filling adds to no output.
     per_tree = (trees.roots, trees.depths, trees.first_outputs, trees.output_counts)
     table[:count] = np.rec.fromarrays(per_tree, _TREE)
@@ -29,7 +29,11 @@ def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
     def margins(rows: Array) -> Array:
         margin = np.empty((len(rows), len(start)), start.dtype)
         scratch = np.empty(scratch_size, np.int32)
-        _walk_rows(nodes, values, table, slots, start, rows, scratch, margin)
+        if wide is None or rows.dtype == np.float32:
+            _walk_rows(nodes, values, table, slots, start, rows, scratch, margin)
+        else:
+            numbers = wide.buckets.number_rows(rows)
+            _walk_rows(wide.nodes, values, table, slots, start, numbers, scratch, margin)
         return margin
 
     return FewRows(margins, max(1, _MOST_WALKS // count))

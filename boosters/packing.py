@@ -11,8 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graftboost.boosters.wide_splits import in_buckets
 from graftboost.core.arrays import Array
+from graftboost.core.buckets import Buckets, as_wide_thresholds
 from graftboost.core.compute.jit import kernel
+from graftboost.core.data.features import Features
+from graftboost.core.data.joining import join_features
 from graftboost.core.tree import LEAF, Member
 from graftboost.plugins.errors import PluginError
 
@@ -47,10 +51,47 @@ class PackedTrees(NamedTuple):
     category_words: Array
     has_categories: Array  # (trees,)
     terms: PackedTerms | None  # None if no tree has linear leaves
+    wide: "WideSplits | None" = None  # None if no split is wide. Kernels are never given one.
+
+
+class WideSplits(NamedTuple):
+    """The nodes for unrounded values, which split bucket numbers; see core/buckets.py."""
+
+    nodes: Array
+    buckets: Buckets
 
 
 def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
     """Pack at least one tree."""
+    trees = _pack(members, num_features, num_outputs)
+    if np.isnan(np.concatenate([member.tree.wide_threshold for member in members])).all():
+        return trees
+    members, buckets = in_buckets(members)
+    return trees._replace(wide=WideSplits(_pack(members, num_features, num_outputs).nodes, buckets))
+
+
+def fitted_to(trees: PackedTrees, features: Features) -> tuple[PackedTrees, Features]:
+    """Return trees and a table that kernels can take, which compare float32 values only."""
+    features = features.comparable_with(lambda: numeric_splits(trees))
+    if trees.wide is None:
+        return trees, features
+    if not features.has_wide_values:
+        return trees._replace(wide=None), features
+    table = trees.wide.buckets.applied_to(features)
+    trees = trees._replace(nodes=trees.wide.nodes, wide=None)
+    if trees.terms is None:
+        return trees, table
+    # Linear leaves need the values themselves, so they get slots in a second copy of the columns.
+    slots, count = trees.slot_features, len(trees.slot_features)
+    return trees._replace(
+        slot_features=np.append(slots, slots + features.num_columns),
+        slot_missing_keys=np.tile(trees.slot_missing_keys, 2),
+        slot_zero_keys=np.tile(trees.slot_zero_keys, 2),
+        terms=trees.terms._replace(slots=trees.terms.slots + count),
+    ), join_features(table, features)
+
+
+def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
     trees = [member.tree for member in members]
     sizes = np.array([tree.num_nodes for tree in trees])
     roots = np.cumsum(sizes) - sizes
@@ -112,15 +153,24 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
 
 
 def numeric_splits(trees: PackedTrees) -> tuple[Array, Array] | None:
-    """Return the splits' features and thresholds, or None if the trees ask more of a value."""
+    """Return the splits' features and float64 thresholds, or None if they ask more of a value."""
     if trees.terms is not None or trees.slot_zero_keys.any():
         return None
     is_split = trees.nodes["children"][:, 0] != np.arange(len(trees.nodes))
-    nodes = trees.nodes[is_split & (np.diff(trees.category_starts) == 0)]
-    keys = nodes["last_left_key"] + 1
-    return trees.slot_features[nodes["slot"]], np.copysign(
-        np.abs(keys).view(np.float32), keys, dtype="f4"
-    )
+    is_numeric = is_split & (np.diff(trees.category_starts) == 0)
+
+    def thresholds(nodes: Array) -> Array:
+        keys = nodes["last_left_key"][is_numeric] + 1
+        return np.asarray(np.copysign(np.abs(keys).view(np.float32), keys, dtype="f4"))
+
+    features = trees.slot_features[trees.nodes["slot"][is_numeric]]
+    result = as_wide_thresholds(thresholds(trees.nodes))
+    if trees.wide is not None:
+        numbers = thresholds(trees.wide.nodes)
+        for feature in trees.wide.buckets.edges:
+            own = features == feature
+            result[own] = trees.wide.buckets.least_values(feature, numbers[own])
+    return features, result
 
 
 def joined_values(members: Sequence[Member]) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graftboost.boosters.packing import PackedTerms, PackedTrees, numeric_splits
+from graftboost.boosters.packing import PackedTerms, PackedTrees, fitted_to
 from graftboost.boosters.sparse_prediction import sparse_walker
 from graftboost.boosters.walking import LANES, key_of, walk_lanes
 from graftboost.core.arrays import Array, read_only
@@ -55,7 +55,7 @@ def add_known_leaves(
 def _for_blocks(
     trees: PackedTrees, features: Features, margin: Array | None, leaves: Array | None, threads: int
 ) -> None:
-    features = features.comparable_with(lambda: numeric_splits(trees))
+    trees, features = fitted_to(trees, features)
     count, terms = len(trees.roots), None if margin is None else trees.terms
     if trees.terms is not None:  # One compiled form of the trees serves both kinds.
         trees = trees._replace(terms=None)

@@ -39,7 +39,7 @@ def as_wide_thresholds(thresholds: Array) -> Array:
     return np.where(thresholds == -np.inf, -np.inf, least)
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Buckets:
     """For each wide feature, the rising float64 values at which its buckets begin."""
 
@@ -58,11 +58,36 @@ class Buckets:
     def __bool__(self) -> bool:
         return bool(self.edges)
 
+    @functools.cached_property
+    def _table(self) -> Array:
+        """Return where each feature's edges start and stop, and the place of its zero."""
+        table, start = np.zeros((max(self.edges, default=0) + 1, 3), np.int64), 0
+        for feature, edges in self.edges.items():
+            table[feature] = start, start + len(edges), start + np.searchsorted(edges, 0)
+            start += len(edges)
+        return table
+
+    @functools.cached_property
+    def _joined_edges(self) -> Array:
+        return np.concatenate([[], *self.edges.values()])
+
+    def number_rows(self, values: Array, features: Array | None = None) -> Array:
+        """Return (rows, features) values as float32: bucket numbers if wide, and else rounded."""
+        from graftboost.core.compute.bucketing import number_rows  # Loads numba.
+
+        features = np.arange(values.shape[1]) if features is None else features
+        cells, numbers = np.ascontiguousarray(values, np.float64), np.empty(values.shape, "f4")
+        arguments = read_only(cells), read_only(np.ascontiguousarray(features, np.int64))
+        number_rows(self._table, self._joined_edges, *arguments, numbers)
+        return numbers
+
+    def number_cells(self, features: Array, values: Array) -> Array:
+        """The same for a list of cells, each of its own feature."""
+        return self.number_rows(values[None], features).reshape(-1)
+
     def numbers(self, feature: int, values: Array) -> Array:
-        """Return the float32 bucket numbers of one wide feature's float64 values or thresholds."""
-        edges = self.edges[feature]
-        numbers = np.searchsorted(edges, values, "right") - np.searchsorted(edges, 0, "right")
-        return np.where(np.isfinite(values), numbers, values).astype(np.float32)
+        """The same for one feature's values or thresholds."""
+        return self.number_rows(values[:, None], np.array([feature])).reshape(-1)
 
     def least_values(self, feature: int, numbers: Array) -> Array:
         """Undo `numbers` for thresholds: return the least value whose number is not below each."""
@@ -70,16 +95,6 @@ class Buckets:
         places = np.ceil(np.nan_to_num(numbers), dtype="f8") + np.searchsorted(edges, 0)
         found = edges[np.clip(places, 0, len(edges) - 1).astype(np.intp)]
         return np.where(np.isfinite(numbers), found, numbers)
-
-    def number_cells(self, features: Array, values: Array) -> Array:
-        """Return float64 values of mixed features as float32: bucket numbers, or else rounded."""
-        result = as_float32(values, copy=True)
-        wide = np.flatnonzero(np.isin(features, list(self.edges)))
-        wide = wide[np.argsort(features[wide], kind="stable")]
-        found, starts = np.unique(features[wide], return_index=True)
-        for feature, cells in zip(found.tolist(), np.split(wide, starts[1:]), strict=False):
-            result[cells] = self.numbers(feature, values[cells])
-        return result
 
     def applied_to(self, features: Features) -> Features:
         """Return a table with bucket numbers in the wide features' columns."""
@@ -99,18 +114,9 @@ class _BucketedFeatures(Features):
         self.num_rows, self.num_columns = source.num_rows, source.num_columns
         self._source, self._buckets, self.folder = source, buckets, source.folder
 
-    @functools.cached_property
-    def _is_wide(self) -> Array:
-        return np.isin(np.arange(self.num_columns), list(self._buckets.edges))
-
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        block = self._source.read(rows, columns).copy()
-        places = np.flatnonzero(self._is_wide[columns])
-        wide = np.arange(self.num_columns)[columns][places]
-        unrounded = self._source.read_wide(rows, wide).T
-        for place, feature, values in zip(places, wide.tolist(), unrounded, strict=True):
-            block[:, place] = self._buckets.numbers(feature, values)
-        return read_only(block)
+        features = np.arange(self.num_columns)[columns]
+        return read_only(self._buckets.number_rows(self._source.read_wide(rows, columns), features))
 
     def check_unchanged(self) -> None:
         self._source.check_unchanged()

@@ -4,8 +4,8 @@ import attrs
 import numpy as np
 
 from graftboost.core.bins.binned import BinnedData, encode
-from graftboost.core.bins.fitting import fit_mappers
-from graftboost.core.bins.sample import Sample, SortedColumns
+from graftboost.core.bins.fitting import BinFitter
+from graftboost.core.bins.sample import Sample
 from graftboost.core.contracts.updater import TreeRequest
 from graftboost.core.cuda.copies import report_host_work
 from graftboost.updaters.hist import Hist
@@ -21,18 +21,17 @@ class Approx(Hist):
             report_host_work(context, data.targets, "The binning for each tree of 'approx'")
             request = request.on_host()
 
-        def sort() -> tuple[Sample, list[SortedColumns]]:
+        def sort() -> BinFitter:
             sample = Sample(data.features, data.schema, data.targets, self.binning, context.threads)
-            if not sample.shard.is_first:
-                return sample, []
-            return sample, sample.map_sorted(lambda columns: columns, with_order=True)
+            return BinFitter(sample, is_reused=True)
 
-        sample, columns = data.derived("sorted sample", self.binning, sort)
+        fitter = data.derived("sorted sample", self.binning, sort)
+        sample = fitter.sample
         masses = np.abs(request.gradients[:, sample.local_rows, 1]).sum(axis=0, dtype=np.float64)
         kept = request.workspace.get("approx bins")
         is_stale = kept is None or kept[0] != (sample, self.engine) or (kept[1] != masses).any()
         if sample.shard.maximum(is_stale):
-            mappers = fit_mappers(sample, masses, columns, context.threads)
+            mappers = fitter.fit(masses)
             bins = encode(data, sample, mappers, self.engine.enable_bundle, context)
             request.workspace["approx bins"] = ((sample, self.engine), masses, bins)
         result: BinnedData = request.workspace["approx bins"][2]

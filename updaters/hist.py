@@ -7,6 +7,7 @@ from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.cuda.copies import device_for, device_ready
+from graftboost.core.tree import out_of_buckets
 from graftboost.updaters.cpu.engine import grow_on_cpu
 from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
 
@@ -22,11 +23,16 @@ class Hist(TreeUpdater):
     @shardwise
     @device_ready
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
+        bins = self._bins(request)
         if (device := device_for(request.context, request.data.targets)) is None:
-            return grow_on_cpu(self._bins(request), self.growth, self.engine, request)
-        from graftboost.updaters.cuda.engine import grow_on_gpu
+            fitted = grow_on_cpu(bins, self.growth, self.engine, request)
+        else:
+            from graftboost.updaters.cuda.engine import grow_on_gpu
 
-        return grow_on_gpu(device, self._bins(request), self.growth, request)
+            fitted = grow_on_gpu(device, bins, self.growth, request)
+        if not bins.mappers.buckets:
+            return fitted
+        return FittedTree(out_of_buckets(fitted.tree, bins.mappers.buckets), fitted.leaf_of_row)
 
     def _bins(self, request: TreeRequest) -> BinnedData:
         return binned(request.data, self.binning, self.engine.enable_bundle, request.context)

@@ -17,7 +17,6 @@ from graftboost.core.bins.sample import Sample
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
-from graftboost.core.cuda.array import on_host
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.errors import ParameterError
@@ -72,9 +71,6 @@ def binned(
     """Return a data set's bins, building them on first use."""
 
     def build() -> BinnedData:
-        if data.origin is not None:
-            whole, rows = data.origin
-            return _take(binned(whole, parameters, enable_bundle, context), rows, data)
         features = data.features.at_bin_precision()
         sample = Sample(features, data.schema, data.targets, parameters, context.threads)
         return encode(data, sample, _mappers_of(data, sample), enable_bundle, context)
@@ -101,7 +97,8 @@ def encode(
     data: "Dataset", sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
 ) -> BinnedData:
     """Lay a data set out, and write its codes."""
-    features, rows, folder = data.features.at_bin_precision(), data.num_rows, data.features.folder
+    features = mappers.buckets.applied_to(data.features.at_bin_precision())
+    rows, folder = data.num_rows, data.features.folder
     coder = Coder.of(mappers)
     usual_codes = codes_of(coder, np.arange(data.num_features), mappers.usual_values)
     shard = data.targets.shard
@@ -161,27 +158,6 @@ def _block_rows(features: Features) -> int:
         return max(1, _STORED_CELLS_PER_BLOCK * features.num_rows // max(1, features.num_stored))
     wanted = max(_ENOUGH_ROWS, _DENSE_CELLS_PER_BLOCK // features.num_columns)
     return min(wanted, features.block_rows)
-
-
-def _take(whole: BinnedData, rows: Array, data: "Dataset") -> BinnedData:
-    """Copy some rows' codes."""
-    folder = data.features.folder
-    entry_starts, entries = on_host(whole.entry_starts), on_host(whole.entries)
-    words = storage.zeros((len(whole.words), len(rows), whole.words.shape[2]), np.uint64, folder)
-    np.take(on_host(whole.words), rows, axis=1, out=words, mode="clip")
-    if len(entries):
-        firsts = entry_starts[rows]
-        counts = entry_starts[rows + 1] - firsts
-        entry_starts = np.append(0, np.cumsum(counts))
-        entries = entries[np.repeat(firsts - entry_starts[:-1], counts) + np.arange(counts.sum())]
-    return attrs.evolve(
-        whole,
-        words=words,
-        entry_starts=entry_starts,
-        entries=entries,
-        is_seen=_seen_categories(data, whole.layout),
-        shard=data.targets.shard,
-    )
 
 
 def _seen_categories(data: "Dataset", layout: Layout) -> Array:

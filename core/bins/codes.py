@@ -6,6 +6,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.bins.mappers import MISSING_CODE, BinMappers
+from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.compute import vectors
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 
@@ -24,11 +25,14 @@ class Coder(NamedTuple):
 
     @classmethod
     def of(cls, mappers: BinMappers) -> "Coder":
-        parameters = mappers.parameters
-        policy = _ZERO_IS_MISSING if parameters.zero_as_missing else _PLAIN
-        policy = policy if parameters.use_missing else _MISSING_IS_ZERO
-        policies = np.where(mappers.is_categorical, _PLAIN, policy)
+        policies = policies_of(mappers.parameters, mappers.is_categorical)
         return cls(read_only(mappers.starts), read_only(mappers.limits), policies)
+
+
+def policies_of(parameters: BinParameters, is_categorical: Array) -> Array:
+    """Return how each feature treats zeros and missing values, for `under_policy`."""
+    policy = _ZERO_IS_MISSING if parameters.zero_as_missing else _PLAIN
+    return np.where(is_categorical, _PLAIN, policy if parameters.use_missing else _MISSING_IS_ZERO)
 
 
 def codes_of(coder: Coder, features: Array, values: Array) -> Array:
@@ -66,14 +70,14 @@ def _code_table(coder: Coder, rows: Array, table: Array, values: Array, codes: A
 
 
 @inlined
-def _under_policy(value: Any, policy: int) -> Any:
+def under_policy(value: Any, policy: int) -> Any:
     value = np.float32(np.nan) if (policy == _ZERO_IS_MISSING) & (value == 0) else value
     return np.float32(0) if (policy == _MISSING_IS_ZERO) & np.isnan(value) else value
 
 
 @inlined
 def code_of(coder: Coder, feature: int, value: float) -> int:
-    value = _under_policy(value, coder.policies[unsigned(feature)])
+    value = under_policy(value, coder.policies[unsigned(feature)])
     first = coder.starts[unsigned(feature)]
     place, span = first, coder.starts[unsigned(feature + 1)] - first - 1
     while span > 1:
@@ -91,7 +95,7 @@ def code_column(coder: Coder, rows: Array, feature: int, values: Array, codes: A
     """
     policy, is_finite = coder.policies[feature], True
     for row in range(len(rows)):
-        values[row] = _under_policy(rows[row, unsigned(feature)], policy)
+        values[row] = under_policy(rows[row, unsigned(feature)], policy)
         is_finite &= abs(values[row]) != np.inf
         codes[row] = 0
     edges = coder.limits[coder.starts[feature] + 1 : coder.starts[feature + 1] - 1]

@@ -13,14 +13,16 @@ from graftboost.core.bins.sample import SortedColumns
 from graftboost.core.compute.jit import inlined, kernel, subroutine
 
 _ZERO = np.float32(0)
-_DISTINCT = np.dtype([("mass", "f8"), ("value", "f4"), ("rows", "i4")], align=True)
+_DISTINCT = np.dtype([("mass", "f8"), ("value", "f8"), ("rows", "i8")], align=True)
 
 
 class FoundEdges(NamedTuple):
-    edges: Array  # All features' float32 edges, end to end
+    edges: Array  # All features' edges, end to end, in the dtype of the sorted values
     counts: Array  # (features,)
     usual_values: Array  # (features,) the most frequent value, which may be NaN
     usual_shares: Array  # (features,) its share of the rows
+    lowest: Array  # (features,) the least value, or NaN if all are missing
+    has_room: Array  # (features,) whether there are fewer distinct values than bins
 
 
 def find_edges(
@@ -30,10 +32,12 @@ def find_edges(
     lengths = np.diff(columns.starts)
     bins = bins[columns.first_feature :][: len(lengths)]
     found = FoundEdges(
-        edges=np.empty(np.minimum(bins, lengths).sum(), np.float32),
+        edges=np.empty(np.minimum(bins, lengths).sum(), columns.values.dtype),
         counts=np.empty(len(lengths), np.int64),
-        usual_values=np.empty(len(lengths), np.float32),
+        usual_values=np.empty(len(lengths), columns.values.dtype),
         usual_shares=np.empty(len(lengths)),
+        lowest=np.empty(len(lengths), columns.values.dtype),
+        has_room=np.empty(len(lengths), np.bool_),
     )
     ordered, total = (
         (np.empty(0), rows) if masses is None else (masses[columns.order], masses.sum())
@@ -69,6 +73,8 @@ def _find_edges(
         if rows - present > most:
             most, found.usual_values[feature] = rows - present, np.nan
         found.usual_shares[feature] = most / rows
+        found.lowest[feature] = distinct[0].value if len(distinct) else np.nan
+        found.has_room[feature] = len(distinct) < bins[feature]
         edges = found.edges[written:]
         found.counts[feature] = _cut(distinct, present, bins[feature], least_rows, edges)
         written += found.counts[feature]

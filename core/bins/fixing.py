@@ -22,8 +22,6 @@ def mappers_for(data: "Dataset", given: Mapping[str, Any]) -> BinMappers:
     """Return the mappers that training on `data` with those bin parameters would use."""
     if data.mappers is not None and not given:
         return data.mappers
-    if data.origin is not None:
-        return mappers_for(data.origin[0], given)
     if data.num_rows == 0:
         raise DataError("The Dataset has no rows to make bins from.")
     router = Router({}, given)
@@ -50,7 +48,7 @@ def describe_bins(data: "Dataset", mappers: BinMappers, rows: int) -> str:
         else:
             bins = f"edges [{', '.join(map(str, mappers.edges(feature)))}]"
         lines.append(f"{schema.describe(feature)}: {bins}")
-    values = data.features.at_bin_precision().read(slice(0, rows))
+    values = mappers.buckets.applied_to(data.features.at_bin_precision()).read(slice(0, rows))
     codes = codes_of(Coder.of(mappers), np.arange(data.num_features), values)
     lines += [f"row {row}: {' '.join(map(str, of_row))}" for row, of_row in enumerate(codes)]
     return "\n".join(lines)

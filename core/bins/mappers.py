@@ -11,6 +11,8 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.buckets import Buckets, as_wide_thresholds
+from graftboost.core.data.numbers import as_float32
 
 MISSING_CODE = 0
 
@@ -20,7 +22,8 @@ class BinMappers:
     """`limits[starts[feature] + code]` is the value at which that code's values end.
 
     So a feature's limits are -inf, its edges, and inf. `usual_values` and `usual_shares` give its
-    most frequent value in the sample, and `is_constant` whether it had no other.
+    most frequent value in the sample, and `is_constant` whether it had no other. Limits and usual
+    values are float32, so for a wide feature they are the numbers of its `buckets`.
     """
 
     parameters: BinParameters
@@ -29,6 +32,7 @@ class BinMappers:
     is_categorical: Array
     usual_values: Array
     usual_shares: Array
+    buckets: Buckets = attrs.Factory(Buckets)
 
     @property
     def sizes(self) -> Array:
@@ -40,13 +44,30 @@ class BinMappers:
         return np.asarray((self.usual_shares == 1) & (self.sizes == 2))
 
     def edges(self, feature: int) -> Array:
-        return self.limits[self.starts[feature] + 1 : self.starts[feature + 1] - 1]
+        """Return the values at which a feature's bins begin: float64 if it is wide."""
+        edges = self.limits[self.starts[feature] + 1 : self.starts[feature + 1] - 1]
+        return self.buckets.least_values(feature, edges) if feature in self.buckets.edges else edges
+
+    def wide_limits(self) -> Array:
+        """Return `limits` with values in place of bucket numbers: float64 if there are any."""
+        return (
+            self._with_wide_edges(self.limits.astype(np.float64)) if self.buckets else self.limits
+        )
+
+    def wide_thresholds(self) -> Array:
+        """Return each limit as a threshold for unrounded values."""
+        return self._with_wide_edges(as_wide_thresholds(self.limits))
+
+    def _with_wide_edges(self, limits: Array) -> Array:
+        for feature in self.buckets.edges:
+            limits[self.starts[feature] + 1 : self.starts[feature + 1] - 1] = self.edges(feature)
+        return limits
 
     def representatives(self) -> Array:
         """Return a value of each code, indexed as `limits` is."""
-        lowest = np.roll(self.limits, 1)
-        firsts = self.starts[:-1] + 1
-        below_first_edge = np.nextafter(self.limits[firsts], np.float32("-inf"))
+        limits, firsts = self.wide_limits(), self.starts[:-1] + 1
+        lowest = np.roll(limits, 1)
+        below_first_edge = np.nextafter(as_float32(limits[firsts]), np.float32("-inf"))
         lowest[firsts] = np.where(self.is_categorical | (self.sizes == 2), 0, below_first_edge)
         lowest[self.starts[:-1]] = np.nan
         return lowest
@@ -54,9 +75,11 @@ class BinMappers:
     def joined_with(self, other: "BinMappers") -> "BinMappers":
         """Return mappers for these features followed by another's."""
         per_feature = ("limits", "is_categorical", "usual_values", "usual_shares")
+        moved = {len(self.sizes) + at: edges for at, edges in other.buckets.edges.items()}
         return BinMappers(
             parameters=self.parameters,
             starts=np.append(self.starts[:-1], self.starts[-1] + other.starts),
+            buckets=Buckets({**self.buckets.edges, **moved}),
             **{name: np.append(getattr(self, name), getattr(other, name)) for name in per_feature},
         )
 

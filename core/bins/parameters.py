@@ -69,12 +69,12 @@ class BinParameters:
         return np.where(bins == BYTE_CODES, BYTE_CODES - 1, bins)
 
     def forced_edges(self, schema: Schema) -> dict[int, Array]:
-        """Return the sorted float32 edges that features must have."""
+        """Return the sorted float64 edges that features must have."""
         found = {}
         for name, given in self.forced_bins or ():
             feature = schema.index_of(name, "forced_bins")
-            edges = found[feature] = np.unique(as_float32(np.array(given)) + np.float32(0))
-            if feature in schema.levels or not np.isfinite(edges).all():
+            edges = found[feature] = np.unique(np.array(given, np.float64))
+            if feature in schema.levels or not np.isfinite(as_float32(edges)).all():
                 raise ParameterError(
                     f"'forced_bins' for {schema.describe(feature)} needs a numeric feature, "
                     "and edges that fit in float32."

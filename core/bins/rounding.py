@@ -1,5 +1,6 @@
 """Features of which only the bins are kept."""
 
+import abc
 import functools
 from pathlib import Path
 from typing import Any
@@ -11,24 +12,45 @@ from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data import storage
-from graftboost.core.data.features import Features, SparseFeatures, Splits
+from graftboost.core.data.features import Features, SparseFeatures, Splits, with_data
+from graftboost.core.data.numbers import as_float32
 from graftboost.core.errors import DataError
 
 _CELLS_AT_ONCE = 1 << 16
 _ADVICE = "Bin it with keep_raw=True, or use the raw data."
 
 
-class CodedFeatures(Features):
-    """A (rows, features) table of codes, read as a value from each code's bin."""
+class BinValues(Features):
+    """A table that is stored as codes, and read as a value from each code's bin."""
 
-    def __init__(self, codes: Array, mappers: BinMappers, folder: Path | None) -> None:
-        self.num_rows, self.num_columns = codes.shape
-        self.codes, self.folder = codes, folder
+    def __init__(self, rows: int, mappers: BinMappers, folder: Path | None) -> None:
+        self.num_rows, self.num_columns, self.folder = rows, len(mappers.sizes), folder
         self._starts, self._values = mappers.starts[:-1], mappers.representatives()
+        self.has_wide_values = bool(mappers.buckets)
+
+    @abc.abstractmethod
+    def read_codes(self, rows: slice | Array, columns: slice | Array) -> Array:
+        """Return the codes of those cells."""
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        places = self.codes[rows][:, columns] + self._starts[columns]
-        return read_only(np.ascontiguousarray(self._values[places]))
+        return read_only(as_float32(self._cells(rows, columns)))
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return self._cells(rows, columns).astype(np.float64, order="C")
+
+    def _cells(self, rows: slice | Array, columns: slice | Array) -> Array:
+        return np.asarray(self._values[self.read_codes(rows, columns) + self._starts[columns]])
+
+
+class CodedFeatures(BinValues):
+    """A (rows, features) array of codes."""
+
+    def __init__(self, codes: Array, mappers: BinMappers, folder: Path | None) -> None:
+        super().__init__(len(codes), mappers, folder)
+        self.num_columns, self.codes = codes.shape[1], codes
+
+    def read_codes(self, rows: slice | Array, columns: slice | Array) -> Array:
+        return self.codes[rows][:, columns]
 
 
 class RoundedFeatures(Features):
@@ -37,8 +59,11 @@ class RoundedFeatures(Features):
     def __init__(self, values: Features, mappers: BinMappers) -> None:
         self.num_rows, self.num_columns = values.num_rows, values.num_columns
         self.folder, self._values, self._mappers = values.folder, values, mappers
-        features = np.repeat(np.arange(self.num_columns), mappers.sizes)
-        self._edges = np.sort(_pair_keys(features, mappers.limits))
+
+    @functools.cached_property
+    def _edges(self) -> Array:
+        features = np.repeat(np.arange(self.num_columns), self._mappers.sizes)
+        return _pair_keys(features, self._mappers.wide_thresholds())
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         raise DataError(f"This needs raw values, but the Dataset keeps only its bins. {_ADVICE}")
@@ -67,13 +92,14 @@ class _CodedCells(SparseFeatures):
     def __init__(self, places: Array, like: SparseFeatures, mappers: BinMappers) -> None:
         self.num_rows, self.num_columns, self.absent = like.num_rows, like.num_columns, like.absent
         self._places, self._starts, self._mappers = places, like.matrix.indptr.copy(), mappers
-
-    @property
-    def wide_matrix(self) -> Any:
-        return self.matrix
+        self.has_wide_values = bool(mappers.buckets)
 
     @functools.cached_property
-    def matrix(self) -> Any:
+    def matrix(self) -> Any:  # type: ignore[override]
+        return with_data(self.wide_matrix, as_float32(self.wide_matrix.data))
+
+    @functools.cached_property
+    def wide_matrix(self) -> Any:  # type: ignore[override]
         import scipy.sparse
 
         features = np.arange(self.num_columns, dtype=self._starts.dtype).repeat(self._mappers.sizes)
@@ -92,7 +118,7 @@ def round_to_bins(features: Features, mappers: BinMappers, threads: int) -> Roun
     """Return features that keep a byte or two for each cell, or a sparse matrix's stored cells."""
     from graftboost.core.bins.codes import Coder, code_table, codes_of  # Loads numba.
 
-    coder = Coder.of(mappers)
+    coder, features = Coder.of(mappers), mappers.buckets.applied_to(features)
     if isinstance(features, SparseFeatures):
         matrix = features.matrix
         places = np.empty(matrix.nnz, np.min_scalar_type(mappers.starts[-1]))
@@ -120,4 +146,5 @@ def _finite(values: Array) -> Array:
 
 
 def _pair_keys(features: Array, values: Array) -> Array:
-    return np.asarray(features.astype(np.int64) << 32 | (values + np.float32(0)).view(np.uint32))
+    """Return complex numbers, which sort by feature and then by value."""
+    return np.column_stack([features, values]).astype(np.float64).view(np.complex128)[:, 0]

@@ -10,7 +10,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.transposing import by_column
 from graftboost.core.cluster.draws import draw_rows
-from graftboost.core.compute.pool import map_ranges
+from graftboost.core.compute.pool import map_ranges, map_tasks
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
@@ -41,7 +41,8 @@ class Sample:
     """Rows chosen by a hash of their number, so that bins belong to the data and not to a seed.
 
     `local_rows` are the chosen ones among the given features. `rows` are all of the sample in
-    `features`: on a cluster, that is a copy of it which the first worker alone has.
+    `features`: on a cluster, that is a copy of it which the first worker alone has. `source`
+    is the given features, and `total_rows` counts all workers' rows of weight above zero.
     """
 
     def __init__(
@@ -55,8 +56,10 @@ class Sample:
         self.schema, self.parameters, self.threads = schema, parameters, threads
         wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * parameters.bins_by_feature(schema).max())
         weight, shard = targets.weight, targets.shard
-        available = shard.total_rows if weight is None else shard.add(np.count_nonzero(weight))
-        chosen = draw_rows(derive_key("bin edges"), shard, wanted / available, threads)
+        self.source, self.targets, self.total_rows = features, targets, targets.rows_with_weight()
+        self.is_partial = bool(wanted < self.total_rows)
+        self.has_wide_values = bool(shard.maximum(features.has_wide_values))
+        chosen = draw_rows(derive_key("bin edges"), shard, wanted / self.total_rows, threads)
         self.rows = self.local_rows = np.flatnonzero(
             chosen if weight is None else chosen & (weight > 0)
         )
@@ -65,8 +68,8 @@ class Sample:
             features = self._collected(features)
             self.rows = np.arange(features.num_rows)
         self.features = features
-        self._is_numeric = np.ones(schema.num_features, np.bool_)
-        self._is_numeric[list(schema.levels)] = False
+        self.is_numeric = np.ones(schema.num_features, np.bool_)
+        self.is_numeric[list(schema.levels)] = False
         self._by_column = None
         if isinstance(features, SparseFeatures):
             self._by_column = by_column(features.matrix, self.rows)
@@ -75,6 +78,28 @@ class Sample:
         """Sort a few columns at a time, so that the sample is never held whole; use each lot."""
         sort = self._sort_dense if self._by_column is None else self._sort_sparse
         return self._map_lots(lambda start, stop: use(sort(start, stop, with_order)))
+
+    def sorted_wide(self, features: Array) -> list[SortedColumns]:
+        """Sort each of some features by its unrounded values."""
+        source, columns = self.features, []
+        if isinstance(source, SparseFeatures):
+            matrix = source.wide_matrix[:, features][self.rows].tocsc()
+            for start, stop in itertools.pairwise(matrix.indptr):
+                columns.append((matrix.data[start:stop].astype("f8"), matrix.indices[start:stop]))
+            absent = self.absent_values()[features]
+        else:
+            places = np.arange(len(self.rows))
+            columns = [(source.read_wide(self.rows, at)[:, 0], places) for at in features[:, None]]
+            absent = np.zeros(len(features), np.float32)
+
+        def sort(index: int) -> SortedColumns:
+            feature, (values, places) = features[index], columns[index]
+            values = self._as_binned(values, feature)
+            order, starts = np.argsort(values, kind="stable"), np.array([0, len(values)])
+            places = places[order].astype(np.int32)
+            return SortedColumns(int(feature), starts, values[order], places, absent[[index]])
+
+        return map_tasks(self.threads, sort, len(features))
 
     def rows_other_than(self, features: Array, usual: Array) -> tuple[Array, Array]:
         """Return, as spans of places in the sample, where sorted features are not `usual`."""
@@ -100,16 +125,17 @@ class Sample:
     def absent_values(self) -> Array:
         """Return what a cell that a sparse matrix does not store counts as, for each feature."""
         assert isinstance(self.features, SparseFeatures)
-        values = np.full(len(self._is_numeric), self.features.absent, np.float32)
+        values = np.full(len(self.is_numeric), self.features.absent, np.float32)
         return self._as_binned(values, np.arange(len(values)))
 
     def _collected(self, features: Features) -> Features:
         if isinstance(features, SparseFeatures):
-            matrix = self.shard.collect(features.matrix[self.local_rows])
+            matrix = self.shard.collect(features.wide_matrix[self.local_rows])
             return SparseFeatures(
                 features.matrix[:0] if matrix is None else matrix, features.absent
             )
-        values = self.shard.collect(features.read(self.local_rows))
+        read = features.read_wide if self.has_wide_values else features.read
+        values = self.shard.collect(read(self.local_rows))
         return DenseFeatures(features.read(slice(0, 0)) if values is None else values)
 
     def _map_lots(self, task: Callable[[int, int], Result]) -> list[Result]:
@@ -167,9 +193,9 @@ class Sample:
     def _as_binned(self, values: Array, features: Array) -> Array:
         """Apply the parameters about zeros and missing values, which spare categories."""
         if self.parameters.zero_as_missing:
-            return np.where(self._is_numeric[features] & (values == 0), np.float32("nan"), values)
+            return np.where(self.is_numeric[features] & (values == 0), np.float32("nan"), values)
         if not self.parameters.use_missing:
-            return np.where(self._is_numeric[features] & np.isnan(values), np.float32(0), values)
+            return np.where(self.is_numeric[features] & np.isnan(values), np.float32(0), values)
         return values
 
 

@@ -126,17 +126,12 @@ class Dataset:
     def save(self, path: PathLike) -> None:
         """Write a file from which `load` makes a Dataset that trains to the same model."""
         self.features.check_unchanged()
-        mappers = self.mappers
-        if mappers is None and self._origin is not None:
-            # Its bins are the whole's, which the file will lack: fix those that were last used.
-            used = self._origin[0]._derived.get("bins")
-            mappers = used[1].mappers if used else self.binned(keep_raw=True).mappers
-        saving.save(path, self._contents._replace(mappers=mappers))
+        saving.save(path, self._contents)
 
     def subset(self, rows: Any) -> "Dataset":
         """Return some rows, by indices (repeats are allowed), a mask or a slice.
 
-        The subset is not binned anew: it copies its rows' codes from this Dataset's bins.
+        It gets bins of its own, unless `binned` has fixed this Dataset's.
         """
         if not isinstance(rows, slice):
             rows = np.asarray(rows, None if np.size(rows) else np.intp)
@@ -147,9 +142,7 @@ class Dataset:
         if indices.ndim != 1:
             raise DataError(f"Rows must be a list, but these have the shape {indices.shape}.")
         targets = targets_from(len(indices), fields_of(self.targets, indices))
-        part = self._changed(features=self.features.take(indices), targets=targets)
-        part._origin = (copy.copy(self), indices)
-        return part
+        return self._changed(features=self.features.take(indices), targets=targets)
 
     def with_fields(self, **fields: Any) -> "Dataset":
         """Return the same features with other fields, such as label, weight or feature_weights.
@@ -162,7 +155,6 @@ class Dataset:
         weights = read_feature_weights(given, self.num_features)
         result = self._changed(targets=targets, feature_weights=weights)
         if "weight" not in fields:
-            result._origin = self._origin
             result._derived = {name: kept for name, kept in self._derived.items() if name == "bins"}
         return result
 
@@ -288,11 +280,6 @@ class Dataset:
         """The bins that `binned` fixed."""
         return self._contents.mappers
 
-    @property
-    def origin(self) -> "tuple[Dataset, Array] | None":
-        """For a subset, the whole and the rows taken."""
-        return self._origin
-
     def derived(self, name: str, settings: object, build: Callable[[], Derived]) -> Derived:
         """Return something computed from the data, such as its bins, for all Learners to share.
 
@@ -327,7 +314,6 @@ class Dataset:
 
     def _hold(self, contents: Contents) -> Self:
         self._contents = contents
-        self._origin: tuple[Dataset, Array] | None = None
         self._derived: dict[str, tuple[object, Any]] = {}
         return self
 

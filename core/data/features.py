@@ -24,7 +24,7 @@ _CHANGED = (
     "Make a new Dataset, or give it a copy."
 )
 
-# Lists a model's features and thresholds, or returns None if the model needs exact values.
+# Lists a model's features and float64 thresholds, or returns None if the model needs exact values.
 Splits = Callable[[], tuple[Array, Array] | None]
 
 

@@ -51,6 +51,11 @@ class Targets:
         known = self.label_lower_bound if self.optional_label is None else self.optional_label
         return np.dtype(np.float32) if known is None else known.dtype
 
+    def rows_with_weight(self) -> int:
+        """Count the rows of weight above zero, on all workers."""
+        shard, weight = self.shard, self.weight
+        return shard.total_rows if weight is None else int(shard.add(np.count_nonzero(weight)))
+
     def label_range(self) -> tuple[Array, Array]:
         """Return the lowest and the highest label of each column over all rows, as float64."""
         label = self.label.reshape(self.num_rows, -1)

@@ -1,0 +1,115 @@
+"""Correcting the edges from a float32 sample, by what a census of all rows finds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.bins.census import CELL, Census, Known, take_census
+from graftboost.core.bins.codes import policies_of
+from graftboost.core.bins.edges import FoundEdges
+from graftboost.core.bins.sample import Sample
+from graftboost.core.data.numbers import as_float32
+from graftboost.core.data.precision import differ
+
+
+class Corrections(NamedTuple):
+    """What a sample's edges lack, under any weighting of its rows."""
+
+    rare: Array  # CELL: values that the sample lacks, and that are to have a bin
+    usual_shares: Array  # (features,) among all rows, where the sample had one value only
+    merged: Array  # Features in which one float32 value fills a bin, but stands for several
+
+
+def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: bool) -> Corrections:
+    """Take a census of the features that need one. All workers must call this."""
+    is_numeric, is_constant = sample.is_numeric, found.usual_shares == 1
+    lists_others = found.has_room & (is_numeric | is_constant) & sample.is_partial
+    # Float32 costs nothing where it merges fewer rows than a bin would hold anyway.
+    may_merge = is_numeric & (found.has_room | (found.usual_shares * bins >= 1))
+    may_merge &= sample.has_wide_values and not are_wide
+    is_counted = lists_others | may_merge
+    if not is_counted.any():
+        return Corrections(np.empty(0, CELL), found.usual_shares, np.empty(0, np.intp))
+
+    features, values = _bin_starts(found, is_counted, with_nan=True)
+    known = Known(
+        starts=np.searchsorted(features, np.arange(len(bins) + 1)),
+        values=values.astype(np.float64),
+        lists_others=lists_others,
+        policies=policies_of(sample.parameters, ~is_numeric),
+        rounds=not are_wide,
+    )
+    census = take_census(sample.source, sample.targets, known, sample.threads)
+    usual = found.usual_values[features]
+    is_usual = (values == usual) | (np.isnan(values) & np.isnan(usual))
+    shares = np.bincount(features, census.rows * is_usual, len(bins)) / sample.total_rows
+
+    others = census.others[np.lexsort((census.others["value"], census.others["feature"]))]
+    is_merged = np.zeros(len(bins), np.bool_)
+    if may_merge.any():
+        is_full = found.has_room[features] | (census.rows * bins[features] >= sample.total_rows)
+        is_merged[features[is_full & _are_merged(census)]] = True
+    if not are_wide:
+        unrounded = others["value"].copy()
+        others["value"] = as_float32(unrounded)
+        is_repeat = ~_starts_run(others)[1:] & differ(unrounded[:-1], unrounded[1:])
+        is_merged[others["feature"][1:][is_repeat]] = True
+    room = bins - found.counts - ~np.isnan(found.lowest)
+    return Corrections(
+        rare=_chosen(others, room, sample.parameters.min_data_in_bin),
+        usual_shares=np.where(lists_others & is_constant, shares, found.usual_shares),
+        merged=np.flatnonzero(is_merged & may_merge),
+    )
+
+
+def corrected(found: FoundEdges, corrections: Corrections) -> FoundEdges:
+    """Return the edges with a bin for each rare value."""
+    found, rare = found._replace(usual_shares=corrections.usual_shares), corrections.rare
+    if not len(rare):
+        return found
+    features, values = _bin_starts(found, np.ones(len(found.counts), np.bool_), with_nan=False)
+    features = np.append(features, rare["feature"])
+    values = np.append(values, rare["value"].astype(values.dtype) + 0)  # Adding turns -0 into 0.
+    order = np.lexsort((values, features))
+    features, values = features[order], values[order]
+    is_first = np.diff(features, prepend=-1) > 0
+    lowest = found.lowest.copy()
+    lowest[features[is_first]] = values[is_first]
+    counts = np.bincount(features[~is_first], minlength=len(lowest))
+    return found._replace(edges=values[~is_first], counts=counts, lowest=lowest)
+
+
+def _bin_starts(found: FoundEdges, is_wanted: Array, with_nan: bool) -> tuple[Array, Array]:
+    """Return, in order, some features and the least sampled value of each of their bins."""
+    every = np.arange(len(found.counts))
+    has_values = is_wanted & ~np.isnan(found.lowest)
+    ending = every[is_wanted & with_nan]
+    features = np.concatenate(
+        [every[has_values], np.repeat(every, found.counts * is_wanted), ending]
+    )
+    edges = found.edges[np.repeat(is_wanted, found.counts)]
+    values = np.concatenate([found.lowest[has_values], edges, np.full(len(ending), np.nan, "f4")])
+    order = np.argsort(features, kind="stable")
+    return features[order], values[order]
+
+
+def _are_merged(census: Census) -> Array:
+    with np.errstate(invalid="ignore"):
+        return differ(census.lowest, census.highest) & np.isfinite(as_float32(census.highest))
+
+
+def _starts_run(cells: Array) -> Array:
+    is_new = (np.diff(cells["feature"]) != 0) | (cells["value"][1:] != cells["value"][:-1])
+    return np.append(True, is_new)[: len(cells)]
+
+
+def _chosen(cells: Array, room: Array, least_rows: int) -> Array:
+    """Return the distinct values of sorted cells, evenly thinned to each feature's spare bins."""
+    starts = np.flatnonzero(_starts_run(cells))
+    rows = np.add.reduceat(cells["rows"], starts)
+    distinct = cells[starts[(rows >= least_rows) & np.isfinite(cells["value"][starts])]]
+    feature = distinct["feature"]
+    place = np.arange(len(feature)) - np.searchsorted(feature, feature)
+    count = np.bincount(feature)[feature]
+    return np.asarray(distinct[place * room[feature] % count < room[feature]])
