@@ -30,6 +30,7 @@ from graftboost.core.data.numbers import as_numbers
 from graftboost.core.describing import describe
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
 from graftboost.core.margins import CachedMargin, MarginCache, compute_margin, starting_margin
+from graftboost.core.new_categories import with_new_categories
 from graftboost.core.rounds import rounds_at, rounds_in
 from graftboost.core.shortcut import Shortcut
 from graftboost.core.state import Snapshot, squeezed
@@ -374,7 +375,7 @@ class Learner:
         if self._snapshot is None:
             return state.first_snapshot(self._components, train, own_outputs)
         imported.warn_of_absent_cells(self._snapshot, train, self.context)
-        return state.precise_enough_for(imported.widened(self._snapshot, train), train.targets)
+        return state.precise_enough_for(with_new_categories(self._snapshot, train), train.targets)
 
     def _boost(
         self,

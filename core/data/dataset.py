@@ -18,7 +18,7 @@ from graftboost.core.data import batches as batch_input
 from graftboost.core.data import saving
 from graftboost.core.data.alignment import align
 from graftboost.core.data.contents import Contents
-from graftboost.core.data.feature_input import is_frame, read_features
+from graftboost.core.data.feature_input import is_frame, read_features, require_paired
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features, join_schemas
 from graftboost.core.data.schema import Schema
@@ -61,6 +61,8 @@ class Dataset:
         feature_weights: Any = None,
         missing: float = math.nan,
     ) -> None:
+        by_row = (label, weight, base_margin, qid, group, label_lower_bound, label_upper_bound)
+        require_paired(data, by_row)
         is_labelled = label is not None or label_lower_bound is not None
         features, schema = read_features(
             data, feature_names, feature_types, missing, check_precision=is_labelled
@@ -120,7 +122,7 @@ class Dataset:
 
     @classmethod
     def load(cls, path: PathLike, *, folder: PathLike | None = None) -> Self:
-        """Map a file that `save` wrote. With a `folder`, its bins go to disk there as well."""
+        """Map a private copy of a file that `save` wrote. A `folder` holds that, and the bins."""
         return cls._of(saving.load(path, None if folder is None else Path(folder)))
 
     def save(self, path: PathLike) -> None:
@@ -298,7 +300,9 @@ class Dataset:
             return self
 
         def build() -> Dataset | None:
-            features = align(self.features, self.schema, schema, self._contents.is_frame)
+            features = align(
+                self.features, self.schema, schema, self._contents.is_frame, self.missing
+            )
             # Constraints may name features, so those names must be the model's too.
             if features is self.features and schema.names in (None, self.schema.names):
                 return None
@@ -310,7 +314,7 @@ class Dataset:
                 feature_weights=weights if weights is None or order is None else weights[order],
             )
 
-        return self.derived("aligned", schema, build) or self
+        return self.derived("aligned", (schema, schema.kinds), build) or self
 
     def _hold(self, contents: Contents) -> Self:
         self._contents = contents
