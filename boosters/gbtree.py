@@ -12,6 +12,7 @@ from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.packing import pack
 from graftboost.boosters.prediction import add_known_leaves, add_trees, find_leaves
 from graftboost.boosters.row_sampling import RowSampling
+from graftboost.boosters.weight_unit import weight_unit
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.booster import Round
@@ -22,7 +23,7 @@ from graftboost.core.cuda.copies import device_ready, is_device_ready, report_ho
 from graftboost.core.cuda.device import device_of
 from graftboost.core.errors import ParameterError, blaming, warn
 from graftboost.core.keys import derive_key
-from graftboost.core.parameters import parameter, values_of
+from graftboost.core.parameters import parameter, values_of, with_weight_unit
 from graftboost.core.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
@@ -108,10 +109,11 @@ class GBTree(ForestBooster):
             model = attrs.evolve(model, rounds=(), unrevised=model.rounds)
             step.margin[:] = step.starting_margin()
         gradients = step.gradients(step.margin)
+        unit = weight_unit(model, gradients, step)
         members: list[Member] = []
         for outputs, earlier in self._trees_to_fit(model):
             key = derive_key(step.context.seed, model.num_rounds, len(members))
-            fitted = self._fit_tree(earlier, gradients, outputs, key, step)
+            fitted = self._fit_tree(earlier, gradients, outputs, key, unit, step)
             members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
             _add_to_margin(members[-1], fitted.leaf_of_row, step)
         if not model.rounds and all(member.tree.num_nodes == 1 for member in members):
@@ -138,7 +140,13 @@ class GBTree(ForestBooster):
         ]
 
     def _fit_tree(
-        self, earlier: Member | None, gradients: Array, outputs: slice, key: int, step: Round
+        self,
+        earlier: Member | None,
+        gradients: Array,
+        outputs: slice,
+        key: int,
+        unit: float,
+        step: Round,
     ) -> FittedTree:
         slopes, names = step.slopes()[outputs], self.updater_names()
         if outputs.stop - outputs.start < len(gradients):
@@ -160,9 +168,10 @@ class GBTree(ForestBooster):
             workspace=step.workspace,
             find_leaves=lambda tree: _leaves_in(tree, step),
             slopes=slopes,
+            weight_unit=unit,
         )
         fitted = FittedTree(earlier.tree) if earlier else None
-        for place, (name, updater) in enumerate(zip(names, step.updaters, strict=True)):
+        for place, (name, updater) in enumerate(zip(names, _updaters_for(unit, step), strict=True)):
             was_linear = fitted is not None and fitted.tree.linear is not None
             if step.context.device != "cpu" and not is_device_ready(updater.update):
                 report_host_work(step.context, step.data.targets, f"The updater {name!r}")
@@ -189,8 +198,19 @@ def _names_of(listed: str, is_linear: bool, refits: bool) -> tuple[str, ...]:
     return names
 
 
+def _updaters_for(unit: float, step: Round) -> tuple[Any, ...]:
+    """Return the updaters with their unset penalties in that unit of weight."""
+    if unit == 1:
+        return step.updaters
+    kept = step.workspace.get("updaters for unit")  # Engines are set up anew for new instances.
+    if kept is None or kept[0] is not step.updaters or kept[1] != unit:
+        scaled = tuple(with_weight_unit(updater, unit) for updater in step.updaters)
+        kept = step.workspace["updaters for unit"] = (step.updaters, unit, scaled)
+    return cast(tuple[Any, ...], kept[2])
+
+
 def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:
-    """Explain a first round without splits, unless the rows are just few or all alike."""
+    """Explain a first round that the user's min_child_weight left without splits."""
     least = values_of(step.updaters[0]).get("min_child_weight", 0)
     total = max(member.tree.cover[0] for member in members)
     targets, shard = step.data.targets, step.data.targets.shard
@@ -198,8 +218,8 @@ def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:
     if 0 < total < min(2 * least, _TINY_HESSIAN * shard.total_rows) and not is_constant:
         step.context.warn(
             f"No split is possible: the hessians of all rows add up to {total:.3g}, and each child "
-            f"needs min_child_weight={least:g}. The weights or the loss are too small in scale. "
-            "Rescale them, as to a mean weight of 1, or lower min_child_weight and lambda."
+            f"needs min_child_weight={least:g}. Lower it, or leave it and lambda unset, so that "
+            "they follow the scale of the weights."
         )
 
 

@@ -56,6 +56,10 @@ class Declaration:
         )
 
 
+class PerWeight(float):
+    """A default in units of a row's weight. Whatever the user sets is a plain float."""
+
+
 def parameter(
     default: Any = attrs.NOTHING,
     help: str = "",
@@ -142,12 +146,24 @@ def parameters_of(component: type) -> list[Parameter]:
 
 
 def values_of(component: Any) -> dict[str, Any]:
-    """Return the values of all parameters of an instance, those of its groups included."""
+    """Return the values of an instance's parameters and its groups', less PerWeight defaults."""
     values: dict[str, Any] = {}
     for field in fields_of(type(component)):
         value = getattr(component, field.name)
         values.update(values_of(value) if field.is_group else {field.name: value})
-    return values
+    return {name: value for name, value in values.items() if not isinstance(value, PerWeight)}
+
+
+def with_weight_unit(component: Any, unit: float) -> Any:
+    """Return an instance whose PerWeight defaults are fixed for rows of that weight."""
+    changes = {}
+    for field in fields_of(type(component)):
+        value = getattr(component, field.name)
+        if field.is_group:
+            changes[field.name] = with_weight_unit(value, unit)
+        elif isinstance(value, PerWeight):
+            changes[field.name] = value * unit
+    return attrs.evolve(component, **changes) if changes else component
 
 
 def describe_type(kind: Any) -> str:

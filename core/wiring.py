@@ -14,7 +14,7 @@ from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import GuardedObjective, Objective
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import fields_of, parameter, values_of
+from graftboost.core.parameters import fields_of, parameter, values_of, with_weight_unit
 from graftboost.core.routing import BOOSTER, METRIC, OBJECTIVE, Router
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
@@ -108,6 +108,8 @@ def wire(
         choice = registries.boosters.get(choice).stand_in(router.given) or choice
     booster_name, booster = _build(router, registries.boosters, BOOSTER, choice)
     updaters = _build_updaters(router, booster, booster_name, ready)
+    if getattr(objective, "normalises_weights", False):
+        updaters = tuple(with_weight_unit(updater, 1.0) for updater in updaters)
     router.reserve(BOOSTER, shared=objective.implied_parameters())
     # A metric such as `quantile` must measure what the objective aims at, even if that was given
     # as an instance.

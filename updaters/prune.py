@@ -89,6 +89,7 @@ def _compacted(tree: Tree, is_kept: Array, stays_split: Array, numbers: Array) -
         right=children(tree.right),
         feature=of_splits(tree.feature),
         threshold=of_splits(tree.threshold),
+        wide_threshold=np.where(stays_split, tree.wide_threshold, np.nan)[is_kept],
         default_left=of_splits(tree.default_left),
         value=tree.value[is_kept],
         gain=of_splits(tree.gain),

@@ -1,9 +1,13 @@
 """The second-order formulas for a leaf's weight and for what it gains."""
 
+import numpy as np
+
 from graftboost.core.compute.jit import inlined
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.contracts.updater import TreeRequest
+from graftboost.core.data.targets import Targets
 
 _LEAST_GAIN = 1e-6
+_MOST_WEIGHT_OVER_LIGHTEST = 1000
 # A gain is a difference of scores, so this share of the parent's score is rounding error.
 ROUNDING_NOISE = 1e-13
 
@@ -45,20 +49,35 @@ def leaf_score(
     )
 
 
-def least_gain(data: Dataset) -> float:
+def least_gain(request: TreeRequest) -> float:
     """Return the gain that a split must exceed.
 
-    It is XGBoost's 1e-6, lowered for labels or weights in small units, which would otherwise never
-    be split on.
+    It is XGBoost's 1e-6, lowered for labels, weights or a loss in small units, which would
+    otherwise never be split on.
     """
+    data = request.data
+    spread, weight = data.derived("gain units", None, lambda: _gain_units(data.targets))
+    return _LEAST_GAIN * spread**2 * min(weight, request.weight_unit)
 
-    def compute() -> float:
-        maximum, spread = data.targets.shard.maximum, 1.0
-        if data.label is not None:
-            lowest, highest = data.targets.label_range()
-            spreads = highest - lowest
-            spread = float(spreads[spreads > 0].min(initial=1.0))
-        weight = 1.0 if data.weight is None else float(maximum(data.weight.max()))
-        return _LEAST_GAIN * spread**2 * min(1.0, weight)
 
-    return data.derived("least gain", None, compute)
+def _gain_units(targets: Targets) -> tuple[float, float]:
+    """Return the labels' spread and a weight, both at most 1."""
+    spread = weight = 1.0
+    if targets.optional_label is not None:
+        lowest, highest = targets.label_range()
+        spreads = highest - lowest
+        spread = float(spreads[spreads > 0].min(initial=1.0))
+    if targets.weight is not None:
+        lightest, heaviest = weight_range(targets)
+        weight = min(1.0, heaviest, _MOST_WEIGHT_OVER_LIGHTEST * lightest)
+    return spread, weight
+
+
+def weight_range(targets: Targets) -> tuple[float, float]:
+    """Return the least weight above zero and the largest, over all rows."""
+    if (weight := targets.weight) is None:
+        return 1.0, 1.0
+    depth, height = targets.shard.maximum(
+        (-weight.min(where=weight > 0, initial=np.inf), weight.max())
+    )
+    return -float(depth), float(height)

@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 
 from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import parameter
+from graftboost.core.parameters import PerWeight, parameter
 
 
 @attrs.frozen(kw_only=True)
@@ -15,7 +15,12 @@ class LeafParameters:
     eta: float = parameter(
         0.3, "The factor on each tree's values.", aliases=["learning_rate"], at_least=0
     )
-    reg_lambda: float = parameter(1.0, "L2 penalty on leaf values.", aliases=["lambda"], at_least=0)
+    reg_lambda: float = parameter(
+        PerWeight(1),
+        "L2 penalty on leaf values. Unset, it follows small weights.",
+        aliases=["lambda"],
+        at_least=0,
+    )
     reg_alpha: float = parameter(0.0, "L1 penalty on leaf values.", aliases=["alpha"], at_least=0)
     max_delta_step: float = parameter(
         0.0, "The largest size of a leaf's value before `eta`; 0 means no limit.", at_least=0
@@ -42,7 +47,11 @@ class SizeParameters:
 class SearchParameters:
     """Which splits are considered."""
 
-    min_child_weight: float = parameter(1.0, "The least sum of hessians in a child.", at_least=0)
+    min_child_weight: float = parameter(
+        PerWeight(1),
+        "The least sum of hessians in a child. Unset, it follows small weights.",
+        at_least=0,
+    )
     min_data_in_leaf: int = parameter(
         0,
         "The least number of rows in a child, not counting those of weight zero.",

@@ -23,6 +23,7 @@ class TreeRequest:
     draws. Leaf values are to be divided by `parallel_trees`. For `workspace`, see Round.
     `find_leaves` returns the leaf of each row of `data` in any tree. `slopes` is empty, or has for
     each output None or the loss's own gradients, with which `refit` searches the leaves.
+    `weight_unit` is 1, or the weight of a typical row where weights or the loss are small in scale.
     """
 
     data: Dataset
@@ -34,6 +35,7 @@ class TreeRequest:
     workspace: dict[Any, Any]
     find_leaves: Callable[[Tree], Array]
     slopes: Sequence[Slopes | None] = ()
+    weight_unit: float = 1.0
 
     def on_host(self) -> "TreeRequest":
         """Return the request with its arrays in the host's memory; see core/cuda/copies.py."""

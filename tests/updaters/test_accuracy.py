@@ -45,6 +45,56 @@ def test_weights_over_six_orders_of_magnitude_are_learnt_at_both_ends():
         assert np.std((ours - truth)[part]) < 1.03 * np.std((theirs - truth)[part])
 
 
+def with_small_group(size, noise):
+    """Rows that only the first column tells from the rest, with a step in the second."""
+    rng = np.random.default_rng(0)
+    is_in, x = np.arange(ROWS // 2) < size, rng.normal(size=ROWS // 2)
+    others = rng.normal(size=len(x)) if noise == "normal" else rng.choice([-1.0, 1], len(x))
+    return np.c_[is_in, np.sign(x) * is_in], is_in, 5 + np.sign(x), others
+
+
+@pytest.mark.parametrize("noise", ["normal", "signs"])
+@pytest.mark.parametrize("size", [12, 180])
+@pytest.mark.parametrize("heavy", [1e3, 1e4, 1e6, 1e9, 1e12])
+def test_light_rows_survive_18_bit_gradients(heavy, size, noise):
+    X, is_light, own, others = with_small_group(size, noise)
+    learner = train(X, np.where(is_light, own, others), 50, weight=np.where(is_light, 1, heavy))
+    tolerance = max(1e-3, 3e-14 * heavy)
+    np.testing.assert_allclose(learner.predict(X[is_light]), own[is_light], atol=tolerance)
+
+
+@pytest.mark.parametrize("noise", ["normal", "signs"])
+@pytest.mark.parametrize("size", [12, 180])
+@pytest.mark.parametrize("scale", [1e4, 1e6, 1e8])
+def test_a_small_group_on_a_fine_scale_is_learnt(scale, size, noise):
+    X, is_fine, own, others = with_small_group(size, noise)
+    label = np.where(is_fine, own, scale * (others - others[~is_fine].mean()))
+    learner = train(X, label, 60, {"base_score": 0})
+    np.testing.assert_allclose(learner.predict(X[is_fine]), own[is_fine], atol=1e-3)
+
+
+def test_small_hessians_count_where_they_could_fill_a_leaf():
+    X, is_light, own, others = with_small_group(100, "signs")
+    hessian = np.where(is_light, 1, 1e6)
+    learner = gb.Learner.create(base_score=0, eta=1, reg_lambda=0)
+    learner.boost(gb.Dataset(X), -np.where(is_light, own, others), hessian)
+    np.testing.assert_allclose(learner.predict(X[is_light]), own[is_light], rtol=1e-6)
+
+
+def test_a_few_huge_outliers_do_not_blur_the_rest():
+    X = np.arange(ROWS)[:, None] % 2 + 2.0 * (np.arange(ROWS)[:, None] < 4)
+    y = np.array([0.7, -1.3, 1e4, -1e4])[X[:, 0].astype(int)]
+    learner = train(X, y, 1, {"base_score": 0, "eta": 1, "lambda": 0})
+    np.testing.assert_allclose(learner.predict(X), y, rtol=1e-6)
+
+
+def test_light_rows_are_not_lost_to_the_least_gain():
+    X, is_light, own, others = with_small_group(180, "signs")
+    params, weight = {"lambda": 0, "min_child_weight": 0}, np.where(is_light, 1e-9, 1)
+    learner = train(X, np.where(is_light, own, others), 30, params, weight=weight)
+    np.testing.assert_allclose(learner.predict(X[is_light]), own[is_light], atol=0.01)
+
+
 @through_each_front
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
 @pytest.mark.parametrize("rows", [300, ROWS])
@@ -58,14 +108,6 @@ def test_each_target_may_have_its_own_unit():
     X, y = table(300)
     usual, scaled = train(X, np.column_stack([y, y * 1e-6])).predict(X).T
     assert np.std(scaled / 1e-6 - y) == pytest.approx(np.std(usual - y), rel=0.01)
-
-
-@through_each_front
-def test_weights_too_small_for_any_split_get_a_warning_and_few_rows_none(fit):
-    X, y = table(300)
-    with pytest.warns(gb.GraftboostWarning, match="add up to 1,.* min_child_weight=1"):
-        fit(X, y, 2, {}, weight=np.full(300, 1 / 300))
-    fit(X[:4], y[:4] > 0, 2, {"objective": "binary:logistic"})
 
 
 @pytest.mark.parametrize("name", ["adult", "california_housing", "flights"])

@@ -46,7 +46,16 @@ def test_a_feature_of_weight_zero_is_never_used(method, level, share):
     assert set().union(*features_of_trees(data, 10, **params)) == {2, 4}
 
 
-@pytest.mark.parametrize("params", [{}, {"tree_method": "exact"}])
+@pytest.mark.parametrize("selector", ["cyclic", "greedy", "thrifty"])
+def test_a_linear_model_leaves_out_a_feature_of_weight_zero(selector):
+    learner = gb.Learner.create(
+        booster="linear", updater="coord_descent", feature_selector=selector
+    )
+    learner.fit(gb.Dataset(*noise(), feature_weights=WEIGHTS), 5)
+    np.testing.assert_array_equal(learner.importance() != 0, WEIGHTS > 0)
+
+
+@pytest.mark.parametrize("params", [{}, {"tree_method": "exact"}, {"booster": "linear"}])
 def test_weights_that_would_have_no_effect_are_refused(params):
     data = gb.Dataset(*noise(), feature_weights=WEIGHTS + 1)
     with pytest.raises(gb.ParameterError, match="feature_weights would have no effect"):

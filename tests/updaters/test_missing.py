@@ -53,3 +53,13 @@ def test_xgboost_predicts_a_sparse_matrix_as_we_do(method, tmp_path):
     theirs = xgboost().Booster(model_file=tmp_path / "model.json")
     predicted = theirs.predict(xgboost().DMatrix(sparse))
     np.testing.assert_allclose(predicted, learner.predict(sparse), atol=1e-4)
+
+
+@pytest.mark.parametrize("levels", [3, 12])
+def test_missing_goes_as_the_category_that_a_sparse_matrix_leaves_out(levels):
+    rng = np.random.default_rng(0)
+    X = rng.integers(levels, size=(500, 2)).astype(np.float32)
+    y = rng.normal(size=(levels, levels))[*X.T.astype(int)]
+    data = gb.Dataset(scipy.sparse.csr_array(X), y, feature_types=["c", "c"])
+    learner = gb.Learner.create().fit(data, 10)
+    np.testing.assert_array_equal(margins(learner, np.where(X, X, np.nan)), margins(learner, data))

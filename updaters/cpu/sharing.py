@@ -61,7 +61,7 @@ class Peers:
 
     def _add_surveys(self, grower: Grower, plan: Plan, is_total: bool) -> None:
         """Let the first survey speak for all rows."""
-        surveys, added = plan.surveys, ("sums", "starved") if is_total else ("active",)
+        surveys, added = plan.surveys, ("sums", "small") if is_total else ("active",)
         own = [surveys[name].sum(axis=0) for name in added]
         largest, rows = surveys["largest"].max(axis=0), grower.nodes.records["rows"]
         offers = self._communicator.all_gather((largest, int(rows[0]), *own))

@@ -46,7 +46,7 @@ SURVEY = np.dtype(
     [
         ("largest", "i8", (2,)),  # The bits of the largest magnitudes
         ("active", "i8"),  # Rows that are not all zero
-        ("starved", "i8"),  # Rows that coarse units would do an injustice
+        ("small", "i8", (4,)),  # Counts of rows that coarse units would blur; see units.py
         ("sums", "i8", (2, 2)),  # In fine and in coarse units
     ]
 )

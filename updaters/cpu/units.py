@@ -2,9 +2,9 @@
 
 *Coarse* units give the largest value 18 bits, so that a gradient and a hessian share one 64-bit
 add. *Fine* units give it up to 50. Fine ones are used for small data, where near-ties between
-splits should fall as in exact arithmetic, and wherever more than a few rows are so much smaller
-than the largest that coarse units would blur them. The choice rests on maxima and counts alone,
-which do not depend on how the rows are divided. Scales are powers of two, so scaling is exact.
+splits should fall as in exact arithmetic, and wherever coarse ones could lose signal: see
+`_would_blur`. The choice rests on maxima and counts alone, which do not depend on how the rows are
+divided. Scales are powers of two, so scaling is exact.
 """
 
 import numpy as np
@@ -22,8 +22,17 @@ _FINE_BITS = 50
 _LEAST_ROWS_FOR_COARSE = 10_000
 # A table with so many features is no longer small at a quarter of the rows.
 _LEAST_FEATURES_OF_WIDE, _WIDE_DISCOUNT = 200, 4
-_STARVED_BELOW_UNITS = 16.0
+_MOST_WEIGHT_RATIO_FOR_COARSE = 256
+# A survey counts the rows with a value that is not zero, but below so many coarse units:
+#   _STARVED: a gradient or a hessian below _STARVED_UNITS
+#   _LIGHT: a hessian below _STARVED_UNITS
+#   _ERASED: a gradient that rounds to zero, with a hessian that is not light
+#   _FAINT: a gradient below _FAINT_UNITS
+_STARVED, _LIGHT, _ERASED, _FAINT = range(4)
+_STARVED_UNITS, _ERASED_UNITS, _FAINT_UNITS = 16.0, 0.5, 256.0
 _ROWS_PER_STARVED_ROW = 100
+_NEGLIGIBLE_SHARE_OF_LEAF = 0.25
+_DEVIATIONS_BY_CHANCE = 4
 # A float32 that is not starved has no more bits than these below a coarse unit. If all are so,
 # fine units are shortened to them, which loses nothing.
 _BITS_BELOW_COARSE = 19
@@ -81,13 +90,13 @@ def choose_scales(surveys: Array, scales: Array) -> bool:
 
 @subroutine
 def total_shard(rows: Rows, shard: int, surveys: Array, scales: Array) -> None:
-    """Add up a shard's sampled rows in both units, and count the rows that coarse ones starve."""
+    """Add up a shard's sampled rows in both units, and count the rows that coarse ones blur."""
     start, stop = rows.shard_starts[shard], rows.shard_starts[shard + 1]
     sampled, is_sampling = rows.sampled[start:stop], len(rows.sampled) > 0
     for channel in range(len(rows.gradients)):
         pairs, survey = rows.gradients[channel, start:stop], surveys[shard, channel]
         fine, coarse = scales[FINE, channel], scales[COARSE, channel]
-        fine_gradient = fine_hessian = coarse_gradient = coarse_hessian = starved = 0
+        fine_gradient = fine_hessian = coarse_gradient = coarse_hessian = 0
         for row in range(len(pairs)):
             counts = sampled[row] if is_sampling else True
             gradient = np.float64(pairs[row].gradient) * counts
@@ -96,15 +105,40 @@ def total_shard(rows: Rows, shard: int, surveys: Array, scales: Array) -> None:
             fine_hessian += to_units(hessian, fine[HESSIAN])
             coarse_gradient += to_units(gradient, coarse[GRADIENT])
             coarse_hessian += to_units(hessian, coarse[HESSIAN])
-            starved += _is_starved(gradient * coarse[GRADIENT]) | _is_starved(
-                hessian * coarse[HESSIAN]
-            )
         survey.sums[FINE, GRADIENT], survey.sums[FINE, HESSIAN] = fine_gradient, fine_hessian
         survey.sums[COARSE, GRADIENT], survey.sums[COARSE, HESSIAN] = (
             coarse_gradient,
             coarse_hessian,
         )
-        survey.starved = starved
+        _count_small(pairs, sampled, is_sampling, coarse, survey.small)
+
+
+@inlined
+def _count_small(
+    pairs: Array, sampled: Array, is_sampling: bool, scales: Array, counts: Array
+) -> None:
+    """It works in 32 bits throughout, so that a vector holds twice the rows."""
+    gradient_scale, hessian_scale = np.float32(scales[GRADIENT]), np.float32(scales[HESSIAN])
+    starved = light = erased = faint = np.uint32(0)
+    for row in range(len(pairs)):
+        gradient, hessian = abs(pairs[row].gradient), abs(pairs[row].hessian)
+        is_sampled = sampled[row] if is_sampling else True
+        has_gradient, units = is_sampled & (gradient > 0), gradient * gradient_scale
+        is_light = (
+            is_sampled & (hessian > 0) & (hessian * hessian_scale < np.float32(_STARVED_UNITS))
+        )
+        is_starved = has_gradient & (units < np.float32(_STARVED_UNITS))
+        is_erased = has_gradient & (units <= np.float32(_ERASED_UNITS)) & (not is_light)
+        starved = np.uint32(starved + (is_starved | is_light))
+        light = np.uint32(light + is_light)
+        erased = np.uint32(erased + is_erased)
+        faint = np.uint32(faint + (has_gradient & (units < np.float32(_FAINT_UNITS))))
+    counts[_STARVED], counts[_LIGHT], counts[_ERASED], counts[_FAINT] = (
+        starved,
+        light,
+        erased,
+        faint,
+    )
 
 
 @bookkeeping
@@ -116,13 +150,19 @@ def choose_units(plan: Plan, sampled_share: float, grower: Grower) -> bool:
     surveys, choice, units, root_sums = plan.surveys, COARSE, grower.units, grower.nodes.sums[0]
     is_wide = len(grower.tree_features) >= _LEAST_FEATURES_OF_WIDE
     least_rows = _LEAST_ROWS_FOR_COARSE // (_WIDE_DISCOUNT if is_wide else 1)
-    may_shorten = True
+    may_shorten, rules = True, grower.rules[0]
+    if rules.weight_ratio > _MOST_WEIGHT_RATIO_FOR_COARSE:
+        choice = FINE
     for channel in range(len(units)):
-        active = starved = 0
+        active = starved = light = erased = faint = 0
         for shard in range(len(surveys)):
+            small = surveys[shard, channel].small
             active += surveys[shard, channel].active
-            starved += surveys[shard, channel].starved
-        if active < least_rows or starved * _ROWS_PER_STARVED_ROW > active * sampled_share:
+            starved, light = starved + small[_STARVED], light + small[_LIGHT]
+            erased, faint = erased + small[_ERASED], faint + small[_FAINT]
+        least_leaf = rules.least_hessian * plan.scales[COARSE, channel, HESSIAN]
+        blurs = _would_blur(active * sampled_share, starved, light, erased, faint, least_leaf)
+        if active < least_rows or blurs:
             choice = FINE
         may_shorten &= starved == 0 and active < _MOST_ROWS_FOR_SHORTENING
     plan.schedule[0].is_coarse = choice
@@ -140,5 +180,19 @@ def choose_units(plan: Plan, sampled_share: float, grower: Grower) -> bool:
 
 
 @inlined
-def _is_starved(units: float) -> bool:
-    return (units != 0) & (abs(units) < _STARVED_BELOW_UNITS)
+def _would_blur(
+    rows: float, starved: int, light: int, erased: int, faint: int, least_leaf: float
+) -> bool:
+    """Whether coarse units could lose signal. `least_leaf` is `min_child_weight` in those units.
+
+    A few starved rows are harmless in two cases. Well-fitted rows of a classifier have hessians too
+    small to matter in any leaf. And among residuals spread around zero, some are small by chance.
+    Those lie evenly, so more erased ones than their share are a group on a finer scale.
+    """
+    if starved * _ROWS_PER_STARVED_ROW > rows or 2 * faint > rows:
+        return True
+    if light * _STARVED_UNITS > _NEGLIGIBLE_SHARE_OF_LEAF * least_leaf:
+        return True
+    by_chance = (starved - light) * _ERASED_UNITS / _STARVED_UNITS
+    excess = erased - by_chance - 1
+    return excess > 0 and excess * excess > _DEVIATIONS_BY_CHANCE**2 * by_chance

@@ -60,8 +60,8 @@ def merge_surveys(surveys: Array, are_totals: bool) -> None:
             for channel in range(surveys.shape[1]):
                 own, other = surveys[place, channel], surveys[place + half, channel]
                 if are_totals:
-                    own.starved += other.starved
                     for part in range(4):
+                        own.small[part] += other.small[part]
                         own.sums[part // 2, part % 2] += other.sums[part // 2, part % 2]
                 else:
                     own.active += other.active

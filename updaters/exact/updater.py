@@ -62,7 +62,7 @@ class Exact(TreeUpdater):
             "reg_lambda": self.leaf.reg_lambda,
             "reg_alpha": self.leaf.reg_alpha,
             "largest_weight": self.leaf.largest_weight,
-            "least_gain": least_gain(request.data),
+            "least_gain": least_gain(request),
             "least_hessian": max(self.search.min_child_weight, 1e-300),
             "least_rows": max(self.search.min_data_in_leaf, 1),
             "colsample_bytree": self.search.colsample_bytree,

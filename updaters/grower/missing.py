@@ -16,8 +16,10 @@ from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import grid_thread, grid_threads
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.features import SparseFeatures
 
-_ABOVE_ALL_CODES = 2**31 - 1
+NO_STAND_IN = 2**31 - 1  # Above all codes
+
 _ROWS_IN_CACHE = 1024
 _CELLS_PER_THREAD, _CELLS_PER_CALL = 1 << 20, 1 << 27
 
@@ -35,13 +37,16 @@ class _Codes(NamedTuple):
 def stand_in_codes(bins: BinnedData, data: Dataset, threads: int) -> Array:
     """Return for each feature the code whose side missing values take at a node that has none.
 
-    That is the code of zero. If the feature has missing values elsewhere, they go right.
+    That is the code of zero, unless the feature has missing values elsewhere. Categories have no
+    zero, but for the one that a sparse matrix leaves out.
     """
     mappers = bins.mappers
     policy = (mappers.parameters.use_missing, mappers.parameters.zero_as_missing)
     has_missing = data.derived("has missing", policy, lambda: _has_missing(bins, data, threads))
     zero_codes = np.add.reduceat(mappers.limits <= 0, mappers.starts[:-1], dtype=np.int32)
-    return np.where(has_missing, np.int32(_ABOVE_ALL_CODES), zero_codes)
+    is_dense = not isinstance(data.features.at_bin_precision(), SparseFeatures)
+    has_none = has_missing | (mappers.is_categorical & is_dense)
+    return np.where(has_none, np.int32(NO_STAND_IN), zero_codes)
 
 
 def _has_missing(bins: BinnedData, data: Dataset, threads: int) -> Array:

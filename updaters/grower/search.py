@@ -8,10 +8,12 @@ from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
+    has_bit,
     mark_right_side,
     rank_categories,
 )
 from graftboost.updaters.grower.category_order import is_partitioned
+from graftboost.updaters.grower.missing import NO_STAND_IN
 from graftboost.updaters.grower.ranking import (
     FIRST_SCAN,
     PLACE_MASK,
@@ -60,27 +62,31 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
     histogram, goes_right = grower.histograms[node.slot], grower.nodes.goes_right[index]
     subject = subject_of(grower.nodes, index, grower.units, _child_lambda(column, rules), 0)
     node.gain, node.column, node.child_lambda = gain, best.column, subject.reg_lambda
-    left_sums = grower.nodes.left_sums[index]
+    left_sums, stand_in = grower.nodes.left_sums[index], grower.stand_in_codes[column.feature]
+    for channel in range(len(histogram)):
+        missing = histogram[channel, column.offset + MISSING_CODE]
+        stand_in = NO_STAND_IN if missing.gradient | missing.hessian else stand_in
     if column.is_categorical:
         mark_right_side(
             histogram, column, subject, rules, scratch, rank, grower.is_seen, goes_right, left_sums
         )
         node.default_left = rank & FIRST_SCAN != 0
+        if stand_in != NO_STAND_IN and has_bit(goes_right, stand_in) == node.default_left:
+            node.default_left = 1 - node.default_left
+            goes_right[0] = signed(goes_right[0]) ^ 1 << MISSING_CODE
         return
     if rank & TAG_MASK == UNPLACED:
         rank = rank_column(grower, index, column, scratch)
     node.default_left = rank & FIRST_SCAN == 0
     node.last_left_code = (rank if node.default_left else ~rank) & PLACE_MASK
-    has_missing = False
     for channel in range(len(histogram)):
         bins, gradient, hessian = histogram[channel, column.offset :], 0, 0
-        has_missing |= bins[MISSING_CODE].gradient | bins[MISSING_CODE].hessian != 0
         for code in range(1 - node.default_left, node.last_left_code + 1):
             gradient += bins[unsigned(code)].gradient
             hessian += bins[unsigned(code)].hessian
         left_sums[channel, GRADIENT], left_sums[channel, HESSIAN] = gradient, hessian
-    if not has_missing:
-        node.default_left = grower.stand_in_codes[column.feature] <= node.last_left_code
+    if stand_in != NO_STAND_IN:
+        node.default_left = stand_in <= node.last_left_code
 
 
 @inlined

@@ -27,7 +27,7 @@ from graftboost.core.contracts.updater import TreeRequest
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.feature_choice import check_feature_weights, new_lottery
 from graftboost.updaters.grower.missing import stand_in_codes
-from graftboost.updaters.scoring import least_gain
+from graftboost.updaters.scoring import least_gain, weight_range
 from graftboost.updaters.tree_parameters import GrowthParameters
 
 NONE = -1
@@ -63,6 +63,7 @@ RULES = np.dtype(
         ("numbers_by_gain", "i8"),
         ("is_monotone", "i8"),  # Whether any feature has a direction
         ("allows_all", "i8"),  # Whether every node may split on every feature
+        ("weight_ratio", "f8"),  # Of the heaviest row to the lightest
         ("key", "i8"),
         ("has_small_sums", "i8"),  # The engine vouches that no sum reaches 2**51.
         ("fewest_rows_kept", "i8"),  # The engine may leave a smaller node's histogram unfinished.
@@ -261,12 +262,13 @@ def with_rules(
     groups = interaction_groups(search.interaction_constraints, data.schema)
     check_feature_weights(data, search.samples_features)
     is_choosing = search.samples_features or len(groups) or data.feature_weights is not None
+    lightest, heaviest = data.derived("weight range", None, lambda: weight_range(data.targets))
     rules = {
         "reg_lambda": growth.leaf.reg_lambda,
         "reg_alpha": growth.leaf.reg_alpha,
         "largest_weight": growth.leaf.largest_weight,
         "gamma": growth.size.gamma,
-        "least_gain": least_gain(data),
+        "least_gain": least_gain(request),
         "min_data_in_leaf": search.min_data_in_leaf,
         **attrs.asdict(growth.categories),
         "least_hessian": max(search.min_child_weight, 1e-300),
@@ -279,6 +281,7 @@ def with_rules(
         "numbers_by_gain": growth.grow_policy == "lossguide",
         "is_monotone": directions.any(),
         "allows_all": not is_choosing and data.targets.shard.is_whole,
+        "weight_ratio": heaviest / lightest,
         "key": 0,
         "has_small_sums": False,
         "fewest_rows_kept": 0,

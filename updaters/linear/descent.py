@@ -14,6 +14,7 @@ from graftboost.core.data.linear_columns import Columns, linear_columns
 from graftboost.core.errors import ParameterError, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter
+from graftboost.updaters.feature_choice import check_feature_weights
 from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
 from graftboost.updaters.linear.sharded import ShardedSweep
 from graftboost.updaters.linear.steps import Rule, start_residuals, sum_pairs
@@ -87,6 +88,7 @@ def _descend(
 ) -> Array:
     """Move each output's bias and then its features. Outputs do not affect each other."""
     data, threads = request.data, request.context.threads
+    check_feature_weights(data, is_sampling=False)
     columns, shard = linear_columns(data, threads), data.targets.shard
     weight = float(shard.total_rows if data.weight is None else shard.total(data.weight))
     new_sweep = Sweep if shard.is_whole else functools.partial(ShardedSweep, shard=shard)
@@ -118,7 +120,10 @@ def _descend(
 
 
 def _least_curvatures(data: Dataset, columns: Columns) -> Array:
-    """Return XGBoost's 1e-5 for each feature, lowered for features or weights in small units."""
+    """Return XGBoost's 1e-5 for each feature, lowered for features or weights in small units.
+
+    A feature of weight zero gets one that it cannot reach.
+    """
     maximum, largest = data.targets.shard.maximum, np.zeros(data.num_features)
     used = np.flatnonzero(np.diff(columns.starts))
     highs, lows = (
@@ -128,4 +133,7 @@ def _least_curvatures(data: Dataset, columns: Columns) -> Array:
     largest[used] = np.maximum(highs, -lows)
     units = np.append(maximum(largest), 1 if data.weight is None else maximum(data.weight.max()))
     units[(units == 0) | (units >= _SMALL_UNIT)] = 1
-    return np.asarray(_LEAST_CURVATURE * np.square(units[:-1]) * units[-1])
+    least = _LEAST_CURVATURE * np.square(units[:-1]) * units[-1]
+    return np.where(
+        True if data.feature_weights is None else data.feature_weights > 0, least, np.inf
+    )

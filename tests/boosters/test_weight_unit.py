@@ -1,0 +1,93 @@
+"""Penalties that the user left unset follow weights, or a loss, that are small in scale."""
+
+import numpy as np
+import pytest
+
+import graftboost as gb
+from support import assert_margins_match_xgboost, assert_same_trees, margins, table, train
+from support.fronts import through_each_front
+
+X, Y = table(512, missing=0)
+# A power of two, so that scaling by it is exact.
+LIGHT = np.full(len(Y), 1 / len(Y))
+
+
+@through_each_front
+@pytest.mark.parametrize("total", [1e-6, 1, 3, 30])
+def test_small_weights(fit, total):
+    weighted, plain = fit(X, Y, 10, {}, weight=total * LIGHT), fit(X, Y, 10, {})
+    assert np.std(weighted(X) - Y) == pytest.approx(np.std(plain(X) - Y), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"objective": "binary:logistic"},
+        {"objective": "multi:softprob", "multi_strategy": "multi_output_tree"},
+        {"tree_method": "exact"},
+        {"tree_method": "approx"},
+        {"updater": "hist,refresh"},
+        {"linear_tree": True},
+        {"rate_drop": 0.3},
+        {"booster": "linear", "lambda": 0.1},
+    ],
+    ids=str,
+)
+def test_equal_small_weights_are_as_none(params):
+    label = Y > 0 if "objective" in params else Y
+    weighted, plain = train(X, label, 5, params, weight=LIGHT), train(X, label, 5, params)
+    np.testing.assert_allclose(margins(weighted, X), margins(plain, X), atol=1e-4)
+
+
+def test_ranking_has_normalised_its_weights_already():
+    params, group = {"objective": "rank:pairwise"}, [32] * 16
+    weighted = train(X, Y > 0, 3, params, group=group, weight=np.full(16, 2.0**-10))
+    assert_same_trees(weighted, train(X, Y > 0, 3, params, group=group))
+
+
+def test_what_the_user_sets_is_taken_as_given():
+    params = {"lambda": 1, "min_child_weight": 1}
+    assert_margins_match_xgboost(X, Y, params, weight=30 * LIGHT)
+    with pytest.warns(gb.GraftboostWarning, match="add up to 1,.* min_child_weight=1"):
+        train(X, Y, 2, params, weight=LIGHT)
+
+
+def test_ordinary_weights_keep_xgboosts_results():
+    weight = np.random.default_rng(0).uniform(0, 0.5, len(Y))
+    assert_margins_match_xgboost(X, Y, {}, weight=weight)
+
+
+def test_many_weightless_rows_do_not_make_the_weights_small():
+    kept = np.arange(len(Y)) % 16 == 0
+    weighted, plain = train(X, Y, weight=kept), train(X[kept], Y[kept])
+    np.testing.assert_allclose(margins(weighted, X[kept]), margins(plain, X[kept]), atol=1e-5)
+
+
+def boosted(learner, scale, rounds):
+    data = gb.Dataset(X, Y)
+    for _ in range(rounds):
+        margin = margins(learner, X) if learner.num_rounds else 0
+        learner.boost(data, scale * (margin - Y), np.full(len(Y), scale))
+    return learner
+
+
+@pytest.mark.parametrize("scale", [2.0**-8, 2.0**-40])
+def test_a_loss_of_small_scale_trains_as_any_other(scale):
+    small, plain = (boosted(gb.Learner.create(base_score=0), at, 5) for at in (scale, 1))
+    np.testing.assert_allclose(margins(small, X), margins(plain, X), atol=1e-5)
+
+
+def test_few_positives_are_restrained_as_in_xgboost():
+    assert_margins_match_xgboost(X, np.sort(Y)[-5] <= Y, {"objective": "binary:logistic"})
+
+
+@pytest.mark.parametrize("suffix", ["json", "ubj"])
+@pytest.mark.parametrize("is_weighted", [True, False])
+def test_resuming_is_exact(is_weighted, suffix, tmp_path):
+    weight = np.random.default_rng(0).dirichlet(np.ones(len(Y))) if is_weighted else None
+    data = gb.Dataset(X, np.exp(Y) * (1 if is_weighted else 1e-6), weight=weight)
+    params = {"objective": "count:poisson", "subsample": 0.8}
+    gb.Learner.create(params).fit(data, 3).save(tmp_path / f"model.{suffix}")
+    resumed = gb.Learner.load(tmp_path / f"model.{suffix}").fit(data, 3)
+    assert_same_trees(resumed, gb.Learner.create(params).fit(data, 6))
+    assert np.corrcoef(margins(resumed, X), Y)[0, 1] > 0.8
