@@ -1,6 +1,7 @@
 """Predicting from a Forest and reading it, which all tree boosters do alike."""
 
 import weakref
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from graftboost.boosters.reading.explainer import Explainer
 from graftboost.boosters.reading.importance import importance
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
-from graftboost.core.contracts.booster import Booster, FewRows
+from graftboost.core.contracts.booster import Booster, FewRows, SparseRows
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.cuda.copies import device_ready
 from graftboost.core.cuda.device import device_of
@@ -64,20 +65,46 @@ class ForestBooster(Booster[Forest]):
         )
 
     def contributions(
-        self, model: Forest, rounds: range, data: Dataset, context: Context, approximate: bool
+        self,
+        model: Forest,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        approximate: bool,
+        dtype: Any = np.float32,
     ) -> Array:
         if not rounds:
-            return np.zeros((data.num_rows, model.num_outputs, model.num_features + 1), np.float32)
-        explainer = _explainer(model, rounds)
-        explain = explainer.approximate_contributions if approximate else explainer.contributions
-        return explain(_comparable(data, model, rounds), context.threads)
+            return np.zeros((data.num_rows, model.num_outputs, model.num_features + 1), dtype)
+        features = _comparable(data, model, rounds)
+        return _explainer(model, rounds).contributions(
+            features, context.threads, approximate, dtype
+        )
 
-    def interactions(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
+    def sparse_contributions(
+        self,
+        model: Forest,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        approximate: bool,
+        dtype: Any,
+    ) -> SparseRows:
+        if not rounds:
+            bias = np.zeros((data.num_rows, model.num_outputs, 1), dtype)
+            return SparseRows(
+                bias.size, [SparseRows.block_of(bias, np.array([model.num_features]))]
+            )
+        explainer, features = _explainer(model, rounds), _comparable(data, model, rounds)
+        return explainer.sparse_contributions(features, context.threads, approximate, dtype)
+
+    def interactions(
+        self, model: Forest, rounds: range, data: Dataset, context: Context, dtype: Any = np.float32
+    ) -> Array:
         if not rounds:
             places = model.num_features + 1
-            return np.zeros((data.num_rows, model.num_outputs, places, places), np.float32)
+            return np.zeros((data.num_rows, model.num_outputs, places, places), dtype)
         features = _comparable(data, model, rounds)
-        return _explainer(model, rounds).interactions(features, context.threads)
+        return _explainer(model, rounds).interactions(features, context.threads, dtype)
 
     def importance(self, model: Forest, kind: str | None) -> Array:
         return importance(model, "gain" if kind is None else kind)

@@ -29,6 +29,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.describing import describe
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
+from graftboost.core.explaining import Explanation
 from graftboost.core.margins import CachedMargin, MarginCache, compute_margin, starting_margin
 from graftboost.core.new_categories import with_new_categories
 from graftboost.core.rounds import rounds_at, rounds_in
@@ -204,25 +205,20 @@ class Learner:
         interactions: bool = False,
         iteration_range: tuple[int, int] | None = None,
         base_margin: Any = None,
-    ) -> Array:
+        sparse: bool | None = None,
+    ) -> Any:
         """Return SHAP values, which add up to each row's margin.
 
         They are (rows, features + 1), the last being the bias; `interactions` adds a second such
         axis, and several outputs an axis after the rows. `approximate` credits each split's change
-        in expected value to its feature, which is quicker.
+        in expected value to its feature, which is quicker. `sparse` chooses a SciPy array or a
+        NumPy one; by default, only a large sparse matrix gets the first.
         """
-        if approximate and interactions:
-            raise ParameterError("Interactions are always exact; leave out 'approximate'.")
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
         data = self._for_prediction(_as_dataset(data, base_margin, snapshot), snapshot)
-        if interactions:
-            values = booster.interactions(snapshot.model, rounds, data, self.context)
-            values[..., -1, -1] += snapshot.starting_margin(data.targets)
-        else:
-            values = booster.contributions(snapshot.model, rounds, data, self.context, approximate)
-            values[..., -1] += snapshot.starting_margin(data.targets)
-        return squeezed(values)
+        explanation = Explanation(booster, snapshot, rounds, data, self.context)
+        return explanation.result(approximate, interactions, sparse)
 
     def importance(self, kind: str | None = None) -> Array:
         """Return a score for each feature.

@@ -218,6 +218,12 @@ class Forest:
         """Return the trees of those rounds, in order."""
         return [member for index in rounds for member in self.rounds[index]]
 
+    def wide_features(self) -> frozenset[int]:
+        """Return the features that some split compares unrounded."""
+        trees = [member.tree for members in self.rounds for member in members]
+        found = (tree.feature[~np.isnan(tree.wide_threshold)].tolist() for tree in trees)
+        return frozenset(itertools.chain.from_iterable(found))
+
     def rounds_unlike(self, other: "Forest") -> list[int]:
         """Return the rounds that both forests have, but do not share."""
         differ = map(operator.is_not, self.rounds, other.rounds)  # Quicker than a loop in Python

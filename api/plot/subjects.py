@@ -15,6 +15,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError
 from graftboost.core.learner import Learner
+from graftboost.core.tree import Forest
 from graftboost.plot.tables import Table
 from graftboost.plot.text import shown
 
@@ -92,11 +93,13 @@ class Subject:
             raise DataError("The data has no rows.")
         places = schema.locate_in(data.schema) or range(schema.num_features)
         dated = frozenset(feature for feature, place in enumerate(places) if place in dates)
-        return Table(data.aligned_to(schema), schema, dated)
+        model = self.model.learner.snapshot().model
+        wide = model.wide_features() if isinstance(model, Forest) else frozenset()
+        return Table(data.aligned_to(schema), schema, dated, wide)
 
     def contributions(self, table: Table) -> Array:
         """Return SHAP values as (rows, outputs, features)."""
-        values = self.model.explain(table.data, iteration_range=self.rounds)
+        values = self.model.explain(table.data, iteration_range=self.rounds, sparse=False)
         return values.reshape(table.num_rows, -1, values.shape[-1])[..., :-1]
 
     def mean_prediction(self, table: Table, scale: str) -> Array:

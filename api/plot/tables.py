@@ -15,7 +15,7 @@ from graftboost.plot.canvas import limit
 
 @attrs.frozen(eq=False)
 class Column:
-    """One feature's float32 values: numbers, codes of `categories`, or a date's seconds."""
+    """One feature's values: numbers, codes of `categories`, or a date's seconds."""
 
     values: Array
     categories: Levels | None
@@ -33,18 +33,24 @@ class Column:
 
 @attrs.frozen(eq=False)
 class Table:
-    """Rows with their columns in the order, and their categories in the codes, of `schema`."""
+    """Rows with their columns in the order, and their categories in the codes, of `schema`.
+
+    The model sees the `wide` features unrounded, and the others as float32.
+    """
 
     data: Dataset
     schema: Schema
     dates: frozenset[int]
+    wide: frozenset[int]
 
     @property
     def num_rows(self) -> int:
         return self.data.num_rows
 
     def column(self, feature: int) -> Column:
-        values = self.data.features.read(slice(None), slice(feature, feature + 1))[:, 0]
+        features = self.data.features
+        read = features.read_wide if feature in self.wide else features.read
+        values = read(slice(None), slice(feature, feature + 1))[:, 0]
         return Column(values, self.schema.levels.get(feature), feature in self.dates)
 
     def sample(self, max_rows: int | None) -> "Table":
@@ -71,11 +77,11 @@ class Table:
         import scipy.sparse
 
         # Built from its parts, since a stored zero need not mean what an absent cell does.
-        cells = np.full(self.num_rows, value, np.float32)
+        cells = np.full(self.num_rows, value, np.float64)
         column = scipy.sparse.csr_array(
             (cells, np.zeros(len(cells), np.int32), np.arange(len(cells) + 1)), (len(cells), 1)
         )
-        parts = [features.matrix[:, :feature], column, features.matrix[:, feature + 1 :]]
+        parts = [features.wide_matrix[:, :feature], column, features.wide_matrix[:, feature + 1 :]]
         matrix = scipy.sparse.hstack(parts, format="csr")
         return self._changed(SparseFeatures(matrix, features.absent), self.data.targets)
 
@@ -85,11 +91,19 @@ class Table:
 
 
 class _WithValue(Features):
+    has_wide_values = True
+
     def __init__(self, source: Features, feature: int, value: float) -> None:
         self.num_rows, self.num_columns = source.num_rows, source.num_columns
         self._source, self._feature, self._value = source, feature, value
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        block = self._source.read(rows, columns).copy()
-        block[:, np.arange(self.num_columns)[columns] == self._feature] = self._value
-        return read_only(block)
+        return read_only(self._changed(self._source.read(rows, columns).copy(), columns))
+
+    def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        return self._changed(self._source.read_wide(rows, columns), columns)
+
+    def _changed(self, block: Array, columns: slice | Array) -> Array:
+        with np.errstate(over="ignore"):
+            block[:, np.arange(self.num_columns)[columns] == self._feature] = self._value
+        return block

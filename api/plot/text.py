@@ -11,12 +11,17 @@ from matplotlib import font_manager
 _LONGEST_NAME = 60
 
 
-def shown(name: object) -> str:
-    """Return a name with its control characters escaped, and cut in the middle if very long."""
-    text = "".join(
+def escaped(name: object) -> str:
+    """Return a name with escapes for what cannot be printed, much of which an SVG cannot hold."""
+    return "".join(
         letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1]
         for letter in str(name)
     )
+
+
+def shown(name: object) -> str:
+    """Return a name escaped, and cut in the middle if very long."""
+    text = escaped(name)
     half = _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
 
@@ -44,10 +49,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(rounded) < 1e4 else f"{rounded:.3g}"
 
 
-def exact(value: float) -> str:
-    """Spell a float32 with the fewest digits that tell it from every other."""
+def exact(value: float, is_wide: bool = False) -> str:
+    """Spell a float32, or a float64, with the fewest digits that tell it from every other."""
     with np.errstate(over="ignore"):
-        value = float(str(np.float32(value)))
+        value = float(value if is_wide else str(np.float32(value)))
     return repr(value).removesuffix(".0")
 
 

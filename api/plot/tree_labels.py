@@ -1,6 +1,7 @@
 """What a drawing of a tree says at each node, from the tree's JSON dump."""
 
 from collections.abc import Callable, Container, Iterator
+from fractions import Fraction
 from typing import Any, Literal
 
 import attrs
@@ -57,7 +58,7 @@ def boxes_of(root: Node, max_depth: int, max_categories: int, dates: Container[s
 def _question(node: Node, max_categories: int, is_date: bool) -> str:
     name, condition = shown(node["split"]), node["split_condition"]
     if not isinstance(condition, list):
-        test = f"< {_date(condition) if is_date else exact(condition)}"
+        test = f"< {(_date if is_date else exact)(condition, 'wide' in node)}"
     elif len(condition) == 1:
         test = f"is {_category(condition[0])}"
     else:
@@ -65,10 +66,17 @@ def _question(node: Node, max_categories: int, is_date: bool) -> str:
     return f"{name} {test}" if len(name) + len(test) < _LINE * 0.7 else f"{name}\n{test}"
 
 
-def _date(seconds: float) -> str:
-    """Spell a threshold to the minute, or as a day if float32 cannot tell it from midnight."""
-    if not abs(seconds) < 1e15:
-        return exact(seconds)
+def _date(seconds: float, is_wide: bool) -> str:
+    """Spell a threshold to the minute, or as a day if float32 cannot tell it from midnight.
+
+    A wide one is spelled as the first microsecond that is not before it.
+    """
+    if not abs(seconds) < (1e12 if is_wide else 1e15):
+        return exact(seconds, is_wide)
+    if is_wide:
+        micros = round(Fraction(seconds) * 10**6)
+        moment = np.datetime64(micros + (micros / 10**6 < seconds), "us")
+        return str(np.datetime_as_string(moment, "auto")).replace("T", " ")
     day = round(seconds / _DAY)
     if np.float32(day * _DAY) == np.float32(seconds):
         return str(np.datetime64(day, "D"))

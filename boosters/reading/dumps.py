@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftboost.boosters.reading.outline import outline_of
+from graftboost.core.buckets import as_wide_thresholds
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import ParameterError
 from graftboost.core.tree import LEAF, Forest, Member
@@ -48,6 +49,7 @@ class _Split(NamedTuple):
     no: int
     missing: int
     zero_is_missing: bool
+    is_wide: bool  # Whether the threshold is float64, for the unrounded value
 
 
 _Nodes = Iterator[_Leaf | _Split]
@@ -63,18 +65,26 @@ def dump(forest: Forest, schema: Schema, format: str, with_stats: bool) -> list[
         return []
     outline = outline_of(members, forest.num_features, forest.num_outputs)
     visits = np.split(np.stack([outline.number, outline.depth], axis=1), outline.starts[1:-1])
+    wide = forest.wide_features()
     return [
-        writers[format](_nodes(member, visit.tolist(), schema, with_stats))
+        writers[format](_nodes(member, visit.tolist(), schema, wide, with_stats))
         for member, visit in zip(members, visits, strict=True)
     ]
 
 
-def _nodes(member: Member, visits: list[list[int]], schema: Schema, with_stats: bool) -> _Nodes:
-    """Yield what there is to say of each node, given (number, depth) pairs."""
+def _nodes(member: Member, visits: list[list[int]], schema: Schema, wide: frozenset[int], with_stats: bool) -> _Nodes:
+    """Yield what there is to say of each node, given (number, depth) pairs.
+
+    All splits on a `wide` feature are given as wide ones, so that a reader has one rule for it.
+    """
     tree = member.tree
     lefts, rights, features = tree.left.tolist(), tree.right.tolist(), tree.feature.tolist()
     gains, covers, values = tree.gain.tolist(), tree.cover.tolist(), member.values.tolist()
     thresholds, is_categorical = tree.threshold.tolist(), tree.is_categorical.tolist()
+    if wide:
+        is_narrow = np.isnan(tree.wide_threshold)
+        unrounded = np.where(is_narrow, as_wide_thresholds(tree.threshold), tree.wide_threshold)
+        thresholds = np.where(np.isin(features, list(wide)), unrounded, thresholds).tolist()
     takes_zero = (tree.zero_is_missing & ~tree.is_categorical).tolist()
     for node, depth in visits:
         left, right, feature = lefts[node], rights[node], features[node]
@@ -92,7 +102,7 @@ def _nodes(member: Member, visits: list[list[int]], schema: Schema, with_stats: 
         statistics = {"gain": gains[node], "cover": covers[node]} if with_stats else {}
         name = _name(feature, schema)
         missing = left if tree.default_left[node] else right
-        ways = (yes, no, missing, takes_zero[node])
+        ways = (yes, no, missing, takes_zero[node], feature in wide and not is_categorical[node])
         yield _Split(node, depth, statistics, name, condition, (left, right), *ways)
 
 
@@ -121,7 +131,7 @@ def _text(nodes: _Nodes) -> str:
             body = _leaf_text(node, ",")
         else:
             feature = _bare_or_quoted(node.feature, _UNSAFE_FEATURE)
-            question = _question(feature, node.condition, _UNSAFE_CATEGORY)
+            question = _question(feature, node, _UNSAFE_CATEGORY)
             body = f"[{question}] yes={node.yes},no={node.no},missing={node.missing}"
             body += f",zero={node.missing}" if node.zero_is_missing else ""
         statistics = "".join(f",{key}={_number(value)}" for key, value in node.statistics.items())
@@ -153,12 +163,13 @@ def _json(nodes: _Nodes) -> str:
         if isinstance(node.condition, list):
             condition = f"[{', '.join(map(_json_category, node.condition))}]"
         else:
-            condition = _json_number(node.condition)
+            condition = _json_number(node.condition, node.is_wide)
         zero = f', "zero": {node.missing}' if node.zero_is_missing else ""
+        wide = ', "wide": true' if node.is_wide else ""
         parts.append(
             f'"depth": {node.depth}, "split": {_quoted(node.feature)}, '
             f'"split_condition": {condition}, "yes": {node.yes}, "no": {node.no}, '
-            f'"missing": {node.missing}{zero} {statistics}, "children": ['
+            f'"missing": {node.missing}{zero}{wide} {statistics}, "children": ['
         )
     close_down_to(0)
     return "".join(parts)
@@ -172,7 +183,7 @@ def _dot(nodes: _Nodes) -> str:
         else:
             can_be_drawn = node.feature.replace("\n", "").isprintable()
             feature = node.feature if can_be_drawn else _quoted(node.feature)
-            label = _question(feature, node.condition, _UNSAFE_DOT_CATEGORY)
+            label = _question(feature, node, _UNSAFE_DOT_CATEGORY)
         label = "\\\n".join(
             label[start : start + _DOT_STRETCH].translate(_DOT_ESCAPES)
             for start in range(0, len(label), _DOT_STRETCH)
@@ -190,19 +201,20 @@ def _dot(nodes: _Nodes) -> str:
     return "\n".join([*lines, "}"])
 
 
-def _question(feature: str, condition: float | list[Any], unsafe: re.Pattern[str]) -> str:
-    if isinstance(condition, list):
-        return f"{feature}:{{{','.join(_bare_or_quoted(str(name), unsafe) for name in condition)}}}"
-    return f"{feature}<{_number(condition)}"
+def _question(feature: str, split: _Split, unsafe: re.Pattern[str]) -> str:
+    if isinstance(split.condition, list):
+        names = (_bare_or_quoted(str(name), unsafe) for name in split.condition)
+        return f"{feature}:{{{','.join(names)}}}"
+    return f"{feature}<{_number(split.condition, split.is_wide)}"
 
 
-def _number(value: float) -> str:
+def _number(value: float, is_wide: bool = False) -> str:
     """Nine digits tell any two float32 apart."""
-    return f"{value:.9g}"
+    return repr(value) if is_wide else f"{value:.9g}"
 
 
-def _json_number(value: float) -> str:
-    text = _number(value)
+def _json_number(value: float, is_wide: bool = False) -> str:
+    text = _number(value, is_wide)
     return _JSON_SPELLINGS.get(text, text)
 
 
