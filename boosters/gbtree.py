@@ -24,6 +24,7 @@ from graftboost.core.cuda.device import device_of
 from graftboost.core.errors import ParameterError, blaming, warn
 from graftboost.core.keys import derive_key
 from graftboost.core.parameters import parameter, values_of, with_weight_unit
+from graftboost.core.step_guard import StepGuard, bound_steps
 from graftboost.core.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
@@ -110,12 +111,12 @@ class GBTree(ForestBooster):
             step.margin[:] = step.starting_margin()
         gradients = step.gradients(step.margin)
         unit = weight_unit(model, gradients, step)
+        guard = StepGuard(step, self._eta_per_share(step))
         members: list[Member] = []
-        for outputs, earlier in self._trees_to_fit(model):
-            key = derive_key(step.context.seed, model.num_rounds, len(members))
-            fitted = self._fit_tree(earlier, gradients, outputs, key, unit, step)
-            members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
-            _add_to_margin(members[-1], fitted.leaf_of_row, step)
+        trusted = self._add_trees(model, members, gradients, unit, guard, step)
+        if (shorter := guard.take_back()) is not None:
+            del members[trusted:]
+            self._add_trees(model, members, shorter, unit, guard, step)
         if not model.rounds and all(member.tree.num_nodes == 1 for member in members):
             _warn_if_too_light(members, step)
         unrevised = (
@@ -123,6 +124,33 @@ class GBTree(ForestBooster):
         )
         rounds = (*model.rounds, tuple(members))
         return Forest(model.num_features, model.num_outputs, rounds, unrevised)
+
+    def _add_trees(
+        self,
+        model: Forest,
+        members: list[Member],
+        gradients: Array,
+        unit: float,
+        guard: StepGuard,
+        step: Round,
+    ) -> int:
+        """Fit and add the round's trees that `members` lacks; return how many the guard trusts."""
+        trusted = 0
+        for outputs, earlier in self._trees_to_fit(model)[len(members) :]:
+            key = derive_key(step.context.seed, model.num_rounds, len(members))
+            fitted = self._fit_tree(earlier, gradients, outputs, key, unit, step)
+            members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
+            moves = fitted.tree.value if fitted.tree.linear is None else None
+            trusted += not guard.doubts(moves, outputs, self.num_parallel_tree)
+            _add_to_margin(members[-1], fitted.leaf_of_row, step)
+        return trusted
+
+    def _eta_per_share(self, step: Round) -> float:
+        """Return `eta` over the share of rows in a round, or 0 if it sees all large errors."""
+        share = self.sampling.subsample * self.num_parallel_tree
+        if share >= 1 or self.sampling.sampling_method != "uniform":
+            return 0.0
+        return float(values_of(step.updaters[0]).get("eta", 0) / share)
 
     def _trees_to_fit(self, model: Forest) -> list[tuple[slice, Member | None]]:
         """Return the outputs of each of the round's trees, and the tree to revise, if any."""
@@ -226,9 +254,9 @@ def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:
 def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Array:
     """Raise a formula's hessians until no row's step is unsafe: linear leaves are not refitted."""
     bounded = gradients.copy()
-    for (gradient, hessian), own in zip(bounded.swapaxes(1, 2), slopes, strict=True):
+    for pairs, own in zip(bounded, slopes, strict=True):
         if own is not None and own.curvature is not None:
-            np.maximum(hessian, np.abs(gradient) / own.longest_safe_step, out=hessian)
+            bound_steps(pairs, own.longest_safe_step)
     return bounded
 
 

@@ -18,6 +18,7 @@ from graftboost.core.errors import DataError, ParameterError, blaming
 from graftboost.core.keys import derive_key
 from graftboost.core.linear_model import LinearModel
 from graftboost.core.parameters import parameter
+from graftboost.core.step_guard import StepGuard
 from graftboost.plugins.errors import PluginError
 
 _INFINITE_FEATURE = "A linear model needs finite features, and margins that fit in float32"
@@ -52,12 +53,21 @@ class Linear(Booster[LinearModel]):
         gradients = step.gradients(step.margin)
         if self._is_settled(model) and self._stays_settled(model, gradients, step):
             return attrs.evolve(model, num_rounds=model.num_rounds + 1)
-        model = self._updated(model, gradients, model.num_rounds, step)
-        # From scratch, not by the changes: the margin must not depend on how the model got here.
-        step.margin[:] = step.starting_margin()
-        add_in_training(model, step.data, step.margin, step.context.threads)
+
+        def stepped(gradients: Array) -> LinearModel:
+            moved = self._updated(model, gradients, model.num_rounds, step)
+            # From scratch, not by changes: the margin must not depend on how the model got here.
+            step.margin[:] = step.starting_margin()
+            add_in_training(moved, step.data, step.margin, step.context.threads)
+            return moved
+
+        guard = StepGuard(step)
+        guard.doubts(moves=None)
+        moved = stepped(gradients)
+        if (shorter := guard.take_back()) is not None:
+            moved = stepped(shorter)
         _require_finite(step.margin, _DIVERGED)
-        return model
+        return moved
 
     def add_margin(
         self, model: LinearModel, rounds: range, data: Dataset, margin: Array, context: Context

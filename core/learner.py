@@ -396,6 +396,7 @@ class Learner:
             context=components.context,
             workspace=entry.workspace,
             slopes=lambda: getattr(compute, "slopes", ()),
+            step_limits=getattr(compute, "step_limits", lambda _: None),
         )
         # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
         entry.snapshot = None

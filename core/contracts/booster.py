@@ -9,7 +9,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import Slopes
+from graftboost.core.contracts.objective import Slopes, StepLimits
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
 
@@ -37,6 +37,7 @@ class Round:
     margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but
     may be emptied between any two, so it is for buffers and never for what shapes the model.
     `slopes` returns what the latest call of `gradients` left for refitting leaves: see TreeRequest.
+    `step_limits` maps a margin to the limits for a StepGuard, or to None if none can be used.
     """
 
     data: Dataset
@@ -48,6 +49,7 @@ class Round:
     context: Context
     workspace: dict[Any, Any]
     slopes: Callable[[], Sequence[Slopes | None]] = tuple
+    step_limits: Callable[[Array], StepLimits | None] = lambda _: None
 
 
 class Booster(abc.ABC, Generic[BoosterModel]):
