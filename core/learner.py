@@ -155,7 +155,7 @@ class Learner:
             with blaming(f"evaluation set {name!r}"):
                 aligned = self._for_prediction(_checked(data), snapshot)
                 margin = on_host(self._margins.to_score(aligned, snapshot, components))
-            scores[name] = guards.scores(components, margin, data.targets, name)
+            scores[name] = guards.scores(components, margin, aligned.targets, name)
         return scores
 
     def predict(

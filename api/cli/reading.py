@@ -11,10 +11,11 @@ import numpy as np
 
 from graftboost.auto import AutoModel
 from graftboost.core.arrays import Array
+from graftboost.core.data import files
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.files.layout import TARGETS
 from graftboost.core.data.files.options import Dialect, LibsvmOptions, RawColumns
-from graftboost.core.data.files.raw import format_of, read_raw
+from graftboost.core.data.files.reference import AS_IN_TRAINING
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, ModelFileError, ParameterError
 
@@ -22,8 +23,9 @@ Rows = dict[str, Any]
 
 _ATTRIBUTE = "graftboost.cli"
 _VERSION = 1
-# What gives cells their meaning holds for later files too, unlike how one file is laid out.
-_REMEMBERED = (*TARGETS, "na_values", "date_format", "first_index")
+_REMEMBERED = (*TARGETS, "first_index")
+# Older models hold these in the attribute too. Newer ones have them in their schema.
+_ONCE_REMEMBERED = ("na_values", "date_format")
 _OPTIONS = {
     "libsvm": {*attrs.fields_dict(LibsvmOptions)},
     "parquet": {*attrs.fields_dict(RawColumns)},
@@ -43,7 +45,9 @@ def read_labelled(path: Path, options: Mapping[str, Any]) -> Rows:
 def read_alike(path: Path, train: Rows, options: Mapping[str, Any]) -> Rows:
     """Read a second file, with the training file's columns."""
     schema = Dataset(train["data"]).schema
-    own = {name: value for name, value in options.items() if name not in ("ignore", "categorical")}
+    # The schema holds the rest, and gives way to a file that is plainly written otherwise.
+    settled = ("ignore", "categorical", "decimal", "date_format")
+    own = {name: value for name, value in options.items() if name not in settled}
     if "label" in train and isinstance(train["label"].flat[0], str):
         own["categorical"] = options["label"]
     always: Rows = {name: own.pop(name) for name in ("format", "missing") if name in own}
@@ -83,7 +87,8 @@ def remembered(model: AutoModel) -> dict[str, Any]:
         note = None
     match note:
         case {"version": int(version), "options": dict(options)} if version <= _VERSION:
-            return {name: options[name] for name in _REMEMBERED if name in options}
+            names = (*_REMEMBERED, *_ONCE_REMEMBERED)
+            return {name: options[name] for name in names if name in options}
     raise ModelFileError(f"The attribute {_ATTRIBUTE!r} is damaged, or needs a newer graftboost.")
 
 
@@ -104,24 +109,9 @@ def _read_as(
     schema: Schema, path: Path, given: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> Rows:
     """A column is read as it was in training, whatever it looks like in this file."""
-    defaults, numbered = {**defaults, "num_features": schema.num_features}, []
-    if schema.names:
-        named = {schema.names[at]: each.names for at, each in schema.levels.items() if each.names}
-        texts = [name for name, values in named.items() if isinstance(values[0], str)]
-        numbered = [name for name in named if name not in texts]
-        labels = defaults.get("categorical", [])
-        labels = labels if isinstance(labels, list) else [labels]
-        defaults.update(features=schema.names, categorical=texts + labels)
-    known = _OPTIONS.get(given.get("format") or format_of(path) or "", _TEXT_OPTIONS)
-    rows = _read(path, {**{name: defaults[name] for name in known & defaults.keys()}, **given})
-    if schema.names and hasattr(table := rows["data"], "column_names"):
-        # The reader forgives a name's case and spaces; the model would not.
-        table = table.rename_columns(schema.names) if "features" not in given else table
-        for name in numbered:
-            place = table.column_names.index(name)
-            table = table.set_column(place, name, table[name].dictionary_encode())
-        rows["data"] = table
-    return rows
+    known = _OPTIONS.get(given.get("format") or files.format_of(path) or "", _TEXT_OPTIONS)
+    fitting = {name: defaults[name] for name in known & defaults.keys()}
+    return _read(path, {**fitting, **given, "reference": schema})
 
 
 def _read(path: Path, options: Mapping[str, Any]) -> Rows:
@@ -130,12 +120,14 @@ def _read(path: Path, options: Mapping[str, Any]) -> Rows:
     if "classes" in options:
         raise ParameterError("'classes' is not needed here: class labels are kept as they are.")
     try:
-        rows = read_raw(path, **options)
+        rows = files.settled(files.read(path, options, RawColumns))
     except (DataError, ParameterError) as error:
         hint = " Give such options as --read NAME=VALUE."
         advises = re.search(rf"(?i)\bpass\b.*\b({_ADVISED})\b", str(error))
+        # Each command that has a model passes it already.
+        cause = str(error).replace(f" {AS_IN_TRAINING}", "")
         source = "" if path.name in str(error) else f"{path.name}: "
-        raise type(error)(f"{source}{error}{hint if advises else ''}") from None
+        raise type(error)(f"{source}{cause}{hint if advises else ''}") from None
     if "label" in rows:
         rows["label"] = _as_array(rows["label"])
     return {**rows, **marker}

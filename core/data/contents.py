@@ -1,12 +1,15 @@
 """All that a Dataset holds, apart from what is derived from it."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from graftboost.core.arrays import Array
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.data.features import Features
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
+
+if TYPE_CHECKING:
+    from graftboost.core.data.files.source import Source
 
 
 class Contents(NamedTuple):
@@ -17,3 +20,4 @@ class Contents(NamedTuple):
     missing: float
     mappers: BinMappers | None = None  # The bins that `Dataset.binned` fixed
     feature_weights: Array | None = None
+    source: "Source | None" = None  # The file that `Dataset.from_file` read

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import attrs
 import numpy as np
 
 from graftboost.core import machine
@@ -91,9 +92,14 @@ class Dataset:
         cls, path: PathLike, label: Any = None, *, missing: float = math.nan, **options: Any
     ) -> Self:
         """Read a CSV, TSV, Parquet or LIBSVM file. docs/files.md lists the options."""
-        from graftboost.core.data.files import read_file
+        from graftboost.core.data.files.source import Source
 
-        return cls(**read_file(path, label, **options), missing=missing)
+        source, reading = Source.read(
+            path, options if label is None else {"label": label, **options}
+        )
+        data = cls(**reading.arguments, missing=missing)
+        schema = attrs.evolve(data.schema, file_options=reading.notation.as_json())
+        return data._changed(schema=schema, source=source)
 
     @classmethod
     def from_parquet(
@@ -144,7 +150,8 @@ class Dataset:
         if indices.ndim != 1:
             raise DataError(f"Rows must be a list, but these have the shape {indices.shape}.")
         targets = targets_from(len(indices), fields_of(self.targets, indices))
-        return self._changed(features=self.features.take(indices), targets=targets)
+        source = self._contents.source and self._contents.source.take(indices)
+        return self._changed(features=self.features.take(indices), targets=targets, source=source)
 
     def with_fields(self, **fields: Any) -> "Dataset":
         """Return the same features with other fields, such as label, weight or feature_weights.
@@ -155,7 +162,8 @@ class Dataset:
         kept = {} if "qid" not in fields else {"group": None}
         targets = targets_from(self.num_rows, {**fields_of(self.targets), **kept, **fields})
         weights = read_feature_weights(given, self.num_features)
-        result = self._changed(targets=targets, feature_weights=weights)
+        source = self._contents.source and self._contents.source.without(fields)
+        result = self._changed(targets=targets, feature_weights=weights, source=source)
         if "weight" not in fields:
             result._derived = {name: kept for name, kept in self._derived.items() if name == "bins"}
         return result
@@ -293,11 +301,29 @@ class Dataset:
         result: Derived = kept[1]
         return result
 
+    def read_as(self, schema: Schema) -> "Dataset":
+        """Return these rows with the cells of their file, if any, read as a model's were."""
+        if (source := self._contents.source) is None or schema is self.schema:
+            return self
+
+        def build() -> Dataset | None:
+            if (again := source.read_as(schema, self.schema)) is None:
+                return None
+            data = Dataset(**{**fields_of(self.targets), **again}, missing=self.missing)
+            if self.feature_weights is None:
+                return data
+            order = data.schema.locate_in(self.schema) or slice(None)
+            return data.with_fields(feature_weights=self.feature_weights[order])
+
+        return self.derived("read", (schema, schema.file_options), build) or self
+
     def aligned_to(self, schema: Schema) -> "Dataset":
         """Return these rows with their columns as a model knows them."""
         self.features.check_unchanged()
         if schema is self.schema:
             return self
+        if (again := self.read_as(schema)) is not self:
+            return again.aligned_to(schema)
 
         def build() -> Dataset | None:
             features = align(
@@ -310,6 +336,7 @@ class Dataset:
             return self._changed(
                 features=features,
                 schema=schema,
+                source=None,
                 mappers=self.mappers if features is self.features else None,
                 feature_weights=weights if weights is None or order is None else weights[order],
             )

@@ -1,14 +1,17 @@
 """Reading CSV, Parquet and LIBSVM files as the keyword arguments of a Dataset."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from graftboost.core.data.files.options import Columns, Dialect, LibsvmOptions
-from graftboost.core.errors import ParameterError
+from graftboost.core.data.files.reference import Notation, Reference
+from graftboost.core.data.schema import FILE_OPTIONS_KEY
+from graftboost.core.errors import DataError, ParameterError
 from graftboost.core.extras import require_extra
 
 __all__ = ["parquet_batches", "read_file"]
@@ -17,6 +20,10 @@ FilePath = str | os.PathLike[str]
 
 _FORMATS = {
     ".csv": "csv",
+    ".dat": "csv",
+    ".data": "csv",
+    ".prn": "csv",
+    ".txt": "csv",
     ".tsv": "tsv",
     ".tab": "tsv",
     ".parquet": "parquet",
@@ -27,34 +34,65 @@ _FORMATS = {
 }
 
 
-def read_file(
-    path: FilePath, label: Any = None, *, format: str | None = None, **options: Any
-) -> dict[str, Any]:
-    """Read a whole file. The options are the fields of Columns, Dialect and LibsvmOptions."""
-    file = _existing(path)
+class Reading(NamedTuple):
+    arguments: dict[str, Any]  # Of a Dataset
+    notation: Notation
+    doubts: Sequence[str] = ()  # Why columns that were read as categories may be none
+
+
+def format_of(path: Path) -> str | None:
+    """Return the format that the end of a file's name stands for."""
     _require("pyarrow")
     from graftboost.core.data.files.text import COMPRESSED
 
-    if label is not None:
-        options["label"] = label
-    if format is None:
-        plain = file.with_suffix("") if file.suffix.lower() in COMPRESSED else file
-        format = _FORMATS.get(plain.suffix.lower())
+    plain = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+    return _FORMATS.get(plain.suffix.lower())
+
+
+def read_file(path: FilePath, label: Any = None, **options: Any) -> dict[str, Any]:
+    """Read a whole file. The options are the fields of Columns, Dialect and LibsvmOptions."""
+    labelled = options if label is None else {"label": label, **options}
+    return settled(read(path, labelled))
+
+
+def settled(reading: Reading) -> dict[str, Any]:
+    """Return the arguments, unless a column is in doubt."""
+    for doubt in reading.doubts:
+        raise DataError(doubt)
+    return reading.arguments
+
+
+def read(path: FilePath, options: Mapping[str, Any], columns: type[Columns] = Columns) -> Reading:
+    """Read a file by its `format`, and as the `reference` among the options was read."""
+    file, own = existing(path), dict(options)
+    _require("pyarrow")
+    format = own.pop("format", None) or format_of(file)
+    reference = Reference.of(own.pop("reference", None))
     if format in ("csv", "tsv"):
         _require("duckdb")
         from graftboost.core.data.files.delimited import read_delimited
 
         defaults = {"delimiter": "\t"} if format == "tsv" else {}
-        return read_delimited(file, *_route(defaults | options, format, Columns, Dialect))
+        parts, dialect = _route(defaults | own, format, columns, Dialect)
+        reading = Reading(*read_delimited(file, parts, dialect, reference))
+        note = {FILE_OPTIONS_KEY: json.dumps(reading.notation.as_json())}
+        reading.arguments["data"] = reading.arguments["data"].replace_schema_metadata(note)
+        return reading
     if format == "parquet":
         from graftboost.core.data.files.parquet import read_parquet
 
-        return read_parquet(file, *_route(options, format, Columns))
+        (parts,) = _route(own, format, columns)
+        return Reading(read_parquet(file, parts, reference), Notation())
     if format == "libsvm":
         _require("scipy")
         from graftboost.core.data.files.libsvm import read_libsvm
 
-        return read_libsvm(file, *_route(options, format, LibsvmOptions))
+        known = {
+            "num_features": reference.num_features,
+            "first_index": reference.notation.first_index,
+        }
+        (libsvm,) = _route(known | own, format, LibsvmOptions)
+        return Reading(read_libsvm(file, libsvm), Notation(first_index=int(libsvm.first_index)))
     raise ParameterError(
         f"The format of {file} is not known. Pass format='csv', 'tsv', 'parquet' or 'libsvm'."
     )
@@ -65,6 +103,7 @@ def parquet_batches(
     label: Any = None,
     *,
     batch_rows: int = 250_000,
+    reference: Any = None,
     **options: Any,
 ) -> Iterator[dict[str, Any]]:
     """Yield the rows of Parquet files in order, at most `batch_rows` at a time.
@@ -73,7 +112,7 @@ def parquet_batches(
     columns in its order; the other values are arrays. A query may go on in the next batch.
     """
     files = [
-        _existing(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+        existing(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
     ]
     if not files:
         raise ParameterError("No Parquet files were given.")
@@ -83,10 +122,10 @@ def parquet_batches(
     from graftboost.core.data.files.parquet import read_batches
 
     (columns,) = _route({"label": label, **options}, "parquet", Columns)
-    yield from read_batches(files, columns, batch_rows)
+    yield from read_batches(files, columns, Reference.of(reference), batch_rows)
 
 
-def _existing(path: FilePath) -> Path:
+def existing(path: FilePath) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ParameterError(f"Expected the path of a file; got {type(path).__name__}.")
     file = Path(path).expanduser().absolute()

@@ -1,165 +1,212 @@
-"""Finding the table in a CSV file. DuckDB tries the delimiters and splits the rows."""
+"""Reading a CSV file. DuckDB splits it into cells, and no row is lost or invented on the way."""
 
-import contextlib
-import csv
 import functools
 import itertools
-import statistics
+import re
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import attrs
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graftboost.core.data.files.cells import CellReader, is_number
+from graftboost.core.data.files.cells import CellReader, is_missing, is_number
+from graftboost.core.data.files.head import NO_DELIMITER, Head, read_head, squeezed
 from graftboost.core.data.files.layout import TARGETS, Layout
-from graftboost.core.data.files.options import Columns, Dialect
-from graftboost.core.data.files.text import blocks_of_lines, tidy
-from graftboost.core.errors import DataError, warn
+from graftboost.core.data.files.options import BLANKS, Columns, Dialect
+from graftboost.core.data.files.reference import Notation, Reference
+from graftboost.core.data.files.text import all_match, blocks_of_lines
+from graftboost.core.errors import DataError
 
-_HEAD_ROWS = 200
-_DELIMITERS = "\t;,|"  # On a tie the first wins, since 1,5;2,5 splits evenly on commas too.
+_HEAD_LINES = 200
+_USUAL_ROW_BYTES = 2_000_000  # DuckDB's own limit
+_LIBSVM_LINE = r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#|$)"
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
 
 
-def read_delimited(path: Path, columns: Columns, dialect: Dialect) -> dict[str, Any]:
+def read_delimited(
+    path: Path, columns: Columns, dialect: Dialect, reference: Reference
+) -> tuple[dict[str, Any], Notation, list[str]]:
+    """Return a Dataset's arguments, how the file was written, and the CellReader's doubts."""
+    if dialect.quote is None:
+        dialect = attrs.evolve(dialect, quote=reference.notation.quote)
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_SETTINGS) as database:
         database.sql("set enable_progress_bar = false")
-        # DuckDB wants UTF-8 with one kind of line end, and it lacks bzip2 and xz.
-        plain = Path(folder, "plain.csv")
-        with plain.open("w", encoding="utf-8", newline="\n") as copy:
-            for lines in blocks_of_lines(path, dialect.encoding):
-                copy.writelines("\n" if line.isspace() else line for line in lines)
-        delimiter = dialect.delimiter or _find_delimiter(database, plain, dialect)
+        splitter = _Splitter(database, Path(folder, "plain.csv"), dialect.quote_mark)
+        lines = itertools.chain.from_iterable(blocks_of_lines(path, dialect.encoding))
+        above = list(itertools.islice(lines, dialect.skip_rows or 0))
+        first = list(itertools.islice(lines, _HEAD_LINES))
+        if dialect.delimiter is None and first and re.match(_LIBSVM_LINE, first[0]):
+            raise DataError(f"{path.name} looks like a LIBSVM file. Pass format='libsvm' if it is.")
         try:
-            skip, header = _find_header(_head(plain, delimiter, dialect), columns, dialect)
-            cells = _split(database, plain, delimiter, dialect.quote, skip, len(header))
-        except (duckdb.InvalidInputException, duckdb.ConversionException, csv.Error) as error:
-            cause = " ".join(str(error).split("Possible")[0].split())[:400]
+            head = read_head(first, splitter.loosely, dialect, _wanted(columns, dialect, reference))
+            has_header = _has_header(head, dialect, reference)
+            skip = head.header.end if has_header else len(above)
+            data = itertools.islice(itertools.chain(above, first, lines), skip, None)
+            cells = splitter.strictly(data, head.delimiter, skip, len(head.header.cells))
+        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+            cause = " ".join(str(error).split("Possible")[0].split())
+            cause = cause if len(cause) <= 400 else f"{cause[:300]} ... {cause[-100:]}"
             raise DataError(
-                f"{path.name} is not a table with the delimiter {delimiter!r}. {cause} "
-                "Mend that line, or pass delimiter, quote or skip_rows."
+                f"{path.name} is not a table. {cause} Mend that line, or pass delimiter or "
+                "skip_rows, or quote='' if quotes are ordinary characters."
             ) from error
-
+    if dialect.quote is None:
+        _check_quotes(cells, head)
+    header = _header(head, has_header, dialect, reference)
     names = [name or f"f{place}" for place, name in enumerate(header)]
-    unnamed = [name for name, given in zip(names, header, strict=True) if not given]
-    has_header = dialect.header is not False
-    cells = _without_empty_rows(cells.rename_columns(names), is_labelled=bool(columns.label))
+    cells = cells.rename_columns(names)
+    if columns.is_labelled:  # Without a label an empty row is one to predict for.
+        cells = _without_empty_rows(cells)
     if not len(cells):
         raise DataError(f"{path.name} has no rows of data.")
-    # A delimiter at the end of each line makes a column with neither name nor values.
-    blank = [name for name in unnamed if has_header and cells[name].null_count == len(cells)]
-    layout = Layout.resolve(columns, names, blank)
-    if has_header and not columns.features:
-        for name in sorted(set(unnamed) & set(layout.features)):
-            warn(
-                f"A column without a name is used as the feature {name!r}. "
-                f"If it is a saved row number, pass ignore={name!r}."
-            )
-    return layout.arguments(CellReader(dialect, delimiter).read(cells, layout))
 
-
-def _find_delimiter(database: Any, plain: Path, dialect: Dialect) -> str:
-    """Return the delimiter that gives rows of one width, from the earliest line on."""
-    head, skip = plain.with_name("head.csv"), dialect.skip_rows or 0
-    with plain.open("rb") as file:
-        head.write_bytes(b"".join(itertools.islice(file, skip, skip + _HEAD_ROWS)))
-    query = (
-        "select SkipRows, len(Columns) from sniff_csv(?, delim = ?, quote = ?, escape = ?, "
-        "comment = '', all_varchar = true, ignore_errors = ?)"
-    )
-    fits = []
-    for rank, delimiter in enumerate(_DELIMITERS):
-        for is_ragged in (False, True):  # For a ragged file, the reader then names the line.
-            values = [str(head), delimiter, dialect.quote, dialect.quote, is_ragged]
-            with contextlib.suppress(duckdb.InvalidInputException):
-                [(skipped, width)] = database.sql(query, params=values).fetchall()
-                if width > 1:
-                    fits.append((is_ragged, -width if is_ragged else skipped, rank, delimiter))
-                    break
-    return min(fits)[-1] if fits else ","
-
-
-def _head(plain: Path, delimiter: str, dialect: Dialect) -> list[tuple[int, int, list[str]]]:
-    """Return the first rows that are not empty, each after the lines where it starts and ends."""
-    rows, skip = [], dialect.skip_rows or 0
-    with plain.open(encoding="utf-8", newline="") as file:
-        lines = itertools.islice(file, skip, None)
-        reader = csv.reader(lines, delimiter=delimiter, quotechar=dialect.quote or None)
-        start = skip
-        for row in reader:
-            if any(cells := [tidy(cell) for cell in row]):
-                rows.append((start, skip + reader.line_num, cells))
-            start = skip + reader.line_num
-            if len(rows) == _HEAD_ROWS:
-                break
-    return rows
-
-
-def _find_header(
-    head: list[tuple[int, int, list[str]]], columns: Columns, dialect: Dialect
-) -> tuple[int, list[str]]:
-    """Return the number of lines before the data, and the column names, of which some may be ''.
-
-    DuckDB's own guess is not used, since it takes the rows above a ragged one for a title.
-    """
-    if not head:
-        raise DataError("The file is empty.")
-    keys = [key for part in TARGETS for key in getattr(columns, part)]
-    wanted = {tidy(key).casefold() for key in keys if isinstance(key, str)}
-    if dialect.header is False:
-        skip, _, cells = head[0]
-        header = [""] * len(cells)
-    else:
-        candidates = head[:1]
-        if dialect.skip_rows is None:  # A title, unlike a header, fills few of the cells.
-            # The first cell always counts, since a saved index has no name.
-            filled = [1 + sum(map(bool, cells[1:])) for *_, cells in head]
-            width = statistics.median_high(len(cells) for *_, cells in head)
-            usual = min(width, max(filled))
-            candidates = [row for row, count in zip(head, filled, strict=True) if 2 * count > usual]
-        named = [row for row in candidates if wanted & set(map(str.casefold, row[2]))]
-        start, skip, header = (named or candidates)[0]
-        numbers = [name for name in header if is_number(name)]
-        if numbers and not named and dialect.header is None:
+    unnamed = [f"f{place}" for place, name in enumerate(header) if has_header and not name]
+    spare = [name for name in unnamed if _is_spare(cells.column(names.index(name)), name == "f0")]
+    layout = Layout.resolve(columns, names, spare, reference)
+    if not (columns.features or reference.names):
+        for name in sorted(set(unnamed) & set(layout.features) - layout.categorical):
             raise DataError(
-                f"Line {start + 1} should name the columns, but it has the number {numbers[0]}. "
-                "Pass header=False if it is data, or header=True, or skip_rows to get past a title."
+                f"Column {names.index(name) + 1} has values but no name, so it may be a saved "
+                f"index. Pass ignore={name!r} if it is, or else name it in the file or in names."
             )
-    if dialect.names is not None and len(dialect.names) != len(header):
-        raise DataError(f"names has {len(dialect.names)} items for {len(header)} columns.")
-    return skip, list(dialect.names or header)
-
-
-def _split(database: Any, plain: Path, delimiter: str, quote: str, skip: int, width: int) -> Any:
-    """Return the cells as an Arrow table of text, with nulls for the empty ones."""
-    # The lines above the data are overwritten, so that no quote in them upsets their count.
-    with plain.open("r+b") as file:
-        size = sum(map(len, itertools.islice(file, skip)))
-        file.seek(0)
-        file.write((b"-" * (size - skip) + b"\n" * skip)[:size])
-    query = (
-        "from read_csv(?, auto_detect = false, header = false, delim = ?, quote = ?, escape = ?, "
-        "skip = ?, columns = ?)"
+    reader = CellReader(dialect, reference, layout, head.delimiter)
+    arguments = layout.arguments(reader.read(cells))
+    return (
+        arguments,
+        attrs.evolve(reader.notation(), columns=[] if has_header else names),
+        reader.doubts,
     )
-    types = {f"c{place}": "VARCHAR" for place in range(width)}
-    result = database.sql(query, params=[str(plain), delimiter, quote, quote, skip, types])
-    return result.to_arrow_table()
 
 
-def _without_empty_rows(cells: Any, is_labelled: bool) -> Any:
-    is_filled = functools.reduce(pc.or_, map(pc.is_valid, cells.columns)).to_numpy()
-    if is_filled.all():
-        return cells
-    if not is_labelled and not is_filled[: np.count_nonzero(is_filled)].all():
-        warn(
-            f"Rows with only empty cells were left out, first row {is_filled.argmin() + 1} "
-            "of the data, so predictions will not line up with the file. Write NA to keep one."
+@attrs.frozen
+class _Splitter:
+    """Has DuckDB split a copy of the text: it wants UTF-8, and lacks bzip2 and xz."""
+
+    database: Any
+    copy: Path
+    quote: str
+
+    def loosely(self, text: str, delimiter: str, width: int) -> list[tuple[Any, ...]]:
+        """Return rows of any length, padded with None."""
+        self.copy.write_text(text, "utf-8", newline="\n")
+        options = "null_padding = true, strict_mode = false, nullstr = '\x1e', " + self._at_once()
+        return list(self._query(delimiter, width, options).fetchall())
+
+    def strictly(self, lines: Iterable[str], delimiter: str, skip: int, width: int) -> Any:
+        """Return an Arrow table of text, with nulls for the cells that are empty and unquoted."""
+        if delimiter == BLANKS:
+            lines, delimiter = map(squeezed, lines), " "
+        with self.copy.open("w", encoding="utf-8", newline="\n") as copy:
+            copy.write("-\n" * skip)  # So that an error gives the line's number in the file
+            # Blanks alone are no row of several cells, unless they are its delimiters.
+            copy.writelines(
+                "\n" if line.isspace() and line.count(delimiter) < max(1, width - 1) else line
+                for line in lines
+            )
+        options = f"skip = {skip}, allow_quoted_nulls = false"
+        try:
+            return self._query(delimiter, width, options).to_arrow_table()
+        except duckdb.Error:
+            if self.copy.stat().st_size < _USUAL_ROW_BYTES:
+                raise
+        return self._query(delimiter, width, f"{options}, {self._at_once()}").to_arrow_table()
+
+    def _at_once(self) -> str:
+        """Return the options under which a row may be as long as the file."""
+        size = self.copy.stat().st_size + 1024
+        return f"parallel = false, max_line_size = {size}, buffer_size = {size}"
+
+    def _query(self, delimiter: str, width: int, options: str) -> Any:
+        query = (
+            "from read_csv(?, auto_detect = false, header = false, delim = ?, quote = ?, "
+            f"escape = ?, columns = ?, {options})"
         )
-    return cells.filter(pa.array(is_filled))
+        types = {f"c{place}": "VARCHAR" for place in range(width)}
+        return self.database.sql(
+            query, params=[str(self.copy), delimiter, self.quote, self.quote, types]
+        )
+
+
+def _wanted(columns: Columns, dialect: Dialect, reference: Reference) -> list[str]:
+    """Return the names that the header should hold."""
+    keys = [key for part in (*TARGETS, "ignore", "categorical") for key in getattr(columns, part)]
+    keys += columns.features or reference.names
+    return [] if dialect.header is False else [key for key in keys if isinstance(key, str)]
+
+
+def _has_header(head: Head, dialect: Dialect, reference: Reference) -> bool:
+    if dialect.header is not None:
+        return dialect.header
+    categories = set(itertools.chain.from_iterable(reference.categories.values()))
+    return head.has_header(bool(reference.notation.columns), categories)
+
+
+def _header(head: Head, has_header: bool, dialect: Dialect, reference: Reference) -> list[str]:
+    """Return the names of the columns, of which some may be ''."""
+    width = len(head.header.cells)
+    if dialect.names is not None:
+        if len(dialect.names) != width:
+            raise DataError(f"names has {len(dialect.names)} items for {width} columns.")
+        return list(dialect.names)
+    if has_header:
+        return head.header.cells
+    # The file has all the columns of the training file, or just its features.
+    layouts = (reference.notation.columns, reference.names)
+    return next((list(names) for names in layouts if len(names) == width), [""] * width)
+
+
+def _check_quotes(cells: Any, head: Head) -> None:
+    """Refuse a cell of several lines that look like rows: two stray quotes may have joined them."""
+    delimiter = " " if head.delimiter == BLANKS else head.delimiter
+    width, numeric = cells.num_columns, functools.cache(lambda: head.columns_that(is_number))
+
+    def is_row(line: str) -> bool:
+        parts = [part.strip() for part in line.split(delimiter)]
+        return len(parts) == width and all(
+            is_number(parts[at]) or is_missing(parts[at]) for at in numeric()
+        )
+
+    above = (row.cells for row in head.rows[: head.top + 1])
+    for row in itertools.chain(above, _rows_with_line_breaks(cells, delimiter)):
+        lines = [line for line in delimiter.join(row).split("\n") if line.strip()]
+        if len(lines) > 1 and 2 * sum(map(is_row, lines)) > len(lines):
+            raise DataError(
+                f"A quote in the line {lines[0][:60]!r} joins {len(lines)} lines that look like "
+                "rows into one. Pass quote='' if quotes are ordinary characters, or quote='\"' "
+                "if that is one cell."
+            )
+
+
+def _rows_with_line_breaks(cells: Any, delimiter: str) -> Iterator[list[str]]:
+    for column in cells.columns:
+        is_suspect = pc.match_substring(column, "\n")
+        if pc.any(is_suspect).as_py():
+            if delimiter != NO_DELIMITER:
+                count = pc.count_substring(column, delimiter)
+                is_suspect = pc.and_(is_suspect, pc.greater_equal(count, cells.num_columns - 1))
+            for batch in cells.filter(is_suspect).to_batches(1024):
+                yield from ([cell or "" for cell in row.values()] for row in batch.to_pylist())
+
+
+def _is_spare(column: Any, is_first: bool) -> bool:
+    """Whether a column without a name is a saved index, or comes of a delimiter that ends lines."""
+    filled = column.filter(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+    is_index = is_first and len(filled.unique()) == len(filled)
+    return not len(filled) or (is_index and all_match(filled, r"^\s*\d+\s*$|[^\d\s.,eE+-]|\d-"))
+
+
+def _without_empty_rows(cells: Any) -> Any:
+    is_empty = np.ones(len(cells), bool)
+    for column in cells.columns:
+        is_empty &= pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True).to_numpy()
+        if not is_empty.any():
+            return cells
+    return cells.filter(pa.array(~is_empty))

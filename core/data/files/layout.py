@@ -11,8 +11,10 @@ import pyarrow as pa
 
 from graftboost.core.arrays import Array
 from graftboost.core.data.files.options import Columns, RawColumns
-from graftboost.core.data.files.text import tidy
+from graftboost.core.data.files.reference import Reference
+from graftboost.core.data.files.text import match_columns, tidy
 from graftboost.core.data.frames import read_identifiers, read_target
+from graftboost.core.data.identity import match_names
 from graftboost.core.errors import DataError, ParameterError
 
 TARGETS = ("label", "weight", "qid", "base_margin", "label_lower_bound", "label_upper_bound")
@@ -26,11 +28,15 @@ class Layout:
     categorical: set[str]
     targets: Mapping[str, list[str]]  # By the Dataset's argument
     classes: tuple[Any, ...]
-    kept: list[str] | None = None  # None, unless the columns are RawColumns
+    kept: list[str] | None  # None, unless the columns are RawColumns
+    model_names: Mapping[str, str]  # Of the features that a model knows, by the file's names
 
     @classmethod
-    def resolve(cls, columns: Columns, names: Sequence[str], spare: Sequence[str] = ()) -> "Layout":
+    def resolve(
+        cls, columns: Columns, names: Sequence[str], spare: Sequence[str], reference: Reference
+    ) -> "Layout":
         """Look the columns up in `names`. Those in `spare` are used only if they are asked for."""
+        columns = attrs.evolve(columns, features=columns.features or reference.names)
         for name, count in collections.Counter(names).items():
             if count > 1:
                 raise DataError(f"Column names must differ, but {name!r} is repeated.")
@@ -54,7 +60,14 @@ class Layout:
             raise ParameterError(f"Column {name!r} is in categorical, but it is not a feature.")
         if columns.classes and len(chosen["label"]) != 1:
             raise ParameterError("classes needs one label column.")
-        return cls(features, set(chosen["categorical"]), targets, columns.classes, kept)
+        for name, count in collections.Counter(features).items():
+            if count > 1:
+                raise DataError(f"The column {name!r} would have to stand for {count} features.")
+        places = match_columns(reference.names, features)
+        known = {
+            features[at]: name for name, at in zip(reference.names, places, strict=True) if at >= 0
+        }
+        return cls(features, set(chosen["categorical"]), targets, columns.classes, kept, known)
 
     @property
     def used(self) -> list[str]:
@@ -69,11 +82,13 @@ class Layout:
         """Split an Arrow table into the keyword arguments of a Dataset."""
 
         def selected(names: list[str]) -> Any:
-            as_text = self.categorical
-            columns = [_as_text(table[name]) if name in as_text else table[name] for name in names]
+            columns = [
+                as_text(table[name]) if name in self.categorical else table[name] for name in names
+            ]
             return pa.table(columns, names)
 
-        arguments = {"data": selected(self.features)}
+        renamed = [self.model_names.get(name, name) for name in self.features]
+        arguments = {"data": selected(self.features).rename_columns(renamed)}
         if self.kept:
             written = set(table.column_names)
             sources = [as_written(it) if as_written(it) in written else it for it in self.kept]
@@ -84,9 +99,7 @@ class Layout:
                 arguments[part] = selected(names)
             elif part == "qid":
                 arguments[part] = read_identifiers(table[names[0]], subject)
-            elif (
-                part == "label" and len(names) == 1 and (self.classes or _is_text(table[names[0]]))
-            ):
+            elif part == "label" and len(names) == 1 and (self.classes or is_text(table[names[0]])):
                 arguments[part] = self._class_numbers(table[names[0]], subject)
             else:
                 arguments[part] = read_target(table.select(names), subject)
@@ -94,20 +107,19 @@ class Layout:
 
     def _class_numbers(self, column: Any, subject: str) -> Array:
         """Number the labels by `classes` alone, since another file may hold other labels."""
-        encoded = _as_text(column).combine_chunks().dictionary_encode()
+        encoded = as_text(column).combine_chunks().dictionary_encode()
         found = [tidy(name) for name in encoded.dictionary.to_pylist()]
         if found and not self.classes:
             raise DataError(
                 f"{subject} holds text. Say which class is 0, 1, ... with classes="
                 f"{sorted(found)[:20]}, and pass the same list for every file."
             )
-        known = [_as_text(pa.array([name]))[0].as_py() for name in self.classes]
-        numbers = {tidy(name): number for number, name in enumerate(known)}
-        for name in found:
-            if name not in numbers:
-                raise DataError(f"{subject} has {name!r}, which is not in classes={known[:20]}.")
+        numbers = match_names(encoded.dictionary.to_pylist(), self.classes)
+        for place in np.flatnonzero(numbers < 0):
+            known = list(self.classes[:20])
+            raise DataError(f"{subject} has {found[place]!r}, which is not in classes={known}.")
         places = encoded.indices.fill_null(len(found)).to_numpy()
-        return np.asarray(np.array([*map(numbers.get, found), np.nan], np.float32)[places])
+        return np.asarray(np.append(numbers, np.nan)[places], np.float32)
 
 
 def as_written(name: str) -> str:
@@ -115,12 +127,12 @@ def as_written(name: str) -> str:
     return f"\0{name}"
 
 
-def _is_text(column: Any) -> bool:
+def is_text(column: Any) -> bool:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _as_text(column: Any) -> Any:
+def as_text(column: Any) -> Any:
     """Spell 7 and 7.0 alike, so that categories match between files of any format."""
     if pa.types.is_floating(column.type):
         numbers = column.to_numpy(zero_copy_only=False)
@@ -133,11 +145,6 @@ def _as_text(column: Any) -> Any:
         raise DataError(f"Values of type {column.type} cannot be categories.") from error
 
 
-def _loosely(name: str) -> str:
-    """LightGBM saves a name with underscores for its spaces."""
-    return tidy(name).casefold().replace(" ", "_")
-
-
 def _find(key: str | int, names: Sequence[str], part: str) -> str:
     if not isinstance(key, str):
         if not -len(names) <= key < len(names):
@@ -145,9 +152,8 @@ def _find(key: str | int, names: Sequence[str], part: str) -> str:
         return names[key]
     if key in names:
         return key
-    alike = [name for name in names if _loosely(name) == _loosely(key)]
-    if len(alike) == 1:
-        return alike[0]
+    if (place := match_columns([key], names)[0]) >= 0:
+        return names[place]
     nearest = difflib.get_close_matches(key, names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise DataError(f"The file has no column {key!r} for {part}; it has {list(names)[:20]}.{hint}")

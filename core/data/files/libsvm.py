@@ -56,10 +56,7 @@ def read_libsvm(path: Path, options: LibsvmOptions) -> dict[str, Any]:
         )
     starts = np.append(0, np.cumsum(rows.sizes))
     matrix = scipy.sparse.csr_matrix((rows.values, rows.indices, starts), (len(rows.lines), width))
-    if not matrix.has_canonical_format:
-        matrix.sum_duplicates()
-        for line in rows.lines[np.diff(matrix.indptr) != rows.sizes][:1]:
-            raise DataError(f"Line {line} has the same index twice.")
+    matrix.sum_duplicates()  # The values of a repeated index add up, as in any sparse matrix.
 
     arguments = {"data": matrix}
     for name, values in (("label", rows.label), ("qid", rows.qid)):

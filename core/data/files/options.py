@@ -10,6 +10,8 @@ import attrs
 from graftboost.core.data.schema import MAX_COLUMNS
 from graftboost.core.errors import ParameterError
 
+BLANKS = r"\s+"  # The delimiter of columns that are aligned with spaces and tabs
+
 
 def _several(value: Any) -> tuple[Any, ...]:
     if value is None:
@@ -77,6 +79,10 @@ class Columns:
         converter=_several,
     )
 
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.label or self.label_lower_bound)
+
 
 @attrs.frozen(kw_only=True)
 class RawColumns(Columns):
@@ -89,8 +95,12 @@ class RawColumns(Columns):
 class Dialect:
     """How a CSV file is written. What is None is found from the file."""
 
-    delimiter: str | None = _option("one character", _is_character)
-    quote: str = _option("one character or ''", lambda mark: mark == "" or _is_character(mark), '"')
+    delimiter: str | None = _option(
+        f"one character or '{BLANKS}'", lambda mark: mark == BLANKS or _is_character(mark)
+    )
+    quote: str | None = _option(
+        "one character or ''", lambda mark: mark == "" or _is_character(mark)
+    )
     decimal: str | None = _option("'.' or ','", lambda mark: mark in (".", ","))
     header: bool | None = _option("True or False", lambda value: isinstance(value, bool))
     skip_rows: int | None = _option("0 or more", lambda count: _is_whole(count) and count >= 0)
@@ -98,6 +108,10 @@ class Dialect:
     na_values: tuple[str, ...] | None = _texts()
     date_format: str | None = _option("a strptime format", lambda value: isinstance(value, str))
     encoding: str = _option("the name of an encoding", _is_encoding, "utf-8")
+
+    @property
+    def quote_mark(self) -> str:
+        return '"' if self.quote is None else self.quote
 
 
 @attrs.frozen(kw_only=True)

@@ -8,25 +8,30 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graftboost.core.data.files.layout import Layout
-from graftboost.core.data.files.options import Columns
+from graftboost.core.data.files.cells import CellReader
+from graftboost.core.data.files.layout import Layout, as_written
+from graftboost.core.data.files.options import Columns, Dialect
+from graftboost.core.data.files.reference import Reference
 from graftboost.core.errors import DataError
 
 _BATCH_CELLS = 1 << 23  # Wide tables come in shorter batches.
 _BUFFER_BYTES = 1 << 16  # Without a buffer, a whole row group is read at once.
+_PERIOD_UNITS = {"period[M]": "M", "period[D]": "D"}
 
 
-def read_parquet(path: Path, columns: Columns) -> dict[str, Any]:
+def read_parquet(path: Path, columns: Columns, reference: Reference) -> dict[str, Any]:
     with _opened(path) as file:
-        layout = _layout(file, columns)
-        return layout.arguments(_with_categories(file.read(layout.used), file))
+        layout = _layout(file, columns, reference)
+        return _arguments(file.read(layout.used), file, layout, reference)
 
 
-def read_batches(paths: Sequence[Path], columns: Columns, rows: int) -> Iterator[dict[str, Any]]:
+def read_batches(
+    paths: Sequence[Path], columns: Columns, reference: Reference, rows: int
+) -> Iterator[dict[str, Any]]:
     layouts = []
     for path in paths:  # A misfit is found before the long read.
         with _opened(path) as file:
-            layouts.append(_layout(file, columns))
+            layouts.append(_layout(file, columns, reference))
         first, last = layouts[0], layouts[-1]
         if set(last.features) != set(first.features) or last.targets != first.targets:
             differing = sorted(set(last.used) ^ set(first.used)) or dict(last.targets)
@@ -36,7 +41,7 @@ def read_batches(paths: Sequence[Path], columns: Columns, rows: int) -> Iterator
     for path in paths:
         with _opened(path) as file:
             for batch in file.iter_batches(rows, columns=layout.used, use_threads=False):
-                yield layout.arguments(_with_categories(pa.table(batch), file))
+                yield _arguments(pa.table(batch), file, layout, reference)
 
 
 @contextlib.contextmanager
@@ -48,18 +53,32 @@ def _opened(path: Path) -> Iterator[Any]:
             raise DataError(f"{path.name} cannot be read as Parquet: {error}") from error
 
 
-def _layout(file: Any, columns: Columns) -> Layout:
+def _layout(file: Any, columns: Columns, reference: Reference) -> Layout:
     """The index that pandas saved with a frame is no more a feature than it was in the frame."""
     schema = file.schema_arrow
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return Layout.resolve(columns, schema.names, [name for name in index if isinstance(name, str)])
+    spare = [name for name in index if isinstance(name, str)]
+    return Layout.resolve(columns, schema.names, spare, reference)
 
 
-def _with_categories(table: Any, file: Any) -> Any:
-    """Restore pandas's categories of numbers, which Parquet stores as plain numbers."""
+def _arguments(table: Any, file: Any, layout: Layout, reference: Reference) -> dict[str, Any]:
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    # Parquet stores pandas's periods and its categories of numbers as plain numbers.
     for column in (file.schema_arrow.pandas_metadata or {}).get("columns", []):
-        name = column.get("field_name")
-        if column.get("pandas_type") == "categorical" and name in table.column_names:
-            place = table.column_names.index(name)
-            table = table.set_column(place, name, table[name].dictionary_encode())
-    return table
+        if (name := column.get("field_name")) not in columns:
+            continue
+        if column.get("pandas_type") == "categorical":
+            columns[name] = columns[name].dictionary_encode()
+        elif unit := _PERIOD_UNITS.get(column.get("numpy_type")):
+            columns[name] = _starts(columns[name], unit)
+    stored = {as_written(name): columns[name] for name in layout.kept or ()}
+    reader = CellReader(Dialect(), reference, layout)
+    return layout.arguments(pa.table(columns | stored | reader.retyped(columns)))
+
+
+def _starts(periods: Any, unit: str) -> Any:
+    """Return the time at which each period starts. They are counted from 1970."""
+    periods = periods.combine_chunks()
+    counts = getattr(periods, "storage", periods)
+    times = counts.fill_null(0).to_numpy().astype(f"datetime64[{unit}]").astype("datetime64[s]")
+    return pa.chunked_array([pa.array(times, mask=counts.is_null().to_numpy(zero_copy_only=False))])

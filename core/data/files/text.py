@@ -4,11 +4,14 @@ import functools
 import io
 import lzma
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from graftboost.core.data.identity import match_names
 from graftboost.core.errors import DataError
 
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz"}
@@ -40,3 +43,24 @@ def blocks_of_lines(path: Path, encoding: str) -> Iterator[list[str]]:
 def tidy(text: str) -> str:
     """Remove the differences that cannot be seen: outer spaces, and how accents are stored."""
     return unicodedata.normalize("NFC", text.replace("\xa0", " ").strip().strip("\0"))
+
+
+def match_columns(keys: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Return the place of each key among a file's names, or -1."""
+    places = match_names(keys, names)
+    if (places < 0).any():  # LightGBM saves a name with underscores for its spaces.
+        spaced = ([name.replace("_", " ") for name in group] for group in (keys, names))
+        places[places < 0] = match_names(*spaced)[places < 0]
+    return list(places.tolist())
+
+
+def all_match(column: Any, pattern: str) -> bool:
+    """Whether each cell that is not null fits a regular expression."""
+    return bool(pc.all(pc.match_substring_regex(column, pattern), min_count=0).as_py())
+
+
+def cast_or_none(column: Any, kind: Any) -> Any:
+    try:
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None

@@ -1,0 +1,84 @@
+"""Reading text as dates, times of day and durations."""
+
+import datetime
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graftboost.core.data.files.text import all_match, cast_or_none
+
+ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]|$)"
+OTHER_DATE = (
+    r"^(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3})[-/. ]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2})([T ]|$)"
+)
+MONTH = r"^((1[6-9]|2[01])\d\d-(0[1-9]|1[0-2]))$"
+CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?$"
+
+_DURATION = (
+    r"^(?P<days>-?\d{1,7}) days?"
+    r"(?:,? \+?(?P<clock>(?:[01]?\d|2[0-3])(?::[0-5]\d){2}(?:\.\d{1,9})?))?$"
+)
+_YEAR = r"(^|\D)(1[6-9]|2[01])\d\d(\D|$)"
+_TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+# A year of two digits could be a day as well, and does not tell its century.
+_DAYS = [
+    *(mark.join(f"%{part}" for part in order) for order in ("dmY", "mdY", "Ymd") for mark in "/.-"),
+    *("%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+]
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_FORMATS = [day + clock for day, clock in itertools.product(_DAYS, _CLOCKS)]
+
+
+def standard_times(column: Any, distinct: Any, wants_durations: bool) -> Any:
+    """Read ISO 8601 dates, months, times of day, or durations as pandas writes them; else None."""
+    if all_match(distinct, CLOCK):
+        since_midnight = _since_midnight(column)
+        if wants_durations:
+            return since_midnight.cast(pa.duration("ns"))
+        return since_midnight.cast(pa.time64("ns"))
+    if all_match(distinct, _DURATION):
+        parts = pc.extract_regex(column, _DURATION)
+        days, clock = (pc.struct_field(parts, name) for name in ("days", "clock"))
+        rest = _since_midnight(pc.replace_substring_regex(clock, "^$", "00:00"))
+        micros = pc.add(pc.multiply(days.cast(pa.int64()), 86_400 * 10**6), pc.divide(rest, 1000))
+        return micros.cast(pa.duration("us"))
+    if all_match(distinct, f"{ISO_DATE}|{MONTH}"):
+        column = pc.replace_substring_regex(column, MONTH, r"\1-01")
+        for kind in _TIMESTAMPS:
+            if (times := cast_or_none(column, kind)) is not None:
+                return times
+    return None
+
+
+def dates_by_format(column: Any, formats: Iterable[str] | None = None) -> dict[str, Any]:
+    """Return the column as read by each format that all cells fit; by default, the usual ones."""
+    if formats is None:
+        sample = column.drop_null()[:20]
+        formats = _FORMATS if all_match(sample, _YEAR) else ()
+    if not (formats := list(formats)) or column.null_count == len(column):
+        return {}
+    encoded = column.combine_chunks().dictionary_encode()
+    texts, readings = encoded.dictionary.to_pylist(), {}
+    for format in formats:
+        try:  # Arrow's strptime would take 31 February for March.
+            times = [datetime.datetime.strptime(text, format) for text in texts]
+        except ValueError:
+            continue
+        kind = pa.timestamp("us", "UTC" if times[0].tzinfo else None)
+        readings[format] = pa.chunked_array([pa.array(times, kind).take(encoded.indices)])
+    return readings
+
+
+def day_comes_first(format: str) -> bool | None:
+    """Return None for a format that leaves no doubt which is the day and which the month."""
+    return {"%d": True, "%m": False}.get(format[:2]) if "%m" in format else None
+
+
+def _since_midnight(clocks: Any) -> Any:
+    """In nanoseconds."""
+    clocks = pc.replace_substring_regex(clocks, r"^(\d):", r"0\1:")
+    stamps = pc.replace_substring_regex(clocks, "^(.+)$", r"1970-01-01 \1")
+    return stamps.cast(pa.timestamp("ns")).cast(pa.int64())

@@ -1,0 +1,114 @@
+"""The file behind a Dataset, to be read again if a model's training data was read otherwise."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from graftboost.core.arrays import Array
+from graftboost.core.data import files
+from graftboost.core.data.files.reference import Notation, Reference
+from graftboost.core.data.schema import Schema
+from graftboost.core.errors import DataError
+
+_MOST_KEPT_BYTES = 1 << 23
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Source:
+    """A file and the options that it was read with. A small one is kept, and so may go or change."""
+
+    path: Path
+    options: Mapping[str, Any]
+    stamp: tuple[int, int] | None
+    content: bytes | None
+    doubts: Sequence[str]
+    rows: Array | None = None  # Those that a subset took
+    fields: frozenset[str]  # The Dataset's fields that came from the file
+
+    @classmethod
+    def read(
+        cls, path: files.FilePath, options: Mapping[str, Any]
+    ) -> tuple["Source", files.Reading]:
+        file = files.existing(path)
+        stamp = _stamp(file)
+        reading = files.read(file, options)
+        source = cls(
+            path=file,
+            options={name: value for name, value in options.items() if name != "reference"},
+            stamp=stamp,
+            content=file.read_bytes() if stamp and stamp[0] <= _MOST_KEPT_BYTES else None,
+            doubts=reading.doubts,
+            fields=frozenset(reading.arguments) - {"data", "qid"},
+        )
+        return source, reading
+
+    def take(self, rows: Array) -> "Source":
+        return attrs.evolve(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def without(self, fields: Mapping[str, Any]) -> "Source":
+        """Note that these fields were replaced. With labels the rows may train, so no doubt may stay."""
+        if self.doubts and any(
+            fields.get(name) is not None for name in ("label", "label_lower_bound")
+        ):
+            raise DataError(self.doubts[0])
+        return attrs.evolve(self, fields=self.fields - fields.keys())
+
+    def read_as(self, model: Schema, own: Schema) -> dict[str, Any] | None:
+        """Return `data` and the file's fields as a model needs them, or None if they are so already."""
+        if _is_read_alike(Reference.of(own), Reference.of(model)):
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            path = self.path
+            if self.content is not None:
+                (path := Path(folder, path.name)).write_bytes(self.content)
+            elif _stamp(path) != self.stamp:
+                raise DataError(
+                    f"{path} must be read again, as the model's training data was, but it has "
+                    "changed or gone. Pass the model to from_file, as reference."
+                )
+            arguments = files.read(path, {**self.options, "reference": model}).arguments
+        return {
+            name: _take(values, self.rows)
+            for name, values in arguments.items()
+            if name == "data" or name in self.fields
+        }
+
+
+def _is_read_alike(own: Reference, model: Reference) -> bool:
+    from graftboost.core.data.files.cells import is_kept_as_written
+
+    ours, theirs = own.notation, model.notation
+    if model.names and own.names:
+        if set(own.names) != set(model.names) or own.categories.keys() != model.categories.keys():
+            return False
+        if any(kind not in (None, own.kinds.get(name)) for name, kind in model.kinds.items()):
+            return False
+        if not all(all(map(is_kept_as_written, names)) for names in model.categories.values()):
+            return False
+    return _agree(ours, theirs)
+
+
+def _agree(ours: Notation, theirs: Notation) -> bool:
+    formats = ours.date_formats.items()
+    return (
+        (None in (ours.decimal, theirs.decimal) or ours.decimal == theirs.decimal)
+        and all(theirs.date_formats.get(name, format) == format for name, format in formats)
+        and theirs.na_values in (None, ours.na_values)
+        and theirs.first_index in (0, ours.first_index)
+        and theirs.quote in (None, ours.quote)
+    )
+
+
+def _take(values: Any, rows: Array | None) -> Any:
+    if rows is None:
+        return values
+    return values.take(rows) if hasattr(values, "column_names") else values[rows]
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (
+        (status.st_size, status.st_mtime_ns) if path.is_file() and (status := path.stat()) else None
+    )
