@@ -1,5 +1,8 @@
 """Where a model from another library's file needs care that ours do not."""
 
+import copy
+import math
+
 import attrs
 import numpy as np
 
@@ -10,16 +13,24 @@ from graftboost.core.data.schema import MAX_CATEGORIES
 from graftboost.core.state import Snapshot
 
 
-def warn_of_absent_cells(snapshot: Snapshot, data: Dataset, context: Context) -> None:
-    """Warn if a sparse matrix means something else to us than to the model's writer."""
+def as_writer_reads(snapshot: Snapshot, data: Dataset) -> Dataset:
+    """Return the data with a sparse matrix's absent cells missing, if the model's writer had so."""
     features = data.features
     if not (snapshot.absent_is_missing and isinstance(features, SparseFeatures)):
-        return
-    if features.absent == 0:
-        context.warn(
-            "This model is from XGBoost, which takes a sparse matrix's absent cells as "
-            "missing; here they are zeros. To have them missing, pass Dataset(X, missing=0)."
-        )
+        return data
+    return with_absent(data, math.nan) if features.absent == 0 else data
+
+
+def with_absent(data: Dataset, absent: float) -> Dataset:
+    """Return a Dataset of the same sparse matrix, whose absent cells are 0 or NaN."""
+
+    def build() -> Dataset:
+        features = copy.copy(data.features)
+        assert isinstance(features, SparseFeatures)
+        features.absent = absent
+        return data._changed(features=features, mappers=None)
+
+    return data.derived("absent cells", repr(absent), build)
 
 
 def widened(snapshot: Snapshot, train: Dataset) -> Snapshot:
@@ -46,3 +57,7 @@ def widened(snapshot: Snapshot, train: Dataset) -> Snapshot:
     if not wider:
         return snapshot
     return attrs.evolve(snapshot, schema=attrs.evolve(schema, levels={**schema.levels, **wider}))
+
+
+def warn_of_absent_cells(snapshot: Snapshot, data: Dataset, context: Context) -> None:
+    """The Learner still calls this."""

@@ -4,22 +4,39 @@ import contextlib
 import os
 from pathlib import Path
 
+import attrs
+
 from graftboost.core import registries
 from graftboost.core.atomic import replacing
 from graftboost.core.contracts.model_format import ModelFormat, SavedModel
 from graftboost.core.errors import DataTypeError, ModelFileError
+from graftboost.core.tree import Forest
 from graftboost.plugins.errors import FAILURES
 from graftboost.plugins.registry import is_built_in
 
 DEFAULT_FORMAT = "ubj"
 
 FilePath = str | os.PathLike[str]
-Source = FilePath | bytes | bytearray | memoryview
+Source = FilePath | bytes | bytearray | memoryview | SavedModel
 
 _LONGEST_PATH = 4096
 
 
 def read(source: Source) -> SavedModel:
+    """Return the rounds of a file that its writer predicted with. A SavedModel stays as it is."""
+    if isinstance(source, SavedModel):
+        return source
+    saved = read_all_rounds(source)
+    model, best = saved.snapshot.model, saved.attributes.get("best_iteration", "")
+    if not (saved.ends_at_best and isinstance(model, Forest) and best.isdecimal()):
+        return saved
+    if (rounds := float(best) + 1) >= model.num_rounds:
+        return saved
+    snapshot = attrs.evolve(saved.snapshot, model=model.select(range(int(rounds))))
+    return attrs.evolve(saved, snapshot=snapshot)
+
+
+def read_all_rounds(source: FilePath | bytes | bytearray | memoryview) -> SavedModel:
     """Read a file, or its content, in whichever format recognises it."""
     if isinstance(source, bytes | bytearray | memoryview):
         content, subject = bytes(source), "the model"
@@ -28,7 +45,8 @@ def read(source: Source) -> SavedModel:
             "A string is taken as a path. Give a model's text as bytes: .encode()."
         )
     else:
-        content, subject = _path(source).read_bytes(), repr(os.fspath(source))
+        _refuse_folder_from_spark(_path(source))
+        content, subject = Path(source).read_bytes(), repr(os.fspath(source))
     try:
         return _recognise(content).read(content)
     except ModelFileError as error:
@@ -54,6 +72,18 @@ def _path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise DataTypeError(f"Expected the path of a model file; got {type(path).__name__}.")
     return Path(path)
+
+
+def _refuse_folder_from_spark(path: Path) -> None:
+    if not os.path.isdir(path / "metadata"):
+        return
+    inside = ("data/XGBoost*Model", "data/model", "model/part-*")
+    found = [str(file) for pattern in inside for file in sorted(path.glob(f"**/{pattern}"))]
+    advice = f"Load XGBoost's own file, {found[0]!r}" if found else "Save its booster alone"
+    raise ModelFileError(
+        f"{str(path)!r} is a folder that Spark saved, with a model and the steps that make its "
+        f"features. {advice}, and give it the features and `missing` that it had in Spark."
+    )
 
 
 def _recognise(content: bytes) -> ModelFormat:

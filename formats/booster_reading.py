@@ -68,7 +68,7 @@ class ForestSection:
         if sorted(ids) != list(range(len(ids))):
             raise ModelFileError("Its trees' ids do not run from 0 without a gap.")
         holder, weights = model if "weight_drop" in model else booster, None
-        if "weight_drop" in holder or (sections and booster.get("name") == "dart"):
+        if "weight_drop" in holder:
             weights = fields.sized(fields.reals(holder, "weight_drop"), "weight_drop", len(ids))
         table = Table.of([sections[place] for place in np.argsort(ids)], outputs)
         return cls(model, table, weights, features, outputs)

@@ -17,6 +17,8 @@ from graftboost.formats.tree_reading import Trees
 from graftboost.formats.xgboost_config import training_params
 
 _MOST_OUTPUTS = 2**20
+# The attribute that XGBoost's estimators add to their files.
+_ESTIMATOR = "scikit_learn"
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -39,6 +41,11 @@ def read_document(document: Any, *, base_score_is_margin: bool = False) -> Saved
     Lists of numbers may be numpy arrays. A deleted node has the split index 2**31 - 1.
     `base_score_is_margin` is for models from before XGBoost 1.0.
     """
+    if isinstance(document, dict) and "sparkVersion" in document:
+        raise ModelFileError(
+            "It is the metadata of a model that Spark saved. The model is in the folder "
+            "'data' or 'model' beside it."
+        )
     if not isinstance(document, dict) or not {"learner", "Model"} & set(document):
         raise ModelFileError("It has neither 'learner' nor 'Model', so it is no model.")
     parts = _parts(fields.field(document, "Model", dict, document))
@@ -112,7 +119,9 @@ def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
     intercept = fields.sized(fields.reals(arrays, "intercept"), "intercept", parts.outputs)
     snapshot = Snapshot(
         schema=categories.noted_columns(facts, schema),
-        intercept=_checked_intercept(intercept),
+        intercept=_checked_intercept(
+            intercept, np.float64 if intercept.itemsize == 8 else np.float32
+        ),
         model=model,
         trained_on_base_margin=fields.field(facts, "trained_on_base_margin", bool),
         objective_state={key: notes.unpack_array(state, key) for key in state},
@@ -125,6 +134,8 @@ def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
         params=fields.field(facts, "params", dict),
         attributes=parts.attributes | {key: fields.field(displaced, key, str) for key in displaced},
         providers={kind: fields.field(providers, kind, dict) for kind in providers},
+        # The release that wrote version 1 predicted with all rounds, and so its files still do.
+        ends_at_best=facts["format_version"] != 1 and _ESTIMATOR in parts.attributes,
     )
 
 
@@ -143,6 +154,9 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
         model, levels = booster.read(None), {}
         intercept = np.full_like(intercept, intercept[0])  # XGBoost adds the first to all outputs.
     else:
+        is_unweighted = booster.weights is None and booster.table.sections
+        if parts.booster_name == "dart" and is_unweighted and parts.version < (3, 3):
+            raise ModelFileError("'weight_drop' is missing.")
         width = booster.parallel_trees(parts.attributes, hints.get("num_parallel_tree"))
         model, trees = booster.read(None, width)
         levels = _levels(parts, fields.field(booster.model, "cats", dict, {}), trees)
@@ -162,7 +176,13 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
         objective_state=read_state(parts.learner["objective"]),
         absent_is_missing=isinstance(booster, ForestSection),  # A linear model counts both as zero.
     )
-    return SavedModel(snapshot=snapshot, params=params, hints=hints, attributes=parts.attributes)
+    return SavedModel(
+        snapshot=snapshot,
+        params=params,
+        hints=hints,
+        attributes=parts.attributes,
+        ends_at_best=_ESTIMATOR in parts.attributes,
+    )
 
 
 def _levels(parts: _Parts, cats: dict[str, Any], trees: Trees) -> dict[int, Levels]:
@@ -186,10 +206,10 @@ def _levels(parts: _Parts, cats: dict[str, Any], trees: Trees) -> dict[int, Leve
     return levels
 
 
-def _checked_intercept(intercept: Array) -> Array:
+def _checked_intercept(intercept: Array, dtype: type = np.float32) -> Array:
     if not (np.abs(intercept) <= np.finfo(np.float32).max).all():
         raise ModelFileError("Its base_score is outside the range of its objective.")
-    return read_only(intercept.astype(np.float32))
+    return read_only(intercept.astype(dtype))
 
 
 def _marker(text: str) -> float:

@@ -76,6 +76,12 @@ def as_text(values: Any) -> str:
     return json.dumps(np.ravel(values).astype(np.float32).tolist(), separators=(",", ":"))
 
 
+def as_scores(values: Any) -> list[str]:
+    """Spell float32 values as XGBoost does. Before 3.1, it takes a longer base_score for 0.5."""
+    digits = (np.format_float_scientific(np.float32(x), trim="-", exp_digits=1) for x in values)
+    return [text.upper().replace("+", "") for text in digits]
+
+
 def _value(section: dict[str, Any], key: str, default: Any) -> Any:
     if (value := section.get(key, default)) is _REQUIRED:
         raise ModelFileError(f"{key!r} is missing.")

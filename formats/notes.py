@@ -18,7 +18,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.errors import ModelFileError
 from graftboost.formats import fields, json_text, ubjson
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FACTS, _ARRAYS = KEYS = ("graftboost", "graftboost.arrays")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)

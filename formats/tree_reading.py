@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.buckets import ceil_to_float32
 from graftboost.core.errors import ModelFileError
 from graftboost.core.tree import LEAF, LinearLeaves, Tree, no_wide_splits
 from graftboost.formats import category_sets, fields, notes
@@ -100,6 +101,13 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
     if own and "zero_is_missing" in own:
         marks = fields.integers(own, "zero_is_missing")
         nodes["zero_is_missing"][:] = fields.sized(marks, "zero_is_missing", len(is_split))
+    if own and "wide_thresholds" in own:
+        wide = nodes["wide_threshold"] = np.full(len(is_split), np.nan)
+        noted = fields.reals(own, "wide_thresholds")
+        with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
+            wide[splits] = fields.sized(noted, "wide_thresholds", len(splits))
+            is_astray = ~np.isnan(wide) & ~(is_numeric & (ceil_to_float32(wide) == threshold))
+        filed.refuse(np.flatnonzero(is_astray), "has two thresholds that disagree")
     values = _values(table, filed, is_own=own is not None)
     owners, codes = category_sets.listed_categories(table.sections, filed, splits[is_categorical])
     word_counts = category_sets.count_words(
@@ -161,7 +169,8 @@ def _cut_into_trees(
         columns["category_words"] = [words] * len(spans)
         columns["category_starts"] = [zeros[: span.stop - span.start + 1] for span in spans]
     columns["linear"] = [None] * len(spans)
-    columns["wide_threshold"] = [no_wide_splits(span.stop - span.start) for span in spans]
+    if "wide_threshold" not in columns:
+        columns["wide_threshold"] = [no_wide_splits(span.stop - span.start) for span in spans]
     trees = [object.__new__(Tree) for _ in spans]
     for field in attrs.fields(Tree):
         assign = getattr(Tree, field.name).__set__

@@ -7,8 +7,10 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.data.numbers import as_float32
 from graftboost.core.tree import LEAF, Member, Tree
 from graftboost.formats import fields, notes
+from graftboost.formats.lightgbm.trees import EDGES_OF_ZERO
 from graftboost.formats.topology import Topology
 
 _VECTOR_FILLER = np.float32(1e-45)
@@ -31,7 +33,8 @@ class WrittenTrees:
     @property
     def fit_xgboost(self) -> bool:
         """Whether XGBoost would predict from them as we do."""
-        return "linear" not in self.own and "zero_is_missing" not in self.own
+        is_plain = "linear" not in self.own and "zero_is_missing" not in self.own
+        return is_plain and _suit_float32(self.own.get("wide_thresholds", np.empty(0)))
 
 
 def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> WrittenTrees:
@@ -63,6 +66,9 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
     features *= is_split
     if (marks := _joined(trees, "zero_is_missing", np.uint8)).any():
         own["zero_is_missing"] = marks
+    wide = _joined(trees, "wide_threshold", np.float64)[topology.splits]
+    if not np.isnan(wide).all():
+        own["wide_thresholds"] = wide
 
     split_type, shift = np.zeros(len(is_split), np.uint8), shift.copy()
     sections, word_counts, needs_shift = [], [np.empty(0, np.int32)], shift.any()
@@ -114,6 +120,18 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
     return WrittenTrees(sections=sections, own=own, telling_arrays=[conditions, short_cover])
 
 
+def _suit_float32(wide: Array) -> bool:
+    """Whether wide thresholds are all LightGBM's for data that float32 holds, such as counts.
+
+    It splits at the edges of what it takes for zero, or one float64 step above the middle of two
+    training values. So our threshold is two steps above a middle that float32 holds too.
+    """
+    wide = wide[~np.isnan(wide)]
+    middle = np.nextafter(np.nextafter(wide, -np.inf), -np.inf)
+    is_short = (as_float32(middle) == middle) & (np.abs(middle) < 2**23)
+    return bool((is_short | np.isin(wide, EDGES_OF_ZERO)).all())
+
+
 def _joined(trees: Sequence[Tree], name: str, dtype: Any) -> Array:
     return np.concatenate(
         [getattr(tree, name) for tree in trees] or [np.empty(0, dtype)], dtype=dtype
@@ -134,7 +152,7 @@ def _topology(trees: Sequence[Tree]) -> Topology:
 def _in_level_order(tree: Tree) -> Tree:
     topology, former = _topology([tree]).renumbered(np.array([0]))
     per_node = ("feature", "threshold", "default_left", "value", "gain", "cover", "zero_is_missing")
-    parts = {name: getattr(tree, name)[former] for name in per_node}
+    parts = {name: getattr(tree, name)[former] for name in (*per_node, "wide_threshold")}
     parts["category_starts"], kept = _regrouped(tree.category_starts, former)
     parts["category_words"] = tree.category_words[kept]
     if (linear := tree.linear) is not None:

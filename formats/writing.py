@@ -10,7 +10,7 @@ from graftboost.core.contracts.model_format import SavedModel
 from graftboost.core.errors import ModelFileError
 from graftboost.core.linear_model import LinearModel
 from graftboost.core.tree import Forest, Member
-from graftboost.formats import categories, fields, notes, objective_blocks
+from graftboost.formats import categories, fields, notes, objective_blocks, old_releases
 from graftboost.formats.booster_reading import OURS_ALONE
 from graftboost.formats.tree_writing import WrittenTrees, write_trees
 
@@ -26,8 +26,15 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
     name, outputs = _objective_name(saved), snapshot.num_outputs
     classes = outputs if name.startswith("multi:") else 0
     base_score = objective_blocks.score_of(snapshot.intercept, name)
-    booster, arrays, telling_arrays = _booster(saved, _shortfall(saved, name, base_score))
+    if isinstance(snapshot.model, LinearModel):  # XGBoost adds the first to all outputs.
+        base_score[:] = base_score[0]
+    scores = fields.as_scores(base_score)
+    has_one_score = len(set(scores)) == 1
+    shift = _shortfall(saved, name, base_score)
+    booster, arrays, telling_arrays = _booster(saved, name, shift, has_one_score)
     arrays["intercept"] = snapshot.intercept
+    if snapshot.intercept.dtype == np.float64:
+        booster["name"] = OURS_ALONE
     arrays["objective_state"] = {
         key: notes.pack_array(np.asarray(array)) for key, array in snapshot.objective_state.items()
     }
@@ -48,7 +55,7 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
         "feature_types": list(schema.types or ()),
         "gradient_booster": booster,
         "learner_model_param": {
-            "base_score": fields.as_text(base_score),
+            "base_score": scores[0] if has_one_score else f"[{','.join(scores)}]",
             "boost_from_average": "0",
             "num_class": str(classes),
             "num_feature": str(schema.num_features),
@@ -77,14 +84,16 @@ def _shortfall(saved: SavedModel, name: str, base_score: Array) -> Array:
     """
     snapshot = saved.snapshot
     margin = objective_blocks.margin_of(base_score, name, _RELEASE).astype(np.float64)
-    shortfall = snapshot.intercept - (
-        margin[0] if isinstance(snapshot.model, LinearModel) else margin
-    )
+    is_linear = isinstance(snapshot.model, LinearModel)
+    shortfall = snapshot.intercept - (margin[0] if is_linear else margin)
     # A base_margin replaces the intercept, so then no part of that may hide in the model.
-    return np.where((abs(shortfall) < _NEGLIGIBLE) | snapshot.trained_on_base_margin, 0, shortfall)
+    is_kept_out = snapshot.trained_on_base_margin or snapshot.intercept.dtype == np.float64
+    return np.where((abs(shortfall) < _NEGLIGIBLE) | is_kept_out, 0, shortfall)
 
 
-def _booster(saved: SavedModel, shift: Array) -> tuple[dict[str, Any], dict[str, Any], list[Array]]:
+def _booster(
+    saved: SavedModel, objective: str, shift: Array, has_one_score: bool
+) -> tuple[dict[str, Any], dict[str, Any], list[Array]]:
     """Return the booster's section, our notes on it, and the arrays for its fingerprint."""
     model, schema = saved.snapshot.model, saved.snapshot.schema
     fits_xgboost = saved.summary.booster in _BOOSTERS
@@ -101,9 +110,8 @@ def _booster(saved: SavedModel, shift: Array) -> tuple[dict[str, Any], dict[str,
         section, written = _forest(model.rounds, model.num_features, shift)
         if (cats := categories.write_names(schema)) is not None:
             section["model"]["cats"] = cats
-        if ((weights := written.own["weights"]) != 1).any():
-            # In this form, no release can overlook the weights.
-            section = {"gbtree": section, "name": "dart", "weight_drop": weights.tolist()}
+        first = old_releases.first_to_read(saved, objective, has_one_score)
+        section = old_releases.booster_for(first, section, written.own["weights"].tolist())
         arrays, telling = {"model": written.own}, written.telling_arrays
         fits_xgboost &= written.fit_xgboost
         if model.unrevised is not None:

@@ -15,6 +15,7 @@ from graftboost.core.parameters import fields_of
 from graftboost.core.state import Snapshot
 from graftboost.core.wiring import Components
 from graftboost.formats import objective_blocks
+from graftboost.formats.fields import as_scores
 from graftboost.formats.xgboost_config import leaves
 from graftboost.xgboost import native
 from graftboost.xgboost.parameters import ALIASES, OTHER_SPELLING
@@ -204,9 +205,8 @@ def _shape(components: Components, snapshot: Snapshot | None) -> dict[str, str]:
     if snapshot is not None:
         scores, outputs = objective_blocks.score_of(snapshot.intercept, name), snapshot.num_outputs
         classes = outputs if name.startswith("multi:") else classes
-    digits = (np.format_float_scientific(np.float32(x), trim="-", exp_digits=1) for x in scores)
     return {
-        "base_score": f"[{','.join(digits).upper().replace('+', '')}]",
+        "base_score": f"[{','.join(as_scores(scores))}]",
         "boost_from_average": _text(settings.boost_from_average and settings.base_score is None),
         "num_class": str(classes),
         "num_feature": str(snapshot.schema.num_features if snapshot else 0),

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import attrs
 
+from graftboost.core import model_files
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import (
     DataTypeError,
@@ -95,7 +96,7 @@ class LearnerHolder:
         """Read a model from a path or from bytes. This Booster's training parameters stay."""
         with _file_errors():
             is_path = isinstance(fname, str | os.PathLike)
-            loaded = Learner.load(os.path.expanduser(fname) if is_path else fname)  # type: ignore[arg-type]
+            loaded = _with_all_rounds(os.path.expanduser(fname) if is_path else fname)
         kept = configuration.training_parameters(loaded)
         own = {**self._learner.params, **(self._changes or {})}
         self._learner, self._outline, self._described = loaded, None, {}
@@ -123,7 +124,7 @@ class LearnerHolder:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "handle" in state:  # XGBoost's own, if this module stands in for it in sys.modules
-            LearnerHolder.__init__(self, Learner.load(state["handle"]))
+            LearnerHolder.__init__(self, _with_all_rounds(state["handle"]))
             return
         if state["version"] > _PICKLE_VERSION:
             raise ModelFileError("This pickled Booster needs a newer graftboost.")
@@ -251,6 +252,11 @@ class LearnerHolder:
             self._learner.restore(attrs.evolve(snapshot, schema=schema))
         else:
             setattr(self._learner, name, listed)
+
+
+def _with_all_rounds(source: Any) -> Learner:
+    """Load a model. A Booster keeps the rounds after an estimator's best, as XGBoost's does."""
+    return Learner.load(model_files.read_all_rounds(source))
 
 
 @contextlib.contextmanager

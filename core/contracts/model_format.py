@@ -32,7 +32,8 @@ class SavedModel:
     `params` are for `Learner.create`, in values that JSON can hold. `providers` has the
     distribution of each plugin that they name, by kind and name. `hints` are another library's
     training parameters, of which those that apply are used. `attributes` are the user's own.
-    Readers leave `summary` out.
+    `ends_at_best` says that the writer predicted with the rounds up to the attribute
+    `best_iteration`, as XGBoost's estimators do. Readers leave `summary` out.
     """
 
     snapshot: "Snapshot"
@@ -40,6 +41,7 @@ class SavedModel:
     attributes: Mapping[str, str] = attrs.Factory(dict)
     providers: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)
     hints: Mapping[str, Any] = attrs.Factory(dict)
+    ends_at_best: bool = False
     summary: Summary = Summary()
 
 

@@ -7,7 +7,9 @@ import struct
 import numpy as np
 
 from graftboost.core.contracts.model_format import ModelFormat, SavedModel
+from graftboost.core.errors import ModelFileError
 from graftboost.formats.document import read_document
+from graftboost.formats.legacy import spark
 from graftboost.formats.legacy.cursor import Cursor, damaged
 from graftboost.formats.legacy.layout import (
     BOOSTERS,
@@ -23,13 +25,13 @@ _STORED_BOOSTERS = tuple(struct.pack("<Q", len(name)) + name.encode() for name i
 
 
 class LegacyBinary(ModelFormat):
-    """XGBoost's binary models, plain or in base64, and its memory snapshots up to release 1.2."""
+    """XGBoost's binary models, plain, in base64 or from Spark, and memory snapshots up to 1.2."""
 
     # Without the magic, a file starts with a float, whose bytes can be anything.
     is_last_resort = True
 
     def recognises(self, content: bytes) -> bool:
-        if content.startswith((_MAGIC, _BASE64, _SNAPSHOT)):
+        if content.startswith((_MAGIC, _BASE64, _SNAPSHOT, *spark.WRAPPERS)):
             return True
         names = content[HEADER_SIZE : HEADER_SIZE + 256]
         fields, reserved = content[:HEADER_FIELDS_SIZE], content[HEADER_FIELDS_SIZE:HEADER_SIZE]
@@ -37,6 +39,14 @@ class LegacyBinary(ModelFormat):
         return is_header or any(booster in names for booster in _STORED_BOOSTERS)
 
     def read(self, content: bytes) -> SavedModel:
+        if content.startswith(spark.WRAPPERS):
+            try:
+                return self._read(spark.unwrapped(content))
+            except ModelFileError as error:
+                raise ModelFileError(f"It is in XGBoost4J-Spark's wrapper. {error}") from None
+        return self._read(content)
+
+    def _read(self, content: bytes) -> SavedModel:
         configuration = {}
         if content.startswith(_SNAPSHOT):
             cursor = Cursor(content, len(_SNAPSHOT))

@@ -4,17 +4,20 @@ import re
 
 import numpy as np
 
-from graftboost.core.arrays import read_only
+from graftboost.core.arrays import Array, read_only
 from graftboost.core.contracts.model_format import ModelFormat, SavedModel
+from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.state import Snapshot
 from graftboost.core.tree import Forest, Member
 from graftboost.formats.lightgbm.columns import read_categories, read_names
 from graftboost.formats.lightgbm.objectives import choose_link
 from graftboost.formats.lightgbm.text import split_model
-from graftboost.formats.lightgbm.trees import read_tree
+from graftboost.formats.lightgbm.trees import read_leaves, read_tree
 
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*tree[ \t]*([\r\n]|$)")
+# float32 keeps 24 bits, so it leaves 11 to differences that are this small a share of the values.
+_SMALL_DIFFERENCE = 2.0**-13
 
 
 class LightGbmText(ModelFormat):
@@ -36,7 +39,12 @@ class LightGbmText(ModelFormat):
         params, scale = choose_link(text, outputs)
         scale /= iterations if is_averaged else 1
         columns = read_names(text)
-        trees = [read_tree(section, columns.num_features, scale) for section in text.trees]
+        offsets = _offsets([read_leaves(section) for section in text.trees], outputs)
+        trees = [
+            read_tree(section, columns.num_features, scale, offset)
+            for section, offset in zip(text.trees, offsets.ravel().tolist(), strict=True)
+        ]
+        intercept = np.asarray(scale * offsets.sum(axis=0), "f8" if offsets.any() else "f4")
         members = [Member(tree, index % outputs) for index, tree in enumerate(trees)]
         if is_averaged:  # Some of a mean's terms are no model, so a random forest is one round.
             rounds = [sorted(members, key=lambda member: member.first_output)]
@@ -44,8 +52,25 @@ class LightGbmText(ModelFormat):
             rounds = [members[at : at + outputs] for at in range(0, len(members), outputs)]
         snapshot = Snapshot(
             schema=read_categories(text, columns, trees),
-            intercept=read_only(np.zeros(outputs, np.float32)),  # It is in the first trees.
+            intercept=read_only(intercept),
             model=Forest(columns.num_features, outputs, tuple(map(tuple, rounds))),
             trained_on_base_margin=False,
         )
         return SavedModel(snapshot=snapshot, params={"booster": "gbtree", **params})
+
+
+def _offsets(leaves: list[Array], outputs: int) -> Array:
+    """Return what to move from each tree to a float64 intercept, as (rounds, outputs).
+
+    LightGBM keeps its intercept in the leaves. It stays there unless float32 would blur the
+    predictions, as it does 1.7e9 ± 20.
+    """
+    ends = np.array([(own.min(), own.max()) for own in leaves]).reshape(-1, outputs, 2)
+    if not len(ends) or not np.isfinite(as_float32(ends)).all():  # `read_tree` refuses the latter.
+        return np.zeros(ends.shape[:2])
+    middles, spreads = ends.mean(axis=2), np.ptp(ends, axis=2).sum(axis=0)
+    total = middles.sum(axis=0)
+    is_crowded = (spreads > 0) & (spreads < _SMALL_DIFFERENCE * np.abs(total))
+    return np.asarray(
+        middles * (is_crowded | (np.abs(as_float32(total) - total) >= 1) & (spreads == 0))
+    )

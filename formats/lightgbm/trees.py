@@ -17,16 +17,21 @@ _NONE_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
 
 # LightGBM reads any value of at most this size as zero.
 _NEARLY_ZERO = float(np.float32(1e-35))
+EDGES_OF_ZERO = (-_NEARLY_ZERO, float(np.nextafter(_NEARLY_ZERO, 1)))
 
 # Beyond this many words, float32 cannot tell one code from the next.
 _MAX_WORDS = 2**24 // 32
 
 
-def read_tree(section: Section, num_features: int, scale: float) -> Tree:
-    """Return a tree whose values are `scale` times LightGBM's."""
-    leaves = section.integer("num_leaves", 1)
-    splits = leaves - 1
-    leaf_values = section.numbers("leaf_value", leaves)
+def read_leaves(section: Section) -> Array:
+    """Return the float64 values of a tree's leaves."""
+    return section.numbers("leaf_value", section.integer("num_leaves", 1))
+
+
+def read_tree(section: Section, num_features: int, scale: float, offset: float) -> Tree:
+    """Return a tree whose values are LightGBM's less `offset`, times `scale`."""
+    leaf_values = read_leaves(section)
+    leaves, splits = len(leaf_values), len(leaf_values) - 1
     if "num_cat" not in section.fields:
         raise section.error("has no 'num_cat': it is damaged, or from a release before 2.0.5")
     decisions = section.integers("decision_type", splits, 0, _NAN_MISSING << 2 | 3)
@@ -42,31 +47,36 @@ def read_tree(section: Section, num_features: int, scale: float) -> Tree:
     is_mirrored = is_categorical | takes_all
     children = _children(section, leaves)
     left, right = np.where(is_mirrored, children[::-1], children)
-    bounds = np.where(is_categorical, 0, np.where(takes_all, -np.inf, _bounds_above(thresholds)))
+    bounds = np.where(is_mirrored, np.nan, _bounds_above(thresholds))
     bitsets = _bitsets(section, thresholds[is_categorical])
     word_counts = np.zeros(splits + leaves, np.int64)
     word_counts[:splits][is_categorical] = [len(words) for words in bitsets]
 
-    def with_leaves(of_splits: Array, filler: int = 0) -> Array:
+    def with_leaves(of_splits: Array, filler: float = 0) -> Array:
         return np.append(of_splits, np.full(leaves, filler))
 
-    values = np.append(_statistic(section, "internal_value", splits), leaf_values)
+    cover = np.append(
+        _statistic(section, "internal_count", splits), _statistic(section, "leaf_count", leaves)
+    )
+    values = np.append(_statistic(section, "internal_value", splits), leaf_values) - offset
+    # The splits' values have six digits, none of which the offset leaves.
+    for node in reversed(range(splits if offset else 0)):
+        below = children[:, node]
+        values[node] = np.average(values[below], weights=cover[below].clip(1, 2**63))
     return Tree(
         left=with_leaves(left, LEAF),
         right=with_leaves(right, LEAF),
         feature=with_leaves(section.integers("split_feature", splits, 0, num_features - 1)),
-        threshold=with_leaves(bounds),
+        threshold=with_leaves(np.where(takes_all, -np.inf, 0)),
+        wide_threshold=with_leaves(bounds, np.nan),
         default_left=with_leaves(is_categorical | (default_left ^ takes_all)),
         zero_is_missing=with_leaves(~is_categorical & (missing == _ZERO_MISSING)),
         value=_scaled(section, values, scale),
         gain=with_leaves(_statistic(section, "split_gain", splits)),
-        # LightGBM's own SHAP values weigh branches by rows, not by hessians.
-        cover=np.append(
-            _statistic(section, "internal_count", splits), _statistic(section, "leaf_count", leaves)
-        ),
+        cover=cover,  # LightGBM's own SHAP values weigh branches by rows, not by hessians.
         category_words=np.concatenate([np.empty(0, np.int64), *bitsets]),
         category_starts=np.append(0, np.cumsum(word_counts)),
-        linear=_linear_leaves(section, leaf_values, num_features, scale),
+        linear=_linear_leaves(section, leaf_values, num_features, scale, offset),
     )
 
 
@@ -84,11 +94,10 @@ def _children(section: Section, leaves: int) -> Array:
 
 
 def _bounds_above(thresholds: Array) -> Array:
-    """Return float32 bounds such that `x < bound` just where LightGBM has `x <= threshold`."""
-    nearest = as_float32(thresholds)
+    """Return float64 bounds such that `x < bound` just where LightGBM has `x <= threshold`."""
+    around_zero = np.where(thresholds < 0, *EDGES_OF_ZERO)
     with np.errstate(over="ignore"):
-        above = np.where(nearest > thresholds, nearest, np.nextafter(nearest, np.float32(np.inf)))
-    around_zero = np.where(thresholds < 0, -_NEARLY_ZERO, np.nextafter(np.float32(_NEARLY_ZERO), 1))
+        above = np.nextafter(thresholds, np.inf)
     return np.where(np.abs(thresholds) <= _NEARLY_ZERO, around_zero, above)
 
 
@@ -109,7 +118,7 @@ def _bitsets(section: Section, indices: Array) -> list[Array]:
 
 
 def _linear_leaves(
-    section: Section, leaf_values: Array, num_features: int, scale: float
+    section: Section, leaf_values: Array, num_features: int, scale: float, offset: float
 ) -> LinearLeaves | None:
     if not section.integer("is_linear", 0, 1, default=0):
         return None
@@ -125,7 +134,7 @@ def _linear_leaves(
         starts=np.append(np.zeros(leaves), np.cumsum(counts)),
         features=features,
         coefficients=_scaled(section, coefficients, scale),
-        intercepts=_scaled(section, np.append(np.zeros(leaves - 1), intercepts), scale),
+        intercepts=_scaled(section, np.append(np.zeros(leaves - 1), intercepts - offset), scale),
     )
 
 

@@ -1,6 +1,7 @@
 """Our files: read back by us, by XGBoost and by Treelite."""
 
 import json
+import pickle
 import tempfile
 
 import attrs
@@ -147,6 +148,21 @@ def _linear_leaves(tree):
 def test_trees_that_xgboost_would_misread(change, format):
     learner = with_trees(fitted("dart")[0], change)
     assert_same_model(gb.Learner.load(learner.to_bytes(format)), learner)
+    with pytest.raises(xgboost().core.XGBoostError, match="needs graftboost"):
+        in_xgboost(learner.to_bytes(format))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("wide", ["features", "labels"])
+def test_float64_survives_saving_and_pickling(wide, format):
+    seconds = np.arange(200.0)
+    features = seconds[:, None] + (1.7e9 if wide == "features" else 0)
+    labels = seconds // 10 % 2 * 20 + (1.7e9 + 0.25 if wide == "labels" else 0)
+    learner = train(features, labels, 30)
+    np.testing.assert_allclose(learner.predict(features), labels, rtol=0, atol=1)
+    for twin in (gb.Learner.load(learner.to_bytes(format)), pickle.loads(pickle.dumps(learner))):
+        assert_same_model(twin, learner)
+        np.testing.assert_array_equal(twin.predict(features), learner.predict(features), strict=True)
     with pytest.raises(xgboost().core.XGBoostError, match="needs graftboost"):
         in_xgboost(learner.to_bytes(format))
 
