@@ -117,6 +117,3 @@ class _BucketedFeatures(Features):
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         features = np.arange(self.num_columns)[columns]
         return read_only(self._buckets.number_rows(self._source.read_wide(rows, columns), features))
-
-    def check_unchanged(self) -> None:
-        self._source.check_unchanged()

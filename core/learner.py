@@ -27,6 +27,7 @@ from graftboost.core.cuda.array import on_host
 from graftboost.core.cuda.copies import through_host
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_numbers
+from graftboost.core.data.shared import checked_once
 from graftboost.core.describing import describe
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
 from graftboost.core.explaining import Explanation
@@ -123,7 +124,9 @@ class Learner:
             self, num_rounds, tuple(evals), early_stopping_rounds, callbacks, progress
         )
         first_round = self._ready_to_fit(train, evals)
-        plan.run(self, first_round, lambda: self.update(train).evaluate(evals), evals)
+        shared = [arrays for data in (train, *evals.values()) for arrays in data.features.shared]
+        with checked_once(shared, self.context.threads):
+            plan.run(self, first_round, lambda: self.update(train).evaluate(evals), evals)
         return self
 
     def update(self, train: Dataset) -> Self:
@@ -153,7 +156,8 @@ class Learner:
         scores: Scores = {}
         for name, data in training.named_sets(evals).items():
             with blaming(f"evaluation set {name!r}"):
-                aligned = self._for_prediction(_checked(data), snapshot)
+                _checked(data).check_unchanged(self.context.threads)
+                aligned = self._for_prediction(data, snapshot)
                 margin = on_host(self._margins.to_score(aligned, snapshot, components))
             scores[name] = guards.scores(components, margin, aligned.targets, name)
         return scores
@@ -184,7 +188,7 @@ class Learner:
                 else components.objective.predict(squeezed(quick))
             )
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
-        data = _as_dataset(data, base_margin, snapshot)
+        data = self._as_dataset(data, base_margin, snapshot)
         if output == "leaf":
             booster = self._booster_that(PredictsLeaves, "has no leaves")
             imported.warn_of_absent_cells(snapshot, data, self.context)
@@ -216,7 +220,7 @@ class Learner:
         """
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
-        data = self._for_prediction(_as_dataset(data, base_margin, snapshot), snapshot)
+        data = self._for_prediction(self._as_dataset(data, base_margin, snapshot), snapshot)
         explanation = Explanation(booster, snapshot, rounds, data, self.context)
         return explanation.result(approximate, interactions, sparse)
 
@@ -402,10 +406,21 @@ class Learner:
         entry.snapshot = None
         model = components.booster.boost(snapshot.model, step)
         guards.check_round(components, snapshot.model, model, entry.margin)
+        train.check_unchanged(components.context.threads, only_if_read=True)
         known = getattr(compute, "next_state", snapshot.objective_state)
         self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=known)
         self._forget_best_round()
         return self
+
+    def _as_dataset(self, data: Any, base_margin: Any, snapshot: Snapshot) -> Dataset:
+        if not isinstance(data, Dataset):
+            return Dataset(data, base_margin=base_margin, missing=snapshot.missing)
+        if base_margin is not None:
+            raise ParameterError("With a Dataset, pass base_margin to the Dataset itself.")
+        # Until something is kept that an edit would leave stale, the edit is simply seen.
+        if any(arrays.is_watched for arrays in data.features.shared):
+            data.check_unchanged(self.context.threads)
+        return data
 
     def _for_prediction(self, data: Dataset, snapshot: Snapshot) -> Dataset:
         if snapshot.trained_on_base_margin and data.targets.base_margin is None:
@@ -432,14 +447,6 @@ def _checked(data: object) -> Dataset:
         raise DataTypeError(f"Expected a Dataset, as in Dataset(X, y); got {type(data).__name__}.")
     if data.num_rows == 0:
         raise DataError("The Dataset has no rows.")
-    return data
-
-
-def _as_dataset(data: Any, base_margin: Any, snapshot: Snapshot) -> Dataset:
-    if not isinstance(data, Dataset):
-        return Dataset(data, base_margin=base_margin, missing=snapshot.missing)
-    if base_margin is not None:
-        raise ParameterError("With a Dataset, pass base_margin to the Dataset itself.")
     return data
 
 

@@ -95,11 +95,11 @@ class _CodedCells(SparseFeatures):
         self.has_wide_values = bool(mappers.buckets)
 
     @functools.cached_property
-    def matrix(self) -> Any:  # type: ignore[override]
+    def matrix(self) -> Any:
         return with_data(self.wide_matrix, as_float32(self.wide_matrix.data))
 
     @functools.cached_property
-    def wide_matrix(self) -> Any:  # type: ignore[override]
+    def wide_matrix(self) -> Any:
         import scipy.sparse
 
         features = np.arange(self.num_columns, dtype=self._starts.dtype).repeat(self._mappers.sizes)
@@ -109,9 +109,6 @@ class _CodedCells(SparseFeatures):
     @property
     def num_stored(self) -> int:
         return len(self._places)
-
-    def check_unchanged(self) -> None:
-        """Nothing is shared with the user."""
 
 
 def round_to_bins(features: Features, mappers: BinMappers, threads: int) -> RoundedFeatures:

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.compute.draws import child_key
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import grid_thread, grid_threads
+
+_CHECKSUM_PARTS = 1 << 14
 
 
 def combine(*operands: Any, sign: float, out: DeviceArray) -> None:
@@ -32,9 +35,8 @@ def gathered(table: DeviceArray, rows: slice | Array, columns: slice | Array) ->
         np.arange(*part.indices(length)) if isinstance(part, slice) else np.asarray(part, np.int64)
         for part, length in zip((rows, columns), table.shape, strict=True)
     )
-    device, bits = table.device, f"u{table.dtype.itemsize}"
-    source = DeviceArray(device, table.owner, table.address, table.shape, bits, table.strides)
-    result: DeviceArray = device.empty(tuple(map(len, places)), bits)
+    device, source = table.device, _as_bits(table)
+    result: DeviceArray = device.empty(tuple(map(len, places)), source.dtype)
     device.launch(_gather, result.size, source, *device.upload(places), result)
     return result.reinterpreted(result.shape, table.dtype)
 
@@ -47,6 +49,28 @@ def as_float32(table: DeviceArray, missing: float) -> DeviceArray:
             missing = float(table.dtype.type(missing))
     table.device.launch(_convert, result.size, table, missing, result)
     return result
+
+
+def checksum(table: DeviceArray) -> bytes:
+    """Return bytes that depend on every cell and its place."""
+    parts: DeviceArray = table.device.empty(min(table.size, _CHECKSUM_PARTS), np.int64)
+    table.device.launch(_hash_cells, len(parts), _as_bits(table), parts)
+    return np.asarray(parts).tobytes()
+
+
+def _as_bits(table: DeviceArray) -> DeviceArray:
+    bits = f"u{table.dtype.itemsize}"
+    return DeviceArray(table.device, table.owner, table.address, table.shape, bits, table.strides)
+
+
+@device_kernel(threads=256)
+def _hash_cells(table: Array, parts: Array) -> None:
+    for part in range(grid_thread(), len(parts), grid_threads()):
+        key = 0
+        for cell in range(part, len(table) * table.shape[1], len(parts)):
+            row, column = divmod(cell, table.shape[1])
+            key = child_key(table[row, column], key)
+        parts[part] = key
 
 
 @device_kernel(threads=256)

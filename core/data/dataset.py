@@ -37,7 +37,7 @@ class Dataset:
 
     `data` is a 2-D array of any real dtype and layout, a frame, or a SciPy sparse matrix, whose
     absent cells are zeros. NaN and `missing` mark missing values. An array or a CSR matrix is not
-    copied, so it must stay as it is while the Dataset is in use. A frame's string and category
+    copied, so using the Dataset after an edit to it is an error. A frame's string and category
     columns are categorical; so are columns of codes 0, 1, 2, ... whose feature type is "c".
 
     `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come
@@ -133,7 +133,7 @@ class Dataset:
 
     def save(self, path: PathLike) -> None:
         """Write a file from which `load` makes a Dataset that trains to the same model."""
-        self.features.check_unchanged()
+        self.check_unchanged(machine.usable_threads(0))
         saving.save(path, self._contents)
 
     def subset(self, rows: Any) -> "Dataset":
@@ -211,6 +211,8 @@ class Dataset:
         from graftboost.core.bins.fixing import mappers_for
 
         reference = self if reference is None else _dataset(reference)
+        for used in dict.fromkeys((self, reference)):
+            used.check_unchanged(machine.usable_threads(0))
         data = self.aligned_to(reference.schema)
         mappers, features = mappers_for(reference, params), data.features
         if keep_raw or data.mappers is not mappers:
@@ -225,6 +227,7 @@ class Dataset:
         """Describe each feature's bins under those bin parameters, and the first rows' codes."""
         from graftboost.core.bins.fixing import describe_bins, mappers_for
 
+        self.check_unchanged(machine.usable_threads(0))
         return describe_bins(self, mappers_for(self, params), rows)
 
     @property
@@ -301,6 +304,12 @@ class Dataset:
         result: Derived = kept[1]
         return result
 
+    def check_unchanged(self, threads: int, only_if_read: bool = False) -> None:
+        """Raise if the user has edited the array behind the features, since it was first used."""
+        for arrays in self.features.shared:
+            if arrays.was_read or not only_if_read:
+                arrays.check(threads)
+
     def read_as(self, schema: Schema) -> "Dataset":
         """Return these rows with the cells of their file, if any, read as a model's were."""
         if (source := self._contents.source) is None or schema is self.schema:
@@ -319,7 +328,8 @@ class Dataset:
 
     def aligned_to(self, schema: Schema) -> "Dataset":
         """Return these rows with their columns as a model knows them."""
-        self.features.check_unchanged()
+        for arrays in self.features.shared:
+            arrays.check_sample()
         if schema is self.schema:
             return self
         if (again := self.read_as(schema)) is not self:
@@ -332,6 +342,8 @@ class Dataset:
             # Constraints may name features, so those names must be the model's too.
             if features is self.features and schema.names in (None, self.schema.names):
                 return None
+            if features.shared != self.features.shared:  # A copy, which an edit would leave stale
+                self.check_unchanged(threads=1)
             order, weights = schema.locate_in(self.schema), self.feature_weights
             return self._changed(
                 features=features,

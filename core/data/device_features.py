@@ -9,15 +9,9 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.cuda import tables
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
-from graftboost.core.data.features import (
-    _CHANGED,
-    _WITNESS_ROWS,
-    Features,
-    SparseFeatures,
-    is_wide,
-    widened,
-)
-from graftboost.core.errors import DataError, warn
+from graftboost.core.data.features import Features, SparseFeatures, is_wide, widened
+from graftboost.core.data.shared import SharedArrays
+from graftboost.core.errors import warn
 
 _MOST_SHARE_OF_FREE_MEMORY = 0.25
 _BLOCKS_PER_COPY = 16
@@ -33,11 +27,12 @@ class DeviceFeatures(Features):
         self.num_rows, self.num_columns = values.shape
         is_ready = values.dtype == np.float32 and np.isnan(missing)
         self.values = values if is_ready else tables.as_float32(values, missing)
-        self._witness, self._has_warned = self._some_rows(), False
+        self.shared, self._has_warned = (SharedArrays(values),), False
         self.device = f"cuda:{values.device.ordinal}"
         self.given, self.missing, self.has_wide_values = values, missing, is_wide(values.dtype)
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        self._note_reading()
         block = np.asarray(tables.gathered(self.values, rows, columns))
         # Samples and single columns are expected here. Runs of rows are the whole, block by block.
         if isinstance(rows, slice) and min(block.shape) > 1 and not self._has_warned:
@@ -46,17 +41,11 @@ class DeviceFeatures(Features):
         return read_only(block)
 
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
+        self._note_reading()
         return widened(np.asarray(tables.gathered(self.given, rows, columns)), self.missing)
 
     def take(self, rows: Array) -> "DeviceFeatures":
         return DeviceFeatures(tables.gathered(self.given, rows, slice(None)), self.missing)
-
-    def check_unchanged(self) -> None:
-        if self._some_rows() != self._witness:
-            raise DataError(_CHANGED)
-
-    def _some_rows(self) -> bytes:
-        return np.asarray(self.given[:: max(1, self.num_rows // _WITNESS_ROWS)]).tobytes()
 
 
 def host_sample(values: DeviceArray, is_wanted: bool) -> Array:
@@ -72,8 +61,11 @@ def resident(features: Features, device: Device) -> Any:
     A copy lasts as long as the features. For a dense table that is too large, return None.
     """
     if isinstance(features, DeviceFeatures) and features.values.device is device:
+        features._note_reading()
         return features.values
     if _copies.get(features, (None,))[0] is not device:
+        for arrays in features.shared:
+            arrays.check(threads=1)
         _copies[features] = device, _copied(features, device)
     return _copies[features][1]
 

@@ -14,15 +14,11 @@ import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.data.numbers import as_float32, as_numbers
+from graftboost.core.data.shared import SharedArrays
 from graftboost.core.errors import DataError
 
 BLOCK_CELLS = 1 << 20
 _COMPARED_AT_ONCE = 1 << 16
-_WITNESS_ROWS = 16
-_CHANGED = (
-    "The array behind this Dataset was changed after the Dataset was made. "
-    "Make a new Dataset, or give it a copy."
-)
 
 # Lists a model's features and float64 thresholds, or returns None if the model needs exact values.
 Splits = Callable[[], tuple[Array, Array] | None]
@@ -39,6 +35,8 @@ class Features(abc.ABC):
     device: str | None = None
     # Whether `read_wide` may differ from `read`.
     has_wide_values: bool = False
+    # The user's own arrays, if the values are read from those.
+    shared: tuple[SharedArrays, ...] = ()
 
     @abc.abstractmethod
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
@@ -60,29 +58,27 @@ class Features(abc.ABC):
         """Return a table whose values fall on the right side of every split."""
         return self
 
-    def check_unchanged(self) -> None:  # noqa: B027
-        """Raise if the user is seen to have written to storage that is shared with them."""
-
     @property
     def block_rows(self) -> int:
         """How many rows to read at a time, so that a converted copy stays small."""
         return max(1, BLOCK_CELLS // self.num_columns)
+
+    def _note_reading(self) -> None:
+        for arrays in self.shared:
+            arrays.was_read = True
 
 
 class _SomeRows(Features):
     def __init__(self, source: Features, rows: Array) -> None:
         self.num_rows, self.num_columns = len(rows), source.num_columns
         self._source, self._rows, self.folder = source, rows, source.folder
-        self.has_wide_values = source.has_wide_values
+        self.has_wide_values, self.shared = source.has_wide_values, source.shared
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return self._source.read(self._rows[rows], columns)
 
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return self._source.read_wide(self._rows[rows], columns)
-
-    def check_unchanged(self) -> None:
-        self._source.check_unchanged()
 
 
 class DenseFeatures(Features):
@@ -93,7 +89,13 @@ class DenseFeatures(Features):
         self._values = values
         self._missing = missing
         self.has_wide_values = is_wide(values.dtype)
-        self._witness = self._some_rows()
+
+    @classmethod
+    def reading(cls, given: Array, missing: float) -> "DenseFeatures":
+        """Take an array that the user can still write to."""
+        features = cls(given, missing)
+        features.shared = (SharedArrays(given),)
+        return features
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         cells = self._cells(rows, columns)
@@ -105,18 +107,11 @@ class DenseFeatures(Features):
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return widened(self._cells(rows, columns), self._missing)
 
-    def check_unchanged(self) -> None:
-        if self._some_rows() != self._witness:
-            raise DataError(_CHANGED)
-
     def _cells(self, rows: slice | Array, columns: slice | Array) -> Array:
+        self._note_reading()
         if isinstance(rows, slice) or isinstance(columns, slice):
             return self._values[rows, columns]
         return self._values[np.ix_(rows, columns)]
-
-    def _some_rows(self) -> bytes:
-        rows = self._values[:: max(1, self.num_rows // _WITNESS_ROWS)]
-        return (rows if rows.dtype.char in "fd" else as_float32(rows)).tobytes()
 
 
 class FrameFeatures(DenseFeatures):
@@ -148,14 +143,23 @@ class SparseFeatures(Features):
 
     def __init__(self, matrix: Any, absent: float = 0.0) -> None:
         self.num_rows, self.num_columns = matrix.shape
-        self.matrix, self.absent = with_data(matrix, as_float32(matrix.data)), absent
-        self.has_wide_values = is_rounded(matrix.data, self.matrix.data)
-        self.wide_matrix = matrix if self.has_wide_values else self.matrix
-        self._witness = self._some_cells()
+        self._matrix, self.absent = with_data(matrix, as_float32(matrix.data)), absent
+        self.has_wide_values = is_rounded(matrix.data, self._matrix.data)
+        self._wide_matrix = matrix if self.has_wide_values else self._matrix
+
+    @property
+    def matrix(self) -> Any:
+        self._note_reading()
+        return self._matrix
+
+    @property
+    def wide_matrix(self) -> Any:
+        self._note_reading()
+        return self._wide_matrix
 
     @property
     def num_stored(self) -> int:
-        return int(self.matrix.nnz)
+        return int(self._matrix.nnz)
 
     @classmethod
     def reading(cls, given: Any, missing: float) -> "SparseFeatures":
@@ -177,7 +181,11 @@ class SparseFeatures(Features):
             matrix.sum_duplicates()
         if not np.isnan(missing):
             matrix.data = np.where(matrix.data == missing, np.float32("nan"), matrix.data)
-        return cls(matrix, np.nan if missing == 0 else 0.0)
+        features = cls(matrix, np.nan if missing == 0 else 0.0)
+        if given.format == "csr":  # Other formats have been copied.
+            held = features._wide_matrix
+            features.shared = (SharedArrays(held.data, held.indices, held.indptr),)
+        return features
 
     @classmethod
     def of(
@@ -209,14 +217,6 @@ class SparseFeatures(Features):
 
     def take(self, rows: Array) -> "SparseFeatures":
         return SparseFeatures(self.wide_matrix[rows], self.absent)
-
-    def check_unchanged(self) -> None:
-        if self._some_cells() != self._witness:
-            raise DataError(_CHANGED)
-
-    def _some_cells(self) -> bytes:
-        parts = (self.wide_matrix.data, self.matrix.indices, self.matrix.indptr)
-        return b"".join(part[:: -1 - len(part) // (8 * _WITNESS_ROWS)].tobytes() for part in parts)
 
     def reordered(self, columns: Any) -> "SparseFeatures":
         """Return a table of those columns."""

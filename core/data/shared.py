@@ -1,0 +1,86 @@
+"""Noticing edits to the user's arrays, which a Dataset holds without copying them.
+
+Bins and margins are computed from the arrays once and kept, so an edit would leave them stale.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.errors import DataError
+
+_SAMPLED_ROWS = 16
+
+
+class SharedArrays:
+    """Arrays that the user can still write to, on the host or on a GPU.
+
+    Whoever reads their values sets `was_read`, so that a call which needed only the bins can skip
+    the pass over them.
+    """
+
+    def __init__(self, *arrays: Any) -> None:
+        self.was_read = False
+        self._arrays = arrays
+        self._sample = self._some_rows()
+        self._checksum: list[bytes] | None = None
+        self._trusting: list[object] = []  # One item for each `checked_once` that is running
+
+    def check_sample(self) -> None:
+        """Raise if one of a few rows has changed. This is cheap, and notices a refilled buffer."""
+        if self._some_rows() != self._sample:
+            raise _changed()
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether `check` has been called. Whoever keeps a result for later calls it first."""
+        return self._checksum is not None
+
+    def check(self, threads: int) -> None:
+        """Raise if any cell has changed since the first call."""
+        if self._trusting:
+            return
+        checksum = [_checksum(array, threads) for array in self._arrays]
+        if self._checksum not in (None, checksum):
+            raise _changed()
+        self._checksum, self.was_read = checksum, False
+
+    def _some_rows(self) -> bytes:
+        samples = []
+        for array in self._arrays:
+            wanted = _SAMPLED_ROWS * (8 if array.ndim == 1 else 1)
+            rows = np.asarray(array[:: max(1, len(array) // wanted)])
+            # A long double has padding, whose bytes mean nothing.
+            samples.append((rows if rows.itemsize <= 8 else rows.astype(np.float64)).tobytes())
+        return b"".join(samples)
+
+
+@contextlib.contextmanager
+def checked_once(shared: Iterable[SharedArrays], threads: int) -> Iterator[None]:
+    """Check the arrays now, and only their samples inside the block, which may run many rounds."""
+    with contextlib.ExitStack() as stack:
+        for arrays in shared:
+            arrays.check(threads)
+            arrays._trusting.append(stack)
+            stack.callback(arrays._trusting.remove, stack)
+        yield
+
+
+def _checksum(array: Any, threads: int) -> bytes:
+    # Both of these load numba.
+    if isinstance(array, np.ndarray):
+        from graftboost.core.compute.checksums import checksum
+
+        return checksum(array, threads)
+    from graftboost.core.cuda import tables
+
+    return tables.checksum(array)
+
+
+def _changed() -> DataError:
+    return DataError(
+        "The array behind this Dataset was changed after the Dataset was made. "
+        "Make a new Dataset, or give it a copy."
+    )
