@@ -12,8 +12,8 @@ from graftboost.core import (
     configuration,
     gradients,
     guards,
-    imported,
     model_files,
+    model_input,
     pickling,
     state,
     training,
@@ -32,7 +32,6 @@ from graftboost.core.describing import describe
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError, ParameterError, blaming
 from graftboost.core.explaining import Explanation
 from graftboost.core.margins import CachedMargin, MarginCache, compute_margin, starting_margin
-from graftboost.core.new_categories import with_new_categories
 from graftboost.core.rounds import rounds_at, rounds_in
 from graftboost.core.shortcut import Shortcut
 from graftboost.core.state import Snapshot, squeezed
@@ -191,8 +190,7 @@ class Learner:
         data = self._as_dataset(data, base_margin, snapshot)
         if output == "leaf":
             booster = self._booster_that(PredictsLeaves, "has no leaves")
-            imported.warn_of_absent_cells(snapshot, data, self.context)
-            aligned = data.aligned_to(snapshot.schema)
+            aligned = model_input.as_model_reads(snapshot, data)
             return np.asarray(booster.leaves(snapshot.model, rounds, aligned, components.context))
         data = self._for_prediction(data, snapshot)
         margin = self._margins.peek(data, snapshot) if iteration_range is None else None
@@ -364,7 +362,7 @@ class Learner:
         snapshot, booster = self._started_on(train), self._components.booster
         for name, data in evals.items():
             with blaming(f"evaluation set {name!r}"):
-                _checked(data).aligned_to(snapshot.schema)
+                self._for_prediction(_checked(data), snapshot)
         if (model := booster.before_fit(snapshot.model)) is not snapshot.model:
             snapshot = attrs.evolve(snapshot, model=model)
         self._snapshot = snapshot
@@ -374,8 +372,8 @@ class Learner:
         _checked(train)
         if self._snapshot is None:
             return state.first_snapshot(self._components, train, own_outputs)
-        imported.warn_of_absent_cells(self._snapshot, train, self.context)
-        return state.precise_enough_for(with_new_categories(self._snapshot, train), train.targets)
+        model_input.require_base_margin(self._snapshot, train.targets, self._components)
+        return model_input.continued_on(self._snapshot, train)
 
     def _boost(
         self,
@@ -384,7 +382,7 @@ class Learner:
         compute: Callable[[Array, Array], Array],
         uses_objective: bool,
     ) -> Self:
-        components, data = self._components, train.aligned_to(snapshot.schema)
+        components, data = self._components, model_input.as_model_reads(snapshot, train)
         entry = self._margins.current(data, snapshot, components)
         if uses_objective and entry.workspace.get("checked for") is not components.objective:
             state.check_outputs(components, data.targets, snapshot)
@@ -423,18 +421,8 @@ class Learner:
         return data
 
     def _for_prediction(self, data: Dataset, snapshot: Snapshot) -> Dataset:
-        if snapshot.trained_on_base_margin and data.targets.base_margin is None:
-            self.context.warn(
-                "The model was trained with a base_margin, but this data has none, "
-                "so the intercept is used in its place."
-            )
-        if not np.isnan(snapshot.missing) and data.missing != snapshot.missing:
-            self.context.warn(
-                f"The model was trained with missing={snapshot.missing}, but this Dataset has "
-                f"missing={data.missing}."
-            )
-        imported.warn_of_absent_cells(snapshot, data, self.context)
-        return data.aligned_to(snapshot.schema)
+        model_input.require_base_margin(snapshot, data.targets, self._components)
+        return model_input.as_model_reads(snapshot, data)
 
     def _forget_best_round(self) -> None:
         for name in _EARLY_STOPPING_ATTRIBUTES:

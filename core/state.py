@@ -29,7 +29,7 @@ class Snapshot:
 
     Margins have the intercept's dtype: float32, or float64 for labels that need it.
     `absent_is_missing` marks a model whose writer took a sparse matrix's absent cells as missing.
-    `missing` is the training set's marker, which holds for arrays that are predicted from.
+    `missing` is the training set's marker, which holds for all data that the model is given.
     """
 
     schema: Schema
@@ -103,13 +103,6 @@ def carry_over(snapshot: Snapshot, earlier: Components, components: Components) 
         intercept = _given_intercept(components, outputs, snapshot.intercept.dtype)
         return attrs.evolve(snapshot, intercept=intercept)
     return snapshot
-
-
-def precise_enough_for(snapshot: Snapshot, targets: Targets) -> Snapshot:
-    """Return the model with float64 margins, if further training on these labels needs them."""
-    if targets.margin_dtype.itemsize <= snapshot.intercept.itemsize:
-        return snapshot
-    return attrs.evolve(snapshot, intercept=read_only(snapshot.intercept.astype(np.float64)))
 
 
 def check_outputs(components: Components, targets: Targets, snapshot: Snapshot) -> None:

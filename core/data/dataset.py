@@ -22,11 +22,12 @@ from graftboost.core.data.contents import Contents
 from graftboost.core.data.feature_input import is_frame, read_features, require_paired
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features, join_schemas
+from graftboost.core.data.marking import with_missing
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_fields import fields_of, targets_from
 from graftboost.core.data.target_input import read_feature_weights
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
+from graftboost.core.errors import DataError, DataTypeError, ParameterError
 
 Derived = TypeVar("Derived")
 PathLike = str | os.PathLike[str]
@@ -174,9 +175,9 @@ class Dataset:
         A name that is taken gets the prefix "D2_". Labels and the other fields stay.
         """
         if repr(_dataset(other).missing) != repr(self.missing):
-            warn(
-                f"The Datasets differ in `missing`, and a model remembers only {self.missing}. "
-                "For prediction, mark the added features' missing values with NaN."
+            raise DataError(
+                f"The Datasets differ in `missing` ({self.missing} and {other.missing}), and a "
+                "model can remember only one marker. Mark both alike."
             )
         if other.num_rows != self.num_rows:
             raise DataError(f"Cannot add the features of {other!r} to {self!r}: rows differ.")
@@ -325,6 +326,17 @@ class Dataset:
             return data.with_fields(feature_weights=self.feature_weights[order])
 
         return self.derived("read", (schema, schema.file_options), build) or self
+
+    def with_missing(self, missing: float) -> "Dataset":
+        """Return these rows with the marker that a model was trained with read as missing too."""
+        if math.isnan(missing) or missing == self.missing:
+            return self
+
+        def build() -> Dataset:
+            features = with_missing(self.features, self.schema, missing)
+            return self._changed(features=features, missing=missing, source=None)
+
+        return self.derived("marked", missing, build)
 
     def aligned_to(self, schema: Schema) -> "Dataset":
         """Return these rows with their columns as a model knows them."""

@@ -174,8 +174,6 @@ def test_base_margin_replaces_the_intercept(classes):
     reference = train_xgboost(X, label, 5, params, base_margin=offset)
     found = learner.predict(X, output="margin", base_margin=offset)
     np.testing.assert_allclose(found, xgboost_margins(reference, X, base_margin=offset), atol=1e-4)
-    with pytest.warns(gb.GraftboostWarning, match="trained with a base_margin"):
-        learner.predict(X)
     with pytest.raises(gb.DataError, match="base_margin has shape"):
         learner.predict(X, base_margin=np.zeros((len(y), 2)))
 
@@ -191,9 +189,7 @@ def test_the_marker_of_missing_values_stays_with_the_model(tmp_path):
     learner = gb.Learner.create().fit(gb.Dataset.load(tmp_path / "data").subset(slice(None)), 5)
     expected = train(X, y, 5).predict(X)
     np.testing.assert_array_equal(gb.Learner.load(learner.to_bytes()).predict(marked), expected)
-    with pytest.warns(gb.GraftboostWarning, match="trained with missing=-999"):
-        learner.predict(gb.Dataset(marked))
-    with pytest.warns(gb.GraftboostWarning, match="differ in `missing`"):
+    with pytest.raises(gb.DataError, match="differ in `missing`"):
         gb.Dataset(X).add_features_from(gb.Dataset(marked, missing=-999))
 
 
