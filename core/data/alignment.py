@@ -51,7 +51,7 @@ class AlignedFeatures(Features):
     ) -> None:
         self.num_rows, self.num_columns = source.num_rows, len(order)
         self._source, self._order, self._translations = source, order, translations
-        self.folder = source.folder
+        self.folder, self.shared = source.folder, source.shared
         self.has_wide_values = source.has_wide_values or any(
             it.table.dtype == np.float64 for it in translations.values()
         )
@@ -80,9 +80,6 @@ class AlignedFeatures(Features):
         if source is self._source:
             return self
         return AlignedFeatures(source, self._order, self._translations)
-
-    def check_unchanged(self) -> None:
-        self._source.check_unchanged()
 
 
 def align(

@@ -86,7 +86,7 @@ def _read_array(data: Any, missing: float, check_precision: bool) -> tuple[Featu
     is_sparse = hasattr(data, "tocsr")
     data = data if is_sparse else as_numbers(data, "data")
     _check_shape(data.shape)
-    features = (SparseFeatures.reading if is_sparse else DenseFeatures)(data, missing)
+    features = (SparseFeatures.reading if is_sparse else DenseFeatures.reading)(data, missing)
     return features, merged_columns(data) if check_precision else []
 
 

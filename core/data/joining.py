@@ -17,6 +17,7 @@ class _JoinedFeatures(Features):
         self.num_rows, self.num_columns = left.num_rows, left.num_columns + right.num_columns
         self._left, self._right, self.folder = left, right, left.folder or right.folder
         self.has_wide_values = left.has_wide_values or right.has_wide_values
+        self.shared = left.shared + right.shared
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return read_only(self._joined(self._left.read, self._right.read, rows, columns))
@@ -34,10 +35,6 @@ class _JoinedFeatures(Features):
         block[:, is_left] = left
         block[:, ~is_left] = read_right(rows, wanted[~is_left] - self._left.num_columns)
         return block
-
-    def check_unchanged(self) -> None:
-        self._left.check_unchanged()
-        self._right.check_unchanged()
 
 
 def join_features(left: Features, right: Features) -> Features:
