@@ -1,17 +1,17 @@
 """Early stopping's best round, noted in a model's attributes so that training can be resumed.
 
-`best_iteration` and `best_score` are XGBoost's attributes. They are not enough to bring the best
-model back, as later rounds reweight dart's trees, replace a linear model's coefficients and move
-the objective's state. So while training runs, `best_rounds` holds a line of JSON with those for
-each callback that stops early. Files, pickles and copies all keep attributes.
+XGBoost's attributes `best_iteration` and `best_score` are not enough to bring the best model back:
+later rounds reweight dart's trees, replace a linear model's coefficients and move the objective's
+state. So until training ends, the attribute `best_rounds` keeps those too, in a line of JSON for
+each callback that stops early. Files, pickles and copies all carry attributes.
 """
 
 import base64
 import functools
 import json
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -30,84 +30,97 @@ BEST_ROUNDS = "best_rounds"
 _SAME_SCORE = 1e-5
 
 
+class Watched(NamedTuple):
+    """What a callback stops early on. This tells its best round from another callback's."""
+
+    data: str
+    metric: str
+    min_delta: float
+
+
 @attrs.frozen(eq=False, slots=False)
 class BestRound:
-    """A round's index, score and model. `watcher` tells one callback's best from another's."""
+    """A round's index, score and model."""
 
+    watched: Watched
     index: int
     score: float
     snapshot: Snapshot
-    watcher: str
 
     @classmethod
     def noted_in(
-        cls, learner: "Learner", watcher: str, score_of: Callable[[Snapshot], float]
+        cls, learner: "Learner", watched: Watched, score_of: Callable[[Snapshot], float]
     ) -> "BestRound | None":
         """Return the best round that the attributes name, if it gets the same score again.
 
-        It does not on another evaluation set or metric, and then there is nothing to go on from.
+        It does not on other rows or with another metric, and then there is nothing to go on from.
         """
-        for note in _notes(learner.attributes, watcher):
+        attributes = learner.attributes
+        if "best_iteration" not in attributes:
+            return None
+        # The callback's own note comes first. Another's may serve if the set has been renamed.
+        notes = sorted(_notes(learner), key=lambda note: note["watched"] != watched)
+        plain = {"index": attributes["best_iteration"], "score": attributes.get("best_score")}
+        for note in notes or [plain]:
             try:
-                index, score = int(note["index"]), float(note["score"])
+                index, score = int(note["index"]), float(note["score"])  # type: ignore[arg-type]
                 snapshot = _rebuilt(learner.snapshot(), note)
-            except (KeyError, TypeError, ValueError):  # The note is not of this model.
+            except (KeyError, TypeError, ValueError, OverflowError):  # It is not of this model.
                 continue
             if math.isclose(score_of(snapshot), score, rel_tol=_SAME_SCORE):
-                return cls(index, score, snapshot, watcher)
+                return cls(watched, index, score, snapshot)
         return None
 
     def note_in(self, learner: "Learner") -> None:
-        """Note all that resuming needs. Each new round clears the notes."""
-        self.mark(learner)
+        """Note all that resuming needs, in place of this callback's earlier note."""
+        self._mark(learner)
+        lines = learner.attributes.get(BEST_ROUNDS, "").splitlines()
+        others = [line for line in lines if not line.startswith(self._start_of_line)]
         is_past = learner.num_rounds > self.index + 1
-        own = self._whole_line if is_past else self._short_line
-        others = [
-            line
-            for line in learner.attributes.get(BEST_ROUNDS, "").splitlines()
-            if not line.startswith(json.dumps({"watcher": self.watcher})[:-1])
-        ]
+        own = self._line_with_model if is_past else self._line({})
         learner.attributes[BEST_ROUNDS] = "\n".join([*others, own])
 
-    def mark(self, learner: "Learner") -> None:
-        """Set XGBoost's two attributes."""
+    def mark_as_final(self, learner: "Learner") -> None:
+        """Leave only XGBoost's two attributes, as training has ended."""
+        learner.attributes.pop(BEST_ROUNDS, None)
+        self._mark(learner)
+
+    def _mark(self, learner: "Learner") -> None:
         learner.attributes.update(best_iteration=str(self.index), best_score=repr(self.score))
 
-    @property
-    def _facts(self) -> dict[str, Any]:
-        return {"watcher": self.watcher, "index": self.index, "score": self.score}
+    @functools.cached_property
+    def _start_of_line(self) -> str:
+        return json.dumps({"watched": self.watched}).removesuffix("}")
 
-    @property
-    def _short_line(self) -> str:
-        return json.dumps(self._facts)
+    def _line(self, more: dict[str, Any]) -> str:
+        facts = {"watched": self.watched, "index": self.index, "score": self.score}
+        return json.dumps(facts | more)
 
     @functools.cached_property
-    def _whole_line(self) -> str:
-        model, facts = self.snapshot.model, self._facts
-        facts["objective_state"] = {
-            name: _as_text(array) for name, array in self.snapshot.objective_state.items()
-        }
+    def _line_with_model(self) -> str:
+        model, state = self.snapshot.model, self.snapshot.objective_state
+        facts: dict[str, Any] = {"objective_state": {key: _as_text(state[key]) for key in state}}
         if isinstance(model, LinearModel):
             facts.update(coefficients=_as_text(model.coefficients), last_change=model.last_change)
         elif isinstance(model, Forest):
             weights = np.array([member.weight for members in model.rounds for member in members])
             if (weights != 1).any():
                 facts["weights"] = _as_text(weights)
-        return json.dumps(facts)
+        return self._line(facts)
 
 
-def _notes(attributes: dict[str, str], watcher: str) -> Iterator[dict[str, Any]]:
-    """Yield the watcher's own note first. A file from elsewhere has only XGBoost's attributes."""
-    if "best_iteration" not in attributes:
-        return
+def watched_metrics(learner: "Learner") -> list[str]:
+    """Return the metrics that an unfinished run was stopping early on."""
+    return [str(note["watched"].metric) for note in _notes(learner)]
+
+
+def _notes(learner: "Learner") -> list[dict[str, Any]]:
+    """Users can edit attributes, so lines that cannot be read count as none."""
     try:
-        notes = [json.loads(line) for line in attributes.get(BEST_ROUNDS, "").splitlines()]
-        notes.sort(key=lambda note: note["watcher"] != watcher)
+        notes = map(json.loads, learner.attributes.get(BEST_ROUNDS, "").splitlines())
+        return [{**note, "watched": Watched(*note["watched"])} for note in notes]
     except (KeyError, TypeError, ValueError, RecursionError):
-        notes = []
-    yield from notes or [
-        {"index": attributes["best_iteration"], "score": attributes.get("best_score")}
-    ]
+        return []
 
 
 def _rebuilt(latest: Snapshot, note: dict[str, Any]) -> Snapshot:

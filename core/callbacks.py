@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Callable, Sequence
 
-from graftboost.core.best_round import BEST_ROUNDS, BestRound
+from graftboost.core.best_round import BestRound, Watched, watched_metrics
 from graftboost.core.contracts.callback import Callback, Scores, Training
 from graftboost.core.errors import DataError, ParameterError
 from graftboost.core.state import Snapshot
@@ -33,52 +33,57 @@ class EarlyStopping(Callback):
         self._patience = _positive("The rounds of early stopping", rounds)
         if not min_delta >= 0:
             raise ParameterError(f"'min_delta' must be >= 0; got {min_delta!r}.")
-        self._wanted_metric, self._wanted_data, self._min_delta = metric, data, min_delta
+        self._wanted_metric, self._wanted_data, self._min_delta = metric, data, float(min_delta)
 
     def before_training(self, training: Training) -> None:
-        metrics = training.learner.metrics
-        self._data = _choose("evaluation set", self._wanted_data, training.eval_names)
-        self._metric = _choose("metric", self._wanted_metric, tuple(metrics))
-        self._sign = 1 if metrics[self._metric].higher_is_better else -1
-        self._watcher = f"{self._data}-{self._metric}-{self._min_delta}"
         learner, start = training.learner, training.rounds.start
-        self._learner, self._judged, self._best = learner, learner.snapshot(), None
+        data = _choose("evaluation set", self._wanted_data, training.eval_names)
+        metric = _choose("metric", self._wanted_metric, tuple(learner.metrics))
+        if self._wanted_metric is None and "eval_metric" not in learner.params:
+            _require_metrics_of_checkpoint(training)
+        self._watched = Watched(data, metric, self._min_delta)
+        self._sign = 1 if learner.metrics[metric].higher_is_better else -1
+        self._learner, self._last_scored, self._best = learner, learner.snapshot(), None
 
         def score_of(snapshot: Snapshot) -> float:
-            return training.scores_of(snapshot)[self._data][self._metric]
+            return training.scores_of(snapshot)[data][metric]
 
         if start == learner.num_rounds:  # Else a new pass of revising begins.
-            self._best = BestRound.noted_in(learner, self._watcher, score_of)
+            self._best = BestRound.noted_in(learner, self._watched, score_of)
         if self._best is not None and start - 1 - self._best.index >= self._patience:
             training.rounds = range(start, start)  # The checkpoint is of the run's last round.
 
+    def note_verdict(self, training: Training) -> BestRound:
+        """Note the best round so far in the model, for checkpoints and in case of an interrupt."""
+        (data, metric, min_delta), best = self._watched, self._best
+        score = training.scores[data][metric]
+        if best is None or self._sign * (score - best.score) > min_delta:
+            best = BestRound(self._watched, training.round, score, training.learner.snapshot())
+        best.note_in(training.learner)
+        return best
+
     def after_round(self, training: Training) -> bool:
-        score, learner = training.scores[self._data][self._metric], training.learner
-        if math.isnan(score):
-            raise DataError(f"Cannot stop early: {self._metric} on {self._data!r} is NaN.")
-        if self._best is None or self._sign * (score - self._best.score) > self._min_delta:
-            self._best = BestRound(training.round, score, learner.snapshot(), self._watcher)
-        self._best.note_in(learner)  # For checkpoints, and in case of an interrupt
-        self._judged = learner.snapshot()
+        data, metric, _ = self._watched
+        if math.isnan(training.scores[data][metric]):
+            raise DataError(f"Cannot stop early: {metric} on {data!r} is NaN.")
+        self._best, self._last_scored = self.note_verdict(training), training.learner.snapshot()
         return training.round - self._best.index >= self._patience
 
     def after_training(self, training: Training) -> None:
         best, self._best = self._best, None
         if best is not None:
-            learner = training.learner.restore(best.snapshot)
-            learner.attributes.pop(BEST_ROUNDS, None)
-            best.mark(learner)
-            learner.context.log(
-                logging.INFO, "Kept round %d, which scored %g", best.index, best.score
-            )
+            best.mark_as_final(training.learner.restore(best.snapshot))
+            log = training.learner.context.log
+            log(logging.INFO, "Kept round %d, which scored %g", best.index, best.score)
 
     def close(self) -> None:
-        if self._best is not None:  # Training has raised. A round is whole once it is scored.
-            if self._learner.num_rounds > self._judged.model.num_rounds:
-                self._learner.restore(self._judged)
+        if self._best is not None:  # Training has raised.
+            # A round that was never scored may have been the best, so a resumed run must redo it.
+            if self._learner.num_rounds > self._last_scored.model.num_rounds:
+                self._learner.restore(self._last_scored)
             self._best.note_in(self._learner)
         self._best = None
-        del self._learner, self._judged
+        del self._learner, self._last_scored
 
 
 class PrintScores(Callback):
@@ -159,6 +164,16 @@ def format_scores(scores: Scores) -> str:
         for name, by_metric in scores.items()
         for metric, score in by_metric.items()
     )
+
+
+def _require_metrics_of_checkpoint(training: Training) -> None:
+    """A file cannot hold every metric, and the default must not take the place of a lost one."""
+    for metric in watched_metrics(training.learner):
+        if metric not in training.learner.metrics:
+            raise ParameterError(
+                f"This checkpoint was stopping early on the metric {metric!r}, which the Learner "
+                "lacks. Set 'eval_metric', as in Learner.load(path, eval_metric=...)."
+            )
 
 
 def _positive(subject: str, value: int) -> int:

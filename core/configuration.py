@@ -13,7 +13,7 @@ import numpy as np
 from graftboost.core import registries
 from graftboost.core.contracts.margin_metric import OWN_LOSS
 from graftboost.core.contracts.model_format import SavedModel, Summary
-from graftboost.core.errors import ModelFileError, ParameterError, warn
+from graftboost.core.errors import ModelFileError, ParameterError, keeping_warnings, warn
 from graftboost.core.parameters import values_of
 from graftboost.core.routing import Router
 from graftboost.core.state import Snapshot
@@ -60,14 +60,30 @@ def components_of(saved: SavedModel, changes: Mapping[str, Any]) -> Components:
     params = _revived(
         {k: v for k, v in saved.params.items() if k not in _LOCAL}, saved.providers, changes
     )
-    if hints := {name: value for name, value in saved.hints.items() if name not in params}:
+    hints = {name: value for name, value in saved.hints.items() if name not in params}
+
+    def wired_with(some: Mapping[str, Any]) -> Components:
+        return rewire({**some, **params}, saved.providers, changes, frozenset(some))
+
+    try:
+        return wired_with(hints)
+    except (ParameterError, PluginError):
+        if not hints:
+            raise
+    # Prediction needs none of another library's training parameters. Keep all that can be used.
+    usable: dict[str, Any] = {}
+    refusals = []
+    for name, value in hints.items():
         try:
-            return rewire({**hints, **params}, saved.providers, changes, frozenset(hints))
+            with keeping_warnings():
+                wired_with(usable | {name: value})
+            usable[name] = value
         except (ParameterError, PluginError) as error:
-            components = rewire(params, saved.providers, changes)
-            components.context.warn(f"The file's training parameters are left out. {error}")
-            return components
-    return rewire(params, saved.providers, changes)
+            refusals.append(f"The file's training parameter {name!r} is left out. {error}")
+    components = wired_with(usable)
+    for refusal in refusals:
+        components.context.warn(refusal)
+    return components
 
 
 def rewire(

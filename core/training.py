@@ -48,9 +48,6 @@ class Plan:
                 raise ParameterError(f"Each callback must be a Callback; got {callback!r}.")
         if early_stopping_rounds is not None:
             everyone.insert(0, EarlyStopping(early_stopping_rounds))
-        # Early stopping goes first, so that a callback that saves the model saves its best round
-        # too, and ends with the model that the caller gets.
-        everyone.sort(key=lambda callback: not isinstance(callback, EarlyStopping))
         if progress or (progress is None and learner.context.verbosity and has_audience()):
             everyone.append(ProgressBar())
         return cls(num_rounds, eval_names, tuple(everyone))
@@ -81,6 +78,10 @@ class Plan:
             evals=evals or {},
         )
         learner.history = training.history
+        # A callback that saves the model may be listed before early stopping. It must still save
+        # the round's verdict, and in the end the model that the caller gets.
+        later_stoppers = [it for it in self.callbacks[1:] if isinstance(it, EarlyStopping)]
+        stoppers_first = sorted(self.callbacks, key=lambda it: not isinstance(it, EarlyStopping))
         with contextlib.ExitStack() as cleanup:
             for callback in self.callbacks:
                 callback.before_training(training)
@@ -90,10 +91,12 @@ class Plan:
                 for callback in self.callbacks:
                     callback.before_round(training)
                 self._record(training, one_round())
+                for stopper in later_stoppers:
+                    stopper.note_verdict(training)
                 wishes_to_stop = [callback.after_round(training) for callback in self.callbacks]
                 if any(wishes_to_stop):
                     break
-            for callback in self.callbacks:
+            for callback in stoppers_first:
                 callback.after_training(training)
 
     def _record(self, training: Training, latest: Scores) -> None:

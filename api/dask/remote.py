@@ -54,7 +54,8 @@ class RemoteRounds:
 
     def scores_of(self, snapshot: Snapshot) -> Scores:
         """Score another model on the evaluation sets. This must come before the first round."""
-        return self._ask(rounds=0, scored=snapshot).scores
+        scores = self._ask(rounds=0, scored=snapshot).scores
+        return {name: scores[name] for name in self._evals}
 
     def one_round(self) -> Scores:
         """Add a round to the Learner, and return its scores."""

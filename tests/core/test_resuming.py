@@ -111,13 +111,43 @@ def test_an_interrupt_between_a_round_and_its_score_loses_no_best_round(kind, mo
 
 
 @pytest.mark.parametrize(
-    "note", ["{", "[]", '{"watcher": "", "index": 1, "score": 1, "weights": 3}']
+    "note", ["{", "[]", '{"watched": ["", "rmse", 0], "index": 1, "score": 1, "weights": 3}']
 )
 def test_a_damaged_note_means_a_fresh_count(note):
     fit(new("dart"), "dart", early_stopping_rounds=4, callbacks=[copier := Copier(copy.copy)])
     learner = copier.copies[-1]
     learner.attributes["best_rounds"] = note
     assert fit(learner, "dart", early_stopping_rounds=4).num_rounds > len(copier.copies)
+
+
+def test_a_checkpoint_listed_first_ends_with_the_delivered_model(tmp_path):
+    callbacks = [gb.Checkpoint(tmp_path / "last.ubj"), gb.EarlyStopping(4)]
+    learner = fit(new("dart"), "dart", callbacks=callbacks)
+    assert (tmp_path / "last.ubj").read_bytes() == learner.to_bytes()
+
+
+def test_early_stopping_watches_scores_as_earlier_callbacks_leave_them():
+    class BestAtSeven(gb.Callback):
+        def after_round(self, training):
+            training.scores["valid"]["rmse"] = abs(training.round - 7)
+
+    learner = fit(new("gbtree"), "gbtree", callbacks=[BestAtSeven(), gb.EarlyStopping(3)])
+    assert (learner.best_iteration, learner.best_score) == (7, 0)
+
+
+def test_the_default_metric_does_not_stand_in_for_one_that_the_file_lost():
+    class Cubic(gb.MeanMetric):
+        def losses(self, prediction, targets):
+            return np.abs(prediction - targets.label) ** 3
+
+    copier, learner = Copier(gb.Learner.to_bytes), gb.Learner.create(eval_metric=Cubic())
+    straight = fit(learner, "gbtree", early_stopping_rounds=4, callbacks=[copier])
+    with pytest.warns(gb.GraftboostWarning, match="Cubic"):
+        loaded = gb.Learner.load(copier.copies[-2])
+    with pytest.raises(gb.ParameterError, match="Set 'eval_metric'"):
+        fit(loaded, "gbtree", early_stopping_rounds=4)
+    fit(loaded.set_params(eval_metric=Cubic()), "gbtree", early_stopping_rounds=4)
+    assert_same_outcome(loaded, straight, len(copier.copies) - 1)
 
 
 def test_a_checkpoint_of_format_version_1_keeps_its_count():
