@@ -30,7 +30,7 @@ def needs_float64(label: Array, base_margin: Array | None, shard: Shard) -> bool
 
     The same rows decide this however a cluster has divided them.
     """
-    if len(label) == 0:
+    if shard.total_rows == 0:
         return False
     samples = [_sample(label, shard)]
     if base_margin is not None and base_margin.shape == label.shape:

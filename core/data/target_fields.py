@@ -30,9 +30,10 @@ def targets_from(rows: int, fields: Mapping[str, Any], shard: Shard | None = Non
 def fields_of(targets: Targets, rows: Array | None = None) -> dict[str, Array]:
     """Return the fields that are set, for all rows or for some."""
     per_row = {name: getattr(targets, name) for name in ("weight", "base_margin", *_BOUNDS)}
+    label = targets.optional_label if targets.unrounded_label is None else targets.unrounded_label
     fields = {
         name: values if rows is None else values[rows]
-        for name, values in {"label": targets.optional_label, **per_row}.items()
+        for name, values in {"label": label, **per_row}.items()
         if values is not None
     }
     if targets.group_starts is not None and rows is None:

@@ -13,6 +13,8 @@ from graftboost.core.data.precision import needs_float64
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
 
+_LARGE_LABEL = 2**16  # From here on, float32 cannot hold hundredths.
+
 
 def read_targets(
     rows: int,
@@ -40,9 +42,13 @@ def read_targets(
         dtype = np.float64 if is_wide else np.float32
         return None if values is None else read_only(values.astype(dtype, order="C"))
 
+    kept, unrounded = copied(label), None
+    if label is not None and kept is not None and _has_lost_digits(label, kept):
+        unrounded = read_only(label.astype(np.float64, order="C"))
     return Targets(
         num_rows=rows,
-        optional_label=copied(label),
+        optional_label=kept,
+        unrounded_label=unrounded,
         weight=_read_weight(weight, rows, group_starts, shard),
         base_margin=copied(margin),
         group_starts=group_starts,
@@ -50,6 +56,11 @@ def read_targets(
         label_upper_bound=copied(upper),
         shard=shard,
     )
+
+
+def _has_lost_digits(given: Array, kept: Array) -> bool:
+    is_large = max(kept.max(initial=0), -kept.min(initial=0)) >= _LARGE_LABEL
+    return bool(is_large) and is_rounded(given.ravel(), kept.ravel())
 
 
 def read_groups(rows: int, qid: Any, group: Any) -> Array | None:

@@ -26,6 +26,8 @@ class Targets:
 
     num_rows: int
     optional_label: Array | None = None
+    # Large labels as given, if rounded: a subset or a later base margin may need their digits.
+    unrounded_label: Array | None = None
     weight: Array | None = None
     base_margin: Array | None = None
     group_starts: Array | None = None

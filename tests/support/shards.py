@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.contracts.communicator import Communicator
+from graftboost.core.data.target_fields import fields_of, targets_from
 
 
 class Mailboxes(Communicator):
@@ -46,3 +47,10 @@ def on_shards(size, cuts, work):
     """Deal the spans between `cuts` out in turn, from the last worker down."""
     spans = [list(pairwise(cuts))[size - 1 - rank :: size] for rank in range(size)]
     return on_workers(size, lambda communicator: work(Shard(spans, communicator)))
+
+
+def shard_of(data, shard):
+    """Return one worker's part of a Dataset. Its fields are read as the worker would read them."""
+    rows = shard.numbers()
+    targets = targets_from(len(rows), fields_of(data.targets, rows), shard)
+    return data._changed(features=data.features.take(rows), targets=targets)

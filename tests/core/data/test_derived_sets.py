@@ -6,7 +6,6 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
-from graftboost.core.bins import binned
 from support import assert_same_trees, table, train
 
 X, y = table(1200, 40)
@@ -22,15 +21,24 @@ def fit(data, **params):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("rows", [slice(100, 900), y > -0.5, np.arange(1500) * 7 % 1100])
-def test_a_subset_trains_on_the_whole_sets_bins_without_binning(form, rows, monkeypatch):
-    whole = gb.Dataset(form(X), y, weight=WEIGHT)
-    aligned = gb.Dataset(X[rows], y[rows], weight=WEIGHT[rows]).binned(whole, max_bin=16)
-    expected = fit(aligned, max_bin=16, enable_bundle=False)
-    fit(whole, max_bin=16, enable_bundle=False)
-    monkeypatch.setattr(binned, "encode", None)
-    part = whole.subset(rows)
-    assert_same_trees(expected, fit(part, max_bin=16, enable_bundle=False))
-    np.testing.assert_array_equal(expected.predict(part), expected.predict(X[rows]))
+def test_a_subset_trains_as_its_own_rows_would(form, rows):
+    whole, own = (
+        gb.Dataset(form(X), y, weight=WEIGHT),
+        gb.Dataset(X[rows], y[rows], weight=WEIGHT[rows]),
+    )
+    fit(whole, max_bin=16)
+    expected = fit(own, max_bin=16)
+    assert_same_trees(expected, fit(whole.subset(rows), max_bin=16))
+    np.testing.assert_array_equal(expected.predict(whole.subset(rows)), expected.predict(X[rows]))
+    fixed = whole.binned(max_bin=16)
+    assert_same_trees(fit(own.binned(fixed), max_bin=16), fit(fixed.subset(rows), max_bin=16))
+
+
+def test_an_early_slice_of_a_time_column_gets_bins_of_its_own():
+    time = np.arange(50_000.0)[:, None]
+    wave = np.sin(time[:, 0] / 20)
+    learner = gb.Learner.create().fit(gb.Dataset(time, wave).subset(slice(300)), 50)
+    np.testing.assert_allclose(learner.predict(time[:300]), wave[:300], atol=0.1)
 
 
 def test_a_subset_takes_every_field():
