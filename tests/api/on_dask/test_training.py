@@ -102,11 +102,12 @@ def test_the_collections_can_be_computed_straight_afterwards(client):
         assert_same_model(found, gb.Learner.create().fit(data, 2))
 
 
-def test_linear(client):
-    expected = gb.Learner.create(booster="linear").fit(gb.Dataset(X, SIGNAL), 5)
-    features, label = da.from_array(X, (700, 2)), da.from_array(SIGNAL, 450)
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_linear(client, offset):
+    expected = gb.Learner.create(booster="linear").fit(gb.Dataset(X, SIGNAL + offset), 5)
+    features, label = da.from_array(X, (700, 2)), da.from_array(SIGNAL + offset, 450)
     found = gbd.fit(client, gb.Learner.create(booster="linear"), features, label, 5)
-    np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-5)
+    np.testing.assert_allclose(found.predict(X), expected.predict(X), rtol=0, atol=1e-5)
 
 
 class Meddler(gb.Callback):
@@ -137,6 +138,61 @@ def test_early_stopping_callbacks_and_resuming(client, steers):
     assert_same_model(found, expected)
     assert found.best_iteration == expected.best_iteration
     assert not steers or meddler.seen[:4] == [3, 4, 3, 4]
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+@pytest.mark.parametrize(
+    "params", [{"eta": 1}, {"eta": 1, "rate_drop": 0.3}, {"booster": "linear"}], ids=str
+)
+def test_early_stopping_resumes_past_its_best_round(client, params, offset, tmp_path):
+    data = [spread(client, values[:60], [25]) for values in (X, SIGNAL + offset)]
+    valid = tuple(spread(client, values, [300]) for values in (VALID_X, VALID_SIGNAL + offset))
+    options = {"evals": {"v": valid}, "early_stopping_rounds": 4}
+    saver = gb.Checkpoint(tmp_path / "{rounds}.ubj", 1)
+    straight = gbd.fit(client, gb.Learner.create(params), *data, 40, callbacks=[saver], **options)
+    for past in (2, 4):
+        resumed = gb.Learner.load(tmp_path / f"{straight.num_rounds + past}.ubj")
+        gbd.fit(client, resumed, *data, 40, **options)
+        assert resumed.to_bytes("json") == straight.to_bytes("json")
+        later = straight.history["v"]["rmse"][straight.num_rounds + past :]
+        assert resumed.history.get("v", {}).get("rmse", []) == later
+
+
+def wide_table():
+    """Return times that float32 merges, but for the first rows', and labels that follow them."""
+    seconds = np.random.default_rng(0).integers(0, 40, len(X))
+    seconds[:7] = 0
+    return np.column_stack([1.7e9 + seconds, np.nan_to_num(X[:, 0])]), seconds % 4 * 5.0
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, scipy.sparse.csr_array, lambda it: pd.DataFrame(it, columns=["t", "x"])]
+)
+@pytest.mark.parametrize("params", [{}, {"rate_drop": 0.2}, {"tree_method": "approx"}], ids=str)
+def test_wide_columns_and_labels_with_an_offset(client, params, form):
+    features, signal = wide_table()
+    params, label = {"eta": 1, "max_depth": 0, **params}, 1.7e9 + signal
+    # The second worker has only the first rows, all of which float32 would hold.
+    found = both(client, params, form(features), label, owners=[1, 1, 0, 2, 2, 0], rounds=3)
+    parts = spread(client, form(features), CUTS)
+    predicted = gbd.predict(client, found, parts).compute()
+    np.testing.assert_array_equal(predicted, found.predict(form(features)))
+    assert np.corrcoef(predicted, signal)[0, 1] > 0.99
+    values = gbd.explain(client, found, parts).compute()
+    np.testing.assert_allclose(np.sum(values, axis=1), predicted, rtol=0, atol=1e-4)
+
+
+def test_partitions_may_differ_in_dtype(client):
+    features, signal = wide_table()
+    whole = gb.Dataset(features, 1.7e9 + signal * (np.arange(len(X)) >= 7))
+    expected = gb.Learner.create().fit(whole, 3)
+    parts = [
+        spread(client, values, [7]).map_blocks(
+            lambda part: part.astype("f4") if len(part) == 7 else part, dtype=float
+        )
+        for values in (features, np.array(whole.label))
+    ]
+    assert_same_model(gbd.fit(client, gb.Learner.create(), *parts, 3), expected)
 
 
 def test_components_from_a_notebook(client):
