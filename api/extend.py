@@ -43,13 +43,17 @@ __all__ = [
 
 
 def feature_values(
-    data: Dataset, rows: slice | Array = slice(None), columns: slice | Array = slice(None)
+    data: Dataset,
+    rows: slice | Array = slice(None),
+    columns: slice | Array = slice(None),
+    *,
+    unrounded: bool = False,
 ) -> Array:
-    """Return some cells, however they are stored, as a read-only float32 table.
+    """Return some cells, however they are stored, as read-only float32, or `unrounded` as float64.
 
     Missing values are NaN, and categories are their codes.
     """
-    return data.features.read(rows, columns)
+    return (data.features.read_wide if unrounded else data.features.read)(rows, columns)
 
 
 def uniform_draws(key: int, count: int) -> Array:

@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
+from graftboost.extend import feature_values
 from support import assert_same_trees, train, trees_of
 from support.shards import on_shards, shard_of
 
@@ -58,6 +59,7 @@ def expected():
 def test_an_offset_in_a_feature_changes_nothing(holder, expected):
     values = HOLDERS[holder](FAR)
     learner = train(values, SIGNAL, 6, DEEP)
+    np.testing.assert_array_equal(feature_values(gb.Dataset(values), unrounded=True), FAR)
     assert_close(learner.predict(values), expected)
     assert_close(learner.predict(FAR), expected)
 
