@@ -72,7 +72,9 @@ def dump(forest: Forest, schema: Schema, format: str, with_stats: bool) -> list[
     ]
 
 
-def _nodes(member: Member, visits: list[list[int]], schema: Schema, wide: frozenset[int], with_stats: bool) -> _Nodes:
+def _nodes(
+    member: Member, visits: list[list[int]], schema: Schema, wide: frozenset[int], with_stats: bool
+) -> _Nodes:
     """Yield what there is to say of each node, given (number, depth) pairs.
 
     All splits on a `wide` feature are given as wide ones, so that a reader has one rule for it.
@@ -209,12 +211,12 @@ def _question(feature: str, split: _Split, unsafe: re.Pattern[str]) -> str:
 
 
 def _number(value: float, is_wide: bool = False) -> str:
-    """Nine digits tell any two float32 apart."""
-    return repr(value) if is_wide else f"{value:.9g}"
+    """Nine digits tell any two float32 apart. A wide threshold has 17, which also mark it."""
+    return f"{value:#.17g}" if is_wide else f"{value:.9g}"
 
 
 def _json_number(value: float, is_wide: bool = False) -> str:
-    text = _number(value, is_wide)
+    text = repr(value) if is_wide else _number(value)
     return _JSON_SPELLINGS.get(text, text)
 
 

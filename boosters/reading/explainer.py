@@ -80,9 +80,6 @@ class Explainer:
         method = self._approximate() if approximate else self._exact(with_pairs=False)
         return self._dense(method, features, threads, dtype)
 
-    def approximate_contributions(self, features: Features, threads: int) -> Array:
-        return self.contributions(features, threads, approximate=True)
-
     def interactions(self, features: Features, threads: int, dtype: Any = np.float32) -> Array:
         return self._dense(self._exact(with_pairs=True), features, threads, dtype)
 

@@ -1,5 +1,6 @@
 """SHAP values as SciPy arrays, for tables that are too wide for a value in every cell."""
 
+import sys
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,7 @@ import graftboost as gb
 from graftboost.boosters import linear_reading
 from graftboost.boosters.reading import explainer
 from graftboost.core import explaining, machine
+from support.processes import run_python
 
 X = scipy.sparse.random_array((200, 40), density=0.2, format="csr", rng=0)
 Y = X[:, :4].sum(axis=1)
@@ -40,6 +42,9 @@ def test_sparse_values_are_the_dense_ones(params, label, rounds, rows, approxima
     assert isinstance(dense, np.ndarray)
     assert (sparse.format, sparse.dtype) == ("csr" if dense.ndim == 2 else "coo", dense.dtype)
     np.testing.assert_array_equal(sparse.toarray(), dense)
+    monkeypatch.setattr(explaining, "MANY_VALUES", 0)
+    spread = learner.explain(rows, approximate=approximate)
+    np.testing.assert_array_equal(spread, dense, strict=True)
 
 
 def widened(rows, columns):
@@ -49,7 +54,8 @@ def widened(rows, columns):
 
 
 @pytest.mark.parametrize("booster", ["gbtree", "linear"])
-def test_a_large_sparse_matrix_costs_its_stored_values(booster):
+def test_a_large_sparse_matrix_costs_its_stored_values(booster, monkeypatch):
+    monkeypatch.setattr(explaining, "usable_memory", lambda: 8e9)
     wide = widened(20_000, 200_000)  # 16 GB as an array
     learner = gb.Learner.create(booster=booster).fit(gb.Dataset(wide[:200], Y), 3)
     learner.explain(wide[:1], sparse=True)
@@ -65,11 +71,36 @@ def test_a_large_sparse_matrix_costs_its_stored_values(booster):
         learner.explain(wide, interactions=True)
 
 
-def test_values_stay_dense_where_that_is_no_larger(monkeypatch):
-    monkeypatch.setattr(explaining, "MOST_DENSE_VALUES", 0)
-    learner = gb.Learner.create().fit(gb.Dataset(X, X.sum(axis=1)), 20)
-    assert isinstance(learner.explain(X), np.ndarray)
-    assert scipy.sparse.issparse(learner.explain(X, approximate=True, iteration_range=(0, 1)))
+def test_values_are_dense_wherever_they_fit(monkeypatch):
+    wide = widened(2_000, 20_000)  # 160 MB as an array
+    learner = gb.Learner.create().fit(gb.Dataset(wide[:200], Y), 3)
+    monkeypatch.setattr(explaining, "usable_memory", lambda: 250e6)
+    dense = learner.explain(wide)
+    assert type(dense) is np.ndarray
+    assert dense.flags.writeable
+    monkeypatch.setattr(explaining, "usable_memory", lambda: 150e6)
+    assert (learner.explain(wide) != scipy.sparse.csr_array(dense)).nnz == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_zeros_take_no_memory_and_a_limit_on_the_process_is_heeded():
+    printed = run_python(
+        """
+        import resource, numpy as np, scipy.sparse, graftboost as gb
+
+        def used(field):
+            return int(open("/proc/self/statm").read().split()[field]) * resource.getpagesize()
+
+        X = scipy.sparse.eye_array(200, 500_000, format="csr")  # 400 MB as an array
+        learner = gb.Learner.create(nthread=1).fit(gb.Dataset(X, np.arange(200) == 7), 2)
+        learner.explain(X[:1])
+        before, values = used(1), learner.explain(X)
+        print(type(values).__name__, used(1) - before < 50e6)
+        resource.setrlimit(resource.RLIMIT_AS, (used(0) + 200_000_000,) * 2)
+        print(type(learner.explain(X)).__name__)
+        """
+    )
+    assert printed.split() == ["ndarray", "True", "csr_array"]
 
 
 def test_what_does_not_fit_is_refused_with_a_way_out(monkeypatch):
