@@ -24,7 +24,9 @@ def with_new_categories(snapshot: Snapshot, train: Dataset) -> Snapshot:
     if schema is train.schema or not schema.levels or not isinstance(model, Forest):
         return snapshot
     grown = train.derived(
-        "new categories", (schema, schema.kinds), lambda: _grown_levels(schema, train)
+        "new categories",
+        (schema, schema.kinds),
+        lambda: _grown_levels(schema, train.read_as(schema)),
     )
     if not grown:
         return snapshot

@@ -6,6 +6,7 @@ their meaning, and a plain Learner refuses the raw table as too narrow.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -103,7 +104,7 @@ class Encoding:
         return np.moveaxis(credited, 0, axis)
 
     def _assemble(self, raw: Dataset, cells: Array, statistics: Sequence[Array]) -> Dataset:
-        # A record without kinds is of a model that was trained on float32 times.
+        # A record of version 1 has no kinds, and its model was trained on float32 times.
         read = raw.features.read_wide if self.schema.kinds else raw.features.read
         calendars = [_calendar(read(slice(None), np.array([at]))[:, 0]) for at in self.dates]
         table = np.concatenate([cells, *calendars, *statistics], axis=1, dtype=np.float32)
@@ -111,8 +112,11 @@ class Encoding:
         kept = self.schema.levels.keys() - self.replaced
         types = [CATEGORICAL if place in kept else "float" for place in range(table.shape[1])]
         schema = Schema(num_features=table.shape[1], file_options=self.schema.file_options)
-        data, fields = Table(_EncodedFeatures(table, raw), schema), fields_of(raw.targets)
-        return Dataset(data, **fields, feature_names=self.names(), feature_types=types)  # type: ignore[arg-type]
+        fields: dict[str, Any] = {**fields_of(raw.targets), "feature_names": self.names()}
+        if (weights := raw.feature_weights) is not None:
+            derived = [weights[list(sources)].min() for sources, _ in self.derived()]
+            fields["feature_weights"] = np.append(weights, derived)
+        return Dataset(Table(_EncodedFeatures(table, raw), schema), **fields, feature_types=types)
 
     def names(self) -> list[str] | None:
         """Return the names of the user's columns and of the derived ones, if they have any."""

@@ -50,6 +50,15 @@ class AutoModel:
         """Write one ordinary model file, which holds the encoding too."""
         self.learner.save(path, format)
 
+    def set_missing(self, missing: float) -> None:
+        """Change the value that marks gaps in raw rows. XGBoost's files do not hold theirs."""
+        if (encoding := self._record.encoding).is_plain:
+            self.learner.restore(attrs.evolve(self.learner.snapshot(), missing=missing))
+        else:
+            encoding = attrs.evolve(encoding, missing=missing)
+            self._record = attrs.evolve(self._record, encoding=encoding)
+            self.learner.attributes[ATTRIBUTE] = self._record.to_text()
+
     def read(self, data: Any, **fields: Any) -> Dataset:
         """Return a Dataset of raw rows. `fields` are its arguments, and may hold class labels."""
         if isinstance(data, Dataset):

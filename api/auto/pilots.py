@@ -10,6 +10,7 @@ from graftboost.auto.rules import BOLD, CAUTIOUS, MIDDLING
 from graftboost.core.callbacks import EarlyStopping
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.shared import checked_once
 from graftboost.core.learner import Learner
 
 VALIDATION = "validation"
@@ -57,7 +58,10 @@ class Pilot:
         callbacks = [_OtherFolds(list(zip(others, self.folds[1:], strict=True))), *self.callbacks]
         if not any(isinstance(callback, EarlyStopping) for callback in callbacks):
             callbacks.append(stopping(lead, evals, self.patience))
-        lead.fit(self.folds[0].train, self.most_rounds, evals=evals, callbacks=callbacks)
+        sets = [data for fold in self.folds for data in (fold.train, fold.valid)]
+        shared = {arrays for data in sets for arrays in data.features.shared}
+        with checked_once(shared, lead.context.threads):  # Else the other folds check each round.
+            lead.fit(self.folds[0].train, self.most_rounds, evals=evals, callbacks=callbacks)
         curves = lead.history[VALIDATION]
         name, metric = list(lead.metrics.items())[-1]
         loss = curves[name][lead.num_rounds - 1] * (-1 if metric.higher_is_better else 1)

@@ -48,7 +48,7 @@ def recipe_for(
 
 
 def check_dates(rows: Dataset, encoding: Encoding, params: Mapping[str, Any]) -> None:
-    """Refuse numbers in place of dates, and the reverse, for a record without the columns' kinds.
+    """Refuse numbers in place of dates, and the reverse, for a record of version 1, without kinds.
 
     Its dates are the columns that have a calendar, which one under a monotone constraint lacks.
     """

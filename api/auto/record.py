@@ -12,12 +12,13 @@ import numpy as np
 from graftboost.auto.encoding import Encoding
 from graftboost.auto.statistics import Statistic, has_keys
 from graftboost.core.arrays import Array
+from graftboost.core.data.identity import Kind
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import ModelFileError
 from graftboost.core.state import Snapshot
 
 ATTRIBUTE = "graftboost.auto"
-VERSION = 1
+VERSION = 2  # It added the columns' kinds, and the options that a file was read with.
 
 Task = Literal["classification", "regression", "ranking"]
 
@@ -67,6 +68,8 @@ class Record:
 
 
 _converter = cattrs.preconf.json.make_converter()
+_converter.register_unstructure_hook(Kind, lambda kind: kind.name.lower())
+_converter.register_structure_hook(Kind, lambda name, _: Kind[str(name).upper()])
 _DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, ExceptionGroup)
 
 
@@ -82,7 +85,7 @@ def _read_encoding(document: dict[str, Any], trained_on: Schema) -> Encoding:
     )
     if not all(
         0 <= at < schema.num_features
-        for at in (*encoding.dates, *encoding.replaced, *schema.levels)
+        for at in (*encoding.dates, *encoding.replaced, *schema.levels, *schema.kinds)
     ):
         raise ValueError("it names a column that there is not")
     if schema.num_features + len(encoding.derived()) != trained_on.num_features:

@@ -11,6 +11,7 @@ from graftboost.auto.record import Task
 from graftboost.core import model_files
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.callback import Callback, History
+from graftboost.core.data.feature_input import read_missing
 from graftboost.core.errors import ModelFileError, ParameterError
 from graftboost.estimators.base import Estimator, seed_from, shares
 from graftboost.estimators.inputs import checked_features, checked_labels
@@ -67,6 +68,8 @@ class GraftEstimator(Estimator):
         estimator.model_ = auto.AutoModel.load(source, **estimator._learner_params())
         if (task := estimator.model_.task) != cls._task:
             raise ModelFileError(f"This model is for {task}, so {cls.__name__} cannot load it.")
+        if "missing" in params:
+            estimator.model_.set_missing(read_missing(estimator.missing))
         return estimator
 
     @property

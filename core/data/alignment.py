@@ -10,7 +10,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.data.features import Features, SparseFeatures, Splits
-from graftboost.core.data.identity import DATES, Kind, number_of
+from graftboost.core.data.identity import DATES, Kind, is_date, number_of, value_of
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.data.times import as_datetimes
@@ -88,7 +88,7 @@ def align(
     """Return the features as a model knows them: the same object, if they already are."""
     order = model.locate_in(own)
     if own.kinds and (order is not None or own.kinds != model.kinds):
-        _check_times(features, own, model, order or range(model.num_features))
+        _check_kinds(features, own, model, order or range(model.num_features))
     if order is None and own.levels == model.levels:
         return features
     places = np.arange(model.num_features) if order is None else np.array(order)
@@ -102,12 +102,13 @@ def align(
     return AlignedFeatures(features, places, translations)
 
 
-def _check_times(features: Features, own: Schema, model: Schema, places: Sequence[int]) -> None:
+def _check_kinds(features: Features, own: Schema, model: Schema, places: Sequence[int]) -> None:
     """Refuse one kind of time in place of another, or of numbers: as seconds, they look alike."""
     for feature, then in model.kinds.items():
         now = own.kinds.get(places[feature], then)
-        may_be_converted = then == Kind.CATEGORIES or (then, now) == (Kind.NUMBERS, Kind.CATEGORIES)
-        if now != then and not may_be_converted and len(_distinct(features, places[feature])):
+        if now == then or Kind.CATEGORIES in (then, now):
+            continue  # A ModelColumn converts to or from categories, or says why it cannot.
+        if len(_distinct(features, places[feature])):
             raise DataError(
                 f"In training, {model.describe(feature)} held {then}, but in this data it holds "
                 f"{now}.{_ZONE_ADVICE.get((then, now), '')}"
@@ -117,6 +118,10 @@ def _check_times(features: Features, own: Schema, model: Schema, places: Sequenc
 def _distinct(features: Features, place: int) -> Array:
     cells = features.at_bin_precision().read_wide(slice(None), np.array([place]))
     return np.unique(cells[~np.isnan(cells)])
+
+
+def _described(kind: Kind) -> str:
+    return "numeric" if kind == Kind.NUMBERS else f"a column of {kind}"
 
 
 class ModelColumn(NamedTuple):
@@ -134,16 +139,19 @@ class ModelColumn(NamedTuple):
         return _distinct(self.features, self.place)
 
     def to_numbers(self, missing: float) -> _Translation:
-        """Read categories as the numbers that they spell, if the model was trained on numbers."""
-        names = self.own.levels[self.place].names
-        if names is not None and self.model.kinds.get(self.feature) == Kind.NUMBERS:
-            numbers = [number_of(name) for name in names]
-            if None not in numbers:
-                table = np.array(numbers, np.float64)
-                return _Translation(np.where(table == missing, np.nan, table))
-        if len(self.distinct_cells()):
+        """Read categories as the numbers or dates that they spell, if the model had such."""
+        names, kind = self.own.levels[self.place].names, self.model.kinds.get(self.feature)
+        if not len(codes := self.distinct_cells().astype(np.intp)):
+            return _Translation(np.empty(0, np.float32))
+        if names is None or kind is None or kind == Kind.CATEGORIES:
             raise self._mismatch("numeric", "categorical")
-        return _Translation(np.empty(0, np.float32))
+        table = np.full(len(names), np.nan)
+        for code in codes:
+            if (value := value_of(names[code], kind)) is None:
+                now = f"categorical, with values like {names[code]!r}"
+                raise self._mismatch(_described(kind), now)
+            table[code] = np.nan if (kind, value) == (Kind.NUMBERS, missing) else value
+        return _Translation(table)
 
     def to_codes(self) -> _Translation:
         """Find the model's code for each of the column's categories or numbers."""
@@ -170,7 +178,7 @@ class ModelColumn(NamedTuple):
         if not self._holds_values() and self._are_codes(numbers):
             return None
         if kind not in (Kind.NUMBERS, *DATES) or not known.known_names.could_include(names):
-            raise self._mismatch("categorical", "numeric")
+            raise self._mismatch("categorical", _described(kind))
         if np.abs(numbers).max() >= 2**53:
             raise DataError(
                 f"The numbers in {self._subject} are too large to name its categories exactly. "
@@ -234,7 +242,8 @@ class ModelColumn(NamedTuple):
             raise DataError(
                 f"The model knows the categories of {self._subject} as values like "
                 f"{(known.names or [0])[0]!r}, but the data has {names[0]!r}. "
-                "Their index type must match between the training and test sets."
+                "Their index type must match between the training and test sets"
+                + (", as must having a time zone." if is_date(names[0]) else ".")
             )
         return False
 

@@ -21,7 +21,7 @@ from graftboost.core.data.storage import mapped_copy
 from graftboost.core.errors import DataError
 
 MAGIC = b"\x89GBDATA\n"
-VERSION = 1
+VERSION = 2  # It added float64 values and fields, the columns' kinds, and wide bin edges.
 
 _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 64
@@ -75,7 +75,7 @@ def read(path: str | os.PathLike[str], folder: Path | None = None) -> tuple[Any,
     if place > len(mapped) or zlib.crc32(text := mapped[_PREFIX.size : place]) != checksum:
         raise DataError("Its header is cut short or damaged.")
     header = json.loads(text)
-    if header["version"] != VERSION:
+    if header["version"] not in range(1, VERSION + 1):
         raise DataError(f"It has format version {header['version']}; upgrade graftboost.")
     arrays = {}
     for name, described in header["arrays"].items():

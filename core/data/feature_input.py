@@ -10,7 +10,7 @@ import numpy as np
 from graftboost.core.cuda.interface import adopted, is_foreign
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers, require
-from graftboost.core.data.objects import are_all_numbers, read_objects
+from graftboost.core.data.objects import merges_python_integers, read_objects
 from graftboost.core.data.precision import merged_columns, refuse_merged
 from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, MAX_COLUMNS, Levels, Schema
 from graftboost.core.errors import DataError
@@ -55,24 +55,31 @@ def read_features(
     """
     if isinstance(data, Table):
         return data.features, described(data.features, data.schema, names, types)
-    if not isinstance(missing, numbers.Real):
-        raise DataError(f"missing must be a number; got {missing!r}.")
-    missing = float(missing)  # A Python float is compared at the precision of the array.
+    missing = read_missing(missing)
     features: Features
     if is_frame(data):
         from graftboost.core.data.frames import read_frame
 
         features, schema, merged = read_frame(data, missing, check_precision)
         _check_shape((features.num_rows, features.num_columns))
-    elif type(data) is np.ndarray and data.dtype == object and not are_all_numbers(data):
+    elif type(data) is np.ndarray and data.dtype == object:
         _check_shape(data.shape)
-        (features, schema), merged = read_objects(data, missing), []
+        features, schema = read_objects(data, missing)
+        checked = enumerate(data.T if check_precision else ())
+        merged = [place for place, column in checked if merges_python_integers(column)]
     else:
         features, merged = _read_array(data, missing, check_precision)
         schema = Schema(num_features=features.num_columns)
     schema = described(features, schema, names, types)
     refuse_merged(merged, schema)
     return features, schema
+
+
+def read_missing(missing: Any) -> float:
+    """Return the marker as a Python float, which is compared at the precision of an array."""
+    if not isinstance(missing, numbers.Real):
+        raise DataError(f"missing must be a number; got {missing!r}.")
+    return float(missing)
 
 
 def _read_array(data: Any, missing: float, check_precision: bool) -> tuple[Features, list[int]]:

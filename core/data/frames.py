@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.data.features import FrameFeatures, is_rounded
+from graftboost.core.data.features import FrameFeatures, is_rounded, is_wide
 from graftboost.core.data.frame_columns import (
     Column,
     kind_of,
@@ -17,6 +17,7 @@ from graftboost.core.data.frame_columns import (
     unwrapped,
 )
 from graftboost.core.data.identity import DATES, Kind
+from graftboost.core.data.objects import merges_python_integers
 from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, FILE_OPTIONS_KEY, Levels, Schema
 from graftboost.core.errors import DataError, DataTypeError
@@ -54,14 +55,14 @@ def read_frame(
         numbers = read_numbers(column, kind, subject)
         with np.errstate(over="ignore"):
             cells[:] = numbers
-        if is_rounded(numbers, cells):
-            series = column.to_native()
-            is_view = column.implementation.is_pandas() and series.dtype == numbers.dtype
-            originals[place] = series if is_view else numbers
+        if is_wide(numbers.dtype):
+            largest = max(np.fmax.reduce(cells, initial=0), -np.fmin.reduce(cells, initial=0))
+            if (original := _unrounded(column, numbers, cells, largest)) is not None:
+                originals[place] = original
+            if check_precision and largest >= 2**53 and _merges_integers(column, numbers):
+                losses.append(place)
         if kind == Kind.NUMBERS and not np.isnan(missing):
             cells[numbers == missing] = np.nan
-        if check_precision and merges_integers(numbers):
-            losses.append(place)
         dtype = column.dtype
         types.append("i" if dtype == nw.Boolean else "int" if dtype.is_integer() else "float")
     for place in np.flatnonzero(np.isnan(values[:1]).all(axis=0)).tolist():
@@ -113,6 +114,24 @@ def read_identifiers(native: Any, name: str) -> Array:
         row = column.is_null().to_numpy().argmax()
         raise DataError(f"{name} must not be missing, but it is in row {row}.")
     return column.to_numpy()
+
+
+def _unrounded(column: Column, numbers: Array, cells: Array, largest: float) -> Any:
+    """Return what FrameFeatures keeps of a column whose float32 `cells` differ, and else None."""
+    is_large = largest >= 2**24
+    if not ((is_large or numbers.dtype.kind == "f") and is_rounded(numbers, cells)):
+        return None
+    if is_large:  # The frame may share the user's array, in which IDs can change within a float32.
+        return numbers.copy()
+    series = column.to_native()
+    is_view = column.implementation.is_pandas() and series.dtype == numbers.dtype
+    return series if is_view else numbers
+
+
+def _merges_integers(column: Column, numbers: Array) -> bool:
+    if column.dtype.is_float() or numbers.dtype.kind != "f":
+        return merges_integers(numbers)
+    return merges_python_integers(column.to_list())  # Its nulls or objects made `numbers` floats.
 
 
 def _file_options(frame: "nw.DataFrame[Any]") -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""What a column holds, and which of its values are the same, whatever brought them."""
+"""What a column holds, and which of its values are the same, whatever brought them.
+
+A Schema records each column's Kind and the names of its categories, and a model saves its Schema.
+alignment.py applies the rules of this module to present later data as the model knows it.
+"""
 
 import contextlib
 import datetime
@@ -14,10 +18,12 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.data.times import objects_as_seconds
 from graftboost.core.errors import DataTypeError
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?0?[0-9]{1,2})?|[+-]?inf")
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_ZERO_PADDED = re.compile(r"\s*0\d")
 _SPACES = re.compile(r"[\s\0\u200b\ufeff]")
 _BOOLEANS = {"false": 0, "true": 1}
 _FLOAT32_WHOLE, _FLOAT64_WHOLE = 2**23, 2**53  # From these on, the type holds no fractions.
@@ -42,7 +48,7 @@ def kind_of_objects(values: Array, subject: str) -> Kind:
     kinds = kinds_of_types(values) or {Kind.NUMBERS}
     if Kind.NAIVE_TIMES in kinds:  # Only the value tells whether it has a zone.
         kinds = set(map(_kind_of_value, values))
-    if kinds == {Kind.NUMBERS, Kind.CATEGORIES} and are_numbers_in_text(values):
+    if kinds == {Kind.NUMBERS, Kind.CATEGORIES} and _texts_are_numbers(values):
         return Kind.NUMBERS
     if len(kinds) > 1:
         examples = {_kind_of_value(value): value for value in values[::-1]}
@@ -51,19 +57,24 @@ def kind_of_objects(values: Array, subject: str) -> Kind:
     return kinds.pop()
 
 
+def kind_in_array(values: Array, subject: str) -> Kind:
+    """Judge a column of an array of objects, where text that is all numbers is numbers.
+
+    Identifiers such as "007" stay text, as do those that are too long for float64.
+    """
+    kind = kind_of_objects(values, subject)
+    if kind != Kind.CATEGORIES or not _texts_are_numbers(values):
+        return kind
+    has_identifiers = any(
+        _ZERO_PADDED.match(text) or (text.isdecimal() and float(text) >= _FLOAT64_WHOLE)
+        for text in set(values)
+    )
+    return Kind.CATEGORIES if has_identifiers else Kind.NUMBERS
+
+
 def kinds_of_types(values: Array) -> set[Kind]:
     """Return the kinds among Python objects, with all dates counted as naive."""
     return {_kind_of_type(own) for own in set(map(type, values))}
-
-
-def are_numbers_in_text(values: Iterable[Any]) -> bool:
-    """Whether each string among the values spells a number, as `float` reads them."""
-    try:
-        for text in {value for value in values if isinstance(value, str)}:
-            float(text)
-    except ValueError:
-        return False
-    return True
 
 
 class KnownNames:
@@ -82,22 +93,25 @@ class KnownNames:
         return np.array([exact[it] if it in exact else self._alike(it) for it in names], np.intp)
 
     def could_include(self, names: Sequence[Any]) -> bool:
-        """Whether the two lists can be of one column, as words and numbers cannot."""
+        """Whether the two lists can be of one column, as words and numbers cannot.
+
+        Any text may be an unseen category of text, but for dates that differ in having a zone.
+        """
         if not (names and self._exact) or any(name in self._exact for name in names):
             return True
-        if all(any(isinstance(name, str) for name in own) for own in (names, self._exact)):
-            return True
-        return any(_sort_of(_meaning(name)) in self._sorts for name in names)
+        kinds = {_kind_of_value(_meaning(name)) for name in names}
+        are_texts = all(any(isinstance(name, str) for name in own) for own in (names, self._exact))
+        return bool(kinds & self._kinds) or (are_texts and kinds | self._kinds != set(DATES))
 
     @property
     def are_all_numbers(self) -> bool:
         """Whether each name is a number, or spells one."""
         first = next(iter(self._exact), "")  # Nearly always enough to tell
-        return number_of(first) is not None and self._sorts == {float}
+        return number_of(first) is not None and self._kinds == {Kind.NUMBERS}
 
     @functools.cached_property
-    def _sorts(self) -> set[type]:
-        return set(map(_sort_of, self._spellings[0]))
+    def _kinds(self) -> set[Kind]:
+        return set(map(_kind_of_value, self._spellings[0]))
 
     def _alike(self, name: Any) -> int:
         meaning, (by_meaning, by_float32) = _meaning(name), self._spellings
@@ -147,6 +161,20 @@ def number_of(name: Any) -> float | None:
     return int(meaning) if abs(meaning) <= 2**64 and meaning % 1 == 0 else float(meaning)
 
 
+def is_date(name: Any) -> bool:
+    """Whether a name is a date, or spells one as ISO 8601 does."""
+    return isinstance(_meaning(name), datetime.datetime)
+
+
+def value_of(name: Any, kind: Kind) -> float | None:
+    """Return the cell that a name stands for in a column of numbers or of dates, if any."""
+    if kind == Kind.NUMBERS:
+        return number_of(name)
+    if kind not in DATES or _kind_of_value(meaning := _meaning(name)) != kind:
+        return None
+    return float(objects_as_seconds([meaning])[0])
+
+
 def _meaning(name: Any) -> Hashable:
     """Return what all spellings of a name have in common."""
     if isinstance(name, np.number | np.bool_):
@@ -164,8 +192,14 @@ def _meaning(name: Any) -> Hashable:
     return number if abs(number := float(text)) < _FLOAT64_WHOLE else decimal.Decimal(text)
 
 
-def _sort_of(meaning: Hashable) -> type:
-    return type(meaning) if isinstance(meaning, str | datetime.datetime) else float
+def _texts_are_numbers(values: Iterable[Any]) -> bool:
+    """Whether each string among the values spells a number, as `float` reads them."""
+    try:
+        for text in {value for value in values if isinstance(value, str)}:
+            float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _float32_fraction(meaning: Any) -> float | None:

@@ -1,31 +1,31 @@
 """Reading columns of Python objects, whether a frame or an array holds them."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.data.features import DenseFeatures
-from graftboost.core.data.identity import Kind, are_numbers_in_text, kind_of_objects, kinds_of_types
+from graftboost.core.data.identity import Kind, kind_in_array, kinds_of_types
 from graftboost.core.data.numbers import as_numbers, is_present
+from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.times import objects_as_seconds
-
-
-def are_all_numbers(objects: Array) -> bool:
-    """Whether there is neither text nor a time among them."""
-    return kinds_of_types(objects[is_present(objects)]) <= {Kind.NUMBERS}
 
 
 def read_objects(objects: Array, missing: float) -> tuple[DenseFeatures, Schema]:
     """Read a 2-D array as a frame without names, such as the one that `to_numpy` made it of.
 
-    An array has no types to tell categories from numbers, so text that is all numbers is numbers.
+    Without text or times it is read as any other array, whose numbers may be category codes.
     """
+    if kinds_of_types(objects[is_present(objects)]) <= {Kind.NUMBERS}:
+        schema = Schema(num_features=objects.shape[1])
+        return DenseFeatures(as_numbers(objects, "data"), missing), schema
     values, kinds, levels = np.empty(objects.shape), {}, {}
     for place, (column, cells) in enumerate(zip(objects.T, values.T, strict=True)):
         subject, present = f"Column {place}", column[is_present(column)]
-        kind = kind_of_objects(present, subject)
-        if kind == Kind.CATEGORIES and are_numbers_in_text(present):
-            kind = Kind.NUMBERS
+        kind = kind_in_array(present, subject)
         if kind == Kind.CATEGORIES:
             codes, names = objects_as_categories(column)
             cells[:], levels[place] = np.where(codes < 0, np.nan, codes), Levels(len(names), names)
@@ -37,6 +37,11 @@ def read_objects(objects: Array, missing: float) -> tuple[DenseFeatures, Schema]
     types = tuple(CATEGORICAL if at in levels else "float" for at in range(objects.shape[1]))
     schema = Schema(num_features=len(types), types=types, levels=levels, kinds=kinds)
     return DenseFeatures(values), schema
+
+
+def merges_python_integers(values: Iterable[Any]) -> bool:
+    """Whether `merges_integers` holds for the integers among some objects."""
+    return merges_integers(np.array([it for it in values if isinstance(it, int | np.integer)]))
 
 
 def objects_as_numbers(column: Array, kind: Kind, subject: str) -> Array:

@@ -15,6 +15,7 @@ from graftboost.core.atomic import replacing
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import MOST_BINS, BinParameters
 from graftboost.core.bins.rounding import CodedFeatures, RoundedFeatures
+from graftboost.core.buckets import Buckets
 from graftboost.core.data import array_file
 from graftboost.core.data.array_file import Blocks
 from graftboost.core.data.contents import Contents
@@ -36,9 +37,11 @@ def save(path: str | os.PathLike[str], saved: Contents) -> None:
         arrays["feature_weights"] = Blocks.of(saved.feature_weights)
     if mappers is not None:
         arrays |= {f"bins/{name}": Blocks.of(getattr(mappers, name)) for name in _MAPPER_ARRAYS}
+        arrays |= {f"buckets/{at}": Blocks.of(it) for at, it in mappers.buckets.edges.items()}
     if isinstance(values, SparseFeatures):
-        parts = ("data", "indices", "indptr")
-        arrays |= {f"csr/{name}": Blocks.of(getattr(values.wide_matrix, name)) for name in parts}
+        matrix, dtype = values.wide_matrix, np.float64 if values.has_wide_values else np.float32
+        arrays["csr/data"] = Blocks.of(matrix.data)._replace(dtype=dtype)
+        arrays |= {"csr/indices": Blocks.of(matrix.indices), "csr/indptr": Blocks.of(matrix.indptr)}
     elif isinstance(values, CodedFeatures):
         arrays["codes"] = Blocks.of(values.codes)
     else:
@@ -113,11 +116,10 @@ def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Con
     features.folder = folder
     if content["is_rounded"] and mappers is not None:
         features = RoundedFeatures(features, mappers)
-    fields = {name[len("field/") :]: arrays[name] for name in arrays if name.startswith("field/")}
     return Contents(
         features=features,
         schema=schema,
-        targets=targets_from(features.num_rows, fields),
+        targets=targets_from(features.num_rows, _section(arrays, "field/")),
         is_frame=bool(content["is_frame"]),
         missing=float(content["missing"]),
         mappers=mappers,
@@ -128,6 +130,7 @@ def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Con
 def _mappers(content: Any, arrays: dict[str, Array], schema: Schema) -> BinMappers:
     mappers = BinMappers(
         parameters=Router({}, content["bin_parameters"]).build(BinParameters),
+        buckets=_buckets(arrays, schema),
         is_categorical=np.isin(np.arange(schema.num_features), list(schema.levels)),
         **{name: arrays[f"bins/{name}"].astype(dtype) for name, dtype in _MAPPER_ARRAYS.items()},
     )
@@ -141,7 +144,29 @@ def _mappers(content: Any, arrays: dict[str, Array], schema: Schema) -> BinMappe
         and all(sizes[at] == max(2, levels.count + 1) for at, levels in schema.levels.items()),
         "bins",
     )
+    for feature in mappers.buckets.edges:
+        edges = mappers.edges(feature)
+        _require(np.isfinite(edges).all() and (np.diff(edges) > 0).all(), "bins")
     return mappers
+
+
+def _buckets(arrays: dict[str, Array], schema: Schema) -> Buckets:
+    stored = {int(at): edges for at, edges in _section(arrays, "buckets/").items()}
+    buckets = Buckets.at({at: edges.astype(np.float64) for at, edges in stored.items()})
+    _require(
+        all(
+            at in range(schema.num_features)
+            and at not in schema.levels
+            and np.array_equal(edges, stored[at])  # So they are finite, rise, and enclose zero.
+            for at, edges in buckets.edges.items()
+        ),
+        "buckets",
+    )
+    return buckets
+
+
+def _section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    return {name.removeprefix(prefix): it for name, it in arrays.items() if name.startswith(prefix)}
 
 
 def _require(condition: Any, part: str) -> None:

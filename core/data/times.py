@@ -1,6 +1,7 @@
 """Dates, times and durations as seconds, whatever their unit."""
 
 import datetime
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def as_seconds(times: Array) -> Array:
     return seconds
 
 
-def objects_as_seconds(objects: Array) -> Array:
+def objects_as_seconds(objects: Iterable[Any]) -> Array:
     """The same for Python's dates, times and durations. Without a zone, a time is in UTC."""
     return as_seconds(np.array([_since_epoch(value) for value in objects], "m8[us]"))
 

@@ -9,7 +9,7 @@ import pytest
 
 import graftboost as gb
 from graftboost import auto
-from graftboost.auto.record import ATTRIBUTE
+from graftboost.auto.record import ATTRIBUTE, VERSION
 from graftboost.auto.splitting import held_out
 from graftboost.auto.statistics import Evidence, Statistic
 
@@ -156,18 +156,29 @@ def test_a_plain_learner_is_right_or_refuses(model):
     np.testing.assert_array_equal(learner.predict(simple), fitted.predict(simple))
 
 
-def test_version_1_still_opens():
-    loaded = auto.AutoModel.load(FIXTURES / "version-1.ubj")
-    rows = pd.read_csv(FIXTURES / "version-1.csv", parse_dates=["day"]).astype({"item": "category"})
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_every_version_opens(version):
+    loaded = auto.AutoModel.load(FIXTURES / f"version-{version}.ubj")
+    assert json.loads(loaded.learner.attributes[ATTRIBUTE])["version"] == version
+    rows = pd.read_csv(FIXTURES / f"version-{version}.csv", parse_dates=["day"])
+    rows = rows.astype({"item": "category"})
     chances = rows.pop("late")
     np.testing.assert_allclose(loaded.predict_proba(rows)[:, 0], chances, rtol=1e-5)
     assert loaded.classes.tolist() == ["late", "on time"]
+    with pytest.raises(gb.DataError, match="'day' held dates"):
+        loaded.predict(rows.assign(day=20240501))
+
+
+def test_derived_columns_have_the_feature_weights_of_their_sources():
+    weights = [1, 0, 1, 0, 1]
+    model = auto.fit(FRAME, LABEL, task="classification", num_rounds=5, feature_weights=weights)
+    assert (model.importance("weight") > 0).tolist() == [True, False, True, False, True]
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        {"version": 2},
+        {"version": VERSION + 1},
         {"dates": [9]},
         {"dates": []},
         {"statistics": [[[1], "AAAA", "AAAA"]]},

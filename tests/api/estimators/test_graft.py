@@ -1,3 +1,5 @@
+import decimal
+import io
 import pickle
 import subprocess
 import sys
@@ -19,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 
 import graftboost as gb
 from graftboost.sklearn import GraftClassifier, GraftRanker, GraftRegressor
-from support import classes_of, table
+from support import classes_of, table, xgboost
 
 QUICK = {"n_estimators": 10, "learning_rate": 0.3, "n_jobs": 1}
 X, y = table(300, 4)
@@ -297,14 +299,92 @@ def test_explanations_follow_the_order_of_the_given_columns():
     )
 
 
-def test_labels_that_float32_cannot_tell_apart_get_a_warning():
-    signal = y.astype(np.float64)
-    for labels in (signal + 1e9, np.column_stack([signal, signal + 1e7])):
-        with pytest.warns(gb.GraftboostWarning, match="Subtract an offset"):
-            GraftRegressor(**QUICK).fit(X, labels)
-    for labels in (signal + 1e3, signal * 1e9):
-        assert GraftRegressor(**QUICK).fit(X, labels).score(X, labels) > 0.5
-    np.testing.assert_array_equal(GraftRegressor(**QUICK).fit(X, np.full(300, 1e9)).predict(X), 1e9)
+def test_labels_with_an_offset_are_learnt_as_those_without(tmp_path):
+    frame, price = messy_frame()
+    model = GraftRegressor(**QUICK).fit(frame, 1.7e9 + price)
+    expected = GraftRegressor(**QUICK).fit(frame, price).predict(frame)
+    np.testing.assert_allclose(model.predict(frame) - 1.7e9, expected, atol=1e-3)
+    np.testing.assert_allclose(model.explain(frame).sum(axis=1) - 1.7e9, expected, atol=1e-3)
+    model.save(tmp_path / "model.ubj")
+    for again in (GraftRegressor.load(tmp_path / "model.ubj"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(again.predict(frame), model.predict(frame))
+
+
+@pytest.mark.parametrize(
+    "make", [lambda step: 10**9 + step, lambda step: pd.to_datetime(1.7e9 + step, unit="s")]
+)
+def test_large_ids_and_close_times_stay_apart_beside_derived_columns(make):
+    frame, _ = messy_frame()
+    step = np.arange(len(frame)) % 10
+    frame["key"] = make(step)
+    model = GraftClassifier(n_jobs=1).fit(frame, step % 2)
+    assert model.score(frame.iloc[:, ::-1], step % 2) == 1
+
+
+def test_the_hour_changes_at_the_very_second():
+    hours = np.arange(480)
+    before, after = (pd.to_datetime(1_700_006_400 + 3600 * hours - s, unit="s") for s in (1, 0))
+    frame = pd.DataFrame({"at": before.append(after)})
+    is_day = frame["at"].dt.hour.between(9, 16)
+    assert GraftClassifier(n_estimators=60, n_jobs=1).fit(frame, is_day).score(frame, is_day) == 1
+
+
+def test_a_column_of_objects_that_starts_with_gaps_is_numeric():
+    amounts = [decimal.Decimal(cents) / 100 for cents in range(0, 100_000, 167)]
+    gaps = [None] * 100
+    model = GraftRegressor(n_estimators=100, n_jobs=1)
+    model.fit(pd.DataFrame({"amount": gaps + amounts}), [0] * 100 + list(map(float, amounts)))
+    new = pd.DataFrame({"amount": [*gaps, decimal.Decimal("100.005"), decimal.Decimal("900.005")]})
+    np.testing.assert_allclose(model.predict(new)[-2:], [100, 900], atol=60)
+
+
+def test_times_are_the_same_in_any_zone_but_need_one(tmp_path):
+    times = pd.Series(pd.date_range("2024-01-01", periods=960, freq="h", tz="America/Denver"))
+    GraftRegressor(**QUICK).fit(times.to_frame("at"), times.dt.hour).save(tmp_path / "model.ubj")
+    model = GraftRegressor.load(tmp_path / "model.ubj")
+    for same in (times.dt.tz_convert("Asia/Tokyo"), times.astype(str), times.astype(object)):
+        np.testing.assert_array_equal(*(model.predict(it.to_frame("at")) for it in (same, times)))
+    with pytest.raises(gb.DataError, match="'at' held dates with a time zone"):
+        model.predict(times.dt.tz_localize(None).to_frame("at"))
+
+
+def test_a_frame_s_array_and_its_csv_file_are_predicted_as_the_frame():
+    frame, price = messy_frame()
+    frame["cylinders"] = pd.Categorical(np.resize([4, 6, 8], len(frame)))
+    model = GraftRegressor(**QUICK).fit(frame, price + frame["cylinders"].astype(int))
+    for same in (frame.to_numpy(), pd.read_csv(io.StringIO(frame.to_csv(index=False)))):
+        np.testing.assert_array_equal(model.predict(same), model.predict(frame))
+
+
+def test_validation_labels_match_the_classes_as_categories_do():
+    names = np.where(y > 0, "yes", "no")
+    scores = [
+        GraftClassifier(**QUICK).fit(X, names, X_val=X, y_val=given).validation_scores_
+        for given in (names, np.char.upper(names))
+    ]
+    assert scores[0] == scores[1]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "label"),
+    [(GraftRegressor, "XGBRegressor", y), (GraftClassifier, "XGBClassifier", grades)],
+)
+def test_xgboost_s_early_stopped_estimator_predicts_as_it_did(ours, theirs, label, tmp_path):
+    marked = np.nan_to_num(X, nan=-99)
+    writer = getattr(xgboost(), theirs)(early_stopping_rounds=20, missing=-99, n_jobs=1)
+    writer.fit(marked[:200], label[:200], eval_set=[(marked[200:], label[200:])], verbose=False)
+    writer.save_model(tmp_path / "model.json")
+    model = ours.load(tmp_path / "model.json", missing=-99)
+    assert model.n_estimators_ < writer.get_booster().num_boosted_rounds()
+    np.testing.assert_allclose(model.predict(marked), writer.predict(marked), atol=1e-5)
+
+
+def test_missing_may_be_given_in_loading_a_model_with_derived_columns(tmp_path):
+    frame, price = messy_frame()
+    model = GraftRegressor(**QUICK).fit(frame, price)
+    model.save(tmp_path / "model.ubj")
+    loaded = pickle.loads(pickle.dumps(GraftRegressor.load(tmp_path / "model.ubj", missing=99)))
+    np.testing.assert_array_equal(loaded.predict(frame.fillna({"size": 99})), model.predict(frame))
 
 
 @pytest.mark.parametrize(
