@@ -14,7 +14,6 @@ from distributed import Client
 from graftboost.core.arrays import Array
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, ParameterError, keeping_warnings
-from graftboost.core.explaining import MOST_DENSE_VALUES
 from graftboost.core.learner import Learner
 from graftboost.dask.pieces import count_rows, join_cuts
 from graftboost.dask.recipe import Parcel
@@ -39,13 +38,10 @@ def explain(
 ) -> Any:
     """Return what `learner.explain` would, as `predict` does.
 
-    Three axes make an array, and so do sparse values, which need a model of one output.
+    Three axes make an array. So does `sparse=True`, which needs a model of one output.
     """
-    has_one_output = learner.snapshot().num_outputs == 1
-    if options.get("sparse") is None:  # Decided here, since all partitions must come out alike.
-        is_flat = has_one_output and not options.get("interactions")
-        options["sparse"] = is_flat and _has_large_sparse_blocks(by_rows(X, "data"))
-    elif options["sparse"] and not has_one_output:
+    options["sparse"] = bool(options.get("sparse"))  # All partitions must come out alike.
+    if options["sparse"] and learner.snapshot().num_outputs > 1:
         raise ParameterError("Dask cannot join sparse blocks of three axes; leave out 'sparse'.")
     return _lazily(learner, "explain", options, X, base_margin)
 
@@ -103,12 +99,6 @@ def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, m
         example = predictor(model, np.full((1, model.num_features), np.nan), None)
     parcel, is_sparse = Parcel.of(model, model._components), hasattr(example, "tocsr")
     return map_rows(predictor, parcel, example, data, margin, as_array=is_sparse)
-
-
-def _has_large_sparse_blocks(data: Any) -> bool:
-    """Whether a block is known to have more SHAP values than a Learner returns as an array."""
-    sizes = data.chunks[0] if hasattr(data._meta, "tocsr") else ()
-    return any(rows * (data.shape[1] + 1) > MOST_DENSE_VALUES for rows in sizes)
 
 
 def _predict(predictor: Predictor, parcel: Parcel, data: Any, margin: Any) -> Array:
