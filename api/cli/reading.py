@@ -120,7 +120,7 @@ def _read(path: Path, options: Mapping[str, Any]) -> Rows:
     if "classes" in options:
         raise ParameterError("'classes' is not needed here: class labels are kept as they are.")
     try:
-        rows = files.settled(files.read(path, options, RawColumns))
+        rows = files.read(path, options, RawColumns).arguments
     except (DataError, ParameterError) as error:
         hint = " Give such options as --read NAME=VALUE."
         advises = re.search(rf"(?i)\bpass\b.*\b({_ADVISED})\b", str(error))

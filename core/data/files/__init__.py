@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +37,6 @@ _FORMATS = {
 class Reading(NamedTuple):
     arguments: dict[str, Any]  # Of a Dataset
     notation: Notation
-    doubts: Sequence[str] = ()  # Why columns that were read as categories may be none
 
 
 def format_of(path: Path) -> str | None:
@@ -52,14 +51,7 @@ def format_of(path: Path) -> str | None:
 def read_file(path: FilePath, label: Any = None, **options: Any) -> dict[str, Any]:
     """Read a whole file. The options are the fields of Columns, Dialect and LibsvmOptions."""
     labelled = options if label is None else {"label": label, **options}
-    return settled(read(path, labelled))
-
-
-def settled(reading: Reading) -> dict[str, Any]:
-    """Return the arguments, unless a column is in doubt."""
-    for doubt in reading.doubts:
-        raise DataError(doubt)
-    return reading.arguments
+    return read(path, labelled).arguments
 
 
 def read(path: FilePath, options: Mapping[str, Any], columns: type[Columns] = Columns) -> Reading:
@@ -89,7 +81,7 @@ def read(path: FilePath, options: Mapping[str, Any], columns: type[Columns] = Co
 
         known = {
             "num_features": reference.num_features,
-            "first_index": reference.notation.first_index,
+            "first_index": reference.notation.first_index or 0,
         }
         (libsvm,) = _route(known | own, format, LibsvmOptions)
         return Reading(read_libsvm(file, libsvm), Notation(first_index=int(libsvm.first_index)))

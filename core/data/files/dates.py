@@ -2,7 +2,7 @@
 
 import datetime
 import itertools
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from graftboost.core.data.files.text import all_match, cast_or_none
 
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]|$)"
-OTHER_DATE = (
-    r"^(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3})[-/. ]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2})([T ]|$)"
+DATE = (  # In any order, or a month as a spreadsheet shows it
+    r"^(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3})[-/. ]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
+    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-\d\d)([T ]|$)"
 )
 MONTH = r"^((1[6-9]|2[01])\d\d-(0[1-9]|1[0-2]))$"
 CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?$"
@@ -28,11 +29,12 @@ _DAYS = [
     *(mark.join(f"%{part}" for part in order) for order in ("dmY", "mdY", "Ymd") for mark in "/.-"),
     *("%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
 ]
+_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_FORMATS = [day + clock for day, clock in itertools.product(_DAYS, _CLOCKS)]
+_FORMATS = [*map("".join, itertools.product(_DAYS, _CLOCKS)), *_MONTHS]
 
 
-def standard_times(column: Any, distinct: Any, wants_durations: bool) -> Any:
+def read_standard(column: Any, distinct: Any, wants_durations: bool) -> Any:
     """Read ISO 8601 dates, months, times of day, or durations as pandas writes them; else None."""
     if all_match(distinct, CLOCK):
         since_midnight = _since_midnight(column)
@@ -53,12 +55,14 @@ def standard_times(column: Any, distinct: Any, wants_durations: bool) -> Any:
     return None
 
 
-def dates_by_format(column: Any, formats: Iterable[str] | None = None) -> dict[str, Any]:
-    """Return the column as read by each format that all cells fit; by default, the usual ones."""
-    if formats is None:
-        sample = column.drop_null()[:20]
-        formats = _FORMATS if all_match(sample, _YEAR) else ()
-    if not (formats := list(formats)) or column.null_count == len(column):
+def read_by_usual_formats(column: Any) -> dict[str, Any]:
+    has_years = all_match(column.drop_null()[:20], _YEAR)  # Spares most text from being tried
+    return read_by_formats(column, _FORMATS if has_years else ())
+
+
+def read_by_formats(column: Any, formats: Sequence[str]) -> dict[str, Any]:
+    """Return the column as read by each of the formats that all its cells fit."""
+    if not formats or column.null_count == len(column):
         return {}
     encoded = column.combine_chunks().dictionary_encode()
     texts, readings = encoded.dictionary.to_pylist(), {}
@@ -72,9 +76,29 @@ def dates_by_format(column: Any, formats: Iterable[str] | None = None) -> dict[s
     return readings
 
 
-def day_comes_first(format: str) -> bool | None:
+def choose_formats(
+    fitting: Mapping[str, Mapping[str, Any]], trained: Mapping[str, str]
+) -> dict[str, str | None]:
+    """Return each column's format, among those that fit it, or None if that is open.
+
+    Where the day may come first or second, a column in which it is plain decides. Else, and if
+    that column is written as in training, the formats of training do.
+    """
+    plain = [(name, *formats) for name, formats in fitting.items() if len(formats) == 1]
+    shown = {_day_comes_first(format) for name, format in plain if format != trained.get(name)}
+    chosen = {}
+    for name, formats in fitting.items():
+        in_order = [format for format in formats if _day_comes_first(format) in shown - {None}]
+        as_trained = [format for format in formats if format == trained.get(name)]
+        choices = (list(formats), in_order, as_trained)
+        chosen[name] = next((choice[0] for choice in choices if len(choice) == 1), None)
+    return chosen
+
+
+def _day_comes_first(format: str) -> bool | None:
     """Return None for a format that leaves no doubt which is the day and which the month."""
-    return {"%d": True, "%m": False}.get(format[:2]) if "%m" in format else None
+    has_both = "%d" in format and "%m" in format
+    return {"%d": True, "%m": False}.get(format[:2]) if has_both else None
 
 
 def _since_midnight(clocks: Any) -> Any:

@@ -33,10 +33,11 @@ _SETTINGS: dict[str, Any] = {
 
 def read_delimited(
     path: Path, columns: Columns, dialect: Dialect, reference: Reference
-) -> tuple[dict[str, Any], Notation, list[str]]:
-    """Return a Dataset's arguments, how the file was written, and the CellReader's doubts."""
+) -> tuple[dict[str, Any], Notation]:
+    """Return a Dataset's arguments, and how the file was written."""
     if dialect.quote is None:
         dialect = attrs.evolve(dialect, quote=reference.notation.quote)
+    wanted = _wanted(columns, dialect, reference)
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_SETTINGS) as database:
         database.sql("set enable_progress_bar = false")
         splitter = _Splitter(database, Path(folder, "plain.csv"), dialect.quote_mark)
@@ -46,8 +47,8 @@ def read_delimited(
         if dialect.delimiter is None and first and re.match(_LIBSVM_LINE, first[0]):
             raise DataError(f"{path.name} looks like a LIBSVM file. Pass format='libsvm' if it is.")
         try:
-            head = read_head(first, splitter.loosely, dialect, _wanted(columns, dialect, reference))
-            has_header = _has_header(head, dialect, reference)
+            head = read_head(first, splitter.loosely, dialect, wanted, reference.notation.delimiter)
+            has_header = _has_header(head, columns, dialect, reference)
             skip = head.header.end if has_header else len(above)
             data = itertools.islice(itertools.chain(above, first, lines), skip, None)
             cells = splitter.strictly(data, head.delimiter, skip, len(head.header.cells))
@@ -77,13 +78,9 @@ def read_delimited(
                 f"Column {names.index(name) + 1} has values but no name, so it may be a saved "
                 f"index. Pass ignore={name!r} if it is, or else name it in the file or in names."
             )
-    reader = CellReader(dialect, reference, layout, head.delimiter)
+    reader = CellReader(dialect, reference.renamed(layout.model_names), layout, head.delimiter)
     arguments = layout.arguments(reader.read(cells))
-    return (
-        arguments,
-        attrs.evolve(reader.notation(), columns=[] if has_header else names),
-        reader.doubts,
-    )
+    return arguments, attrs.evolve(reader.notation(), columns=[] if has_header else names)
 
 
 @attrs.frozen
@@ -142,10 +139,10 @@ def _wanted(columns: Columns, dialect: Dialect, reference: Reference) -> list[st
     return [] if dialect.header is False else [key for key in keys if isinstance(key, str)]
 
 
-def _has_header(head: Head, dialect: Dialect, reference: Reference) -> bool:
+def _has_header(head: Head, columns: Columns, dialect: Dialect, reference: Reference) -> bool:
     if dialect.header is not None:
         return dialect.header
-    categories = set(itertools.chain.from_iterable(reference.categories.values()))
+    categories = set(itertools.chain(columns.classes, *reference.categories.values()))
     return head.has_header(bool(reference.notation.columns), categories)
 
 

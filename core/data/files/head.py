@@ -85,22 +85,23 @@ class Head:
         return places
 
     def has_header(self, expects_none: bool, categories: set[Any]) -> bool:
-        """Tell names from data, or raise. `categories` are those that a model knows."""
+        """Tell names from data, or raise. `categories` are words that are known to be data."""
         start, _, first = self.header
-        if self.names_found:
+        # Among words, a name is one that its column does not hold again.
+        repeated = [cell for at, cell in enumerate(first) if cell and cell in self.column(at)]
+        if self.names_found and not (self.top and repeated):
             return True
         values = [cell for cell in first if is_value(cell)]
         if not values and any(not is_missing(first[at]) for at in self.columns_that(is_value)):
             return True
-        # Among words, a name is one that its column does not hold again.
-        repeated = [cell for at, cell in enumerate(first) if cell and cell in self.column(at)]
+        if expects_none:
+            return False
         known = [cell for cell in first if cell in categories]
         if not (values or repeated or known):
             return True
         # Files that were joined repeat their header, but only as a whole.
         is_mixed_in = any(cells != first and set(cells) & set(repeated) for cells in self.body)
-        is_data = len(repeated) == len(first) and is_mixed_in and not values
-        if self.top == 0 and (expects_none or is_data):
+        if self.top == 0 and len(repeated) == len(first) and is_mixed_in and not values:
             return False
         raise DataError(
             f"Line {start + 1} should name the columns, but its {(values + repeated + known)[0]!r} "
@@ -117,8 +118,9 @@ def read_head(
     split: Callable[[str, str, int], list[tuple[Any, ...]]],
     dialect: Dialect,
     wanted: Sequence[str],
+    trained: str | None,
 ) -> Head:
-    """Split the lines by the delimiter that fits best.
+    """Split the lines by the delimiter that fits best: a usual one, or that of training.
 
     `split` takes text, a delimiter and a width, and returns rows that are padded with None.
     """
@@ -134,7 +136,8 @@ def read_head(
     if dialect.delimiter is not None:
         head = by(dialect.delimiter)
         return by(BLANKS) if dialect.delimiter == " " and head.is_ragged else head
-    heads = [by(delimiter) for delimiter in _DELIMITERS if delimiter in text]
+    usual = dict.fromkeys([*_DELIMITERS, trained or ","])
+    heads = [by(delimiter) for delimiter in usual if delimiter in text]
     heads = [head for head in heads if _is_table(head)]
     is_aligned = bool(_ALIGNED_NUMBERS.search(text))
     is_open = is_aligned or all(head.is_ragged or head.top for head in heads)

@@ -72,8 +72,9 @@ def _arguments(table: Any, file: Any, layout: Layout, reference: Reference) -> d
         elif unit := _PERIOD_UNITS.get(column.get("numpy_type")):
             columns[name] = _starts(columns[name], unit)
     stored = {as_written(name): columns[name] for name in layout.kept or ()}
-    reader = CellReader(Dialect(), reference, layout)
-    return layout.arguments(pa.table(columns | stored | reader.retyped(columns)))
+    reader = CellReader(Dialect(), reference.renamed(layout.model_names), layout)
+    features = reader.retyped({name: columns[name] for name in layout.features})
+    return layout.arguments(pa.table(columns | stored | features))
 
 
 def _starts(periods: Any, unit: str) -> Any:

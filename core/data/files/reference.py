@@ -20,20 +20,19 @@ _TEXTS = deep_iterable(_TEXT, instance_of(list))
 class Notation:
     """How a file wrote its values. This is what `Schema.file_options` holds."""
 
+    delimiter: str | None = attrs.field(default=None, validator=optional(_TEXT))
+    quote: str | None = attrs.field(default=None, validator=optional(_TEXT))
     # None if no number had a mark.
     decimal: str | None = attrs.field(default=None, validator=in_((None, ".", ",")))
-    has_comma_delimiter: bool = False
     # By column, for those that were not in ISO 8601.
     date_formats: Mapping[str, str] = attrs.field(
         factory=dict, validator=deep_mapping(_TEXT, _TEXT, instance_of(dict))
     )
     na_values: list[str] | None = attrs.field(default=None, validator=optional(_TEXTS))
-    quote: str | None = attrs.field(default=None, validator=optional(_TEXT))
-    # The columns of labels, weights and the like, whose numbers show the decimal mark as well.
-    targets: list[str] = attrs.field(factory=list, validator=_TEXTS)
     # The names of all columns, if the file had no header.
     columns: list[str] = attrs.field(factory=list, validator=_TEXTS)
-    first_index: int = attrs.field(default=0, validator=in_((0, 1)))
+    # None unless it was a LIBSVM file.
+    first_index: int | None = attrs.field(default=None, validator=in_((None, 0, 1)))
 
     @classmethod
     def of(cls, schema: Schema) -> "Notation":
@@ -84,4 +83,17 @@ class Reference:
             categories=categories,
             kinds=kinds,
             notation=Notation.of(schema),
+        )
+
+    def renamed(self, model_names: Mapping[str, str]) -> "Reference":
+        """Return what is known of a file's columns, given the model's name for each."""
+
+        def by_column(known: Mapping[str, Any]) -> dict[str, Any]:
+            return {own: known[name] for own, name in model_names.items() if name in known}
+
+        return attrs.evolve(
+            self,
+            categories=by_column(self.categories),
+            kinds=by_column(self.kinds),
+            notation=attrs.evolve(self.notation, date_formats=by_column(self.notation.date_formats)),
         )

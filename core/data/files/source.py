@@ -1,7 +1,7 @@
 """The file behind a Dataset, to be read again if a model's training data was read otherwise."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,6 @@ class Source:
     options: Mapping[str, Any]
     stamp: tuple[int, int] | None
     content: bytes | None
-    doubts: Sequence[str]
     rows: Array | None = None  # Those that a subset took
     fields: frozenset[str]  # The Dataset's fields that came from the file
 
@@ -40,7 +39,6 @@ class Source:
             options={name: value for name, value in options.items() if name != "reference"},
             stamp=stamp,
             content=file.read_bytes() if stamp and stamp[0] <= _MOST_KEPT_BYTES else None,
-            doubts=reading.doubts,
             fields=frozenset(reading.arguments) - {"data", "qid"},
         )
         return source, reading
@@ -49,16 +47,12 @@ class Source:
         return attrs.evolve(self, rows=rows if self.rows is None else self.rows[rows])
 
     def without(self, fields: Mapping[str, Any]) -> "Source":
-        """Note that these fields were replaced. With labels the rows may train, so no doubt may stay."""
-        if self.doubts and any(
-            fields.get(name) is not None for name in ("label", "label_lower_bound")
-        ):
-            raise DataError(self.doubts[0])
+        """Note that these fields no longer come from the file."""
         return attrs.evolve(self, fields=self.fields - fields.keys())
 
     def read_as(self, model: Schema, own: Schema) -> dict[str, Any] | None:
         """Return `data` and the file's fields as a model needs them, or None if they are so already."""
-        if _is_read_alike(Reference.of(own), Reference.of(model)):
+        if not _needs_reading(Reference.of(own), Reference.of(model)):
             return None
         with tempfile.TemporaryDirectory() as folder:
             path = self.path
@@ -77,28 +71,29 @@ class Source:
         }
 
 
-def _is_read_alike(own: Reference, model: Reference) -> bool:
+def _needs_reading(own: Reference, model: Reference) -> bool:
+    """Whether the file might give other values with the model as its reference."""
     from graftboost.core.data.files.cells import is_kept_as_written
 
     ours, theirs = own.notation, model.notation
-    if model.names and own.names:
-        if set(own.names) != set(model.names) or own.categories.keys() != model.categories.keys():
-            return False
-        if any(kind not in (None, own.kinds.get(name)) for name, kind in model.kinds.items()):
-            return False
-        if not all(all(map(is_kept_as_written, names)) for names in model.categories.values()):
-            return False
-    return _agree(ours, theirs)
-
-
-def _agree(ours: Notation, theirs: Notation) -> bool:
-    formats = ours.date_formats.items()
-    return (
-        (None in (ours.decimal, theirs.decimal) or ours.decimal == theirs.decimal)
-        and all(theirs.date_formats.get(name, format) == format for name, format in formats)
-        and theirs.na_values in (None, ours.na_values)
-        and theirs.first_index in (0, ours.first_index)
-        and theirs.quote in (None, ours.quote)
+    if ours.first_index is not None:
+        shapes = {(it.notation.first_index, it.num_features) for it in (own, model)}
+        return theirs.first_index is not None and len(shapes) > 1
+    if len(own.names) > len(model.names) > 0:  # Columns that a model lacks are refused.
+        return False
+    if model.names and (
+        set(own.names) != set(model.names)
+        or own.categories.keys() != model.categories.keys()
+        or any(kind and own.kinds[name] not in (None, kind) for name, kind in model.kinds.items())
+    ):
+        return True
+    if theirs.na_values not in (None, ours.na_values):
+        return True
+    return ours.delimiter is not None and (
+        (None not in (ours.decimal, theirs.decimal) and ours.decimal != theirs.decimal)
+        or any(theirs.date_formats.get(name, it) != it for name, it in ours.date_formats.items())
+        or theirs.quote not in (None, ours.quote)
+        or not all(all(map(is_kept_as_written, names)) for names in model.categories.values())
     )
 
 
@@ -109,6 +104,5 @@ def _take(values: Any, rows: Array | None) -> Any:
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
-    return (
-        (status.st_size, status.st_mtime_ns) if path.is_file() and (status := path.stat()) else None
-    )
+    status = path.stat() if path.is_file() else None
+    return status and (status.st_size, status.st_mtime_ns)

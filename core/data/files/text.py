@@ -1,4 +1,4 @@
-"""Opening a text file, and comparing text."""
+"""Opening a text file, and searching and comparing text."""
 
 import functools
 import io
@@ -64,3 +64,19 @@ def cast_or_none(column: Any, kind: Any) -> Any:
         return column.cast(kind)
     except pa.ArrowInvalid:
         return None
+
+
+def has(column: Any, text: str) -> bool:
+    """Whether any cell contains a piece of text."""
+    return bool(pc.any(pc.match_substring(column, text)).as_py())
+
+
+def misfits(column: Any, pattern: str) -> Any:
+    """Flag the cells that do not fit a regular expression."""
+    return pc.invert(pc.match_substring_regex(column, pattern))
+
+
+def show_cell(name: str, column: Any, flags: Any) -> str:
+    """Point at the first flagged cell, or else at the first filled one."""
+    row = pc.index(flags if pc.any(flags).as_py() else pc.is_valid(column), True).as_py()
+    return f"Column {name!r} has {column[row].as_py()[:60]!r} in row {row + 1} of the data"
