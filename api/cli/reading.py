@@ -15,7 +15,7 @@ from graftboost.core.data import files
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.files.layout import TARGETS
 from graftboost.core.data.files.options import Dialect, LibsvmOptions, RawColumns
-from graftboost.core.data.files.reference import AS_IN_TRAINING
+from graftboost.core.data.files.reference import AS_IN_TRAINING, Notation
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, ModelFileError, ParameterError
 
@@ -23,9 +23,8 @@ Rows = dict[str, Any]
 
 _ATTRIBUTE = "graftboost.cli"
 _VERSION = 1
-_REMEMBERED = (*TARGETS, "first_index")
 # Older models hold these in the attribute too. Newer ones have them in their schema.
-_ONCE_REMEMBERED = ("na_values", "date_format")
+_ONCE_REMEMBERED = ("na_values", "date_format", "first_index")
 _OPTIONS = {
     "libsvm": {*attrs.fields_dict(LibsvmOptions)},
     "parquet": {*attrs.fields_dict(RawColumns)},
@@ -72,10 +71,15 @@ def read_for(model: AutoModel, path: Path, options: Mapping[str, Any], is_labell
     return rows
 
 
-def remember(model: AutoModel, options: Mapping[str, Any]) -> None:
-    """Note in a model how its training file was read."""
-    kept = {name: options[name] for name in _REMEMBERED if name in options}
-    model.learner.attributes[_ATTRIBUTE] = json.dumps({"version": _VERSION, "options": kept})
+def remember(model: AutoModel, rows: Rows, options: Mapping[str, Any]) -> None:
+    """Note in a model how its training file was read. A table brings its own notation along."""
+    learner = model.learner
+    if hasattr(rows["data"], "tocsr"):
+        snapshot, notation = learner.snapshot(), Notation(first_index=options.get("first_index", 0))
+        schema = attrs.evolve(snapshot.schema, file_options=notation.as_json())
+        learner.restore(attrs.evolve(snapshot, schema=schema))
+    kept = {name: options[name] for name in TARGETS if name in options}
+    learner.attributes[_ATTRIBUTE] = json.dumps({"version": _VERSION, "options": kept})
 
 
 def remembered(model: AutoModel) -> dict[str, Any]:
@@ -87,7 +91,7 @@ def remembered(model: AutoModel) -> dict[str, Any]:
         note = None
     match note:
         case {"version": int(version), "options": dict(options)} if version <= _VERSION:
-            names = (*_REMEMBERED, *_ONCE_REMEMBERED)
+            names = (*TARGETS, *_ONCE_REMEMBERED)
             return {name: options[name] for name in names if name in options}
     raise ModelFileError(f"The attribute {_ATTRIBUTE!r} is damaged, or needs a newer graftboost.")
 

@@ -40,7 +40,7 @@ def train(
     model = auto.fit(
         **rows, **tasks.with_task(arguments, task, rows), evals=evals, progress=progress
     )
-    reading.remember(model, how)
+    reading.remember(model, rows, how)
     source = f"Scores on {valid.name}" if valid else "Scores on held-out rows"
     terminal.show_section(source, model.validation_scores)
     if not model.validation_scores:

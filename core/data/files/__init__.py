@@ -11,7 +11,7 @@ import attrs
 from graftboost.core.data.files.options import Columns, Dialect, LibsvmOptions
 from graftboost.core.data.files.reference import Notation, Reference
 from graftboost.core.data.schema import FILE_OPTIONS_KEY
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.errors import ParameterError
 from graftboost.core.extras import require_extra
 
 __all__ = ["parquet_batches", "read_file"]

@@ -21,7 +21,7 @@ from graftboost.core.data.files.numerals import (
 from graftboost.core.data.files.options import Dialect
 from graftboost.core.data.files.reference import AS_IN_TRAINING, Notation, Reference
 from graftboost.core.data.files.text import all_match, has, misfits, show_cell, tidy
-from graftboost.core.data.identity import Kind, number_of
+from graftboost.core.data.identity import Kind, match_names, number_of
 from graftboost.core.errors import DataError
 
 _MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "NaT", "\\N")
@@ -83,9 +83,8 @@ class CellReader:
         texts = layout.categorical | known.keys() | set(layout.targets.get("qid", ()))
         texts |= set(layout.targets["label"] if layout.classes else ())
         typed = {name: cells[name] for name in layout.interpreted if name not in texts}
-        numbered = {name: cells[name] for name, names in known.items() if _are_numbers(names)}
-        unused = {name: cells[name] for name in cells.column_names if name not in typed}
-        self._find_mark(typed | numbered, {name: unused[name] for name in unused.keys() - texts})
+        unused = [name for name in cells.column_names if name not in typed and name not in texts]
+        self._find_mark(typed, {name: cells[name] for name in unused})
         columns = self._all_typed(typed)
         columns |= {name: self._as_categories(name, cells[name], is_asked=True) for name in texts}
         for part, names in layout.targets.items():
@@ -240,16 +239,17 @@ class CellReader:
 
     def _refuse(self, name: str, cause: str) -> NoReturn:
         if name not in self.reference.kinds:
-            cause += f" If the column holds categories, pass categorical=[{name!r}]. {AS_IN_TRAINING}"
+            cause += (
+                f" If the column holds categories, pass categorical=[{name!r}]. {AS_IN_TRAINING}"
+            )
         raise DataError(cause)
 
     def _as_categories(self, name: str, text: Any, is_asked: bool = False) -> Any:
         """Return tidy text. A cell that is exactly one of the reference's categories stays."""
-        known, mark = self.reference.categories.get(name, ()), self._mark or "."
+        known = self.reference.categories.get(name, ())
         exact, gaps = set(known), set(self._gaps)
-        if _are_numbers(known):
-            text = pc.utf8_trim_whitespace(text)
-            text = pc.if_else(misfits(text, NUMBER[mark]), text, respelled(text, mark))
+        if known and not any(isinstance(category, str) for category in known):
+            text = _as_numbered(pc.utf8_trim_whitespace(text), known, self._mark)
 
         def category(cell: str) -> str | None:
             if cell in exact or (cell := tidy(cell)) in exact:
@@ -264,8 +264,14 @@ class CellReader:
         return _mapped(text, category)
 
 
-def _are_numbers(categories: tuple[Any, ...]) -> bool:
-    return bool(categories) and not any(isinstance(name, str) for name in categories)
+def _as_numbered(column: Any, known: tuple[Any, ...], likelier_mark: str | None) -> Any:
+    """Respell categories that are numbers, by the decimal mark that gives more known ones."""
+    spellings = [
+        pc.if_else(misfits(column, NUMBER[mark]), column, respelled(column, mark))
+        for mark in (",." if likelier_mark == "," else ".,")
+    ]
+    found = [match_names(it.unique().drop_null().to_pylist(), known) >= 0 for it in spellings]
+    return spellings[int(found[1].sum() > found[0].sum())]
 
 
 def _mapped(column: Any, change: Callable[[str], str | None]) -> Any:

@@ -25,6 +25,7 @@ from graftboost.core.errors import DataError
 _HEAD_LINES = 200
 _USUAL_ROW_BYTES = 2_000_000  # DuckDB's own limit
 _LIBSVM_LINE = r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#|$)"
+_TOTAL = r"(?i)\s*((grand )?totals?|sum)\W*"
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -79,8 +80,11 @@ def read_delimited(
                 f"index. Pass ignore={name!r} if it is, or else name it in the file or in names."
             )
     reader = CellReader(dialect, reference.renamed(layout.model_names), layout, head.delimiter)
-    arguments = layout.arguments(reader.read(cells))
-    return arguments, attrs.evolve(reader.notation(), columns=[] if has_header else names)
+    table = reader.read(cells)
+    if columns.is_labelled:
+        _check_last_row(cells, table)
+    notation = attrs.evolve(reader.notation(), columns=[] if has_header else names)
+    return layout.arguments(table), notation
 
 
 @attrs.frozen
@@ -143,7 +147,9 @@ def _has_header(head: Head, columns: Columns, dialect: Dialect, reference: Refer
     if dialect.header is not None:
         return dialect.header
     categories = set(itertools.chain(columns.classes, *reference.categories.values()))
-    return head.has_header(bool(reference.notation.columns), categories)
+    if dialect.names is not None:  # They may replace a header, or make up for the lack of one.
+        return list(dialect.names) == head.header.cells or head.has_header(None, categories)
+    return head.has_header(not reference.notation.columns, categories)
 
 
 def _header(head: Head, has_header: bool, dialect: Dialect, reference: Reference) -> list[str]:
@@ -191,6 +197,17 @@ def _rows_with_line_breaks(cells: Any, delimiter: str) -> Iterator[list[str]]:
                 is_suspect = pc.and_(is_suspect, pc.greater_equal(count, cells.num_columns - 1))
             for batch in cells.filter(is_suspect).to_batches(1024):
                 yield from ([cell or "" for cell in row.values()] for row in batch.to_pylist())
+
+
+def _check_last_row(cells: Any, table: Any) -> None:
+    """Refuse a row of totals, known by such a word and by a number that sums its column."""
+    if not any(re.fullmatch(_TOTAL, column[-1].as_py() or "") for column in cells.columns):
+        return
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_floating(column.type) and len(column) > 2 and (last := column[-1].as_py()):
+            above = column[:-1].to_numpy()
+            if last > np.nanmax(above, initial=0) and np.isclose(last, np.nansum(above), 1e-3):
+                raise DataError(f"The last row holds the total of {name!r}. Remove that line.")
 
 
 def _is_spare(column: Any, is_first: bool) -> bool:

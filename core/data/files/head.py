@@ -20,7 +20,7 @@ from graftboost.core.errors import DataError
 NO_DELIMITER = "\x1f"  # For a file of one column: a control character that text does not hold
 
 _DELIMITERS = "\t;,|"  # On a tie the first wins, since 1,5;2,5 splits evenly on commas too.
-_ALIGNED_NUMBERS = re.compile(r"\d  +[-+.]?\d")
+_ALIGNED_NUMBERS = re.compile(r'\d  +([-+.]?\d|")')
 
 
 class Row(NamedTuple):
@@ -84,29 +84,33 @@ class Head:
                 places.append(place)
         return places
 
-    def has_header(self, expects_none: bool, categories: set[Any]) -> bool:
-        """Tell names from data, or raise. `categories` are words that are known to be data."""
+    def has_header(self, is_expected: bool | None, categories: set[Any]) -> bool:
+        """Tell names from data, or raise.
+
+        `is_expected` decides where the rows give no sign. `categories` are known to be data.
+        """
         start, _, first = self.header
         # Among words, a name is one that its column does not hold again.
         repeated = [cell for at, cell in enumerate(first) if cell and cell in self.column(at)]
         if self.names_found and not (self.top and repeated):
             return True
         values = [cell for cell in first if is_value(cell)]
-        if not values and any(not is_missing(first[at]) for at in self.columns_that(is_value)):
+        above_values = [first[at] for at in self.columns_that(is_value)]
+        if not values and not all(map(is_missing, above_values)):
             return True
-        if expects_none:
+        if is_expected is False:
             return False
-        known = [cell for cell in first if cell in categories]
-        if not (values or repeated or known):
+        signs = [*values, *filter(None, above_values), *repeated, *categories.intersection(first)]
+        if self.top == 0 and is_expected and not signs:
             return True
         # Files that were joined repeat their header, but only as a whole.
         is_mixed_in = any(cells != first and set(cells) & set(repeated) for cells in self.body)
         if self.top == 0 and len(repeated) == len(first) and is_mixed_in and not values:
             return False
+        doubt = f"its {signs[0]!r} looks like data" if signs else "nothing tells it from data"
         raise DataError(
-            f"Line {start + 1} should name the columns, but its {(values + repeated + known)[0]!r} "
-            "looks like data. Pass header=False if it is data, or header=True, or skip_rows to get "
-            "past a title."
+            f"Line {start + 1} should name the columns, but {doubt}. Pass header=False if it is "
+            "data, or header=True, or skip_rows to get past a title."
         )
 
     def _names_in(self, place: int) -> int:

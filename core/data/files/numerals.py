@@ -37,7 +37,9 @@ class Marks(NamedTuple):
                 self.doubtful.setdefault(mark, show_cell(name, column, flags))
 
 
-def decimal_mark(used: Marks, unused: Marks, delimiter: str | None, trained: Notation) -> str | None:
+def decimal_mark(
+    used: Marks, unused: Marks, delimiter: str | None, trained: Notation
+) -> str | None:
     """Return the mark that a file's numbers show, or else that of training. Raise if it is open."""
     if len(used.sure) == 2:
         raise DataError(

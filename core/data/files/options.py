@@ -1,7 +1,9 @@
 """What a user can say about a file."""
 
 import codecs
+import datetime
 import numbers
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,6 +13,8 @@ from graftboost.core.data.schema import MAX_COLUMNS
 from graftboost.core.errors import ParameterError
 
 BLANKS = r"\s+"  # The delimiter of columns that are aligned with spaces and tabs
+
+_SOME_TIME = datetime.datetime(2001, 2, 3, tzinfo=datetime.UTC)
 
 
 def _several(value: Any) -> tuple[Any, ...]:
@@ -41,6 +45,13 @@ def _is_encoding(value: Any) -> bool:
     try:
         return bool(codecs.lookup(value))
     except (LookupError, TypeError):
+        return False
+
+
+def _is_date_format(value: Any) -> bool:
+    try:
+        return bool(datetime.datetime.strptime(_SOME_TIME.strftime(value), value))
+    except (ValueError, TypeError, re.error):
         return False
 
 
@@ -106,8 +117,12 @@ class Dialect:
     skip_rows: int | None = _option("0 or more", lambda count: _is_whole(count) and count >= 0)
     names: tuple[str, ...] | None = _texts()
     na_values: tuple[str, ...] | None = _texts()
-    date_format: str | None = _option("a strptime format", lambda value: isinstance(value, str))
+    date_format: str | None = _option("a strptime format", _is_date_format)
     encoding: str = _option("the name of an encoding", _is_encoding, "utf-8")
+
+    def __attrs_post_init__(self) -> None:
+        if self.delimiter == self.quote_mark:
+            raise ParameterError(f"delimiter and quote must differ; both are {self.delimiter!r}.")
 
     @property
     def quote_mark(self) -> str:

@@ -95,5 +95,7 @@ class Reference:
             self,
             categories=by_column(self.categories),
             kinds=by_column(self.kinds),
-            notation=attrs.evolve(self.notation, date_formats=by_column(self.notation.date_formats)),
+            notation=attrs.evolve(
+                self.notation, date_formats=by_column(self.notation.date_formats)
+            ),
         )

@@ -9,7 +9,7 @@ import attrs
 
 from graftboost.core.arrays import Array
 from graftboost.core.data import files
-from graftboost.core.data.files.reference import Notation, Reference
+from graftboost.core.data.files.reference import Reference
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError
 
@@ -18,7 +18,7 @@ _MOST_KEPT_BYTES = 1 << 23
 
 @attrs.frozen(kw_only=True, eq=False)
 class Source:
-    """A file and the options that it was read with. A small one is kept, and so may go or change."""
+    """A file and the options that it was read with. A small one is kept, so it may be deleted."""
 
     path: Path
     options: Mapping[str, Any]
@@ -51,7 +51,7 @@ class Source:
         return attrs.evolve(self, fields=self.fields - fields.keys())
 
     def read_as(self, model: Schema, own: Schema) -> dict[str, Any] | None:
-        """Return `data` and the file's fields as a model needs them, or None if they are so already."""
+        """Return `data` and the file's fields as a model needs them; None if they are so now."""
         if not _needs_reading(Reference.of(own), Reference.of(model)):
             return None
         with tempfile.TemporaryDirectory() as folder:
@@ -89,11 +89,12 @@ def _needs_reading(own: Reference, model: Reference) -> bool:
         return True
     if theirs.na_values not in (None, ours.na_values):
         return True
+    absent = (set(names) - set(own.categories[name]) for name, names in model.categories.items())
     return ours.delimiter is not None and (
         (None not in (ours.decimal, theirs.decimal) and ours.decimal != theirs.decimal)
         or any(theirs.date_formats.get(name, it) != it for name, it in ours.date_formats.items())
         or theirs.quote not in (None, ours.quote)
-        or not all(all(map(is_kept_as_written, names)) for names in model.categories.values())
+        or not all(all(map(is_kept_as_written, names)) for names in absent)
     )
 
 

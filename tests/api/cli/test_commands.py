@@ -100,6 +100,81 @@ def test_later_files_are_read_as_the_training_file_was(cli):
     np.testing.assert_allclose(found["prediction"], frame["y"], atol=0.5)
 
 
+def predictions(cli, file, more=""):
+    return pd.read_csv(io.StringIO(cli(f"predict m.ubj {file}{more}")))["prediction"].to_numpy()
+
+
+def test_the_decimal_mark_is_remembered(cli):
+    lines = [f"{p:,}".replace(",", ".") + f"\t{p // 100},5\n" for p in range(100, 5000, 10)]
+    Path("t.tsv").write_text("price\ty\n" + "".join(lines))
+    Path("new.csv").write_text("price\n4.990\n")
+    cli("train t.tsv --label y --rounds 60 --out m.ubj")
+    last = predictions(cli, "t.tsv")[-1]
+    assert last > 45
+    assert predictions(cli, "new.csv") == [last]
+    in_python = AutoModel.load("m.ubj").predict(gb.Dataset.from_file("new.csv"))
+    np.testing.assert_allclose(in_python, [last], rtol=1e-6)
+
+
+def test_the_date_order_is_remembered(cli):
+    days = pd.date_range("2024-01-01", periods=200)
+    pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "y": days.month + 0.5}).to_csv("t.csv")
+    Path("new.csv").write_text("day,y\n02/06/2024,6.5\n06/02/2024,2.5\n")
+    cli("train t.csv --label y --valid new.csv --rounds 100 --out m.ubj")
+    np.testing.assert_allclose(predictions(cli, "new.csv"), [6.5, 2.5], atol=0.3)
+    assert float(cli("eval m.ubj new.csv --metric mae").split()[1]) < 0.3
+
+
+@pytest.mark.parametrize("training", ["t.parquet", "t.csv"])
+def test_parquet_and_csv_of_one_table_predict_alike(cli, training):
+    table = pd.DataFrame({"c": [" Private", " State", "NA"] * 60, "y": [1.5, 20.5, 60.5] * 60})
+    table.to_parquet("t.parquet")
+    table.to_csv("t.csv", index=False)
+    cli(f"train {training} --label y --rounds 100 --out m.ubj")
+    np.testing.assert_array_equal(predictions(cli, "t.csv"), predictions(cli, "t.parquet"))
+    np.testing.assert_allclose(predictions(cli, "t.csv"), table["y"], atol=2)
+
+
+@pytest.mark.parametrize("rows", ["1,1\n,\n90,2\n", "1,1\n90,2\n,\n"])
+def test_a_prediction_for_each_row(cli, rows):
+    Path("t.csv").write_text("a,b,y\n" + "".join(f"{i},{i % 3},{i}.5\n" for i in range(100)))
+    Path("new.csv").write_text("a,b\n" + rows)
+    cli("train t.csv --label y --rounds 2 --out m.ubj")
+    assert len(predictions(cli, "new.csv")) == 3
+
+
+def test_a_file_without_a_header_is_remembered(cli):
+    Path("t.data").write_text("1.5,ash,wet\n9.5,elm,dry\n" * 20)
+    Path("new.data").write_text("oak,damp\nelm,dry\n")
+    cli("train t.data --read header=false --label f0 --rounds 100 --out m.ubj")
+    assert len(predictions(cli, "t.data")) == 40
+    assert predictions(cli, "new.data")[1] == pytest.approx(9.5, abs=0.5)
+
+
+def test_the_first_index_of_libsvm_is_remembered(cli):
+    Path("t.svm").write_text("0.5 1:5 4:1\n9.5 2:5\n" * 20)
+    Path("new.svm").write_text("2:5\n1:5\n")
+    cli("train t.svm --read first_index=1 --valid t.svm --rounds 100 --out m.ubj")
+    in_python = gb.Learner.load("m.ubj").predict(gb.Dataset.from_file("new.svm"))
+    for found in (predictions(cli, "new.svm"), in_python):
+        np.testing.assert_allclose(found, [9.5, 0.5], atol=0.5)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_doubles_and_large_integers_survive(cli, ending):
+    odd = np.arange(200) % 2
+    frame = pd.DataFrame({"id": 500_000_001 + odd, "y": 1.7e9 + 0.25 + 20 * odd, "k": 2**60 + odd})
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    for label, kept in ("yk", "ky"):
+        cli(f"train t.{ending} --label {label} --ignore {kept} --rounds 150 --out m.ubj")
+        cli(f"predict m.ubj t.{ending} --keep {kept} --out p.{ending}")
+        found = getattr(pd, f"read_{ending}")(f"p.{ending}")
+        assert found[kept].tolist() == frame[kept].tolist()
+        assert found["prediction"].dtype == frame[label].dtype
+        assert (found["prediction"] - frame[label]).abs().max() < 0.5
+
+
 def test_text_stays_text_and_numbers_stay_numbers(cli):
     texts = ["=1+1", "+a", "-a", "@a", "\t=a", " =a", "-1+1", "-2.5", "plain"]
     frame = pd.DataFrame({"=x": texts, "a": -np.arange(1, 10), "y": ["=a", "-b", "c"] * 3})

@@ -56,6 +56,7 @@ SAVED = {
     "title of two lines": '"Timber\nsold",,,\n' + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "saved index": "".join(map("{},{}".format, ["", 0, 1, 5, 3], CLEAN.splitlines(True))),
     "spaces": CLEAN.replace(",", " , "),
     "quotes": CLEAN.replace("ash", '"ash"').replace("size", '"size"').replace("1.5", '"1.5"'),
     "accents": CLEAN.replace("élm", unicodedata.normalize("NFD", "élm"), 1),
@@ -69,9 +70,9 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(read, name):
     assert_clean(read(SAVED[name], label="price"))
-    np.testing.assert_array_equal(
-        cells(read(SAVED[name].replace("20\n\n  \n,,,", "20"), ignore=3)), CELLS
-    )
+    if name != "empty rows":
+        np.testing.assert_array_equal(cells(read(SAVED[name], ignore="price")), CELLS)
+        np.testing.assert_array_equal(cells(read(SAVED[name]))[:, :3], CELLS)
 
 
 @pytest.mark.parametrize(
@@ -133,6 +134,11 @@ def test_an_ambiguous_mark_takes_an_option(read):
         ("a;b;price\n1,5;2.5;1\n", "decimal comma.*decimal point"),
         ("a,price\n01/02/2024,1\n", "date_format"),
         ("a,price\n2024-02-30,1\n", "valid"),
+        ("a,price\nJan-64,1\nFeb-64,2\n", "'Jan-64'.*date_format"),
+        ("a,price\n" + "1964-01,1\n" * 9 + "soon,1\n", "'soon' in row 10"),
+        ("a,price\n" + "".join(f"{kg} kg,1\n" for kg in range(30)), "'a' has '0 kg'"),
+        (",a,price\n1.5,1,1\n1.5,2,2\n", "Column 1 has values but no name"),
+        ("a,price\nash,1\nelm,2.5\nTotal,3.5\n", "total of 'price'"),
         ("a,price\n1,2\n3,4\n5,6,7\n8,9,10\n", "Line: 4"),
         ("T\n\n" + CLEAN.replace("false,20", "20"), "Line: 5"),
         (CLEAN.replace("ash", '"ash'), "quote"),
@@ -152,17 +158,119 @@ def test_what_cannot_be_read_names_the_cause(read, content, message):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    "names",
     [
-        ("a,b\n1 kg,1\n2 kg,2\n", "'a' has '1 kg'"),
-        ("a,b\nash,1\nAsh,2\n", "separate categories"),
-        (",b\n0,1\n1,2\n", "ignore='f0'"),
-        ("a,b\n1,1\n,\n1,2\n", "line up"),
+        ["Ash", "ash", "ash."],
+        ["36 months", "60 months"],
+        [f"{row}{seat}" for row in range(10, 20) for seat in "ABCDEF"],
+        [f"{year}-{(year + 1) % 100:02}" for year in range(2005, 2020)],
+        ["1", "many", "none at all", "some"],
+        ["Shell", "Total"],
+    ],
+    ids=lambda names: names[-1],
+)
+def test_words_are_categories_as_in_a_frame(read, names):
+    data = read("a,y\n" + "".join(f"{name},1\n" for name in names), label="y")
+    assert data.schema.levels[0].names == tuple(names)
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("rows", [(10, 50), (10, 11), (0, 299), (250, 260)])
+def test_stray_quotes_do_not_swallow_rows(read, place, rows):
+    table = [["a", "b", "c", str(row)] for row in range(300)]
+    table[rows[0]][place], table[rows[1]][place] = '"big', 'pipe 3"'
+    text = "".join(",".join(row) + "\n" for row in [["a", "b", "c", "y"], *table])
+    with pytest.raises(gb.DataError, match="quote=''"):
+        read(text, label="y")
+    assert read(text, label="y", quote="").label.tolist() == list(range(300))
+
+
+def test_a_quote_within_a_cell_and_a_cell_of_several_lines(read):
+    data = read('item,y\npipe 3",1\n"Dear Sir,\nyes, we ""can""",2\npipe 4",3\n', label="y")
+    assert data.schema.levels[0].names == ('Dear Sir,\nyes, we "can"', 'pipe 3"', 'pipe 4"')
+
+
+@pytest.mark.parametrize(
+    ("content", "gaps"),
+    [
+        ("a,b\n1,1\n,\n90,2\n", [False, True, False]),
+        ("a,b\n,\n1,1\n\n90,2\n,\n\n", [True, False, False, True]),
+        ("a\tb\n1\t1\n\t\n", [False, True]),
+        ('a\n\n1\n""\n2\n\n', [True, False, True, False, True]),
+        ("a,b\n,\n", [True]),
     ],
 )
-def test_what_is_doubtful_gets_a_warning(read, content, message):
-    with pytest.warns(gb.GraftboostWarning, match=message):
-        read(content)
+def test_without_a_label_an_empty_row_is_a_row(read, content, gaps):
+    assert np.isnan(cells(read(content))).all(axis=1).tolist() == gaps
+
+
+@pytest.mark.parametrize(("row", "words"), [(3, 70_000), (0, 1_500_000), (500, 1_500_000)])
+def test_a_long_cell(read, row, words):
+    lines = [f"{'w ' * (words if at == row else 2)},{at},{at}.5\n" for at in range(600)]
+    data = read("text,x,y\n" + "".join(lines), label="y", ignore="text")
+    assert cells(data)[:, 0].tolist() == list(range(600))
+
+
+def test_a_file_of_words_without_a_header_keeps_its_first_row(read):
+    options = {"label": -1, "classes": ["kept", "sold"]}
+    rows = "ash,wet,sold\nelm,dry,kept\nash,dry,sold\nelm,wet,kept\n" * 5
+    assert read(rows, **options).num_rows == 20
+    assert read("wood,state,fate\n" + rows, **options).num_rows == 20
+    for doubtful in ("oak,wet,sold\n" + rows, "ash,wet,sold\nelm,dry,kept\n"):
+        with pytest.raises(gb.DataError, match="header=False"):
+            read(doubtful, **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("ann,rome,?\nbob,oslo,1\ncy,bern,2\n", {}),
+        ("ann,,,,\nbob,oslo,a,b,c\ncy,bern,d,e,f\n", {}),
+        ("ann,rome\nbob,oslo\n", {"names": ["name", "city"]}),
+    ],
+)
+def test_a_first_row_that_may_be_data_is_not_lost(read, content, options):
+    with pytest.raises(gb.DataError, match="header=False"):
+        read(content, **options)
+    assert read(content, header=False, **options).num_rows == content.count("\n")
+
+
+def test_a_row_of_data_is_not_taken_for_the_header(read):
+    with pytest.raises(gb.DataError, match="'sold' looks like data"):
+        read("wood,fate\nash,kept\nelm,sold\noak,sold\n", label="sold")
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("size  wood  y\n 1.5   ash  1\n12.0   elm  2\n", {}),
+        ("size wood y\n1.5 ash 1\n12 elm 2\n", {}),
+        ("   size wood  y\n0   1.5  ash  1\n1  12.0  elm  2\n", {}),
+        ('1.5    "ash tree"\t1  \n12.0   "elm tree"\t2\n', {"header": False}),
+        (" 1.5   ash  1\n12.0   elm  2\n", {"header": False, "delimiter": " "}),
+    ],
+)
+def test_columns_aligned_with_blanks(read, content, options):
+    data = read(content, "table.txt", label=-1, **options)
+    assert cells(data).tolist() == [[1.5, 0], [12, 1]]
+    assert data.label.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "format",
+    ["%Y-%m", "%Y/%m", "%b %Y", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%B %d, %Y", "%Y/%m/%d"],
+)
+def test_dates_and_months_that_leave_no_doubt(read, format):
+    days = pd.to_datetime(
+        ["1964-01-01", "1964-02-01", "1971-12-25" if "%d" in format else "1971-12-01"]
+    )
+    data = read(pd.DataFrame({"t": days.strftime(format), "y": 1}).to_csv(index=False), label="y")
+    assert data.features.read_wide(slice(None))[:, 0].tolist() == [day.timestamp() for day in days]
+
+
+def test_one_column_of_dates_tells_the_order_of_another(read):
+    assert cells(read("a,b\n13/01/1970,02/01/1970\n")).tolist() == [[12 * 86400, 86400]]
+    assert cells(read("a,b\n01/13/1970,02/01/1970\n")).tolist() == [[12 * 86400, 31 * 86400]]
 
 
 def test_times_are_the_seconds_that_a_frame_gives(read):
@@ -203,6 +311,9 @@ def test_columns_play_their_parts(read):
         {"format": "xlsx"},
         {"delimiter": ";;"},
         {"header": 0},
+        {"delimiter": '"'},
+        {"date_format": "%d%d"},
+        {"date_format": "%Q"},
         {"weight": ["size", "dry"]},
         {"classes": ["a"]},
         {"label": "price", "categorical": "price"},
@@ -231,6 +342,18 @@ def test_a_file_trains_like_its_frame(read):
     assert_same_trees(train(frame, y, 3), gb.Learner.create().fit(data, 3))
 
 
-def test_precision_is_checked(read):
-    with pytest.warns(gb.GraftboostWarning, match="float32 precision.*'id'"):
-        read("id,y\n" + "".join(f"{10**10 + row},1\n" for row in range(50)), label="y")
+@pytest.mark.parametrize("dialect", [{}, {"sep": ";", "decimal": ","}], ids=str)
+def test_doubles_are_not_rounded(read, dialect):
+    frame = pd.DataFrame({"id": 10**15 + np.arange(50), "x": 1e9 + np.arange(50) / 7})
+    data = read(frame.assign(y=frame.x).to_csv(index=False, **dialect), label="y")
+    np.testing.assert_array_equal(data.features.read_wide(slice(None)), frame)
+    np.testing.assert_array_equal(data.label, frame.x)
+
+
+@pytest.mark.parametrize("gap", ["", "NA,1\n"])
+@pytest.mark.parametrize("first", [2**60, 2**63, 10**20])
+def test_integers_that_doubles_would_merge(read, first, gap):
+    text = f"id,y\n{first},1\n{first + 1},2\n{gap}"
+    with pytest.raises(gb.DataError, match=r"'id' are beyond 2\*\*53"):
+        read(text, label="y")
+    assert read(text, label="y", categorical="id").schema.levels[0].count == 2

@@ -43,8 +43,28 @@ def test_comments_gaps_signs_and_any_order(read):
 def test_an_index_is_the_same_column_in_every_file(read):
     training, test = read("1 0:5 1:6 3:7\n0 1:2\n"), "1 1:6\n"
     assert cells(read(test, num_features=training.num_features)) == [[0, 6, 0, 0]]
-    with pytest.raises(gb.DataError, match="2 columns"):
-        gb.Learner.create().fit(training, 1).predict(read(test))
+
+
+def test_a_model_has_a_file_read_with_its_own_columns(read):
+    training = read("0 1:5 4:1\n9 2:5\n" * 20, first_index=1)
+    model = gb.Learner.create().fit(training, 30)
+    np.testing.assert_allclose(model.predict(read("2:5\n1:5\n")), [9, 0], atol=0.1)
+    with pytest.raises(gb.DataError, match="Line 1 has the index 5"):
+        model.predict(read("5:1\n"))
+    # An array does not tell whether its first column is index 0 or index 1.
+    of_array = gb.Learner.create().fit(gb.Dataset(cells(training), training.label), 1)
+    with pytest.raises(gb.DataError, match="3 columns"):
+        of_array.predict(read("2:5\n"))
+
+
+def test_the_values_of_a_repeated_index_add_up(read):
+    assert cells(read("1 2:1 0:4 2:3\n0 1:1\n")) == [[4, 0, 4], [0, 1, 0]]
+
+
+def test_doubles_are_not_rounded(read):
+    data = read("1700000000.25 0:500000001\n1700000020.5 0:500000002\n")
+    assert data.features.read_wide(slice(None)).tolist() == [[500000001], [500000002]]
+    assert data.label.tolist() == [1700000000.25, 1700000020.5]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +74,6 @@ def test_an_index_is_the_same_column_in_every_file(read):
         ("1 99999999999999999999:1\n", {}, "Line 1 has the index"),
         ("1 1:1\n\n1 5:1\n", {"num_features": 5}, "Line 3 has the index 5"),
         ("1 0:1\n", {"first_index": 1}, "Line 1 has the index 0"),
-        ("1 1:1\n1 2:1 2:3\n", {}, "Line 2 has the same index twice"),
         ("1 qid:1 1:1\n1 1:1\n", {}, "Line 2 has no qid"),
         ("1 1:1\n1:1\n", {}, "Line 2 has no label"),
         ("nan 1:1\n", {}, "line 1 is NaN"),
