@@ -1,3 +1,5 @@
+import cProfile
+
 import numpy as np
 import pytest
 
@@ -129,6 +131,17 @@ def test_a_round_handles_only_the_dropped_and_the_new_trees(monkeypatch, offset)
     monkeypatch.setattr(exact_sum, "pack", lambda m, *rest: walked.append(len(m)) or pack(m, *rest))
     learner.update(data).evaluate({"valid": valid})
     assert (walked, max(listed)) == ([1, 1, 1, 1], 1)
+
+
+def test_a_round_makes_no_more_calls_in_a_larger_model():
+    data, evals = gb.Dataset(*table(100)), {"valid": gb.Dataset(*table(100, seed=1))}
+    learner, calls = gb.Learner.create(one_drop=True, max_depth=1, nthread=1), []
+    for rounds in (10, 300):
+        learner.fit(data, rounds, evals=evals)
+        with cProfile.Profile() as profile:
+            learner.fit(data, 10, evals=evals, early_stopping_rounds=10)
+        calls.append(sum(entry.callcount for entry in profile.getstats()))
+    assert calls[1] < 1.05 * calls[0]
 
 
 def test_a_score_does_not_depend_on_the_models_scored_before():

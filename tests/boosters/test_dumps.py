@@ -54,6 +54,11 @@ def read_categories(listed):
     return [unquoted(name) for name in re.findall(rf"{STRING}|[^,]+", listed)]
 
 
+def read_threshold(text):
+    digits = re.sub(r"\D", "", text.split("e")[0]).lstrip("0")
+    return {"split_condition": float(text), "wide": len(digits) == 17}
+
+
 def read_text(dump):
     nodes = {}
     question = rf"\[({STRING}|.*?)(?:<([^\]]+)|:\{{(.*)\}})\] yes=(\d+),no=(\d+),missing=(\d+)"
@@ -63,9 +68,11 @@ def read_text(dump):
             nodes[int(number)] = {"leaf": json.loads(body[5:].split(",cover=")[0])}
             continue
         name, threshold, listed, *targets = re.match(question, body).groups()
-        condition = float(threshold) if threshold else read_categories(listed)
+        condition = (
+            read_threshold(threshold) if threshold else {"split_condition": read_categories(listed)}
+        )
         targets = dict(zip(["yes", "no", "missing"], map(int, targets), strict=True))
-        nodes[int(number)] = {"split": unquoted(name), "split_condition": condition, **targets}
+        nodes[int(number)] = {"split": unquoted(name), **condition, **targets}
     return nodes
 
 
@@ -81,7 +88,7 @@ def read_dot(dump):
             nodes[int(number)] = {"split": name, "split_condition": read_categories(listed)}
         else:
             name, threshold = label.rsplit("<", 1)
-            nodes[int(number)] = {"split": name, "split_condition": float(threshold)}
+            nodes[int(number)] = {"split": name, **read_threshold(threshold)}
     for number, child, answers in re.findall(r'^    (\d+) -> (\d+) \[label="(.*?)"', dump, re.M):
         nodes[int(number)].update(dict.fromkeys(answers.split(", "), int(child)))
     return nodes
@@ -99,6 +106,8 @@ def follow(nodes, row):
             number = node["missing"]
         elif isinstance(condition, list):
             number = node["yes" if str(value) in map(str, condition) else "no"]
+        elif node.get("wide"):
+            number = node["yes" if value < condition else "no"]
         else:
             with np.errstate(over="ignore"):
                 number = node["yes" if np.float32(value) < np.float32(condition) else "no"]
@@ -127,6 +136,28 @@ def rows_of(X, names, categories=None):
         return categories[feature][int(value)] if feature in (categories or {}) else value
 
     return [{name: cell(at, row[at]) for at, name in enumerate(names)} for row in X]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("params", [{}, {"rate_drop": 0.3}, {"tree_method": "approx"}], ids=str)
+def test_dumps_predict_with_wide_splits_and_float64_margins(params, format):
+    X, y = table(300, columns=2)
+    steps = np.arange(300) % 30
+    X = np.column_stack([2**24 + steps, 1.7e9 + steps[::-1] % 7 / 8, X.astype(float) / 3])
+    learner = train(X, 1.7e9 + y + steps % 4 + steps[::-1] % 7, 4, params)
+    assert learner.snapshot().model.wide_features() == {0, 1}
+    # The values next to the training rows' show any threshold that is off by a rounding.
+    rows = np.vstack([X, np.nextafter(X, 0), X + 0.5])
+    assert_dumps_predict(learner, rows, rows_of(rows, ["f0", "f1", "f2", "f3"]), format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_dump_holds_no_control_character_of_a_name(format):
+    names = ["a\x1b\0", "b\ufffe\r", "c\ud800\x85"]
+    frame = pd.DataFrame({names[0]: pd.Categorical(pd.Index(names * 9, dtype=object))})
+    (dump,) = train(frame, np.arange(27) % 3, 1).dump(format)
+    assert re.sub("[\n\t]", "", dump).isprintable()
+    assert READERS[format](dump)[0]["split"] in (names[0], json.dumps(names[0]))
 
 
 def awkward_learner():

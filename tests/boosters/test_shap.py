@@ -255,3 +255,26 @@ def test_unsound_trees_are_refused(change, error, message):
     for kind in KINDS:
         with pytest.raises(error, match=message):
             learner.explain(np.ones((1, 2)), **kind)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("options", [{}, {"approximate": True}, {"interactions": True}], ids=str)
+@pytest.mark.parametrize("params", [{}, {"rate_drop": 0.3}], ids=str)
+def test_offsets_in_a_column_and_in_the_labels_move_only_the_bias(params, options, form):
+    near = np.random.default_rng(0).integers(1, 30, (300, 3)).astype(float)
+    y, far = near[:, 1] % 4 * (near[:, 0] > 9), near + np.array([0, 1.7e9, 0])
+    plain = train(near, y, 4, {**params, "base_score": 1})
+    shifted = train(form(far), y + 1.7e9, 4, {**params, "base_score": 1.7e9 + 1})
+    found = shifted.explain(form(far), **options)
+    totals = found.reshape(300, -1).sum(axis=1)
+    np.testing.assert_allclose(totals, shifted.predict(far), rtol=0, atol=1e-5)
+    found.reshape(300, -1)[:, -1] -= 1.7e9
+    np.testing.assert_allclose(found, plain.explain(near, **options), atol=1e-5)
+
+
+@pytest.mark.parametrize("params", [{"linear_tree": True}, {"booster": "linear"}], ids=str)
+def test_linear_terms_add_up_to_float64_margins(params):
+    X, y = table(300)
+    X = np.column_stack([np.nan_to_num(X), 2**24 + np.arange(300) % 8])
+    learner = train(X, 1.7e9 + y + np.arange(300) % 2, 3, params)
+    np.testing.assert_allclose(learner.explain(X).sum(1), learner.predict(X), rtol=0, atol=1e-5)

@@ -149,3 +149,13 @@ def test_refusals():
         plot.partial_dependence(learner, FRAME, 0, scale="leaf")
     with pytest.raises(gb.DataError, match="no value of 'town'"):
         plot.partial_dependence(learner, FRAME.assign(town="Riga"), "town")
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_wide_values_and_labels_with_an_offset_keep_their_digits(form):
+    steps = np.arange(200) % 10
+    cells = form(1.7e9 + steps[:, None])
+    learner = train(cells, 1.7e9 + steps % 3, 30)
+    grid, means = plot.partial_dependence(learner, cells, 0, ax=axes()).lines[0].get_data()
+    np.testing.assert_array_equal(grid - 1.7e9, np.arange(10))
+    np.testing.assert_allclose(means - 1.7e9, np.arange(10) % 3, atol=0.01)

@@ -168,3 +168,17 @@ def test_refusals():
         plot.tree(train(FRAME, y, 2), 2)
     with pytest.raises(gb.ParameterError, match="max_depth"):
         plot.tree(train(FRAME, y, 1), max_depth=-1)
+
+
+def test_a_wide_threshold_parts_the_values_that_the_tree_parts():
+    ids = 10**9 + np.arange(100) % 10
+    learner = train(pd.DataFrame({"id": ids}), ids > 10**9 + 4, 1)
+    question, _ = read(plot.tree(learner, ax=axes()))
+    assert 10**9 + 4 < float(question.split("<")[1]) <= 10**9 + 5
+
+
+def test_a_wide_threshold_of_a_date_has_its_seconds():
+    times = pd.Timestamp("2024-03-01 12:00") + pd.to_timedelta(np.arange(100) % 10, "s")
+    model = auto.fit(pd.DataFrame({"at": times}), times.second > 4, task="regression", num_rounds=1)
+    question, _ = read(plot.tree(model, ax=axes()))
+    assert times[4] < pd.Timestamp(question.split("<")[1]) <= times[5]
