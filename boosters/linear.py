@@ -5,14 +5,16 @@ from typing import Any
 import attrs
 import numpy as np
 
+from graftboost.boosters.linear_centring import centred
 from graftboost.boosters.linear_prediction import add_by_row, add_in_training
 from graftboost.boosters.linear_reading import describe, sparse_terms, terms
-from graftboost.core.arrays import Array
+from graftboost.core.arrays import Array, read_only
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Booster, Round, SparseRows
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, ParameterError, blaming
 from graftboost.core.keys import derive_key
@@ -131,23 +133,34 @@ class Linear(Booster[LinearModel]):
     def _updated(
         self, model: LinearModel, gradients: Array, draw: int | str, step: Round
     ) -> LinearModel:
+        shifted = centred(step.data)
         request = LinearRequest(
-            data=step.data,
+            data=step.data if shifted is None else shifted.data,
             gradients=gradients,
             key=derive_key(step.context.seed, draw),
             context=step.context,
             workspace=step.workspace,
         )
-        coefficients = step.updaters[0].update(model.coefficients, request)
-        if np.shape(coefficients) != model.coefficients.shape:
+        given = model.coefficients
+        if shifted is not None:  # The bias is then the margin at the centres.
+            given = given.astype(np.float64)
+            given[-1] += shifted.terms_at_centres(given)
+        given = read_only(as_float32(given))
+        coefficients = step.updaters[0].update(given, request)
+        if np.shape(coefficients) != given.shape:
             raise PluginError(
-                f"The updater {self.updater!r} must return coefficients of the shape "
-                f"{model.coefficients.shape}."
+                f"The updater {self.updater!r} must return coefficients of the shape {given.shape}."
             )
-        with np.errstate(over="ignore"):
-            change = float(np.abs(coefficients - model.coefficients).max())
+        with np.errstate(over="ignore", invalid="ignore"):
+            change = float(np.abs(coefficients - given).max())
+            if shifted is not None or model.is_wide:
+                # Only the moves are taken over, as `given` has lost digits of the bias.
+                moves = np.subtract(as_float32(coefficients), given, dtype=np.float64)
+                moves[-1] -= 0 if shifted is None else shifted.terms_at_centres(moves)
+                coefficients = model.coefficients + moves
+        is_wide = model.is_wide or (shifted is not None and shifted.needs_float64)
         with blaming(f"updater {self.updater!r}"):
-            return LinearModel(coefficients, model.num_rounds + 1, change)
+            return LinearModel(coefficients, model.num_rounds + 1, change, is_wide)
 
     def _is_settled(self, model: LinearModel) -> bool:
         return self.tolerance > 0 and model.last_change <= self.tolerance

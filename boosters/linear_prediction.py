@@ -6,6 +6,7 @@ a margin has the same bits whether the data is held by row or by column, dense o
 
 import numpy as np
 
+from graftboost.boosters.linear_centring import centred
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.compute.pool import map_ranges, map_tasks
@@ -21,22 +22,24 @@ _BLOCK_ROWS = 8192
 
 
 def add_by_row(model: LinearModel, features: Features, margin: Array, threads: int) -> None:
-    """Add the model to a float32 (rows, outputs) margin, copying a block of the data at most."""
+    """Add the model to a (rows, outputs) margin, copying a block of the data at most."""
     coefficients = _by_output(model)
     if isinstance(features, SparseFeatures):
-        matrix = features.matrix
+        matrix = features.wide_matrix if model.is_wide else features.matrix
 
         def add(start: int, stop: int) -> None:
             starts = matrix.indptr[start : stop + 1].astype(np.int64)
             cells = slice(starts[0], starts[-1])
-            indices, values = read_only(matrix.indices[cells]), read_only(matrix.data[cells])
+            indices = read_only(matrix.indices[cells])
+            values = read_only(matrix.data[cells].astype(coefficients.dtype, copy=False))
             _add_sparse_rows(coefficients, starts - starts[0], indices, values, margin[start:stop])
 
         width, most_rows = 1 + matrix.nnz // max(1, len(margin)), len(margin)
     else:
+        read = features.read_wide if model.is_wide else features.read
 
         def add(start: int, stop: int) -> None:
-            _add_dense_rows(coefficients, features.read(slice(start, stop)), margin[start:stop])
+            _add_dense_rows(coefficients, read(slice(start, stop)), margin[start:stop])
 
         width, most_rows = features.num_columns, features.block_rows
     products = width * model.num_outputs
@@ -46,7 +49,7 @@ def add_by_row(model: LinearModel, features: Features, margin: Array, threads: i
 
 def add_in_training(model: LinearModel, data: Dataset, margin: Array, threads: int) -> None:
     """Do what `add_by_row` does, from the columns where that saves converting the data again."""
-    if isinstance(data.features, SparseFeatures):
+    if isinstance(data.features, SparseFeatures) or model.is_wide or centred(data) is not None:
         add_by_row(model, data.features, margin, threads)
         return
     coefficients, columns = _by_output(model), linear_columns(data, threads)

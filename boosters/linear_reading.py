@@ -19,7 +19,7 @@ def terms(model: LinearModel, features: Features, threads: int, dtype: Any) -> A
     result = np.empty((features.num_rows, *model.coefficients.T.shape), dtype)
 
     def fill(start: int, stop: int) -> None:
-        _fill_terms(model, features.read(slice(start, stop)), result[start:stop])
+        _fill_terms(model, features, start, result[start:stop])
 
     smallest = _TERMS_PER_THREAD // model.coefficients.size
     map_ranges(threads, fill, features.num_rows, smallest, features.block_rows)
@@ -36,17 +36,18 @@ def sparse_terms(model: LinearModel, features: Features, dtype: Any) -> SparseRo
 
     def block(start: int) -> tuple[Array, Array, Array]:
         if isinstance(features, SparseFeatures):
-            return _stored_terms(model, features.matrix[start : start + step], dtype)
-        cells = features.read(slice(start, start + step))
-        values = np.empty((len(cells), outputs, model.num_features + 1), dtype)
-        _fill_terms(model, cells, values)
+            matrix = features.wide_matrix if model.is_wide else features.matrix
+            return _stored_terms(model, matrix[start : start + step], dtype)
+        values = np.empty((min(step, rows - start), outputs, model.num_features + 1), dtype)
+        _fill_terms(model, features, start, values)
         return SparseRows.block_of(values, np.arange(model.num_features + 1))
 
     return SparseRows((stored + rows) * outputs, map(block, range(0, rows, step)))
 
 
-def _fill_terms(model: LinearModel, block: Array, result: Array) -> None:
-    coefficients = model.coefficients.T
+def _fill_terms(model: LinearModel, features: Features, first_row: int, result: Array) -> None:
+    read = features.read_wide if model.is_wide else features.read
+    block, coefficients = read(slice(first_row, first_row + len(result))), model.coefficients.T
     result[..., -1] = coefficients[:, -1]
     result[..., :-1] = _products(block[:, None], coefficients[:, :-1], result.dtype)
 

@@ -132,7 +132,7 @@ def _rebuilt(latest: Snapshot, note: dict[str, Any]) -> Snapshot:
         return latest
     if isinstance(model, LinearModel):
         coefficients = _from_text(*note["coefficients"]).reshape(model.coefficients.shape)
-        model = LinearModel(coefficients, rounds, float(note["last_change"]))
+        model = LinearModel(coefficients, rounds, float(note["last_change"]), model.is_wide)
     else:
         model = model.select(range(rounds))
     if isinstance(model, Forest) and "objective_state" in note:

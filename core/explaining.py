@@ -14,6 +14,7 @@ from graftboost.core.contracts.booster import Explains, ExplainsSparsely, Sparse
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import SparseFeatures
 from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.linear_model import LinearModel
 from graftboost.core.machine import usable_memory
 from graftboost.core.state import Snapshot, squeezed
 
@@ -54,7 +55,10 @@ class Explanation:
 
     @property
     def _dtype(self) -> np.dtype[Any]:
-        return self.snapshot.intercept.dtype
+        """That of the margins, unless a linear model's terms are much larger than their sum."""
+        model = self.snapshot.model
+        is_wide = isinstance(model, LinearModel) and model.is_wide
+        return np.dtype(np.float64) if is_wide else self.snapshot.intercept.dtype
 
     @property
     def _arguments(self) -> tuple[Any, range, Dataset, Context]:

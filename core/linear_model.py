@@ -5,15 +5,9 @@ import math
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.arrays import Array, read_only
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.errors import DataError, ParameterError
-
-
-def _frozen_copy(values: Array) -> Array:
-    array = as_float32(np.asarray(values), copy=True)
-    array.flags.writeable = False
-    return array
 
 
 @attrs.frozen(eq=False)
@@ -22,13 +16,20 @@ class LinearModel:
 
     `coefficients` is float32 (features + 1, outputs), and its last row is the bias. `last_change`
     is the most that the latest update moved a coefficient, or infinite if that is not known.
+
+    A *wide* model has float64 coefficients and multiplies them with unrounded values. That is for
+    a feature so far from zero that the bias all but cancels its term.
     """
 
-    coefficients: Array = attrs.field(converter=_frozen_copy)
+    coefficients: Array
     num_rounds: int = 0
     last_change: float = math.inf
+    is_wide: bool = False
 
     def __attrs_post_init__(self) -> None:
+        given = np.asarray(self.coefficients)
+        copy = given.astype(np.float64, order="C") if self.is_wide else as_float32(given, copy=True)
+        object.__setattr__(self, "coefficients", read_only(copy))
         if self.coefficients.ndim != 2 or self.coefficients.size == 0:
             raise DataError(
                 "A linear model's coefficients must be (features + 1, outputs); "

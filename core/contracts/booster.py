@@ -184,9 +184,9 @@ class SparseRows(NamedTuple):
 
 @runtime_checkable
 class ExplainsSparsely(Protocol):
-    """A booster that explains without a value for every cell, and in the margins' own dtype.
+    """A booster that explains without a value for every cell, and in float64 if asked.
 
-    For float64 margins, its `contributions` and `interactions` are also given that `dtype`.
+    Where float64 is needed, its `contributions` and `interactions` are given that as `dtype` too.
     """
 
     def sparse_contributions(

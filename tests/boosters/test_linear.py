@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from sklearn.linear_model import ElasticNet
 
 import graftboost as gb
 from graftboost.core.contracts.updater import LinearUpdater
@@ -21,6 +22,7 @@ from support import (
     train,
     xgboost,
 )
+from support.files import in_xgboost
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*gblinear` is deprecated")
 
@@ -292,3 +294,52 @@ def test_the_model_cannot_change():
         model.num_rounds = 5
     with pytest.raises(gb.DataError, match="shape"):
         LinearModel(np.ones(3))
+
+
+def timed(offset, span, rows=300):
+    """Return a column that is far from zero beside an ordinary one, and labels linear in both."""
+    share, other = np.random.default_rng(0).uniform(size=(2, rows))
+    return np.column_stack([offset + span * share, other]), 10 * share - other
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    ("offset", "span"), [(2000, 25), (-1.7e9, 3e7), (1.7e9, 86_400), (1.7e9, 40)]
+)
+def test_a_column_far_from_zero_is_learnt(offset, span, form):
+    cells, label = timed(offset, span)
+    data = gb.Dataset(form(cells), label)
+    learner = gb.Learner.create(booster="linear").fit(data, 100)
+    np.testing.assert_allclose(learner.importance(), [10 / span, -1], rtol=1e-3)
+    np.testing.assert_allclose(learner.predict(form(cells)), label, atol=2e-3)
+    np.testing.assert_array_equal(learner.predict(data), learner.predict(cells))
+    for sparse in (False, True):
+        totals = learner.explain(form(cells), sparse=sparse).sum(axis=1)
+        np.testing.assert_allclose(totals, learner.predict(cells), atol=2e-4)
+    dumped = json.loads(learner.dump("json")[0])
+    margin = learner.intercept + np.array(dumped["bias"]) + cells @ dumped["weight"]
+    np.testing.assert_allclose(margin, learner.predict(cells), atol=2e-4)
+
+
+def test_centring_leaves_the_penalised_minimum_where_it_is():
+    cells, label = timed(2000, 25)
+    learner = gb.Learner.create(booster="linear", reg_lambda=3, reg_alpha=0.01, eta=1)
+    expected = ElasticNet(alpha=3.01, l1_ratio=0.01 / 3.01, tol=1e-10).fit(cells, label)
+    learner.fit(gb.Dataset(cells, label), 100)
+    np.testing.assert_allclose(learner.importance(), expected.coef_, atol=1e-5)
+    np.testing.assert_allclose(learner.predict(cells), expected.predict(cells), atol=1e-3)
+
+
+def test_a_wide_model_resumes_from_its_file_and_xgboost_refuses_it():
+    cells, label = timed(1.7e9, 40)
+    loaded = gb.Learner.load(train(cells, label, 3, LINEAR).to_bytes())
+    content = loaded.fit(gb.Dataset(cells, label), 3).to_bytes()
+    assert content == train(cells, label, 6, LINEAR).to_bytes()
+    with pytest.raises(xgboost().core.XGBoostError, match="needs graftboost"):
+        in_xgboost(content)
+
+
+def test_xgboost_reads_a_centred_model_that_float32_serves():
+    cells, label = timed(1.7e9, 3e7)
+    theirs = in_xgboost(train(cells, label, 100, LINEAR).to_bytes())
+    np.testing.assert_allclose(theirs.predict(xgboost().DMatrix(cells)), label, atol=2e-3)

@@ -110,6 +110,14 @@ def test_linear(client, offset):
     np.testing.assert_allclose(found.predict(X), expected.predict(X), rtol=0, atol=1e-5)
 
 
+def test_linear_with_a_wide_column(client):
+    features = wide_table()[0]
+    label = features[:, 0] - 1.7e9 + features[:, 1]
+    data = [spread(client, values, CUTS, [1, 0, 2, 1, 0, 0]) for values in (features, label)]
+    found = gbd.fit(client, gb.Learner.create(booster="linear"), *data, 30)
+    np.testing.assert_allclose(found.predict(features), label, atol=1e-3)
+
+
 class Meddler(gb.Callback):
     """Takes the model back once, on the client."""
 
