@@ -8,7 +8,7 @@ import attrs
 
 from graftboost.core import registries
 from graftboost.core.atomic import replacing
-from graftboost.core.contracts.model_format import ModelFormat, SavedModel
+from graftboost.core.contracts.model_format import ESTIMATOR_MARK, ModelFormat, SavedModel
 from graftboost.core.errors import DataTypeError, ModelFileError
 from graftboost.core.tree import Forest
 from graftboost.plugins.errors import FAILURES
@@ -27,13 +27,15 @@ def read(source: Source) -> SavedModel:
     if isinstance(source, SavedModel):
         return source
     saved = read_all_rounds(source)
-    model, best = saved.snapshot.model, saved.attributes.get("best_iteration", "")
-    if not (saved.ends_at_best and isinstance(model, Forest) and best.isdecimal()):
+    if not saved.ends_at_best:
         return saved
-    if (rounds := float(best) + 1) >= model.num_rounds:
-        return saved
-    snapshot = attrs.evolve(saved.snapshot, model=model.select(range(int(rounds))))
-    return attrs.evolve(saved, snapshot=snapshot)
+    # The Learner is no estimator. With the mark, its checkpoints would be cut short in turn.
+    attributes = {key: text for key, text in saved.attributes.items() if key != ESTIMATOR_MARK}
+    snapshot, best = saved.snapshot, attributes.get("best_iteration", "")
+    model = snapshot.model
+    if isinstance(model, Forest) and best.isdecimal() and float(best) + 1 < model.num_rounds:
+        snapshot = attrs.evolve(snapshot, model=model.select(range(int(float(best)) + 1)))
+    return attrs.evolve(saved, snapshot=snapshot, attributes=attributes)
 
 
 def read_all_rounds(source: FilePath | bytes | bytearray | memoryview) -> SavedModel:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
-from graftboost.core.contracts.model_format import SavedModel
+from graftboost.core.contracts.model_format import ENDS_AT_BEST, ESTIMATOR_MARK, SavedModel
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.errors import DataError, ModelFileError
 from graftboost.core.state import Snapshot
@@ -17,8 +17,6 @@ from graftboost.formats.tree_reading import Trees
 from graftboost.formats.xgboost_config import training_params
 
 _MOST_OUTPUTS = 2**20
-# The attribute that XGBoost's estimators add to their files.
-_ESTIMATOR = "scikit_learn"
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -134,8 +132,8 @@ def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
         params=fields.field(facts, "params", dict),
         attributes=parts.attributes | {key: fields.field(displaced, key, str) for key in displaced},
         providers={kind: fields.field(providers, kind, dict) for kind in providers},
-        # The release that wrote version 1 predicted with all rounds, and so its files still do.
-        ends_at_best=facts["format_version"] != 1 and _ESTIMATOR in parts.attributes,
+        # Version 1 lacks the key, and its files predict with all rounds as they always did.
+        ends_at_best=ENDS_AT_BEST in parts.attributes.get(ESTIMATOR_MARK, ""),
     )
 
 
@@ -181,14 +179,14 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
         params=params,
         hints=hints,
         attributes=parts.attributes,
-        ends_at_best=_ESTIMATOR in parts.attributes,
+        ends_at_best=ESTIMATOR_MARK in parts.attributes,
     )
 
 
 def _levels(parts: _Parts, cats: dict[str, Any], trees: Trees) -> dict[int, Levels]:
     """Return each categorical feature's levels, with a spare one for all that no split lists."""
     schema, largest = parts.schema, trees.largest_codes
-    names = categories.read_names(cats, schema.num_features, parts.version)
+    names = categories.read_names(cats, schema.num_features)
     typed = [feature for feature, kind in enumerate(schema.types or ()) if kind == CATEGORICAL]
     candidates = np.array(sorted({*typed, *names, *largest}), np.int64)
     is_numeric = np.isin(candidates, trees.numeric_features)
@@ -199,10 +197,10 @@ def _levels(parts: _Parts, cats: dict[str, Any], trees: Trees) -> dict[int, Leve
             )
     levels = {}
     for feature in candidates[~is_numeric].tolist():
-        known, listed = names.get(feature), largest.get(feature, -1) + 1
-        levels[feature] = Levels(
-            (listed if known is None else len(known)) + 1, known, has_spare=True
-        )
+        if feature in names:
+            levels[feature] = categories.named_levels(names[feature], parts.version)
+        else:
+            levels[feature] = Levels(largest.get(feature, -1) + 2, has_spare=True)
     return levels
 
 

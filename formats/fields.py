@@ -76,9 +76,9 @@ def as_text(values: Any) -> str:
     return json.dumps(np.ravel(values).astype(np.float32).tolist(), separators=(",", ":"))
 
 
-def as_scores(values: Any) -> list[str]:
-    """Spell float32 values as XGBoost does. Before 3.1, it takes a longer base_score for 0.5."""
-    digits = (np.format_float_scientific(np.float32(x), trim="-", exp_digits=1) for x in values)
+def as_scores(values: Array) -> list[str]:
+    """Spell an array's values as XGBoost does. Before 3.1, it takes a longer base_score for 0.5."""
+    digits = (np.format_float_scientific(x, trim="-", exp_digits=1) for x in values)
     return [text.upper().replace("+", "") for text in digits]
 
 

@@ -138,7 +138,7 @@ def margin_of(score: Array, name: str, version: Version) -> Array:
 
 
 def score_of(intercept: Array, name: str) -> Array:
-    """Return the float32 base_score that comes nearest to standing for a margin."""
+    """Return the base_score, of the same dtype, that comes nearest to standing for a margin."""
     margin = intercept.astype(np.float64)
     if name in _LOGIT:
         margin = np.clip(np.exp(-np.logaddexp(0, -margin)), _EPSILON, 1 - _EPSILON)
@@ -146,7 +146,7 @@ def score_of(intercept: Array, name: str) -> Array:
         margin = np.exp(np.clip(margin, -80, 80))
     elif name == "reg:expectileerror":
         margin = np.append(margin[0], _EPSILON + np.logaddexp(0, margin[1:])).cumsum()
-    return margin.astype(np.float32)
+    return margin.astype(intercept.dtype)
 
 
 def _text(key: str, value: Any, default: str) -> str:

@@ -25,7 +25,7 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
     snapshot, schema = saved.snapshot, saved.snapshot.schema
     name, outputs = _objective_name(saved), snapshot.num_outputs
     classes = outputs if name.startswith("multi:") else 0
-    base_score = objective_blocks.score_of(snapshot.intercept, name)
+    base_score = objective_blocks.score_of(snapshot.intercept, name).astype(np.float32)
     if isinstance(snapshot.model, LinearModel):  # XGBoost adds the first to all outputs.
         base_score[:] = base_score[0]
     scores = fields.as_scores(base_score)

@@ -13,7 +13,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.learner import Learner
-from graftboost.xgboost import fields, matching, prediction, reading, rounds, tables
+from graftboost.xgboost import fields, matching, native, prediction, reading, rounds, tables, zeros
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.holder import LearnerHolder
 from graftboost.xgboost.matrix import DMatrix
@@ -124,8 +124,9 @@ class Booster(LearnerHolder):
         iteration_range: tuple[int, int] = (0, 0),
         strict_shape: bool = False,
     ) -> Array:
-        """Return values, margins, leaves, SHAP values or their interactions, as float32.
+        """Return values, margins, leaves, SHAP values or their interactions.
 
+        They are float32, but for the values and margins of a model whose labels needed float64.
         `strict_shape` keeps the axes of length 1. Without `validate_features`, names are ignored.
         """
         if sum(map(bool, (output_margin, pred_leaf, pred_contribs, pred_interactions))) > 1:
@@ -235,18 +236,20 @@ class Booster(LearnerHolder):
             raise DataError("dtrain has no features.")
         self._take_names(dtrain)
         learner, is_first = self.learner, not self._is_fitted
-        data = dtrain.dataset if is_first else matching.by_position(dtrain.dataset, learner)
+        data = dtrain.dataset
+        if not is_first:
+            data = matching.by_position(data, learner, is_for_training=True)
         dtrain.bin_parameters = rounds.bin_parameters(learner)
         learner.attributes.pop(rounds.UNTRAINED, None)
-        attributes = dict(learner.attributes)
+        attributes, is_new = dict(learner.attributes), not zeros.has_trees(learner)
         try:
             yield learner, data
         finally:
-            learner.attributes.update(
-                attributes
-            )  # A Learner forgets its best round at each new one.
+            learner.attributes.update(attributes)  # A new round has cleared the best one's.
+            if zeros.has_trees(learner):
+                zeros.note_training(learner, zeros.census_of(data.features), is_new)
             if is_first and self._is_fitted:
-                matching.note_form(data, self._started(learner))
+                self._started(learner)
                 self._outline, self._described = None, {}
 
     def _custom_scores(
@@ -256,7 +259,8 @@ class Booster(LearnerHolder):
             return []
         scores = []
         for matrix, name in evals:
-            result = feval(self.predict(matrix, output_margin=output_margin), matrix)
+            learner, data = self._matched(matrix, True)
+            result = feval(native.prediction_to_score(learner, data, output_margin), matrix)
             scores += [(name, *item) for item in named_scores(result)]
         return scores
 

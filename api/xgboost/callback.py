@@ -4,12 +4,14 @@ import abc
 import math
 import os
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from graftboost.core.atomic import replacing
+from graftboost.core.best_round import BEST_ROUNDS, BestRound, Watched
+from graftboost.core.contracts.callback import Scores
 from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.state import Snapshot
 from graftboost.core.tree import Forest
@@ -81,7 +83,17 @@ class CallbackContainer:
     def before_training(self, model: Any) -> Any:
         return self._through("before_training", model)
 
+    def resume(self, model: Booster, scores_of: Callable[[Snapshot], Scores]) -> bool:
+        """Hand the model's best round to early stopping. Return True if the run is over already."""
+        is_over = [each._resume(model, scores_of) for each in self._stoppers]
+        model.set_attr(best_iteration=None, best_score=None, **{BEST_ROUNDS: None})
+        for best in filter(None, (each._best for each in self._stoppers)):
+            best.note_in(model.learner)
+        return any(is_over)
+
     def after_training(self, model: Any) -> Any:
+        if self._stoppers:
+            model.set_attr(**{BEST_ROUNDS: None})
         return self._through("after_training", model)
 
     def before_iteration(
@@ -95,7 +107,13 @@ class CallbackContainer:
         sets = () if self.is_cv else (evals or (),)
         for name, metric, score in model.scores(*sets, self.metric, self._output_margin):
             self.history.setdefault(name, {}).setdefault(metric, []).append(score)
+        for each in self._stoppers:
+            each._note_verdict(model, self.history)
         return any(each.after_iteration(model, epoch, self.history) for each in self.callbacks)
+
+    @property
+    def _stoppers(self) -> "list[EarlyStopping]":
+        return [each for each in self.callbacks if isinstance(each, EarlyStopping)]
 
     def _through(self, step: str, model: Any) -> Any:
         for callback in self.callbacks:
@@ -124,10 +142,11 @@ class EarlyStopping(TrainingCallback):
 
     By default it watches the last metric on the last set. The later rounds stay in the model,
     unless `save_best` is set or they have changed the earlier ones, as in dart and linear models.
+    Training that goes on with the same set keeps the model's best round and the count since.
     """
 
     current_rounds: int  # Since the best
-    _best: Snapshot | None
+    _best: BestRound | None
 
     @keywords_preferred
     def __init__(
@@ -155,31 +174,79 @@ class EarlyStopping(TrainingCallback):
         return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
-        if not evals_log:
-            raise ParameterError("Early stopping needs at least 1 validation dataset and metric.")
-        data = _chosen("dataset", self.data, evals_log)
-        metric = _chosen("metric", self.metric_name, evals_log[data])
+        data, metric = self._watched_in(evals_log)
         entry = evals_log[data][metric][-1]
         score = entry[0] if isinstance(entry, tuple) else entry
         if math.isnan(score):
             raise DataError(f"Cannot stop early: {metric} on {data!r} is NaN.")
         self.stopping_history.setdefault(data, {}).setdefault(metric, []).append(entry)
         bests = self.best_scores.setdefault(data, {}).setdefault(metric, [])
-        sign = 1 if self._maximises(model, metric) else -1
-        if bests and not sign * (score - bests[-1]) > self._min_delta:
+        if bests and not self._beats(model, metric, score, bests[-1]):
             self.current_rounds += 1
             return self.current_rounds >= self.rounds
         bests.append(score)
         self.current_rounds = 0
         model.set_attr(best_score=score, best_iteration=model.num_boosted_rounds() - 1)
-        self._best = model.learner.snapshot() if isinstance(model, Booster) else None
+        if isinstance(model, Booster):
+            self._best = self._last_round(model, data, metric, score)
         return False
 
     def after_training(self, model: Any) -> Any:
         best, self._best = self._best, None
-        if best is not None and (self.save_best or not _begins(model.learner.snapshot(), best)):
-            model.learner.restore(best)
+        if best is not None:
+            if self.save_best or not _begins(model.learner.snapshot(), best.snapshot):
+                model.learner.restore(best.snapshot)
+            best.mark_as_final(model.learner)
         return model
+
+    def _resume(self, model: Booster, scores_of: Callable[[Snapshot], Scores]) -> bool:
+        learner = model.learner
+        if learner.params.get("process_type") == "update" or not model.attr("best_iteration"):
+            return False
+        scores = scores_of(learner.snapshot())
+        try:
+            data, metric = self._watched_in(scores)
+        except ParameterError:  # Another callback may add the score to the log.
+            return False
+        last = self._last_round(model, data, metric, scores[data][metric])
+        best = BestRound.noted_in(learner, last.watched, lambda it: scores_of(it)[data][metric])
+        if best is None:
+            return False
+        # XGBoost's own checkpoints are saved before their last round is judged.
+        self._best = last if self._beats(model, metric, last.score, best.score) else best
+        self.best_scores = {data: {metric: [self._best.score]}}
+        self.current_rounds = last.index - self._best.index
+        is_over = self.current_rounds >= max(1, self.rounds)
+        if is_over and not model.attr(BEST_ROUNDS):
+            # This is no checkpoint but a delivered model, whose user asks for more rounds.
+            self.current_rounds, is_over = 0, False
+        return is_over
+
+    def _note_verdict(self, model: Any, evals_log: EvalsLog) -> None:
+        """Note the best round so far in the model, before any callback can save a checkpoint."""
+        if not isinstance(model, Booster):
+            return
+        try:
+            data, metric = self._watched_in(evals_log)
+        except ParameterError:  # Another callback may add the score to the log.
+            return
+        score, best = evals_log[data][metric][-1], self._best
+        if best is None or self._beats(model, metric, score, best.score):
+            best = self._last_round(model, data, metric, score)
+        best.note_in(model.learner)
+
+    def _watched_in(self, log: Mapping[str, Mapping[str, Any]]) -> tuple[str, str]:
+        if not log:
+            raise ParameterError("Early stopping needs at least 1 validation dataset and metric.")
+        data = _chosen("dataset", self.data, log)
+        return data, _chosen("metric", self.metric_name, log[data])
+
+    def _last_round(self, model: Booster, data: str, metric: str, score: float) -> BestRound:
+        watched, learner = Watched(data, metric, float(self._min_delta)), model.learner
+        return BestRound(watched, learner.num_rounds - 1, float(score), learner.snapshot())
+
+    def _beats(self, model: Any, metric: str, score: float, best: float) -> bool:
+        return (score - best if self._maximises(model, metric) else best - score) > self._min_delta
 
     def _forget(self, starting_round: int) -> None:
         self.starting_round, self.current_rounds = starting_round, 0
@@ -273,7 +340,7 @@ class TrainingCheckPoint(TrainingCallback):
         return False
 
 
-def _chosen(kind: str, wanted: str | None, available: dict[str, Any]) -> str:
+def _chosen(kind: str, wanted: str | None, available: Mapping[str, Any]) -> str:
     if wanted and wanted not in available:
         raise ParameterError(f"No {kind} named {wanted!r} is among {list(available)}.")
     return wanted or list(available)[-1]

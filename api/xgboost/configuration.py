@@ -200,7 +200,7 @@ def _objective(components: Components, snapshot: Snapshot | None) -> dict[str, A
 
 def _shape(components: Components, snapshot: Snapshot | None) -> dict[str, str]:
     settings, name = components.settings, components.objective_name
-    scores: Any = settings.base_score or (0.5,)
+    scores = np.array(settings.base_score or (0.5,), np.float32)
     classes, outputs = settings.num_class, settings.num_target or 1
     if snapshot is not None:
         scores, outputs = objective_blocks.score_of(snapshot.intercept, name), snapshot.num_outputs

@@ -11,12 +11,15 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.features import is_rounded
 from graftboost.core.data.numbers import as_float32, require
 from graftboost.core.data.target_fields import fields_of
 from graftboost.core.data.target_input import read_groups, read_numbers
 from graftboost.core.errors import DataError
 
 BOUNDS = ("label_lower_bound", "label_upper_bound")
+# The fields that a Dataset keeps as float64 where float32 would blur them.
+MARGIN_FIELDS = ("label", "base_margin", *BOUNDS)
 FLOAT_FIELDS = ("label", "weight", "base_margin", *BOUNDS, "feature_weights")
 
 
@@ -35,7 +38,9 @@ def read_field(name: str, given: Any, rows: int) -> tuple[str, Array | None]:
     if name == "group":
         require((values >= 0) & (values % 1 == 0), values, "group must hold whole sizes")
         return name, values.astype(np.int64).ravel()
-    values = as_float32(values, copy=True)
+    rounded = as_float32(values, copy=True)
+    is_wide = name in MARGIN_FIELDS and is_rounded(values.ravel(), rounded.ravel())
+    values = values.astype(np.float64, order="C") if is_wide else rounded
     if name in ("label", "base_margin"):
         values = _by_row(name, values, rows)
     elif values.size not in values.shape:
@@ -45,7 +50,7 @@ def read_field(name: str, given: Any, rows: int) -> tuple[str, Array | None]:
     if name not in BOUNDS:
         subject = "Label" if name == "label" else name
         rule = f"{subject} contains NaN, infinity or a value too large. It must be finite"
-        require(np.isfinite(values), values, rule)
+        require(np.isfinite(rounded).reshape(values.shape), values, rule)
     if name in ("weight", "feature_weights"):
         require(values >= 0, values, f"{name} must not be negative")
     return name, values
@@ -64,7 +69,7 @@ def fields_in(data: Dataset) -> dict[str, Array]:
 
 def shared_with(data: Dataset, fields: Mapping[str, Array]) -> dict[str, Array]:
     """Return the fields that a Dataset was made with, holding none twice that it has as it was."""
-    copies = {"label": data.label, "weight": data.weight, "base_margin": data.base_margin}
+    copies = {name: it for name, it in fields_of(data.targets).items() if name != "group"}
     return {
         name: copy if (copy := copies.get(name)) is not None and copy.shape == own.shape else own
         for name, own in fields.items()

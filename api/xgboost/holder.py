@@ -20,12 +20,11 @@ from graftboost.core.errors import (
 )
 from graftboost.core.learner import Learner
 from graftboost.core.state import Snapshot
-from graftboost.xgboost import configuration, native, parameters, rounds, tables
+from graftboost.xgboost import configuration, native, parameters, rounds, tables, zeros
 from graftboost.xgboost.categories import Categories
-from graftboost.xgboost.matching import TRAINED_ON_SPARSE
 
 _PICKLE_VERSION = 1
-_HIDDEN_ATTRIBUTES = (TRAINED_ON_SPARSE, rounds.UNTRAINED)
+_HIDDEN_ATTRIBUTES = (*zeros.ATTRIBUTES, rounds.UNTRAINED)
 
 
 class LearnerHolder:
@@ -195,11 +194,7 @@ class LearnerHolder:
 
     @property
     def _is_fitted(self) -> bool:
-        try:
-            self._learner.snapshot()
-        except NotFittedError:
-            return False
-        return True
+        return native.is_fitted(self._learner)
 
     def _model(self) -> Learner:
         """Return a fitted Learner to read: before the first round, a stand-in of no rounds."""

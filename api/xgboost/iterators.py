@@ -12,7 +12,7 @@ from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures, SparseFeatures
 from graftboost.core.errors import DataError, DataTypeError
-from graftboost.xgboost import fields, tables
+from graftboost.xgboost import fields, tables, zeros
 
 
 class DataIter(abc.ABC):
@@ -64,6 +64,8 @@ class _Reader:
     enable_categorical: bool
     feature_weights: Any = None
     is_sparse: bool | None = None
+    has_dense_zeros: bool = False
+    has_absent_cells: bool = False
 
     def batches(self, iterator: DataIter) -> Iterator[dict[str, Any]]:
         received: list[dict[str, Any]] = []
@@ -110,10 +112,18 @@ class _Reader:
 
     def _in_first_form(self, table: Table) -> Table:
         is_sparse = isinstance(table.features, SparseFeatures)
+        census = zeros.census_of(table.features)
+        self.has_absent_cells |= census.has_absent_cells
+        self.has_dense_zeros |= bool(census.zero_columns) and not census.is_sparse
+        if self.has_absent_cells and self.has_dense_zeros:
+            raise DataError(
+                "Some batches are dense, where zeros are values, and others sparse, where they are "
+                "missing. Give all in one form, or pass missing=0."
+            )
         if self.is_sparse in (None, is_sparse):
             self.is_sparse = is_sparse
             return table
         if is_sparse:
-            return attrs.evolve(table, features=DenseFeatures(table.features.read(slice(None))))
+            return attrs.evolve(table, features=DenseFeatures(tables.unrounded(table.features)))
         cells = tables.present_cells(table.features)
         return attrs.evolve(table, features=SparseFeatures(cells, math.nan))

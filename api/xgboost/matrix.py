@@ -1,5 +1,6 @@
 """The DMatrix."""
 
+import contextlib
 import math
 import os
 from collections.abc import Sequence
@@ -136,13 +137,18 @@ class DMatrix:
     set_float_info_npy2d = set_uint_info = set_float_info
 
     def get_float_info(self, field: str) -> Array:
-        """Return a copy of a field, which is empty if it is unset."""
+        """Return a copy of a field, empty if it is unset: float32, unless labels need float64."""
         if field == "group_ptr":
             sizes = self._fields.get("group")
             return np.array([] if sizes is None else np.append(0, np.cumsum(sizes)), np.uint32)
         if field not in fields.FLOAT_FIELDS:
             raise DataError(f"A DMatrix has no field {field!r}.")
-        return np.array(self._fields.get(field, ()), np.float32)
+        values, dtype = self._fields.get(field, np.empty(0, np.float32)), np.dtype(np.float32)
+        if values.dtype == np.float64:
+            dtype = values.dtype
+            with contextlib.suppress(DataError):  # Other fields may be yet to come.
+                dtype = self.dataset.targets.margin_dtype
+        return np.array(values, dtype)
 
     get_uint_info = get_float_info
 
@@ -181,7 +187,7 @@ class DMatrix:
 
         data = self.dataset
         mappers = data.mappers or mappers_for(data, self.bin_parameters)
-        cuts = np.split(mappers.limits, mappers.starts[1:-1])
+        cuts = np.split(mappers.wide_limits(), mappers.starts[1:-1])
         for feature, levels in data.schema.levels.items():
             cuts[feature] = np.arange(levels.count, dtype=np.float32)
         return np.cumsum([0, *map(len, cuts)], dtype=np.uint64), np.concatenate(cuts)

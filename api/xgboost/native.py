@@ -2,8 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
+from graftboost.core.arrays import Array
+from graftboost.core.cuda.array import on_host
 from graftboost.core.data.dataset import Dataset
+from graftboost.core.data.marking import _MarkedFeatures
 from graftboost.core.learner import Learner
+from graftboost.core.state import squeezed
 from graftboost.core.wiring import Components
 
 
@@ -11,9 +17,31 @@ def components_of(learner: Learner) -> Components:
     return learner._components
 
 
+def is_fitted(learner: Learner) -> bool:
+    return learner._snapshot is not None
+
+
+def share_margins(source: Learner, target: Learner) -> None:
+    """Let a copy use and update the cached margins, so that its round does not predict them."""
+    target._margins = source._margins
+
+
+def prediction_to_score(learner: Learner, data: Dataset, as_margin: bool) -> Array:
+    """Predict from the margin that metrics get, so that dart walks only the changed trees."""
+    snapshot, components = learner.snapshot(), learner._components
+    aligned = learner._for_prediction(data, snapshot)
+    margin = squeezed(np.array(on_host(learner._margins.to_score(aligned, snapshot, components))))
+    return margin if as_margin else np.asarray(components.objective.predict(margin), margin.dtype)
+
+
 def changed(data: Dataset, **contents: Any) -> Dataset:
     """Return the same rows with other `features`, `schema` or `mappers`."""
     return data._changed(**contents)
+
+
+def with_zeros_missing(data: Dataset, kept: list[int]) -> Dataset:
+    """Return dense rows in which zeros are missing, but for those of the `kept` columns."""
+    return changed(data, features=_MarkedFeatures(data.features, 0, kept), mappers=None)
 
 
 def share_bins(source: Dataset, target: Dataset) -> None:

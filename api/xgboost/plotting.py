@@ -43,14 +43,14 @@ def plot_importance(
     leaves out a title or a label, and other keywords go to `Axes.barh`.
     """
     require_extra("matplotlib", "plot", "Plotting")
-    from graftboost.plot.text import plain
+    from graftboost.plot.text import escaped, plain
 
     scores = _scores_of(booster, importance_type, fmap)
     for name, limits in (("xlim", xlim), ("ylim", ylim)):
         if limits is not None and not (isinstance(limits, tuple) and len(limits) == 2):
             raise ParameterError(f"{name} must be a tuple of 2 elements; got {limits!r}.")
     ranked = sorted(scores, key=scores.__getitem__)[-(max_num_features or 0) :]
-    names, values = list(map(str, ranked)), [scores[name] for name in ranked]
+    names, values = list(map(escaped, ranked)), [scores[name] for name in ranked]
     low, high = 1.1 * min(0, *values), 1.1 * max(0, *values)
 
     ax = _axes_for(ax)

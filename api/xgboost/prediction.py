@@ -20,7 +20,7 @@ def values(
 ) -> Array:
     output: Literal["margin", "value"] = "margin" if as_margin else "value"
     result = learner.predict(data, output=output, iteration_range=rounds)
-    result = result.astype(np.float32, copy=False)
+    result = result.astype(learner.intercept.dtype, copy=False)
     return result[:, None] if strict and result.ndim == 1 else result
 
 
@@ -43,7 +43,11 @@ def leaves(learner: Learner, data: Dataset, rounds: Any, strict: bool) -> Array:
 def contributions(
     learner: Learner, data: Dataset, approximate: bool, paired: bool, rounds: Any, strict: bool
 ) -> Array:
-    result = learner.explain(
-        data, approximate=approximate and not paired, interactions=paired, iteration_range=rounds
+    result: Array = learner.explain(
+        data,
+        approximate=approximate and not paired,
+        interactions=paired,
+        iteration_range=rounds,
+        sparse=False,
     )
     return result[:, None] if strict and learner.snapshot().num_outputs == 1 else result

@@ -1,5 +1,6 @@
 """Matrices that keep only their bins."""
 
+import os
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +11,9 @@ from graftboost.core.context import Context
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import Features, SparseFeatures, Splits
-from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
+from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.routing import Router
-from graftboost.xgboost import native, tables
+from graftboost.xgboost import native, tables, zeros
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter
@@ -20,6 +21,8 @@ from graftboost.xgboost.matrix import DMatrix
 
 
 class _BinnedMatrix(DMatrix):
+    _keeps_values = False
+
     @property
     def ref(self) -> "weakref.ref[DMatrix] | None":
         """A weak reference to the matrix that lent its bins."""
@@ -30,24 +33,32 @@ class _BinnedMatrix(DMatrix):
         self._ref = ref
 
     def _kept(self, table: Table) -> Table:
-        return table  # It is binned before the user can change it.
+        # Otherwise it is binned before the user can change it.
+        return super()._kept(table) if self._keeps_values else table
 
     def _bin(self, max_bin: int | None, ref: DMatrix | None) -> None:
         data = self.dataset if ref is None else self._dataset  # Borrowed bins need no weights.
         params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
         try:
-            if ref is None:
-                self._dataset = _for_training(data, params, self._threads)
-            else:
+            if ref is not None:
                 self._dataset = _like(ref, data, params)
+            elif self._keeps_values:
+                self._dataset = _require_cells(data).binned(keep_raw=True, **params)
+            else:
+                self._dataset = _for_training(data, params, self._threads)
         except DataError:
             tables.refuse_infinity(data.features)  # In the words that a DMatrix would use.
             raise
+        if not self._keeps_values:
+            zeros.keep_census(self._dataset.features, zeros.census_of(data.features))
         self.ref = None if ref is None else weakref.ref(ref)
 
 
 class QuantileDMatrix(_BinnedMatrix):
-    """A DMatrix for `hist` that keeps a byte for each cell. `ref` lends a training set's bins."""
+    """A DMatrix for `hist` that keeps a byte for each cell. `ref` lends a training set's bins.
+
+    Without labels or `ref` it is taken to be for prediction, and keeps its values for any model.
+    """
 
     @keywords_preferred
     def __init__(
@@ -73,6 +84,9 @@ class QuantileDMatrix(_BinnedMatrix):
         max_quantile_batches: int | None = None,
         data_split_mode: int = 0,
     ) -> None:
+        has_own_labels = isinstance(data, DataIter | str | os.PathLike)
+        is_bare = label is None and label_lower_bound is None and ref is None
+        self._keeps_values = is_bare and not has_own_labels
         super().__init__(
             data,
             label,
@@ -120,7 +134,7 @@ class ExtMemQuantileDMatrix(_BinnedMatrix):
 
 
 class _Bins(RoundedFeatures):
-    """Bins that, as in XGBoost, any model may be applied to."""
+    """Bins whose errors are in XGBoost's terms."""
 
     def read(self, *_: Any, **__: Any) -> Any:
         raise DataError(
@@ -132,11 +146,16 @@ class _Bins(RoundedFeatures):
         try:
             return super().comparable_with(splits)
         except DataError:
-            warn(
-                "The model splits inside this QuantileDMatrix's bins, so results are approximate. "
-                "Pass the training set as its `ref`, or use a DMatrix."
-            )
-            return self.at_bin_precision()
+            raise DataError(
+                "The model splits inside this QuantileDMatrix's bins, which are all that it "
+                "keeps. Pass the model's training set as its `ref`, or use a DMatrix."
+            ) from None
+
+
+def _require_cells(data: Dataset) -> Dataset:
+    if not data.num_rows or not data.num_features:
+        raise DataError(f"Bins need rows and features, but the data is {data!r}.")
+    return data
 
 
 def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Dataset:
@@ -144,8 +163,7 @@ def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Datase
     from graftboost.core.bins.binned import binned  # These load numba.
     from graftboost.core.bins.lanes import LaneFeatures
 
-    if not data.num_rows or not data.num_features:
-        raise DataError(f"Bins need rows and features, but the data is {data!r}.")
+    _require_cells(data)
     settings = Router({}, params).build(BinParameters), True  # Bundling is on by default.
     bins, features = binned(data, *settings, Context(threads=threads)), data.features
     if LaneFeatures.can_read(bins) and not isinstance(features, SparseFeatures):

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.atomic import replacing
 from graftboost.core.errors import DataError, ModelFileError, ParameterError
 from graftboost.core.learner import Learner
 from graftboost.core.tree import Forest, Member
@@ -41,7 +42,8 @@ def write_dump(parts: list[str], target: Any, format: str) -> None:
     else:
         text = "".join(f"booster[{index}]:\n{part}" for index, part in enumerate(parts))
     if isinstance(target, str | os.PathLike):
-        Path(target).expanduser().write_text(text, "utf-8")
+        with replacing(Path(target).expanduser()) as file:
+            file.write(text.encode())
     else:
         target.write(text)
 
@@ -83,7 +85,12 @@ def split_histogram(learner: Learner, feature: str, bins: int | None) -> Array:
     place = names.index(feature) if feature in names else None
     if place in learner.snapshot().schema.levels:
         raise DataError(f"{feature!r} is categorical, and so doesn't have thresholds to count.")
-    of_trees = [m.tree.threshold[(m.tree.feature == place) & (m.tree.left >= 0)] for m in members]
+    of_trees = [
+        np.where(np.isnan(tree.wide_threshold), tree.threshold, tree.wide_threshold)[
+            (tree.feature == place) & (tree.left >= 0)
+        ]
+        for tree in (member.tree for member in members)
+    ]
     thresholds = np.concatenate([np.empty(0), *of_trees])
     thresholds = thresholds[np.isfinite(thresholds)]  # The others part missing from present.
     distinct = len(np.unique(thresholds))

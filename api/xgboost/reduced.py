@@ -35,7 +35,9 @@ def boost_reduced(learner: Learner, data: Dataset, for_leaves: Pair, for_splits:
 
     def one_round(width: int, earlier: tuple[Any, ...], pair: Pair) -> tuple[Member, ...]:
         model = Forest(forest.num_features, width, earlier)
-        helper.restore(attrs.evolve(snapshot, intercept=np.zeros(width, np.float32), model=model))
+        zeros = np.zeros(width, np.float32)
+        start = attrs.evolve(snapshot, intercept=zeros, model=model, trained_on_base_margin=False)
+        helper.restore(start)
         members: tuple[Member, ...] = helper.boost(rows, *pair).snapshot().model.rounds[0]
         return members
 

@@ -115,6 +115,7 @@ def boost(
     if drops_trees(learner):  # Only the booster knows the margin without the dropped trees.
         adapter = _Adapter(compute_unreduced, (data.num_rows, learner.snapshot().num_outputs))
         twin = copy.copy(learner).set_params(objective=adapter, verbosity=0)
+        native.share_margins(learner, twin)
         learner.restore(twin.update(data).snapshot())
         return
     pair = compute(learner.predict(data, output="margin"))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import shap  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
+from graftboost.boosters.wide_splits import in_buckets
 from graftboost.core.arrays import Array
 from graftboost.core.errors import ParameterError
 from graftboost.core.learner import Learner
@@ -29,7 +30,8 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
         snapshot = learner.snapshot()
         if not isinstance(snapshot.model, Forest) or not snapshot.model.num_rounds:
             raise ParameterError("A TreeExplainer needs a model that has trees.")
-        members = snapshot.model.members(range(snapshot.model.num_rounds))
+        # shap compares in float32, so it gets bucket numbers for the features that need more.
+        members, self._buckets = in_buckets(snapshot.model.members(range(learner.num_rounds)))
         model = {
             "trees": [_tree(member, snapshot.num_outputs) for member in members],
             "base_offset": snapshot.intercept.astype(np.float64),
@@ -42,7 +44,7 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
                 "With background data, shap follows only numeric splits, plain leaves and NaN for "
                 "missing values. Leave `data` out."
             )
-        super().__init__(model, data, **options)
+        super().__init__(model, None if data is None else self._in_buckets(data), **options)
         self._explain = explain if data is None else None
         if data is None:
             bias = learner.explain(np.full((1, learner.num_features), np.nan))[0, ..., -1]
@@ -57,17 +59,24 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
         **options: Any,
     ) -> Any:
         if self._explain is None:
-            return super().shap_values(X, y, tree_limit, approximate, **options)
+            return super().shap_values(self._in_buckets(X), y, tree_limit, approximate, **options)
         _refuse_limit(tree_limit)
         values = self._explain(X, approximate=approximate)[..., :-1]
         return np.moveaxis(values, 1, -1) if values.ndim == 3 else values
 
     def shap_interaction_values(self, X: Any, y: Any = None, tree_limit: int | None = None) -> Any:
         if self._explain is None:
-            return super().shap_interaction_values(X, y, tree_limit)
+            return super().shap_interaction_values(self._in_buckets(X), y, tree_limit)
         _refuse_limit(tree_limit)
         values = self._explain(X, interactions=True)[..., :-1, :-1]
         return np.moveaxis(values, 1, -1) if values.ndim == 4 else values
+
+    def _in_buckets(self, rows: Any) -> Any:
+        if not self._buckets:
+            return rows
+        if isinstance(rows, shap.maskers.Masker):
+            return type(rows)(self._in_buckets(rows.data), max_samples=len(rows.data))
+        return self._buckets.number_rows(np.atleast_2d(rows)).reshape(np.shape(rows))
 
 
 def _refuse_limit(tree_limit: int | None) -> None:

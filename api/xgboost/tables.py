@@ -10,9 +10,9 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.data.alignment import align
 from graftboost.core.data.feature_input import Table, described, is_frame, read_features
-from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
-from graftboost.core.data.numbers import as_numbers
-from graftboost.core.data.schema import CATEGORICAL, Schema
+from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
+from graftboost.core.data.numbers import as_float32, as_numbers
+from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.errors import DataError, DataTypeError, warn
 from graftboost.xgboost.categories import Categories
 
@@ -44,7 +44,7 @@ def read_table(
             "Pass enable_categorical=True, or convert them to numbers."
         )
     if isinstance(features, SparseFeatures):
-        features = SparseFeatures(features.matrix, math.nan)
+        features = SparseFeatures(features.wide_matrix, math.nan)
     table = Table(features, with_names(schema, names), is_frame(data))
     return table if types is None else with_types(table, types)
 
@@ -67,12 +67,26 @@ def with_types(table: Table, types: Any) -> Table:
             return table
         names = schema.names and (types.schema.names or schema.names)
         known = attrs.evolve(types.schema, names=names)
+        places = known.locate_in(schema) or range(known.num_features)
+        levels = {
+            at: _with_new(it, schema.levels.get(places[at])) for at, it in known.levels.items()
+        }
+        known = attrs.evolve(known, levels=levels)
         return Table(align(features, schema, known, table.from_frame), known, table.from_frame)
     kinds = [] if types is None else listed(types, "feature_types")
     kept = {at for at, kind in enumerate(kinds) if kind == CATEGORICAL} & set(schema.levels)
     schema = attrs.evolve(schema, types=None, levels={at: schema.levels[at] for at in sorted(kept)})
     schema = described(features.at_bin_precision(), schema, None, kinds or None)
     return attrs.evolve(table, schema=schema)
+
+
+def _with_new(known: Levels, given: Levels | None) -> Levels:
+    """Give unseen categories the next codes, for training to learn and prediction to refuse."""
+    names = (given and given.names) or ()
+    if not known.names or known.may_be_cut or not known.known_names.could_include(names):
+        return known
+    new = [names[code] for code in np.flatnonzero(known.known_names.places_of(names) < 0)]
+    return attrs.evolve(known, count=known.count + len(new), names=(*known.names, *new))
 
 
 def listed(values: Any, argument: str) -> list[Any]:
@@ -83,42 +97,55 @@ def listed(values: Any, argument: str) -> list[Any]:
 
 
 def owned(table: Table, threads: int = 1) -> Table:
-    """Return a table that no later change to the user's arrays can reach."""
+    """Return a table that no change to the user's arrays can reach, in float32 if that is exact."""
     from graftboost.core.compute.pool import map_ranges
 
     features = table.features
     if isinstance(features, SparseFeatures):
         refuse_infinity(features)
-        return attrs.evolve(table, features=SparseFeatures(features.matrix.copy(), math.nan))
+        return attrs.evolve(table, features=SparseFeatures(features.wide_matrix.copy(), math.nan))
     if not features.num_columns or (table.from_frame and isinstance(features, DenseFeatures)):
         refuse_infinity(features)
         return table  # Reading a frame has copied it.
-    values = np.empty((features.num_rows, features.num_columns), np.float32)
+    step = max(1, features.block_rows // 8)  # So many rows stay in the cache.
+    is_wide = features.has_wide_values and any(
+        _is_rounded_in(features, slice(at, at + step)) for at in range(0, features.num_rows, step)
+    )
+    values = np.empty((features.num_rows, features.num_columns), "f8" if is_wide else "f4")
+    read = features.read_wide if is_wide else features.read
 
     def copy(start: int, stop: int) -> None:
-        values[start:stop] = features.read(slice(start, stop))
-        _require_no_infinity(values[start:stop])
+        values[start:stop] = read(slice(start, stop))
+        _require_no_infinity(as_float32(values[start:stop]))
 
-    rows_in_cache = max(1, features.block_rows // 8)
-    map_ranges(threads, copy, len(values), rows_in_cache, rows_in_cache)
+    map_ranges(threads, copy, len(values), step, step)
     return attrs.evolve(table, features=DenseFeatures(values))
 
 
+def _is_rounded_in(features: Features, rows: slice) -> bool:
+    return is_rounded(features.read_wide(rows).ravel(), features.read(rows).ravel())
+
+
 def present_cells(features: Features) -> Any:
-    """Return a new CSR matrix of the cells that are not missing, zeros included."""
+    """Return a new CSR matrix of the cells that are not missing, zeros included, unrounded."""
     import scipy.sparse
 
     features, shape = features.at_bin_precision(), (features.num_rows, features.num_columns)
     if isinstance(features, SparseFeatures):
-        matrix = features.matrix
+        matrix = features.wide_matrix
         is_present = ~np.isnan(matrix.data)
         starts = np.append(0, np.cumsum(is_present))[matrix.indptr]
         parts = (matrix.data[is_present], matrix.indices[is_present], starts)
         return scipy.sparse.csr_matrix(parts, shape)
-    values = features.read(slice(None))
+    values = unrounded(features)
     is_present = ~np.isnan(values)
     starts = np.append(0, np.cumsum(is_present.sum(axis=1)))
     return scipy.sparse.csr_matrix((values[is_present], is_present.nonzero()[1], starts), shape)
+
+
+def unrounded(features: Features) -> Array:
+    """Return all cells as a dense array: float64 if float32 may not hold them."""
+    return (features.read_wide if features.has_wide_values else features.read)(slice(None))
 
 
 def count_present(features: Features) -> int:

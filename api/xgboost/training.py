@@ -6,7 +6,9 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from graftboost.core.contracts.callback import Scores
 from graftboost.core.errors import DataTypeError, ParameterError
+from graftboost.core.state import Snapshot
 from graftboost.xgboost import parameters, rounds
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals
@@ -50,13 +52,22 @@ def train(
         raise DataTypeError("evals must be a list of pairs of a DMatrix and its name.")
     booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
     _check_sets(dtrain, evals)
-    if booster.num_boosted_rounds() and num_boost_round:
-        booster.set_attr(best_iteration=None, best_score=None)
+    if goes_on := booster.num_boosted_rounds() and num_boost_round:
         rounds.begin_run(booster.learner)
     everyone = with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
     container = CallbackContainer(everyone, custom_metric, output_margin=obj is not None)
+
+    def scores_of(snapshot: Snapshot) -> Scores:
+        other = booster.copy()
+        other.learner.restore(snapshot)
+        scores: Scores = {}
+        for name, metric, score in other.scores(evals, custom_metric, obj is not None):
+            scores.setdefault(name, {})[metric] = score
+        return scores
+
     booster = container.before_training(booster)
-    for epoch in epochs(num_boost_round):
+    is_over = goes_on and container.resume(booster, scores_of)
+    for epoch in epochs(0 if is_over else num_boost_round):
         if container.before_iteration(booster, epoch, dtrain, evals):
             break
         booster.update(dtrain, epoch, obj)

@@ -11,6 +11,9 @@ from graftboost.core.errors import ParameterError
 if TYPE_CHECKING:
     from graftboost.core.state import Snapshot
 
+# The attribute in which XGBoost's estimators describe themselves as JSON, and a key that ours add.
+ESTIMATOR_MARK, ENDS_AT_BEST = "scikit_learn", "ends_at_best"
+
 
 @attrs.frozen(eq=False, kw_only=True)
 class Summary:

@@ -6,18 +6,16 @@ from pathlib import Path
 import numpy as np
 
 import graftboost as gb
-from support import assert_same_trees
 
 FIXTURES = Path(__file__).with_name("fixtures")
 PARAMS = {"rate_drop": 0.5, "max_depth": 2, "monotone_constraints": {0: 1}, "nthread": 1}
 X = np.c_[np.arange(40) % 8, np.arange(40) // 8]
-y = X[:, 0] * X[:, 1]
 
 
 def test_a_pickle_of_version_1():
     learner = pickle.loads((FIXTURES / "version-1.pickle").read_bytes())
     assert learner.params == PARAMS
-    assert_same_trees(learner, gb.Learner.create(PARAMS).fit(gb.Dataset(X, y), 3))
+    np.testing.assert_array_equal(learner.predict(X), np.load(FIXTURES / "version-1.expected.npy"))
 
 
 def test_a_configuration_of_version_1():

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import graftboost as gb
 from graftboost.core.errors import ModelFileError
 from support import classes_of, margins, table, trees_of, xgboost
+from support.files import in_xgboost
 
 lgb = pytest.importorskip("lightgbm")
 
@@ -172,6 +174,40 @@ def test_xgboost_reads_a_model_that_we_saved_again(tmp_path):
     booster = xgb.Booster({"nthread": 1}, model_file=tmp_path / "model.ubj")
     data = xgb.DMatrix(expected["X"], feature_types=list(learner.feature_types))
     assert_close(booster.predict(data), expected["prediction"])
+
+
+def test_imported_lightgbm_model_routes_doubles_as_lightgbm_does(tmp_path):
+    tenths = np.random.default_rng(0).integers(-30, 30, size=(3000, 1)) / 10
+    booster = train({"num_leaves": 63}, tenths, np.sin(7 * tenths[:, 0]), 10)
+    listed = re.findall(r"^threshold=(.*)", booster.model_to_string(), re.MULTILINE)
+    cuts = np.array(" ".join(listed).split(), float)
+    around = (np.nextafter(cuts, -np.inf), cuts, np.nextafter(cuts, np.inf))
+    rows = np.c_[np.concatenate([np.arange(-300, 300) / 100, [1e-36, -1e-36, 1e-300], *around])]
+    for learner in (load(booster), saved_again(load(booster), tmp_path)):
+        assert_same_predictions(learner, booster, rows)
+        assert_same_predictions(learner, booster, rows.astype(np.float32))
+        assert_close(learner.predict(scipy.sparse.csr_matrix(rows)), booster.predict(rows))
+        assert_close(learner.predict(pd.DataFrame(rows)), booster.predict(rows))
+        assert_close(learner.explain(rows), booster.predict(rows, pred_contrib=True))
+        one_by_one = [learner.predict(row[None])[0] for row in rows[-40:]]
+        assert_close(one_by_one, booster.predict(rows[-40:]))
+    with pytest.raises(xgboost().core.XGBoostError, match="needs graftboost"):
+        in_xgboost(learner.to_bytes())
+
+
+def test_xgboost_reads_a_model_of_counts():
+    counts = np.random.default_rng(0).poisson(2, size=(600, 2)).astype(float)
+    booster = train({}, counts, np.sin(counts).sum(axis=1))
+    rows = np.vstack([counts, counts + 0.5])
+    assert_close(in_xgboost(load(booster).to_bytes()).inplace_predict(rows), booster.predict(rows))
+
+
+@pytest.mark.parametrize("params", [{}, FOREST, {"linear_tree": True}], ids=str)
+def test_labels_with_an_offset_keep_their_digits(params, tmp_path):
+    booster = train(params, label=1e6 + 4 * SIGNAL.astype(float))
+    learner = saved_again(load(booster), tmp_path)
+    np.testing.assert_allclose(learner.predict(X), booster.predict(X), atol=1e-4, rtol=0)
+    np.testing.assert_allclose(learner.explain(X).sum(axis=1), booster.predict(X), atol=0.1, rtol=0)
 
 
 def frame_and_label():

@@ -8,6 +8,8 @@ import scipy.sparse
 
 import graftboost as gb
 from graftboost.formats.notes import FORMAT_VERSION
+from graftboost.sklearn import GraftRegressor
+from graftboost.xgboost import Booster
 from support import train_xgboost, xgboost
 from support.files import CODES, FIXTURES, FRAME, KINDS, X, assert_same_model, y
 
@@ -93,19 +95,42 @@ def test_frames_go_by_name_if_the_file_has_names_and_else_by_code():
     learner = gb.Learner.load(json.dumps(document).encode())
     np.testing.assert_allclose(learner.predict(recoded), expected, atol=1e-5)
     document["version"] = [3, 2, 0]
-    with pytest.warns(gb.GraftboostWarning, match="non-ASCII"):
-        learner = gb.Learner.load(json.dumps(document).encode())
-    np.testing.assert_allclose(learner.predict(recoded), expected, atol=1e-5)
+    learner = gb.Learner.load(json.dumps(document).encode())
+    with pytest.raises(gb.DataError, match="cut non-ASCII names"):
+        learner.predict(FRAME.assign(colour=FRAME["colour"].cat.add_categories("new")))
 
 
-def test_a_sparse_matrix_is_not_silently_misread():
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_a_sparse_matrix_is_read_as_xgboost_reads_it(form):
     matrix = scipy.sparse.csr_matrix(np.nan_to_num(X).clip(0))
-    booster = train_xgboost(matrix, y, 3)
+    matrix.data[::5] = 0  # A stored zero is a value.
+    booster, given = train_xgboost(matrix, y, 3), matrix.asformat(form)
     learner = gb.Learner.load(gb.Learner.load(booster.save_raw()).to_bytes())
-    with pytest.warns(gb.GraftboostWarning, match="absent cells"):
-        learner.predict(matrix)
-    ours = learner.predict(gb.Dataset(matrix, missing=0))
-    np.testing.assert_allclose(ours, booster.predict(xgboost().DMatrix(matrix)), atol=1e-5)
+    theirs = xgboost().DMatrix(matrix, y)
+    for data in (given, gb.Dataset(given), gb.Dataset(given).binned(keep_raw=True)):
+        np.testing.assert_allclose(learner.predict(data), booster.predict(theirs), atol=1e-5)
+    leaves, values = (booster.predict(theirs, **{f"pred_{it}": True}) for it in ("leaf", "contribs"))
+    np.testing.assert_array_equal(learner.predict(given, output="leaf"), leaves)
+    np.testing.assert_allclose(learner.explain(given), values, atol=1e-4)
+
+    booster = xgboost().train({"nthread": 1}, theirs, 2, xgb_model=booster)
+    for data in (gb.Dataset(given, y), gb.Dataset(given, y).binned(keep_raw=True)):
+        longer = learner[:].fit(data, 2)
+        np.testing.assert_allclose(longer.predict(given), booster.predict(theirs), atol=1e-4)
+
+
+@pytest.mark.parametrize("writer", ["xgboost", "graftboost.xgboost"])
+def test_an_early_stopped_estimator_predicts_as_it_did(writer, tmp_path):
+    path = tmp_path / "model.json"
+    estimator = pytest.importorskip(writer).XGBRegressor(n_jobs=1, early_stopping_rounds=20)
+    estimator.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False).save_model(path)
+    np.testing.assert_allclose(GraftRegressor.load(path).predict(X), estimator.predict(X), atol=1e-5)
+    learner = gb.Learner.load(path)
+    assert learner.num_rounds - 1 == learner.best_iteration == estimator.best_iteration
+    assert Booster(model_file=path).num_boosted_rounds() == learner.num_rounds + 20
+    # As in the checkpoint of a further run, which is past its best round
+    learner.fit(gb.Dataset(X, y), 2).attributes["best_iteration"] = "0"
+    assert gb.Learner.load(learner.to_bytes()).num_rounds == learner.num_rounds
 
 
 def test_a_snapshot_brings_its_training_parameters():

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import graftboost as gb
 from graftboost.core.tree import LinearLeaves
@@ -62,6 +63,16 @@ def test_every_objective(objective, booster, format):
     assert_same_model(gb.Learner.load(learner.to_bytes(format)), learner)
     unlike = ("reg:expectileerror", "reg:quantileerror")  # Treelite lacks one and sorts neither.
     assert_others_agree(learner, format, X, booster == "gbtree" and objective not in unlike)
+
+
+@pytest.mark.parametrize("tree_method", ["hist", "approx", "exact"])
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_xgboost_predicts_a_sparse_matrix_as_we_do(tree_method, is_dense):
+    matrix = scipy.sparse.random(600, 8, 0.3, "csr", dtype="f4", random_state=0)
+    matrix.data -= 0.4
+    label, params = matrix[:, :3].toarray().sum(axis=1), {"tree_method": tree_method}
+    learner = train(matrix.toarray() if is_dense else matrix, label, 10, params)
+    assert_others_agree(learner, "json", matrix, treelite_too=False)
 
 
 def test_xgboost_recodes_frames_by_our_names():
@@ -162,7 +173,9 @@ def test_float64_survives_saving_and_pickling(wide, format):
     np.testing.assert_allclose(learner.predict(features), labels, rtol=0, atol=1)
     for twin in (gb.Learner.load(learner.to_bytes(format)), pickle.loads(pickle.dumps(learner))):
         assert_same_model(twin, learner)
-        np.testing.assert_array_equal(twin.predict(features), learner.predict(features), strict=True)
+        np.testing.assert_array_equal(
+            twin.predict(features), learner.predict(features), strict=True
+        )
     with pytest.raises(xgboost().core.XGBoostError, match="needs graftboost"):
         in_xgboost(learner.to_bytes(format))
 
@@ -179,7 +192,7 @@ def test_a_model_in_the_middle_of_its_revision():
 
 def test_a_model_remembers_its_base_margin():
     loaded = gb.Learner.load(train(X, y, 2, base_margin=y / 2).to_bytes())
-    with pytest.warns(gb.GraftboostWarning, match="base_margin"):
+    with pytest.raises(gb.DataError, match="base_margin"):
         loaded.predict(X)
 
 

@@ -15,7 +15,7 @@ from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
 from graftboost.core.learner import Learner
 from graftboost.dask.service import Routine
-from graftboost.xgboost import matching, rounds
+from graftboost.xgboost import native, rounds, zeros
 from graftboost.xgboost.booster import CustomMetric, named_scores
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective
@@ -23,32 +23,42 @@ from graftboost.xgboost.objective import CustomObjective
 
 @attrs.frozen
 class WithFunctions(Routine):
-    """`obj` gets each worker's rows. `metric` gets the fields of all rows, but no features."""
+    """`obj` gets each worker's rows. `metric` gets the fields of all rows, but no features.
+
+    `attributes` are those of the client's Learner, which tell how the model reads zeros.
+    """
 
     obj: CustomObjective | None
     metric: CustomMetric | None
     first_round: int
+    attributes: dict[str, str] = attrs.Factory(dict)
 
     def start(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> None:
-        is_new = learner._snapshot is None
-        if is_new and self.obj is not None:
+        if not native.is_fitted(learner) and self.obj is not None:
             learner.restore(rounds.blank_model(learner, train))
         super().start(learner, train, evals)
-        if is_new:
-            matching.note_form(train, learner)
 
     def one_round(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> Scores:
+        train = self._as_in_training(train, learner)
         if self.obj is None:
             learner.update(train)
         else:
             matrix = train.derived("matrix", None, lambda: _matrix_of(train))
             epoch = learner.num_rounds - self.first_round
             rounds.boost(learner, train, self.obj, epoch, matrix)
+        return self.scores(learner, evals)
+
+    def scores(self, learner: Learner, evals: Mapping[str, Dataset]) -> Scores:
+        evals = {name: self._as_in_training(data, learner) for name, data in evals.items()}
         scores = learner.evaluate(evals)
         for name, data in evals.items() if self.metric else ():
-            prediction = learner.predict(data, output="margin" if self.obj else "value")
+            prediction = native.prediction_to_score(learner, data, self.obj is not None)
             scores[name].update(on_all_rows(self._score, data.targets, prediction))
         return scores
+
+    def _as_in_training(self, data: Dataset, learner: Learner) -> Dataset:
+        learner.attributes.update(self.attributes)
+        return zeros.as_in_training(data, learner)
 
     def _score(self, targets: Targets, prediction: Array) -> list[tuple[str, float]]:
         assert self.metric is not None

@@ -9,9 +9,12 @@ from distributed import Client
 
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.errors import DataTypeError, ParameterError, warn
+from graftboost.core.learner import Learner
 from graftboost.dask.clients import chosen_client, now_or_awaitable
+from graftboost.dask.pieces import Piece
 from graftboost.dask.remote import RemoteRounds
-from graftboost.xgboost import callback, matching, training
+from graftboost.dask.tables import Table
+from graftboost.xgboost import callback, matching, training, zeros
 from graftboost.xgboost.booster import Booster, CustomMetric
 from graftboost.xgboost.callback import CallbackContainer, TrainingCallback
 from graftboost.xgboost.dask.matrix import DaskDMatrix, DaskQuantileDMatrix
@@ -51,8 +54,6 @@ def train(
     booster, client = Booster(params, model_file=xgb_model), chosen_client(client)
     if isinstance(dtrain, DaskQuantileDMatrix):
         dtrain.check_bins(booster.learner.params.get("max_bin", BinParameters().max_bin))
-    if booster.num_boosted_rounds() and num_boost_round:
-        booster.set_attr(best_iteration=None, best_score=None)
     everyone = training.with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, None)
     routine = WithFunctions(obj, custom_metric, booster.num_boosted_rounds())
     arguments = (client, booster, dtrain, sets, training.epochs(num_boost_round), everyone, routine)
@@ -78,8 +79,9 @@ def _run(
     rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, routine)
     with contextlib.closing(rounds):
         rounds.begin()
-        if is_new and booster.learner.snapshot().absent_is_missing:
-            booster.learner.attributes[matching.TRAINED_ON_SPARSE] = "1"
+        routine.attributes.update(_note_training(client, booster.learner, dtrain.table()))
+        if not is_new and epochs and container.resume(booster, rounds.scores_of):
+            epochs = range(0)
         for epoch in epochs:
             if container.before_iteration(booster, epoch, None, None):
                 break
@@ -90,3 +92,16 @@ def _run(
             if container.after_iteration(booster, epoch, None, None):
                 break
     return {"booster": container.after_training(booster), "history": container.history}
+
+
+def _note_training(client: Client, learner: Learner, table: Table) -> dict[str, str]:
+    """Have the model remember what all the pieces hold. Return the attributes that say so."""
+    parts = client.gather(client.map(_census_of, table.futures, pure=False))
+    census, is_first = functools.reduce(zeros.Census.joined_with, parts), not zeros.has_trees(learner)
+    if is_first or census.is_sparse == learner.snapshot().absent_is_missing:
+        zeros.note_training(learner, census, is_first)
+    return {key: text for key, text in learner.attributes.items() if key in zeros.ATTRIBUTES}
+
+
+def _census_of(piece: Piece) -> zeros.Census:
+    return zeros.census_of(piece.contents.features)

@@ -73,14 +73,18 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         """Return the labels' values in rising order."""
         return np.unique(labels.read_labels(label))
 
-    def _params_for(self, label: Any) -> dict[str, Any]:
+    def _params_for(self, label: Any, start: Booster | None) -> dict[str, Any]:
         found = self._distinct_labels(label)
-        if not np.array_equal(found, expected := np.arange(len(found))):
+        # Further training keeps the model's classes, even those that this batch lacks.
+        known = _count_classes(start) if start and start.num_boosted_rounds() else 0
+        count = known or len(found)
+        if not np.isin(found, expected := np.arange(count)).all():
+            among = "among the classes of `xgb_model`, " if known else ""
             raise DataError(
                 f"Invalid classes inferred from unique values of `y`: they are {found}, and must "
-                f"be {expected}. Encode them, or use graftboost.sklearn.GraftClassifier."
+                f"be {among}{expected}. Encode them, or use graftboost.sklearn.GraftClassifier."
             )
-        objective, count = self._objective_for(len(found)), len(found)
+        objective = self._objective_for(count)
         if count <= 2:  # A multi-class objective counts these itself.
             return {"objective": objective}
         if (given := self._other_params().get("num_class")) not in (None, count):
@@ -97,16 +101,12 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     def _adopt(self, booster: Booster, history: History) -> None:
         super()._adopt(booster, history)
-        self.n_classes_ = 2 if self._is_multilabel() else max(2, len(booster.learner.intercept))
+        self.n_classes_ = _count_classes(booster)
         if self.n_classes_ > 2 and (self.objective is None or is_built_in(self.objective)):
             self.objective = self._components().objective_name
 
     def _components(self) -> Components:
         return native.components_of(self._Booster.learner)
-
-    def _is_multilabel(self) -> bool:
-        has_several_outputs = len(self._Booster.learner.intercept) > 1
-        return has_several_outputs and not labels.has_output_per_class(self._components().objective)
 
     def _probabilities(self, margin: Array) -> Array:
         components = self._components()
@@ -118,7 +118,16 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     def _likeliest(self, chances: Array) -> Array:
         """Return classes in the dtypes that XGBoost gives them."""
-        if self._is_multilabel():
+        if _is_multilabel(self._Booster):
             return (chances > 0.5).astype(np.float64)
         is_softmax = self._components().objective_name == "multi:softmax"
         return np.asarray(chances.argmax(axis=1), np.int32 if is_softmax else np.int64)
+
+
+def _count_classes(booster: Booster) -> int:
+    return 2 if _is_multilabel(booster) else max(2, len(booster.learner.intercept))
+
+
+def _is_multilabel(booster: Booster) -> bool:
+    objective = native.components_of(booster.learner).objective
+    return len(booster.learner.intercept) > 1 and not labels.has_output_per_class(objective)

@@ -7,15 +7,13 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.callback import History
+from graftboost.core.contracts.model_format import ENDS_AT_BEST, ESTIMATOR_MARK
 from graftboost.core.errors import ModelFileError, ParameterError
 from graftboost.estimators.base import live_among, shares
 from graftboost.xgboost.core import Booster
 from graftboost.xgboost.parameters import as_list
 from graftboost.xgboost.sklearn.callables import split_metrics
 from graftboost.xgboost.sklearn.parameters import Parameters
-
-# The attribute by which a model file names the kind of estimator that wrote it.
-_MARK = "scikit_learn"
 
 
 class EstimatorTypeError(ModelFileError, TypeError):
@@ -43,19 +41,21 @@ class Fitted(Parameters):
     def save_model(self, fname: Any) -> None:
         """Write the model, as JSON to "*.json" and else as UBJSON. XGBoost can read either."""
         booster = self.get_booster().copy()
-        booster.set_attr(**{_MARK: json.dumps({"_estimator_type": self._kind})})
+        booster.set_attr(
+            **{ESTIMATOR_MARK: json.dumps({"_estimator_type": self._kind, ENDS_AT_BEST: True})}
+        )
         booster.save_model(fname)
 
     def load_model(self, fname: Any) -> None:
         """Read a model from a path or a buffer, and take on the parameters that define it."""
         booster = Booster(model_file=fname)
-        kind = _kind_in(booster.attr(_MARK))
+        kind = _kind_in(booster.attr(ESTIMATOR_MARK))
         if kind not in (None, self._kind):
             raise EstimatorTypeError(
                 f"Loading an estimator with different type: the file holds a {kind}, "
                 f"which a {type(self).__name__} cannot use."
             )
-        booster.set_attr(**{_MARK: None})
+        booster.set_attr(**{ESTIMATOR_MARK: None})
         self._adopt(booster, {})
         self._reconfigure(live_among(self.get_params(deep=False)))
         config = json.loads(booster.save_config())["learner"]
@@ -110,7 +110,8 @@ class Fitted(Parameters):
         if (coefficients := self._coefficients()) is not None:
             return np.array(coefficients[-1])
         config = json.loads(self._Booster.save_config())["learner"]
-        return np.array(json.loads(config["learner_model_param"]["base_score"]), np.float32)
+        scores = json.loads(config["learner_model_param"]["base_score"])
+        return np.array(scores, self._Booster.learner.intercept.dtype)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_Booster")
@@ -137,4 +138,4 @@ def _kind_in(mark: str | None) -> Any:
     try:
         return json.loads(mark or "{}").get("_estimator_type")
     except (ValueError, AttributeError):
-        raise ModelFileError(f"The model's attribute {_MARK!r} is damaged.") from None
+        raise ModelFileError(f"The model's attribute {ESTIMATOR_MARK!r} is damaged.") from None

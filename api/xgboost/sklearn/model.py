@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from graftboost.core import registries
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.callback import History
+from graftboost.core.data.feature_input import Table
 from graftboost.core.errors import DataError, ParameterError, warn
 from graftboost.plugins.hooks import PROJECT
 from graftboost.xgboost.arguments import keywords_preferred
@@ -20,6 +21,7 @@ from graftboost.xgboost.core import Booster, DMatrix
 from graftboost.xgboost.sklearn import callables
 from graftboost.xgboost.sklearn.fitted import Fitted
 from graftboost.xgboost.sklearn.parameters import ArrayLike
+from graftboost.xgboost.tables import refuse_infinity
 from graftboost.xgboost.training import train
 
 # Some of a DMatrix's arguments: `data`, `label`, `weight`, and so on.
@@ -34,6 +36,16 @@ _FIELD_OF = {
     "eval_group": "group",
     "eval_qid": "qid",
 }
+
+
+class _TrainingMatrix(DMatrix):
+    """Spares `fit` a float64 copy: the user's array cannot change while that runs."""
+
+    def _kept(self, table: Table) -> Table:
+        if not table.features.has_wide_values:
+            return super()._kept(table)
+        refuse_infinity(table.features)
+        return table
 
 
 class XGBModel(Fitted):
@@ -103,9 +115,11 @@ class XGBModel(Fitted):
         if rows["label"] is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but y is None.")
         start = xgb_model.get_booster() if isinstance(xgb_model, XGBModel) else xgb_model
+        if start is not None and not isinstance(start, Booster):
+            start = Booster(model_file=start)
         params = self.get_xgb_params()
         with config_context(verbosity=self.verbosity):
-            params.update(self._params_for(rows["label"]))
+            params.update(self._params_for(rows["label"], start))
             feature_weights = self._feature_weights(feature_weights)
             fields = self._fields(rows)
             matrix = self._create_dmatrix(None, **fields, feature_weights=feature_weights)
@@ -131,8 +145,8 @@ class XGBModel(Fitted):
         self._adopt(booster if booster.num_boosted_rounds() else booster[:], history)
         return self
 
-    def _params_for(self, label: Any) -> dict[str, Any]:
-        """Return the Booster's parameters that follow from the training labels."""
+    def _params_for(self, label: Any, start: Booster | None) -> dict[str, Any]:
+        """Return the Booster's parameters that follow from the labels and the model so far."""
         return {}
 
     def _fields(self, rows: Rows) -> Rows:
@@ -145,7 +159,7 @@ class XGBModel(Fitted):
 
     def _create_dmatrix(self, ref: DMatrix | None, **fields: Any) -> DMatrix:
         """Build the training matrix, or with that as `ref`, one to evaluate on."""
-        return DMatrix(**fields, **self._matrix_options())
+        return (_TrainingMatrix if ref is None else DMatrix)(**fields, **self._matrix_options())
 
     def _train(
         self, params: dict[str, Any], matrix: DMatrix, **options: Any

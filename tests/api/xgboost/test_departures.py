@@ -116,27 +116,16 @@ def test_a_binary_file_keeps_all_fields(tmp_path):
     assert fit(loaded).save_raw() == fit(data).save_raw()
 
 
-def test_the_other_form_gets_a_warning_even_after_saving():
-    from_dense, from_sparse = (
-        xgb.Booster(model_file=fit(xgb.DMatrix(data, Y)).save_raw()) for data in (DENSE, SPARSE)
-    )
-    with pytest.warns(gb.GraftboostWarning, match="this data is sparse"):
-        from_dense.predict(xgb.DMatrix(SPARSE))
-    with pytest.warns(gb.GraftboostWarning, match="trained on a sparse"):
-        from_sparse.inplace_predict(DENSE)
-    with pytest.warns(gb.GraftboostWarning, match="absent cells"):
-        from_sparse.learner.predict(SPARSE)
-    assert from_sparse.attributes() == {}
-
-
-def test_bins_of_another_table_get_a_warning_and_its_own_none():
+def test_bins_of_another_table_are_refused_unless_the_values_are_kept():
     rng = np.random.default_rng(0)
     data = xgb.QuantileDMatrix(rows := rng.normal(size=(300, 4)), Y)
     booster = fit(data)
     explained = [booster.predict(m, pred_contribs=True) for m in (data, xgb.DMatrix(rows))]
     np.testing.assert_array_equal(*explained)
-    with pytest.warns(gb.GraftboostWarning, match="approximate"):
-        booster.predict(xgb.QuantileDMatrix(rows + 0.01))
+    with pytest.raises(gb.DataError, match="`ref`, or use a DMatrix"):
+        booster.predict(xgb.QuantileDMatrix(rows + 0.01, Y))
+    for later in (xgb.QuantileDMatrix(rows + 0.01), xgb.QuantileDMatrix(rows + 0.01, Y, ref=data)):
+        np.testing.assert_array_equal(booster.predict(later), booster.inplace_predict(rows + 0.01))
 
 
 def test_only_a_new_category_that_occurs_is_refused():
@@ -153,10 +142,43 @@ def test_too_few_dense_columns_are_refused():
         fit().predict(xgb.DMatrix(X[:, :3]))
 
 
-@pytest.mark.parametrize("values", [1.8e9 + np.arange(40.0), np.arange(40.0) * 1e-60])
-def test_merged_values_are_reported_before_there_is_a_label(values):
-    with pytest.warns(gb.GraftboostWarning, match="float32"):
-        xgb.DMatrix(values[:, None])
+def test_categories_match_as_they_do_natively():
+    def frame(*names):
+        return pd.DataFrame({"wood": pd.Categorical(names)})
+
+    booster = fit(xgb.DMatrix(frame(*["Ash", "Elm", "2"] * 30), [1, 8, 20] * 30), 30)
+    later = frame(" elm", "2.0", "ASH")
+    np.testing.assert_allclose(booster.inplace_predict(later), [8, 20, 1], atol=0.01)
+    np.testing.assert_allclose(booster.inplace_predict(frame(2)), [20], atol=0.01)
+    for new in (frame("oak"), frame(3)):
+        for types in (None, booster.get_categories()):
+            with pytest.raises(ValueError, match="not in the training set"):
+                booster.predict(xgb.DMatrix(new, feature_types=types))
+
+
+@pytest.mark.parametrize("is_recoded", [False, True])
+def test_further_training_learns_new_categories(is_recoded):
+    first = pd.DataFrame({"wood": pd.Categorical(["elm", "oak"] * 40)})
+    second = pd.DataFrame({"wood": pd.Categorical(["ash", "elm", "oak", "yew"] * 40)})
+    booster = fit(xgb.DMatrix(first, [1, 5] * 40), 20)
+    types = booster.get_categories() if is_recoded else None
+    data = xgb.DMatrix(second, [20, 1, 5, -20] * 40, feature_types=types)
+    booster = fit(data, 30, xgb_model=booster, evals=[(data, "train")])
+    np.testing.assert_allclose(booster.inplace_predict(second[:4]), [20, 1, 5, -20], atol=0.05)
+
+
+@pytest.mark.parametrize(("classes", "kept"), [(3, [0, 1]), (3, [0, 2]), (3, [2]), (2, [1])])
+def test_training_goes_on_with_a_batch_that_lacks_a_class(classes, kept, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    label = classes_of(rows[:, 0], classes)
+    first, batch = xgb.XGBClassifier(n_estimators=10).fit(rows, label), np.isin(label, kept)
+    first.save_model(tmp_path / "first.ubj")
+    for start in (first, tmp_path / "first.ubj"):
+        model = xgb.XGBClassifier(n_estimators=2).fit(rows[batch], label[batch], xgb_model=start)
+        assert model.predict_proba(rows).shape == (600, classes)
+        assert model.score(rows, label) > 0.95
+    with pytest.raises(ValueError, match="classes of `xgb_model`"):
+        xgb.XGBClassifier().fit(rows, label + 1, xgb_model=first)
 
 
 def test_a_reloaded_model_knows_categories_by_name():

@@ -169,3 +169,9 @@ def test_a_linear_model_has_no_tree_and_its_classes_no_single_score():
         xgb.to_graphviz(booster)
     with pytest.raises(ValueError, match="a score for each output"):
         xgb.plot_importance(booster)
+
+
+@pytest.mark.parametrize("name", ["a\x1bb", "a--\0-->", "a\ufffe", "a\ud800"], ids=ascii)
+def test_plot_importance_writes_well_formed_svg(name):
+    ax = xgb.plot_importance({name: 1}, ax=axes())
+    assert ascii(name)[1:-1] in rendered_lines(ax)
