@@ -63,7 +63,7 @@ def _grown_levels(schema: Schema, train: Dataset) -> dict[int, Levels]:
         elif known.names is None:
             names, codes = None, range(given.count) if known.has_spare else given.names
         else:
-            names, codes = given.names, ()
+            names, codes = column.unrounded(given.names), ()
         levels = _with_codes(known, codes, subject) if names is None else _with_names(known, names)
         if levels.count > max(known.count, MAX_CATEGORIES):
             raise DataError(

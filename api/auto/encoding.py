@@ -73,7 +73,7 @@ class Encoding:
         """Encode new rows."""
         if self.is_plain:
             return raw
-        raw = raw.aligned_to(self.schema)
+        raw = raw.read_as(self.schema).with_missing(self.missing).aligned_to(self.schema)
         cells = raw.features.read(slice(None))
         found = [
             table.look_up(keys_of(cells, table.columns, self.schema)) for table in self.statistics

@@ -39,7 +39,7 @@ class Record:
             "task": self.task,
             "classes": None if self.classes is None else _pack_classes(self.classes),
             "scores": self.scores,
-            "schema": None if encoding.is_plain else _converter.unstructure(encoding.schema),
+            "schema": None if encoding.is_plain else _pack_schema(encoding.schema),
             "missing": repr(encoding.missing),
             "dates": encoding.dates,
             "replaced": encoding.replaced,
@@ -108,6 +108,12 @@ def _read_classes(stored: list[Any] | None, outputs: int) -> Array | None:
     if classes.shape not in ((2,), (max(2, outputs),)):
         raise ValueError("the classes do not match the model's outputs")
     return classes
+
+
+def _pack_schema(schema: Schema) -> dict[str, Any]:
+    packed: dict[str, Any] = _converter.unstructure(attrs.evolve(schema, float32_columns=()))
+    del packed["float32_columns"]  # It tells of the training data, and not of the model.
+    return packed
 
 
 def _pack_classes(classes: Array) -> list[Any]:

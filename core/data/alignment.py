@@ -10,7 +10,14 @@ import numpy as np
 
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.data.features import Features, SparseFeatures, Splits
-from graftboost.core.data.identity import DATES, Kind, is_date, number_of, value_of
+from graftboost.core.data.identity import (
+    DATES,
+    FLOAT64_INTEGERS,
+    Kind,
+    is_date,
+    number_of,
+    value_of,
+)
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.data.times import as_datetimes
@@ -158,7 +165,7 @@ class ModelColumn(NamedTuple):
         given, known = self.own.levels.get(self.place), self.model.levels[self.feature]
         names, numbers = None, None
         if given is not None and given.names is not None:
-            names = None if self._goes_by_own_codes(given) else given.names
+            names = None if self._goes_by_own_codes(given) else self.unrounded(given.names)
         elif self._may_hold_names():
             cells = self.distinct_cells()
             if (names := self.names_of(cells)) is not None:
@@ -172,20 +179,26 @@ class ModelColumn(NamedTuple):
         if not (len(numbers) and self._may_hold_names()):
             return None
         known, kind = self.model.levels[self.feature], self.own.kinds.get(self.place, Kind.NUMBERS)
-        names: list[Any] = [number_of(number) for number in numbers.tolist()]
+        names = self.unrounded([number_of(number) for number in numbers.tolist()])
         if kind in DATES:
             names = as_datetimes(numbers, datetime.UTC if kind == Kind.ZONED_TIMES else None)
-        if not self._holds_values() and self._are_codes(numbers):
+        if not self._holds_values() and self._are_codes(numbers, names):
             return None
         if kind not in (Kind.NUMBERS, *DATES) or not known.known_names.could_include(names):
             raise self._mismatch("categorical", _described(kind))
-        if np.abs(numbers).max() >= 2**53:
+        if (np.isfinite(numbers) & (np.abs(numbers) >= FLOAT64_INTEGERS)).any():
             raise DataError(
                 f"The numbers in {self._subject} are too large to name its categories exactly. "
                 "Give the column as text, or as a categorical."
             )
         self.features.read(slice(0, 0))  # Refuses if only the bins of the numbers are kept.
         return names
+
+    def unrounded(self, names: Sequence[Any]) -> Sequence[Any]:
+        """Return the column's names as they were before float32 rounded them, if it has."""
+        if self.place not in self.own.float32_columns:
+            return names
+        return self.model.levels[self.feature].known_names.before_rounding(names, self._subject)
 
     @property
     def _subject(self) -> str:
@@ -207,10 +220,10 @@ class ModelColumn(NamedTuple):
         is_open = self.feature in self.model.kinds and (given is None or given.count > known.count)
         return is_open and known.known_names.are_all_numbers
 
-    def _are_codes(self, numbers: Array) -> bool:
+    def _are_codes(self, numbers: Array, names: Sequence[Any]) -> bool:
         """Tell what an array holds for categories that are numbers themselves, or raise."""
         known = self.model.levels[self.feature]
-        as_names = known.known_names.places_of(numbers.tolist())
+        as_names = known.known_names.places_of(names)
         as_codes = np.where(np.isin(numbers, np.arange(known.count)), numbers, -1)
         is_name, is_code = as_names >= 0, as_codes >= 0
         if not (differs := is_name & (as_names != as_codes)).any():

@@ -69,7 +69,8 @@ def read_features(
         merged = [place for place, column in checked if merges_python_integers(column)]
     else:
         features, merged = _read_array(data, missing, check_precision)
-        schema = Schema(num_features=features.num_columns)
+        width, is_float32 = features.num_columns, getattr(data, "dtype", None) == np.float32
+        schema = Schema(num_features=width, float32_columns=range(width if is_float32 else 0))
     schema = described(features, schema, names, types)
     refuse_merged(merged, schema)
     return features, schema

@@ -55,6 +55,13 @@ def kind_of(column: Column, subject: str) -> Kind:
     return _TIME_KINDS.get(dtype.base_type(), Kind.NUMBERS)
 
 
+def is_float32(column: Column) -> bool:
+    """Whether a column's numbers, or a pandas categorical's categories, are float32."""
+    if column.implementation.is_pandas_like() and column.dtype in (nw.Categorical, nw.Enum):
+        return bool(column.to_native().dtype.categories.dtype == np.float32)
+    return column.dtype == nw.Float32
+
+
 def read_numbers(column: Column, kind: Kind, subject: str) -> Array:
     """Return a column of numbers or times at its own precision, with NaN for nulls."""
     dtype = column.dtype
@@ -67,9 +74,9 @@ def read_numbers(column: Column, kind: Kind, subject: str) -> Array:
         return column.cast(nw.Float64).to_numpy()
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)
-    if dtype.is_nested() or dtype == nw.Binary:
+    if dtype.is_nested() or dtype == nw.Binary or (values := column.to_numpy()).ndim > 1:
         raise DataTypeError(f"{subject} is of type {dtype}. Convert it to numbers or categories.")
-    return objects_as_numbers(column.to_numpy().astype(object, copy=False), kind, subject)
+    return objects_as_numbers(values.astype(object, copy=False), kind, subject)
 
 
 def read_categories(column: Column) -> tuple[Array, tuple[Any, ...]]:

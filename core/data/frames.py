@@ -11,12 +11,13 @@ from graftboost.core.arrays import Array
 from graftboost.core.data.features import FrameFeatures, is_rounded, is_wide
 from graftboost.core.data.frame_columns import (
     Column,
+    is_float32,
     kind_of,
     read_categories,
     read_numbers,
     unwrapped,
 )
-from graftboost.core.data.identity import DATES, Kind
+from graftboost.core.data.identity import DATES, FLOAT32_INTEGERS, FLOAT64_INTEGERS, Kind
 from graftboost.core.data.objects import merges_python_integers
 from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, FILE_OPTIONS_KEY, Levels, Schema
@@ -38,9 +39,12 @@ def read_frame(
     frame = _in_memory(native, "data")
     values = np.empty(frame.shape, np.float32, order="F")
     types, levels, kinds, losses, originals = [], {}, {}, [], {}
+    float32_columns = []
     for place, given in enumerate(frame.iter_columns()):
         column, cells, subject = unwrapped(given), values[:, place], f"Column {given.name!r}"
         kinds[place] = kind = kind_of(column, subject)
+        if is_float32(column):
+            float32_columns.append(place)
         if kind == Kind.CATEGORIES:
             codes, names = read_categories(column)
             cells[:] = codes
@@ -59,7 +63,11 @@ def read_frame(
             largest = max(np.fmax.reduce(cells, initial=0), -np.fmin.reduce(cells, initial=0))
             if (original := _unrounded(column, numbers, cells, largest)) is not None:
                 originals[place] = original
-            if check_precision and largest >= 2**53 and _merges_integers(column, numbers):
+            if (
+                check_precision
+                and largest >= FLOAT64_INTEGERS
+                and _merges_integers(column, numbers)
+            ):
                 losses.append(place)
         if kind == Kind.NUMBERS and not np.isnan(missing):
             cells[numbers == missing] = np.nan
@@ -74,6 +82,7 @@ def read_frame(
         levels=levels,
         kinds=kinds,
         file_options=_file_options(frame),
+        float32_columns=tuple(float32_columns),
     )
     names = tuple(str(name) for name in frame.columns)
     return FrameFeatures(values, originals), schema.renamed(names), losses
@@ -118,7 +127,7 @@ def read_identifiers(native: Any, name: str) -> Array:
 
 def _unrounded(column: Column, numbers: Array, cells: Array, largest: float) -> Any:
     """Return what FrameFeatures keeps of a column whose float32 `cells` differ, and else None."""
-    is_large = largest >= 2**24
+    is_large = largest >= FLOAT32_INTEGERS
     if not ((is_large or numbers.dtype.kind == "f") and is_rounded(numbers, cells)):
         return None
     if is_large:  # The frame may share the user's array, in which IDs can change within a float32.

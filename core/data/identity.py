@@ -9,7 +9,6 @@ import datetime
 import decimal
 import enum
 import functools
-import math
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
@@ -19,14 +18,16 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.data.times import objects_as_seconds
-from graftboost.core.errors import DataTypeError
+from graftboost.core.errors import DataError, DataTypeError
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?0?[0-9]{1,2})?|[+-]?inf")
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _ZERO_PADDED = re.compile(r"\s*0\d")
 _SPACES = re.compile(r"[\s\0\u200b\ufeff]")
 _BOOLEANS = {"false": 0, "true": 1}
-_FLOAT32_WHOLE, _FLOAT64_WHOLE = 2**23, 2**53  # From these on, the type holds no fractions.
+
+# From these on, the types round some integers.
+FLOAT32_INTEGERS, FLOAT64_INTEGERS = 2**24, 2**53
 
 
 class Kind(enum.StrEnum):
@@ -66,7 +67,7 @@ def kind_in_array(values: Array, subject: str) -> Kind:
     if kind != Kind.CATEGORIES or not _texts_are_numbers(values):
         return kind
     has_identifiers = any(
-        _ZERO_PADDED.match(text) or (text.isdecimal() and float(text) >= _FLOAT64_WHOLE)
+        _ZERO_PADDED.match(text) or (text.isdecimal() and float(text) >= FLOAT64_INTEGERS)
         for text in set(values)
     )
     return Kind.CATEGORIES if has_identifiers else Kind.NUMBERS
@@ -85,7 +86,8 @@ class KnownNames:
     """
 
     def __init__(self, names: Iterable[Any]) -> None:
-        self._exact = {name: place for place, name in enumerate(names)}
+        self._names = tuple(names)
+        self._exact = {name: place for place, name in enumerate(self._names)}
 
     def places_of(self, names: Iterable[Any]) -> Array:
         """Return the place of each name among the known ones, or -1 if it is unseen."""
@@ -113,12 +115,34 @@ class KnownNames:
     def _kinds(self) -> set[Kind]:
         return set(map(_kind_of_value, self._spellings[0]))
 
+    def before_rounding(self, names: Sequence[Any], subject: str) -> list[Any]:
+        """Replace each large number of a float32 column with the known name that rounds to it."""
+        restored = list(names)
+        for at, name in enumerate(names):
+            if abs(name) < FLOAT32_INTEGERS or (place := self._spellings[1].get(name)) is None:
+                continue
+            if place < 0:
+                raise DataError(
+                    f"As float32, {name:.0f} may be any of several categories of {subject}. "
+                    "Give the column as integers, float64 or text."
+                )
+            restored[at] = self._names[place]
+        return restored
+
     def _alike(self, name: Any) -> int:
         meaning, (by_meaning, by_float32) = _meaning(name), self._spellings
-        if meaning in by_meaning or (rounded := _float32_fraction(meaning)) is None:
+        if meaning in by_meaning or (rounded := _rounded(meaning)) is None:
             return by_meaning.get(meaning, -1)
         # One side may have passed through float32, as 0.1 does to become 0.10000000149.
-        return (by_float32 if rounded == meaning else by_meaning).get(rounded, -1)
+        if rounded % 1:
+            return (by_float32 if rounded == meaning else by_meaning).get(rounded, -1)
+        # An unseen ID must not pass for its neighbour, unless training saw them rounded too.
+        was_rounded = abs(rounded) >= FLOAT32_INTEGERS and self._are_float32
+        return by_meaning.get(rounded, -1) if was_rounded else -1
+
+    @functools.cached_property
+    def _are_float32(self) -> bool:
+        return all(isinstance(name, float) and _rounded(name) == name for name in self._names)
 
     @functools.cached_property
     def _spellings(self) -> tuple[dict[Hashable, int], dict[Hashable, int]]:
@@ -128,7 +152,7 @@ class KnownNames:
         for name, place in self._exact.items():
             meaning = _meaning(name)
             by_meaning[meaning] = -1 if meaning in by_meaning else place
-            if (rounded := _float32_fraction(meaning)) is not None:
+            if (rounded := _rounded(meaning)) is not None:
                 by_float32[rounded] = -1 if rounded in by_float32 else place
         return by_meaning, by_float32
 
@@ -189,7 +213,7 @@ def _meaning(name: Any) -> Hashable:
     if not _NUMBER.fullmatch(text):
         return _BOOLEANS.get(text, text)
     # A long ID has more digits than a float holds.
-    return number if abs(number := float(text)) < _FLOAT64_WHOLE else decimal.Decimal(text)
+    return number if abs(number := float(text)) < FLOAT64_INTEGERS else decimal.Decimal(text)
 
 
 def _texts_are_numbers(values: Iterable[Any]) -> bool:
@@ -202,12 +226,11 @@ def _texts_are_numbers(values: Iterable[Any]) -> bool:
     return True
 
 
-def _float32_fraction(meaning: Any) -> float | None:
-    """Round a fraction to float32. Whole numbers are left out: neighbouring IDs must stay apart."""
-    if not (isinstance(meaning, float) and abs(meaning) < _FLOAT32_WHOLE):
-        return None
-    rounded = float(np.float32(meaning))
-    return None if rounded == math.floor(rounded) else rounded
+def _rounded(meaning: Hashable) -> float | None:
+    """Return the float32 that is nearest to a number, if there is one."""
+    if isinstance(meaning, int | float | decimal.Decimal) and abs(meaning) < 2**127:
+        return float(np.float32(float(meaning)))
+    return None
 
 
 def _kind_of_type(own: type) -> Kind:

@@ -69,6 +69,8 @@ class Schema(_PickledByFields):
     kinds: Mapping[int, Kind] = attrs.field(factory=dict, eq=False)
     # How a file's text was read, such as its decimal mark, for later files to be read alike.
     file_options: Mapping[str, Any] = attrs.field(factory=dict, eq=False)
+    # The columns that came as float32, whose large numbers may be categories' names, rounded.
+    float32_columns: Sequence[int] = attrs.field(default=(), eq=False)
 
     def with_kinds_of(self, part: "Schema") -> "Schema":
         """Add what another part of the same table tells of its columns. Raise if they disagree."""

@@ -169,6 +169,12 @@ def test_every_version_opens(version):
         loaded.predict(rows.assign(day=20240501))
 
 
+def test_a_dataset_is_read_with_the_marker_of_training():
+    marked = FRAME.assign(noise=FRAME["noise"].where(LABEL == "late", -1))
+    model = auto.fit(marked, LABEL, task="classification", num_rounds=3, missing=-1)
+    np.testing.assert_array_equal(model.predict(gb.Dataset(marked)), model.predict(marked))
+
+
 def test_derived_columns_have_the_feature_weights_of_their_sources():
     weights = [1, 0, 1, 0, 1]
     model = auto.fit(FRAME, LABEL, task="classification", num_rounds=5, feature_weights=weights)

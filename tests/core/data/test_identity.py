@@ -83,6 +83,7 @@ SPELLINGS = {
     "text of floats": ([1, 2, 3], ["1.0", "2.0", "3.0"]),
     "numbers for text": (["01", "02", "3"], [1, 2, 3]),
     "large IDs": ([10**9, 10**9 + 1, 10**9 + 2], [1e9, 1e9 + 1, 1e9 + 2]),
+    "infinity": ([1, 2, np.inf], [1, 2, np.inf]),
     "dates": (DAYS, DAYS),
     "text of dates": (DAYS, ["2024-05-01", "2024-05-02", "2024-05-03"]),
 }
@@ -94,6 +95,17 @@ def test_a_category_is_found_however_it_is_spelt_and_held(known, given):
     for data in (frame, frame.astype("category"), pl.from_pandas(frame), pa.table(frame)):
         assert places(model, data) == [0, 1, 2]
         assert places(model, gb.Dataset.from_batches([{"data": data}])) == [0, 1, 2]
+
+
+def test_large_ids_are_found_after_float32_has_rounded_them():
+    ids = [100_000_001, 200_000_003, 300_000_007]
+    model, rounded = model_of(pd.Categorical(ids)), pd.DataFrame({"x": np.float32(ids)})
+    for data in (rounded, rounded.astype("category"), pl.from_pandas(rounded), rounded.to_numpy()):
+        assert places(model, data) == [0, 1, 2]
+    assert places(model, rounded.astype(float)) == [GAP] * 3  # These are other IDs.
+    assert places(model_of(pd.Categorical(rounded["x"])), pd.DataFrame({"x": ids})) == [0, 1, 2]
+    with pytest.raises(gb.DataError, match="As float32, 100000000 may be any of several"):
+        model_of(pd.Categorical([100_000_000, 100_000_001])).predict(rounded)
 
 
 def test_only_what_fits_no_one_category_is_unseen():
