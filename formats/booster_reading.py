@@ -37,14 +37,17 @@ class LinearSection:
         return [self.weights]
 
     def read(self, own: dict[str, Any] | None) -> LinearModel:
-        weights, last_change = self.weights.copy(), math.inf
+        weights, last_change, is_wide = self.weights.copy(), math.inf, False
         if own is not None:
             weights[-1] = fields.sized(fields.reals(own, "bias"), "bias", weights.shape[1])
             last_change = float(fields.sized(fields.reals(own, "last_change"), "last_change", 1)[0])
+            if is_wide := "wide" in own:
+                wide = fields.sized(fields.reals(own, "wide"), "wide", weights.size)
+                weights = wide.reshape(weights.shape)
         if not np.isfinite(weights).all():
             raise ModelFileError("Its weights are not all finite.")
         rounds = fields.count(self.model, "boosted_rounds", int(weights.any()))
-        return LinearModel(weights, rounds, last_change)
+        return LinearModel(weights, rounds, last_change, is_wide)
 
 
 @attrs.frozen(eq=False)

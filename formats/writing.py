@@ -100,11 +100,13 @@ def _booster(
     section: dict[str, Any]
     arrays: dict[str, Any]
     if type(model) is LinearModel:
-        weights = model.coefficients.copy()
+        weights = model.coefficients.astype(np.float32)
         weights[-1] += shift
         content = {"boosted_rounds": model.num_rounds, "weights": weights.ravel()}
         section, telling = {"model": content, "name": "gblinear"}, [weights]
         own = {"bias": model.coefficients[-1], "last_change": np.array([model.last_change], float)}
+        if model.is_wide:
+            own["wide"], fits_xgboost = model.coefficients.ravel(), False
         arrays = {"model": own}
     elif type(model) is Forest:
         section, written = _forest(model.rounds, model.num_features, shift)
