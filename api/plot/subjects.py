@@ -12,9 +12,11 @@ from graftboost.auto.model import AutoModel
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.callback import History
 from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.feature_input import is_frame
+from graftboost.core.data.identity import DATES
+from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError, DataTypeError, NotFittedError
 from graftboost.core.learner import Learner
+from graftboost.core.linear_model import LinearModel
 from graftboost.core.tree import Forest
 from graftboost.plot.tables import Table
 from graftboost.plot.text import shown
@@ -49,6 +51,10 @@ def _read_as_xgboost(given: Any, learner: Learner, data: Any) -> Dataset:
     return rows if rows.feature_names else matching.by_position(rows, learner)
 
 
+def _dates_in(schema: Schema) -> set[int]:
+    return {feature for feature, kind in schema.kinds.items() if kind in DATES}
+
+
 @attrs.frozen(eq=False)
 class Subject:
     """A model whose features are the user's own columns, whatever its Learner was trained on."""
@@ -66,9 +72,9 @@ class Subject:
         return [f"class {shown(label)}" for label in classes[-count:]]
 
     @property
-    def known_dates(self) -> tuple[int, ...]:
+    def known_dates(self) -> set[int]:
         """The columns that were dates in training, if the model kept note of them."""
-        return self.model._record.encoding.dates
+        return _dates_in(self.model.schema) | set(self.model._record.encoding.dates)
 
     def name_of(self, feature: int) -> str:
         names = self.model.feature_names
@@ -81,20 +87,19 @@ class Subject:
 
     def table(self, data: Any) -> Table:
         """Read whatever the model can predict from."""
-        dates, schema = [], self.model.schema
-        if is_frame(data):
-            from graftboost.core.data.frames import date_columns
-
-            dates = date_columns(data)
-        elif isinstance(getattr(data, "dataset", None), Dataset):  # A DMatrix
+        schema = self.model.schema
+        if isinstance(getattr(data, "dataset", None), Dataset):  # A DMatrix
             data = data.dataset
         data = data if isinstance(data, Dataset) else self.read(data)
         if data.num_rows == 0:
             raise DataError("The data has no rows.")
         places = schema.locate_in(data.schema) or range(schema.num_features)
+        dates = _dates_in(data.schema)
         dated = frozenset(feature for feature, place in enumerate(places) if place in dates)
         model = self.model.learner.snapshot().model
         wide = model.wide_features() if isinstance(model, Forest) else frozenset()
+        if isinstance(model, LinearModel) and model.is_wide:
+            wide = frozenset(range(schema.num_features))
         return Table(data.aligned_to(schema), schema, dated, wide)
 
     def contributions(self, table: Table) -> Array:

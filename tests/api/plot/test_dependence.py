@@ -152,10 +152,11 @@ def test_refusals():
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-def test_wide_values_and_labels_with_an_offset_keep_their_digits(form):
+@pytest.mark.parametrize(("params", "period"), [({}, 3), ({"booster": "linear"}, 10)], ids=str)
+def test_wide_values_and_labels_with_an_offset_keep_their_digits(params, period, form):
     steps = np.arange(200) % 10
     cells = form(1.7e9 + steps[:, None])
-    learner = train(cells, 1.7e9 + steps % 3, 30)
+    learner = train(cells, 1.7e9 + steps % period, 30, params)
     grid, means = plot.partial_dependence(learner, cells, 0, ax=axes()).lines[0].get_data()
     np.testing.assert_array_equal(grid - 1.7e9, np.arange(10))
-    np.testing.assert_allclose(means - 1.7e9, np.arange(10) % 3, atol=0.01)
+    np.testing.assert_allclose(means - 1.7e9, np.arange(10) % period, atol=0.01)

@@ -179,6 +179,6 @@ def test_a_wide_threshold_parts_the_values_that_the_tree_parts():
 
 def test_a_wide_threshold_of_a_date_has_its_seconds():
     times = pd.Timestamp("2024-03-01 12:00") + pd.to_timedelta(np.arange(100) % 10, "s")
-    model = auto.fit(pd.DataFrame({"at": times}), times.second > 4, task="regression", num_rounds=1)
+    model = train(pd.DataFrame({"at": times}), times.second > 4, 1)
     question, _ = read(plot.tree(model, ax=axes()))
     assert times[4] < pd.Timestamp(question.split("<")[1]) <= times[5]
