@@ -12,7 +12,7 @@ from graftboost.core.arrays import Array, read_only
 from graftboost.core.buckets import ceil_to_float32
 from graftboost.core.errors import ModelFileError
 from graftboost.core.tree import LEAF, LinearLeaves, Tree, no_wide_splits
-from graftboost.formats import category_sets, fields, notes
+from graftboost.formats import category_sets, fields, notes, rearranging
 from graftboost.formats.topology import Topology
 from graftboost.plugins.errors import PluginError
 
@@ -146,7 +146,24 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
         if (section := fields.field(linear, str(index), dict, None)) is not None:
             leaves = _linear_leaves(section, tree.num_nodes, tree.num_outputs, num_features)
             trees[index] = attrs.evolve(tree, linear=leaves)
+    if own and "mirrored" in own:
+        trees = _unmirrored(trees, fields.integers(own, "mirrored"))
     return Trees(trees, largest, features[~is_categorical])
+
+
+def _unmirrored(trees: list[Tree], noted: Array) -> list[Tree]:
+    """Turn back the splits that we mirrored. `noted` has a count for each categorical split."""
+    marks = [tree.is_categorical for tree in trees]
+    sizes = [np.count_nonzero(is_categorical) for is_categorical in marks]
+    parts = np.split(fields.sized(noted, "mirrored", sum(sizes)), np.cumsum(sizes[:-1], dtype=int))
+    restored = []
+    for tree, is_categorical, part in zip(trees, marks, parts, strict=False):
+        counts = np.zeros(tree.num_nodes, np.int64)
+        counts[is_categorical] = part
+        if (tree.right != tree.left + 1)[counts > 0].any():
+            raise ModelFileError("The children of a mirrored split are not side by side.")
+        restored.append(rearranging.mirrored(tree, counts.clip(0))[0])
+    return restored
 
 
 def _cut_into_trees(

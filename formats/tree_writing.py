@@ -8,8 +8,9 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.data.numbers import as_float32
+from graftboost.core.data.schema import Schema
 from graftboost.core.tree import LEAF, Member, Tree
-from graftboost.formats import fields, notes
+from graftboost.formats import fields, notes, rearranging
 from graftboost.formats.lightgbm.trees import EDGES_OF_ZERO
 from graftboost.formats.topology import Topology
 
@@ -37,7 +38,7 @@ class WrittenTrees:
         return is_plain and _suit_float32(self.own.get("wide_thresholds", np.empty(0)))
 
 
-def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> WrittenTrees:
+def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> WrittenTrees:
     """`shift` is added to the leaves that XGBoost reads, in the first tree of each output.
 
     We read values from `base_weights` instead, which XGBoost does not predict from.
@@ -49,6 +50,13 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
     if len(disorderly := np.append(apart, topology.orphans())):
         for index in np.unique(topology.tree_of(disorderly)).tolist():
             trees[index] = _in_level_order(trees[index])
+        topology = _topology(trees)
+    mirrored = {}  # For each node of a tree with categorical splits, as `splits_to_mirror` has it
+    for index, tree in enumerate(trees):
+        if len(tree.category_words):
+            counts = rearranging.splits_to_mirror(tree, schema)
+            trees[index], mirrored[index] = rearranging.mirrored(tree, counts)
+    if has_mirrored := any(counts.any() for counts in mirrored.values()):
         topology = _topology(trees)
 
     is_split, bounds = topology.left != LEAF, topology.bounds.tolist()
@@ -72,6 +80,7 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
 
     split_type, shift = np.zeros(len(is_split), np.uint8), shift.copy()
     sections, word_counts, needs_shift = [], [np.empty(0, np.int32)], shift.any()
+    mirrored_splits = []
     for index, (member, tree) in enumerate(zip(members, trees, strict=True)):
         rows, leaves = slice(bounds[index], bounds[index + 1]), tree.value
         section: dict[str, Any] = dict(_NO_CATEGORIES, id=index)
@@ -86,8 +95,9 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
             conditions[rows][is_leaf], parents[rows.start] = _VECTOR_FILLER, LEAF
         if len(tree.category_words):
             nodes = np.flatnonzero(tree.is_categorical & is_split[rows])
-            section.update(_category_lists(tree, nodes))
+            section.update(_category_lists(tree, nodes, mirrored[index]))
             split_type[rows][nodes], conditions[rows][nodes] = 1, 0
+            mirrored_splits.append(mirrored[index][nodes])
             word_counts.append(np.diff(tree.category_starts)[nodes].astype(np.int32))
         if tree.linear is not None:
             linear = {
@@ -97,12 +107,14 @@ def write_trees(members: Sequence[Member], num_features: int, shift: Array) -> W
         section["base_weights"] = tree.value.ravel()
         section["tree_param"] = {
             "num_deleted": "0",
-            "num_feature": str(num_features),
+            "num_feature": str(schema.num_features),
             "num_nodes": str(tree.num_nodes),
             "size_leaf_vector": str(tree.num_outputs),
         }
         sections.append(section)
     own["words"] = np.concatenate(word_counts)
+    if has_mirrored:
+        own["mirrored"] = np.concatenate(mirrored_splits)
 
     for key, column in {
         "default_left": _joined(trees, "default_left", np.uint8),
@@ -151,37 +163,17 @@ def _topology(trees: Sequence[Tree]) -> Topology:
 
 def _in_level_order(tree: Tree) -> Tree:
     topology, former = _topology([tree]).renumbered(np.array([0]))
-    per_node = ("feature", "threshold", "default_left", "value", "gain", "cover", "zero_is_missing")
-    parts = {name: getattr(tree, name)[former] for name in (*per_node, "wide_threshold")}
-    parts["category_starts"], kept = _regrouped(tree.category_starts, former)
-    parts["category_words"] = tree.category_words[kept]
-    if (linear := tree.linear) is not None:
-        starts, kept = _regrouped(linear.starts, former)
-        parts["linear"] = attrs.evolve(
-            linear,
-            starts=starts,
-            features=linear.features[kept],
-            coefficients=linear.coefficients[kept],
-            centres=linear.centres[kept] if linear.has_centres else linear.centres,
-            intercepts=linear.intercepts[former],
-        )
-    return attrs.evolve(tree, left=topology.left, right=topology.right, **parts)
+    return rearranging.reordered(tree, former, topology.left, topology.right)
 
 
-def _regrouped(starts: Array, former: Array) -> tuple[Array, Array]:
-    """Reorder runs of items by node. Returns the new starts, and each item's former place."""
-    sizes = np.diff(starts)[former]
-    moved = np.append(0, np.cumsum(sizes))
-    return moved, np.arange(moved[-1]) + np.repeat(starts[former] - moved[:-1], sizes)
-
-
-def _category_lists(tree: Tree, nodes: Array) -> dict[str, Array]:
-    # XGBoost refuses an empty list, so that gets the first code beyond the node's words.
-    beyond = 32 * np.diff(tree.category_starts)
-    lists = [
-        codes if len(codes := tree.right_categories(node)) else beyond[node : node + 1]
-        for node in nodes.tolist()
-    ]
+def _category_lists(tree: Tree, nodes: Array, mirrored: Array) -> dict[str, Array]:
+    lists, beyond = [], 32 * np.diff(tree.category_starts)
+    for node in nodes.tolist():
+        codes = tree.right_categories(node)
+        if mirrored[node] > beyond[node]:  # The codes beyond its words have changed sides too.
+            codes = np.append(codes, np.arange(beyond[node], mirrored[node]))
+        # XGBoost refuses an empty list, so that gets the first code beyond the node's words.
+        lists.append(codes if len(codes) else beyond[node : node + 1])
     sizes = np.array([len(codes) for codes in lists], np.int64)
     return {
         "categories": np.concatenate([beyond[:0], *lists]).astype(np.int32),

@@ -7,6 +7,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.model_format import SavedModel
+from graftboost.core.data.schema import Schema
 from graftboost.core.errors import ModelFileError
 from graftboost.core.linear_model import LinearModel
 from graftboost.core.tree import Forest, Member
@@ -109,7 +110,7 @@ def _booster(
             own["wide"], fits_xgboost = model.coefficients.ravel(), False
         arrays = {"model": own}
     elif type(model) is Forest:
-        section, written = _forest(model.rounds, model.num_features, shift)
+        section, written = _forest(model.rounds, schema, shift)
         if (cats := categories.write_names(schema)) is not None:
             section["model"]["cats"] = cats
         first = old_releases.first_to_read(saved, objective, has_one_score)
@@ -117,7 +118,7 @@ def _booster(
         arrays, telling = {"model": written.own}, written.telling_arrays
         fits_xgboost &= written.fit_xgboost
         if model.unrevised is not None:
-            rest, written = _forest(model.unrevised, model.num_features, np.zeros_like(shift))
+            rest, written = _forest(model.unrevised, schema, np.zeros_like(shift))
             arrays["unrevised"] = {"booster": rest, "own": written.own}
     else:
         raise ModelFileError(
@@ -130,10 +131,10 @@ def _booster(
 
 
 def _forest(
-    rounds: Sequence[Sequence[Member]], features: int, shift: Array
+    rounds: Sequence[Sequence[Member]], schema: Schema, shift: Array
 ) -> tuple[dict[str, Any], WrittenTrees]:
     members = [member for members in rounds for member in members]
-    written = write_trees(members, features, shift)
+    written = write_trees(members, schema, shift)
     written.own["weights"] = np.array([member.weight for member in members], np.float64)
     parallel = sum(member.first_output == 0 for member in rounds[-1]) if rounds else 1
     model = {

@@ -1,7 +1,9 @@
 """All that this layer takes from Learner and Dataset beyond their public API."""
 
+import copy
 from typing import Any
 
+import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
@@ -19,6 +21,12 @@ def components_of(learner: Learner) -> Components:
 
 def is_fitted(learner: Learner) -> bool:
     return learner._snapshot is not None
+
+
+def without_base_margin(learner: Learner) -> Learner:
+    """Return a copy that starts from its intercept, even if it was trained on a base margin."""
+    snapshot = attrs.evolve(learner.snapshot(), trained_on_base_margin=False)
+    return copy.copy(learner).restore(snapshot)
 
 
 def share_margins(source: Learner, target: Learner) -> None:

@@ -47,7 +47,8 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
         super().__init__(model, None if data is None else self._in_buckets(data), **options)
         self._explain = explain if data is None else None
         if data is None:
-            bias = learner.explain(np.full((1, learner.num_features), np.nan))[0, ..., -1]
+            row = np.full((1, learner.num_features), np.nan)
+            bias = native.without_base_margin(learner).explain(row)[0, ..., -1]
             self.expected_value = bias.astype(np.float64)[()]
 
     def shap_values(

@@ -148,6 +148,35 @@ def test_damage_is_named(offset, layout, value, message):
         load(patched(content, booster_at(content) + offset, layout, value))
 
 
+def in_spark_wrapper(kind, model):
+    """As Java's DataOutputStream writes it."""
+    columns = [kind, "features", "label", "prediction", *["raw"] * (kind == "_cls_")]
+    texts = b"".join(struct.pack(">H", len(text)) + text.encode() for text in columns)
+    return texts + struct.pack(">iidd", 2, 2, 0.5, 0.5) * (kind == "_cls_") + model
+
+
+@pytest.mark.parametrize("kind", ["_cls_", "_reg_"])
+def test_a_model_in_sparks_wrapper(kind):
+    content = in_spark_wrapper(kind, content_of("0.90-binary.bin"))
+    assert_predicts_as(gb.Learner.load(content), "0.90-binary.bin")
+    for size in (9, 30, 200):
+        with pytest.raises(ModelFileError, match="Spark's wrapper"):
+            gb.Learner.load(content[:size])
+
+
+def test_a_folder_from_spark_and_its_metadata_are_named(tmp_path):
+    for part in ("metadata", "data"):
+        (tmp_path / part).mkdir()
+    (tmp_path / "metadata" / "part-00000").write_text('{"class": "x", "sparkVersion": "3.5.0"}\n')
+    (tmp_path / "data" / "XGBoostClassificationModel").write_bytes(content_of("0.90-binary.bin"))
+    with pytest.raises(
+        ModelFileError, match=r"folder that Spark saved.*XGBoostClassificationModel"
+    ):
+        gb.Learner.load(tmp_path)
+    with pytest.raises(ModelFileError, match="metadata of a model that Spark saved"):
+        gb.Learner.load(tmp_path / "metadata" / "part-00000")
+
+
 def test_bytes_after_the_model_are_refused():
     with pytest.raises(ModelFileError, match="more bytes follow"):
         load(content_of("3.0.5-dart.bin") * 2)

@@ -16,13 +16,13 @@ import scipy.sparse
 
 import graftboost as gb
 from support import classes_of, losses, train
-from support.files import FRAME, KINDS, X, fitted, y
+from support.files import FRAME, KINDS, X, fitted, with_unseen_codes, y
 
 FOLDER = os.environ.get("GRAFTBOOST_OLD_XGBOOST")
 ABSENT = pytest.param(None, marks=pytest.mark.skip("GRAFTBOOST_OLD_XGBOOST is not set"))
 RELEASES = sorted(Path(FOLDER).iterdir()) if FOLDER else [ABSENT]
 
-# Replaces each case in the pickle by its predictions, or by None if the model does not load.
+# Replaces each case in the pickle by its predictions, or by None if the model or the rows are refused.
 PREDICT = """
 import pathlib, pickle, sys
 sys.path.insert(0, sys.argv[1])
@@ -33,15 +33,24 @@ path, results = pathlib.Path(sys.argv[2]), {}
 for name, (content, rows, types) in pickle.loads(path.read_bytes()).items():
     try:
         booster = xgb.Booster({"nthread": 1, "verbosity": 0}, model_file=bytearray(content))
-    except xgb.core.XGBoostError:
+        data = xgb.DMatrix(rows, feature_types=types, enable_categorical=True, nthread=1)
+    except ValueError:  # XGBoostError is one. Some releases cannot read today's pandas.
         results[name] = None
     else:
-        data = xgb.DMatrix(rows, feature_types=types, enable_categorical=True, nthread=1)
         results[name] = booster.predict(data)
 path.write_bytes(pickle.dumps(results))
 """
 # What every release can predict from, and so must load.
-PLAIN = ["sampled", "dart", "codes", "linear", "sparse", "no rounds", "equal classes"] + [
+PLAIN = [
+    "sampled",
+    "dart",
+    "codes",
+    "unseen codes",
+    "linear",
+    "sparse",
+    "no rounds",
+    "equal classes",
+] + [
     f"{objective} {booster}"
     for objective in ("reg:squarederror", "binary:logistic", "count:poisson", "survival:aft")
     for booster in ("gbtree", "gblinear")
@@ -59,6 +68,7 @@ def models():
             yield f"{objective} {booster}", gb.Learner.create(params).fit(data, 3), X
     sparse = scipy.sparse.csr_matrix(np.nan_to_num(X).round())
     yield "sparse", train(sparse, y, 3), sparse
+    yield "unseen codes", *with_unseen_codes()
     yield "no rounds", train(X, y, 0), X
     for score in (1e-9, -1.2345678e-11, 3e20):
         yield f"base_score {score}", train(X, y + score, 2, {"base_score": score}), X

@@ -109,7 +109,9 @@ def test_a_sparse_matrix_is_read_as_xgboost_reads_it(form):
     theirs = xgboost().DMatrix(matrix, y)
     for data in (given, gb.Dataset(given), gb.Dataset(given).binned(keep_raw=True)):
         np.testing.assert_allclose(learner.predict(data), booster.predict(theirs), atol=1e-5)
-    leaves, values = (booster.predict(theirs, **{f"pred_{it}": True}) for it in ("leaf", "contribs"))
+    leaves, values = (
+        booster.predict(theirs, **{f"pred_{it}": True}) for it in ("leaf", "contribs")
+    )
     np.testing.assert_array_equal(learner.predict(given, output="leaf"), leaves)
     np.testing.assert_allclose(learner.explain(given), values, atol=1e-4)
 
@@ -124,7 +126,9 @@ def test_an_early_stopped_estimator_predicts_as_it_did(writer, tmp_path):
     path = tmp_path / "model.json"
     estimator = pytest.importorskip(writer).XGBRegressor(n_jobs=1, early_stopping_rounds=20)
     estimator.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False).save_model(path)
-    np.testing.assert_allclose(GraftRegressor.load(path).predict(X), estimator.predict(X), atol=1e-5)
+    np.testing.assert_allclose(
+        GraftRegressor.load(path).predict(X), estimator.predict(X), atol=1e-5
+    )
     learner = gb.Learner.load(path)
     assert learner.num_rounds - 1 == learner.best_iteration == estimator.best_iteration
     assert Booster(model_file=path).num_boosted_rounds() == learner.num_rounds + 20

@@ -12,8 +12,17 @@ import scipy.sparse
 
 import graftboost as gb
 from graftboost.core.tree import LinearLeaves
-from support import losses, train, xgboost
-from support.files import KINDS, X, assert_same_model, fitted, in_xgboost, with_trees, y
+from support import losses, train, trees_of, xgboost
+from support.files import (
+    KINDS,
+    X,
+    assert_same_model,
+    fitted,
+    in_xgboost,
+    with_trees,
+    with_unseen_codes,
+    y,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated:UserWarning")
 FORMATS = ["json", "ubj"]
@@ -111,6 +120,36 @@ def test_infinite_thresholds(threshold, format):
     learner = with_trees(fitted("sampled")[0], change)
     assert_same_model(gb.Learner.load(learner.to_bytes(format)), learner)
     assert_others_agree(learner, format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("params", [None, {"multi_strategy": "multi_output_tree"}], ids=str)
+def test_xgboost_takes_an_unseen_code_for_missing_as_we_do(params, format):
+    learner, rows = with_unseen_codes(params)
+    sides = np.concatenate([tree.default_left[tree.is_categorical] for tree in trees_of(learner)])
+    assert set(sides) == {False, True}
+    types = list(learner.feature_types)
+    assert_others_agree(learner, format, rows, params is None, feature_types=types)
+    booster, data = (
+        in_xgboost(learner.to_bytes(format)),
+        xgboost().DMatrix(rows, feature_types=types),
+    )
+    for content in (learner.to_bytes(format), booster.save_raw()):
+        assert_same_model(gb.Learner.load(content), learner)
+    leaves = (
+        learner.predict(rows, output="leaf")[:, 0],
+        booster.predict(data, pred_leaf=True)[:, 0],
+    )
+    assert len(set(zip(*leaves, strict=True))) == len(set(leaves[0])) == len(set(leaves[1]))
+    if params is None:
+        values = booster.predict(data, pred_contribs=True)
+        np.testing.assert_allclose(values, learner.explain(rows), atol=1e-4)
+        data.set_label(y)
+        longer = xgboost().train(
+            {"nthread": 1}, data.slice(np.arange(1, 400, 4)), 1, xgb_model=booster
+        )
+        again = gb.Learner.load(longer.save_raw())
+        np.testing.assert_allclose(again.predict(rows), longer.predict(data), atol=1e-5)
 
 
 def test_a_split_that_lists_no_category():

@@ -56,6 +56,16 @@ def fitted(kind, rounds=5):
     return gb.Learner.create(params, **depth).fit(data, rounds), data
 
 
+def with_unseen_codes(params=None):
+    """Return a Learner that sends missing categories either way, and rows with codes new to it."""
+    rows, label = CODES.copy(), _CODES["label"] + 3 * (np.arange(400) % 9 == 0)
+    rows[::9, 0] = np.nan
+    label = np.c_[label, -label] if params else label
+    data = gb.Dataset(rows.copy(), label, feature_types=_CODES["feature_types"])
+    rows[::4, 0] = np.resize([37, 38, 64, 1000, -1], 100)
+    return gb.Learner.create(params, max_depth=8).fit(data, 5), rows
+
+
 def in_xgboost(content):
     return xgboost().Booster({"nthread": 1, "verbosity": 0}, model_file=bytearray(content))
 
@@ -74,7 +84,7 @@ def with_trees(learner, change):
 def assert_same_model(first, second):
     """Bit for bit, in all that a snapshot holds."""
     one, other = (
-        attrs.asdict(learner.snapshot(), filter=lambda field, _: field.name != "are_declared")
+        attrs.asdict(learner.snapshot(), filter=lambda field, _: field.name not in ("are_declared", "float32_columns"))
         for learner in (first, second)
     )
     np.testing.assert_equal(one, other)

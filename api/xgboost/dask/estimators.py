@@ -18,7 +18,7 @@ from graftboost.dask.tables import by_rows, partitions_of
 from graftboost.xgboost import sklearn as local
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.dask.matrix import DaskDMatrix
-from graftboost.xgboost.dask.prediction import for_tasks
+from graftboost.xgboost.dask.prediction import for_example, for_tasks
 from graftboost.xgboost.dask.training import train
 from graftboost.xgboost.sklearn.model import IterationRange, Rows
 
@@ -90,8 +90,8 @@ class _OnCluster(local.XGBModel):
         twin._Booster = for_tasks(self.get_booster())
         check_columns(twin._Booster.learner, data, by_name=False)
         nameless = copy.copy(twin)
-        nameless._Booster = twin._Booster.copy()
-        nameless._Booster.feature_names = nameless.feature_types = None
+        nameless._Booster = for_example(twin._Booster)
+        nameless.feature_types = None
         with keeping_warnings():
             example = _locally(
                 method, options, nameless, np.full((1, self.n_features_in_), np.nan), None

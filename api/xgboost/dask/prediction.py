@@ -12,6 +12,7 @@ from graftboost.core.errors import DataTypeError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
 from graftboost.dask.recipe import Parcel
+from graftboost.xgboost import native
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.dask.matrix import DaskDMatrix
 from graftboost.xgboost.matrix import DMatrix
@@ -87,6 +88,13 @@ def for_tasks(booster: Booster) -> Booster:
     return twin
 
 
+def for_example(booster: Booster) -> Booster:
+    """Return a copy that predicts for a made-up row, which has neither names nor a base margin."""
+    twin = Booster.from_learner(native.without_base_margin(booster.learner))
+    twin.feature_names = twin.feature_types = None
+    return twin
+
+
 def _lazily(
     client: Client | None,
     model: Any,
@@ -105,7 +113,7 @@ def _lazily(
         check_columns(booster.learner, data, by_name=False)
         with keeping_warnings():
             row = np.full((1, booster.num_features()), np.nan)
-            example = predictor({**options, "validate_features": False}, booster, row, None)
+            example = predictor(options, for_example(booster), row, None)
         return map_rows(
             functools.partial(predictor, options),
             Parcel.of(booster, booster.learner._components),

@@ -97,7 +97,10 @@ def _run(
 def _note_training(client: Client, learner: Learner, table: Table) -> dict[str, str]:
     """Have the model remember what all the pieces hold. Return the attributes that say so."""
     parts = client.gather(client.map(_census_of, table.futures, pure=False))
-    census, is_first = functools.reduce(zeros.Census.joined_with, parts), not zeros.has_trees(learner)
+    census, is_first = (
+        functools.reduce(zeros.Census.joined_with, parts),
+        not zeros.has_trees(learner),
+    )
     if is_first or census.is_sparse == learner.snapshot().absent_is_missing:
         zeros.note_training(learner, census, is_first)
     return {key: text for key, text in learner.attributes.items() if key in zeros.ATTRIBUTES}
