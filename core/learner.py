@@ -131,6 +131,7 @@ class Learner:
     def update(self, train: Dataset) -> Self:
         """Add one round."""
         snapshot, components = self._started_on(train), self._components
+        train = train.read_as(snapshot.schema)
         index, known = components.booster.next_round(snapshot.model), snapshot.objective_state
         compute = gradients.RoundGradients(components, train.targets, index, known)
         return self._boost(snapshot, train, compute, uses_objective=True)

@@ -22,6 +22,7 @@ def as_model_reads(snapshot: Snapshot, data: Dataset) -> Dataset:
 
 def continued_on(snapshot: Snapshot, train: Dataset) -> Snapshot:
     """Return the model with what it must remember of further training data."""
+    train = train.read_as(snapshot.schema)
     snapshot, targets = with_new_categories(snapshot, train), train.targets
     if targets.margin_dtype.itemsize > snapshot.intercept.itemsize:
         intercept = read_only(snapshot.intercept.astype(targets.margin_dtype))
