@@ -9,7 +9,7 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.contracts.model_format import ModelFormat
-from graftboost.core.contracts.objective import Objective
+from graftboost.core.contracts.objective import Objective, StepLimits
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import (
@@ -49,6 +49,7 @@ __all__ = [
     "ParameterError",
     "PluginError",
     "PrintScores",
+    "StepLimits",
     "Targets",
     "Training",
     "hookimpl",

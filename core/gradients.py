@@ -18,6 +18,7 @@ from graftboost.core.contracts.objective import (
     StepLimits,
     checked_pair,
     gradient_method,
+    limits_of,
     runs_on_shards,
 )
 from graftboost.core.cuda.array import DeviceArray
@@ -58,11 +59,9 @@ class RoundGradients:
         self.next_state = shard.communicator.from_first(lambda: self.next_state)
         return pairs
 
-    def step_limits(self, margin: Array) -> StepLimits | None:
+    def step_limits(self, _: Array) -> StepLimits | None:
         """Return the objective's limits, or None if its leaves are refitted instead."""
-        if any(self.slopes):
-            return None
-        return self.components.objective.step_limits(margin, self.targets, self.components.context)
+        return None if any(self.slopes) else limits_of(self.components.objective, self.targets)
 
     def _fill(self, margin: Array, targets: Targets, pairs: Array) -> Array:
         objective, context = self.components.objective, self.components.context

@@ -1,35 +1,16 @@
 """Finding how far groups of rows should move, from the slopes of their losses alone."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.cluster.shard import Shard
-from graftboost.core.compute.jit import kernel, unsigned
 
-# A group's largest term has so many bits, which leaves room in an int64 for 2**32 rows.
-_BITS = 30
 _LARGEST = 1e100
 _GROWTH = 4.0
 _MOST_GROWTHS = 64
 # A trial stays this share of the bracket from its ends, so that both ends keep moving.
 _LEAST_SHARE = 1 / 256
-
-
-def sums_by_group(values: Array, weights: Array, groups: Array, count: int, shard: Shard) -> Array:
-    """Return each group's weighted sum, whose bits do not depend on the order of the rows.
-
-    `values` and `weights` are float32 and `groups` int32 in [0, count), each (rows,). A group with
-    a NaN gets NaN.
-    """
-    largest, sums = np.zeros(count), np.zeros(count, np.int64)
-    _find_largest(values, weights, groups, largest)
-    largest = shard.maximum(largest)
-    scales = np.ldexp(1.0, _BITS - np.frexp(largest)[1])
-    _add_units(values, weights, groups, scales, sums)
-    return np.where(np.isfinite(largest), shard.add(sums) / scales, np.nan)
 
 
 def descend(
@@ -66,19 +47,3 @@ def descend(
         high, high_rise = np.where(is_open & (rise >= 0), [trial, rise], [high, high_rise])
         is_stalling = ~is_stalling & (high - low > width / 2)
     return np.asarray(direction * np.where(is_endless, np.inf, low))
-
-
-@kernel
-def _find_largest(values: Array, weights: Array, groups: Array, largest: Array) -> None:
-    for row in range(len(values)):
-        size = abs(np.float64(values[row]) * weights[row])
-        if weights[row] != 0 and not size <= largest[unsigned(groups[row])]:
-            largest[unsigned(groups[row])] = size if size < math.inf else math.inf
-
-
-@kernel
-def _add_units(values: Array, weights: Array, groups: Array, scales: Array, sums: Array) -> None:
-    for row in range(len(values)):
-        group = unsigned(groups[row])
-        units = np.float64(values[row]) * weights[row] * scales[group]
-        sums[group] += np.int64(np.rint(units)) if abs(units) <= 2.0**_BITS else 0

@@ -10,7 +10,7 @@ from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import DirectObjective, StepLimits
+from graftboost.core.contracts.objective import DirectObjective, StepLimits, sound_intercept
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.numbers import require
@@ -23,7 +23,6 @@ from graftboost.objectives.elementwise import (
     require_one_column,
     weights_of,
 )
-from graftboost.objectives.intercepts import sound_intercept
 from graftboost.objectives.log_link import LogLink
 from graftboost.objectives.maths import expm1, log
 
@@ -60,18 +59,12 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        bounds = np.concatenate(targets.bounds())
-        logs = np.log(bounds[(bounds > 0) & (bounds < np.inf)], dtype=np.float64)
-        ends = targets.shard.maximum(([-logs.min(initial=np.inf)], [logs.max(initial=-np.inf)]))
-        estimate = self.link(np.array([_XGBOOSTS_FIRST_TIME]))
-        if not np.isfinite(ends).all():  # No row tells anything of its time.
-            return estimate
-        return sound_intercept(self, targets, estimate, -ends[0], ends[1])
+        return sound_intercept(self, targets, self.link(np.array([_XGBOOSTS_FIRST_TIME])))
 
-    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
-        limits = super().step_limits(margin, targets, context)
-        scale = min(1.0, self.aft_loss_distribution_scale)
-        return attrs.evolve(limits, trusted=limits.trusted * scale)
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
+        limits, scale = super().step_limits(targets), min(1.0, self.aft_loss_distribution_scale)
+        return StepLimits(trusted=limits.trusted * scale, longest=limits.longest)
 
     @shardwise
     @device_ready

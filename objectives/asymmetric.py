@@ -1,5 +1,6 @@
 """Quantile and expectile regression, with one output for each level."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,11 +13,11 @@ from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.context import Context
-from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.contracts.objective import DirectObjective, StepLimits
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError, warn
+from graftboost.core.errors import ParameterError
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import (
     ROWS_PER_THREAD,
@@ -27,12 +28,13 @@ from graftboost.objectives.elementwise import (
     weights_of,
 )
 from graftboost.objectives.maths import softplus, tanh
+from graftboost.objectives.memory import once_per_targets
 from graftboost.objectives.residuals import label_quantiles, typical_residuals
 
 # The share of the typical residual over which the pinball loss's corner is rounded.
 _SMOOTHING = 0.04
 _LEAST_CURVATURE = 3e-4
-_LEAST_GAP = 1e-6
+_LEAST_GAP, _SMALL_GAP = 1e-6, 0.05
 
 
 def _check_levels(name: str, levels: tuple[float, ...]) -> None:
@@ -121,17 +123,21 @@ class Expectile(DirectObjective):
         return len(self.expectile_alpha)
 
     def cautions(self, given: Mapping[str, Any]) -> list[str]:
-        problems = {
-            "'monotone_constraints' also binds the gaps between them": "monotone_constraints"
-            in given,
-            "a linear model may diverge unless its features are centred": given.get("booster")
-            in ("linear", "gblinear"),
-        }
+        if len(self.expectile_alpha) == 1 or "monotone_constraints" not in given:
+            return []
         return [
-            f"With several expectiles, {problem}. To avoid that, fit each expectile alone."
-            for problem, applies in problems.items()
-            if applies and len(self.expectile_alpha) > 1
+            "With several expectiles, 'monotone_constraints' also binds the gaps between them. "
+            "To avoid that, fit each expectile alone."
         ]
+
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
+        """Each margin's step alone corrects all higher expectiles, so together they overshoot."""
+        if len(self.expectile_alpha) == 1:
+            return StepLimits()
+        # A small gap grows by the exponential of its margin, and a large one by the margin itself.
+        short = np.full(len(self.expectile_alpha), max(1.0, _deviation(targets)))
+        return StepLimits(trusted=0.0, short=np.append(np.inf, short[1:]))
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
@@ -150,16 +156,17 @@ class Expectile(DirectObjective):
     ) -> None:
         # In float32 as in XGBoost, so that sums of hessians reach min_child_weight when its do.
         levels = np.array(self.expectile_alpha, np.float32)
+        constants = (levels, self._scales(targets))
         if isinstance(margin, DeviceArray):
             from graftboost.objectives import device_loops
 
-            device_loops.write_joint(_expectile_gradients, margin, targets, (levels,), pairs)
+            device_loops.write_joint(_expectile_gradients, margin, targets, constants, pairs)
             return
         margin, label, weight = read_only(margin), targets.label, weights_of(targets)
 
         def write(start: int, stop: int) -> None:
             residuals = np.empty(len(levels))
-            _expectile_gradients(margin, label, weight, levels, start, stop, residuals, pairs)
+            _expectile_gradients(margin, label, weight, *constants, start, stop, residuals, pairs)
 
         map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // (4 * len(levels)))
 
@@ -167,12 +174,9 @@ class Expectile(DirectObjective):
         gaps = np.diff(value)
         if (gaps < 0).any():
             return np.full(len(value), np.nan)
-        if ((gaps == 0) & (np.diff(self.expectile_alpha) > 0)).any():
-            warn(
-                "Expectiles that start from one base_score barely move apart. "
-                "Give ascending values, one for each expectile_alpha, or let it be estimated."
-            )
-        return _margins_of(value)
+        # A gap of zero has no gradient, and would stay shut.
+        is_shut = (gaps == 0) & (np.diff(self.expectile_alpha) > 0)
+        return np.where(np.append(False, is_shut), 0.0, _margins_of(value))
 
     def inverse_link(self, margin: Array) -> Array:
         if margin.ndim == 1:
@@ -180,6 +184,24 @@ class Expectile(DirectObjective):
         steps = margin.astype(np.float64)
         steps[:, 1:] = _LEAST_GAP + np.logaddexp(0, steps[:, 1:])
         return steps.cumsum(axis=1).astype(margin.dtype)
+
+    def _scales(self, targets: Targets) -> Array:
+        """Return the factor on each margin's derivatives.
+
+        A small gap's hessian is about its square, and `min_child_weight` would stop all splits. So
+        where the labels leave only small gaps, derivatives are taken as for a gap of 1.
+        """
+        if len(self.expectile_alpha) == 1:
+            return np.ones(1)
+        gaps = 2 * np.diff(self.expectile_alpha) * _deviation(targets)
+        is_small = (gaps > 0) & (gaps < _SMALL_GAP)
+        return np.append(1.0, np.where(is_small, np.maximum(gaps, _LEAST_GAP) ** -2, 1.0))
+
+
+@once_per_targets
+def _deviation(targets: Targets) -> float:
+    """Return the labels' standard deviation."""
+    return math.sqrt(targets.mean(np.square(targets.label - targets.mean(targets.label))))
 
 
 def _margins_of(expectiles: Array) -> Array:
@@ -193,6 +215,7 @@ def _expectile_gradients(
     label: Array,
     weight: Array,
     levels: Array,
+    scales: Array,
     start: int,
     stop: int,
     residuals: Array,
@@ -212,5 +235,5 @@ def _expectile_gradients(
             gradient += side * residuals[output]
             hessian += side
             rate = sigmoid(np.float64(margin[row, output])) if output else 1.0
-            pairs[output, row, 0] = gradient * rate * scale
-            pairs[output, row, 1] = hessian * rate * rate * scale
+            pairs[output, row, 0] = gradient * rate * scales[output] * scale
+            pairs[output, row, 1] = hessian * rate * rate * scales[output] * scale

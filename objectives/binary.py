@@ -6,7 +6,6 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import sigmoid
-from graftboost.core.context import Context
 from graftboost.core.contracts.objective import StepLimits
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
@@ -44,7 +43,8 @@ class Logistic(ElementwiseObjective):
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels((targets.label >= 0) & (targets.label <= 1), "from 0 to 1")
 
-    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
         return LIMITS_OF_LOG_ODDS
 
     @shardwise

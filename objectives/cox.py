@@ -105,6 +105,7 @@ def _cox_gradients(
         scale = weight[row] if len(weight) else 1.0
         distance = margin[row] - centre
         excess = distance - min(max(distance, -_LARGEST_FREE_MARGIN), _LARGEST_FREE_MARGIN)
-        hessian = max(expected - hazard * hazard * sums[time, 1], 0.0)
+        # A heavy row curves as its copies do together, each of which has its own margin.
+        hessian = max(expected - min(scale, 1.0) * hazard * hazard * sums[time, 1], 0.0)
         pairs[row, 0] = (expected - (label[row] > 0) + excess) * scale
         pairs[row, 1] = (hessian + (excess != 0)) * scale

@@ -14,19 +14,19 @@ from graftboost.core.contracts.objective import Objective, StepLimits
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
-from graftboost.objectives.intercepts import sound_intercept
 from graftboost.objectives.memory import once_per_targets
 
 _MEAN_OF_ZEROS = 1e-6
 _SMALL_MEAN = 0.05
-# A move of 3 multiplies a prediction by 20, and a few moves of 16 would overflow it.
-_LIMITS = StepLimits(trusted=3.0, longest=16.0)
+# A move of 2 multiplies a prediction by 7, and a few moves of 16 would overflow it.
+_LIMITS = StepLimits(trusted=2.0, longest=16.0)
 
 
 class LogLink(Objective):
     """An objective that predicts exp(margin), or the largest finite number where that overflows."""
 
-    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
         return _LIMITS
 
     def link(self, value: Array) -> Array:
@@ -113,8 +113,7 @@ class Gamma(_MeanOfAmounts):
     def intercept(self, targets: Targets) -> Array:
         if self.scale_pos_weight == 1:
             return super().intercept(targets)
-        lowest, highest = np.log(targets.label_range())
-        return sound_intercept(self, targets, Objective.intercept(self, targets), lowest, highest)
+        return Objective.intercept(self, targets)
 
 
 def _tweedie(margin: float, label: float, constants: Constants) -> tuple[float, float]:

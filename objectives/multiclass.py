@@ -72,7 +72,8 @@ class Softprob(DirectObjective):
 
         map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // (4 * len(pairs)))
 
-    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
         return LIMITS_OF_LOG_ODDS
 
     def inverse_link(self, margin: Array) -> Array:

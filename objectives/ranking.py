@@ -99,7 +99,8 @@ class LambdaRank(StatefulObjective):
     def intercept(self, targets: Targets) -> Array:
         return np.zeros(1)  # Only differences between scores matter.
 
-    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
         return LIMITS_OF_LOG_ODDS
 
     @shardwise

@@ -8,6 +8,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.context import Context
+from graftboost.core.contracts.objective import StepLimits, newton_intercept
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
@@ -15,7 +16,7 @@ from graftboost.objectives.maths import log
 from graftboost.objectives.memory import once_per_targets
 
 _LEAST_HESSIAN = 1e-6
-_LEAST_MARGIN = float(np.float32(-1 + 1e-6))
+_FLOOR = 0.01  # As a share of the distance from -1 to the label, or to 0 if that is nearer
 # From here on, a leaf of XGBoost's needs thousands of rows to reach a min_child_weight of 1.
 _LARGE_LEVEL = 50.0
 
@@ -45,22 +46,35 @@ class SquaredError(ElementwiseObjective):
 
 
 @once_per_targets
-def _levels(targets: Targets) -> Array:
-    """Return the geometric mean of 1 + label for each column."""
-    return np.exp(targets.mean(np.log1p(targets.label.reshape(targets.num_rows, -1), dtype="f8")))
+def _levels(targets: Targets) -> tuple[Array, Array]:
+    """Return each column's geometric mean of 1 + label, and the unit of its derivatives.
+
+    The unit is that mean too, unless the labels are so widely spread that many lie far above it.
+    """
+    logs = np.log1p(targets.label.reshape(targets.num_rows, -1), dtype=np.float64)
+    mean = targets.mean(logs)
+    deviation = np.sqrt(targets.mean(np.square(logs - mean)))
+    return np.exp(mean), np.exp(mean + 2 * np.maximum(deviation - 1, 0))
+
+
+@once_per_targets
+def _limits(targets: Targets) -> StepLimits:
+    """Trust half the way from the lowest label to -1. Large labels have short steps already."""
+    (levels, units), (lowest, _) = _levels(targets), targets.label_range()
+    short = np.where(units > _LARGE_LEVEL, np.inf, levels / 2)
+    return StepLimits(trusted=(1 + lowest) / 2, short=short)
 
 
 def _squared_log_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    (level,) = constants
-    if level > _LARGE_LEVEL:
-        # Below a margin of 0 the logarithm gives way to its tangent, which stays finite.
-        shifted = max(1.0 + margin, 1.0)
-        error = log(shifted / (1.0 + label)) + min(margin, 0.0)
-        rate = level / shifted
-        return error * level * rate, (1.0 + abs(error)) * rate * rate
-    shifted = 1.0 + max(margin, _LEAST_MARGIN)
-    error = log(shifted / (1.0 + label))
-    return error / shifted, max((1.0 - error) / (shifted * shifted), _LEAST_HESSIAN)
+    (unit,) = constants
+    is_large = unit > _LARGE_LEVEL
+    # Below a floor the loss goes on as a parabola, so that a row which strays there comes back.
+    shifted = max(1.0 + margin, min(1.0, 1.0 + label) * _FLOOR)
+    error, square = log(shifted / (1.0 + label)), shifted * shifted
+    hessian = (1.0 + abs(error)) / square if is_large else max((1 - error) / square, _LEAST_HESSIAN)
+    gradient = error / shifted + hessian * (1.0 + margin - shifted)
+    scale = unit * unit if is_large else 1.0
+    return gradient * scale, hessian * scale
 
 
 @attrs.frozen
@@ -68,7 +82,7 @@ class SquaredLogError(ElementwiseObjective):
     """Half the squared difference of log(1 + prediction) and log(1 + label).
 
     Its hessian falls with the square of the prediction, which stops all learning on large labels.
-    For those, training starts at their level, scales both derivatives by its square, and takes a
+    For those, training starts at their level, scales both derivatives up to match, and takes a
     hessian under which no row's step reaches a prediction of -1.
     """
 
@@ -78,12 +92,16 @@ class SquaredLogError(ElementwiseObjective):
     def constants_by_output(
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
-        return [(level,) for level in _levels(targets)]
+        return [(unit,) for unit in _levels(targets)[1]]
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        levels = _levels(targets)
-        return np.where(levels > _LARGE_LEVEL, levels - 1, super().intercept(targets))
+        levels, units = _levels(targets)
+        return np.where(units > _LARGE_LEVEL, levels - 1, newton_intercept(self, targets))
+
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
+        return _limits(targets)
 
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels(targets.label > -1, "above -1")

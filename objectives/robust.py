@@ -135,7 +135,7 @@ class PseudoHuber(ElementwiseObjective):
         least = np.minimum(_LEAST_SLOPE_IN_RESIDUALS * sizes, _widest_corners(targets))
         slopes = np.fmax(self.huber_slope, least)
         scales = sizes / slopes  # As for the absolute error, which a widened loss nearly is
-        if (are_own := slopes == self.huber_slope).any():
+        if (are_own := ~(self.huber_slope < _LEAST_SLOPE_IN_RESIDUALS * sizes)).any():
             mean = _mean_bounding_hessian(margin, targets, context, self.huber_slope)
             scales = np.where(are_own, np.where(are_wide, 1 / mean, 1), scales)
         return list(zip(slopes, are_wide, scales, strict=True))
@@ -150,11 +150,10 @@ class PseudoHuber(ElementwiseObjective):
             sizes = typical_residuals(constant_margin(step, targets), targets, Context())
         return np.where(self._are_wide(sizes, targets), label_quantiles(targets, 0.5), step)
 
-    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
         """Only the true hessian needs limits."""
         are_wide = self._are_wide(np.zeros(1), targets)
-        if not are_wide.all():
-            are_wide = self._are_wide(typical_residuals(margin, targets, context), targets)
         return StepLimits(trusted=np.where(are_wide, np.inf, _WIDE_IN_SLOPES * self.huber_slope))
 
     def _are_wide(self, sizes: Array, targets: Targets) -> Array:

@@ -1,5 +1,6 @@
 """The `refit` updater."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 from graftboost.core.arrays import Array, read_only
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.cluster.shard import Shard
+from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.cuda.array import on_host
 from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.numbers import as_float32
-from graftboost.core.line_search import descend, sums_by_group
+from graftboost.core.line_search import descend
 from graftboost.core.parameters import parameter
 from graftboost.core.tree import LEAF, Tree
 from graftboost.updaters.checks import UNREACHABLE, checked_leaves, checked_parents
@@ -22,6 +24,8 @@ from graftboost.updaters.constraints import monotone_directions, separate_bounds
 from graftboost.updaters.tree_parameters import LeafParameters
 
 _TOLERANCE, _MOST_TRIALS = 1e-3, 16
+# A group's largest term has so many bits, which leaves room in an int64 for 2**32 rows.
+_BITS = 30
 
 
 @attrs.frozen(kw_only=True)
@@ -132,3 +136,33 @@ def _throughout(tree: Tree, steps: Array, masses: Array, directions: Array) -> A
                 left = right = steps[children] = steps[node]
             separate_bounds(direction, left, right, bounds[children[0]], bounds[children[1]])
     return steps
+
+
+def sums_by_group(values: Array, weights: Array, groups: Array, count: int, shard: Shard) -> Array:
+    """Return each group's weighted sum, whose bits do not depend on the order of the rows.
+
+    `values` and `weights` are float32 and `groups` int32 in [0, count), each (rows,). A group with
+    a NaN gets NaN.
+    """
+    largest, sums = np.zeros(count), np.zeros(count, np.int64)
+    _find_largest(values, weights, groups, largest)
+    largest = shard.maximum(largest)
+    scales = np.ldexp(1.0, _BITS - np.frexp(largest)[1])
+    _add_units(values, weights, groups, scales, sums)
+    return np.where(np.isfinite(largest), shard.add(sums) / scales, np.nan)
+
+
+@kernel
+def _find_largest(values: Array, weights: Array, groups: Array, largest: Array) -> None:
+    for row in range(len(values)):
+        size = abs(np.float64(values[row]) * weights[row])
+        if weights[row] != 0 and not size <= largest[unsigned(groups[row])]:
+            largest[unsigned(groups[row])] = size if size < math.inf else math.inf
+
+
+@kernel
+def _add_units(values: Array, weights: Array, groups: Array, scales: Array, sums: Array) -> None:
+    for row in range(len(values)):
+        group = unsigned(groups[row])
+        units = np.float64(values[row]) * weights[row] * scales[group]
+        sums[group] += np.int64(np.rint(units)) if abs(units) <= 2.0**_BITS else 0

@@ -1,6 +1,7 @@
 """The contract of a loss."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -9,13 +10,14 @@ import attrs
 import numpy as np
 
 from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import is_shardwise, shardwise
+from graftboost.core.cluster.gathering import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.context import Context
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
 from graftboost.core.errors import DataError
 from graftboost.core.keys import derive_key
+from graftboost.core.line_search import descend
 
 # What an objective has learnt beside the model: read-only arrays by name, which files can hold.
 ObjectiveState = Mapping[str, Array]
@@ -40,14 +42,18 @@ class StepLimits:
     """How far one round may move a margin: each limit is one number, or one for each output.
 
     A move up to `trusted` is taken as it is, and one up to `longest` if the round lowers the loss.
-    Otherwise the round is taken again, with Newton steps of at most half of `trusted`.
+    Otherwise the round is taken again, with Newton steps of at most `short`.
     """
 
     trusted: float | Array = math.inf
     longest: float | Array = math.inf
+    short: float | Array = attrs.Factory(lambda self: self.trusted / 2, takes_self=True)
 
 
 _NO_LIMITS = StepLimits()
+# Without limits, an estimated intercept is near enough within this, or within half of its own size.
+_NEAR = 8.0
+_LEVEL, _MOST_TRIALS = 1e-4, 120
 
 
 class Objective(abc.ABC):
@@ -78,8 +84,9 @@ class Objective(abc.ABC):
         """Return the metric that the name "loss" stands for, if this objective has one."""
         return None
 
-    def step_limits(self, margin: Array, targets: Targets, context: Context) -> StepLimits:
-        """Return the limits of a round from (rows, outputs) margins, if hessians can vanish."""
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
+        """Return the limits of a round's moves, for a loss whose Newton steps can overshoot."""
         return _NO_LIMITS
 
     def implied_parameters(self) -> Mapping[str, Any]:
@@ -104,13 +111,11 @@ class Objective(abc.ABC):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        """Return the margin to start from, one for each output: here, a Newton step from zero."""
-        outputs = self.num_outputs(targets)
-        shape = (targets.num_rows,) if outputs == 1 else (targets.num_rows, outputs)
-        gradient, hessian = checked_pair(
-            self.gradients(np.zeros(shape, np.float32), targets), shape
-        )
-        return np.asarray(-targets.mean(gradient) / np.maximum(targets.mean(hessian), 1e-12))
+        """Return the margin to start from, one for each output.
+
+        Here it is a Newton step from zero, or the best constant if that step lands far from it.
+        """
+        return sound_intercept(self, targets, newton_intercept(self, targets))
 
     def link(self, value: Array) -> Array:
         """Turn a user's `base_score` into a margin."""
@@ -218,6 +223,74 @@ def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
         if values.shape not in (shape, (*shape, 1)):
             raise DataError(f"The {name} has shape {values.shape}, but the margin {shape}.")
     return gradient.reshape(shape), hessian.reshape(shape)
+
+
+def limits_of(objective: Objective, targets: Targets) -> StepLimits:
+    """Return an objective's step limits, which are the same on every worker."""
+    return where_it_can_run(objective.step_limits, objective.step_limits, targets)
+
+
+def newton_intercept(objective: Objective, targets: Targets) -> Array:
+    """Return XGBoost's estimate of each output's intercept: one Newton step from zero."""
+    zeros = np.zeros(objective.num_outputs(targets))
+    gradient, hessian = _derivatives_at(objective, targets, zeros)
+    return np.asarray(-targets.mean(gradient) / np.maximum(targets.mean(hessian), 1e-12))
+
+
+def sound_intercept(objective: Objective, targets: Targets, estimate: Array) -> Array:
+    """Return each output's estimate, or its best constant if that is beyond a trusted step.
+
+    Training converges from a near estimate as well, and then gives XGBoost's model. An estimate
+    also stays if no constant is best, as when all times are censored.
+    """
+    intercept = np.array(estimate, np.float64)
+    reaches = np.resize(limits_of(objective, targets).trusted, len(intercept))
+    reaches = np.where(reaches < np.inf, reaches, np.maximum(_NEAR, np.abs(intercept) / 2))
+
+    def slopes_at(value: float, output: int) -> Array:
+        values = np.where(np.arange(len(intercept)) == output, value, intercept)
+        return _derivatives_at(objective, targets, values)[0][:, output]
+
+    with np.errstate(all="ignore"):  # Far from the labels, a loss may overflow or be undefined.
+        for output, (value, reach) in enumerate(zip(intercept, reaches, strict=True)):
+            slopes = functools.partial(slopes_at, output=output)
+            if not _has_minimum_near(slopes, targets, value, reach):
+                best = _best_constant(slopes, targets)
+                intercept[output] = best if math.isfinite(best) else value
+    return intercept
+
+
+def _derivatives_at(objective: Objective, targets: Targets, values: Array) -> list[Array]:
+    """Return the (rows, outputs) gradients and hessians when all rows have the same margins."""
+    table = np.tile(values.astype(targets.margin_dtype), (targets.num_rows, 1))
+    margin = table[:, 0] if len(values) == 1 else table
+    pair = checked_pair(objective.gradients(margin, targets), margin.shape)
+    return [derivative.reshape(table.shape) for derivative in pair]
+
+
+def _has_minimum_near(
+    slopes: Callable[[float], Array], targets: Targets, value: float, reach: float
+) -> bool:
+    own = slopes(value)
+    slope = float(targets.mean(own))
+    if not math.isfinite(slope):
+        return False
+    # Where only differences of margins matter, as in ranking, the mean slope is rounding noise.
+    is_level = abs(slope) <= _LEVEL * float(targets.mean(np.abs(own)))
+    return is_level or not slope * targets.mean(slopes(value - math.copysign(reach, slope))) > 0
+
+
+def _best_constant(slopes: Callable[[float], Array], targets: Targets) -> float:
+    """Return the margin at which the mean slope turns, or an infinite one if it only fades."""
+    at_zero = float(targets.mean(slopes(0.0)))
+
+    def mean_slope(values: Array) -> Array:
+        own = slopes(values[0])
+        has_faded = not targets.mean(np.abs(own))
+        return np.array([at_zero if has_faded else targets.mean(own)])
+
+    tolerance = 8 * float(np.finfo(targets.margin_dtype).eps)
+    return float(descend(mean_slope, np.ones(1), tolerance, _MOST_TRIALS)[0])
 
 
 def gradient_method(objective: Objective) -> Callable[..., Any]:

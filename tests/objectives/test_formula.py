@@ -14,9 +14,9 @@ import graftboost as gb
 from graftboost import formula as f
 from graftboost import testing
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.line_search import sums_by_group
 from graftboost.objectives import formula_maths
 from graftboost.objectives.formula_source import FUNCTION_NAMES, define
+from graftboost.updaters.refit import sums_by_group
 from support import assert_same_trees, margins, table, train, trees_of
 from support.losses import targets_of
 

@@ -67,8 +67,3 @@ def test_several_targets(name):
 def test_scale_pos_weight_in_regression(name):
     label = np.ceil(np.exp(0.5 * SIGNAL))
     assert_parity(params_for(name, scale_pos_weight=3), {"label": label})
-
-
-def test_squared_log_error_below_its_floor():
-    name = "reg:squaredlogerror"
-    assert_parity(params_for(name, base_score=-1.5), fields_for(name, SIGNAL))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import graftboost as gb
 from support import assert_margins_match_xgboost, table, train
@@ -81,9 +82,35 @@ def test_quantiles_cover_their_share():
     np.testing.assert_allclose(below.mean(axis=0), params["quantile_alpha"], atol=0.02)
 
 
-def test_expectiles_from_one_base_score_get_a_warning():
-    with pytest.warns(gb.GraftboostWarning, match="barely move apart"):
-        train(X, SIGNAL, 1, params_for("reg:expectileerror", base_score=0.5))
+@pytest.mark.parametrize(
+    ("unit", "more"),
+    [(1, {}), (1, {"base_score": 0.5}), (1e-4, {}), (1e-2, {"base_score": 0}), (1e6, {})],
+    ids=str,
+)
+def test_gaps_between_expectiles_follow_the_noise(unit, more):
+    is_noisy = X[:, :1] > 0
+    label = np.random.default_rng(0).normal(size=len(X)) * np.where(is_noisy[:, 0], 2, 0.5)
+    params = {"objective": "reg:expectileerror", "expectile_alpha": [0.2, 0.5, 0.9], **more}
+    found = train(is_noisy, label * unit, 150, params).predict([[0], [1]]) / unit
+    expected = [
+        [stats.expectile(label[is_noisy[:, 0] == side], level) for level in (0.2, 0.5, 0.9)]
+        for side in (False, True)
+    ]
+    np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+@pytest.mark.parametrize("booster", ["gbtree", "gblinear"])
+def test_many_expectiles_do_not_overshoot_together(booster):
+    levels, label = np.arange(1, 20) / 20, 1000 * SIGNAL[:300]
+    params = {"objective": "reg:expectileerror", "expectile_alpha": levels, "booster": booster}
+    learner, data = gb.Learner.create(params), gb.Dataset(X[:300] + 3, label)
+    losses = learner.fit(data, 30, evals={"train": data}).history["train"]["expectile"]
+    assert (np.diff(losses) < 0).all()
+
+
+def test_squared_log_error_comes_back_from_below_its_pole():
+    label, params = np.exp(SIGNAL / 2), {"objective": "reg:squaredlogerror", "base_score": -1.5}
+    assert np.median(np.abs(train(X, label, 60, params).predict(X) / label - 1)) < 0.15
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from support import train
-from support.losses import build, targets_of
+from support import margins, table, train
+from support.losses import build, fields_for, targets_of
 
 NOISES = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}
 
@@ -32,6 +32,42 @@ def test_cox_depends_on_differences_of_margins_alone():
     np.testing.assert_array_equal(
         cox.gradients(margin + 1000, targets), cox.gradients(margin, targets)
     )
+
+
+def test_cox_margins_stay_bounded_over_many_rounds():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    times = np.ceil(100 * rng.exponential(np.exp(-X[:, 0])))
+    label = np.where(rng.random(300) < 0.35, times, -times)
+    learner = train(X, label, 500, {"objective": "survival:cox", "eta": 1, "subsample": 0.3})
+    assert np.isfinite(np.exp(margins(learner, X))).all()
+
+
+def test_cox_depends_on_ratios_of_small_weights_alone():
+    X, signal = table(rows=300)
+    fields, params = fields_for("survival:cox", signal), {"objective": "survival:cox"}
+    plain, light = (
+        train(X, fields["label"], 5, params, weight=np.full(300, weight)) for weight in (1, 2**-20)
+    )
+    np.testing.assert_allclose(margins(light, X), margins(plain, X), atol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 300, 1e9])
+@pytest.mark.parametrize("noise", NOISES)
+def test_aft_starts_at_the_likeliest_time(noise, unit):
+    logs = NOISES[noise].rvs(size=300, random_state=0)
+    bounds = dict.fromkeys(["label_lower_bound", "label_upper_bound"], unit * np.exp(logs))
+    params = {"objective": "survival:aft", "aft_loss_distribution": noise}
+    (intercept,) = train(np.zeros((300, 1)), None, 0, params, **bounds).intercept
+    assert intercept == pytest.approx(np.log(unit) + NOISES[noise].fit(logs, fscale=1)[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_aft_outlives_times_that_are_all_censored(noise):
+    bounds = {"label_lower_bound": np.full(50, 1e4), "label_upper_bound": np.full(50, np.inf)}
+    params = {"objective": "survival:aft", "aft_loss_distribution": noise}
+    (time,) = train(np.zeros((50, 1)), None, 100, params, **bounds).predict([[0]])
+    assert 1e4 < time < 1e20
 
 
 @pytest.mark.parametrize("noise", NOISES)
