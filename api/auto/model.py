@@ -114,6 +114,8 @@ class AutoModel:
         self, data: Any, *, interactions: bool = False, base_margin: Any = None, **options: Any
     ) -> Array:
         """Do as `Learner.explain` does, with all credit going to the user's own columns."""
+        if options.get("sparse") and not self._record.encoding.is_plain:
+            raise ParameterError("With derived columns, SHAP values are dense; leave out 'sparse'.")
         rows, credit = self.encode(data, base_margin=base_margin), self._record.encoding.credit
         values = credit(self.learner.explain(rows, interactions=interactions, **options))
         return credit(values, axis=-2) if interactions else values

@@ -17,7 +17,7 @@ from graftboost.core.data.frame_columns import (
     read_numbers,
     unwrapped,
 )
-from graftboost.core.data.identity import DATES, FLOAT32_INTEGERS, FLOAT64_INTEGERS, Kind
+from graftboost.core.data.identity import FLOAT32_INTEGERS, FLOAT64_INTEGERS, Kind
 from graftboost.core.data.objects import merges_python_integers
 from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, FILE_OPTIONS_KEY, Levels, Schema
@@ -86,11 +86,6 @@ def read_frame(
     )
     names = tuple(str(name) for name in frame.columns)
     return FrameFeatures(values, originals), schema.renamed(names), losses
-
-
-def date_columns(native: Any) -> list[int]:
-    """Return the places of a table's dates and timestamps, as against its durations and clocks."""
-    return [place for place, kind in read_frame(native)[1].kinds.items() if kind in DATES]
 
 
 def require_fixed_order(native: Any, name: str) -> None:

@@ -182,7 +182,8 @@ def number_of(name: Any) -> float | None:
     """Return the number that a name is or spells, if any; a whole one as an int. True is 1."""
     if not isinstance(meaning := _meaning(name), int | float | decimal.Decimal):
         return None
-    return int(meaning) if abs(meaning) <= 2**64 and meaning % 1 == 0 else float(meaning)
+    is_whole = -(2**64) <= meaning <= 2**64 and meaning % 1 == 0
+    return int(meaning) if is_whole else float(meaning)
 
 
 def is_date(name: Any) -> bool:
@@ -228,7 +229,7 @@ def _texts_are_numbers(values: Iterable[Any]) -> bool:
 
 def _rounded(meaning: Hashable) -> float | None:
     """Return the float32 that is nearest to a number, if there is one."""
-    if isinstance(meaning, int | float | decimal.Decimal) and abs(meaning) < 2**127:
+    if isinstance(meaning, int | float | decimal.Decimal) and -(2**127) < meaning < 2**127:
         return float(np.float32(float(meaning)))
     return None
 

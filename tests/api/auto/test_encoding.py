@@ -175,6 +175,11 @@ def test_a_dataset_is_read_with_the_marker_of_training():
     np.testing.assert_array_equal(model.predict(gb.Dataset(marked)), model.predict(marked))
 
 
+def test_derived_columns_have_no_sparse_shap_values(model):
+    with pytest.raises(gb.ParameterError, match="leave out 'sparse'"):
+        model.explain(FRAME, sparse=True)
+
+
 def test_derived_columns_have_the_feature_weights_of_their_sources():
     weights = [1, 0, 1, 0, 1]
     model = auto.fit(FRAME, LABEL, task="classification", num_rounds=5, feature_weights=weights)

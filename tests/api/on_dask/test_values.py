@@ -22,7 +22,7 @@ TABLES = {
 
 
 def lazy(rows):
-    """Dask turns a frame's columns of objects into text."""
+    """Unlike `spread`, return a collection that needs no futures. Dask makes objects text."""
     if hasattr(rows, "iloc"):
         return dd.from_pandas(rows, 3)
     return da.from_array(rows, (300, -1), asarray=False)
@@ -52,6 +52,16 @@ def test_further_training_learns_categories_that_one_worker_has(client, form):
     found = fit(client, first[:], new, shops, 5)
     assert_same_model(found, first[:].fit(gb.Dataset(new, shops), 5))
     np.testing.assert_allclose(found.predict(new), shops, atol=0.01)
+
+
+def test_a_model_that_was_trained_on_base_margins_predicts_from_them(client):
+    features, margin = TABLES["array"], np.c_[ROW, -ROW, 0 * ROW] / 900
+    learner = gb.Learner.create(objective="multi:softprob")
+    learner.fit(gb.Dataset(features, ROW % 3, base_margin=margin), 2)
+    found = gbd.predict(client, learner, lazy(features), base_margin=lazy(margin))
+    np.testing.assert_array_equal(found.compute(), learner.predict(features, base_margin=margin))
+    with pytest.raises(gb.DataError, match="base_margin"):
+        gbd.predict(client, learner, lazy(features))
 
 
 def test_shap_values_are_sparse_on_request(client):
