@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 
 from graftboost.core.arrays import Array, read_only
+from graftboost.core.buckets import ceil_to_float32
 from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.tree import LEAF, Tree
 from graftboost.updaters.checks import gradients_not_finite
-from graftboost.updaters.exact.columns import SortedColumns, values_of_keys
+from graftboost.updaters.exact.columns import SortedColumns
 from graftboost.updaters.exact.nodes import choose_features, plant_root, split_level
 from graftboost.updaters.exact.rows import descend, load_gradients
 from graftboost.updaters.exact.search import Scratch, search_features
@@ -58,7 +59,7 @@ class Engine:
             children = split_level(self._nodes, self._made, rules, features, first, splits)
             descend(self._cells, self._nodes, self._made, rules, level, self._rows)
             first, seats = first + seats, children
-        tree = _as_tree(self._nodes[: first + seats], self._made, features, rate)
+        tree = _as_tree(self._nodes[: first + seats], self._made, self.columns, features, rate)
         return FittedTree(tree, self._rows.node if self._rows.is_active.all() else None)
 
     def _load(self, request: TreeRequest) -> Array:
@@ -101,17 +102,21 @@ class Engine:
             self._made = np.append(self._made, np.zeros(count, SPLIT))
 
 
-def _as_tree(nodes: Array, made: Array, features: Array, rate: float) -> Tree:
+def _as_tree(
+    nodes: Array, made: Array, columns: SortedColumns, features: Array, rate: float
+) -> Tree:
     is_split = nodes["left"] != LEAF
     splits = np.where(is_split, made[: len(nodes)], np.zeros(1, SPLIT))
     with np.errstate(over="ignore", invalid="ignore"):  # The Tree reports it.
-        threshold = _thresholds(splits) * is_split
+        sides = (columns.values_of(splits["feature"], splits[key]) for key in ("below", "above"))
+        threshold, wide_threshold = _thresholds(*sides)
         goes_as_zero = features["missing_goes_as_zero"][splits["feature"]] & ~splits["has_missing"]
         return Tree(
             left=nodes["left"],
             right=nodes["left"] + is_split,
             feature=splits["feature"],
             threshold=threshold,
+            wide_threshold=wide_threshold,
             default_left=np.where(goes_as_zero, threshold > 0, splits["default_left"]),
             value=nodes["weight"][:, None] * rate,
             gain=splits["rank"].view(np.float64),
@@ -119,12 +124,26 @@ def _as_tree(nodes: Array, made: Array, features: Array, rate: float) -> Tree:
         )
 
 
-def _thresholds(splits: Array) -> Array:
-    """Return float32 thresholds between the values on either side, or beyond them all."""
-    below, above = values_of_keys(splits["below"]), values_of_keys(splits["above"])
-    middle = ((below.astype(np.float64) + above) / 2).astype(np.float32)
+def _thresholds(below: Array, above: Array) -> tuple[Array, Array]:
+    """Return float32 and wide thresholds between the float64 values on the two sides of splits.
+
+    A side without values has NaN. A split is wide only if float32 merges its two values.
+    """
+    low, high = below.astype(np.float32), above.astype(np.float32)
+    wide = np.where((low == high) & (below < above), _between(below, above), np.nan)
+    threshold = np.select(
+        [np.isnan(low), np.isnan(high), np.isnan(wide)],
+        [
+            high - (np.abs(high) + _GAP_BEYOND_EXTREMES),
+            low + (np.abs(low) + _GAP_BEYOND_EXTREMES),
+            _between(low, high),
+        ],
+        ceil_to_float32(wide),
+    )
+    return threshold, wide
+
+
+def _between(below: Array, above: Array) -> Array:
+    middle = ((below.astype(np.float64) + above) / 2).astype(below.dtype)
     # Between neighbouring floats the middle may round down, and `below` would go right.
-    between = np.where(middle > below, middle, above)
-    under_all = above - (np.abs(above) + _GAP_BEYOND_EXTREMES)
-    over_all = below + (np.abs(below) + _GAP_BEYOND_EXTREMES)
-    return np.where(np.isnan(below), under_all, np.where(np.isnan(above), over_all, between))
+    return np.where(middle > below, middle, above)
