@@ -33,6 +33,7 @@ _STARVED_UNITS, _ERASED_UNITS, _FAINT_UNITS = 16.0, 0.5, 256.0
 _ROWS_PER_STARVED_ROW = 100
 _NEGLIGIBLE_SHARE_OF_LEAF = 0.25
 _DEVIATIONS_BY_CHANCE = 4
+_EQUAL_BY_CHANCE = 4  # Rows with one label in the same leaves have one residual.
 # A float32 that is not starved has no more bits than these below a coarse unit. If all are so,
 # fine units are shortened to them, which loses nothing.
 _BITS_BELOW_COARSE = 19
@@ -97,48 +98,34 @@ def total_shard(rows: Rows, shard: int, surveys: Array, scales: Array) -> None:
         pairs, survey = rows.gradients[channel, start:stop], surveys[shard, channel]
         fine, coarse = scales[FINE, channel], scales[COARSE, channel]
         fine_gradient = fine_hessian = coarse_gradient = coarse_hessian = 0
+        starved = light = erased = faint = np.uint32(0)  # In 32 bits, which vectorise better
+        starved_limit = _size(np.float32(_STARVED_UNITS / coarse[GRADIENT]))
+        light_limit = _size(np.float32(_STARVED_UNITS / coarse[HESSIAN]))
+        erased_limit = _size(np.float32(_ERASED_UNITS / coarse[GRADIENT]))
+        faint_limit = _size(np.float32(_FAINT_UNITS / coarse[GRADIENT]))
         for row in range(len(pairs)):
-            counts = sampled[row] if is_sampling else True
-            gradient = np.float64(pairs[row].gradient) * counts
-            hessian = np.float64(pairs[row].hessian) * counts
+            counts = np.float32(sampled[row] if is_sampling else True)
+            gradient, hessian = pairs[row].gradient * counts, pairs[row].hessian * counts
             fine_gradient += to_units(gradient, fine[GRADIENT])
             fine_hessian += to_units(hessian, fine[HESSIAN])
             coarse_gradient += to_units(gradient, coarse[GRADIENT])
             coarse_hessian += to_units(hessian, coarse[HESSIAN])
-        survey.sums[FINE, GRADIENT], survey.sums[FINE, HESSIAN] = fine_gradient, fine_hessian
-        survey.sums[COARSE, GRADIENT], survey.sums[COARSE, HESSIAN] = (
-            coarse_gradient,
-            coarse_hessian,
-        )
-        _count_small(pairs, sampled, is_sampling, coarse, survey.small)
+            size, is_light = _size(gradient), _size(hessian) < light_limit
+            starved = np.uint32(starved + ((size < starved_limit) | is_light))
+            light = np.uint32(light + is_light)
+            erased = np.uint32(erased + ((size <= erased_limit) & (not is_light)))
+            faint = np.uint32(faint + (size < faint_limit))
+        sums, small = survey.sums, survey.small
+        sums[FINE, GRADIENT], sums[FINE, HESSIAN] = fine_gradient, fine_hessian
+        sums[COARSE, GRADIENT], sums[COARSE, HESSIAN] = coarse_gradient, coarse_hessian
+        small[_STARVED], small[_LIGHT] = starved, light
+        small[_ERASED], small[_FAINT] = erased, faint
 
 
 @inlined
-def _count_small(
-    pairs: Array, sampled: Array, is_sampling: bool, scales: Array, counts: Array
-) -> None:
-    """It works in 32 bits throughout, so that a vector holds twice the rows."""
-    gradient_scale, hessian_scale = np.float32(scales[GRADIENT]), np.float32(scales[HESSIAN])
-    starved = light = erased = faint = np.uint32(0)
-    for row in range(len(pairs)):
-        gradient, hessian = abs(pairs[row].gradient), abs(pairs[row].hessian)
-        is_sampled = sampled[row] if is_sampling else True
-        has_gradient, units = is_sampled & (gradient > 0), gradient * gradient_scale
-        is_light = (
-            is_sampled & (hessian > 0) & (hessian * hessian_scale < np.float32(_STARVED_UNITS))
-        )
-        is_starved = has_gradient & (units < np.float32(_STARVED_UNITS))
-        is_erased = has_gradient & (units <= np.float32(_ERASED_UNITS)) & (not is_light)
-        starved = np.uint32(starved + (is_starved | is_light))
-        light = np.uint32(light + is_light)
-        erased = np.uint32(erased + is_erased)
-        faint = np.uint32(faint + (has_gradient & (units < np.float32(_FAINT_UNITS))))
-    counts[_STARVED], counts[_LIGHT], counts[_ERASED], counts[_FAINT] = (
-        starved,
-        light,
-        erased,
-        faint,
-    )
+def _size(value: np.float32) -> np.int32:
+    """Return an integer that orders values by magnitude, except that zero comes last of all."""
+    return np.int32((bits_of_float32(value) - 1) & _MAGNITUDE_BITS)
 
 
 @bookkeeping
@@ -194,5 +181,5 @@ def _would_blur(
     if light * _STARVED_UNITS > _NEGLIGIBLE_SHARE_OF_LEAF * least_leaf:
         return True
     by_chance = (starved - light) * _ERASED_UNITS / _STARVED_UNITS
-    excess = erased - by_chance - 1
+    excess = erased - by_chance - _EQUAL_BY_CHANCE
     return excess > 0 and excess * excess > _DEVIATIONS_BY_CHANCE**2 * by_chance
