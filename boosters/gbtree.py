@@ -12,7 +12,7 @@ from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.packing import pack
 from graftboost.boosters.prediction import add_known_leaves, add_trees, find_leaves
 from graftboost.boosters.row_sampling import RowSampling
-from graftboost.boosters.weight_unit import weight_unit
+from graftboost.boosters.weight_unit import refuse_too_light, weight_unit
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.contracts.booster import Round
@@ -32,7 +32,6 @@ from graftboost.plugins.registry import is_built_in
 _UPDATERS = {"auto": "hist", "hist": "hist", "approx": "approx", "exact": "exact,prune"}
 _LINEAR_LEAVES, _REFIT = "linear_leaves", "refit"
 _DROPOUT_PARAMETERS = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
-_TINY_HESSIAN = 0.02
 
 
 @attrs.frozen(kw_only=True)
@@ -118,7 +117,7 @@ class GBTree(ForestBooster):
             del members[trusted:]
             self._add_trees(model, members, shorter, unit, guard, step)
         if not model.rounds and all(member.tree.num_nodes == 1 for member in members):
-            _warn_if_too_light(members, step)
+            refuse_too_light(members, gradients, unit, step)
         unrevised = (
             model.unrevised[1:] if model.unrevised and self.process_type == "update" else None
         )
@@ -235,20 +234,6 @@ def _updaters_for(unit: float, step: Round) -> tuple[Any, ...]:
         scaled = tuple(with_weight_unit(updater, unit) for updater in step.updaters)
         kept = step.workspace["updaters for unit"] = (step.updaters, unit, scaled)
     return cast(tuple[Any, ...], kept[2])
-
-
-def _warn_if_too_light(members: Sequence[Member], step: Round) -> None:
-    """Explain a first round that the user's min_child_weight left without splits."""
-    least = values_of(step.updaters[0]).get("min_child_weight", 0)
-    total = max(member.tree.cover[0] for member in members)
-    targets, shard = step.data.targets, step.data.targets.shard
-    is_constant = step.data.label is not None and np.array_equal(*targets.label_range())
-    if 0 < total < min(2 * least, _TINY_HESSIAN * shard.total_rows) and not is_constant:
-        step.context.warn(
-            f"No split is possible: the hessians of all rows add up to {total:.3g}, and each child "
-            f"needs min_child_weight={least:g}. Lower it, or leave it and lambda unset, so that "
-            "they follow the scale of the weights."
-        )
 
 
 def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Array:

@@ -62,15 +62,21 @@ def least_gain(request: TreeRequest) -> float:
 
 def _gain_units(targets: Targets) -> tuple[float, float]:
     """Return the labels' spread and a weight, both at most 1."""
-    spread = weight = 1.0
+    spread = 1.0
     if targets.optional_label is not None:
         lowest, highest = targets.label_range()
         spreads = highest - lowest
         spread = float(spreads[spreads > 0].min(initial=1.0))
-    if targets.weight is not None:
-        lightest, heaviest = weight_range(targets)
-        weight = min(1.0, heaviest, _MOST_WEIGHT_OVER_LIGHTEST * lightest)
-    return spread, weight
+    return spread, weight_scale(targets)
+
+
+def weight_scale(targets: Targets) -> float:
+    """Return the factor, at most 1, on a tolerance that was meant for rows of weight 1.
+
+    It follows the lightest rows too, so that beside heavy ones they are still learnt from.
+    """
+    lightest, heaviest = weight_range(targets)
+    return min(1.0, heaviest, _MOST_WEIGHT_OVER_LIGHTEST * lightest)
 
 
 def weight_range(targets: Targets) -> tuple[float, float]:

@@ -1,15 +1,20 @@
 """Penalties that the user left unset follow weights, or a loss, that are small in scale."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import graftboost as gb
+from graftboost.core.data.target_fields import targets_from
 from support import assert_margins_match_xgboost, assert_same_trees, margins, table, train
 from support.fronts import through_each_front
+from support.shards import on_shards
 
 X, Y = table(512, missing=0)
 # A power of two, so that scaling by it is exact.
 LIGHT = np.full(len(Y), 1 / len(Y))
+SHARE = np.exp(Y - Y.max())  # Tiny shares make `reg:logistic` a loss of small scale.
 
 
 @through_each_front
@@ -48,8 +53,45 @@ def test_ranking_has_normalised_its_weights_already():
 def test_what_the_user_sets_is_taken_as_given():
     params = {"lambda": 1, "min_child_weight": 1}
     assert_margins_match_xgboost(X, Y, params, weight=30 * LIGHT)
-    with pytest.warns(gb.GraftboostWarning, match="add up to 1,.* min_child_weight=1"):
+    with pytest.raises(gb.ParameterError, match=r"add up to 1,.* min_child_weight=1"):
         train(X, Y, 2, params, weight=LIGHT)
+    with pytest.raises(gb.ParameterError, match="No split is possible"):
+        train(X, SHARE * 1e-6, 2, {**params, "objective": "reg:logistic"})
+
+
+@pytest.mark.parametrize("positives", [1, 5, 200])
+def test_a_large_min_child_weight_may_stop_all_splits(positives):
+    params = {"objective": "binary:logistic", "min_child_weight": 100}
+    assert_margins_match_xgboost(X, np.sort(Y)[-positives] <= Y, params)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-3, 1e-6])
+def test_integer_weights_are_repeated_rows(scale):
+    counts, label = np.arange(len(Y)) % 4 * 2, SHARE * scale
+    rows, params = np.repeat(np.arange(len(Y)), counts), {"objective": "reg:logistic"}
+    weighted, repeated = (
+        train(X, label, 5, params, weight=counts),
+        train(X[rows], label[rows], 5, params),
+    )
+    np.testing.assert_allclose(margins(weighted, X[rows]), margins(repeated, X[rows]), atol=1e-4)
+
+
+@pytest.mark.parametrize("is_weighted", [True, False])
+def test_workers_agree_on_the_unit(is_weighted):
+    # The first worker's rows alone would not count as light.
+    weight = np.where(np.arange(len(Y)) < 20, 0.6, 1e-3) if is_weighted else None
+    label = SHARE * (1 if is_weighted else 1e-6)
+    data, params = gb.Dataset(X, label, weight=weight), {"objective": "reg:logistic", "nthread": 1}
+
+    def work(shard):
+        rows = shard.numbers()
+        own = {"label": label[rows]} | ({"weight": weight[rows]} if is_weighted else {})
+        targets = targets_from(len(rows), own, shard)
+        part = data._changed(features=data.features.take(rows), targets=targets)
+        return gb.Learner.create(params).fit(part, 3)
+
+    for learner in on_shards(3, [0, 20, 300, len(Y)], work):
+        assert_same_trees(learner, gb.Learner.create(params).fit(data, 3))
 
 
 def test_ordinary_weights_keep_xgboosts_results():
@@ -81,13 +123,19 @@ def test_few_positives_are_restrained_as_in_xgboost():
     assert_margins_match_xgboost(X, np.sort(Y)[-5] <= Y, {"objective": "binary:logistic"})
 
 
-@pytest.mark.parametrize("suffix", ["json", "ubj"])
+@pytest.mark.parametrize("way", ["json", "ubj", "pickle"])
+@pytest.mark.parametrize("more", [{}, {"rate_drop": 0.5}, {"tree_method": "exact"}], ids=str)
 @pytest.mark.parametrize("is_weighted", [True, False])
-def test_resuming_is_exact(is_weighted, suffix, tmp_path):
+def test_resuming_is_exact(is_weighted, more, way, tmp_path):
     weight = np.random.default_rng(0).dirichlet(np.ones(len(Y))) if is_weighted else None
-    data = gb.Dataset(X, np.exp(Y) * (1 if is_weighted else 1e-6), weight=weight)
-    params = {"objective": "count:poisson", "subsample": 0.8}
-    gb.Learner.create(params).fit(data, 3).save(tmp_path / f"model.{suffix}")
-    resumed = gb.Learner.load(tmp_path / f"model.{suffix}").fit(data, 3)
+    data = gb.Dataset(X, SHARE * (1 if is_weighted else 1e-6), weight=weight)
+    params = {"objective": "reg:logistic", "subsample": 0.8, **more}
+    begun = gb.Learner.create(params).fit(data, 3)
+    if way == "pickle":
+        resumed = pickle.loads(pickle.dumps(begun))
+    else:
+        begun.save(tmp_path / f"model.{way}")
+        resumed = gb.Learner.load(tmp_path / f"model.{way}")
+    resumed.fit(data, 3)
     assert_same_trees(resumed, gb.Learner.create(params).fit(data, 6))
-    assert np.corrcoef(margins(resumed, X), Y)[0, 1] > 0.8
+    assert np.corrcoef(margins(resumed, X), Y)[0, 1] > 0.5

@@ -212,3 +212,11 @@ def test_features_and_weights_in_small_units_are_fitted(form):
     expected = train(X, y, 5, params).predict(X)
     learner = train(scaled, y, 5, params, weight=np.full(300, 1e-9))
     np.testing.assert_allclose(learner.predict(scaled), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("total", [1, 3])
+def test_small_weights_do_not_stall_a_small_feature(total):
+    X, y = table(300, 4, missing=0)
+    X[:, 2] *= 1e-3
+    weighted = train(X, y, 5, linear(), weight=np.full(300, total / 300))
+    np.testing.assert_allclose(weighted.predict(X), train(X, y, 5, linear()).predict(X), atol=1e-4)

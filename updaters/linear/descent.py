@@ -18,6 +18,7 @@ from graftboost.updaters.feature_choice import check_feature_weights
 from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
 from graftboost.updaters.linear.sharded import ShardedSweep
 from graftboost.updaters.linear.steps import Rule, start_residuals, sum_pairs
+from graftboost.updaters.scoring import weight_scale
 
 _LEAST_CURVATURE = float(np.float32(1e-5))
 _SMALL_UNIT = 1e-3
@@ -131,9 +132,9 @@ def _least_curvatures(data: Dataset, columns: Columns) -> Array:
         for extreme in (np.maximum, np.minimum)
     )
     largest[used] = np.maximum(highs, -lows)
-    units = np.append(maximum(largest), 1 if data.weight is None else maximum(data.weight.max()))
+    units = maximum(largest)
     units[(units == 0) | (units >= _SMALL_UNIT)] = 1
-    least = _LEAST_CURVATURE * np.square(units[:-1]) * units[-1]
+    least = _LEAST_CURVATURE * np.square(units) * weight_scale(data.targets)
     return np.where(
         True if data.feature_weights is None else data.feature_weights > 0, least, np.inf
     )
