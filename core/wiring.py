@@ -12,6 +12,7 @@ from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.margin_metric import OWN_LOSS
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import GuardedObjective, Objective
+from graftboost.core.contracts.updater import LinearUpdater
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.errors import ParameterError
 from graftboost.core.parameters import fields_of, parameter, values_of, with_weight_unit
@@ -20,6 +21,7 @@ from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
 
 _METRIC_NAME = re.compile(r"(?P<name>.*?)(?P<suffix>@.*|-|)", re.DOTALL)
+_MONOTONE = "monotone_constraints"
 
 
 @attrs.frozen(kw_only=True)
@@ -123,6 +125,8 @@ def wire(
     )
     if unknown and settings.validate_parameters:
         raise ParameterError(" ".join(unknown))
+    if booster.updater_contract is LinearUpdater and _MONOTONE in router.unclaimed & set(changes):
+        _refuse_directions(changes[_MONOTONE])
     if changes.get("refit_leaves") and not isinstance(objective, GuardedObjective):
         inactive.append("Parameter 'refit_leaves' has no effect: the objective is no formula.")
     cautions = objective.cautions(router.given)
@@ -150,6 +154,13 @@ def metric_name(choice: str) -> str:
     """Return the registered name within one such as "error@0.7"."""
     parts = _METRIC_NAME.fullmatch(choice)
     return parts["name"] if parts else choice
+
+
+def _refuse_directions(constraints: Any) -> None:
+    """A warning would leave users relying on an order that the model does not keep."""
+    directions = list(constraints.values()) if isinstance(constraints, Mapping) else constraints
+    if "1" in str(directions):  # However the list is spelt, zeros ask nothing.
+        raise ParameterError(f"A linear model cannot keep {_MONOTONE!r}. Use trees, or unset it.")
 
 
 def _build(router: Router, registry: Registry[Any], role: str, choice: Any) -> tuple[str, Any]:

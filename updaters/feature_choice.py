@@ -22,11 +22,12 @@ _LARGEST_LOT, _HALVINGS = 64.0, 60
 def check_feature_weights(data: Dataset, is_sampling: bool) -> None:
     """Refuse weights that would be ignored: they act as odds in a sample, or by being zero."""
     weights = data.feature_weights
-    if weights is not None and not is_sampling and 0 < weights.min() < weights.max():
+    if weights is not None and not is_sampling and np.ptp(weights[weights > 0]) > 0:
         raise ParameterError(
             "The Dataset's feature_weights would have no effect: they are the odds of being "
             "sampled, and no features are sampled. With trees, set colsample_bytree, "
-            "colsample_bylevel or colsample_bynode below 1. Otherwise leave the weights out."
+            "colsample_bylevel or colsample_bynode below 1. Otherwise use only the weights 0, "
+            "which leaves a feature out, and 1."
         )
 
 

@@ -41,7 +41,7 @@ def test_several_are_drawn_without_replacement():
 @pytest.mark.parametrize("level", ["bytree", "bylevel", "bynode"])
 @pytest.mark.parametrize("share", [0.8, 1])
 def test_a_feature_of_weight_zero_is_never_used(method, level, share):
-    data = gb.Dataset(*noise(), feature_weights=[0, 0, 1e-30, 0, 1])
+    data = gb.Dataset(*noise(), feature_weights=[0, 0, 1e-30 if share < 1 else 1, 0, 1])
     params = {"tree_method": method, f"colsample_{level}": share}
     assert set().union(*features_of_trees(data, 10, **params)) == {2, 4}
 
@@ -51,13 +51,14 @@ def test_a_linear_model_leaves_out_a_feature_of_weight_zero(selector):
     learner = gb.Learner.create(
         booster="linear", updater="coord_descent", feature_selector=selector
     )
-    learner.fit(gb.Dataset(*noise(), feature_weights=WEIGHTS), 5)
+    learner.fit(gb.Dataset(*noise(), feature_weights=WEIGHTS > 0), 5)
     np.testing.assert_array_equal(learner.importance() != 0, WEIGHTS > 0)
 
 
 @pytest.mark.parametrize("params", [{}, {"tree_method": "exact"}, {"booster": "linear"}])
-def test_weights_that_would_have_no_effect_are_refused(params):
-    data = gb.Dataset(*noise(), feature_weights=WEIGHTS + 1)
+@pytest.mark.parametrize("least", [0, 1])
+def test_weights_that_would_have_no_effect_are_refused(params, least):
+    data = gb.Dataset(*noise(), feature_weights=WEIGHTS + least)
     with pytest.raises(gb.ParameterError, match="feature_weights would have no effect"):
         gb.Learner.create(params).fit(data, 1)
     gb.Learner.create(params).fit(data.with_fields(feature_weights=np.ones(5)), 1)

@@ -5,7 +5,7 @@ import numpy as np
 
 from graftboost.core.arrays import Array
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
-from graftboost.core.errors import ParameterError
+from graftboost.core.errors import ParameterError, warn
 from graftboost.core.parameters import parameter
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.exact.columns import SortedColumns, sorted_columns
@@ -38,6 +38,10 @@ class Exact(TreeUpdater):
         at_least=0,
         at_most=1,
     )
+
+    def __attrs_post_init__(self) -> None:
+        if self.opt_dense_col < 1 and self.default_direction != "learn":
+            warn("Parameter 'opt_dense_col' has no effect unless default_direction='learn'.")
 
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         _check_supported(request)
