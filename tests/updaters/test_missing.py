@@ -63,3 +63,12 @@ def test_missing_goes_as_the_category_that_a_sparse_matrix_leaves_out(levels):
     data = gb.Dataset(scipy.sparse.csr_array(X), y, feature_types=["c", "c"])
     learner = gb.Learner.create().fit(data, 10)
     np.testing.assert_array_equal(margins(learner, np.where(X, X, np.nan)), margins(learner, data))
+
+
+def test_a_category_without_training_rows_still_goes_as_missing():
+    rng = np.random.default_rng(0)
+    X = rng.choice([0, 1, 2, 4, 5, 6], size=(500, 2)).astype(np.float32)
+    y = rng.normal(size=(7, 7))[*X.T.astype(int)]
+    learner = train(scipy.sparse.csr_array(X), y, 10, feature_types=["c", "c"])
+    probes = (np.c_[np.full(7, value), np.arange(7)] for value in (3, np.nan))
+    np.testing.assert_array_equal(*(margins(learner, probe) for probe in probes))

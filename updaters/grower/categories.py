@@ -67,11 +67,11 @@ def mark_right_side(
     for taken in range(0 if partitioned else place, place + 1):
         code = scratch.codes[size - 1 - taken if rest_goes_right else taken]
         if is_seen[column.offset + code]:
-            _change_side(histogram, column, code, goes_right, left_sums)
+            change_side(histogram, column, code, goes_right, left_sums)
     # The missing code, and levels with no training rows, go right in any second scan.
     for code in range(column.size if scan == 1 and not partitioned else 0):
         if not is_seen[column.offset + code]:
-            _change_side(histogram, column, code, goes_right, left_sums)
+            change_side(histogram, column, code, goes_right, left_sums)
 
 
 @inlined
@@ -80,9 +80,10 @@ def has_bit(words: Array, index: int) -> int:
 
 
 @bookkeeping
-def _change_side(
+def change_side(
     histogram: Array, column: Any, code: int, goes_right: Array, left_sums: Array
 ) -> None:
+    """Move a code to the other side, in `goes_right` and in `left_sums`."""
     sign = 1 if has_bit(goes_right, code) else -1
     goes_right[code >> 5] = signed(goes_right[code >> 5]) ^ 1 << (code & 31)
     for channel in range(len(histogram)):

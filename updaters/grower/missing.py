@@ -20,6 +20,7 @@ from graftboost.core.data.features import SparseFeatures
 
 NO_STAND_IN = 2**31 - 1  # Above all codes
 
+_MOSTLY = 0.75
 _ROWS_IN_CACHE = 1024
 _CELLS_PER_THREAD, _CELLS_PER_CALL = 1 << 20, 1 << 27
 
@@ -37,16 +38,17 @@ class _Codes(NamedTuple):
 def stand_in_codes(bins: BinnedData, data: Dataset, threads: int) -> Array:
     """Return for each feature the code whose side missing values take at a node that has none.
 
-    That is the code of zero, unless the feature has missing values elsewhere. Categories have no
-    zero, but for the one that a sparse matrix leaves out.
+    That is the code of zero, unless the feature has missing values elsewhere. The first category is
+    a zero only where a sparse matrix leaves it out, or where most rows have it, as in sparse data.
     """
     mappers = bins.mappers
     policy = (mappers.parameters.use_missing, mappers.parameters.zero_as_missing)
     has_missing = data.derived("has missing", policy, lambda: _has_missing(bins, data, threads))
     zero_codes = np.add.reduceat(mappers.limits <= 0, mappers.starts[:-1], dtype=np.int32)
-    is_dense = not isinstance(data.features.at_bin_precision(), SparseFeatures)
-    has_none = has_missing | (mappers.is_categorical & is_dense)
-    return np.where(has_none, np.int32(NO_STAND_IN), zero_codes)
+    is_sparse = isinstance(data.features.at_bin_precision(), SparseFeatures)
+    is_mostly_zero = (mappers.usual_values == 0) & (mappers.usual_shares > _MOSTLY)
+    has_zero = ~mappers.is_categorical | is_sparse | is_mostly_zero
+    return np.where(has_zero & ~has_missing, zero_codes, np.int32(NO_STAND_IN))
 
 
 def _has_missing(bins: BinnedData, data: Dataset, threads: int) -> Array:

@@ -8,6 +8,7 @@ from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.grower.categories import (
+    change_side,
     has_bit,
     mark_right_side,
     rank_categories,
@@ -73,7 +74,9 @@ def settle_split(grower: Grower, seat: int, scratch: Scratch) -> None:
         node.default_left = rank & FIRST_SCAN != 0
         if stand_in != NO_STAND_IN and has_bit(goes_right, stand_in) == node.default_left:
             node.default_left = 1 - node.default_left
-            goes_right[0] = signed(goes_right[0]) ^ 1 << MISSING_CODE
+            for code in range(column.size):  # The missing code, and levels with no training rows
+                if not grower.is_seen[column.offset + code]:
+                    change_side(histogram, column, code, goes_right, left_sums)
         return
     if rank & TAG_MASK == UNPLACED:
         rank = rank_column(grower, index, column, scratch)
