@@ -7,7 +7,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.contracts.metric import MeanMetric
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, warn
+from graftboost.core.errors import DataError
 from graftboost.core.parameters import parameter
 
 _LEAST_PROBABILITY = 1e-16
@@ -22,6 +22,10 @@ def binary_labels(targets: Targets) -> Array:
 def _require_probabilities(prediction: Array) -> None:
     is_probability = (prediction >= 0) & (prediction <= 1)
     require(is_probability, prediction, "The objective must predict probabilities, from 0 to 1")
+
+
+def _are_probabilities(prediction: Array, targets: Targets) -> bool:
+    return not targets.shard.maximum(((prediction <= 0) | (prediction >= 1)).any())
 
 
 def _surprise(probability: Array) -> Array:
@@ -48,10 +52,11 @@ class Error(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label = binary_labels(targets)
-        if self.error_threshold <= 0 and ((prediction > 0) & (prediction <= 1)).all():
-            warn(
+        if self.error_threshold <= 0 and _are_probabilities(prediction, targets):
+            raise DataError(
                 f"The error threshold {self.error_threshold} puts every row in class 1. "
-                "It applies to probabilities, not margins, even under binary:logitraw."
+                "It applies to probabilities, not margins, even under binary:logitraw: "
+                "for a margin of 0, use plain 'error'."
             )
         return np.where(prediction > np.float32(self.error_threshold), 1 - label, label)
 

@@ -59,10 +59,14 @@ def _levels(targets: Targets) -> tuple[Array, Array]:
 
 @once_per_targets
 def _limits(targets: Targets) -> StepLimits:
-    """Trust half the way from the lowest label to -1. Large labels have short steps already."""
+    """Trust half the way to -1: from the lowest label, or from the level of large labels.
+
+    The hessians of large labels keep each row's step short already.
+    """
     (levels, units), (lowest, _) = _levels(targets), targets.label_range()
-    short = np.where(units > _LARGE_LEVEL, np.inf, levels / 2)
-    return StepLimits(trusted=(1 + lowest) / 2, short=short)
+    is_large = units > _LARGE_LEVEL
+    trusted = np.where(is_large, levels, 1 + lowest) / 2
+    return StepLimits(trusted=trusted, short=np.where(is_large, np.inf, levels / 2))
 
 
 def _squared_log_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:

@@ -70,8 +70,9 @@ def test_logitraw_is_scored_by_its_probabilities():
 
 
 def test_error_threshold_meant_for_margins():
-    with pytest.warns(gb.GraftboostWarning, match="every row in class 1"):
+    with pytest.raises(gb.DataError, match="every row in class 1"):
         score("error@0", [0.2, 0.8], label=[0, 1])
+    assert score("error@0", [-0.2, 0.8], label=[0, 1]) == 0
 
 
 def test_rmsle_below_minus_one():

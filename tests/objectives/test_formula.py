@@ -357,10 +357,13 @@ def test_faint_fixed_curvature_still_learns():
     assert np.corrcoef(learner.predict(features), label)[0, 1] > 0.85
 
 
-def test_other_faint_losses_are_reported():
+def test_other_faint_losses_still_learn():
     features, label = heavy_tailed()
-    with pytest.warns(gb.GraftboostWarning, match=r"No split.*add up to 0\.0015"):
-        gb.Learner.create().boost(gb.Dataset(features, label), label * 1e-6, np.full(1500, 1e-6))
+    data = gb.Dataset(features, label)
+    faint, plain = (
+        gb.Learner.create().boost(data, label * size, np.full(1500, size)) for size in (2**-20, 1)
+    )
+    np.testing.assert_allclose(faint.predict(features), plain.predict(features), atol=1e-5)
 
 
 def test_an_unregistered_instance_passes_the_checks():
