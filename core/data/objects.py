@@ -1,15 +1,16 @@
 """Reading columns of Python objects, whether a frame or an array holds them."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from graftboost.core.arrays import Array
+from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.identity import Kind, kind_in_array, kinds_of_types
 from graftboost.core.data.numbers import as_numbers, is_present
-from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.times import objects_as_seconds
 
@@ -40,8 +41,14 @@ def read_objects(objects: Array, missing: float) -> tuple[DenseFeatures, Schema]
 
 
 def merges_python_integers(values: Iterable[Any]) -> bool:
-    """Whether `merges_integers` holds for the integers among some objects."""
-    return merges_integers(np.array([it for it in values if isinstance(it, int | np.integer)]))
+    """Do as `merges_integers` does, for the integers and whole decimals among some objects."""
+    whole = {
+        int(value)
+        for value in values
+        if isinstance(value, int | np.integer)
+        or (isinstance(value, Decimal) and value.is_finite() and int(value) == value)
+    }
+    return len(set(map(float, whole))) < min(len(whole), BinParameters().max_bin)
 
 
 def objects_as_numbers(column: Array, kind: Kind, subject: str) -> Array:

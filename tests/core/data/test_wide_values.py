@@ -89,6 +89,9 @@ HUGE = [2**60, None, 2**60 + 1]
         pl.DataFrame({"id": HUGE}),
         pa.table({"id": HUGE}),
         np.array([HUGE], object).T,
+        pd.DataFrame({"id": [10**20, None, 10**20 + 1]}, dtype=object),
+        pa.table({"id": pa.array([10**20, None, 10**20 + 1], pa.decimal128(38))}),
+        pl.DataFrame({"id": pl.Series([10**20, None, 10**20 + 1], dtype=pl.Int128)}),
     ],
 )
 def test_integers_that_float64_would_merge_are_refused(data):
