@@ -34,6 +34,7 @@ _MISSING_NUMBER = (
 _WHOLE_WITH_MARK = r"^(-?\d+)[.,]0$"  # An export may write 7 as 7.0 once the column has a gap.
 _AMOUNT = r"^[-+(<>~\p{Sc} ]*[.,]?\d[\d.,\pZ]*([eE][+-]?\d+)?[-)%\p{Sc}\pZ]*$"
 _MEASURE = r"^([-+]?\p{Nd}[\p{Nd}.,]*\pZ?[\pL°/²³]*|\pL+\.?\pZ[-+]?[\d.,]+[.,]\d+)$"
+_RANGE = r"\d%?\s*(-|\x{2013}|to|<=?\pL<=?)\s*\p{Sc}?\d"  # Among such, "0%" and "<100" are ranges too.
 _MOST_GRADES = 20  # So few values, such as "36 months" and "60 months", serve well as categories.
 _MOST_UNITS = 3  # With more, the values are codes, such as the seats 12A to 12F.
 _EVIDENCE_ROWS = 2000
@@ -227,7 +228,8 @@ class CellReader:
         if is_measure:
             units = pc.replace_substring_regex(values, r"[-+.,\p{Nd}\pZ]", "").unique()
             is_measure = len(units) <= _MOST_UNITS
-        if kind is not Kind.CATEGORIES or is_measure or share(_AMOUNT) >= 0.5:
+        is_amount = share(_AMOUNT) >= 0.5 and share(_RANGE) < 0.3
+        if kind is not Kind.CATEGORIES or is_measure or is_amount:
             mark = self._mark or "."
             why = "seems numeric" if kind is Kind.CATEGORIES else "was numeric in training"
             self._refuse(

@@ -169,7 +169,7 @@ def _header(head: Head, has_header: bool, dialect: Dialect, reference: Reference
 def _check_quotes(cells: Any, head: Head) -> None:
     """Refuse a cell of several lines that look like rows: two stray quotes may have joined them."""
     delimiter = " " if head.delimiter == BLANKS else head.delimiter
-    width, numeric = cells.num_columns, functools.cache(lambda: head.columns_that(is_number))
+    width, numeric = cells.num_columns, functools.cache(lambda: list(head.columns_that(is_number)))
 
     def is_row(line: str) -> bool:
         parts = [part.strip() for part in line.split(delimiter)]

@@ -7,7 +7,7 @@ title, and the first row of a file of words for a header.
 import functools
 import re
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -63,7 +63,7 @@ class Head:
     def header(self) -> Row:
         return self.rows[self.top]
 
-    @property
+    @functools.cached_property
     def body(self) -> list[list[str]]:
         return [row.cells for row in self.rows[self.top + 1 :]]
 
@@ -75,14 +75,12 @@ class Head:
     def column(self, place: int) -> list[str]:
         return [cells[place] for cells in self.body if place < len(cells)]
 
-    def columns_that(self, test: Callable[[str], bool]) -> list[int]:
-        """Return the places of the columns in which most cells that have a value pass a test."""
-        places = []
+    def columns_that(self, test: Callable[[str], bool]) -> Iterator[int]:
+        """Yield the places of the columns in which most cells that have a value pass a test."""
         for place in range(len(self.header.cells)):
             cells = [cell for cell in self.column(place) if not is_missing(cell)]
             if 2 * sum(map(test, cells)) > len(cells):
-                places.append(place)
-        return places
+                yield place
 
     def has_header(self, is_expected: bool | None, categories: set[Any]) -> bool:
         """Tell names from data, or raise.
@@ -95,12 +93,12 @@ class Head:
         if self.names_found and not (self.top and repeated):
             return True
         values = [cell for cell in first if is_value(cell)]
-        above_values = [first[at] for at in self.columns_that(is_value)]
-        if not values and not all(map(is_missing, above_values)):
+        if not values and not all(is_missing(first[at]) for at in self.columns_that(is_value)):
             return True
         if is_expected is False:
             return False
-        signs = [*values, *filter(None, above_values), *repeated, *categories.intersection(first)]
+        gaps = [first[at] for at in self.columns_that(is_value) if first[at]]
+        signs = [*values, *gaps, *repeated, *categories.intersection(first)]
         if self.top == 0 and is_expected and not signs:
             return True
         # Files that were joined repeat their header, but only as a whole.
@@ -149,7 +147,7 @@ def read_head(
         # Aligned columns may have a tab among their blanks.
         is_wider = is_aligned and all(aligned.width > head.width for head in heads)
         heads.insert(0 if is_wider else len(heads), aligned)
-    if not any(head.names_found for head in heads):
+    if not heads or (wanted and not any(head.names_found for head in heads)):
         single = by(NO_DELIMITER)
         if single.names_found or not heads:
             return single
@@ -178,7 +176,7 @@ def _is_aligned_table(head: Head, is_padded: bool) -> bool:
     """Blanks also stand between the words of one column, so it takes more to trust them."""
     if not _is_table(head) or len(head.header.cells) != head.width:
         return False
-    numbers = len(head.columns_that(is_number))
+    numbers = len(list(head.columns_that(is_number)))
     return bool(head.names_found) or numbers >= (1 if is_padded else 2)
 
 

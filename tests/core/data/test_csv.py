@@ -166,6 +166,8 @@ def test_what_cannot_be_read_names_the_cause(read, content, message):
         [f"{year}-{(year + 1) % 100:02}" for year in range(2005, 2020)],
         ["1", "many", "none at all", "some"],
         ["Shell", "Total"],
+        ["0%", "1 - 10%", "100%"],
+        ["1<=X<4", "<1", ">=7"],
     ],
     ids=lambda names: names[-1],
 )
