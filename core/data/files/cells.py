@@ -34,7 +34,8 @@ _MISSING_NUMBER = (
 _WHOLE_WITH_MARK = r"^(-?\d+)[.,]0$"  # An export may write 7 as 7.0 once the column has a gap.
 _AMOUNT = r"^[-+(<>~\p{Sc} ]*[.,]?\d[\d.,\pZ]*([eE][+-]?\d+)?[-)%\p{Sc}\pZ]*$"
 _MEASURE = r"^([-+]?\p{Nd}[\p{Nd}.,]*\pZ?[\pL°/²³]*|\pL+\.?\pZ[-+]?[\d.,]+[.,]\d+)$"
-_RANGE = r"\d%?\s*(-|\x{2013}|to|<=?\pL<=?)\s*\p{Sc}?\d"  # Among such, "0%" and "<100" are ranges too.
+# Beside ranges such as "1-10%", values such as "0%" and "<100" are categories too.
+_RANGE = r"\d%?\s*(-|\x{2013}|to|<=?\pL<=?)\s*\p{Sc}?\d"
 _MOST_GRADES = 20  # So few values, such as "36 months" and "60 months", serve well as categories.
 _MOST_UNITS = 3  # With more, the values are codes, such as the seats 12A to 12F.
 _EVIDENCE_ROWS = 2000
@@ -196,8 +197,8 @@ class CellReader:
             return plain_numbers(respelled(column, mark))
         if all_match(distinct, "(?i)^(true|false)$"):
             return pc.equal(pc.ascii_lower(column), "true")
-        wants_durations = self.reference.kinds.get(name) is Kind.DURATIONS
-        if (times := dates.read_standard(column, distinct, wants_durations)) is not None:
+        trained = self.reference.kinds.get(name, Kind.TIMES_OF_DAY)
+        if (times := dates.read_standard(column, distinct, trained)) is not None:
             return times
         if readings := dates.read_by_usual_formats(column):
             return readings

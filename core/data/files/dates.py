@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftboost.core.data.files.text import all_match, cast_or_none
+from graftboost.core.data.identity import Kind
 
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]|$)"
 DATE = (  # In any order, or a month as a spreadsheet shows it
@@ -24,6 +25,8 @@ _DURATION = (
 )
 _YEAR = r"(^|\D)(1[6-9]|2[01])\d\d(\D|$)"
 _TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+# By the column's kind in training. A model file without kinds has times of day as dates in 1970.
+_CLOCK_TYPES = {Kind.DURATIONS: pa.duration("ns"), None: pa.timestamp("ns")}
 # A year of two digits could be a day as well, and does not tell its century.
 _DAYS = [
     *(mark.join(f"%{part}" for part in order) for order in ("dmY", "mdY", "Ymd") for mark in "/.-"),
@@ -34,13 +37,10 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 _FORMATS = [*map("".join, itertools.product(_DAYS, _CLOCKS)), *_MONTHS]
 
 
-def read_standard(column: Any, distinct: Any, wants_durations: bool) -> Any:
+def read_standard(column: Any, distinct: Any, trained: Kind | None) -> Any:
     """Read ISO 8601 dates, months, times of day, or durations as pandas writes them; else None."""
     if all_match(distinct, CLOCK):
-        since_midnight = _since_midnight(column)
-        if wants_durations:
-            return since_midnight.cast(pa.duration("ns"))
-        return since_midnight.cast(pa.time64("ns"))
+        return _since_midnight(column).cast(_CLOCK_TYPES.get(trained, pa.time64("ns")))
     if all_match(distinct, _DURATION):
         parts = pc.extract_regex(column, _DURATION)
         days, clock = (pc.struct_field(parts, name) for name in ("days", "clock"))

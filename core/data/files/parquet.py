@@ -62,17 +62,19 @@ def _layout(file: Any, columns: Columns, reference: Reference) -> Layout:
 
 
 def _arguments(table: Any, file: Any, layout: Layout, reference: Reference) -> dict[str, Any]:
+    reference = reference.renamed(layout.model_names)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     # Parquet stores pandas's periods and its categories of numbers as plain numbers.
     for column in (file.schema_arrow.pandas_metadata or {}).get("columns", []):
         if (name := column.get("field_name")) not in columns:
             continue
+        unit = _PERIOD_UNITS.get(column.get("numpy_type"))
         if column.get("pandas_type") == "categorical":
             columns[name] = columns[name].dictionary_encode()
-        elif unit := _PERIOD_UNITS.get(column.get("numpy_type")):
+        elif unit and reference.kinds.get(name, True):  # A model file without kinds has counts.
             columns[name] = _starts(columns[name], unit)
     stored = {as_written(name): columns[name] for name in layout.kept or ()}
-    reader = CellReader(Dialect(), reference.renamed(layout.model_names), layout)
+    reader = CellReader(Dialect(), reference, layout)
     features = reader.retyped({name: columns[name] for name in layout.features})
     return layout.arguments(pa.table(columns | stored | features))
 

@@ -10,6 +10,7 @@ import attrs
 from graftboost.core.arrays import Array
 from graftboost.core.data import files
 from graftboost.core.data.files.reference import Reference
+from graftboost.core.data.identity import DATES
 from graftboost.core.data.schema import Schema
 from graftboost.core.errors import DataError
 
@@ -89,8 +90,10 @@ def _needs_reading(own: Reference, model: Reference) -> bool:
         return True
     if theirs.na_values not in (None, ours.na_values):
         return True
+    if ours.delimiter is None:  # Parquet, whose periods a model without kinds took for counts
+        return any(not kind and own.kinds[name] in DATES for name, kind in model.kinds.items())
     absent = (set(names) - set(own.categories[name]) for name, names in model.categories.items())
-    return ours.delimiter is not None and (
+    return (
         (None not in (ours.decimal, theirs.decimal) and ours.decimal != theirs.decimal)
         or any(theirs.date_formats.get(name, it) != it for name, it in ours.date_formats.items())
         or theirs.quote not in (None, ours.quote)

@@ -175,6 +175,21 @@ def test_doubles_and_large_integers_survive(cli, ending):
         assert (found["prediction"] - frame[label]).abs().max() < 0.5
 
 
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_model_of_version_1_has_its_file_read_as_it_was_then(cli, ending):
+    """It took a saved index for a feature, months for words or counts, and clocks for dates."""
+    days = pd.date_range("2023-01-01", periods=300)
+    frame = pd.DataFrame({"month": days.to_period("M"), "day": days.strftime("%d/%m/%Y")})
+    frame["clock"], frame["gap"] = [f"{row % 24}:30" for row in range(300)], [-9, -20, 1] * 100
+    frame["y"] = days.month + np.arange(300) % 24 / 3 + np.arange(300) % 3 * 5
+    frame.to_csv("t.csv")
+    frame.to_parquet("t.parquet")
+    stored = Path(__file__).parent / "fixtures" / f"version-1-{ending}"
+    Path("m.ubj").write_bytes(stored.with_suffix(".ubj").read_bytes())
+    expected = np.loadtxt(stored.with_suffix(".txt"))
+    np.testing.assert_array_equal(predictions(cli, f"t.{ending}")[::7], expected)
+
+
 def test_text_stays_text_and_numbers_stay_numbers(cli):
     texts = ["=1+1", "+a", "-a", "@a", "\t=a", " =a", "-1+1", "-2.5", "plain"]
     frame = pd.DataFrame({"=x": texts, "a": -np.arange(1, 10), "y": ["=a", "-b", "c"] * 3})
