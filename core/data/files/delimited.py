@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from graftboost.core.errors import DataError
 
 _HEAD_LINES = 200
 _USUAL_ROW_BYTES = 2_000_000  # DuckDB's own limit
+_CHANCE, _FEW_LINES = 0.25, 8  # The share and the length of texts that may look like rows
 _LIBSVM_LINE = r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#|$)"
 _TOTAL = r"(?i)\s*((grand )?totals?|sum)\W*"
 _SETTINGS: dict[str, Any] = {
@@ -177,26 +178,27 @@ def _check_quotes(cells: Any, head: Head) -> None:
             is_number(parts[at]) or is_missing(parts[at]) for at in numeric()
         )
 
-    above = (row.cells for row in head.rows[: head.top + 1])
-    for row in itertools.chain(above, _rows_with_line_breaks(cells, delimiter)):
-        lines = [line for line in delimiter.join(row).split("\n") if line.strip()]
-        if len(lines) > 1 and 2 * sum(map(is_row, lines)) > len(lines):
-            raise DataError(
-                f"A quote in the line {lines[0][:60]!r} joins {len(lines)} lines that look like "
-                "rows into one. Pass quote='' if quotes are ordinary characters, or quote='\"' "
-                "if that is one cell."
-            )
+    def joined_lines(row: Iterable[str | None]) -> list[str]:
+        text = delimiter.join(cell or "" for cell in row)
+        lines = [line for line in text.split("\n") if line.strip()]
+        return lines if len(lines) > 1 and 2 * sum(map(is_row, lines)) > len(lines) else []
 
-
-def _rows_with_line_breaks(cells: Any, delimiter: str) -> Iterator[list[str]]:
+    suspects = [joined_lines(row.cells) for row in head.rows[: head.top + 1]]
     for column in cells.columns:
-        is_suspect = pc.match_substring(column, "\n")
-        if pc.any(is_suspect).as_py():
-            if delimiter != NO_DELIMITER:
-                count = pc.count_substring(column, delimiter)
-                is_suspect = pc.and_(is_suspect, pc.greater_equal(count, cells.num_columns - 1))
-            for batch in cells.filter(is_suspect).to_batches(1024):
-                yield from ([cell or "" for cell in row.values()] for row in batch.to_pylist())
+        if breaks := pc.sum(has_break := pc.match_substring(column, "\n")).as_py():
+            fewest = 0 if delimiter == NO_DELIMITER else width - 1
+            is_wide = pc.greater_equal(pc.count_substring(column, delimiter), fewest)
+            rows = cells.filter(pc.and_(has_break, is_wide)).to_pylist()
+            found = [lines for row in rows if (lines := joined_lines(row.values()))]
+            # Among many texts of several lines, a short one may look like rows by chance.
+            is_prose = _CHANCE * breaks >= len(found)
+            suspects += [lines for lines in found if not is_prose or len(lines) > _FEW_LINES]
+    for lines in filter(None, suspects):
+        raise DataError(
+            f"A quote in the line {lines[0][:60]!r} joins {len(lines)} lines that look like rows "
+            "into one. Pass quote='' if quotes are ordinary characters, or quote='\"' if that is "
+            "one cell."
+        )
 
 
 def _check_last_row(cells: Any, table: Any) -> None:

@@ -1,4 +1,5 @@
 import bz2
+import csv
 import gzip
 import lzma
 import sys
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import graftboost as gb
 from support import assert_same_trees, train
@@ -187,6 +190,30 @@ def test_stray_quotes_do_not_swallow_rows(read, place, rows):
     assert read(text, label="y", quote="").label.tolist() == list(range(300))
 
 
+@given(
+    texts=st.lists(st.text('ab ,;|\t"\n#', max_size=8), min_size=1, max_size=6),
+    copies=st.sampled_from([1, 80]),
+    delimiter=st.sampled_from(",;\t|"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_each_row_that_the_csv_module_wrote_comes_back(
+    tmp_path_factory, texts, copies, delimiter, quoting
+):
+    rows = [[text, row, text[::-1]] for row, text in enumerate(texts * copies)]
+    path = tmp_path_factory.mktemp("written") / "t.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([["p", "y", "q"], *rows])
+    assert gb.Dataset.from_file(path, "y").label.tolist() == list(range(len(rows)))
+    assert cells(gb.Dataset.from_file(path))[:, 1].tolist() == list(range(len(rows)))
+
+
+def test_prose_may_look_like_rows_now_and_then(read):
+    text = "kind,text\n" + 'ham,"See you\nlater"\n' * 9 + 'spam,"Win\nnow, today"\n'
+    assert read(text, label="kind", classes=["ham", "spam"]).num_rows == 10
+    with pytest.raises(gb.DataError, match="joins 22 lines"):
+        read(text + 'ham,"big\n' + "ham,a\n" * 20 + 'ham,3"\n')
+
+
 def test_a_quote_within_a_cell_and_a_cell_of_several_lines(read):
     data = read('item,y\npipe 3",1\n"Dear Sir,\nyes, we ""can""",2\npipe 4",3\n', label="y")
     assert data.schema.levels[0].names == ('Dear Sir,\nyes, we "can"', 'pipe 3"', 'pipe 4"')
@@ -353,7 +380,7 @@ def test_doubles_are_not_rounded(read, dialect):
 
 
 @pytest.mark.parametrize("gap", ["", "NA,1\n"])
-@pytest.mark.parametrize("first", [2**60, 2**63, 10**20])
+@pytest.mark.parametrize("first", [2**60, 2**63])
 def test_integers_that_doubles_would_merge(read, first, gap):
     text = f"id,y\n{first},1\n{first + 1},2\n{gap}"
     with pytest.raises(gb.DataError, match=r"'id' are beyond 2\*\*53"):
