@@ -12,6 +12,7 @@ from graftboost.core.data.files.cells import CellReader
 from graftboost.core.data.files.layout import Layout, as_written
 from graftboost.core.data.files.options import Columns, Dialect
 from graftboost.core.data.files.reference import Reference
+from graftboost.core.data.identity import Kind
 from graftboost.core.errors import DataError
 
 _BATCH_CELLS = 1 << 23  # Wide tables come in shorter batches.
@@ -71,7 +72,8 @@ def _arguments(table: Any, file: Any, layout: Layout, reference: Reference) -> d
         unit = _PERIOD_UNITS.get(column.get("numpy_type"))
         if column.get("pandas_type") == "categorical":
             columns[name] = columns[name].dictionary_encode()
-        elif unit and reference.kinds.get(name, True):  # A model file without kinds has counts.
+        # A model file without kinds took periods for their counts.
+        elif unit and reference.kinds.get(name, Kind.NAIVE_TIMES) is not None:
             columns[name] = _starts(columns[name], unit)
     stored = {as_written(name): columns[name] for name in layout.kept or ()}
     reader = CellReader(Dialect(), reference, layout)
