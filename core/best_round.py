@@ -63,7 +63,7 @@ class BestRound:
         plain = {"index": attributes["best_iteration"], "score": attributes.get("best_score")}
         for note in notes or [plain]:
             try:
-                index, score = int(note["index"]), float(note["score"])  # type: ignore[arg-type]
+                index, score = int(note["index"]), float(note["score"])
                 snapshot = _rebuilt(learner.snapshot(), note)
             except (KeyError, TypeError, ValueError, OverflowError):  # It is not of this model.
                 continue

@@ -66,13 +66,14 @@ class Explanation:
 
     def _values(self, shape: tuple[int, ...], approximate: bool, interactions: bool) -> Array:
         _require_memory(math.prod(shape) * self._dtype.itemsize)
-        takes_dtype = self._dtype != np.float32 and isinstance(self.booster, ExplainsSparsely)
+        booster: Any = self.booster
+        takes_dtype = self._dtype != np.float32 and isinstance(booster, ExplainsSparsely)
         options = {"dtype": self._dtype} if takes_dtype else {}
         if interactions:
-            values = self.booster.interactions(*self._arguments, **options)
+            values = booster.interactions(*self._arguments, **options)
         else:
-            values = self.booster.contributions(*self._arguments, approximate, **options)
-        return values.astype(self._dtype, copy=False)
+            values = booster.contributions(*self._arguments, approximate, **options)
+        return np.asarray(values, self._dtype)
 
     def _with_bias(self, values: Array) -> Array:
         """Add the intercept or the base margins to the last place of each row and output."""
@@ -123,7 +124,7 @@ class Explanation:
             span = slice(stored, stored := stored + len(own_values))
             values[span], places[span] = own_values, own_places
             counts.append(own_counts)
-        starts = np.cumsum(np.concatenate(counts), dtype=index)
+        starts: Array = np.cumsum(np.concatenate(counts), dtype=index)
         values[starts[1:] - 1] += self.snapshot.starting_margin(self.data.targets).ravel()
         parts = (values[:stored], places[:stored], starts)
         matrix = scipy.sparse.csr_array(parts, shape=(shape[0] * shape[1], shape[2]))

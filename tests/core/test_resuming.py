@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
+from support import train_xgboost
 from support.files import assert_same_model
 
 RANDOM = np.random.default_rng(0)
@@ -173,3 +174,11 @@ def test_an_error_under_a_schedule_gives_the_rate_back():
     with pytest.raises(gb.ParameterError, match="eta"):
         fit(learner, "gbtree", 3, callbacks=[gb.LearningRateSchedule([1, 1, -1])])
     assert through_file(learner.set_params(eta=0.2)).params == {"eta": 0.2}
+
+
+def test_a_training_parameter_of_xgboost_that_is_refused_costs_no_other():
+    booster = train_xgboost(X, Y, 2, {"max_depth": 2, "eta": 0.25, "eval_metric": "mae"})
+    snapshot = bytes(booster.__getstate__()["handle"]).replace(b"mae", b"odd")
+    with pytest.warns(gb.GraftboostWarning, match="'eval_metric' is left out"):
+        params = gb.Learner.load(snapshot).params
+    assert (params["max_depth"], params["eta"], "eval_metric" in params) == (2, 0.25, False)

@@ -180,8 +180,8 @@ def wide_table():
 def test_wide_columns_and_labels_with_an_offset(client, params, form):
     features, signal = wide_table()
     params, label = {"eta": 1, "max_depth": 0, **params}, 1.7e9 + signal
-    # The second worker has only the first rows, all of which float32 would hold.
-    found = both(client, params, form(features), label, owners=[1, 1, 0, 2, 2, 0], rounds=3)
+    # One worker has no rows, and one only the first, all of which float32 would hold.
+    found = both(client, params, form(features), label, owners=[1, 2, 0, 1, 0, 0], rounds=3)
     parts = spread(client, form(features), CUTS)
     predicted = gbd.predict(client, found, parts).compute()
     np.testing.assert_array_equal(predicted, found.predict(form(features)))

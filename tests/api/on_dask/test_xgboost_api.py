@@ -151,3 +151,18 @@ def test_mistakes_are_named(client):
         dxgb.train(client, {"tree_method": "exact"}, dxgb.DaskDMatrix(client, features, label))
     with pytest.raises(TypeError, match="Dask array or frame"):
         dxgb.DaskDMatrix(client, X, SIGNAL)
+
+
+@pytest.mark.parametrize("params", [{"eta": 1}, {"eta": 1, "rate_drop": 0.3}], ids=str)
+def test_early_stopping_resumes_past_its_best_round(client, params, tmp_path):
+    train, valid = (
+        dxgb.DaskDMatrix(client, *(spread(client, values, [200]) for values in pair))
+        for pair in ((X[:400], SIGNAL[:400]), (VALID_X, VALID_SIGNAL))
+    )
+    options = {"evals": [(valid, "v")], "early_stopping_rounds": 4, "custom_metric": median_error}
+    saver = xgb.callback.TrainingCheckPoint(tmp_path, interval=1)
+    straight = dxgb.train(client, params, train, 40, callbacks=[saver], **options)["booster"]
+    checkpoint = tmp_path / f"model_{straight.best_iteration + 2}.ubj"
+    resumed = dxgb.train(client, params, train, 40, xgb_model=checkpoint, **options)
+    assert resumed["booster"].save_raw("json") == straight.save_raw("json")
+    assert len(resumed["history"]["v"]["median"]) == 2
