@@ -93,3 +93,21 @@ def test_gradients_beyond_float32_are_refused():
     data = gb.Dataset(X, y * 1e30, weight=np.full(20, 1e30))
     with pytest.raises(gb.DataError, match="NaN or beyond float32"):
         gb.Learner.create(device="cuda", max_depth=1).fit(data, 1)
+
+
+@pytest.mark.parametrize("params", [{}, {"rate_drop": 0.5}, {"tree_method": "exact"}], ids=str)
+@pytest.mark.filterwarnings("ignore::graftboost.GraftboostWarning")  # `exact` runs on the CPU.
+def test_wide_columns_and_float64_margins(params):
+    X, y = table(rows(many=2000), 3, missing=0)
+    X = np.round(10 * X).astype(np.float64) + 1.7e9
+    if "tree_method" in params:
+        params = {**params, "max_bin": None}
+    learner = assert_same_on_both(gb.Dataset(X, y.astype(np.float64) + 1.7e9), params)
+    assert trees_of(learner)[0].is_wide
+    assert learner.predict(X).dtype == np.float64
+
+
+def test_small_weights_and_missing_values_that_training_did_not_see():
+    X, y = table(rows(many=2000), 3, missing=0)
+    learner = assert_same_on_both(gb.Dataset(X, y, weight=np.full(len(y), 1 / len(y))), {})
+    np.testing.assert_array_equal(learner.predict(X * np.nan), learner.predict(X * 0))

@@ -9,7 +9,7 @@ import scipy.sparse
 import graftboost as gb
 from graftboost.core.data import device_features
 from graftboost.core.data.features import Features
-from support import assert_same_trees, classes_of, margins, table, train
+from support import assert_same_trees, classes_of, margins, table, train, trees_of
 from support.devices import Foreign, needs_device, rows
 
 pytestmark = needs_device
@@ -68,6 +68,24 @@ def test_foreign_arrays_train_and_predict_in_place(values, missing):
     expected = train(values, Y, 1, SMALL, missing=missing)
     assert_same_trees(learner, expected)
     np.testing.assert_array_equal(learner.predict(Foreign(values)), expected.predict(values))
+
+
+def test_a_wide_column_of_a_foreign_array():
+    values = np.round(10 * X).astype(np.float64) + 1.7e9
+    learner = train(Foreign(values), Y, 1, {**SMALL, "device": "cuda"})
+    expected = train(values, Y, 1, SMALL)
+    assert trees_of(learner)[0].is_wide
+    assert_same_trees(learner, expected)
+    for given in (values, Foreign(values)):
+        np.testing.assert_array_equal(learner.predict(given), expected.predict(values))
+
+
+def test_an_edit_to_any_cell_of_a_foreign_array_is_noticed():
+    data = gb.Dataset(values := Foreign(X), Y)
+    learner = gb.Learner.create(SMALL, device="cuda").fit(data, 1)
+    values.memory[1:2] = np.r_[X[1, :2], 7][None].astype(np.float32)
+    with pytest.raises(gb.DataError, match="was changed"):
+        learner.predict(data)
 
 
 def test_foreign_arrays_with_categories_bundles_and_entries():
