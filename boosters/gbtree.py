@@ -113,7 +113,7 @@ class GBTree(ForestBooster):
         guard = StepGuard(step, self._eta_per_share(step))
         members: list[Member] = []
         trusted = self._add_trees(model, members, gradients, unit, guard, step)
-        if (shorter := guard.take_back()) is not None:
+        while (shorter := guard.take_back()) is not None:
             del members[trusted:]
             self._add_trees(model, members, shorter, unit, guard, step)
         if not model.rounds and all(member.tree.num_nodes == 1 for member in members):
