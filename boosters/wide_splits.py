@@ -33,6 +33,8 @@ def in_buckets(members: Sequence[Member]) -> tuple[list[Member], Buckets]:
         threshold[nodes] = buckets.numbers(at, unrounded[nodes])
     by_tree = np.split(threshold, np.cumsum([tree.num_nodes for tree in trees[:-1]], dtype=int))
     return [
-        attrs.evolve(member, tree=attrs.evolve(member.tree, threshold=own, wide_threshold=()))
+        attrs.evolve(
+            member, tree=attrs.evolve(member.tree, threshold=own, wide_threshold=np.empty(0))
+        )
         for member, own in zip(members, by_tree, strict=True)
     ], buckets

@@ -88,7 +88,11 @@ def _count(known: Known, count_block: Any, blocks: Iterator[tuple[Array, ...]]) 
 def _joined(parts: list[Census]) -> Census:
     rows, lowest, highest, stored, others = zip(*parts, strict=True)
     return Census(
-        sum(rows), np.min(lowest, 0), np.max(highest, 0), sum(stored), np.concatenate(others)
+        np.sum(rows, 0),
+        np.min(lowest, 0),
+        np.max(highest, 0),
+        np.sum(stored, 0),
+        np.concatenate(others),
     )
 
 

@@ -58,7 +58,7 @@ class BinFitter:
         sample, schema = self.sample, self.sample.schema
         masses = masses if masses is None else sample.shard.collect(masses)
         found = self._corrected(self._from_first(lambda: self._find(masses)), are_wide=False)
-        replaced = {
+        replaced: dict[int, Array] = {
             feature: np.union1d(as_float32(edges) + np.float32(0), _edges_of(found, feature))
             for feature, edges in self._forced.items()
         }

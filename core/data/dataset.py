@@ -100,7 +100,7 @@ class Dataset:
         )
         data = cls(**reading.arguments, missing=missing)
         schema = attrs.evolve(data.schema, file_options=reading.notation.as_json())
-        return data._changed(schema=schema, source=source)
+        return cls._of(data._contents._replace(schema=schema, source=source))
 
     @classmethod
     def from_parquet(

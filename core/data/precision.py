@@ -16,13 +16,16 @@ _LABEL_SAMPLE_ROWS = 1024
 # and the rounding of a float32 margin, round after round, becomes a visible share of the error.
 _SMALL_DIFFERENCE = 2.0**-13
 _MANY_MERGED = 1 / 16
-_ROUNDING_NOISE = 1e-13
+# Large values are mostly IDs and times, whose last digits count: a microsecond is 6e-16 of today.
+_ROUNDING_NOISE, _LARGE_VALUE, _NOISE_IF_LARGE = 1e-13, 2**24, 4e-16
 _DEFAULT_BINS = 256
 
 
 def differ(lower: Array, upper: Array) -> Array:
     """Whether float64 values differ by more than arithmetic's noise, as in 0.1 + 0.2 and 0.3."""
-    return np.asarray(upper - lower > np.minimum(np.abs(upper) * _ROUNDING_NOISE, 0.5))
+    size = np.abs(upper)
+    noise = size * np.where(size < _LARGE_VALUE, _ROUNDING_NOISE, _NOISE_IF_LARGE)
+    return np.asarray(upper - lower > np.minimum(noise, 0.5))
 
 
 def needs_float64(label: Array, base_margin: Array | None, shard: Shard) -> bool:

@@ -132,6 +132,12 @@ def test_times_within_ten_minutes(zone):
     assert np.mean((train(frame, minute % 2, 30).predict(frame) > 0.5) != minute % 2) < 0.02
 
 
+def test_times_a_microsecond_apart():
+    ticks = np.arange(400) % 10
+    frame = pd.DataFrame({"time": pd.Timestamp("2025-03-01") + pd.to_timedelta(ticks, "us")})
+    np.testing.assert_allclose(train(frame, ticks % 2, 30).predict(frame), ticks % 2, atol=0.05)
+
+
 def test_small_differences_between_fractions():
     column = 1 + NEAR[:, :1] * 1e-9
     assert_close(
