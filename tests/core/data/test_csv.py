@@ -380,7 +380,7 @@ def test_doubles_are_not_rounded(read, dialect):
 
 
 @pytest.mark.parametrize("gap", ["", "NA,1\n"])
-@pytest.mark.parametrize("first", [2**60, 2**63])
+@pytest.mark.parametrize("first", [2**60, 2**63, 10**20])
 def test_integers_that_doubles_would_merge(read, first, gap):
     text = f"id,y\n{first},1\n{first + 1},2\n{gap}"
     with pytest.raises(gb.DataError, match=r"'id' are beyond 2\*\*53"):
