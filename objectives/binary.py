@@ -6,7 +6,7 @@ import numpy as np
 from graftboost.core.arrays import Array
 from graftboost.core.cluster.gathering import shardwise
 from graftboost.core.compute.exponential import sigmoid
-from graftboost.core.contracts.objective import StepLimits
+from graftboost.core.contracts.objective import StepLimits, sound_intercept
 from graftboost.core.data.targets import Targets
 from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import (
@@ -73,8 +73,12 @@ class LogisticRegression(Logistic):
 class LogitRaw(Logistic):
     """The loss of `binary:logistic`; predicts the margin, while metrics score the probability."""
 
+    @shardwise
+    def intercept(self, targets: Targets) -> Array:
+        """XGBoost takes the mean label for a margin, which is far off for a very rare class."""
+        return sound_intercept(self, targets, super().intercept(targets))
+
     def link(self, value: Array) -> Array:
-        # So the estimated intercept is the mean label taken for a margin, as in XGBoost.
         return value
 
     def inverse_link(self, margin: Array) -> Array:

@@ -243,7 +243,7 @@ def sound_intercept(objective: Objective, targets: Targets, estimate: Array) -> 
     Training converges from a near estimate as well, and then gives XGBoost's model. An estimate
     also stays if no constant is best, as when all times are censored.
     """
-    intercept = np.array(estimate, np.float64)
+    intercept = np.array(estimate, np.float64, ndmin=1)
     reaches = np.resize(limits_of(objective, targets).trusted, len(intercept))
     reaches = np.where(reaches < np.inf, reaches, np.maximum(_NEAR, np.abs(intercept) / 2))
 

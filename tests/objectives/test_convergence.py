@@ -105,6 +105,15 @@ def test_whole_weights_are_repeated_rows(params):
     np.testing.assert_allclose(margins(weighted, X[rows]), margins(plain, X[rows]), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "params",
+    [{"objective": "binary:logitraw"}, {"objective": "binary:logistic", "scale_pos_weight": 2}],
+)
+def test_a_very_rare_class_starts_at_its_log_odds(params):
+    learner = train(X[:2], [0, 1], 0, params, weight=[1e6, 1])
+    assert np.exp(learner.intercept) == pytest.approx(params.get("scale_pos_weight", 1) / 1e6, 1e-3)
+
+
 def test_gamma_on_spread_labels():
     features = np.random.default_rng(0).normal(size=(1500, 3))
     label = np.random.default_rng(1).gamma(20, np.exp(3 * features[:, 0]))
