@@ -109,9 +109,9 @@ class DenseFeatures(Features):
 
     def _cells(self, rows: slice | Array, columns: slice | Array) -> Array:
         self._note_reading()
-        has_slice = isinstance(rows, slice) or isinstance(columns, slice)
-        cells: Array = self._values[(rows, columns) if has_slice else np.ix_(rows, columns)]
-        return cells
+        if isinstance(rows, slice) or isinstance(columns, slice):
+            return np.asarray(self._values[rows, columns])
+        return self._values[np.ix_(rows, columns)]
 
 
 class FrameFeatures(DenseFeatures):

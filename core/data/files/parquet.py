@@ -23,7 +23,7 @@ _PERIOD_UNITS = {"period[M]": "M", "period[D]": "D"}
 def read_parquet(path: Path, columns: Columns, reference: Reference) -> dict[str, Any]:
     with _opened(path) as file:
         layout = _layout(file, columns, reference)
-        return _arguments(file.read(layout.used), file, layout, reference)
+        return _arguments(file.read(layout.used), file, layout, reference, Kind.NAIVE_TIMES)
 
 
 def read_batches(
@@ -42,7 +42,8 @@ def read_batches(
     for path in paths:
         with _opened(path) as file:
             for batch in file.iter_batches(rows, columns=layout.used, use_threads=False):
-                yield _arguments(pa.table(batch), file, layout, reference)
+                # Batches are not read again for a model, and a stored one may count its periods.
+                yield _arguments(pa.table(batch), file, layout, reference, Kind.NUMBERS)
 
 
 @contextlib.contextmanager
@@ -62,7 +63,10 @@ def _layout(file: Any, columns: Columns, reference: Reference) -> Layout:
     return Layout.resolve(columns, schema.names, spare, reference)
 
 
-def _arguments(table: Any, file: Any, layout: Layout, reference: Reference) -> dict[str, Any]:
+def _arguments(
+    table: Any, file: Any, layout: Layout, reference: Reference, periods: Kind
+) -> dict[str, Any]:
+    """`periods` is what pandas's months and days are read as, where no model says."""
     reference = reference.renamed(layout.model_names)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     # Parquet stores pandas's periods and its categories of numbers as plain numbers.
@@ -73,7 +77,7 @@ def _arguments(table: Any, file: Any, layout: Layout, reference: Reference) -> d
         if column.get("pandas_type") == "categorical":
             columns[name] = columns[name].dictionary_encode()
         # A model file without kinds took periods for their counts.
-        elif unit and reference.kinds.get(name, Kind.NAIVE_TIMES) is not None:
+        elif unit and reference.kinds.get(name, periods) == Kind.NAIVE_TIMES:
             columns[name] = _starts(columns[name], unit)
     stored = {as_written(name): columns[name] for name in layout.kept or ()}
     reader = CellReader(Dialect(), reference, layout)

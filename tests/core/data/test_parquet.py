@@ -62,3 +62,19 @@ def test_files_that_do_not_fit_are_refused_before_the_first_batch(tmp_path):
     paths[1].write_text("x,y\n1,2\n")
     with pytest.raises(gb.DataError, match="cannot be read as Parquet"):
         next(parquet_batches(paths, "y"))
+
+
+def test_periods_in_batches_are_read_as_the_model_reads_them(tmp_path):
+    months, path = pd.period_range("2001-01", periods=40, freq="M"), tmp_path / "months.parquet"
+    pd.DataFrame({"month": months, "y": np.arange(40) // 10}).to_parquet(path)
+    counts = gb.Dataset(months.asi8[:, None], np.arange(40) // 10, feature_names=["month"])
+    counting, dating = (
+        gb.Learner.create().fit(data, 3) for data in (counts, gb.Dataset.from_file(path, "y"))
+    )
+    expected, batches = counting.predict(counts), gb.Dataset.from_parquet(path, "y")
+    np.testing.assert_array_equal(counting.predict(batches), expected)
+    np.testing.assert_array_equal(counting.predict(gb.Dataset.from_file(path, "y")), expected)
+    with pytest.raises(gb.DataError, match="month"):
+        dating.predict(batches)
+    batches = gb.Dataset.from_parquet(path, "y", reference=dating)
+    np.testing.assert_array_equal(dating.predict(batches), expected)
