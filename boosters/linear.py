@@ -66,7 +66,7 @@ class Linear(Booster[LinearModel]):
         guard = StepGuard(step)
         guard.doubts(moves=None)
         moved = stepped(gradients)
-        if (shorter := guard.take_back()) is not None:
+        while (shorter := guard.take_back()) is not None:
             moved = stepped(shorter)
         _require_finite(step.margin, _DIVERGED)
         return moved
