@@ -1,5 +1,7 @@
 """Reading a model from a parsed document in XGBoost's schema, whoever wrote it."""
 
+import json
+import math
 from typing import Any
 
 import attrs
@@ -173,6 +175,7 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
         trained_on_base_margin=False,
         objective_state=read_state(parts.learner["objective"]),
         absent_is_missing=isinstance(booster, ForestSection),  # A linear model counts both as zero.
+        missing=_estimators_marker(parts.attributes),
     )
     return SavedModel(
         snapshot=snapshot,
@@ -208,6 +211,14 @@ def _checked_intercept(intercept: Array, dtype: type = np.float32) -> Array:
     if not (np.abs(intercept) <= np.finfo(np.float32).max).all():
         raise ModelFileError("Its base_score is outside the range of its objective.")
     return read_only(intercept.astype(dtype))
+
+
+def _estimators_marker(attributes: dict[str, str]) -> float:
+    """Return the `missing` that XGBoost's estimators noted in their files before release 2.0."""
+    try:
+        return float(json.loads(attributes[ESTIMATOR_MARK])["missing"])
+    except (LookupError, ValueError, TypeError, OverflowError, RecursionError):
+        return math.nan
 
 
 def _marker(text: str) -> float:

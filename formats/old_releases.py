@@ -25,7 +25,8 @@ def first_to_read(saved: SavedModel, objective: str, has_one_score: bool) -> Ver
         (3, 1): not has_one_score or bool(names),
         # The trees' weights and categorical splits are ignored under vector leaves.
         (3, 3): any(member.weight != 1 or len(member.tree.category_words) for member in vectors),
-        # Quantiles are not sorted, and the lengths of names are counted in characters.
+        # Quantiles are not sorted, and the lengths of names are counted in characters. Release 3.3
+        # parses whatever 3.4 does, so only the earlier ones can be made to refuse these.
         (3, 4): (objective == "reg:quantileerror" and snapshot.num_outputs > 1)
         or any(isinstance(name, str) and not name.isascii() for name in names),
     }

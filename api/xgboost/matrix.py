@@ -1,7 +1,6 @@
 """The DMatrix."""
 
 import contextlib
-import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from graftboost.core.arrays import Array
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, DataTypeError, ParameterError, warn
+from graftboost.core.errors import DataError, DataTypeError, ParameterError
 from graftboost.xgboost import config, fields, native, tables
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
@@ -271,9 +270,7 @@ class DMatrix:
     def _read_file(self, uri: str | os.PathLike[str]) -> None:
         content = read_uri(uri)
         if isinstance(content, Dataset):
-            if not math.isnan(self.missing) and self.missing != content.missing:
-                warn("`missing` has no effect on a binary file, which has its own.")
-            self._hold(content)
+            self._hold(content.with_missing(self.missing))
             return
         table = tables.read_table(content.pop("data"), self.missing, check_precision=True)
         self._hold(Dataset(self._kept(table), missing=self.missing))

@@ -9,10 +9,11 @@ import shap  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
 from graftboost.boosters.wide_splits import in_buckets
 from graftboost.core.arrays import Array
+from graftboost.core.data.dataset import Dataset
 from graftboost.core.errors import ParameterError
 from graftboost.core.learner import Learner
 from graftboost.core.tree import Forest, Member
-from graftboost.xgboost import native
+from graftboost.xgboost import native, zeros
 
 _LOSSES = {
     "binary:logistic": {"objective": "binary_crossentropy", "tree_output": "log_odds"},
@@ -27,7 +28,7 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
     def __init__(
         self, learner: Learner, explain: Callable[..., Array], data: Any, **options: Any
     ) -> None:
-        snapshot = learner.snapshot()
+        self._learner, snapshot = learner, learner.snapshot()
         if not isinstance(snapshot.model, Forest) or not snapshot.model.num_rounds:
             raise ParameterError("A TreeExplainer needs a model that has trees.")
         # shap compares in float32, so it gets bucket numbers for the features that need more.
@@ -44,7 +45,7 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
                 "With background data, shap follows only numeric splits, plain leaves and NaN for "
                 "missing values. Leave `data` out."
             )
-        super().__init__(model, None if data is None else self._in_buckets(data), **options)
+        super().__init__(model, None if data is None else self._as_trees_read(data), **options)
         self._explain = explain if data is None else None
         if data is None:
             row = np.full((1, learner.num_features), np.nan)
@@ -60,24 +61,28 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
         **options: Any,
     ) -> Any:
         if self._explain is None:
-            return super().shap_values(self._in_buckets(X), y, tree_limit, approximate, **options)
+            return super().shap_values(
+                self._as_trees_read(X), y, tree_limit, approximate, **options
+            )
         _refuse_limit(tree_limit)
         values = self._explain(X, approximate=approximate)[..., :-1]
         return np.moveaxis(values, 1, -1) if values.ndim == 3 else values
 
     def shap_interaction_values(self, X: Any, y: Any = None, tree_limit: int | None = None) -> Any:
         if self._explain is None:
-            return super().shap_interaction_values(self._in_buckets(X), y, tree_limit)
+            return super().shap_interaction_values(self._as_trees_read(X), y, tree_limit)
         _refuse_limit(tree_limit)
         values = self._explain(X, interactions=True)[..., :-1, :-1]
         return np.moveaxis(values, 1, -1) if values.ndim == 4 else values
 
-    def _in_buckets(self, rows: Any) -> Any:
-        if not self._buckets:
+    def _as_trees_read(self, rows: Any) -> Any:
+        """Return rows on which shap's own walk takes the paths that ours does."""
+        if not (self._buckets or zeros.takes_zeros_as_missing(self._learner)):
             return rows
         if isinstance(rows, shap.maskers.Masker):
-            return type(rows)(self._in_buckets(rows.data), max_samples=len(rows.data))
-        return self._buckets.number_rows(np.atleast_2d(rows)).reshape(np.shape(rows))
+            return type(rows)(self._as_trees_read(rows.data), max_samples=len(rows.data))
+        data = zeros.as_in_training(Dataset(np.atleast_2d(rows)), self._learner)
+        return self._buckets.applied_to(data.features).read(slice(None)).reshape(np.shape(rows))
 
 
 def _refuse_limit(tree_limit: int | None) -> None:

@@ -22,7 +22,7 @@ FOLDER = os.environ.get("GRAFTBOOST_OLD_XGBOOST")
 ABSENT = pytest.param(None, marks=pytest.mark.skip("GRAFTBOOST_OLD_XGBOOST is not set"))
 RELEASES = sorted(Path(FOLDER).iterdir()) if FOLDER else [ABSENT]
 
-# Replaces each case in the pickle by its predictions, or by None if the model or the rows are refused.
+# Replaces each case in the pickle by its predictions, or by None if it is refused.
 PREDICT = """
 import pathlib, pickle, sys
 sys.path.insert(0, sys.argv[1])
@@ -34,10 +34,9 @@ for name, (content, rows, types) in pickle.loads(path.read_bytes()).items():
     try:
         booster = xgb.Booster({"nthread": 1, "verbosity": 0}, model_file=bytearray(content))
         data = xgb.DMatrix(rows, feature_types=types, enable_categorical=True, nthread=1)
+        results[name] = booster.predict(data)
     except ValueError:  # XGBoostError is one. Some releases cannot read today's pandas.
         results[name] = None
-    else:
-        results[name] = booster.predict(data)
 path.write_bytes(pickle.dumps(results))
 """
 # What every release can predict from, and so must load.
@@ -69,6 +68,8 @@ def models():
     sparse = scipy.sparse.csr_matrix(np.nan_to_num(X).round())
     yield "sparse", train(sparse, y, 3), sparse
     yield "unseen codes", *with_unseen_codes()
+    close = {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}
+    yield "crossing quantiles", train(X, y, 10, close), X
     yield "no rounds", train(X, y, 0), X
     for score in (1e-9, -1.2345678e-11, 3e20):
         yield f"base_score {score}", train(X, y + score, 2, {"base_score": score}), X

@@ -137,6 +137,18 @@ def test_an_early_stopped_estimator_predicts_as_it_did(writer, tmp_path):
     assert gb.Learner.load(learner.to_bytes()).num_rounds == learner.num_rounds
 
 
+def test_an_old_estimators_file_brings_its_marker():
+    rows = np.nan_to_num(X, nan=9)
+    booster = train_xgboost(rows, y - 5 * (rows[:, 0] == 9), 3, missing=9)
+    booster.set_attr(scikit_learn='{"n_estimators": 3, "missing": 9}')
+    rows[::2, 1] = 9
+    expected = booster.inplace_predict(rows, missing=9)
+    assert not np.allclose(booster.inplace_predict(rows), expected)
+    np.testing.assert_allclose(
+        gb.Learner.load(booster.save_raw()).predict(rows), expected, atol=1e-5
+    )
+
+
 def test_a_snapshot_brings_its_training_parameters():
     params = {"max_depth": 2, "eta": 0.1, "reg_lambda": 3, "eval_metric": "mae"}
     booster = train_xgboost(X, y, 2, params)

@@ -84,7 +84,10 @@ def with_trees(learner, change):
 def assert_same_model(first, second):
     """Bit for bit, in all that a snapshot holds."""
     one, other = (
-        attrs.asdict(learner.snapshot(), filter=lambda field, _: field.name not in ("are_declared", "float32_columns"))
+        attrs.asdict(
+            learner.snapshot(),
+            filter=lambda field, _: field.name not in ("are_declared", "float32_columns"),
+        )
         for learner in (first, second)
     )
     np.testing.assert_equal(one, other)

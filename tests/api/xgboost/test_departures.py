@@ -114,6 +114,8 @@ def test_a_binary_file_keeps_all_fields(tmp_path):
     loaded = xgb.DMatrix(tmp_path / "rows")
     assert loaded.get_weight().tolist() == [1, 2]
     assert fit(loaded).save_raw() == fit(data).save_raw()
+    marked = xgb.DMatrix(tmp_path / "rows", missing=-2)
+    assert marked.num_nonmissing() == data.num_nonmissing() - (DENSE == -2).sum() < SPARSE.nnz
 
 
 def test_bins_of_another_table_are_refused_unless_the_values_are_kept():

@@ -117,6 +117,14 @@ def test_a_model_of_xgboosts_reads_both_forms_as_xgboost_does():
         np.testing.assert_allclose(booster.inplace_predict(rows), expected, atol=1e-5)
 
 
+def test_shap_with_background_data_reads_zeros_as_the_model_does():
+    pytest.importorskip("shap")
+    booster = fit(SPARSE)
+    result = xgb.interpret.tree_explainer(booster, DENSE[:30])(DENSE[:9])
+    total = result.values.sum(axis=1) + result.base_values
+    np.testing.assert_allclose(total, booster.inplace_predict(SPARSE[:9]), atol=1e-4)
+
+
 def test_batches_that_spell_zero_both_ways_are_refused():
     class Batches(xgb.DataIter):
         def reset(self):
