@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from sklearn import metrics
 
 import graftboost as gb
@@ -71,6 +72,15 @@ def test_a_small_group_on_a_fine_scale_is_learnt(scale, size, noise):
     label = np.where(is_fine, own, scale * (others - others[~is_fine].mean()))
     learner = train(X, label, 60, {"base_score": 0})
     np.testing.assert_allclose(learner.predict(X[is_fine]), own[is_fine], atol=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.negative, scipy.sparse.csr_array])
+@pytest.mark.parametrize("heavy", [1e6, 1e12])
+def test_light_rows_survive_the_exact_updater(heavy, form):
+    X, is_light, own, others = with_small_group(180, "signs")
+    label, weight = np.where(is_light, own, others), np.where(is_light, 1, heavy)
+    learner = train(form(X), label, 50, {"tree_method": "exact"}, weight=weight)
+    np.testing.assert_allclose(learner.predict(form(X))[is_light], own[is_light], atol=0.01)
 
 
 def test_small_hessians_count_where_they_could_fill_a_leaf():

@@ -32,7 +32,8 @@ class Engine:
         rows, stops = len(columns.has_weight), columns.starts[1:].copy()
         self._cells = Cells(columns.cells, columns.starts, np.empty_like(columns.cells), stops)
         self._rows = Rows(
-            pairs=np.empty((rows, 2)),
+            pairs=np.empty((rows, 2), np.int64),
+            units=np.empty(2),
             is_active=np.empty(rows, np.bool_),
             node=np.empty(rows, np.int32),
             went_right=np.empty(rows, np.bool_),

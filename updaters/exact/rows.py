@@ -11,6 +11,9 @@ from graftboost.core.tree import LEAF
 from graftboost.updaters.exact.columns import MISSING_KEY, key_of, row_of
 from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Cells, Level, Rows
 
+_FLOAT64_BITS, _INT64_BITS = 52, 62
+_LIGHT_SHARE_OF_TOTAL = 2.0**-36
+
 
 @kernel
 def load_gradients(
@@ -19,9 +22,11 @@ def load_gradients(
     """Put all rows in the root, given (rows, 2) gradients. Return False if one is not finite.
 
     Values are rounded to the last digit that a float64 keeps of their total size. Then every sum
-    is exact in any order, and splits that divide the rows alike have the very same gain.
+    is exact in any order, and splits that divide the rows alike have the very same gain. Where that
+    would blur the lightest rows, all the digits of an int64 are used.
     """
     gradient_size = hessian_size = count = 0.0
+    lightest = np.inf
     for row in range(len(gradients)):
         gradient, hessian = gradients[row, GRADIENT], gradients[row, HESSIAN]
         # A caller's own gradients are used as given, whatever the weights.
@@ -30,17 +35,18 @@ def load_gradients(
         count += is_active
         gradient_size += abs(gradient) * is_active
         hessian_size += abs(hessian) * is_active
+        if is_active and hessian > 0:
+            lightest = min(lightest, hessian)
     if not np.isfinite(gradient_size + hessian_size):
         return False
     root_sums[ROWS] = count
+    bits = _INT64_BITS if lightest < _LIGHT_SHARE_OF_TOTAL * hessian_size else _FLOAT64_BITS
     for part, size in ((GRADIENT, gradient_size), (HESSIAN, hessian_size)):
-        scale = math.ldexp(1.0, 52 - math.frexp(size)[1])
-        unit, total = 1 / scale, 0.0
+        scale, total = math.ldexp(1.0, bits - math.frexp(size)[1]), 0
         for row in range(len(gradients)):
-            rounded = np.rint(gradients[row, part] * scale) * unit * rows.is_active[row]
-            rows.pairs[row, part] = rounded
-            total += rounded
-        root_sums[part] = total
+            rows.pairs[row, part] = np.rint(gradients[row, part] * scale * rows.is_active[row])
+            total += rows.pairs[row, part]
+        rows.units[part], root_sums[part] = 1 / scale, total / scale
     return True
 
 

@@ -120,20 +120,23 @@ def _divide(cells: Array, went_right: Array, spill: Array) -> int:
 
 
 @subroutine
-def _sum_below_cuts(cells: Array, pairs: Array, cuts: Array) -> int:
+def _sum_below_cuts(cells: Array, pairs: Array, units: Array, cuts: Array) -> int:
     """Fill `cuts` and return the last. They lie between distinct keys, and at both ends."""
     gradients, hessians, counts = cuts[GRADIENT], cuts[HESSIAN], cuts[ROWS]
-    gradient = hessian = count = 0.0
+    gradient_unit, hessian_unit = units[GRADIENT], units[HESSIAN]
+    gradient, hessian, count = 0, 0, 0.0
     cut, last_key = 0, key_of(cells[0]) - 1
     for place in range(len(cells)):
         at, key, row = unsigned(cut), key_of(cells[place]), row_of(cells[place])
-        gradients[at], hessians[at], counts[at] = gradient, hessian, count
+        gradients[at], hessians[at] = gradient * gradient_unit, hessian * hessian_unit
+        counts[at] = count
         cut += key != last_key
         last_key = key
         gradient += pairs[row, GRADIENT]
         hessian += pairs[row, HESSIAN]
         count += 1
-    gradients[cut], hessians[cut], counts[cut] = gradient, hessian, count
+    gradients[cut], hessians[cut] = gradient * gradient_unit, hessian * hessian_unit
+    counts[cut] = count
     return cut
 
 
@@ -171,7 +174,7 @@ def _improve(
     with them on the left.
     """
     cuts, improved = scratch.cuts, False
-    last, below_zeros = _sum_below_cuts(cells, rows.pairs, cuts), 0
+    last, below_zeros = _sum_below_cuts(cells, rows.pairs, rows.units, cuts), 0
     zeros = (int(node.sums[ROWS]) - len(cells)) * rule.are_zeros_absent
     if zeros:
         below_zeros, last = _add_zeros(cells, node, cuts, last)

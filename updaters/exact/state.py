@@ -80,9 +80,10 @@ class Cells(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The arrays with an entry for each row."""
+    """The arrays with an entry for each row, and the units of the gradients."""
 
-    pairs: Array  # (rows, 2) float64: GRADIENT and HESSIAN, rounded so that all sums are exact
+    pairs: Array  # (rows, 2) int64: GRADIENT and HESSIAN, which add up alike in any order
+    units: Array  # (2,): what 1 is worth in each
     is_active: Array  # bool: whether it counts for this tree
     node: Array  # int32: where it is now, if it is active
     went_right: Array  # bool: at the latest level
