@@ -66,6 +66,9 @@ def _gain_units(targets: Targets) -> tuple[float, float]:
     if targets.optional_label is not None:
         lowest, highest = targets.label_range()
         spreads = highest - lowest
+        if targets.margin_dtype == np.float64:
+            # Under a log link, labels with an offset move margins by their relative spread alone.
+            spreads /= np.maximum(1.0, np.abs(highest))
         spread = float(spreads[spreads > 0].min(initial=1.0))
     return spread, weight_scale(targets)
 
