@@ -67,6 +67,24 @@ def test_objectives_give_the_same_gradients_there(name):
     assert_same_on_both(data, {**SHALLOW, "max_depth": 1, "objective": name, **params})
 
 
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"objective": "reg:gamma"},
+        {"objective": "reg:gamma", "rate_drop": 0.5, "one_drop": True},
+        {"objective": "reg:expectileerror", "expectile_alpha": [0.1, 0.4, 0.6, 0.9], "eta": 1},
+    ],
+    ids=["gamma", "dart", "expectiles"],
+)
+def test_rounds_that_overshoot_are_taken_again_there(params):
+    data = gb.Dataset(X, np.exp(5 * np.nan_to_num(X[:, 0])))
+    learner = assert_same_on_both(data, {**SHALLOW, "max_depth": 1, **params})
+    (before,), (after,) = (
+        it.evaluate({"train": data})["train"].values() for it in (learner[:0], learner)
+    )
+    assert after < before
+
+
 @pytest.mark.parametrize("weight", [None, np.linspace(0, 2, 2300)])
 def test_means_of_residuals_have_the_same_bits(weight):
     margin, label = np.random.default_rng(0).lognormal(0, 4, (2, 2300, 2)).astype(np.float32)
