@@ -281,12 +281,13 @@ def _has_minimum_near(
 
 
 def _best_constant(slopes: Callable[[float], Array], targets: Targets) -> float:
-    """Return the margin at which the mean slope turns, or an infinite one if it only fades."""
-    at_zero = float(targets.mean(slopes(0.0)))
+    """Return the margin at which the mean slope turns. It is not finite if none is found."""
+    if math.isnan(at_zero := float(targets.mean(slopes(0.0)))):
+        return math.nan
 
     def mean_slope(values: Array) -> Array:
         own = slopes(values[0])
-        has_faded = not targets.mean(np.abs(own))
+        has_faded = not targets.mean(np.abs(own))  # Slopes that underflow have not turned.
         return np.array([at_zero if has_faded else targets.mean(own)])
 
     tolerance = 8 * float(np.finfo(targets.margin_dtype).eps)
