@@ -86,3 +86,11 @@ def test_the_public_checks_take_such_labels(kind):
 
     own = {"loss": loss} if kind is Asymmetric else {}
     testing.check_objective({"objective": kind()}, gb.Dataset(X, LABEL + OFFSET), **own)
+
+
+@pytest.mark.parametrize(
+    "name", ["reg:gamma", "reg:tweedie", "count:poisson", "reg:squaredlogerror"]
+)
+def test_losses_of_ratios_learn_from_such_labels_too(name):
+    error = train(X, LABEL + OFFSET, 60, {"objective": name}).predict(X) - (LABEL + OFFSET)
+    assert error.std() < 0.1 * LABEL.std()
