@@ -59,7 +59,7 @@ class RoundGradients:
         self.next_state = shard.communicator.from_first(lambda: self.next_state)
         return pairs
 
-    def step_limits(self, _: Array) -> StepLimits | None:
+    def step_limits(self) -> StepLimits | None:
         """Return the objective's limits, or None if its leaves are refitted instead."""
         return None if any(self.slopes) else limits_of(self.components.objective, self.targets)
 

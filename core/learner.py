@@ -215,7 +215,7 @@ class Learner:
         They are (rows, features + 1), the last being the bias; `interactions` adds a second such
         axis, and several outputs an axis after the rows. `approximate` credits each split's change
         in expected value to its feature, which is quicker. `sparse` chooses a SciPy array or a
-        NumPy one; by default, only a large sparse matrix gets the first.
+        NumPy one; by default, SciPy only for a sparse matrix whose array would not fit in memory.
         """
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
         rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
@@ -399,7 +399,7 @@ class Learner:
             context=components.context,
             workspace=entry.workspace,
             slopes=lambda: getattr(compute, "slopes", ()),
-            step_limits=getattr(compute, "step_limits", lambda _: None),
+            step_limits=getattr(compute, "step_limits", lambda: None),
         )
         # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
         entry.snapshot = None

@@ -29,7 +29,7 @@ class StepGuard:
     """Watches one round. `eta_per_share` is the learning rate over the share of rows sampled."""
 
     def __init__(self, step: Round, eta_per_share: float = 0.0) -> None:
-        self._step, self._limits = step, step.step_limits(step.margin)
+        self._step, self._limits = step, step.step_limits()
         self._damping = 1 / eta_per_share if eta_per_share > _MOST_ETA_PER_SHARE else 1.0
         self._before: Array | None = None  # The margin before the moves that are in doubt
         self._retakes = 0

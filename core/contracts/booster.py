@@ -37,7 +37,7 @@ class Round:
     margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but
     may be emptied between any two, so it is for buffers and never for what shapes the model.
     `slopes` returns what the latest call of `gradients` left for refitting leaves: see TreeRequest.
-    `step_limits` maps a margin to the limits for a StepGuard, or to None if none can be used.
+    `step_limits` returns the limits for a StepGuard, or None if none can be used.
     """
 
     data: Dataset
@@ -49,7 +49,7 @@ class Round:
     context: Context
     workspace: dict[Any, Any]
     slopes: Callable[[], Sequence[Slopes | None]] = tuple
-    step_limits: Callable[[Array], StepLimits | None] = lambda _: None
+    step_limits: Callable[[], StepLimits | None] = lambda: None
 
 
 class Booster(abc.ABC, Generic[BoosterModel]):
