@@ -15,13 +15,21 @@ from graftboost.core.contracts.objective import GuardedObjective, Objective
 from graftboost.core.contracts.updater import LinearUpdater
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import fields_of, parameter, values_of, with_weight_unit
+from graftboost.core.parameters import (
+    Declaration,
+    Parameter,
+    fields_of,
+    parameter,
+    values_of,
+    with_weight_unit,
+)
 from graftboost.core.routing import BOOSTER, METRIC, OBJECTIVE, Router
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
 
 _METRIC_NAME = re.compile(r"(?P<name>.*?)(?P<suffix>@.*|-|)", re.DOTALL)
 _MONOTONE = "monotone_constraints"
+_DIRECTIONS = Parameter(_MONOTONE, tuple[int, ...], (), Declaration())
 
 
 @attrs.frozen(kw_only=True)
@@ -158,8 +166,8 @@ def metric_name(choice: str) -> str:
 
 def _refuse_directions(constraints: Any) -> None:
     """A warning would leave users relying on an order that the model does not keep."""
-    directions = list(constraints.values()) if isinstance(constraints, Mapping) else constraints
-    if "1" in str(directions):  # However the list is spelt, zeros ask nothing.
+    given = list(constraints.values()) if isinstance(constraints, Mapping) else constraints
+    if str(given) and any(_DIRECTIONS.structure(_MONOTONE, given)):  # Zeros, or "", ask nothing.
         raise ParameterError(f"A linear model cannot keep {_MONOTONE!r}. Use trees, or unset it.")
 
 

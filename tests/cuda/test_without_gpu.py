@@ -26,10 +26,11 @@ needs_numba_cuda = pytest.mark.skipif(
 
 def run_device_tests(*options, **environment):
     command = [sys.executable, "-m", "pytest", "-q", "-x", "tests/cuda", "--ignore", __file__]
+    paths = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
     result = subprocess.run(
         [*command, "-p", "no:cacheprovider", "-k", "not real_libraries", *options],
         cwd=ROOT,
-        env={**os.environ, "PYTHONPATH": str(ROOT / "tests"), **environment},
+        env={**os.environ, "PYTHONPATH": paths, **environment},
         capture_output=True,
         text=True,
         timeout=1500,
