@@ -21,12 +21,15 @@ from graftboost.core.cuda.primitives import (
     barrier,
     block,
     blocks,
+    grid_thread,
+    grid_threads,
     shared_int32,
     thread,
     threads,
 )
 from graftboost.updaters.cpu.units import to_units
 from graftboost.updaters.cuda.state import Codes, Rows, job_at
+from graftboost.updaters.grower.missing import WeightedCodes, mark_bins
 from graftboost.updaters.grower.state import GRADIENT, HESSIAN
 
 BYTE_LANES, WIDE_LANES, ENTRIES = range(3)
@@ -190,3 +193,10 @@ def _empty_window(lanes: Array, group: Any, histogram: Array) -> None:
             if total:
                 atomic_add(histogram, 2 * bin_index + part, total)
             sums[low] = sums[high] = 0
+
+
+@device_kernel(threads=256)
+def mark_stored_bins(codes: WeightedCodes, is_stored: Array, rows: int) -> None:
+    """Mark the bins that hold any row of some weight; see grower/missing.py."""
+    for row in range(grid_thread(), rows, grid_threads()):
+        mark_bins(codes, is_stored, row, row + 1)

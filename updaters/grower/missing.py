@@ -13,8 +13,6 @@ from graftboost.core.bins.mappers import MISSING_CODE
 from graftboost.core.compute.jit import kernel, signed, subroutine, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.cuda.kernel import device_kernel
-from graftboost.core.cuda.primitives import grid_thread, grid_threads
 from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import SparseFeatures
 
@@ -25,7 +23,7 @@ _ROWS_IN_CACHE = 1024
 _CELLS_PER_THREAD, _CELLS_PER_CALL = 1 << 20, 1 << 27
 
 
-class _Codes(NamedTuple):
+class WeightedCodes(NamedTuple):
     """Arrays of BinnedData, and the rows' weights, which are empty if all are 1."""
 
     words: Array
@@ -54,14 +52,16 @@ def stand_in_codes(bins: BinnedData, data: Dataset, threads: int) -> Array:
 def _has_missing(bins: BinnedData, data: Dataset, threads: int) -> Array:
     """Return for each feature whether it is missing in a row of some weight, on any worker."""
     weight = np.empty(0, np.float32) if data.weight is None else data.weight
-    codes = _Codes(
+    codes = WeightedCodes(
         bins.words, bins.layout.lanes, bins.entry_starts, bins.entries, read_only(weight)
     )
     is_stored, rows = np.zeros(bins.layout.bins, np.bool_), bins.num_rows
     if isinstance(bins.words, DeviceArray):
+        from graftboost.updaters.cuda.histogram import mark_stored_bins  # Loads CUDA.
+
         device = bins.words.device
         on_device = device.upload((codes, is_stored))
-        device.launch(_mark_on_gpu, rows, *on_device, rows)
+        device.launch(mark_stored_bins, rows, *on_device, rows)
         is_stored = np.asarray(on_device[1])
     else:
         sizes = (_CELLS_PER_THREAD // bins.row_cost, _CELLS_PER_CALL // bins.row_cost)
@@ -73,19 +73,13 @@ def _has_missing(bins: BinnedData, data: Dataset, threads: int) -> Array:
 
 
 @kernel
-def _mark_on_cpu(codes: _Codes, is_stored: Array, start: int, stop: int) -> None:
+def _mark_on_cpu(codes: WeightedCodes, is_stored: Array, start: int, stop: int) -> None:
     for first in range(start, stop, _ROWS_IN_CACHE):
-        _mark_bins(codes, is_stored, first, min(stop, first + _ROWS_IN_CACHE))
-
-
-@device_kernel(threads=256)
-def _mark_on_gpu(codes: _Codes, is_stored: Array, rows: int) -> None:
-    for row in range(grid_thread(), rows, grid_threads()):
-        _mark_bins(codes, is_stored, row, row + 1)
+        mark_bins(codes, is_stored, first, min(stop, first + _ROWS_IN_CACHE))
 
 
 @subroutine
-def _mark_bins(codes: _Codes, is_stored: Array, start: int, stop: int) -> None:
+def mark_bins(codes: WeightedCodes, is_stored: Array, start: int, stop: int) -> None:
     """Mark the bins that hold one of those rows. Threads share the marks, so each is set once."""
     weight = codes.weight
     for lane in codes.lanes:
