@@ -13,8 +13,13 @@ from graftboost.formats.objective_blocks import Version
 _ANY_RELEASE = (1, 7)
 
 
-def first_to_read(saved: SavedModel, objective: str, has_one_score: bool) -> Version:
-    """Return the first release that predicts from a model's trees as we do."""
+def first_to_read(
+    saved: SavedModel, objective: str, has_one_score: bool, is_shifted: bool
+) -> Version:
+    """Return the first release that predicts from a model's trees as we do.
+
+    `is_shifted` says that the first leaves hold a part of the intercept.
+    """
     snapshot = saved.snapshot
     forest: Forest = snapshot.model
     members = forest.members(range(forest.num_rounds))
@@ -23,8 +28,11 @@ def first_to_read(saved: SavedModel, objective: str, has_one_score: bool) -> Ver
     is_misread_before = {
         # A list as base_score is taken for 0.5, and a frame's categories go by its own codes.
         (3, 1): not has_one_score or bool(names),
-        # The trees' weights and categorical splits are ignored under vector leaves.
-        (3, 3): any(member.weight != 1 or len(member.tree.category_words) for member in vectors),
+        # Vector leaves are read without their weights and shift, and categorical splits as numeric.
+        (3, 3): any(
+            member.weight != 1 or is_shifted or len(member.tree.category_words)
+            for member in vectors
+        ),
         # Quantiles are not sorted, and the lengths of names are counted in characters. Release 3.3
         # parses whatever 3.4 does, so only the earlier ones can be made to refuse these.
         (3, 4): (objective == "reg:quantileerror" and snapshot.num_outputs > 1)

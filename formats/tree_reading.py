@@ -154,7 +154,7 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
 def _unmirrored(trees: list[Tree], noted: Array) -> list[Tree]:
     """Turn back the splits that we mirrored. `noted` has a count for each categorical split."""
     marks = [tree.is_categorical for tree in trees]
-    sizes = [np.count_nonzero(is_categorical) for is_categorical in marks]
+    sizes = [int(is_categorical.sum()) for is_categorical in marks]
     parts = np.split(fields.sized(noted, "mirrored", sum(sizes)), np.cumsum(sizes[:-1], dtype=int))
     restored = []
     for tree, is_categorical, part in zip(trees, marks, parts, strict=False):

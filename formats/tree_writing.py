@@ -25,9 +25,13 @@ _NO_CATEGORIES = {
 
 @attrs.frozen(eq=False, kw_only=True)
 class WrittenTrees:
-    """`own` holds our notes on the trees; `telling_arrays` are as a Table will find them."""
+    """`own` holds our notes on the trees; `telling_arrays` are as a Table will find them.
+
+    `weights` are those that XGBoost must apply.
+    """
 
     sections: list[dict[str, Any]]
+    weights: list[float]
     own: dict[str, Any]
     telling_arrays: list[Array]
 
@@ -90,7 +94,8 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
             shift[member.outputs] = 0
         if tree.num_outputs > 1:
             is_leaf = ~is_split[rows]
-            section["leaf_weights"] = leaves[is_leaf].ravel()
+            # Before 3.4, XGBoost ignores the weight of such a tree, so the leaves include it.
+            section["leaf_weights"] = leaves[is_leaf].ravel() * np.float32(member.weight)
             topology.right[rows][is_leaf] = np.arange(np.count_nonzero(is_leaf))
             conditions[rows][is_leaf], parents[rows.start] = _VECTOR_FILLER, LEAF
         if len(tree.category_words):
@@ -129,7 +134,14 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
     }.items():
         for section, start, stop in zip(sections, bounds, bounds[1:], strict=False):
             section[key] = column[start:stop]
-    return WrittenTrees(sections=sections, own=own, telling_arrays=[conditions, short_cover])
+    return WrittenTrees(
+        sections=sections,
+        weights=[
+            1.0 if member.tree.num_outputs > 1 else float(member.weight) for member in members
+        ],
+        own=own,
+        telling_arrays=[conditions, short_cover],
+    )
 
 
 def _suit_float32(wide: Array) -> bool:

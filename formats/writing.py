@@ -113,8 +113,8 @@ def _booster(
         section, written = _forest(model.rounds, schema, shift)
         if (cats := categories.write_names(schema)) is not None:
             section["model"]["cats"] = cats
-        first = old_releases.first_to_read(saved, objective, has_one_score)
-        section = old_releases.booster_for(first, section, written.own["weights"].tolist())
+        first = old_releases.first_to_read(saved, objective, has_one_score, bool(shift.any()))
+        section = old_releases.booster_for(first, section, written.weights)
         arrays, telling = {"model": written.own}, written.telling_arrays
         fits_xgboost &= written.fit_xgboost
         if model.unrevised is not None:

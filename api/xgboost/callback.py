@@ -146,6 +146,7 @@ class EarlyStopping(TrainingCallback):
     """
 
     current_rounds: int  # Since the best
+    best_scores: EvalsLog
     _best: BestRound | None
 
     @keywords_preferred
@@ -251,7 +252,7 @@ class EarlyStopping(TrainingCallback):
     def _forget(self, starting_round: int) -> None:
         self.starting_round, self.current_rounds = starting_round, 0
         self.stopping_history: EvalsLog = {}
-        self.best_scores: EvalsLog = {}
+        self.best_scores = {}
         self._best = None
 
     def _maximises(self, model: Any, metric: str) -> bool:

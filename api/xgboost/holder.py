@@ -94,8 +94,8 @@ class LearnerHolder:
     def load_model(self, fname: str | os.PathLike[str] | bytearray) -> None:
         """Read a model from a path or from bytes. This Booster's training parameters stay."""
         with _file_errors():
-            is_path = isinstance(fname, str | os.PathLike)
-            loaded = _with_all_rounds(os.path.expanduser(fname) if is_path else fname)
+            source = os.path.expanduser(fname) if isinstance(fname, str | os.PathLike) else fname
+            loaded = _with_all_rounds(source)
         kept = configuration.training_parameters(loaded)
         own = {**self._learner.params, **(self._changes or {})}
         self._learner, self._outline, self._described = loaded, None, {}

@@ -91,6 +91,9 @@ def models():
     codes, vector = KINDS["codes"][1], {"multi_strategy": "multi_output_tree", "base_score": 1}
     label, types = np.c_[codes["label"], y], codes["feature_types"]
     yield "vector codes", train(codes["data"], label, 3, vector, feature_types=types), codes["data"]
+    yield "vector dart, one score", train(X, label, 3, vector | {"rate_drop": 0.9}), X
+    certain = {"objective": "binary:logistic", "base_score": 1e-9, "eta": 1, "min_child_weight": 0}
+    yield "vector shifted", train(X, label > 0, 20, vector | certain | {"max_delta_step": 1}), X
     frame = FRAME.drop(columns="colour").assign(word=np.where(y > 0, "up", "down"))
     frame["word"] = frame["word"].astype("category")
     recoded = frame.assign(word=frame["word"].cat.reorder_categories(["up", "down"]))

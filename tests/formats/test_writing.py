@@ -57,7 +57,7 @@ def test_every_kind_of_model(kind, format):
         learner,
         format,
         fields["data"],
-        kind not in ("linear", "names", "vector dart", "debiased"),
+        kind not in ("linear", "names", "debiased"),
         **types,
     )
 
