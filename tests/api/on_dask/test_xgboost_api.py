@@ -166,3 +166,26 @@ def test_early_stopping_resumes_past_its_best_round(client, params, tmp_path):
     resumed = dxgb.train(client, params, train, 40, xgb_model=checkpoint, **options)
     assert resumed["booster"].save_raw("json") == straight.save_raw("json")
     assert len(resumed["history"]["v"]["median"]) == 2
+
+
+def test_a_model_of_sparse_partitions_reads_dense_ones_alike(client):
+    dense = np.nan_to_num(X).round()
+    label = dense[:, 0] + 3 * (dense[:, 0] == 0)
+    rows, labels = da.from_array(dense, (700, -1)), da.from_array(label, 700)
+    sets = [
+        (dxgb.DaskDMatrix(client, data, labels), name)
+        for data, name in [(rows.map_blocks(scipy.sparse.csr_matrix), "sparse"), (rows, "dense")]
+    ]
+    result = dxgb.train(client, {}, sets[0][0], 3, evals=sets, verbose_eval=False)
+    assert result["history"]["dense"] == result["history"]["sparse"]
+    expected = result["booster"].inplace_predict(scipy.sparse.csr_matrix(dense))
+    np.testing.assert_array_equal(dxgb.inplace_predict(client, result, rows).compute(), expected)
+
+
+def test_a_model_with_a_base_margin_predicts_lazily(client):
+    rows, label = da.from_array(X, (700, -1)), da.from_array(SIGNAL, 700)
+    model = dxgb.DaskXGBRegressor(n_estimators=2).fit(rows, label, base_margin=label / 2)
+    expected = model.get_booster().inplace_predict(X, base_margin=SIGNAL / 2)
+    np.testing.assert_array_equal(model.predict(rows, base_margin=label / 2).compute(), expected)
+    found = dxgb.inplace_predict(client, model.get_booster(), rows, base_margin=label / 2)
+    np.testing.assert_array_equal(found.compute(), expected)
