@@ -103,9 +103,9 @@ def as_in_training(data: Dataset, learner: Learner) -> Dataset:
     if takes_zeros_as_missing(learner):
         return _for_sparse_model(data, learner)
     if TRAINED_ON_SPARSE in learner.attributes and census_of(data.features).zero_columns:
-        learner.context.warn(
-            "graftboost 0.1.0 trained this model on a sparse matrix, and it predicts as it did: "
-            "the zeros of this dense data are values. To have them missing, pass missing=0."
+        raise DataError(
+            "The model was trained on a sparse matrix, and its file does not tell whether this "
+            "dense data's zeros stand for absent cells. Pass a sparse matrix, or missing=0."
         )
     return data
 

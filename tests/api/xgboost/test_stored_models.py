@@ -43,10 +43,9 @@ def test_a_pickle(name, method, rows):
         np.testing.assert_array_equal(getattr(twin, method)(rows), EXPECTED[name], strict=True)
 
 
-def test_a_model_of_sparse_data_still_takes_dense_zeros_for_values():
-    with pytest.warns(gb.GraftboostWarning, match="predicts as it did"):
-        found = unpickled("booster-sparse").inplace_predict(X)
-    np.testing.assert_array_equal(found, EXPECTED["booster-sparse, dense"])
+def test_a_model_of_sparse_data_refuses_dense_zeros():
+    with pytest.raises(gb.DataError, match="does not tell"):
+        unpickled("booster-sparse").inplace_predict(X)
 
 
 def test_an_early_stopped_estimators_file():
