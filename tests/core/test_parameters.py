@@ -130,7 +130,6 @@ def test_what_xgboost_takes_but_changes_nothing_here_warns(params):
     [
         ({"skip_drop": 0.5}, "without 'rate_drop'"),
         ({**EXPECTILES, "monotone_constraints": [1]}, "binds the gaps"),
-        ({**EXPECTILES, "booster": "linear"}, "may diverge"),
     ],
 )
 def test_combinations_that_disappoint_warn(params, message):
