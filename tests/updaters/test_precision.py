@@ -1,5 +1,6 @@
 """Every tree updater keeps the columns and labels that float32 would merge."""
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +15,7 @@ INTERPOLATE = {**EXACT, "max_depth": 0, "eta": 1, "lambda": 0, "min_child_weight
 EPOCH = 1.7e9
 
 
+@attrs.frozen
 class Pinball(formula.FormulaObjective):
     def loss(self, margin, label):
         return formula.Max(0.5 * (label - margin), 0.5 * (margin - label))
