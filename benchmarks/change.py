@@ -25,12 +25,18 @@ SECONDS_OF_PREDICTING = 0.3
 
 
 def lay_out(commit, folder):
-    """Make a commit's source importable from a folder."""
+    """Make a commit's source importable from a folder, with its own entry points."""
     source = folder / "source"
     source.mkdir()
     archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True)
     subprocess.run(["tar", "-x"], cwd=source, input=archive.stdout, check=True)
     settings = tomllib.loads((source / "pyproject.toml").read_text())
+    project, metadata = settings["project"], folder / "graftboost-0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text(f"Name: graftboost\nVersion: {project['version']}\n")
+    with (metadata / "entry_points.txt").open("w") as file:
+        for group, targets in project["entry-points"].items():
+            print(f"[{group}]", *map(" = ".join, targets.items()), sep="\n", file=file)
     for package, name in settings["tool"]["setuptools"]["package-dir"].items():
         (source / name).rename(folder.joinpath(*package.split(".")))
 

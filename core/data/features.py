@@ -111,7 +111,7 @@ class DenseFeatures(Features):
         self._note_reading()
         if isinstance(rows, slice) or isinstance(columns, slice):
             return np.asarray(self._values[rows, columns])
-        return self._values[np.ix_(rows, columns)]
+        return np.asarray(self._values[np.ix_(rows, columns)])
 
 
 class FrameFeatures(DenseFeatures):
