@@ -13,7 +13,7 @@ test: install
 
 bounds: install
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core/compute/test_bounds.py \
-		tests/updaters/test_random_shapes.py tests/updaters/test_entry_index.py \
+		tests/updaters/hist/test_random_shapes.py tests/updaters/hist/test_entry_index.py \
 		tests/core/compute/test_selecting.py
 
 lint: install

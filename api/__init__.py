@@ -4,15 +4,7 @@ The names in `__all__` are the public API. The packages below this one are not.
 """
 
 from graftboost import registry
-from graftboost.core.callbacks import Checkpoint, EarlyStopping, LearningRateSchedule, PrintScores
-from graftboost.core.cluster.gathering import shardwise
-from graftboost.core.contracts.callback import Callback, Training
-from graftboost.core.contracts.metric import MeanMetric, Metric
-from graftboost.core.contracts.model_format import ModelFormat
-from graftboost.core.contracts.objective import Objective, StepLimits
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.targets import Targets
-from graftboost.core.errors import (
+from graftboost.core.base.errors import (
     DataError,
     DeviceError,
     DeviceMemoryError,
@@ -21,8 +13,21 @@ from graftboost.core.errors import (
     NotFittedError,
     ParameterError,
 )
+from graftboost.core.base.parameters import parameter
+from graftboost.core.contracts.callback import Callback, Training
+from graftboost.core.contracts.metric import MeanMetric, Metric
+from graftboost.core.contracts.model_format import ModelFormat
+from graftboost.core.contracts.objective import Objective, StepLimits
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.data.targets import Targets
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.parameters import parameter
+from graftboost.core.learner.callbacks import (
+    Checkpoint,
+    EarlyStopping,
+    LearningRateSchedule,
+    PrintScores,
+)
 from graftboost.plugins.errors import GraftboostError, PluginError
 from graftboost.plugins.hooks import hookimpl
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.gbtree import GBTree
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.keys import derive_key
 from graftboost.core.compute.draws import fill_uniform
-from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Booster, Round
 from graftboost.core.contracts.updater import (
     FittedTree,
@@ -15,9 +16,8 @@ from graftboost.core.contracts.updater import (
     TreeRequest,
     TreeUpdater,
 )
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.keys import derive_key
-from graftboost.core.tree import LEAF, Forest, Member, Tree
+from graftboost.core.dataset import Dataset
+from graftboost.core.model.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.hooks import PLUGIN_API_VERSION
 
 __all__ = [

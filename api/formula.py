@@ -11,7 +11,7 @@ except ImportError as error:
 
 from sympy import Abs, Eq, Max, Min, Piecewise, exp, log, loggamma, sqrt
 
-from graftboost.objectives.formula import FormulaObjective
+from graftboost.objectives.formula.objective import FormulaObjective
 
 __all__ = [
     "Abs",

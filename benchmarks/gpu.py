@@ -38,7 +38,7 @@ def run_once(library, params, rounds, data_file):
 
 def contenders():
     """Return each one's library and device."""
-    from graftboost.core import machine
+    from graftboost.core.base import machine
 
     if not machine.visible_gpus():
         raise SystemExit("No GPU is visible.")

@@ -21,7 +21,7 @@ from workloads import WORKLOADS
 import graftboost as gb
 from graftboost.core.compute import pool
 from graftboost.core.compute.jit import kernel
-from graftboost.updaters.cpu import engine, loop
+from graftboost.updaters.hist.cpu import engine, loop
 
 SHAPES = {
     **{name: WORKLOADS[name] for name in ("tall", "wide", "leafwise")},
@@ -76,7 +76,7 @@ def measure(workload, threads, rounds):
     """Yield each round's figures."""
     data, watch = gb.Dataset(*tables.split(*workload.load())[0]), Stopwatch()
     with (
-        mock.patch("graftboost.core.machine.usable_threads", lambda wanted: wanted),
+        mock.patch("graftboost.core.base.machine.usable_threads", lambda wanted: wanted),
         mock.patch.object(pool, "map_tasks", watch.map_tasks),
         mock.patch.object(loop, "take_part", watch.take_part),
         mock.patch.object(engine, "run_together", lambda threads, work, abandon: work(0)),

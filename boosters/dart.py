@@ -7,20 +7,20 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.boosters.exact_sum import ExactSum, fine_grid
 from graftboost.boosters.forest import ForestBooster
 from graftboost.boosters.gbtree import GBTree
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.boosters.predictor.exact_sum import ExactSum, fine_grid
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import ParameterError, warn
+from graftboost.core.base.keys import derive_key
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.draws import fill_uniform
-from graftboost.core.context import Context
 from graftboost.core.contracts.booster import Round
-from graftboost.core.cuda.copies import device_ready
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError, warn
-from graftboost.core.keys import derive_key
-from graftboost.core.parameters import parameter
-from graftboost.core.tree import Forest
+from graftboost.core.contracts.device_ready import device_ready
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.dataset import Dataset
+from graftboost.core.model.tree import Forest
 
 _MOST_SIZE_IN_SPREADS = 8
 

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.boosters.few_rows import few_rows_of
-from graftboost.boosters.packing import PackedTrees, numeric_splits, pack
-from graftboost.boosters.prediction import add_trees, find_leaves
-from graftboost.boosters.reading.dumps import dump
-from graftboost.boosters.reading.explainer import Explainer
-from graftboost.boosters.reading.importance import importance
-from graftboost.core.arrays import Array
-from graftboost.core.context import Context
+from graftboost.boosters.explain.dumps import dump
+from graftboost.boosters.explain.explainer import Explainer
+from graftboost.boosters.explain.importance import importance
+from graftboost.boosters.predictor.few_rows import few_rows_of
+from graftboost.boosters.predictor.packing import PackedTrees, numeric_splits, pack
+from graftboost.boosters.predictor.prediction import add_trees, find_leaves
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
 from graftboost.core.contracts.booster import Booster, FewRows, SparseRows
+from graftboost.core.contracts.device_ready import device_ready
 from graftboost.core.contracts.updater import TreeUpdater
-from graftboost.core.cuda.copies import device_ready
 from graftboost.core.cuda.device import device_of
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import Features
 from graftboost.core.data.schema import Schema
-from graftboost.core.tree import Forest
+from graftboost.core.dataset import Dataset
+from graftboost.core.model.tree import Forest
 
 _latest_packing: "weakref.WeakKeyDictionary[Forest, tuple[range, PackedTrees]]"
 _latest_packing = weakref.WeakKeyDictionary()

@@ -9,23 +9,23 @@ import attrs
 import numpy as np
 
 from graftboost.boosters.forest import ForestBooster
-from graftboost.boosters.packing import pack
-from graftboost.boosters.prediction import add_known_leaves, add_trees, find_leaves
+from graftboost.boosters.predictor.packing import pack
+from graftboost.boosters.predictor.prediction import add_known_leaves, add_trees, find_leaves
 from graftboost.boosters.row_sampling import RowSampling
 from graftboost.boosters.weight_unit import refuse_too_light, weight_unit
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError, blaming, warn
+from graftboost.core.base.keys import derive_key
+from graftboost.core.base.parameters import parameter, values_of, with_weight_unit
 from graftboost.core.contracts.booster import Round
+from graftboost.core.contracts.device_ready import device_ready, is_device_ready, report_host_work
 from graftboost.core.contracts.objective import Slopes
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.step_guard import StepGuard, bound_steps
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.cuda.array import on_host
-from graftboost.core.cuda.copies import device_ready, is_device_ready, report_host_work
 from graftboost.core.cuda.device import device_of
-from graftboost.core.errors import ParameterError, blaming, warn
-from graftboost.core.keys import derive_key
-from graftboost.core.parameters import parameter, values_of, with_weight_unit
-from graftboost.core.step_guard import StepGuard, bound_steps
-from graftboost.core.tree import LEAF, Forest, Member, Tree
+from graftboost.core.model.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
 

@@ -5,22 +5,22 @@ from typing import Any
 import attrs
 import numpy as np
 
+from graftboost.boosters.explain.linear import describe, sparse_terms, terms
 from graftboost.boosters.linear_centring import centred
-from graftboost.boosters.linear_prediction import add_by_row, add_in_training
-from graftboost.boosters.linear_reading import describe, sparse_terms, terms
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.cluster.gathering import shardwise
-from graftboost.core.context import Context
+from graftboost.boosters.predictor.linear_prediction import add_by_row, add_in_training
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError, ParameterError, blaming
+from graftboost.core.base.keys import derive_key
+from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.booster import Booster, Round, SparseRows
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.step_guard import StepGuard
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, ParameterError, blaming
-from graftboost.core.keys import derive_key
-from graftboost.core.linear_model import LinearModel
-from graftboost.core.parameters import parameter
-from graftboost.core.step_guard import StepGuard
+from graftboost.core.dataset import Dataset
+from graftboost.core.model.linear_model import LinearModel
 from graftboost.plugins.errors import PluginError
 
 _INFINITE_FEATURE = "A linear model needs finite features, and margins that fit in float32"

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.data.features import BLOCK_CELLS, Features, SparseFeatures, with_data
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.precision import differ
+from graftboost.core.dataset import Dataset
 
 # A column's distance from zero, in multiples of its range
 _FAR = 8

@@ -3,14 +3,14 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import warn
+from graftboost.core.base.keys import derive_key
+from graftboost.core.base.parameters import parameter
 from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.context import Context
 from graftboost.core.cuda.array import DeviceArray, on_host
-from graftboost.core.errors import warn
-from graftboost.core.keys import derive_key
-from graftboost.core.parameters import parameter
 
 # The weight of the hessian beside the gradient in a row's importance, as XGBoost has it.
 _HESSIAN_WEIGHT = 0.1
@@ -46,7 +46,7 @@ class RowSampling:
             return None, gradients
         key = derive_key(tree_key, "rows")
         if self.sampling_method == "uniform" and isinstance(gradients, DeviceArray):
-            from graftboost.boosters import device_rows
+            from graftboost.boosters.predictor import device_rows
 
             return device_rows.draw_rows(
                 gradients.device, key, shard.total_rows, self.subsample

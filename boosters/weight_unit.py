@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import values_of
 from graftboost.core.contracts.booster import Round
 from graftboost.core.cuda.array import on_host
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import values_of
-from graftboost.core.tree import Forest, Member
+from graftboost.core.model.tree import Forest, Member
 
 _SMALL = 0.1  # A mean weight, or a largest gradient, below this is small.
 # Under the defaults, hessians that add up to less than these allow no split, or hardly any.

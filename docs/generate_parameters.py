@@ -6,9 +6,9 @@ from pathlib import Path
 import attrs
 
 import graftboost as gb
-from graftboost.core.context import ContextParameters
-from graftboost.core.parameters import describe_type, fields_of
-from graftboost.core.wiring import LearnerParameters
+from graftboost.core.base.context import ContextParameters
+from graftboost.core.base.parameters import describe_type, fields_of
+from graftboost.core.learner.wiring import LearnerParameters
 
 INTRODUCTION = """\
 # Parameters

@@ -7,14 +7,14 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, warn
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_tasks
-from graftboost.core.contracts.threaded_metric import ThreadedMetric
+from graftboost.core.contracts.metric import ThreadedMetric
 from graftboost.core.data.numbers import require
+from graftboost.core.data.queries import Queries
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, warn
-from graftboost.core.queries import Queries
 from graftboost.metrics.classification import binary_labels
 
 

@@ -3,11 +3,11 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.metric import MeanMetric
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
-from graftboost.core.parameters import parameter
 from graftboost.metrics.special import log_gamma
 
 _LEAST_MEAN = 1e-16

@@ -7,14 +7,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.jit import kernel
-from graftboost.core.contracts.threaded_metric import ThreadedMetric
+from graftboost.core.contracts.metric import ThreadedMetric
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.data.queries import Queries
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import parameter
-from graftboost.core.queries import Queries
 
 _SUFFIX = re.compile(r"(?:@(?P<cutoff>[0-9]+))?(?P<minus>-)?")
 

@@ -3,12 +3,12 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
+from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
-from graftboost.core.parameters import parameter
 from graftboost.metrics.classification import binary_labels
 
 _EXTRA_BACKGROUND = 10.0

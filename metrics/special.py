@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.jit import kernel
 
 

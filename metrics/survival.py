@@ -7,12 +7,12 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
+from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
-from graftboost.core.parameters import parameter
 from graftboost.metrics.likelihood import positive_predictions
 from graftboost.metrics.special import erfc
 

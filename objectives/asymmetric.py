@@ -7,18 +7,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.context import Context
+from graftboost.core.contracts.device_ready import device_ready
 from graftboost.core.contracts.objective import DirectObjective, StepLimits
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import (
     ROWS_PER_THREAD,
     Constants,

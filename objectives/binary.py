@@ -3,12 +3,12 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.contracts.objective import StepLimits, sound_intercept
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.data.targets import Targets
-from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import (
     LIMITS_OF_LOG_ODDS,
     Constants,

@@ -3,13 +3,13 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError
 from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import kernel
-from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
 from graftboost.objectives.elementwise import column_of, require_one_column, weights_of
 from graftboost.objectives.log_link import LogLink
 from graftboost.objectives.memory import once_per_targets

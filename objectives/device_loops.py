@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.cluster.shard import _BLOCK_ROWS as SUM_BLOCK_ROWS
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device

@@ -5,16 +5,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.context import Context
+from graftboost.core.contracts.device_ready import device_ready
 from graftboost.core.contracts.objective import DirectObjective, StepLimits
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
 
 Constants = tuple[float, ...]
 Derivatives = Callable[[float, float, Constants], tuple[float, float]]

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.draws import child_key, uniform
 from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned

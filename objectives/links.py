@@ -5,10 +5,10 @@ from typing import NoReturn
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError
 
 
 class LinkOnly(Objective):

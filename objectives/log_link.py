@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import exp
-from graftboost.core.context import Context
 from graftboost.core.contracts.objective import Objective, StepLimits
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.data.targets import Targets
-from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
 from graftboost.objectives.memory import once_per_targets
 

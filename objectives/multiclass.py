@@ -3,18 +3,18 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.context import Context
+from graftboost.core.contracts.device_ready import device_ready
 from graftboost.core.contracts.objective import DirectObjective, StepLimits
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.cuda.copies import device_ready
 from graftboost.core.data.targets import MAX_CLASSES, Targets
-from graftboost.core.errors import DataError
-from graftboost.core.parameters import parameter
 from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS, ROWS_PER_THREAD, weights_of
 
 _LEAST_HESSIAN = 1e-16

@@ -6,15 +6,16 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import ParameterError, warn
+from graftboost.core.base.parameters import parameter
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.context import Context
-from graftboost.core.contracts.objective import ObjectiveState, StatefulObjective, StepLimits
+from graftboost.core.contracts.objective import StatefulObjective, StepLimits
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.data.queries import Queries
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import ParameterError, warn
-from graftboost.core.parameters import parameter
-from graftboost.core.queries import Queries
+from graftboost.core.model.snapshot import ObjectiveState
 from graftboost.objectives import lambdas
 from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.updater import FittedTree
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, ParameterError
-from graftboost.core.tree import LEAF, Tree
+from graftboost.core.model.tree import LEAF, Tree
 from graftboost.plugins.errors import PluginError
 
 UNREACHABLE = -1

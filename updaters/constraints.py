@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import Declaration, Parameter
 from graftboost.core.compute.jit import bookkeeping
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import Declaration, Parameter
 
 LOWER, UPPER = 0, 1
 

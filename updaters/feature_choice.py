@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
 from graftboost.core.compute.draws import child_key, keep_share, uniform
 from graftboost.core.compute.jit import bookkeeping, subroutine
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError
+from graftboost.core.dataset import Dataset
 
 # Indices under a tree's or a node's key; 0 and 1 lead to a node's children.
 _SAMPLE, _FIRST_LEVEL = 2, 3

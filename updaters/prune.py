@@ -3,11 +3,11 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import kernel
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
-from graftboost.core.tree import LEAF, LinearLeaves, Tree
+from graftboost.core.model.tree import LEAF, LinearLeaves, Tree
 from graftboost.updaters.checks import UNREACHABLE, checked_leaves, checked_parents
 from graftboost.updaters.tree_parameters import SizeParameters
 

@@ -5,12 +5,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import parameter
-from graftboost.core.tree import LEAF, Tree
+from graftboost.core.model.tree import LEAF, Tree
 from graftboost.updaters.checks import (
     UNREACHABLE,
     checked_leaves,

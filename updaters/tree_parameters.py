@@ -4,8 +4,8 @@ from typing import Any
 
 import attrs
 
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import PerWeight, parameter
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import PerWeight, parameter
 
 
 @attrs.frozen(kw_only=True)

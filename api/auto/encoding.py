@@ -12,12 +12,12 @@ import attrs
 import numpy as np
 
 from graftboost.auto.statistics import Evidence, Statistic, keys_of
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.schema import CATEGORICAL, Schema
 from graftboost.core.data.target_fields import fields_of
+from graftboost.core.dataset import Dataset
 
 _CALENDAR = ("hour", "day of week", "day of month", "day of year")
 

@@ -14,16 +14,17 @@ from graftboost.auto.model import AutoModel
 from graftboost.auto.pilots import Fold, Outcome, Pilot
 from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.auto.statistics import Evidence
-from graftboost.core.callbacks import EarlyStopping, LearningRateSchedule
-from graftboost.core.context import Context
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import ParameterError, blaming
+from graftboost.core.base.keys import derive_key
+from graftboost.core.base.machine import has_audience
 from graftboost.core.contracts.callback import Callback
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError, blaming
-from graftboost.core.keys import derive_key
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.progress import ProgressBar, has_audience
-from graftboost.core.training import named_sets
-from graftboost.core.wiring import wire
+from graftboost.core.learner.callbacks import EarlyStopping, LearningRateSchedule
+from graftboost.core.learner.progress import ProgressBar
+from graftboost.core.learner.training import named_sets
+from graftboost.core.learner.wiring import wire
 
 _MOST_ROUNDS = 5000
 _FURTHER = 1.25  # With smaller steps and more rows, the final run overfits later than its pilot.

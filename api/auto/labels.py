@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.identity import match_names
 from graftboost.core.data.numbers import is_present, require
 from graftboost.core.data.targets import MAX_CLASSES, Targets
-from graftboost.core.errors import DataError, DataTypeError
 
 
 def read_labels(given: Any) -> Array:

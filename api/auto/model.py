@@ -8,16 +8,15 @@ import numpy as np
 from graftboost.auto import labels, recipes
 from graftboost.auto.encoding import Encoding
 from graftboost.auto.record import ATTRIBUTE, Record, Task
-from graftboost.core import model_files
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.callback import History
 from graftboost.core.contracts.objective import Objective
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import ParameterError
-from graftboost.core.learner import Learner
-from graftboost.core.tree import Forest
-from graftboost.core.wiring import wire
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner import Learner, model_files
+from graftboost.core.learner.wiring import wire
+from graftboost.core.model.tree import Forest
 
 _CLASSIFYING = ("binary:", "multi:")
 

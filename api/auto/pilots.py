@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from graftboost.auto.rules import BOLD, CAUTIOUS, MIDDLING
-from graftboost.core.callbacks import EarlyStopping
 from graftboost.core.contracts.callback import Callback, Training
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.shared import checked_once
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.learner.callbacks import EarlyStopping
 
 VALIDATION = "validation"
 PATIENCE = 20

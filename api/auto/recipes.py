@@ -9,11 +9,11 @@ import numpy as np
 from graftboost.auto.encoding import Encoding, Recipe
 from graftboost.auto.rules import Accepted
 from graftboost.auto.statistics import Evidence, Statistic, keys_of
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 from graftboost.core.data.identity import DATES
 from graftboost.core.data.schema import MAX_CATEGORIES, Schema
-from graftboost.core.errors import DataError
+from graftboost.core.dataset import Dataset
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 
 _FEW_LEVELS = 8

@@ -11,11 +11,11 @@ import numpy as np
 
 from graftboost.auto.encoding import Encoding
 from graftboost.auto.statistics import Statistic, has_keys
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ModelFileError
 from graftboost.core.data.identity import Kind
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import ModelFileError
-from graftboost.core.state import Snapshot
+from graftboost.core.model.snapshot import Snapshot
 
 ATTRIBUTE = "graftboost.auto"
 VERSION = 2  # It added the columns' kinds, and the options that a file was read with.

@@ -8,11 +8,12 @@ import numpy as np
 from graftboost.auto import labels
 from graftboost.auto.record import Task
 from graftboost.auto.splitting import units_of
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import DataError, ParameterError
-from graftboost.core.state import first_snapshot, squeezed
-from graftboost.core.wiring import Components
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner.state import first_snapshot
+from graftboost.core.learner.wiring import Components
+from graftboost.core.model.snapshot import squeezed
 
 
 def read_rows(arguments: Mapping[str, Any], task: Task) -> tuple[Dataset, Array | None]:

@@ -7,10 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from graftboost.core.base.parameters import fields_of, parameters_of
 from graftboost.core.contracts.updater import TreeUpdater
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.parameters import fields_of, parameters_of
-from graftboost.core.wiring import Components
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner.wiring import Components
 from graftboost.updaters.tree_parameters import CategoryParameters
 
 CAUTIOUS, MIDDLING, BOLD = -1, 0, 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.data.targets import Targets
 

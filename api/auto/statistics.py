@@ -10,10 +10,10 @@ import attrs
 import numpy as np
 
 from graftboost.auto.splitting import draws, units_of
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.keys import derive_key
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
-from graftboost.core.keys import derive_key
 
 _PRIOR_ROWS = 2.0
 _FOLDS = 5

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from graftboost.cli import options, terminal
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
 from graftboost.core.learner import Learner
 
 

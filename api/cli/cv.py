@@ -6,8 +6,8 @@ import numpy as np
 import typer
 
 from graftboost.cli import options, terminal
-from graftboost.core.arrays import Array
-from graftboost.core.errors import DataError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 
 
 def cv(
@@ -58,8 +58,8 @@ def cv(
 def _folds(rows: dict[str, Any], count: int, arguments: dict[str, Any]) -> list[Array]:
     from graftboost.auto.rows import read_rows
     from graftboost.auto.splitting import held_out
-    from graftboost.core.keys import derive_key
-    from graftboost.core.wiring import wire
+    from graftboost.core.base.keys import derive_key
+    from graftboost.core.learner.wiring import wire
 
     raw, classes = read_rows(rows, arguments["task"])
     key = derive_key(wire({**arguments["params"], "verbosity": 0}).context.seed, "cv")

@@ -15,7 +15,7 @@ def inspect(
 ) -> None:
     """Describe a model: its task, parameters, scores and top features."""
     from graftboost.auto import AutoModel
-    from graftboost.core.wiring import wire
+    from graftboost.core.learner.wiring import wire
 
     model = AutoModel.load(model_file)
     components = wire({**model.params, "verbosity": 0})

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
@@ -82,7 +82,7 @@ def check_output(out: Path, *inputs: Path | None) -> None:
 
 def _without_overruled(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Drop what `changes` set anew under another of its names."""
-    from graftboost.core.wiring import wire
+    from graftboost.core.learner.wiring import wire
 
     latest = {name: value for name, value in params.items() if name in changes}
     in_force = wire({**latest, "verbosity": 0}, saved=params).given

@@ -9,8 +9,8 @@ import attrs
 import typer
 
 from graftboost.cli.scaffold import write_package
-from graftboost.core import registries
-from graftboost.core.parameters import Parameter, describe_type, parameters_of
+from graftboost.core.base.parameters import Parameter, describe_type, parameters_of
+from graftboost.core.learner import registries
 from graftboost.plugins.discovery import DISABLING
 from graftboost.plugins.errors import PluginError, suggest
 from graftboost.plugins.registry import Registry

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from graftboost.cli import options
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 
 if TYPE_CHECKING:
     from graftboost.auto import AutoModel

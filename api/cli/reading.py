@@ -10,14 +10,14 @@ import attrs
 import numpy as np
 
 from graftboost.auto import AutoModel
-from graftboost.core.arrays import Array
-from graftboost.core.data import files
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.files.layout import TARGETS
-from graftboost.core.data.files.options import Dialect, LibsvmOptions, RawColumns
-from graftboost.core.data.files.reference import AS_IN_TRAINING, Notation
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ModelFileError, ParameterError
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, ModelFileError, ParameterError
+from graftboost.core.dataset import Dataset
+from graftboost.core.io import files
+from graftboost.core.io.files.layout import TARGETS
+from graftboost.core.io.files.options import Dialect, LibsvmOptions, RawColumns
+from graftboost.core.io.files.reference import AS_IN_TRAINING, Notation
 
 Rows = dict[str, Any]
 

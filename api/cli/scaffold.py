@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from string import Template
 
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
 from graftboost.plugins.hooks import PLUGIN_API_VERSION
 
 _PROJECT = """\

@@ -8,7 +8,7 @@ import numpy as np
 from graftboost.auto import labels
 from graftboost.auto.model import task_of
 from graftboost.cli.terminal import say
-from graftboost.core.errors import DataError
+from graftboost.core.base.errors import DataError
 
 _MOST_NUMBERED_CLASSES = 20
 _READABLE_METRICS = {

@@ -40,7 +40,7 @@ def warmup(
     """Compile training, prediction and SHAP values ahead of their first use, as for an image."""
     import numpy as np
 
-    from graftboost.core.data.dataset import Dataset
+    from graftboost.core.dataset import Dataset
     from graftboost.core.learner import Learner
 
     values = np.random.default_rng(0).normal(size=(_ROWS, 4))

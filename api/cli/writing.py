@@ -11,9 +11,9 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from graftboost.cli.terminal import printable
-from graftboost.core.arrays import Array
-from graftboost.core.atomic import replacing
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.atomic import replacing
+from graftboost.core.base.errors import DataError, ParameterError
 
 _FORMULA = r"^([\t\r\n]|[\s\pZ]*[-+=@\x{FF0B}\x{FF0D}\x{FF1D}\x{FF20}])"
 _NUMBER = r"^-(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"

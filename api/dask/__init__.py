@@ -1,6 +1,6 @@
 """Training and prediction on a Dask cluster. See docs/dask.md."""
 
-from graftboost.core.extras import require_extra
+from graftboost.core.base.extras import require_extra
 
 require_extra("distributed", "dask", "Training on a cluster")
 

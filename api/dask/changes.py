@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import attrs
 
-from graftboost.core.contracts.objective import ObjectiveState
-from graftboost.core.state import Snapshot
-from graftboost.core.tree import Forest, Member, Tree
+from graftboost.core.model.snapshot import ObjectiveState, Snapshot
+from graftboost.core.model.tree import Forest, Member, Tree
 
 
 class _Regrown(NamedTuple):

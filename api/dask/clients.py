@@ -6,7 +6,7 @@ from typing import Any
 
 from distributed import Client, get_client
 
-from graftboost.core.errors import DataTypeError
+from graftboost.core.base.errors import DataTypeError
 
 
 def chosen_client(client: Client | None) -> Client:

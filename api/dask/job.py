@@ -14,7 +14,8 @@ import numpy as np
 from distributed import Client, Future, KilledWorker
 
 from graftboost.core.cluster.shard import Span
-from graftboost.dask import post, service
+from graftboost.dask import communicator as post
+from graftboost.dask import service
 from graftboost.dask.errors import Interrupted
 from graftboost.dask.service import TRAIN, Layout, Order, Report
 from graftboost.dask.tables import Table

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import keeping_warnings
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.alignment import align
-from graftboost.core.data.contents import Contents
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_fields import targets_from
 from graftboost.core.data.target_input import read_numbers, read_runs
-from graftboost.core.errors import keeping_warnings
+from graftboost.core.dataset import Dataset
+from graftboost.core.io.contents import Contents
 
 # Makes an unlabelled Dataset of a partition's features.
 Reader = Callable[[Any], Dataset]

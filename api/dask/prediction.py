@@ -11,9 +11,9 @@ import dask.array
 import numpy as np
 from distributed import Client
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError, keeping_warnings
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, ParameterError, keeping_warnings
 from graftboost.core.learner import Learner
 from graftboost.dask.pieces import count_rows, join_cuts
 from graftboost.dask.recipe import Parcel

@@ -11,10 +11,10 @@ import attrs
 import cloudpickle
 
 import graftboost
-from graftboost.core import configuration, pickling, registries
-from graftboost.core.cluster.gathering import is_shardwise
-from graftboost.core.errors import ParameterError
-from graftboost.core.wiring import Components, wire
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.contracts.shardwise import is_shardwise
+from graftboost.core.learner import configuration, pickling, registries
+from graftboost.core.learner.wiring import Components, wire
 from graftboost.dask.errors import ClusterError
 from graftboost.plugins.errors import PluginError
 

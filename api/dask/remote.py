@@ -8,11 +8,11 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client
 
+from graftboost.core.base.errors import warn
 from graftboost.core.contracts.callback import Scores
-from graftboost.core.errors import warn
 from graftboost.core.learner import Learner
-from graftboost.core.state import Snapshot
-from graftboost.core.wiring import Components
+from graftboost.core.learner.wiring import Components
+from graftboost.core.model.snapshot import Snapshot
 from graftboost.dask import pieces
 from graftboost.dask.changes import changed
 from graftboost.dask.errors import ClusterError, Interrupted

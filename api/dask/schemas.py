@@ -6,9 +6,9 @@ from itertools import chain
 
 import attrs
 
+from graftboost.core.base.errors import DataError, blaming
 from graftboost.core.data.identity import merged_names
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
-from graftboost.core.errors import DataError, blaming
 
 
 def merged(schemas: Sequence[Schema], sizes: Sequence[int]) -> Schema:

@@ -7,18 +7,18 @@ import cloudpickle
 from distributed import get_worker, secede
 from distributed.core import Status
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import blaming, keeping_warnings
 from graftboost.core.cluster.shard import Shard, Span
 from graftboost.core.contracts.callback import Scores
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import blaming, keeping_warnings
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.state import Snapshot
+from graftboost.core.model.snapshot import Snapshot
 from graftboost.dask.changes import Change, change_between
+from graftboost.dask.communicator import CLIENT, Post, post_of
 from graftboost.dask.errors import Interrupted
 from graftboost.dask.pieces import Piece, assemble
-from graftboost.dask.post import CLIENT, Post, post_of
 from graftboost.dask.recipe import Recipe, unpickled
 
 # The key of the training set among the tables; evaluation sets go by their names.

@@ -6,12 +6,12 @@ from typing import Any, cast
 
 from distributed import Client
 
-from graftboost.core.callbacks import Checkpoint, EarlyStopping, PrintScores
+from graftboost.core.base.errors import DataTypeError, blaming
 from graftboost.core.contracts.callback import Callback, Scores
-from graftboost.core.errors import DataTypeError, blaming
 from graftboost.core.learner import Learner
-from graftboost.core.progress import ProgressBar
-from graftboost.core.training import Plan, named_sets
+from graftboost.core.learner.callbacks import Checkpoint, EarlyStopping, PrintScores
+from graftboost.core.learner.progress import ProgressBar
+from graftboost.core.learner.training import Plan, named_sets
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.recipe import refuse_what_needs_all_rows
 from graftboost.dask.remote import RemoteRounds

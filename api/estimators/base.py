@@ -9,8 +9,8 @@ import numpy as np
 from sklearn import base, exceptions
 from sklearn.utils import Tags
 
-from graftboost.core import errors
-from graftboost.core.arrays import Array
+from graftboost.core.base import errors
+from graftboost.core.base.arrays import Array
 
 _PICKLE_VERSION = 1
 _LIVE = ("n_jobs", "nthread", "device", "verbosity", "eval_metric", "ndcg_exp_gain")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
+from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.frames import require_fixed_order
-from graftboost.core.errors import DataError, DataTypeError
 
 
 def checked_features(X: Any, width: int | None = None, estimator: object = None) -> Any:

@@ -6,7 +6,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import _safe_indexing, indexable
 
-from graftboost.core.errors import DataError
+from graftboost.core.base.errors import DataError
 
 _COLUMN = "qid"
 

@@ -1,6 +1,6 @@
 """Plots of a model, drawn with matplotlib. Each takes an optional `ax` and returns its Axes."""
 
-from graftboost.core.extras import require_extra
+from graftboost.core.base.extras import require_extra
 
 require_extra("matplotlib", "plot", "Plotting")
 

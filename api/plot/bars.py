@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from graftboost.core.errors import ParameterError
-from graftboost.core.linear_model import LinearModel
-from graftboost.core.tree import Forest
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.model.linear_model import LinearModel
+from graftboost.core.model.tree import Forest
 from graftboost.plot.canvas import GREY, axes_with_rows, finish, limit, some_of
 from graftboost.plot.outputs import Outputs, chosen_outputs, name_outputs
 from graftboost.plot.subjects import subject_of

@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.lines import Line2D
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.plot.canvas import GREY, add_legend, axes_with_rows, finish, limit, some_of
 from graftboost.plot.outputs import checked_output
 from graftboost.plot.subjects import Subject, subject_of

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
 from graftboost.plot.text import longest_line, plain
 
 GREY = "#8c8c8c"

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
 from graftboost.plot.canvas import GREY, add_legend, axes_for, finish
 from graftboost.plot.subjects import Subject, subject_of
 from graftboost.plot.text import shown

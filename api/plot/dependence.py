@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import AutoLocator
 
-from graftboost.core.arrays import Array
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.plot.canvas import GREY, HEIGHT, WIDTH, axes_for, finish, limit, some_of
 from graftboost.plot.outputs import Outputs, chosen_outputs, name_outputs
 from graftboost.plot.subjects import Subject, subject_of

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from graftboost.core.arrays import Array
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
 from graftboost.plot.canvas import add_legend
 
 Outputs = int | Sequence[int] | None

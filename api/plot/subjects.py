@@ -9,15 +9,15 @@ import attrs
 import numpy as np
 
 from graftboost.auto.model import AutoModel
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError, NotFittedError
 from graftboost.core.contracts.callback import History
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.identity import DATES
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, DataTypeError, NotFittedError
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.linear_model import LinearModel
-from graftboost.core.tree import Forest
+from graftboost.core.model.linear_model import LinearModel
+from graftboost.core.model.tree import Forest
 from graftboost.plot.tables import Table
 from graftboost.plot.text import shown
 

@@ -5,11 +5,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.data.targets import Targets
+from graftboost.core.dataset import Dataset
 from graftboost.plot.canvas import limit
 
 

@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from graftboost.core.errors import ParameterError
-from graftboost.core.tree import Forest
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.model.tree import Forest
 from graftboost.plot.canvas import GREY, axes_for, limit
 from graftboost.plot.subjects import Subject, subject_of
 from graftboost.plot.text import plain

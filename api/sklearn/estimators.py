@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.data.feature_input import require_paired
-from graftboost.core.errors import DataError, ParameterError
 from graftboost.estimators.queries import gathered, without_qid
-from graftboost.sklearn.shell import GraftEstimator
+from graftboost.sklearn.base import GraftEstimator
 
 
 class _Rowwise(GraftEstimator):

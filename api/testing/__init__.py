@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import describe
 from graftboost.testing import metrics, objectives, training
 from graftboost.testing.case import Case

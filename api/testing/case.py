@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.wiring import wire
+from graftboost.core.learner.wiring import wire
 
 ROUNDS = 10
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from graftboost.core import guards
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner import guards
 from graftboost.testing.case import Case, require, require_close
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.contracts.objective import GuardedObjective
 from graftboost.core.data.targets import Targets
-from graftboost.core.gradients import from_objective
-from graftboost.core.state import squeezed
+from graftboost.core.learner.gradients import from_objective
+from graftboost.core.model.snapshot import squeezed
 from graftboost.testing.case import Case, require, require_close
 
 Loss = Callable[[Array, Targets], Array]

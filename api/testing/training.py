@@ -2,9 +2,8 @@
 
 import pickle
 
-from graftboost.core import registries
 from graftboost.core.contracts.booster import Explains
-from graftboost.core.learner import Learner
+from graftboost.core.learner import Learner, registries
 from graftboost.testing.case import ROUNDS, Case, require, require_close
 
 

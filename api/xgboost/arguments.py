@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from graftboost.core.errors import warn
+from graftboost.core.base.errors import warn
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 from graftboost.xgboost import fields, matching, native, prediction, reading, rounds, tables, zeros
 from graftboost.xgboost.arguments import keywords_preferred

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graftboost.core.atomic import replacing
-from graftboost.core.best_round import BEST_ROUNDS, BestRound, Watched
+from graftboost.core.base.atomic import replacing
+from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.contracts.callback import Scores
-from graftboost.core.errors import DataError, DataTypeError, ParameterError
-from graftboost.core.state import Snapshot
-from graftboost.core.tree import Forest
+from graftboost.core.learner.best_round import BEST_ROUNDS, BestRound, Watched
+from graftboost.core.model.snapshot import Snapshot
+from graftboost.core.model.tree import Forest
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals
 from graftboost.xgboost.collective import communicator_print

@@ -4,8 +4,8 @@ from typing import Any
 
 import attrs
 
+from graftboost.core.base.errors import ParameterError
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import ParameterError
 
 
 @attrs.frozen

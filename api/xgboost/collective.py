@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.errors import DataTypeError, ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataTypeError, ParameterError
 
 __all__ = [
     "CommunicatorContext",

@@ -7,9 +7,9 @@ from typing import Any
 
 import attrs
 
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import parameter
-from graftboost.core.routing import Router
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import parameter
+from graftboost.core.base.routing import Router
 
 __all__ = ["config_context", "get_config", "set_config"]
 

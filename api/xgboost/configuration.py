@@ -7,16 +7,16 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.configuration import CONFIG_VERSION, from_json
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import fields_of
 from graftboost.core.learner import Learner
-from graftboost.core.linear_model import LinearModel
-from graftboost.core.parameters import fields_of
-from graftboost.core.state import Snapshot
-from graftboost.core.wiring import Components
-from graftboost.formats import objective_blocks
-from graftboost.formats.fields import as_scores
-from graftboost.formats.xgboost_config import leaves
+from graftboost.core.learner.configuration import CONFIG_VERSION, from_json
+from graftboost.core.learner.wiring import Components
+from graftboost.core.model.linear_model import LinearModel
+from graftboost.core.model.snapshot import Snapshot
+from graftboost.formats.xgboost import objective_blocks
+from graftboost.formats.xgboost.fields import as_scores
+from graftboost.formats.xgboost.xgboost_config import leaves
 from graftboost.xgboost import native
 from graftboost.xgboost.parameters import ALIASES, OTHER_SPELLING
 

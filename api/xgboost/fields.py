@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 from graftboost.core.data.features import is_rounded
 from graftboost.core.data.numbers import as_float32, require
 from graftboost.core.data.target_fields import fields_of
 from graftboost.core.data.target_input import read_groups, read_numbers
-from graftboost.core.errors import DataError
+from graftboost.core.dataset import Dataset
 
 BOUNDS = ("label_lower_bound", "label_upper_bound")
 # The fields that a Dataset keeps as float64 where float32 would blur them.

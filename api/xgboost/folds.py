@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.xgboost.booster import Booster, CustomMetric
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective

@@ -9,17 +9,16 @@ from typing import Any, Self
 
 import attrs
 
-from graftboost.core import model_files
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import (
+from graftboost.core.base.errors import (
     DataTypeError,
     ModelFileError,
     NotFittedError,
     ParameterError,
     warn,
 )
-from graftboost.core.learner import Learner
-from graftboost.core.state import Snapshot
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner import Learner, model_files
+from graftboost.core.model.snapshot import Snapshot
 from graftboost.xgboost import configuration, native, parameters, rounds, tables, zeros
 from graftboost.xgboost.categories import Categories
 

@@ -3,9 +3,9 @@
 import importlib.util
 from typing import Any
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataTypeError, ParameterError
 from graftboost.core.data.feature_input import is_frame
-from graftboost.core.errors import DataTypeError, ParameterError
 from graftboost.core.learner import Learner
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.matrix import DMatrix

@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures, SparseFeatures
-from graftboost.core.errors import DataError, DataTypeError
+from graftboost.core.dataset import Dataset
 from graftboost.xgboost import fields, tables, zeros
 
 

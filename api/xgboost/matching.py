@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.errors import DataError
 from graftboost.core.data.features import SparseFeatures
-from graftboost.core.errors import DataError
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.state import Snapshot
+from graftboost.core.model.snapshot import Snapshot
 from graftboost.xgboost import native, zeros
 
 

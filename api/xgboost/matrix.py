@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core import machine
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base import machine
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.dataset import Dataset
 from graftboost.xgboost import config, fields, native, tables
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
@@ -182,10 +182,8 @@ class DMatrix:
 
     def get_quantile_cut(self) -> tuple[Array, Array]:
         """Return where each feature's cuts start, and the cuts: bin limits or category codes."""
-        from graftboost.core.bins.fixing import mappers_for
-
         data = self.dataset
-        mappers = data.mappers or mappers_for(data, self.bin_parameters)
+        mappers = data.mappers or data.mappers_for(self.bin_parameters)
         cuts = np.split(mappers.wide_limits(), mappers.starts[1:-1])
         for feature, levels in data.schema.levels.items():
             cuts[feature] = np.arange(levels.count, dtype=np.float32)

@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.cuda.array import on_host
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.marking import _MarkedFeatures
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.state import squeezed
-from graftboost.core.wiring import Components
+from graftboost.core.learner.wiring import Components
+from graftboost.core.model.snapshot import squeezed
 
 
 def components_of(learner: Learner) -> Components:

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
 from graftboost.xgboost import config
 
 ALIASES = {

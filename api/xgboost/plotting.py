@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from graftboost.core.errors import DataTypeError, ParameterError, warn
-from graftboost.core.extras import require_extra
+from graftboost.core.base.errors import DataTypeError, ParameterError, warn
+from graftboost.core.base.extras import require_extra
 from graftboost.xgboost.arguments import keywords_preferred
 
 __all__ = ["plot_importance", "plot_tree", "to_graphviz"]

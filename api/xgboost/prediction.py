@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 
 

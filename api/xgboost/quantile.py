@@ -5,14 +5,14 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.base.routing import Router
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
-from graftboost.core.context import Context
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import Features, SparseFeatures, Splits
-from graftboost.core.errors import DataError, DataTypeError, ParameterError
-from graftboost.core.routing import Router
+from graftboost.core.dataset import Dataset
 from graftboost.xgboost import native, tables, zeros
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
@@ -160,8 +160,8 @@ def _require_cells(data: Dataset) -> Dataset:
 
 def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Dataset:
     """Build now the bins that training would, and keep as little else as can be."""
-    from graftboost.core.bins.binned import binned  # These load numba.
-    from graftboost.core.bins.lanes import LaneFeatures
+    from graftboost.core.matrix.binned import binned  # These load numba.
+    from graftboost.core.matrix.lanes import LaneFeatures
 
     _require_cells(data)
     settings = Router({}, params).build(BinParameters), True  # Bundling is on by default.

@@ -10,11 +10,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.atomic import replacing
-from graftboost.core.errors import DataError, ModelFileError, ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.atomic import replacing
+from graftboost.core.base.errors import DataError, ModelFileError, ParameterError
 from graftboost.core.learner import Learner
-from graftboost.core.tree import Forest, Member
+from graftboost.core.model.tree import Forest, Member
 
 FeatureMap = str | os.PathLike[str]
 

@@ -6,11 +6,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError
-from graftboost.core.keys import derive_key
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.keys import derive_key
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.tree import Forest, Member
+from graftboost.core.model.tree import Forest, Member
 
 Pair = tuple[Any, Any]
 

@@ -10,20 +10,20 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core import gradients, state
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataTypeError, ParameterError
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.cluster.gathering import shardwise
-from graftboost.core.context import Context
 from graftboost.core.contracts.objective import DirectObjective
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataTypeError, ParameterError
-from graftboost.core.learner import Learner
-from graftboost.core.rounds import RoundIndexError
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner import Learner, gradients, state
+from graftboost.core.model.rounds import RoundIndexError
+from graftboost.core.model.snapshot import Snapshot, squeezed
 from graftboost.xgboost import native
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective, Objective, TreeObjective
@@ -45,7 +45,7 @@ def outline_of(matrix: DMatrix) -> Dataset:
     return Dataset(Table(features, matrix.schema), label, missing=matrix.missing)
 
 
-def blank_model(learner: Learner, data: Dataset) -> state.Snapshot:
+def blank_model(learner: Learner, data: Dataset) -> Snapshot:
     """Return a model of no rounds whose intercept is not estimated."""
     components = native.components_of(learner)
     settings, outputs = components.settings, 1
@@ -171,5 +171,5 @@ class _Adapter(DirectObjective):
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        gradient, hessian = _shaped(self._compute(state.squeezed(margin).copy()), self._shape)
+        gradient, hessian = _shaped(self._compute(squeezed(margin).copy()), self._shape)
         gradients.from_arrays(gradient, hessian, None, pairs, targets.shard)

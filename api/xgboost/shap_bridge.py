@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import shap  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
-from graftboost.boosters.wide_splits import in_buckets
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError
+from graftboost.boosters.predictor.wide_splits import in_buckets
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.tree import Forest, Member
+from graftboost.core.model.tree import Forest, Member
 from graftboost.xgboost import native, zeros
 
 _LOSSES = {

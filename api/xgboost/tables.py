@@ -7,13 +7,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError, warn
 from graftboost.core.data.alignment import align
 from graftboost.core.data.feature_input import Table, described, is_frame, read_features
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
 from graftboost.core.data.numbers import as_float32, as_numbers
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
-from graftboost.core.errors import DataError, DataTypeError, warn
 from graftboost.xgboost.categories import Categories
 
 

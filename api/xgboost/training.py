@@ -6,9 +6,9 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from graftboost.core.base.errors import DataTypeError, ParameterError
 from graftboost.core.contracts.callback import Scores
-from graftboost.core.errors import DataTypeError, ParameterError
-from graftboost.core.state import Snapshot
+from graftboost.core.model.snapshot import Snapshot
 from graftboost.xgboost import parameters, rounds
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals

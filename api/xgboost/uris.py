@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.dataset import Dataset
 
 _OPTIONS = {"libsvm": {"indexing_mode"}, "csv": {"label_column", "weight_column", "delimiter"}}
 
@@ -35,7 +35,7 @@ def _read_binary(path: str) -> Dataset:
 
 
 def _read_text(path: str, options: dict[str, str]) -> dict[str, Any]:
-    from graftboost.core.data.files import read_file
+    from graftboost.core.io.files import read_file
 
     format = options.pop("format", "")
     if format not in _OPTIONS:

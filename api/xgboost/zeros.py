@@ -16,13 +16,13 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ModelFileError
 from graftboost.core.data.features import Features, SparseFeatures
-from graftboost.core.errors import DataError, ModelFileError
-from graftboost.core.imported import with_absent
+from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.tree import LEAF, Forest
+from graftboost.core.learner.imported import with_absent
+from graftboost.core.model.tree import LEAF, Forest
 from graftboost.xgboost import native
 
 # Attributes of the Learner, so that files and copies keep them. Booster.attributes leaves them out.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.bins.codes import under_policy
 from graftboost.core.compute.intrinsics import bits_of_float32
 from graftboost.core.compute.jit import inlined, kernel, unsigned

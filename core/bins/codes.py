@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.bins.mappers import MISSING_CODE, BinMappers
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.compute import vectors
+from graftboost.core.compute import simd
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 
 _ROWS_PER_SEARCH = 256
@@ -127,5 +127,5 @@ def _count_by_windows(edges: Array, values: Array, ends: Array, counts: Array) -
 
 @inlined
 def _count_up_to(value: Any, items: Array, start: int) -> int:
-    lower, upper = vectors.load(items, start), vectors.load(items, start + _WINDOW // 2)
-    return int(vectors.count(value >= lower) + vectors.count(value >= upper))
+    lower, upper = simd.load(items, start), simd.load(items, start + _WINDOW // 2)
+    return int(simd.count(value >= lower) + simd.count(value >= upper))

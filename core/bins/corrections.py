@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.bins.census import CELL, Census, Known, take_census
 from graftboost.core.bins.codes import policies_of
 from graftboost.core.bins.edges import FoundEdges

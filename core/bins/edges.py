@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.bins.sample import SortedColumns
 from graftboost.core.compute.jit import inlined, kernel, subroutine
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.bins.corrections import Corrections, corrected, find_corrections
 from graftboost.core.bins.edges import FoundEdges, find_edges
 from graftboost.core.bins.mappers import BinMappers, limits_around
 from graftboost.core.bins.sample import Sample, SortedColumns
-from graftboost.core.buckets import Buckets, as_wide_thresholds
 from graftboost.core.compute.pool import map_tasks
+from graftboost.core.data.buckets import Buckets, as_wide_thresholds
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import MAX_CATEGORIES
-from graftboost.core.errors import DataError, ParameterError
 
 
 def fit_to_weights(sample: Sample, weight: Array | None) -> BinMappers:

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.buckets import Buckets, as_wide_thresholds
+from graftboost.core.data.buckets import Buckets, as_wide_thresholds
 from graftboost.core.data.numbers import as_float32
 
 MISSING_CODE = 0

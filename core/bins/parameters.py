@@ -6,11 +6,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import Declaration, Parameter, parameter
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import ParameterError
-from graftboost.core.parameters import Declaration, Parameter, parameter
 
 BYTE_CODES = 256
 MOST_BINS = 65_535

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import DataError
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BYTE_CODES
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures, Splits, with_data
 from graftboost.core.data.numbers import as_float32
-from graftboost.core.errors import DataError
 
 _CELLS_AT_ONCE = 1 << 16
 _ADVICE = "Bin it with keep_raw=True, or use the raw data."

@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.keys import derive_key
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.transposing import by_column
 from graftboost.core.cluster.draws import draw_rows
@@ -14,7 +15,6 @@ from graftboost.core.compute.pool import map_ranges, map_tasks
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
-from graftboost.core.keys import derive_key
 
 Result = TypeVar("Result")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.draws import uniform
 from graftboost.core.compute.jit import kernel

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.cluster.communicator import Communicator
 from graftboost.core.compute.jit import kernel
-from graftboost.core.contracts.communicator import Communicator
 
 _CHUNK = 512
 

@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.contracts.communicator import Alone, Communicator
+from graftboost.core.base.arrays import Array
+from graftboost.core.cluster.communicator import Alone, Communicator
 
 Span = tuple[int, int]
 

@@ -1,8 +1,8 @@
-"""The kernel of core/buckets.py, which is apart so that importing that does not load numba."""
+"""The kernel of core/data/buckets.py, which is apart so that importing that does not load numba."""
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import kernel, unsigned
 
 _ROWS_AT_ONCE = 256

@@ -23,29 +23,20 @@ from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
 from numba.core.runtime import rtsys
 
-from graftboost.core.atomic import replacing
+from graftboost.core.base.atomic import replacing
+from graftboost.core.base.machine import has_audience
 from graftboost.core.compute.fingerprint import fingerprint
-from graftboost.core.progress import has_audience
 
 _logger = logging.getLogger("graftboost.cache")
 _logger.setLevel(logging.INFO)
 # These files settle how a function is compiled.
+_HERE = Path(__file__).parent
 _COMPILER_FILES = (
-    "contexts.py",
-    "folding.py",
-    "indexing.py",
-    "jit.py",
-    "linking.py",
-    "lowering.py",
-    "pipelines.py",
-    "ranges.py",
-    "references.py",
-    "scalars.py",
-    "vectors.py",
+    _HERE / "jit.py",
+    _HERE / "references.py",
+    *sorted(_HERE.glob("numba_patches/*.py")),
 )
-_COMPILER_DIGEST = hashlib.sha256(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in _COMPILER_FILES)
-).digest()
+_COMPILER_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _COMPILER_FILES))).digest()
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.draws import child_key
 from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.compute.pool import map_tasks

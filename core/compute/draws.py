@@ -1,6 +1,6 @@
-"""Random draws as hashes of a key (see `core/keys.py`) and an index."""
+"""Random draws as hashes of a key (see `core/base/keys.py`) and an index."""
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined, kernel, signed, unsigned
 
 

@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from graftboost.core.compute.cache import KernelCache
 from graftboost.core.compute.compiling import interruptible
-from graftboost.core.compute.pipelines import KernelCompiler, subroutine_compiler
+from graftboost.core.compute.numba_patches.pipelines import KernelCompiler, subroutine_compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,6 +1,6 @@
 """A stable sort for many short lists, free of branches that depend on the data."""
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.intrinsics import bits_of_float32
 from graftboost.core.compute.jit import bookkeeping, kernel, signed, subroutine, unsigned
 

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 
 Fields = TypeVar("Fields", bound=tuple[Any, ...])
 

@@ -1,6 +1,6 @@
 """The lowest few of many keys, in order, without sorting the rest."""
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
 from graftboost.core.compute.ordering import sort_keys
 

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, 
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.context import Context
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
 from graftboost.core.contracts.objective import Slopes, StepLimits
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.schema import Schema
+from graftboost.core.dataset import Dataset
 
 
 class Model(Protocol):

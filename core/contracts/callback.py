@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from graftboost.core.dataset import Dataset
+from graftboost.core.model.snapshot import Snapshot
+
 if TYPE_CHECKING:
-    from graftboost.core.data.dataset import Dataset
-    from graftboost.core.learner import Learner
-    from graftboost.core.state import Snapshot
+    from graftboost.core.learner.learner import Learner
 
 Scores = dict[str, dict[str, float]]
 History = dict[str, dict[str, list[float]]]
@@ -28,8 +29,8 @@ class Training:
     rounds: range
     round: int
     eval_names: tuple[str, ...]
-    scores_of: Callable[["Snapshot"], Scores]
-    evals: Mapping[str, "Dataset"] = attrs.Factory(dict)
+    scores_of: Callable[[Snapshot], Scores]
+    evals: Mapping[str, Dataset] = attrs.Factory(dict)
     scores: Scores = attrs.Factory(dict)
     history: History = attrs.Factory(dict)
 

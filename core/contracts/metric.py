@@ -1,12 +1,19 @@
 """The contract of an evaluation metric."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.contracts.shardwise import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
+
+# The name under which an objective's `loss_metric` is asked for and reported.
+OWN_LOSS = "loss"
 
 
 class Metric(abc.ABC):
@@ -55,3 +62,44 @@ class MeanMetric(Metric):
         self.check_shapes(prediction, targets)
         losses = self.losses(prediction.astype("float64"), targets)
         return float(self.finish(float(targets.mean(losses).mean())))
+
+
+class MarginMetric(Metric):
+    """A metric that needs margins, because predictions round to their limits long before those."""
+
+    @abc.abstractmethod
+    def evaluate_margins(self, margin: Array, targets: Targets, threads: int) -> float:
+        """Score (rows,) or (rows, outputs) margins. The score must not depend on the threads."""
+
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        raise PluginError(f"The metric {type(self).__name__} scores margins, not predictions.")
+
+
+class ThreadedMetric(Metric):
+    """A metric that is told how many threads it may use. Its score must not depend on them."""
+
+    @abc.abstractmethod
+    def evaluate_on(self, prediction: Array, targets: Targets, threads: int) -> float:
+        """Do as `evaluate` does, on up to so many threads."""
+
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        return self.evaluate_on(prediction, targets, 1)
+
+
+def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context: Context) -> float:
+    """Score with a metric of either kind."""
+    method: Callable[..., float] = metric.evaluate
+    options = {}
+    if isinstance(metric, ThreadedMetric):
+        method, options = metric.evaluate_on, {"threads": context.threads}
+
+    def score(rows: Targets, values: Array) -> float:
+        result = method(values, rows, **options)
+        try:
+            return float(result)
+        except (TypeError, ValueError):
+            raise PluginError(f"The score must be one number; got {result!r}.") from None
+
+    if isinstance(metric, MeanMetric) and is_shardwise(method) and not is_built_in(metric):
+        return where_it_can_run(metric.losses, score, targets, prediction)
+    return where_it_can_run(method, score, targets, prediction)

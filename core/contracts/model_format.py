@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
 
 if TYPE_CHECKING:
-    from graftboost.core.state import Snapshot
+    from graftboost.core.model.snapshot import Snapshot
 
 # The attribute in which XGBoost's estimators describe themselves as JSON, and a key that ours add.
 ESTIMATOR_MARK, ENDS_AT_BEST = "scikit_learn", "ends_at_best"

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import is_shardwise, shardwise, where_it_can_run
-from graftboost.core.context import Context
+from graftboost.core.base.arrays import Array, as_floats
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError
+from graftboost.core.base.keys import derive_key
+from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.metric import Metric
+from graftboost.core.contracts.shardwise import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
-from graftboost.core.keys import derive_key
-from graftboost.core.line_search import descend
+from graftboost.core.model.snapshot import ObjectiveState
 
 # What an objective has learnt beside the model: read-only arrays by name, which files can hold.
-ObjectiveState = Mapping[str, Array]
 
 
 @attrs.frozen(eq=False)
@@ -206,12 +206,6 @@ class StatefulObjective(DirectObjective):
     def key_of_round(context: Context, index: int) -> int:
         """Return the key that `advance` is given in that round."""
         return derive_key(context.seed, index, "objective")
-
-
-def as_floats(values: Array) -> Array:
-    """Return a C-ordered array for a kernel: float32 if it is that already, else float64."""
-    values = np.asarray(values)
-    return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
 def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:

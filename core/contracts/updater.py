@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import attrs
 
-from graftboost.core.arrays import Array
-from graftboost.core.context import Context
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.cuda.array import on_host
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.tree import Tree
+from graftboost.core.dataset import Dataset
+from graftboost.core.model.tree import Tree
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -38,7 +38,7 @@ class TreeRequest:
     weight_unit: float = 1.0
 
     def on_host(self) -> "TreeRequest":
-        """Return the request with its arrays in the host's memory; see core/cuda/copies.py."""
+        """Return the request with its arrays in the host's memory; see device_ready.py."""
         return attrs.evolve(self, gradients=on_host(self.gradients), sampled=on_host(self.sampled))
 
 

@@ -25,7 +25,7 @@ from numba.cuda import compiler, dispatcher, libdevice, types
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.np.numpy_support import from_dtype
 
-from graftboost.core.atomic import replacing
+from graftboost.core.base.atomic import replacing
 from graftboost.core.compute import intrinsics
 from graftboost.core.compute.cache import _announce_compiling
 from graftboost.core.compute.fingerprint import fingerprint

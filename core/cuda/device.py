@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core import machine
-from graftboost.core.context import Context
+from graftboost.core.base import machine
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DeviceError, DeviceMemoryError
+from graftboost.core.base.extras import require_extra
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.driver import Driver
 from graftboost.core.cuda.kernel import Kernel, map_leaves
-from graftboost.core.errors import DeviceError, DeviceMemoryError
-from graftboost.core.extras import require_extra
 
 _ALIGNMENT = 256
 _THREADS_PER_PROCESSOR = 1024

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as api
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DeviceError
 from graftboost.core.cuda.compiling import binary_of
 from graftboost.core.cuda.driver import Driver
 from graftboost.core.cuda.kernel import Kernel, flatten
-from graftboost.core.errors import DeviceError
 
 _DEFAULT_STREAM = 0
 _RESERVED_SHARED_BYTES = 1024  # Newer GPUs take this much of a block's for themselves.

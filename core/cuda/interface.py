@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import device_at, open_device
-from graftboost.core.errors import DataError, DataTypeError
 
 
 def is_foreign(values: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from numba import cuda
 from numba.cuda import types
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 
 
 def thread() -> int:

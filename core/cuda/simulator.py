@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute import intrinsics, jit
 from graftboost.core.cuda import primitives
 from graftboost.core.cuda.array import DeviceArray

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.draws import child_key
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device

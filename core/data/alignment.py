@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import DataError
 from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.data.identity import (
     DATES,
@@ -21,7 +22,6 @@ from graftboost.core.data.identity import (
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.data.times import as_datetimes
-from graftboost.core.errors import DataError
 
 _ZONE_ADVICE = {
     (Kind.ZONED_TIMES, Kind.NAIVE_TIMES): " Give them the zone that they are in.",

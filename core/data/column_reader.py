@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.data.features import BLOCK_CELLS, Features
 
 _SMALL_TABLE_CELLS = 1 << 14

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import warn
 from graftboost.core.cuda import tables
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
 from graftboost.core.data.features import Features, SparseFeatures, is_wide, widened
 from graftboost.core.data.shared import SharedArrays
-from graftboost.core.errors import warn
 
 _MOST_SHARE_OF_FREE_MEMORY = 0.25
 _BLOCKS_PER_COPY = 16

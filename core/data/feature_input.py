@@ -7,13 +7,13 @@ from typing import Any
 import attrs
 import numpy as np
 
+from graftboost.core.base.errors import DataError
 from graftboost.core.cuda.interface import adopted, is_foreign
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
 from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.objects import merges_python_integers, read_objects
 from graftboost.core.data.precision import merged_columns, refuse_merged
 from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, MAX_COLUMNS, Levels, Schema
-from graftboost.core.errors import DataError
 
 _MAX_ROWS = 2**32 - 1
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import DataError
 from graftboost.core.data.numbers import as_float32, as_numbers
 from graftboost.core.data.shared import SharedArrays
-from graftboost.core.errors import DataError
 
 BLOCK_CELLS = 1 << 20
 _COMPARED_AT_ONCE = 1 << 16

@@ -5,12 +5,12 @@ from typing import Any, TypeAlias
 import narwhals as nw
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataTypeError
 from graftboost.core.data.identity import Kind, kind_of_objects
 from graftboost.core.data.numbers import is_present
 from graftboost.core.data.objects import objects_as_categories, objects_as_numbers
 from graftboost.core.data.times import as_seconds
-from graftboost.core.errors import DataTypeError
 
 Column: TypeAlias = "nw.Series[Any]"
 

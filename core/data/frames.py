@@ -7,7 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.features import FrameFeatures, is_rounded, is_wide
 from graftboost.core.data.frame_columns import (
     Column,
@@ -21,7 +22,6 @@ from graftboost.core.data.identity import FLOAT32_INTEGERS, FLOAT64_INTEGERS, Ki
 from graftboost.core.data.objects import merges_python_integers
 from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, FILE_OPTIONS_KEY, Levels, Schema
-from graftboost.core.errors import DataError, DataTypeError
 
 # The steps of a polars query after which its rows may come in another order at each run
 _UNORDERED = re.compile(

@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.times import objects_as_seconds
-from graftboost.core.errors import DataError, DataTypeError
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?0?[0-9]{1,2})?|[+-]?inf")
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.bins.rounding import RoundedFeatures
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import DataError
 from graftboost.core.data.features import Features, SparseFeatures, with_data
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError
 
 
 def with_missing(features: Features, schema: Schema, missing: float) -> Features:
     """Return a table with NaN for the numbers that equal `missing`. Named categories stay."""
-    if isinstance(features, RoundedFeatures):
+    if features is not features.at_bin_precision():
         raise DataError(
             f"The model was trained with missing={missing}, but this Dataset was binned without."
         )

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.cuda.interface import adopted, is_foreign
-from graftboost.core.errors import DataError, DataTypeError
 
 
 def as_numbers(values: Any, name: str) -> Array:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.base.arrays import Array
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.identity import Kind, kind_in_array, kinds_of_types
 from graftboost.core.data.numbers import as_numbers, is_present
+from graftboost.core.data.precision import DEFAULT_BINS
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.times import objects_as_seconds
 
@@ -48,7 +48,7 @@ def merges_python_integers(values: Iterable[Any]) -> bool:
         if isinstance(value, int | np.integer)
         or (isinstance(value, Decimal) and value.is_finite() and int(value) == value)
     }
-    return len(set(map(float, whole))) < min(len(whole), BinParameters().max_bin)
+    return len(set(map(float, whole))) < min(len(whole), DEFAULT_BINS)
 
 
 def objects_as_numbers(column: Array, kind: Kind, subject: str) -> Array:

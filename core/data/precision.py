@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
-from graftboost.core.errors import DataError
 
 _LABEL_SAMPLE_ROWS = 1024
 # float32 keeps 24 bits. Differences this small, relative to the labels, are left with 11 of them,
@@ -18,7 +18,7 @@ _SMALL_DIFFERENCE = 2.0**-13
 _MANY_MERGED = 1 / 16
 # Large values are mostly IDs and times, whose last digits count: a microsecond is 6e-16 of today.
 _ROUNDING_NOISE, _LARGE_VALUE, _NOISE_IF_LARGE = 1e-13, 2**24, 4e-16
-_DEFAULT_BINS = 256
+DEFAULT_BINS = 256
 
 
 def differ(lower: Array, upper: Array) -> Array:
@@ -82,7 +82,7 @@ def merges_integers(column: Array) -> bool:
     if not _may_exceed_float64(column.dtype) or not _exceeds_float64(column).any():
         return False
     distinct = np.unique(column)
-    return len(np.unique(distinct.astype(np.float64))) < min(len(distinct), _DEFAULT_BINS)
+    return len(np.unique(distinct.astype(np.float64))) < min(len(distinct), DEFAULT_BINS)
 
 
 def merged_columns(data: Any) -> list[int]:

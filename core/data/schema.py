@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
+from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.data.identity import Kind, KnownNames
-from graftboost.core.errors import DataError, ParameterError
 from graftboost.plugins.errors import suggest
 
 CATEGORICAL = "c"

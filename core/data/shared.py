@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.errors import DataError
+from graftboost.core.base.errors import DataError
 
 _SAMPLED_ROWS = 16
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.data.features import BLOCK_CELLS, is_rounded
 from graftboost.core.data.numbers import as_float32
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.target_input import read_groups, read_targets
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
 from graftboost.plugins.errors import suggest
 
 _BOUNDS = ("label_lower_bound", "label_upper_bound")

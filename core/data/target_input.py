@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.features import is_rounded
 from graftboost.core.data.numbers import as_float32, as_numbers, require
 from graftboost.core.data.precision import needs_float64
 from graftboost.core.data.targets import Targets
-from graftboost.core.errors import DataError
 
 _LARGE_LABEL = 2**16  # From here on, float32 cannot hold hundredths.
 

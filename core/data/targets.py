@@ -5,10 +5,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.numbers import require
-from graftboost.core.errors import DataError
 
 MAX_CLASSES = 65_535
 

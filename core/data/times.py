@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import warn
 from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, Levels, Schema
-from graftboost.core.errors import warn
-from graftboost.core.tree import Tree
+from graftboost.core.model.tree import Tree
 from graftboost.formats.lightgbm.text import ModelText
 
 # A feature's info is its range, its categories' codes, or "none" if it was of no use.

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.contracts.model_format import ModelFormat, SavedModel
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.targets import MAX_CLASSES
-from graftboost.core.state import Snapshot
-from graftboost.core.tree import Forest, Member
+from graftboost.core.model.snapshot import Snapshot
+from graftboost.core.model.tree import Forest, Member
 from graftboost.formats.lightgbm.columns import read_categories, read_names
 from graftboost.formats.lightgbm.objectives import choose_link
 from graftboost.formats.lightgbm.text import split_model

@@ -6,9 +6,9 @@ their numbers and the leaves follow them.
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.data.numbers import as_float32
-from graftboost.core.tree import LEAF, LinearLeaves, Tree
+from graftboost.core.model.tree import LEAF, LinearLeaves, Tree
 from graftboost.formats.lightgbm.text import Section
 
 # A decision type is two flags and, above them, which values count as missing.

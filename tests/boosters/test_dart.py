@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.boosters import exact_sum
-from graftboost.core.tree import Forest
+from graftboost.boosters.predictor import exact_sum
+from graftboost.core.model.tree import Forest
 from support import (
     assert_margins_match_xgboost,
     assert_same_trees,

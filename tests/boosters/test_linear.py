@@ -13,7 +13,7 @@ from sklearn.linear_model import ElasticNet
 
 import graftboost as gb
 from graftboost.core.contracts.updater import LinearUpdater
-from graftboost.core.linear_model import LinearModel
+from graftboost.core.model.linear_model import LinearModel
 from support import (
     assert_margins_match_xgboost,
     classes_of,
@@ -264,7 +264,7 @@ def test_divergence_is_reported_and_the_last_model_kept(selector):
 
 
 def test_a_gpu_is_not_silently_ignored(monkeypatch):
-    monkeypatch.setattr("graftboost.core.machine.visible_gpus", lambda: 1)
+    monkeypatch.setattr("graftboost.core.base.machine.visible_gpus", lambda: 1)
     with pytest.warns(gb.GraftboostWarning, match="runs on the CPU") as caught:
         train(*with_zeros(0), 3, {**LINEAR, "device": "cuda"})
     assert len(caught) == 1

@@ -3,8 +3,8 @@ import pytest
 
 import graftboost as gb
 from graftboost.boosters.row_sampling import RowSampling
+from graftboost.core.base.context import Context
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.context import Context
 from support import table, trees_of
 
 

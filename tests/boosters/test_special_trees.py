@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.tree import LinearLeaves, Member, Tree
+from graftboost.core.model.tree import LinearLeaves, Member, Tree
 from support import margins, trees_of
 from support.forests import (
     learner_of,

@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
-from graftboost.core.bins.binned import binned
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.updaters.grower import state
+from graftboost.core.matrix.binned import binned
+from graftboost.updaters.hist.grower import state
 from support import classes_of, table, trees_of
 from support.devices import assert_same_on_both, needs_device, needs_speed, rows
 

@@ -9,10 +9,10 @@ import sympy
 
 import graftboost as gb
 from graftboost import formula as f
-from graftboost.core import machine
-from graftboost.core.context import Context
+from graftboost.core.base import machine
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DeviceMemoryError
 from graftboost.core.cuda.device import open_device
-from graftboost.core.errors import DeviceMemoryError
 from graftboost.objectives.binary import Logistic
 from graftboost.objectives.residuals import typical_residuals
 from support import assert_same_trees, classes_of, margins, table, train

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import graftboost as gb
-from graftboost.core import machine
+from graftboost.core.base import machine
 from graftboost.core.data.target_fields import targets_from
 from support import ROOT, table, train
 from support.processes import run_python

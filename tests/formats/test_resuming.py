@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.atomic import replacing
+from graftboost.core.base.atomic import replacing
 from support import train
 from support.files import KINDS, X, assert_same_model, fitted, y
 from support.processes import python_command
@@ -98,7 +98,7 @@ def test_a_sudden_death_leaves_the_previous_file(tmp_path):
     (path := tmp_path / "model").write_bytes(b"previous")
     code = f"""
         import os
-        from graftboost.core.atomic import replacing
+        from graftboost.core.base.atomic import replacing
         with replacing({str(path)!r}) as file:
             file.write(bytes(1 << 20))
             os._exit(9)

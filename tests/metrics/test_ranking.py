@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.queries import Queries
+from graftboost.core.data.queries import Queries
 from support.scoring import score, xgboost_score
 
 

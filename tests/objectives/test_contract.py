@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import graftboost as gb
 from graftboost import testing
-from graftboost.core.context import Context
+from graftboost.core.base.context import Context
 from support import table
 from support.losses import (
     build,

@@ -6,7 +6,7 @@ import pytest
 
 import graftboost as gb
 import support
-from graftboost.core.context import Context
+from graftboost.core.base.context import Context
 
 OBJECTIVES = ["rank:ndcg", "rank:map", "rank:pairwise"]
 MEAN = {"lambdarank_pair_method": "mean"}

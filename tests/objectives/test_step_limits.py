@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.step_guard import _rises
+from graftboost.core.contracts.step_guard import _rises
 from graftboost.objectives.binary import Logistic
 from graftboost.objectives.multiclass import Softprob
 from graftboost.objectives.regression import SquaredError

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core import machine
+from graftboost.core.base import machine
 from graftboost.core.cuda.device import open_device
 from support import assert_same_trees, margins
 

@@ -18,8 +18,8 @@ import llvmlite.binding as llvm
 import numpy as np
 from cuda.bindings import driver as real
 
-from graftboost.core import machine
-from graftboost.core.atomic import replacing
+from graftboost.core.base import machine
+from graftboost.core.base.atomic import replacing
 from graftboost.core.cuda import compiling, hardware
 
 THREADS = int(os.environ.get("EMULATED_THREADS", "3"))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import graftboost as gb
-from graftboost.core.tree import Forest
+from graftboost.core.model.tree import Forest
 from support import classes_of, table, xgboost
 
 FIXTURES = Path(__file__).parents[1] / "formats" / "fixtures"

@@ -7,8 +7,8 @@ import numpy as np
 
 import graftboost as gb
 from graftboost.core.data.schema import Schema
-from graftboost.core.state import Snapshot
-from graftboost.core.tree import LEAF, Forest, LinearLeaves, Member, Tree
+from graftboost.core.model.snapshot import Snapshot
+from graftboost.core.model.tree import LEAF, Forest, LinearLeaves, Member, Tree
 
 
 def category_fields(num_nodes, listed):

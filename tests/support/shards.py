@@ -4,8 +4,8 @@ import queue
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+from graftboost.core.cluster.communicator import Communicator
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.contracts.communicator import Communicator
 from graftboost.core.data.target_fields import fields_of, targets_from
 
 

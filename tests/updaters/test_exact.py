@@ -248,7 +248,7 @@ def test_sampling_loses_as_xgboosts_does(name):
     ],
 )
 def test_any_thread_count_gives_one_model(rows, columns, params, monkeypatch):
-    monkeypatch.setattr("graftboost.core.machine.usable_threads", lambda wanted: wanted)
+    monkeypatch.setattr("graftboost.core.base.machine.usable_threads", lambda wanted: wanted)
     X, y = continuous(rows, columns=columns)
     X[:, -1] = X[:, 0]  # Its splits tie with those of another task.
     first, *others = (train(X, y, 2, {**EXACT, **params, "nthread": n}) for n in (1, 2, 5))

@@ -7,7 +7,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import ElasticNet, Ridge
 
 import graftboost as gb
-from graftboost.core.data.linear_columns import linear_columns
+from graftboost.core.matrix.linear_columns import linear_columns
 from graftboost.updaters.linear import steps
 from support import (
     assert_margins_match_xgboost,
@@ -161,7 +161,7 @@ def test_ranking_selectors_fit_a_lone_feature(selector):
 @pytest.mark.parametrize("form", ["dense", "sparse", "mostly zeros"])
 @pytest.mark.parametrize("selector", SELECTORS)
 def test_threads_do_not_change_the_model(selector, form, name, monkeypatch):
-    monkeypatch.setattr("graftboost.core.machine.usable_threads", lambda wanted: wanted)
+    monkeypatch.setattr("graftboost.core.base.machine.usable_threads", lambda wanted: wanted)
     X, y = correlated(form, rows=20_011, columns=40 if form == "dense" else 140)
     label, params = task(name, y)
     params = linear(selector, **params, top_k=2 if selector == "greedy" else 0)

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.context import Context
+from graftboost.core.base.context import Context
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
-from graftboost.core.tree import Tree
+from graftboost.core.model.tree import Tree
 from graftboost.updaters.prune import Prune
 from graftboost.updaters.tree_parameters import SizeParameters
 from support import assert_margins_match_xgboost, assert_same_trees, margins, table, train, trees_of

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.parameters import parameters_of
+from graftboost.core.base.parameters import parameters_of
 from support import table
 
 # A value that must change the model, and what else has to be set for that.

@@ -13,14 +13,14 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.data.dataset import Dataset
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.precision import differ
-from graftboost.core.errors import DataError
+from graftboost.core.dataset import Dataset
 
 # Zero has the key 0. Where missing values have cells, they come last.
 MISSING_KEY = 2**31 - 1

@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 
-from graftboost.core.arrays import Array, read_only
-from graftboost.core.buckets import ceil_to_float32
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
-from graftboost.core.tree import LEAF, Tree
+from graftboost.core.data.buckets import ceil_to_float32
+from graftboost.core.model.tree import LEAF, Tree
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.exact.columns import SortedColumns
 from graftboost.updaters.exact.nodes import choose_features, plant_root, split_level

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.draws import child_key
 from graftboost.core.compute.jit import kernel, subroutine
-from graftboost.core.tree import LEAF
+from graftboost.core.model.tree import LEAF
 from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactions, separate_bounds
-from graftboost.updaters.exact.ranking import gain_of
+from graftboost.updaters.exact.split_scoring import gain_of
 from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Level
 from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
 from graftboost.updaters.scoring import ROUNDING_NOISE, leaf_score, leaf_weight

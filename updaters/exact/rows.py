@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import inlined, kernel, unsigned
-from graftboost.core.tree import LEAF
+from graftboost.core.model.tree import LEAF
 from graftboost.updaters.exact.columns import MISSING_KEY, key_of, row_of
 from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Cells, Level, Rows
 

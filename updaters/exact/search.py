@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import kernel, subroutine, unsigned
 from graftboost.updaters.exact.columns import MISSING_KEY, key_of, row_of
-from graftboost.updaters.exact.ranking import rank_cuts
+from graftboost.updaters.exact.split_scoring import rank_cuts
 from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Cells, Level, Rows
 
 

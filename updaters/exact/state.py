@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 
 GRADIENT, HESSIAN, ROWS = range(3)
 

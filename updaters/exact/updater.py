@@ -3,10 +3,10 @@
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError, warn
+from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
-from graftboost.core.errors import ParameterError, warn
-from graftboost.core.parameters import parameter
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.exact.columns import SortedColumns, sorted_columns
 from graftboost.updaters.exact.engine import Engine

@@ -5,15 +5,15 @@ import functools
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import shardwise
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError, warn
+from graftboost.core.base.keys import derive_key
+from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.pool import map_tasks
+from graftboost.core.contracts.shardwise import shardwise
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.data.linear_columns import Columns, linear_columns
-from graftboost.core.errors import ParameterError, warn
-from graftboost.core.keys import derive_key
-from graftboost.core.parameters import parameter
+from graftboost.core.dataset import Dataset
+from graftboost.core.matrix.linear_columns import Columns, linear_columns
 from graftboost.updaters.feature_choice import check_feature_weights
 from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
 from graftboost.updaters.linear.sharded import ShardedSweep

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.draws import child_key
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.data.linear_columns import Columns
+from graftboost.core.matrix.linear_columns import Columns
 from graftboost.updaters.linear.steps import (
     CELLS_PER_CALL,
     LANES,

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.jit import kernel
 from graftboost.updaters.linear.selectors import Sweep

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
 from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
-from graftboost.core.data.linear_columns import Columns
+from graftboost.core.matrix.linear_columns import Columns
 
 # A dense column is summed in this many interleaved parts, which fixes the order of the additions
 # and yet lets them be vectorised.

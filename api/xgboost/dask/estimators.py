@@ -8,9 +8,9 @@ import dask
 import numpy as np
 from distributed import Client
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, keeping_warnings
 from graftboost.core.contracts.callback import History
-from graftboost.core.errors import DataError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
 from graftboost.dask.recipe import Parcel

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from distributed import Client
 
-from graftboost.core.data.dataset import Dataset
-from graftboost.core.errors import ParameterError
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.dataset import Dataset
 from graftboost.dask.clients import chosen_client
 from graftboost.dask.tables import Source, Table, persisted
 from graftboost.xgboost import tables

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future
 
-from graftboost.core.arrays import Array
-from graftboost.core.errors import DataTypeError, keeping_warnings
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataTypeError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
 from graftboost.dask.recipe import Parcel

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from graftboost.core.arrays import Array
-from graftboost.core.cluster.gathering import on_all_rows
+from graftboost.core.base.arrays import Array
 from graftboost.core.contracts.callback import Scores
-from graftboost.core.data.contents import Contents
-from graftboost.core.data.dataset import Dataset
+from graftboost.core.contracts.shardwise import on_all_rows
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.targets import Targets
+from graftboost.core.dataset import Dataset
+from graftboost.core.io.contents import Contents
 from graftboost.core.learner import Learner
 from graftboost.dask.service import Routine
 from graftboost.xgboost import native, rounds, zeros

@@ -7,8 +7,8 @@ from typing import Any
 
 from distributed import Client
 
+from graftboost.core.base.errors import DataTypeError, ParameterError, warn
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.errors import DataTypeError, ParameterError, warn
 from graftboost.core.learner import Learner
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.pieces import Piece

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.metric import Metric
-from graftboost.core.errors import ParameterError
 from graftboost.xgboost.core import DMatrix
 from graftboost.xgboost.objective import Objective
 

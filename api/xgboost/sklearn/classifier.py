@@ -8,10 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from graftboost.auto import labels
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, warn
 from graftboost.core.contracts.callback import History
-from graftboost.core.errors import DataError, warn
-from graftboost.core.wiring import Components
+from graftboost.core.learner.wiring import Components
 from graftboost.xgboost import native
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.core import Booster

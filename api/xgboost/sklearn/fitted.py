@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ModelFileError, ParameterError
 from graftboost.core.contracts.callback import History
 from graftboost.core.contracts.model_format import ENDS_AT_BEST, ESTIMATOR_MARK
-from graftboost.core.errors import ModelFileError, ParameterError
 from graftboost.estimators.base import live_among, shares
 from graftboost.xgboost.core import Booster
 from graftboost.xgboost.parameters import as_list

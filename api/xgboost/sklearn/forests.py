@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from graftboost.core.errors import warn
+from graftboost.core.base.errors import warn
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.sklearn.classifier import XGBClassifier
 from graftboost.xgboost.sklearn.model import XGBModel, XGBRegressor

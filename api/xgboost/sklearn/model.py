@@ -9,11 +9,11 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from graftboost.core import registries
-from graftboost.core.arrays import Array
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError, warn
 from graftboost.core.contracts.callback import History
 from graftboost.core.data.feature_input import Table
-from graftboost.core.errors import DataError, ParameterError, warn
+from graftboost.core.learner import registries
 from graftboost.plugins.hooks import PROJECT
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.config import config_context

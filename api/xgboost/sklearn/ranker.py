@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
-from graftboost.core.arrays import Array
-from graftboost.core.errors import DataError, ParameterError
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.estimators.queries import without_qid
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.core import DMatrix

@@ -27,7 +27,7 @@ def nothing_is_left_running(client):
 
 def assert_idle(client):
     def open_posts():
-        return len(getattr(sys.modules.get("graftboost.dask.post"), "_posts", ()))
+        return len(getattr(sys.modules.get("graftboost.dask.communicator"), "_posts", ()))
 
     deadline = time.monotonic() + 60
     while any(client.processing().values()) or any(

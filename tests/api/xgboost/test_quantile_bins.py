@@ -1,7 +1,7 @@
 import numpy as np
 
 import graftboost.xgboost as xgb
-from graftboost.core.bins import binned
+from graftboost.core.matrix import binned
 
 
 def test_a_quantile_matrix_is_binned_once(monkeypatch):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graftboost.xgboost as xgb
-from graftboost.boosters import packing
+from graftboost.boosters.predictor import packing
 from support import xgboost
 
 RANDOM = np.random.default_rng(0)

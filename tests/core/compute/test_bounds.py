@@ -8,9 +8,9 @@ import pytest
 
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 from graftboost.core.compute.pool import map_tasks
-from graftboost.core.compute.vectors import add_pair, load_pair
-from graftboost.updaters.cpu import engine
-from graftboost.updaters.grower.state import SUMS
+from graftboost.core.compute.simd import add_pair, load_pair
+from graftboost.updaters.hist.cpu import engine
+from graftboost.updaters.hist.grower.state import SUMS
 from support import table, train
 
 pytestmark = pytest.mark.skipif(

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from graftboost.core.arrays import read_only
-from graftboost.core.compute.folding import FoldingBuilder, drop_unused
+from graftboost.core.base.arrays import read_only
 from graftboost.core.compute.jit import kernel, subroutine
+from graftboost.core.compute.numba_patches.folding import FoldingBuilder, drop_unused
 from graftboost.core.compute.references import Pinned
 
 

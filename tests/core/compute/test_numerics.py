@@ -2,11 +2,11 @@ import numba
 import numpy as np
 import scipy.stats
 
+from graftboost.core.base.keys import derive_key
 from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.compute.exponential import exp
-from graftboost.core.keys import derive_key
 
 
 def test_exp_is_accurate_over_its_whole_range():

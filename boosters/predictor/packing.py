@@ -1,0 +1,223 @@
+"""Laying trees out for prediction, and checking them first, since kernels check no bounds.
+
+Values are compared as int32 keys that sort as the floats do. A feature gets one *slot* of keys
+for each direction that its missing values take, in which they are the lowest or the highest key,
+so that a step down a tree is a single comparison. Splits that take zero for missing have slots of
+their own. The terms of linear leaves read their values back from keys.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graftboost.boosters.predictor.wide_splits import in_buckets
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.jit import kernel
+from graftboost.core.data.buckets import Buckets, as_wide_thresholds
+from graftboost.core.data.features import Features
+from graftboost.core.data.joining import join_features
+from graftboost.core.model.tree import LEAF, Member
+from graftboost.plugins.errors import PluginError
+
+NODE = np.dtype([("slot", "u4"), ("last_left_key", "i4"), ("children", "u4", (2,))], align=True)
+LOWEST_KEY, HIGHEST_KEY = -(2**31), 2**31 - 1
+
+
+class PackedTerms(NamedTuple):
+    """The linear models of all trees' nodes, with the trees' weights applied."""
+
+    is_linear: Array  # (trees,)
+    starts: Array  # (nodes + 1,)
+    slots: Array  # (terms,) in which zero is itself and a missing value is the highest key
+    coefficients: Array  # (terms, outputs of a tree) float64
+    intercepts: Array  # (nodes, outputs of a tree) float64
+    grid: float  # Unless this is 0, what a model adds is rounded to a multiple of it.
+
+
+class PackedTrees(NamedTuple):
+    """All trees' nodes, end to end. Both children of a leaf are the leaf itself."""
+
+    nodes: Array  # NODE
+    values: Array  # (nodes, outputs of a tree) float32, with the tree's weight applied
+    roots: Array  # (trees,)
+    depths: Array  # (trees,) the most steps from the root to a leaf
+    first_outputs: Array  # (trees,)
+    output_counts: Array  # (trees,)
+    slot_features: Array  # (slots,)
+    slot_missing_keys: Array  # (slots,)
+    slot_zero_keys: Array  # (slots,) 0, or the missing key
+    category_starts: Array  # (nodes + 1,)
+    category_words: Array
+    has_categories: Array  # (trees,)
+    terms: PackedTerms | None  # None if no tree has linear leaves
+    wide: "WideSplits | None" = None  # None if no split is wide. Kernels are never given one.
+
+
+class WideSplits(NamedTuple):
+    """The nodes for unrounded values, which split bucket numbers; see core/data/buckets.py."""
+
+    nodes: Array
+    buckets: Buckets
+
+
+def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
+    """Pack at least one tree."""
+    trees = _pack(members, num_features, num_outputs)
+    if np.isnan(np.concatenate([member.tree.wide_threshold for member in members])).all():
+        return trees
+    members, buckets = in_buckets(members)
+    return trees._replace(wide=WideSplits(_pack(members, num_features, num_outputs).nodes, buckets))
+
+
+def fitted_to(trees: PackedTrees, features: Features) -> tuple[PackedTrees, Features]:
+    """Return trees and a table that kernels can take, which compare float32 values only."""
+    features = features.comparable_with(lambda: numeric_splits(trees))
+    if trees.wide is None:
+        return trees, features
+    if not features.has_wide_values:
+        return trees._replace(wide=None), features
+    table = trees.wide.buckets.applied_to(features)
+    trees = trees._replace(nodes=trees.wide.nodes, wide=None)
+    if trees.terms is None:
+        return trees, table
+    # Linear leaves need the values themselves, so they get slots in a second copy of the columns.
+    slots, count = trees.slot_features, len(trees.slot_features)
+    return trees._replace(
+        slot_features=np.append(slots, slots + features.num_columns),
+        slot_missing_keys=np.tile(trees.slot_missing_keys, 2),
+        slot_zero_keys=np.tile(trees.slot_zero_keys, 2),
+        terms=trees.terms._replace(slots=trees.terms.slots + count),
+    ), join_features(table, features)
+
+
+def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
+    trees = [member.tree for member in members]
+    sizes = np.array([tree.num_nodes for tree in trees])
+    roots = np.cumsum(sizes) - sizes
+
+    def joined(field: str) -> Array:
+        return np.concatenate([getattr(tree, field) for tree in trees])
+
+    tree_start, index = np.repeat(roots, sizes), np.arange(sizes.sum())
+    is_split = joined("left") != LEAF
+    children = np.stack([joined("left"), joined("right")]) + tree_start
+    feature = joined("feature").astype(np.int64)
+    first_outputs = np.array([member.first_output for member in members])
+    output_counts = np.array([tree.num_outputs for tree in trees])
+
+    in_tree = (children > index) & (children < tree_start + np.repeat(sizes, sizes))
+    is_sound = in_tree.all(axis=0) & (feature >= 0) & (feature < num_features)
+    if not is_sound[is_split].all():
+        raise PluginError("A tree has a feature out of range, or a child not after its parent.")
+    if np.bincount(children[:, is_split].ravel()).max(initial=0) > 1:
+        raise PluginError("A tree has a node that two branches lead to.")
+    word_counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
+    threshold = np.where(is_split & (word_counts == 0), joined("threshold"), 0)
+    if np.isnan(threshold).any():
+        raise PluginError("A tree has a threshold of NaN.")
+    if first_outputs.min() < 0 or (first_outputs + output_counts).max() > num_outputs:
+        raise PluginError(f"A tree adds to an output beyond the model's {num_outputs}.")
+
+    zero_is_missing = joined("zero_is_missing") & (word_counts == 0)
+    uses = np.where(is_split, 4 * feature + 2 * zero_is_missing + joined("default_left"), 0)
+    term_features = [tree.linear.features for tree in trees if tree.linear is not None]
+    if term_features:
+        of_terms = np.concatenate(term_features, dtype=np.int64)
+        if ((of_terms < 0) | (of_terms >= num_features)).any():
+            raise PluginError("A linear leaf has a feature out of range.")
+        uses = np.append(uses, 4 * of_terms)
+    slots, slot_of_use = np.unique(uses, return_inverse=True)
+    missing_keys = np.where(slots % 2, LOWEST_KEY, HIGHEST_KEY).astype(np.int32)
+    nodes = np.empty(len(index), NODE)
+    nodes["slot"] = slot_of_use[: len(index)]
+    nodes["last_left_key"] = _keys(threshold) - 1
+    nodes["children"] = np.where(is_split, children, index).T
+    depths = np.zeros(len(nodes), np.int32)
+    _find_depths(nodes, depths)
+    return PackedTrees(
+        nodes=nodes,
+        values=joined_values(members),
+        roots=roots,
+        depths=depths[roots],
+        first_outputs=first_outputs,
+        output_counts=output_counts,
+        slot_features=slots // 4,
+        slot_missing_keys=missing_keys,
+        slot_zero_keys=missing_keys * (slots & 2 != 0),
+        category_starts=np.append(0, np.cumsum(word_counts)),
+        category_words=joined("category_words"),
+        has_categories=np.array([len(tree.category_words) > 0 for tree in trees]),
+        terms=_packed_terms(members, slot_of_use[len(index) :]) if term_features else None,
+    )
+
+
+def numeric_splits(trees: PackedTrees) -> tuple[Array, Array] | None:
+    """Return the splits' features and float64 thresholds, or None if they ask more of a value."""
+    if trees.terms is not None or trees.slot_zero_keys.any():
+        return None
+    is_split = trees.nodes["children"][:, 0] != np.arange(len(trees.nodes))
+    is_numeric = is_split & (np.diff(trees.category_starts) == 0)
+
+    def thresholds(nodes: Array) -> Array:
+        keys = nodes["last_left_key"][is_numeric] + 1
+        return np.asarray(np.copysign(np.abs(keys).view(np.float32), keys, dtype="f4"))
+
+    features = trees.slot_features[trees.nodes["slot"][is_numeric]]
+    result = as_wide_thresholds(thresholds(trees.nodes))
+    if trees.wide is not None:
+        numbers = thresholds(trees.wide.nodes)
+        for feature in trees.wide.buckets.edges:
+            own = features == feature
+            result[own] = trees.wide.buckets.least_values(feature, numbers[own])
+    return features, result
+
+
+def joined_values(members: Sequence[Member]) -> Array:
+    """Return all nodes' weighted values, padded to the outputs of the widest tree."""
+    return stacked([member.values for member in members])
+
+
+def joined_models(members: Sequence[Member]) -> tuple[Array, Array]:
+    """Return all terms' coefficients and all nodes' intercepts, weighted and padded alike."""
+    coefficients, intercepts = [], []
+    for member in members:
+        linear, weight = member.tree.linear, np.float32(member.weight)
+        blank = np.zeros(member.tree.value.shape)
+        coefficients.append(blank[:0] if linear is None else linear.coefficients * weight)
+        intercepts.append(blank if linear is None else linear.intercepts * weight)
+    return stacked(coefficients), stacked(intercepts)
+
+
+def stacked(parts: Sequence[Array]) -> Array:
+    """Put (items, outputs) arrays end to end, padded with zeros to the widest."""
+    values = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), parts[0].dtype)
+    start = 0
+    for part in parts:
+        values[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+    return values
+
+
+def _packed_terms(members: Sequence[Member], slots: Array) -> PackedTerms:
+    trees = [member.tree for member in members]
+    counts = [
+        np.zeros(tree.num_nodes, np.int64) if tree.linear is None else np.diff(tree.linear.starts)
+        for tree in trees
+    ]
+    is_linear = np.array([tree.linear is not None for tree in trees])
+    starts = np.append(0, np.cumsum(np.concatenate(counts)))
+    return PackedTerms(is_linear, starts, slots, *joined_models(members), grid=0.0)
+
+
+@kernel
+def _find_depths(nodes: Array, depths: Array) -> None:
+    """Fill the zeros of (nodes,) `depths` with the most steps from each node to a leaf."""
+    for place in range(len(nodes) - 1, -1, -1):
+        left, right = nodes[place].children[0], nodes[place].children[1]
+        depths[place] = max(depths[left], depths[right]) + (left != place)
+
+
+def _keys(values: Array) -> Array:
+    bits = values.view(np.int32)
+    return np.where(bits < 0, -(bits & HIGHEST_KEY), bits)

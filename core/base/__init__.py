@@ -1,0 +1,1 @@
+"""Settings, errors and small helpers, which every other layer may use."""

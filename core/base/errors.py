@@ -1,0 +1,76 @@
+"""Errors and warnings for bad input."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from graftboost.plugins.errors import GraftboostError, PluginError
+
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_kept_warnings: ContextVar[list[Warning] | None] = ContextVar("kept warnings", default=None)
+
+
+class ParameterError(GraftboostError):
+    """A parameter or argument is unknown, out of range or at odds with another."""
+
+
+class DataError(GraftboostError):
+    """The data cannot be used as it is."""
+
+
+class DataTypeError(DataError, TypeError):
+    """The data is of a type that cannot be used."""
+
+
+class ModelFileError(GraftboostError):
+    """A model file is damaged, or holds something that cannot be read or written."""
+
+
+class NotFittedError(GraftboostError):
+    """The Learner has not seen training data yet."""
+
+
+class DeviceError(GraftboostError, RuntimeError):
+    """A GPU cannot be used, or its driver has reported a failure."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A GPU has too little free memory."""
+
+
+class GraftboostWarning(UserWarning):
+    """Something that probably does not do what was meant."""
+
+
+def warn(message: str, category: type[Warning] = GraftboostWarning) -> None:
+    """Warn at the user's own line, however deep inside the package the cause was found."""
+    if (kept := _kept_warnings.get()) is not None:
+        kept.append(category(message))
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def keeping_warnings() -> Iterator[list[Warning]]:
+    """List this thread's warnings in place of issuing them, for a user who is elsewhere."""
+    kept: list[Warning] = []
+    token = _kept_warnings.set(kept)
+    try:
+        yield kept
+    finally:
+        _kept_warnings.reset(token)
+
+
+@contextlib.contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Add to a DataError or a PluginError which component it came from."""
+    try:
+        yield
+    except (DataError, PluginError) as error:
+        raise type(error)(f"For the {subject}: {error}") from None

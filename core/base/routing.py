@@ -1,0 +1,164 @@
+"""Handing each of the user's flat parameters to the components that declare it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import attrs
+
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import Parameter, fields_of, parameters_of
+from graftboost.plugins.errors import PluginError, suggest
+from graftboost.plugins.registry import Registry
+
+Component = TypeVar("Component")
+
+# A parameter's name may follow one of these and "_", which gives it to such components alone.
+OBJECTIVE, BOOSTER, METRIC = _ROLES = ("objective", "booster", "metric")
+
+_XGBOOST_INTERNALS = (
+    "debug_synchronize",
+    "max_cached_hist_node",
+    "max_row_perbatch",
+    "sparse_threshold",
+    "use_cuda_async_pool",
+    "use_rmm",
+)
+_ADVICE = {
+    **dict.fromkeys(
+        ["n_estimators", "num_boost_round", "num_round", "num_rounds"], " Pass num_rounds to fit."
+    ),
+    "early_stopping_rounds": " Pass it to fit.",
+    "num_leaves": " Use 'max_leaves', with grow_policy='lossguide' and max_depth=0.",
+}
+
+
+class Router:
+    """Builds components from earlier parameters and changes to them, recording what is claimed."""
+
+    def __init__(self, earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+        self._given = {**earlier, **changes}
+        self._changes = changes
+        self._claimed: set[str] = set()
+        self._reserved: dict[str, str] = {}
+        self._declared: dict[str, set[str]] = {}
+        self._overruled: dict[str, str] = {}
+        self._stand_ins: dict[str, Any] = {}
+        self._implied: dict[str, Any] = {}
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The parameters in force. None stands for "the default", so it is left out."""
+        return {name: value for name, value in self._given.items() if value is not None}
+
+    def reserve(self, role: str, shared: Iterable[str] = ()) -> None:
+        """Refuse to give later components, too, a value under a name that this role has."""
+        self._reserved = dict.fromkeys(self._declared.get(role, set()) - set(shared), role)
+
+    def read_as(self, name: str, value: Any) -> None:
+        """Give components another value in place of the user's, which stays on record."""
+        self._stand_ins[name] = value
+
+    def imply(self, defaults: Mapping[str, Any]) -> None:
+        """Replace defaults of the components yet to be built."""
+        self._implied.update({name: value for name, value in defaults.items() if value is not None})
+
+    def build(
+        self, component: type[Component], fixed: Mapping[str, Any] | None = None, role: str = ""
+    ) -> Component:
+        """Make a component. Values in `fixed` beat the user's."""
+        arguments = {}
+        for field in fields_of(component):
+            if field.is_group:
+                arguments[field.name] = self.build(field.type, fixed, role)
+            elif fixed and field.name in fixed:
+                arguments[field.name] = field.structure(field.name, fixed[field.name])
+            elif (spelling := self._claim(field, role)) is not None:
+                value = self._stand_ins.get(spelling, self._given[spelling])
+                arguments[field.name] = field.structure(spelling, value)
+            elif field.name in self._implied:
+                arguments[field.name] = field.structure(field.name, self._implied[field.name])
+            elif field.default is attrs.NOTHING:
+                raise ParameterError(f"{component.__name__} needs the parameter {field.name!r}.")
+        return component(**arguments)
+
+    @property
+    def unclaimed(self) -> frozenset[str]:
+        return frozenset(self.given) - self._claimed
+
+    def explain_leftovers(
+        self, registries: Iterable[Registry[Any]], explained: frozenset[str]
+    ) -> tuple[list[str], list[str]]:
+        """Describe what nothing claimed: the unknown, and the inactive. Nothing is said twice."""
+        for name in sorted(self._overruled.keys() & self.unclaimed):
+            if name in self._changes:
+                raise ParameterError(
+                    f"{name!r} has no effect while {self._overruled[name]!r} is set."
+                )
+            del self._given[name]
+        leftovers = sorted(self.unclaimed - (explained - set(self._changes)))
+        owners = _owners(registries) if leftovers else {}
+        for name in leftovers:
+            role, _, plain = name.partition("_")
+            if role in _ROLES and plain in owners:
+                owners[name] = owners[plain]
+        unknown = [
+            f"Unknown parameter {name!r}."
+            f"{_ADVICE.get(name) or suggest(name, [*self._claimed, *owners])}"
+            for name in leftovers
+            if name not in owners
+        ]
+        inactive = [
+            f"Parameter {name!r} has no effect: it belongs to {', '.join(owners[name])}, "
+            "which this Learner does not use."
+            for name in leftovers
+            if name in owners
+        ]
+        return unknown, inactive
+
+    def _claim(self, field: Parameter, role: str) -> str | None:
+        """Return the spelling under which the user set a field, if any."""
+        self._declared.setdefault(role, set()).update(field.spellings)
+        for name in filter(self._reserved.__contains__, field.spellings):
+            if self._given.get(name) is not None:
+                others = "".join(f" or {other!r}" for other in field.spellings if other != name)
+                raise ParameterError(
+                    f"Parameter {name!r} is ambiguous. Write '{self._reserved[name]}_{name}' for "
+                    f"the {self._reserved[name]}'s, and '{role}_{name}'{others} for the {role}'s."
+                )
+        qualified = [f"{role}_{name}" for name in field.spellings if role]
+        if (spelling := self._choose(field, qualified)) is not None:
+            self._claimed.add(spelling)
+            self._overruled.update(dict.fromkeys(field.spellings, spelling))
+            return spelling
+        self._claimed.update(field.spellings)
+        return self._choose(field, field.spellings)
+
+    def _choose(self, field: Parameter, spellings: Sequence[str]) -> str | None:
+        """Return the one in force of some spellings that mean the same."""
+        if any(name in self._changes for name in spellings):
+            for outdated in set(spellings) - set(self._changes):
+                self._given.pop(outdated, None)
+        used = [name for name in spellings if self._given.get(name) is not None]
+        for other in used[1:]:
+            values = [field.structure(name, self._given[name]) for name in (used[0], other)]
+            if values[0] != values[1]:
+                raise ParameterError(
+                    f"{used[0]!r} and {other!r} are one parameter, but were given as "
+                    f"{values[0]!r} and {values[1]!r}."
+                )
+        return used[0] if used else None
+
+
+def _owners(registries: Iterable[Registry[Any]]) -> dict[str, list[str]]:
+    """Map each spelling of each installed component's parameters to the components' names."""
+    owners = {name: ["XGBoost's own engines"] for name in _XGBOOST_INTERNALS}
+    for registry in registries:
+        for name in registry.names():
+            try:
+                fields = parameters_of(registry.get(name))
+            except PluginError:
+                continue  # A broken plugin is reported when it is asked for.
+            for field in fields:
+                for spelling in field.spellings:
+                    owners.setdefault(spelling, []).append(name)
+    return owners

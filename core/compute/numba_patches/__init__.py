@@ -1,0 +1,1 @@
+"""Replacements for private parts of numba, which shorten compiling and change no result."""

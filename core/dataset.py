@@ -1,0 +1,386 @@
+"""The Dataset: features, targets, and what training derives from them."""
+
+import copy
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import attrs
+import numpy as np
+
+from graftboost.core.base import machine
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.bins.mappers import BinMappers
+from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
+from graftboost.core.data.alignment import align
+from graftboost.core.data.feature_input import is_frame, read_features, require_paired
+from graftboost.core.data.features import Features
+from graftboost.core.data.joining import join_features, join_schemas
+from graftboost.core.data.marking import with_missing
+from graftboost.core.data.schema import Schema
+from graftboost.core.data.target_fields import fields_of, targets_from
+from graftboost.core.data.target_input import read_feature_weights
+from graftboost.core.data.targets import Targets
+from graftboost.core.io import batches as batch_input
+from graftboost.core.io import saving
+from graftboost.core.io.contents import Contents
+
+Derived = TypeVar("Derived")
+PathLike = str | os.PathLike[str]
+
+
+class Dataset:
+    """Rows to train on, evaluate or predict.
+
+    `data` is a 2-D array of any real dtype and layout, a frame, or a SciPy sparse matrix, whose
+    absent cells are zeros. NaN and `missing` mark missing values. An array or a CSR matrix is not
+    copied, so using the Dataset after an edit to it is an error. A frame's string and category
+    columns are categorical; so are columns of codes 0, 1, 2, ... whose feature type is "c".
+
+    `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come
+    from each row's `qid`, or from their sizes in `group`; `weight` may then have one value for
+    each query. The label bounds are for censored times. `feature_weights` are the features' odds
+    under `colsample_*`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        qid: Any = None,
+        group: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_names: Sequence[str] | None = None,
+        feature_types: Sequence[str] | None = None,
+        feature_weights: Any = None,
+        missing: float = math.nan,
+    ) -> None:
+        by_row = (label, weight, base_margin, qid, group, label_lower_bound, label_upper_bound)
+        require_paired(data, by_row)
+        is_labelled = label is not None or label_lower_bound is not None
+        features, schema = read_features(
+            data, feature_names, feature_types, missing, check_precision=is_labelled
+        )
+        fields = {
+            "label": label,
+            "weight": weight,
+            "base_margin": base_margin,
+            "qid": qid,
+            "group": group,
+            "label_lower_bound": label_lower_bound,
+            "label_upper_bound": label_upper_bound,
+        }
+        targets = targets_from(features.num_rows, fields)
+        weights = read_feature_weights(feature_weights, features.num_columns)
+        self._hold(
+            Contents(features, schema, targets, is_frame(data), float(missing), None, weights)
+        )
+
+    @classmethod
+    def _of(cls, contents: Contents) -> Self:
+        return cls.__new__(cls)._hold(contents)
+
+    @classmethod
+    def from_file(
+        cls, path: PathLike, label: Any = None, *, missing: float = math.nan, **options: Any
+    ) -> Self:
+        """Read a CSV, TSV, Parquet or LIBSVM file. docs/files.md lists the options."""
+        from graftboost.core.io.files.source import Source
+
+        source, reading = Source.read(
+            path, options if label is None else {"label": label, **options}
+        )
+        data = cls(**reading.arguments, missing=missing)
+        schema = attrs.evolve(data.schema, file_options=reading.notation.as_json())
+        return cls._of(data._contents._replace(schema=schema, source=source))
+
+    @classmethod
+    def from_parquet(
+        cls, paths: Any, label: Any = None, *, folder: PathLike | None = None, **options: Any
+    ) -> Self:
+        """Read one or many Parquet files a batch at a time, as `from_batches` does."""
+        from graftboost.core.io.files import parquet_batches
+
+        missing = options.pop("missing", math.nan)
+        batches = parquet_batches(paths, label, **options)
+        return cls.from_batches(({**batch, "missing": missing} for batch in batches), folder=folder)
+
+    @classmethod
+    def from_batches(cls, batches: Iterable[Any], *, folder: PathLike | None = None) -> Self:
+        """Read batches once, and keep their features and bins in files under `folder`.
+
+        A batch is `(data, label)`, or a dict of Dataset's arguments. The files have no names, and
+        go with the Dataset. By default they are in the system's temporary folder.
+        """
+        features, schema, fields, missing = batch_input.gather(
+            batches, Path(folder or tempfile.gettempdir())
+        )
+        has_names = any(levels.names is not None for levels in schema.levels.values())
+        targets = targets_from(features.num_rows, fields)
+        return cls._of(Contents(features, schema, targets, has_names, missing))
+
+    @classmethod
+    def load(cls, path: PathLike, *, folder: PathLike | None = None) -> Self:
+        """Map a private copy of a file that `save` wrote. A `folder` holds that, and the bins."""
+        return cls._of(saving.load(path, None if folder is None else Path(folder)))
+
+    def save(self, path: PathLike) -> None:
+        """Write a file from which `load` makes a Dataset that trains to the same model."""
+        self.check_unchanged(machine.usable_threads(0))
+        saving.save(path, self._contents)
+
+    def subset(self, rows: Any) -> "Dataset":
+        """Return some rows, by indices (repeats are allowed), a mask or a slice.
+
+        It gets bins of its own, unless `binned` has fixed this Dataset's.
+        """
+        if not isinstance(rows, slice):
+            rows = np.asarray(rows, None if np.size(rows) else np.intp)
+        try:
+            indices = np.arange(self.num_rows)[rows]
+        except IndexError as error:
+            raise DataError(f"Cannot take those rows of {self!r}: {error}") from None
+        if indices.ndim != 1:
+            raise DataError(f"Rows must be a list, but these have the shape {indices.shape}.")
+        targets = targets_from(len(indices), fields_of(self.targets, indices))
+        source = self._contents.source and self._contents.source.take(indices)
+        return self._changed(features=self.features.take(indices), targets=targets, source=source)
+
+    def with_fields(self, **fields: Any) -> "Dataset":
+        """Return the same features with other fields, such as label, weight or feature_weights.
+
+        None removes a field. The bins are shared, unless the weights change.
+        """
+        given = fields.pop("feature_weights", self.feature_weights)
+        kept = {} if "qid" not in fields else {"group": None}
+        targets = targets_from(self.num_rows, {**fields_of(self.targets), **kept, **fields})
+        weights = read_feature_weights(given, self.num_features)
+        source = self._contents.source and self._contents.source.without(fields)
+        result = self._changed(targets=targets, feature_weights=weights, source=source)
+        if "weight" not in fields:
+            result._derived = {name: kept for name, kept in self._derived.items() if name == "bins"}
+        return result
+
+    def add_features_from(self, other: "Dataset") -> Self:
+        """Append another Dataset's features to this one's, and return this one.
+
+        A name that is taken gets the prefix "D2_". Labels and the other fields stay.
+        """
+        if repr(_dataset(other).missing) != repr(self.missing):
+            raise DataError(
+                f"The Datasets differ in `missing` ({self.missing} and {other.missing}), and a "
+                "model can remember only one marker. Mark both alike."
+            )
+        if other.num_rows != self.num_rows:
+            raise DataError(f"Cannot add the features of {other!r} to {self!r}: rows differ.")
+        parts, own, theirs = (self.features, other.features), self.mappers, other.mappers
+        values = join_features(*(part.at_bin_precision() for part in parts))
+        mappers = None
+        if own and theirs and own.parameters == theirs.parameters:
+            mappers = own.joined_with(theirs)
+            if any(isinstance(part, RoundedFeatures) for part in parts):
+                values = RoundedFeatures(values, mappers)
+        elif own or theirs:
+            raise DataError("Both Datasets must be binned with the same parameters, or neither.")
+        weights = None
+        if self.feature_weights is not None or other.feature_weights is not None:
+            if self.feature_weights is None or other.feature_weights is None:
+                raise DataError("Both Datasets must have feature_weights, or neither.")
+            weights = np.append(self.feature_weights, other.feature_weights)
+        schema = join_schemas(self.schema, other.schema)
+        is_frame = self._contents.is_frame or other._contents.is_frame
+        return self._hold(
+            Contents(values, schema, self.targets, is_frame, self.missing, mappers, weights)
+        )
+
+    def binned(
+        self, reference: "Dataset | None" = None, *, keep_raw: bool = False, **params: Any
+    ) -> "Dataset":
+        """Return a Dataset whose bins are fixed: its own, or those of a `reference` training set.
+
+        `params` are the bin parameters, such as `max_bin`. Unless `keep_raw` is set, only the
+        codes are kept, which serve for `hist` and for trees grown on the same bins.
+        """
+        reference = self if reference is None else _dataset(reference)
+        for used in dict.fromkeys((self, reference)):
+            used.check_unchanged(machine.usable_threads(0))
+        data = self.aligned_to(reference.schema)
+        mappers, features = reference.mappers_for(params), data.features
+        if keep_raw or data.mappers is not mappers:
+            features.read(slice(0, 0))  # Refuses if the values are gone already.
+        if not keep_raw and not isinstance(features, RoundedFeatures):
+            if mappers.parameters.zero_as_missing or not mappers.parameters.use_missing:
+                raise ParameterError("'zero_as_missing' and 'use_missing' need keep_raw=True.")
+            features = round_to_bins(features, mappers, machine.usable_threads(0))
+        return data._changed(features=features, mappers=mappers)
+
+    def dump_bins(self, rows: int = 10, **params: Any) -> str:
+        """Describe each feature's bins under those bin parameters, and the first rows' codes."""
+        from graftboost.core.bins.fixing import describe_bins
+
+        self.check_unchanged(machine.usable_threads(0))
+        return describe_bins(self.features, self.schema, self.mappers_for(params), rows)
+
+    @property
+    def num_rows(self) -> int:
+        return self.features.num_rows
+
+    @property
+    def num_features(self) -> int:
+        return self.features.num_columns
+
+    @property
+    def label(self) -> Array | None:
+        return self.targets.optional_label
+
+    @property
+    def weight(self) -> Array | None:
+        return self.targets.weight
+
+    @property
+    def base_margin(self) -> Array | None:
+        return self.targets.base_margin
+
+    @property
+    def group(self) -> Array | None:
+        """The size of each query."""
+        return fields_of(self.targets).get("group")
+
+    @property
+    def feature_weights(self) -> Array | None:
+        return self._contents.feature_weights
+
+    @property
+    def missing(self) -> float:
+        return self._contents.missing
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.schema.names
+
+    @property
+    def feature_types(self) -> tuple[str, ...] | None:
+        return self.schema.types
+
+    def __repr__(self) -> str:
+        return f"Dataset(rows={self.num_rows}, features={self.num_features})"
+
+    # The rest is for components.
+
+    @property
+    def features(self) -> Features:
+        return self._contents.features
+
+    @property
+    def targets(self) -> Targets:
+        return self._contents.targets
+
+    @property
+    def schema(self) -> Schema:
+        return self._contents.schema
+
+    @property
+    def mappers(self) -> BinMappers | None:
+        """The bins that `binned` fixed."""
+        return self._contents.mappers
+
+    def mappers_for(self, params: dict[str, Any]) -> BinMappers:
+        """Return the bins that training would use under those bin parameters."""
+        from graftboost.core.bins.fixing import mappers_for  # Loads numba.
+
+        return mappers_for(self.features, self.schema, self.targets, self.mappers, params)
+
+    def derived(self, name: str, settings: object, build: Callable[[], Derived]) -> Derived:
+        """Return something computed from the data, such as its bins, for all Learners to share.
+
+        Only the result for the latest `settings` is kept under each name.
+        """
+        kept = self._derived.get(name)
+        if kept is None or not (kept[0] is settings or kept[0] == settings):
+            kept = self._derived[name] = (settings, build())
+        result: Derived = kept[1]
+        return result
+
+    def check_unchanged(self, threads: int, only_if_read: bool = False) -> None:
+        """Raise if the user has edited the array behind the features, since it was first used."""
+        for arrays in self.features.shared:
+            if arrays.was_read or not only_if_read:
+                arrays.check(threads)
+
+    def read_as(self, schema: Schema) -> "Dataset":
+        """Return these rows with the cells of their file, if any, read as a model's were."""
+        if (source := self._contents.source) is None or schema is self.schema:
+            return self
+
+        def build() -> Dataset | None:
+            if (again := source.read_as(schema, self.schema)) is None:
+                return None
+            data = Dataset(**{**fields_of(self.targets), **again}, missing=self.missing)
+            if self.feature_weights is None:
+                return data
+            order = data.schema.locate_in(self.schema) or slice(None)
+            return data.with_fields(feature_weights=self.feature_weights[order])
+
+        return self.derived("read", (schema, schema.file_options), build) or self
+
+    def with_missing(self, missing: float) -> "Dataset":
+        """Return these rows with the marker that a model was trained with read as missing too."""
+        if math.isnan(missing) or missing == self.missing:
+            return self
+
+        def build() -> Dataset:
+            features = with_missing(self.features, self.schema, missing)
+            return self._changed(features=features, missing=missing, source=None)
+
+        return self.derived("marked", missing, build)
+
+    def aligned_to(self, schema: Schema) -> "Dataset":
+        """Return these rows with their columns as a model knows them."""
+        for arrays in self.features.shared:
+            arrays.check_sample()
+        if schema is self.schema:
+            return self
+        if (again := self.read_as(schema)) is not self:
+            return again.aligned_to(schema)
+
+        def build() -> Dataset | None:
+            features = align(
+                self.features, self.schema, schema, self._contents.is_frame, self.missing
+            )
+            # Constraints may name features, so those names must be the model's too.
+            if features is self.features and schema.names in (None, self.schema.names):
+                return None
+            if features.shared != self.features.shared:  # A copy, which an edit would leave stale
+                self.check_unchanged(threads=1)
+            order, weights = schema.locate_in(self.schema), self.feature_weights
+            return self._changed(
+                features=features,
+                schema=schema,
+                source=None,
+                mappers=self.mappers if features is self.features else None,
+                feature_weights=weights if weights is None or order is None else weights[order],
+            )
+
+        return self.derived("aligned", (schema, schema.kinds), build) or self
+
+    def _hold(self, contents: Contents) -> Self:
+        self._contents = contents
+        self._derived: dict[str, tuple[object, Any]] = {}
+        return self
+
+    def _changed(self, **changes: Any) -> "Dataset":
+        return copy.copy(self)._hold(self._contents._replace(**changes))
+
+
+def _dataset(given: object) -> Dataset:
+    if not isinstance(given, Dataset):
+        raise DataTypeError(f"Expected another Dataset; got {type(given).__name__}.")
+    return given

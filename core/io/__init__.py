@@ -1,0 +1,1 @@
+"""Data on disk: data files, batches and saved Datasets."""

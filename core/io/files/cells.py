@@ -1,0 +1,277 @@
+"""Deciding what the text in each column of a file stands for."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import attrs
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graftboost.core.base.errors import DataError
+from graftboost.core.data.identity import Kind, match_names, number_of
+from graftboost.core.io.files import dates
+from graftboost.core.io.files.layout import Layout, as_text, as_written, is_text
+from graftboost.core.io.files.numerals import NUMBER, Marks, decimal_mark, plain_numbers, respelled
+from graftboost.core.io.files.options import Dialect
+from graftboost.core.io.files.reference import AS_IN_TRAINING, Notation, Reference
+from graftboost.core.io.files.text import all_match, has, misfits, show_cell, tidy
+
+_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "NaT", "\\N")
+# Among words these can be categories, but not among numbers.
+_MISSING_NUMBER = (
+    *(word.lower() for word in _MISSING),
+    *("n.a.", "none", "nil", "missing", "?", "-", "--", "."),
+)
+
+_WHOLE_WITH_MARK = r"^(-?\d+)[.,]0$"  # An export may write 7 as 7.0 once the column has a gap.
+_AMOUNT = r"^[-+(<>~\p{Sc} ]*[.,]?\d[\d.,\pZ]*([eE][+-]?\d+)?[-)%\p{Sc}\pZ]*$"
+_MEASURE = r"^([-+]?\p{Nd}[\p{Nd}.,]*\pZ?[\pL°/²³]*|\pL+\.?\pZ[-+]?[\d.,]+[.,]\d+)$"
+# Beside ranges such as "1-10%", values such as "0%" and "<100" are categories too.
+_RANGE = r"\d%?\s*(-|\x{2013}|to|<=?\pL<=?)\s*\p{Sc}?\d"
+_MOST_GRADES = 20  # So few values, such as "36 months" and "60 months", serve well as categories.
+_MOST_UNITS = 3  # With more, the values are codes, such as the seats 12A to 12F.
+_EVIDENCE_ROWS = 2000
+
+
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", text))
+
+
+def is_value(text: str) -> bool:
+    """Whether a cell holds a number, a boolean or a time, as against a word."""
+    is_time = bool(re.match(f"{dates.DATE}|{dates.MONTH}|{dates.CLOCK}", text))
+    return is_time or is_number(text) or text.lower() in ("true", "false")
+
+
+def is_missing(text: str) -> bool:
+    return not text or text.lower() in _MISSING_NUMBER
+
+
+def is_kept_as_written(category: Any) -> bool:
+    """Whether a cell that holds this category gives just that, even with no model to go by."""
+    return not isinstance(category, str) or (
+        category == tidy(category)
+        and category not in ("", *_MISSING)
+        and not re.match(_WHOLE_WITH_MARK, category)
+    )
+
+
+@attrs.define
+class CellReader:
+    """Turns one file's columns of text into numbers, booleans, times or categories.
+
+    A column that the reference knows is read as it was then. Where its cells can be read in two
+    ways, the options decide, or else the file's other cells, or else the reference.
+    """
+
+    dialect: Dialect
+    reference: Reference  # By the file's own names for the columns
+    layout: Layout
+    delimiter: str | None = None
+    _mark: str | None = attrs.field(init=False, default=None)
+    _date_formats: dict[str, str] = attrs.field(init=False, factory=dict)
+
+    def read(self, cells: Any) -> Any:
+        """Return the columns that are used, from a table of text."""
+        layout, known = self.layout, self.reference.categories
+        texts = layout.categorical | known.keys() | set(layout.targets.get("qid", ()))
+        texts |= set(layout.targets["label"] if layout.classes else ())
+        typed = {name: cells[name] for name in layout.interpreted if name not in texts}
+        unused = [name for name in cells.column_names if name not in typed and name not in texts]
+        self._find_mark(typed, {name: cells[name] for name in unused})
+        columns = self._all_typed(typed)
+        columns |= {name: self._as_categories(name, cells[name], is_asked=True) for name in texts}
+        for part, names in layout.targets.items():
+            for name in names:
+                if (row := pc.index(pc.is_null(columns[name]), True).as_py()) >= 0:
+                    raise DataError(
+                        f"The {part} column {name!r} has no value in row {row + 1} of the data. "
+                        "Fill it in, or remove the line if it holds units, notes or totals."
+                    )
+        return pa.table(columns | {as_written(name): cells[name] for name in layout.kept or ()})
+
+    def retyped(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Return those of a Parquet file's features that the reference read otherwise."""
+        changed, texts = {}, {}
+        markers = pa.array(map(number_of, self._na_values or ()), pa.float64()).drop_null()
+        for name, column in columns.items():
+            kind = column.type
+            if is_text(column) or pa.types.is_dictionary(kind):
+                if name in self.reference.kinds:
+                    texts[name] = as_text(column)
+            elif name in self.reference.categories:
+                changed[name] = as_text(column)
+            elif len(markers) and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+                is_marker = pc.is_in(column.cast(pa.float64(), safe=False), markers)
+                changed[name] = pc.if_else(is_marker, None, column)
+        self._find_mark(texts, {})
+        return changed | self._all_typed(texts)
+
+    def notation(self) -> Notation:
+        """Return how the cells turned out to be written."""
+        renamed = self.layout.model_names
+        return Notation(
+            delimiter=self.delimiter,
+            quote=self.dialect.quote,
+            decimal=self._mark,
+            date_formats={renamed.get(name, name): it for name, it in self._date_formats.items()},
+            na_values=None if self._na_values is None else list(self._na_values),
+        )
+
+    @property
+    def _na_values(self) -> Any:
+        given = self.dialect.na_values
+        return self.reference.notation.na_values if given is None else given
+
+    @property
+    def _gaps(self) -> list[str]:
+        return ["", *(_MISSING if self._na_values is None else self._na_values)]
+
+    def _without_missing(self, column: Any, among_numbers: bool = False) -> Any:
+        column = pc.utf8_trim_whitespace(column)
+        is_gap = pc.is_in(column, pa.array(self._gaps))
+        if among_numbers:
+            is_gap = pc.or_(is_gap, pc.is_in(pc.ascii_lower(column), pa.array(_MISSING_NUMBER)))
+        return pc.if_else(is_gap, None, column)
+
+    def _find_mark(self, used: Mapping[str, Any], unused: Mapping[str, Any]) -> None:
+        self._mark = self.dialect.decimal
+        if self._mark is None:
+            if not (marks := self._marks_in(used, _EVIDENCE_ROWS)).sure:
+                marks = self._marks_in(used, None)
+            # In a comma-separated file, a cell such as "1,2" that nobody asked for is a list.
+            others = self._marks_in({} if self.delimiter == "," else unused, _EVIDENCE_ROWS)
+            self._mark = decimal_mark(marks, others, self.delimiter, self.reference.notation)
+
+    def _marks_in(self, columns: Mapping[str, Any], rows: int | None) -> Marks:
+        marks = Marks({}, {})
+        for name, text in columns.items():
+            if has(text[:rows], ".") or has(text[:rows], ","):
+                column = self._without_missing(text[:rows], among_numbers=True)
+                if not dates.read_by_formats(column, self._expected_formats(name)):
+                    marks.add(name, column)
+        return marks
+
+    def _expected_formats(self, name: str) -> list[str]:
+        """Return the date format, if any, that the options or the reference give for a column."""
+        format = self.dialect.date_format or self.reference.notation.date_formats.get(name)
+        return [format] if format and self.reference.kinds.get(name) is not Kind.NUMBERS else []
+
+    def _all_typed(self, texts: Mapping[str, Any]) -> dict[str, Any]:
+        columns = {name: self._typed(name, text) for name, text in texts.items()}
+        readings = {name: found for name, found in columns.items() if isinstance(found, dict)}
+        trained = self.reference.notation.date_formats
+        for name, format in dates.choose_formats(readings, trained).items():
+            if format is None:
+                choice = " or ".join(f"date_format={format!r}" for format in readings[name])
+                column = self._without_missing(texts[name], among_numbers=True)
+                cell = show_cell(name, column, pc.is_valid(column))
+                self._refuse(name, f"{cell}, whose day may come first or second. Pass {choice}.")
+            self._date_formats[name], columns[name] = format, readings[name][format]
+        return columns
+
+    def _typed(self, name: str, text: Any) -> Any:
+        """Return a column, or for dates that need a format, a column by each format that fits."""
+        mark, formats = self._mark or ".", self._expected_formats(name)
+        column, is_known = self._without_missing(text), name in self.reference.kinds
+        if not formats and mark == "." and (numbers := plain_numbers(column)) is not None:
+            return numbers
+        has_words = column.null_count < len(column)
+        if is_known or self._na_values is None:
+            column = self._without_missing(text, among_numbers=True)
+        if not len(distinct := column.unique().drop_null()):  # Nothing, or words such as "None"
+            is_empty = is_known or not has_words
+            return column.cast(pa.float64()) if is_empty else self._as_categories(name, text)
+        if readings := dates.read_by_formats(column, formats):
+            is_given = self.dialect.date_format is not None
+            return readings if is_given else readings | dates.read_by_usual_formats(column)
+        if all_match(distinct, NUMBER[mark]):
+            return plain_numbers(respelled(column, mark))
+        if all_match(distinct, "(?i)^(true|false)$"):
+            return pc.equal(pc.ascii_lower(column), "true")
+        trained = self.reference.kinds.get(name, Kind.TIMES_OF_DAY)
+        if (times := dates.read_standard(column, distinct, trained)) is not None:
+            return times
+        if readings := dates.read_by_usual_formats(column):
+            return readings
+        self._check_is_text(name, column)
+        return self._as_categories(name, text)
+
+    def _check_is_text(self, name: str, column: Any) -> None:
+        """Stop a column of numbers or dates with a few flaws from becoming categories."""
+        values, counts = column.drop_null().value_counts().flatten()
+
+        def share(pattern: str) -> float:
+            """Of the cells or of the values, whichever is more: one word may fill most cells."""
+            fits = pc.match_substring_regex(values, pattern).to_numpy(zero_copy_only=False)
+            return float(max(fits.mean(), np.average(fits, weights=counts.to_numpy())))
+
+        kind = self.reference.kinds.get(name, Kind.CATEGORIES)
+        was_timed = kind not in (Kind.CATEGORIES, Kind.NUMBERS, None)
+        # Seasons, such as 2011-12 and 2012-13, look like months in part.
+        if was_timed or share(dates.DATE) >= 0.5 or share(dates.MONTH) >= 0.9:
+            cell = show_cell(name, column, misfits(column, f"{dates.ISO_DATE}|{dates.MONTH}"))
+            self._refuse(
+                name,
+                f"{cell}, and seems to hold dates. They must all be valid and written alike, with "
+                "zones on all or none. Unless they are like 2024-01-31 12:00, pass date_format, "
+                "such as '%d/%m/%y'.",
+            )
+        is_measure = len(values) > _MOST_GRADES and share(_MEASURE) >= 0.9
+        if is_measure:
+            units = pc.replace_substring_regex(values, r"[-+.,\p{Nd}\pZ]", "").unique()
+            is_measure = len(units) <= _MOST_UNITS
+        is_amount = share(_AMOUNT) >= 0.5 and share(_RANGE) < 0.3
+        if kind is not Kind.CATEGORIES or is_measure or is_amount:
+            mark = self._mark or "."
+            why = "seems numeric" if kind is Kind.CATEGORIES else "was numeric in training"
+            self._refuse(
+                name,
+                f"{show_cell(name, column, misfits(column, NUMBER[mark]))}, which is not a number "
+                f"with decimal={mark!r}, though the column {why}. Mend it, list it in na_values "
+                "if it means missing, or remove its line if it is not data.",
+            )
+
+    def _refuse(self, name: str, cause: str) -> NoReturn:
+        if name not in self.reference.kinds:
+            cause += (
+                f" If the column holds categories, pass categorical=[{name!r}]. {AS_IN_TRAINING}"
+            )
+        raise DataError(cause)
+
+    def _as_categories(self, name: str, text: Any, is_asked: bool = False) -> Any:
+        """Return tidy text. A cell that is exactly one of the reference's categories stays."""
+        known = self.reference.categories.get(name, ())
+        exact, gaps = set(known), set(self._gaps)
+        if known and not any(isinstance(category, str) for category in known):
+            text = _as_numbered(pc.utf8_trim_whitespace(text), known, self._mark)
+
+        def category(cell: str) -> str | None:
+            if cell in exact or (cell := tidy(cell)) in exact:
+                return cell
+            if cell in gaps:
+                return None
+            return re.sub(_WHOLE_WITH_MARK, r"\1", cell) if is_asked else cell
+
+        # Some writers quote an empty text, to tell it from a missing one, and some do not.
+        if "" in exact and not pc.any(pc.equal(text, "")).as_py():
+            text = text.fill_null("")
+        return _mapped(text, category)
+
+
+def _as_numbered(column: Any, known: tuple[Any, ...], likelier_mark: str | None) -> Any:
+    """Respell categories that are numbers, by the decimal mark that gives more known ones."""
+    spellings = [
+        pc.if_else(misfits(column, NUMBER[mark]), column, respelled(column, mark))
+        for mark in (",." if likelier_mark == "," else ".,")
+    ]
+    found = [match_names(it.unique().drop_null().to_pylist(), known) >= 0 for it in spellings]
+    return spellings[int(found[1].sum() > found[0].sum())]
+
+
+def _mapped(column: Any, change: Callable[[str], str | None]) -> Any:
+    encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
+    values = pa.array(map(change, encoded.dictionary.to_pylist()), pa.large_string())
+    return pa.chunked_array([values.take(encoded.indices)])

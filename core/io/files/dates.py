@@ -1,0 +1,108 @@
+"""Reading text as dates, times of day and durations."""
+
+import datetime
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graftboost.core.data.identity import Kind
+from graftboost.core.io.files.text import all_match, cast_or_none
+
+ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]|$)"
+DATE = (  # In any order, or a month as a spreadsheet shows it
+    r"^(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3})[-/. ]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
+    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-\d\d)([T ]|$)"
+)
+MONTH = r"^((1[6-9]|2[01])\d\d-(0[1-9]|1[0-2]))$"
+CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?$"
+
+_DURATION = (
+    r"^(?P<days>-?\d{1,7}) days?"
+    r"(?:,? \+?(?P<clock>(?:[01]?\d|2[0-3])(?::[0-5]\d){2}(?:\.\d{1,9})?))?$"
+)
+_YEAR = r"(^|\D)(1[6-9]|2[01])\d\d(\D|$)"
+_TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+# By the column's kind in training. A model file without kinds has times of day as dates in 1970.
+_CLOCK_TYPES = {Kind.DURATIONS: pa.duration("ns"), None: pa.timestamp("ns")}
+# A year of two digits could be a day as well, and does not tell its century.
+_DAYS = [
+    *(mark.join(f"%{part}" for part in order) for order in ("dmY", "mdY", "Ymd") for mark in "/.-"),
+    *("%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+]
+_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_FORMATS = [*map("".join, itertools.product(_DAYS, _CLOCKS)), *_MONTHS]
+
+
+def read_standard(column: Any, distinct: Any, trained: Kind | None) -> Any:
+    """Read ISO 8601 dates, months, times of day, or durations as pandas writes them; else None."""
+    if all_match(distinct, CLOCK):
+        return _since_midnight(column).cast(_CLOCK_TYPES.get(trained, pa.time64("ns")))
+    if all_match(distinct, _DURATION):
+        parts = pc.extract_regex(column, _DURATION)
+        days, clock = (pc.struct_field(parts, name) for name in ("days", "clock"))
+        rest = _since_midnight(pc.replace_substring_regex(clock, "^$", "00:00"))
+        micros = pc.add(pc.multiply(days.cast(pa.int64()), 86_400 * 10**6), pc.divide(rest, 1000))
+        return micros.cast(pa.duration("us"))
+    if all_match(distinct, f"{ISO_DATE}|{MONTH}"):
+        column = pc.replace_substring_regex(column, MONTH, r"\1-01")
+        for kind in _TIMESTAMPS:
+            if (times := cast_or_none(column, kind)) is not None:
+                return times
+    return None
+
+
+def read_by_usual_formats(column: Any) -> dict[str, Any]:
+    has_years = all_match(column.drop_null()[:20], _YEAR)  # Spares most text from being tried
+    return read_by_formats(column, _FORMATS if has_years else ())
+
+
+def read_by_formats(column: Any, formats: Sequence[str]) -> dict[str, Any]:
+    """Return the column as read by each of the formats that all its cells fit."""
+    if not formats or column.null_count == len(column):
+        return {}
+    encoded = column.combine_chunks().dictionary_encode()
+    texts, readings = encoded.dictionary.to_pylist(), {}
+    for format in formats:
+        try:  # Arrow's strptime would take 31 February for March.
+            times = [datetime.datetime.strptime(text, format) for text in texts]
+        except ValueError:
+            continue
+        kind = pa.timestamp("us", "UTC" if times[0].tzinfo else None)
+        readings[format] = pa.chunked_array([pa.array(times, kind).take(encoded.indices)])
+    return readings
+
+
+def choose_formats(
+    fitting: Mapping[str, Mapping[str, Any]], trained: Mapping[str, str]
+) -> dict[str, str | None]:
+    """Return each column's format, among those that fit it, or None if that is open.
+
+    Where the day may come first or second, a column in which it is plain decides. Else, and if
+    that column is written as in training, the formats of training do.
+    """
+    plain = [(name, *formats) for name, formats in fitting.items() if len(formats) == 1]
+    shown = {_day_comes_first(format) for name, format in plain if format != trained.get(name)}
+    chosen = {}
+    for name, formats in fitting.items():
+        in_order = [format for format in formats if _day_comes_first(format) in shown - {None}]
+        as_trained = [format for format in formats if format == trained.get(name)]
+        choices = (list(formats), in_order, as_trained)
+        chosen[name] = next((choice[0] for choice in choices if len(choice) == 1), None)
+    return chosen
+
+
+def _day_comes_first(format: str) -> bool | None:
+    """Return None for a format that leaves no doubt which is the day and which the month."""
+    has_both = "%d" in format and "%m" in format
+    return {"%d": True, "%m": False}.get(format[:2]) if has_both else None
+
+
+def _since_midnight(clocks: Any) -> Any:
+    """In nanoseconds."""
+    clocks = pc.replace_substring_regex(clocks, r"^(\d):", r"0\1:")
+    stamps = pc.replace_substring_regex(clocks, "^(.+)$", r"1970-01-01 \1")
+    return stamps.cast(pa.timestamp("ns")).cast(pa.int64())

@@ -1,0 +1,228 @@
+"""Reading a CSV file. DuckDB splits it into cells, and no row is lost or invented on the way."""
+
+import functools
+import itertools
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graftboost.core.base.errors import DataError
+from graftboost.core.io.files.cells import CellReader, is_missing, is_number
+from graftboost.core.io.files.head import NO_DELIMITER, Head, read_head, squeezed
+from graftboost.core.io.files.layout import TARGETS, Layout
+from graftboost.core.io.files.options import BLANKS, Columns, Dialect
+from graftboost.core.io.files.reference import Notation, Reference
+from graftboost.core.io.files.text import all_match, blocks_of_lines
+
+_HEAD_LINES = 200
+_USUAL_ROW_BYTES = 2_000_000  # DuckDB's own limit
+_CHANCE, _FEW_LINES = 0.25, 8  # The share and the length of texts that may look like rows
+_LIBSVM_LINE = r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#|$)"
+_TOTAL = r"(?i)\s*((grand )?totals?|sum)\W*"
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+
+
+def read_delimited(
+    path: Path, columns: Columns, dialect: Dialect, reference: Reference
+) -> tuple[dict[str, Any], Notation]:
+    """Return a Dataset's arguments, and how the file was written."""
+    if dialect.quote is None:
+        dialect = attrs.evolve(dialect, quote=reference.notation.quote)
+    wanted = _wanted(columns, dialect, reference)
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_SETTINGS) as database:
+        database.sql("set enable_progress_bar = false")
+        splitter = _Splitter(database, Path(folder, "plain.csv"), dialect.quote_mark)
+        lines = itertools.chain.from_iterable(blocks_of_lines(path, dialect.encoding))
+        above = list(itertools.islice(lines, dialect.skip_rows or 0))
+        first = list(itertools.islice(lines, _HEAD_LINES))
+        if dialect.delimiter is None and first and re.match(_LIBSVM_LINE, first[0]):
+            raise DataError(f"{path.name} looks like a LIBSVM file. Pass format='libsvm' if it is.")
+        try:
+            head = read_head(first, splitter.loosely, dialect, wanted, reference.notation.delimiter)
+            has_header = _has_header(head, columns, dialect, reference)
+            skip = head.header.end if has_header else len(above)
+            data = itertools.islice(itertools.chain(above, first, lines), skip, None)
+            cells = splitter.strictly(data, head.delimiter, skip, len(head.header.cells))
+        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+            cause = " ".join(str(error).split("Possible")[0].split())
+            cause = cause if len(cause) <= 400 else f"{cause[:300]} ... {cause[-100:]}"
+            raise DataError(
+                f"{path.name} is not a table. {cause} Mend that line, or pass delimiter or "
+                "skip_rows, or quote='' if quotes are ordinary characters."
+            ) from error
+    if dialect.quote is None:
+        _check_quotes(cells, head)
+    header = _header(head, has_header, dialect, reference)
+    names = [name or f"f{place}" for place, name in enumerate(header)]
+    cells = cells.rename_columns(names)
+    if columns.is_labelled:  # Without a label an empty row is one to predict for.
+        cells = _without_empty_rows(cells)
+    if not len(cells):
+        raise DataError(f"{path.name} has no rows of data.")
+
+    unnamed = [f"f{place}" for place, name in enumerate(header) if has_header and not name]
+    spare = [name for name in unnamed if _is_spare(cells.column(names.index(name)), name == "f0")]
+    layout = Layout.resolve(columns, names, spare, reference)
+    if not (columns.features or reference.names):
+        for name in sorted(set(unnamed) & set(layout.features) - layout.categorical):
+            raise DataError(
+                f"Column {names.index(name) + 1} has values but no name, so it may be a saved "
+                f"index. Pass ignore={name!r} if it is, or else name it in the file or in names."
+            )
+    reader = CellReader(dialect, reference.renamed(layout.model_names), layout, head.delimiter)
+    table = reader.read(cells)
+    if columns.is_labelled:
+        _check_last_row(cells, table)
+    notation = attrs.evolve(reader.notation(), columns=[] if has_header else names)
+    return layout.arguments(table), notation
+
+
+@attrs.frozen
+class _Splitter:
+    """Has DuckDB split a copy of the text: it wants UTF-8, and lacks bzip2 and xz."""
+
+    database: Any
+    copy: Path
+    quote: str
+
+    def loosely(self, text: str, delimiter: str, width: int) -> list[tuple[Any, ...]]:
+        """Return rows of any length, padded with None."""
+        self.copy.write_text(text, "utf-8", newline="\n")
+        options = "null_padding = true, strict_mode = false, nullstr = '\x1e', " + self._at_once()
+        return list(self._query(delimiter, width, options).fetchall())
+
+    def strictly(self, lines: Iterable[str], delimiter: str, skip: int, width: int) -> Any:
+        """Return an Arrow table of text, with nulls for the cells that are empty and unquoted."""
+        if delimiter == BLANKS:
+            lines, delimiter = map(squeezed, lines), " "
+        with self.copy.open("w", encoding="utf-8", newline="\n") as copy:
+            copy.write("-\n" * skip)  # So that an error gives the line's number in the file
+            # Blanks alone are no row of several cells, unless they are its delimiters.
+            copy.writelines(
+                "\n" if line.isspace() and line.count(delimiter) < max(1, width - 1) else line
+                for line in lines
+            )
+        options = f"skip = {skip}, allow_quoted_nulls = false"
+        try:
+            return self._query(delimiter, width, options).to_arrow_table()
+        except duckdb.Error:
+            if self.copy.stat().st_size < _USUAL_ROW_BYTES:
+                raise
+        return self._query(delimiter, width, f"{options}, {self._at_once()}").to_arrow_table()
+
+    def _at_once(self) -> str:
+        """Return the options under which a row may be as long as the file."""
+        size = self.copy.stat().st_size + 1024
+        return f"parallel = false, max_line_size = {size}, buffer_size = {size}"
+
+    def _query(self, delimiter: str, width: int, options: str) -> Any:
+        query = (
+            "from read_csv(?, auto_detect = false, header = false, delim = ?, quote = ?, "
+            f"escape = ?, columns = ?, {options})"
+        )
+        types = {f"c{place}": "VARCHAR" for place in range(width)}
+        return self.database.sql(
+            query, params=[str(self.copy), delimiter, self.quote, self.quote, types]
+        )
+
+
+def _wanted(columns: Columns, dialect: Dialect, reference: Reference) -> list[str]:
+    """Return the names that the header should hold."""
+    keys = [key for part in (*TARGETS, "ignore", "categorical") for key in getattr(columns, part)]
+    keys += columns.features or reference.names
+    return [] if dialect.header is False else [key for key in keys if isinstance(key, str)]
+
+
+def _has_header(head: Head, columns: Columns, dialect: Dialect, reference: Reference) -> bool:
+    if dialect.header is not None:
+        return dialect.header
+    categories = set(itertools.chain(columns.classes, *reference.categories.values()))
+    if dialect.names is not None:  # They may replace a header, or make up for the lack of one.
+        return list(dialect.names) == head.header.cells or head.has_header(None, categories)
+    return head.has_header(not reference.notation.columns, categories)
+
+
+def _header(head: Head, has_header: bool, dialect: Dialect, reference: Reference) -> list[str]:
+    """Return the names of the columns, of which some may be ''."""
+    width = len(head.header.cells)
+    if dialect.names is not None:
+        if len(dialect.names) != width:
+            raise DataError(f"names has {len(dialect.names)} items for {width} columns.")
+        return list(dialect.names)
+    if has_header:
+        return head.header.cells
+    # The file has all the columns of the training file, or just its features.
+    layouts = (reference.notation.columns, reference.names)
+    return next((list(names) for names in layouts if len(names) == width), [""] * width)
+
+
+def _check_quotes(cells: Any, head: Head) -> None:
+    """Refuse a cell of several lines that look like rows: two stray quotes may have joined them."""
+    delimiter = " " if head.delimiter == BLANKS else head.delimiter
+    width, numeric = cells.num_columns, functools.cache(lambda: list(head.columns_that(is_number)))
+
+    def is_row(line: str) -> bool:
+        parts = [part.strip() for part in line.split(delimiter)]
+        return len(parts) == width and all(
+            is_number(parts[at]) or is_missing(parts[at]) for at in numeric()
+        )
+
+    def joined_lines(row: Iterable[str | None]) -> list[str]:
+        text = delimiter.join(cell or "" for cell in row)
+        lines = [line for line in text.split("\n") if line.strip()]
+        return lines if len(lines) > 1 and 2 * sum(map(is_row, lines)) > len(lines) else []
+
+    suspects = [joined_lines(row.cells) for row in head.rows[: head.top + 1]]
+    for column in cells.columns:
+        if breaks := pc.sum(has_break := pc.match_substring(column, "\n")).as_py():
+            fewest = 0 if delimiter == NO_DELIMITER else width - 1
+            is_wide = pc.greater_equal(pc.count_substring(column, delimiter), fewest)
+            rows = cells.filter(pc.and_(has_break, is_wide)).to_pylist()
+            found = [lines for row in rows if (lines := joined_lines(row.values()))]
+            # Among many texts of several lines, a short one may look like rows by chance.
+            is_prose = _CHANCE * breaks >= len(found)
+            suspects += [lines for lines in found if not is_prose or len(lines) > _FEW_LINES]
+    for lines in filter(None, suspects):
+        raise DataError(
+            f"A quote in the line {lines[0][:60]!r} joins {len(lines)} lines that look like rows "
+            "into one. Pass quote='' if quotes are ordinary characters, or quote='\"' if that is "
+            "one cell."
+        )
+
+
+def _check_last_row(cells: Any, table: Any) -> None:
+    """Refuse a row of totals, known by such a word and by a number that sums its column."""
+    if not any(re.fullmatch(_TOTAL, column[-1].as_py() or "") for column in cells.columns):
+        return
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_floating(column.type) and len(column) > 2 and (last := column[-1].as_py()):
+            above = column[:-1].to_numpy()
+            if last > np.nanmax(above, initial=0) and np.isclose(last, np.nansum(above), 1e-3):
+                raise DataError(f"The last row holds the total of {name!r}. Remove that line.")
+
+
+def _is_spare(column: Any, is_first: bool) -> bool:
+    """Whether a column without a name is a saved index, or comes of a delimiter that ends lines."""
+    filled = column.filter(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+    is_index = is_first and len(filled.unique()) == len(filled)
+    return not len(filled) or (is_index and all_match(filled, r"^\s*\d+\s*$|[^\d\s.,eE+-]|\d-"))
+
+
+def _without_empty_rows(cells: Any) -> Any:
+    is_empty = np.ones(len(cells), bool)
+    for column in cells.columns:
+        is_empty &= pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True).to_numpy()
+        if not is_empty.any():
+            return cells
+    return cells.filter(pa.array(~is_empty))

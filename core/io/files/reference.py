@@ -1,0 +1,101 @@
+"""How a model's training data was read, for a later file to be read alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+from attrs.validators import deep_iterable, deep_mapping, in_, instance_of, optional
+
+from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.data.identity import Kind
+from graftboost.core.data.schema import Schema
+
+AS_IN_TRAINING = "To read it as a model's training data was read, pass the model as reference."
+
+_TEXT = instance_of(str)
+_TEXTS = deep_iterable(_TEXT, instance_of(list))
+
+
+@attrs.frozen(kw_only=True)
+class Notation:
+    """How a file wrote its values. This is what `Schema.file_options` holds."""
+
+    delimiter: str | None = attrs.field(default=None, validator=optional(_TEXT))
+    quote: str | None = attrs.field(default=None, validator=optional(_TEXT))
+    # None if no number had a mark.
+    decimal: str | None = attrs.field(default=None, validator=in_((None, ".", ",")))
+    # By column, for those that were not in ISO 8601.
+    date_formats: Mapping[str, str] = attrs.field(
+        factory=dict, validator=deep_mapping(_TEXT, _TEXT, instance_of(dict))
+    )
+    na_values: list[str] | None = attrs.field(default=None, validator=optional(_TEXTS))
+    # The names of all columns, if the file had no header.
+    columns: list[str] = attrs.field(factory=list, validator=_TEXTS)
+    # None unless it was a LIBSVM file.
+    first_index: int | None = attrs.field(default=None, validator=in_((None, 0, 1)))
+
+    @classmethod
+    def of(cls, schema: Schema) -> "Notation":
+        try:
+            return cls(**schema.file_options)
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"The note of how the training file was read is damaged, or needs a newer "
+                f"graftboost: {error.args[0]}"
+            ) from None
+
+    def as_json(self) -> dict[str, Any]:
+        usual = attrs.asdict(Notation())
+        return {name: value for name, value in attrs.asdict(self).items() if value != usual[name]}
+
+
+@attrs.frozen(kw_only=True)
+class Reference:
+    """A model's columns, by name. Without a model it is empty, and the file alone decides."""
+
+    num_features: int | None = None
+    names: tuple[str, ...] = ()
+    # The categories of each feature that has named ones.
+    categories: Mapping[str, tuple[Any, ...]] = attrs.Factory(dict)
+    # Of the other features; None where the model does not tell numbers from times.
+    kinds: Mapping[str, Kind | None] = attrs.Factory(dict)
+    notation: Notation = attrs.Factory(Notation)
+
+    @classmethod
+    def of(cls, given: Any) -> "Reference":
+        """Take a Learner, a Dataset, a Schema or None."""
+        if given is None:
+            return cls()
+        holder = given.snapshot() if hasattr(given, "snapshot") else given
+        if not isinstance(schema := getattr(holder, "schema", holder), Schema):
+            raise ParameterError(
+                f"reference must be a Learner or a Dataset; got {type(given).__name__}."
+            )
+        categories, kinds = {}, {}
+        for feature, name in enumerate(schema.names or ()):
+            if feature not in schema.levels:
+                kinds[name] = schema.kinds.get(feature)
+            elif (known := schema.levels[feature].names) is not None:
+                categories[name] = known
+        return cls(
+            num_features=schema.num_features,
+            names=schema.names or (),
+            categories=categories,
+            kinds=kinds,
+            notation=Notation.of(schema),
+        )
+
+    def renamed(self, model_names: Mapping[str, str]) -> "Reference":
+        """Return what is known of a file's columns, given the model's name for each."""
+
+        def by_column(known: Mapping[str, Any]) -> dict[str, Any]:
+            return {own: known[name] for own, name in model_names.items() if name in known}
+
+        return attrs.evolve(
+            self,
+            categories=by_column(self.categories),
+            kinds=by_column(self.kinds),
+            notation=attrs.evolve(
+                self.notation, date_formats=by_column(self.notation.date_formats)
+            ),
+        )

@@ -1,0 +1,237 @@
+"""A Learner's parameters as plain values, and components from those again.
+
+A file names components. They are looked up in the registries, and nothing else is imported.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.errors import ModelFileError, ParameterError, keeping_warnings, warn
+from graftboost.core.base.parameters import values_of
+from graftboost.core.base.routing import Router
+from graftboost.core.contracts.metric import OWN_LOSS
+from graftboost.core.contracts.model_format import SavedModel, Summary
+from graftboost.core.learner import registries
+from graftboost.core.learner.wiring import Components, metric_name, wire
+from graftboost.core.model.snapshot import Snapshot
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.hooks import PROJECT
+from graftboost.plugins.registry import Registry
+
+Providers = Mapping[str, Mapping[str, Any]]
+
+CONFIG_VERSION = 1
+
+_REGISTRIES: dict[str, Registry[Any]] = {
+    "booster": registries.boosters,
+    "objective": registries.objectives,
+    "eval_metric": registries.metrics,
+    "updater": registries.updaters,
+}
+# These belong to a process, not to a model.
+_LOCAL = ("nthread", "n_jobs", "device", "gpu_id", "fail_on_invalid_gpu_id", "verbosity")
+
+
+def record(components: Components, snapshot: Snapshot, attributes: Mapping[str, str]) -> SavedModel:
+    """Describe a model for a file."""
+    for key, value in attributes.items():
+        if not (isinstance(key, str) and isinstance(value, str)):
+            raise ParameterError(f"Attributes must be strings; got {key!r}: {value!r}.")
+    return SavedModel(
+        snapshot=snapshot,
+        params=_plain_params(components, without=_LOCAL),
+        attributes=dict(attributes),
+        providers=providers_of(components),
+        summary=Summary(
+            booster=_name(components, "booster"),
+            objective=_name(components, "objective"),
+            objective_params=values_of(components.objective),
+            predicts_margins=components.objective.predicts_margins,
+        ),
+    )
+
+
+def components_of(saved: SavedModel, changes: Mapping[str, Any]) -> Components:
+    """Build the components that a file describes, but for the caller's changes."""
+    params = _revived(
+        {k: v for k, v in saved.params.items() if k not in _LOCAL}, saved.providers, changes
+    )
+    hints = {name: value for name, value in saved.hints.items() if name not in params}
+
+    def wired_with(some: Mapping[str, Any]) -> Components:
+        return rewire({**some, **params}, saved.providers, changes, frozenset(some))
+
+    try:
+        return wired_with(hints)
+    except (ParameterError, PluginError):
+        if not hints:
+            raise
+    # Prediction needs none of another library's training parameters. Keep all that can be used.
+    usable: dict[str, Any] = {}
+    refusals = []
+    for name, value in hints.items():
+        try:
+            with keeping_warnings():
+                wired_with(usable | {name: value})
+            usable[name] = value
+        except (ParameterError, PluginError) as error:
+            refusals.append(f"The file's training parameter {name!r} is left out. {error}")
+    components = wired_with(usable)
+    for refusal in refusals:
+        components.context.warn(refusal)
+    return components
+
+
+def rewire(
+    params: Mapping[str, Any],
+    providers: Providers,
+    changes: Mapping[str, Any],
+    optional: frozenset[str] = frozenset(),
+) -> Components:
+    """Wire saved parameters. If that takes a plugin that is absent, say whose it is."""
+    try:
+        return wire(
+            changes, saved=params, optional=optional | (frozenset(params) if changes else set())
+        )
+    except PluginError as error:
+        for registry in registries.ALL:
+            for name in providers.get(registry.kind, {}):
+                if repr(name) in str(error) and name not in registry.names():
+                    raise _absent(registry, name, providers) from None
+        raise
+
+
+def to_json(components: Components) -> str:
+    config = {"params": _plain_params(components), "providers": providers_of(components)}
+    return json.dumps({"config_version": CONFIG_VERSION, **config}, indent=1)
+
+
+def from_json(text: str | bytes) -> Components:
+    try:
+        config = json.loads(text)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ParameterError(f"A configuration must be JSON: {error}") from None
+    match config:
+        case {"config_version": int(version), "params": dict(params), "providers": dict(providers)}:
+            if version > CONFIG_VERSION:
+                raise ParameterError(f"Configuration version {version} needs a newer graftboost.")
+            if all(isinstance(names, dict) for names in providers.values()):
+                return rewire(_revived(params, providers, {}), providers, {})
+    raise ParameterError("This JSON is no configuration that save_config wrote.")
+
+
+def providers_of(components: Components) -> dict[str, dict[str, str]]:
+    """Return who provides each plugin in use, by kind and name."""
+    choices = components.settings.eval_metric or list(components.metrics)
+    metrics = [
+        metric_name(choice) if isinstance(choice, str) else registries.metrics.name_of(type(choice))
+        for choice in (choices if isinstance(choices, list | tuple) else [choices])
+    ]
+    providers: dict[str, dict[str, str]] = {}
+    for registry, names in (
+        (registries.boosters, [_name(components, "booster")]),
+        (registries.objectives, [_name(components, "objective")]),
+        (registries.metrics, metrics),
+        (registries.updaters, components.booster.updater_names()),
+    ):
+        for name in filter(None, names):
+            if (provider := registry.provider(name)) not in (None, PROJECT):
+                providers.setdefault(registry.kind, {})[name] = str(provider)
+    return providers
+
+
+def _name(components: Components, role: str) -> str | None:
+    """Return the registered name of the booster or the objective."""
+    if isinstance(getattr(components.settings, role), str | None):
+        return str(getattr(components, f"{role}_name"))
+    return _REGISTRIES[role].name_of(type(getattr(components, role)))
+
+
+def _plain_params(components: Components, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {
+        name: _plain(name, value)
+        for name, value in components.given.items()
+        if name not in components.unused and name not in without
+    }
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Return a value that JSON can hold. A mapping's keys may be numbers, so it becomes pairs."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | tuple | range):
+        return [_plain(name, item) for item in value]
+    if isinstance(value, Mapping):
+        return {"pairs": _plain(name, list(value.items()))}
+    if name not in _REGISTRIES:
+        raise ParameterError(f"Parameter {name!r} cannot be saved, being {value!r}.")
+    kind = type(value)
+    registered = _REGISTRIES[name].name_of(kind)
+    if registered is not None and (attrs.has(kind) or not getattr(value, "__dict__", None)):
+        try:
+            fields = {key: _plain(key, item) for key, item in values_of(value).items()}
+            return {"instance_of": registered, "fields": fields}
+        except ParameterError:
+            pass
+    return {"unsaved": kind.__name__}
+
+
+def _revived(
+    params: Mapping[str, Any], providers: Providers, changes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Undo `_plain`, for all but what the caller replaces."""
+    revived = {}
+    for name, value in params.items():
+        if name in changes:
+            continue
+        try:
+            revived[name] = _revive(name, value, providers)
+        except PluginError as error:
+            if name != "eval_metric":
+                raise
+            warn(f"'eval_metric' is left at its default. {error}")  # Prediction needs none.
+    return revived
+
+
+def _revive(name: str, value: Any, providers: Providers, depth: int = 16) -> Any:
+    registry = _REGISTRIES.get(name)
+    if depth == 0:
+        raise ModelFileError(f"Parameter {name!r} is nested too deep.")
+    match value:
+        case list():
+            return [_revive(name, item, providers, depth - 1) for item in value]
+        case str() if registry is registries.metrics:
+            if metric_name(value) not in (OWN_LOSS, *registry.names()):
+                raise _absent(registry, metric_name(value), providers)
+        case {"unsaved": kind}:
+            raise PluginError(
+                f"The model was given an instance of {kind} as its {name}, which a file cannot "
+                f"hold. Pass one again, as in Learner.load(path, {name}={kind}(...)). "
+                "An instance of a registered attrs class is saved whole."
+            )
+        case {"instance_of": str(registered), "fields": dict(fields)} if registry:
+            if registered not in registry.names():
+                raise _absent(registry, registered, providers)
+            fixed = {key: _revive(key, item, providers, depth - 1) for key, item in fields.items()}
+            return Router({}, {}).build(registry.get(registered), fixed)
+        case {"pairs": list(pairs)}:
+            try:
+                return dict(_revive(name, pairs, providers, depth - 1))
+            except (TypeError, ValueError):
+                raise ModelFileError(f"Parameter {name!r} is a damaged mapping.") from None
+    return value
+
+
+def _absent(registry: Registry[Any], name: str, providers: Providers) -> PluginError:
+    provider = providers.get(registry.kind, {}).get(name)
+    advice = f" It came from {provider}: install that, or import it if it is a module of yours."
+    return PluginError(
+        f"The model needs {name!r}, which is not among the {registry.kind} here."
+        f"{advice if provider else ''}"
+    )

@@ -1,0 +1,460 @@
+"""The Learner, which holds a model and delegates all work on it to its components."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, Self, final
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import (
+    DataError,
+    DataTypeError,
+    NotFittedError,
+    ParameterError,
+    blaming,
+)
+from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
+from graftboost.core.contracts.callback import Callback, History, Scores
+from graftboost.core.contracts.device_ready import through_host
+from graftboost.core.contracts.metric import Metric
+from graftboost.core.cuda.array import on_host
+from graftboost.core.data.numbers import as_numbers
+from graftboost.core.data.shared import checked_once
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner import (
+    configuration,
+    gradients,
+    guards,
+    model_files,
+    model_input,
+    pickling,
+    state,
+    training,
+)
+from graftboost.core.learner.describing import describe
+from graftboost.core.learner.explaining import Explanation
+from graftboost.core.learner.margins import (
+    CachedMargin,
+    MarginCache,
+    compute_margin,
+    starting_margin,
+)
+from graftboost.core.learner.shortcut import Shortcut
+from graftboost.core.learner.wiring import Components, wire
+from graftboost.core.model.rounds import rounds_at, rounds_in
+from graftboost.core.model.snapshot import Snapshot, squeezed
+
+_EARLY_STOPPING_ATTRIBUTES = (
+    "best_iteration",
+    "best_score",
+    "best_ntree_limit",
+    "best_msg",
+    "best_rounds",
+)
+
+
+@final
+class Learner:
+    """A boosted model and the means to train it. Make one with `Learner.create`.
+
+    `attributes` is a dict of strings for the user's own notes on the model. `history` holds the
+    latest `fit`'s scores, by evaluation set, metric and round.
+    """
+
+    def __init__(self, components: Components, snapshot: Snapshot | None = None) -> None:
+        self.attributes: dict[str, str] = {}
+        self.history: History = {}
+        self._components = components
+        self._own_params: dict[str, Any] = {}  # Those that a schedule has replaced for a while
+        self._snapshot = snapshot
+        self._margins = MarginCache()
+        self._shortcut: Shortcut | None = None
+
+    @classmethod
+    def create(cls, params: Mapping[str, Any] | None = None, /, **more: Any) -> "Learner":
+        """Build a Learner from parameters, given as a mapping, as keywords, or both."""
+        return cls(wire({**(params or {}), **more}))
+
+    @classmethod
+    def load(cls, source: model_files.Source, /, **params: Any) -> "Learner":
+        """Read a model from a path or from bytes. The format is recognised by the content.
+
+        `params` change the saved parameters, which say nothing of threads, device or verbosity.
+        """
+        saved, base_score = model_files.read(source), params.pop("base_score", None)
+        components = configuration.components_of(saved, params)
+        learner = cls(components, state.carry_over(saved.snapshot, components, components))
+        learner.attributes.update(saved.attributes)
+        return learner if base_score is None else learner.set_params(base_score=base_score)
+
+    def save(self, path: model_files.FilePath, format: str | None = None) -> None:
+        """Write the model and its parameters, atomically: as JSON to "*.json", else as UBJSON."""
+        saved = configuration.record(self._own_components(), self.snapshot(), self.attributes)
+        model_files.write(saved, path, format)
+
+    def to_bytes(self, format: str = model_files.DEFAULT_FORMAT) -> bytes:
+        """Return what `save` would write."""
+        saved = configuration.record(self._own_components(), self.snapshot(), self.attributes)
+        return model_files.encode(saved, format)
+
+    def save_config(self) -> str:
+        """Return the parameters alone, as JSON."""
+        return configuration.to_json(self._own_components())
+
+    def load_config(self, config: str | bytes) -> Self:
+        """Replace all parameters with those from `save_config`. The model stays."""
+        return self._rewired(configuration.from_json(config))
+
+    def set_params(self, params: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
+        """Change parameters for the rounds to come. None restores a parameter's default."""
+        return self._rewired(wire({**(params or {}), **more}, self._components))
+
+    def fit(
+        self,
+        train: Dataset,
+        num_rounds: int = 100,
+        *,
+        evals: Mapping[str, Dataset] | None = None,
+        early_stopping_rounds: int | None = None,
+        callbacks: Sequence[Callback] = (),
+        progress: bool | None = None,
+    ) -> Self:
+        """Add up to `num_rounds` rounds to the model, scoring `evals` after each.
+
+        With `early_stopping_rounds`, training stops once the last metric on the last of `evals`
+        has not improved for that many rounds, and the model is that of the best round. `progress`
+        forces the progress bar on or off; it shows by default on terminals and in notebooks.
+        """
+        train, evals = _checked(train), training.named_sets(evals or {})
+        plan = training.Plan.of(
+            self, num_rounds, tuple(evals), early_stopping_rounds, callbacks, progress
+        )
+        first_round = self._ready_to_fit(train, evals)
+        shared = [arrays for data in (train, *evals.values()) for arrays in data.features.shared]
+        with checked_once(shared, self.context.threads):
+            plan.run(self, first_round, lambda: self.update(train).evaluate(evals), evals)
+        return self
+
+    def update(self, train: Dataset) -> Self:
+        """Add one round."""
+        snapshot, components = self._started_on(train), self._components
+        train = train.read_as(snapshot.schema)
+        index, known = components.booster.next_round(snapshot.model), snapshot.objective_state
+        compute = gradients.RoundGradients(components, train.targets, index, known)
+        return self._boost(snapshot, train, compute, uses_objective=True)
+
+    def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
+        """Add one round from the caller's derivatives, each in the shape of the margin.
+
+        They are used as given: the data's weights are not applied. To get the first margin, call
+        `fit(train, 0)` and then `predict(train, output="margin")`.
+        """
+        shape = as_numbers(gradient, "The gradient").shape
+        snapshot = self._started_on(train, own_outputs=shape[1] if len(shape) == 2 else 1)
+
+        def compute(_: Array, pairs: Array) -> Array:
+            return gradients.from_arrays(gradient, hessian, None, pairs, train.targets.shard)
+
+        return self._boost(snapshot, train, partial(through_host, compute), uses_objective=False)
+
+    def evaluate(self, evals: Mapping[str, Dataset]) -> Scores:
+        """Score the model on named data sets; returns scores by set and metric."""
+        snapshot, components = self.snapshot(), self._components
+        scores: Scores = {}
+        for name, data in training.named_sets(evals).items():
+            with blaming(f"evaluation set {name!r}"):
+                _checked(data).check_unchanged(self.context.threads)
+                aligned = self._for_prediction(data, snapshot)
+                margin = on_host(self._margins.to_score(aligned, snapshot, components))
+            scores[name] = guards.scores(components, margin, aligned.targets, name)
+        return scores
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        output: Literal["value", "margin", "leaf"] = "value",
+        iteration_range: tuple[int, int] | None = None,
+        base_margin: Any = None,
+    ) -> Array:
+        """Predict for a Dataset, or for anything that a Dataset can be made of.
+
+        Values and margins are (rows,) for one output, else (rows, outputs); leaves are (rows,
+        trees). `iteration_range=(start, stop)` uses those rounds alone; a stop of 0 means the end.
+        """
+        if output not in ("value", "margin", "leaf"):
+            raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
+        snapshot, components = self.snapshot(), self._components
+        is_plain = output != "leaf" and iteration_range is None and base_margin is None
+        if not (shortcut := self._shortcut) or not shortcut.serves(components, snapshot):
+            shortcut = self._shortcut = Shortcut(components, snapshot)
+        if is_plain and (quick := shortcut.margins(data)) is not None:
+            return (
+                squeezed(quick)
+                if output == "margin"
+                else components.objective.predict(squeezed(quick))
+            )
+        rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
+        data = self._as_dataset(data, base_margin, snapshot)
+        if output == "leaf":
+            booster = self._booster_that(PredictsLeaves, "has no leaves")
+            aligned = model_input.as_model_reads(snapshot, data)
+            return np.asarray(booster.leaves(snapshot.model, rounds, aligned, components.context))
+        data = self._for_prediction(data, snapshot)
+        margin = self._margins.peek(data, snapshot) if iteration_range is None else None
+        if margin is None:
+            margin = on_host(compute_margin(data, snapshot, components, rounds))
+        margin = squeezed(margin)
+        return margin if output == "margin" else components.objective.predict(margin)
+
+    def explain(
+        self,
+        data: Any,
+        *,
+        approximate: bool = False,
+        interactions: bool = False,
+        iteration_range: tuple[int, int] | None = None,
+        base_margin: Any = None,
+        sparse: bool | None = None,
+    ) -> Any:
+        """Return SHAP values, which add up to each row's margin.
+
+        They are (rows, features + 1), the last being the bias; `interactions` adds a second such
+        axis, and several outputs an axis after the rows. `approximate` credits each split's change
+        in expected value to its feature, which is quicker. `sparse` chooses a SciPy array or a
+        NumPy one; by default, SciPy only for a sparse matrix whose array would not fit in memory.
+        """
+        snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
+        rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
+        data = self._for_prediction(self._as_dataset(data, base_margin, snapshot), snapshot)
+        explanation = Explanation(booster, snapshot, rounds, data, self.context)
+        return explanation.result(approximate, interactions, sparse)
+
+    def importance(self, kind: str | None = None) -> Array:
+        """Return a score for each feature.
+
+        Trees offer "gain" (the default), "total_gain", "cover", "total_cover" and "weight". A
+        linear model offers "weight", its coefficients.
+        """
+        booster = self._booster_that(Describes, "has no importances")
+        return np.asarray(booster.importance(self.snapshot().model, kind))
+
+    def dump(self, format: str = "text", *, with_stats: bool = False) -> list[str]:
+        """Describe each tree, or the linear model, as "text", "json" or "dot"."""
+        snapshot, booster = self.snapshot(), self._booster_that(Describes, "cannot be dumped")
+        return list(booster.dump(snapshot.model, snapshot.schema, format, with_stats))
+
+    def snapshot(self) -> Snapshot:
+        """Return the model as it is now. This copies nothing."""
+        if self._snapshot is None:
+            raise NotFittedError("The Learner is not fitted. Call fit first.")
+        return self._snapshot
+
+    def restore(self, snapshot: Snapshot) -> Self:
+        """Go back to a model that `snapshot` returned."""
+        self._snapshot = snapshot
+        return self
+
+    def reset(self) -> Self:
+        """Free the cached margins and the training buffers. The model stays."""
+        self._margins.clear()
+        return self
+
+    def __getitem__(self, rounds: int | slice) -> "Learner":
+        """Return a new Learner of some rounds, with the same intercept and parameters."""
+        snapshot = self.snapshot()
+        model = snapshot.model.select(rounds_at(rounds, snapshot.model.num_rounds))
+        if model.num_rounds != snapshot.model.num_rounds:  # The state is that of the last round.
+            snapshot = attrs.evolve(snapshot, objective_state={})
+        part = Learner(self._own_components(), attrs.evolve(snapshot, model=model))
+        part.attributes.update(self.attributes)
+        part._forget_best_round()
+        return part
+
+    def __copy__(self) -> "Learner":
+        """Share the components and the snapshot, which never change."""
+        twin = Learner(self._own_components(), self._snapshot)
+        twin.attributes, twin.history = copy.deepcopy((self.attributes, self.history))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Learner":
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        packed = pickling.pack(self._own_components(), self._snapshot)
+        return {**packed, "attributes": self.attributes, "history": self.history}
+
+    def __setstate__(self, packed: dict[str, Any]) -> None:
+        Learner.__init__(self, *pickling.unpack(packed))
+        self.attributes, self.history = packed["attributes"], packed["history"]
+
+    def __repr__(self) -> str:
+        return describe(self._components, self._snapshot, self.best_iteration)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters that were set, without the defaults."""
+        return dict(self._components.given)
+
+    @property
+    def context(self) -> Context:
+        return self._components.context
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """The metrics that evaluation reports, by name."""
+        return dict(self._components.metrics)
+
+    @property
+    def num_rounds(self) -> int:
+        return 0 if self._snapshot is None else int(self._snapshot.model.num_rounds)
+
+    @property
+    def num_features(self) -> int:
+        return self.snapshot().schema.num_features
+
+    @property
+    def intercept(self) -> Array:
+        """The margin before any round, for each output."""
+        return self.snapshot().intercept
+
+    @property
+    def objective_state(self) -> dict[str, Array]:
+        """What the objective has estimated beside the model, such as position biases."""
+        return dict(self.snapshot().objective_state)
+
+    @property
+    def best_iteration(self) -> int | None:
+        """The index of the round that early stopping kept, if the model still ends there."""
+        last = self.num_rounds - 1  # An imported model may go on beyond its best round.
+        return last if self.attributes.get("best_iteration") == str(last) else None
+
+    @property
+    def best_score(self) -> float | None:
+        best = self.attributes.get("best_score")
+        return None if best is None or self.best_iteration is None else float(best)
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.snapshot().schema.names
+
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.renamed(names))
+
+    @property
+    def feature_types(self) -> tuple[str, ...] | None:
+        return self.snapshot().schema.types
+
+    @feature_types.setter
+    def feature_types(self, types: Sequence[str] | None) -> None:
+        self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.retyped(types))
+
+    def _own_components(self) -> Components:
+        """Return the components as they are without a schedule, for saving and copying."""
+        return wire(self._own_params, self._components) if self._own_params else self._components
+
+    def _rewired(self, components: Components) -> Self:
+        if self._snapshot is not None:
+            self._snapshot = state.carry_over(self._snapshot, self._components, components)
+        self._components = components
+        return self
+
+    def _booster_that(self, protocol: type, failing: str) -> Any:
+        if not isinstance(self._components.booster, protocol):
+            raise ParameterError(f"The booster {self._components.booster_name!r} {failing}.")
+        return self._components.booster
+
+    def _ready_to_fit(self, train: Dataset, evals: Mapping[str, Dataset]) -> int:
+        """Check the data and make sure of a model. Return the index of the next round."""
+        snapshot, booster = self._started_on(train), self._components.booster
+        for name, data in evals.items():
+            with blaming(f"evaluation set {name!r}"):
+                self._for_prediction(_checked(data), snapshot)
+        if (model := booster.before_fit(snapshot.model)) is not snapshot.model:
+            snapshot = attrs.evolve(snapshot, model=model)
+        self._snapshot = snapshot
+        return booster.next_round(model)
+
+    def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
+        _checked(train)
+        if self._snapshot is None:
+            return state.first_snapshot(self._components, train, own_outputs)
+        model_input.require_base_margin(self._snapshot, train.targets, self._components)
+        return model_input.continued_on(self._snapshot, train)
+
+    def _boost(
+        self,
+        snapshot: Snapshot,
+        train: Dataset,
+        compute: Callable[[Array, Array], Array],
+        uses_objective: bool,
+    ) -> Self:
+        components, data = self._components, model_input.as_model_reads(snapshot, train)
+        entry = self._margins.current(data, snapshot, components)
+        if uses_objective and entry.workspace.get("checked for") is not components.objective:
+            state.check_outputs(components, data.targets, snapshot)
+            entry.workspace["checked for"] = components.objective
+        pairs = _gradient_buffer(entry)
+        step = Round(
+            data=data,
+            margin=entry.margin,
+            gradients=lambda margin: compute(margin, pairs),
+            gradients_are_fixed=not uses_objective,
+            starting_margin=lambda: starting_margin(data, snapshot, components),
+            updaters=components.updaters,
+            context=components.context,
+            workspace=entry.workspace,
+            slopes=lambda: getattr(compute, "slopes", ()),
+            step_limits=getattr(compute, "step_limits", lambda: None),
+        )
+        # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
+        entry.snapshot = None
+        model = components.booster.boost(snapshot.model, step)
+        guards.check_round(components, snapshot.model, model, entry.margin)
+        train.check_unchanged(components.context.threads, only_if_read=True)
+        known = getattr(compute, "next_state", snapshot.objective_state)
+        self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=known)
+        self._forget_best_round()
+        return self
+
+    def _as_dataset(self, data: Any, base_margin: Any, snapshot: Snapshot) -> Dataset:
+        if not isinstance(data, Dataset):
+            return Dataset(data, base_margin=base_margin, missing=snapshot.missing)
+        if base_margin is not None:
+            raise ParameterError("With a Dataset, pass base_margin to the Dataset itself.")
+        # Until something is kept that an edit would leave stale, the edit is simply seen.
+        if any(arrays.is_watched for arrays in data.features.shared):
+            data.check_unchanged(self.context.threads)
+        return data
+
+    def _for_prediction(self, data: Dataset, snapshot: Snapshot) -> Dataset:
+        model_input.require_base_margin(snapshot, data.targets, self._components)
+        return model_input.as_model_reads(snapshot, data)
+
+    def _forget_best_round(self) -> None:
+        for name in _EARLY_STOPPING_ATTRIBUTES:
+            self.attributes.pop(name, None)
+
+
+def _checked(data: object) -> Dataset:
+    """Insist on a Dataset with rows, as training and evaluation do."""
+    if not isinstance(data, Dataset):
+        raise DataTypeError(f"Expected a Dataset, as in Dataset(X, y); got {type(data).__name__}.")
+    if data.num_rows == 0:
+        raise DataError("The Dataset has no rows.")
+    return data
+
+
+def _gradient_buffer(entry: CachedMargin) -> Array:
+    shape = (*entry.margin.shape[::-1], 2)
+    pairs: Array | None = entry.workspace.get("gradients")
+    if pairs is None or pairs.shape != shape:
+        pairs = entry.workspace["gradients"] = np.empty_like(
+            entry.margin, dtype=np.float32, order="C", shape=shape
+        )
+    return pairs

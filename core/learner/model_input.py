@@ -1,0 +1,52 @@
+"""Giving a model data other than what it began with: to predict, to score or to go on training."""
+
+import math
+
+import attrs
+
+from graftboost.core.base.arrays import read_only
+from graftboost.core.base.errors import DataError
+from graftboost.core.data.targets import Targets
+from graftboost.core.dataset import Dataset
+from graftboost.core.learner import imported
+from graftboost.core.learner.new_categories import with_new_categories
+from graftboost.core.learner.wiring import Components
+from graftboost.core.model.snapshot import Snapshot
+
+
+def as_model_reads(snapshot: Snapshot, data: Dataset) -> Dataset:
+    """Return the rows with the model's columns and categories, and its idea of what is missing."""
+    data = imported.as_writer_reads(snapshot, data.read_as(snapshot.schema))
+    return data.with_missing(snapshot.missing).aligned_to(snapshot.schema)
+
+
+def continued_on(snapshot: Snapshot, train: Dataset) -> Snapshot:
+    """Return the model with what it must remember of further training data."""
+    train = train.read_as(snapshot.schema)
+    snapshot, targets = with_new_categories(snapshot, train), train.targets
+    if targets.margin_dtype.itemsize > snapshot.intercept.itemsize:
+        intercept = read_only(snapshot.intercept.astype(targets.margin_dtype))
+        snapshot = attrs.evolve(snapshot, intercept=intercept)
+    if targets.base_margin is not None and not snapshot.trained_on_base_margin:
+        snapshot = attrs.evolve(snapshot, trained_on_base_margin=True)
+    if math.isnan(train.missing) or train.missing == snapshot.missing:
+        return snapshot
+    if not math.isnan(snapshot.missing):
+        raise DataError(
+            f"The model was trained with missing={snapshot.missing}, but this Dataset has "
+            f"missing={train.missing}. A model can remember only one marker."
+        )
+    return attrs.evolve(snapshot, missing=train.missing)
+
+
+def require_base_margin(snapshot: Snapshot, targets: Targets, components: Components) -> None:
+    """Refuse rows without the offset that the model's rounds were fitted on top of."""
+    if (
+        snapshot.trained_on_base_margin
+        and targets.base_margin is None
+        and components.settings.base_score is None
+    ):
+        raise DataError(
+            "The model was trained with a base_margin, but this data has none. Give it one "
+            "(zeros, for no offset), or set base_score to the prediction that stands in for it."
+        )

@@ -1,0 +1,53 @@
+"""Predicting a few rows of a plain array, where making a Dataset would take most of the time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.contracts.booster import FewRows, PredictsFewRows
+from graftboost.core.learner.wiring import Components
+from graftboost.core.model.snapshot import Snapshot
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+# Getting ready costs more than the first few calls would save.
+_CALLS_BEFORE_READY = 3
+
+
+class Shortcut:
+    """Serves one model, for input that needs no converting, aligning or warning."""
+
+    def __init__(self, components: Components, snapshot: Snapshot) -> None:
+        self.components, self.snapshot = components, snapshot
+        self._shape, self._calls = (snapshot.schema.num_features,), 0
+        self._way: FewRows | None = None
+
+    def serves(self, components: Components, snapshot: Snapshot) -> bool:
+        return self.components is components and self.snapshot is snapshot
+
+    def margins(self, data: Any) -> Array | None:
+        """Return the (rows, outputs) margin, or None if the data must go the usual way."""
+        if type(data) is not np.ndarray or data.shape[1:] != self._shape:
+            return None
+        if self._calls <= _CALLS_BEFORE_READY:
+            self._calls += 1
+            if self._calls > _CALLS_BEFORE_READY:
+                self._way = self._find_way()
+        way = self._way
+        if way is None or len(data) > way.most_rows or data.dtype not in _FLOATS:
+            return None
+        return way.margins(data if data.flags.carray else data.copy())
+
+    def _find_way(self) -> FewRows | None:
+        snapshot, booster = self.snapshot, self.components.booster
+        is_plain = math.isnan(snapshot.missing) and not snapshot.schema.levels
+        if (
+            not is_plain
+            or snapshot.trained_on_base_margin
+            or self.components.context.device != "cpu"
+        ):
+            return None
+        if not isinstance(booster, PredictsFewRows):
+            return None
+        return booster.few_rows(snapshot.model, snapshot.intercept)

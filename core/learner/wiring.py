@@ -1,0 +1,252 @@
+"""Building a Learner's components from its parameters."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from graftboost.core.base.context import Context, ContextParameters
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import (
+    Declaration,
+    Parameter,
+    fields_of,
+    parameter,
+    values_of,
+    with_weight_unit,
+)
+from graftboost.core.base.routing import BOOSTER, METRIC, OBJECTIVE, Router
+from graftboost.core.contracts.booster import Booster
+from graftboost.core.contracts.metric import OWN_LOSS, Metric
+from graftboost.core.contracts.objective import GuardedObjective, Objective
+from graftboost.core.contracts.updater import LinearUpdater
+from graftboost.core.data.targets import MAX_CLASSES
+from graftboost.core.learner import registries
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import Registry
+
+_METRIC_NAME = re.compile(r"(?P<name>.*?)(?P<suffix>@.*|-|)", re.DOTALL)
+_MONOTONE = "monotone_constraints"
+_DIRECTIONS = Parameter(_MONOTONE, tuple[int, ...], (), Declaration())
+
+
+@attrs.frozen(kw_only=True)
+class LearnerParameters:
+    """Which components to use, and the model's shape and intercept."""
+
+    booster: Any = parameter("gbtree", "A booster's name, or an instance.")
+    objective: Any = parameter(
+        None,
+        "An objective's name, or an instance. Unset, it is `reg:squarederror`, "
+        "or `multi:softmax` if `num_class` is above 1.",
+    )
+    eval_metric: Any = parameter(
+        None, "A metric's name or instance, or a list of them. Unset, it is the objective's own."
+    )
+    disable_default_eval_metric: bool = parameter(False, "Do not use the objective's own metric.")
+    base_score: tuple[float, ...] | None = parameter(
+        None, "The prediction before any round: one value, or one for each output."
+    )
+    boost_from_average: bool = parameter(
+        True, "Estimate an unset `base_score` from the labels. Otherwise it is 0.5."
+    )
+    num_class: int = parameter(
+        0,
+        "Classes of a multi-class objective; 0 counts them in the labels.",
+        at_least=0,
+        at_most=MAX_CLASSES,
+    )
+    num_target: int | None = parameter(
+        None, "Label columns to expect. Unset, they are counted.", at_least=1, at_most=2**20
+    )
+    validate_parameters: bool = parameter(
+        True, "Raise for an unknown parameter. Otherwise it gets a warning."
+    )
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Components:
+    """All that a Learner delegates to, and the parameters that it was built from."""
+
+    given: Mapping[str, Any]
+    unused: frozenset[str]
+    settings: LearnerParameters
+    context_parameters: ContextParameters
+    context: Context
+    objective: Objective
+    objective_name: str
+    booster: Booster[Any]
+    booster_name: str
+    updaters: tuple[Any, ...]
+    metrics: Mapping[str, Metric]
+
+
+def wire(
+    changes: Mapping[str, Any],
+    earlier: Components | None = None,
+    *,
+    saved: Mapping[str, Any] | None = None,
+    optional: frozenset[str] = frozenset(),
+) -> Components:
+    """Build components from parameters, or from changes to those of `earlier` or to `saved` ones.
+
+    Saved parameters among `optional` need not apply to any of the components.
+    """
+    given = dict(earlier.given if earlier else saved or {})
+    if "device" in changes or "gpu_id" in changes:  # A change to either replaces both.
+        given.update(device=None, gpu_id=None)
+    router = Router(given, changes)
+
+    context_parameters = router.build(ContextParameters)
+    if earlier and earlier.context_parameters == context_parameters:
+        context = earlier.context
+    else:
+        context = Context.resolve(context_parameters)
+
+    settings = router.build(LearnerParameters)
+    choice = settings.objective
+    if choice is None:
+        choice = "multi:softmax" if settings.num_class > 1 else "reg:squarederror"
+    objective_name, objective = _build(router, registries.objectives, OBJECTIVE, choice)
+    router.imply(objective.implied_parameters())
+    router.reserve(OBJECTIVE, shared=objective.implied_parameters())
+    ready = _ready_updaters(router)
+    choice = settings.booster
+    if isinstance(choice, str):
+        choice = registries.boosters.get(choice).stand_in(router.given) or choice
+    booster_name, booster = _build(router, registries.boosters, BOOSTER, choice)
+    updaters = _build_updaters(router, booster, booster_name, ready)
+    if getattr(objective, "normalises_weights", False):
+        updaters = tuple(with_weight_unit(updater, 1.0) for updater in updaters)
+    router.reserve(BOOSTER, shared=objective.implied_parameters())
+    # A metric such as `quantile` must measure what the objective aims at, even if that was given
+    # as an instance.
+    router.imply(
+        {field.name: getattr(objective, field.name) for field in fields_of(type(objective))}
+    )
+    metrics = _build_metrics(router, settings, objective, objective_name)
+
+    unknown, inactive = router.explain_leftovers(
+        registries.ALL, earlier.unused if earlier else optional
+    )
+    if unknown and settings.validate_parameters:
+        raise ParameterError(" ".join(unknown))
+    if booster.updater_contract is LinearUpdater and _MONOTONE in router.unclaimed & set(changes):
+        _refuse_directions(changes[_MONOTONE])
+    if changes.get("refit_leaves") and not isinstance(objective, GuardedObjective):
+        inactive.append("Parameter 'refit_leaves' has no effect: the objective is no formula.")
+    cautions = objective.cautions(router.given)
+    said = earlier.objective.cautions(earlier.given) if earlier else cautions * (saved is not None)
+    for message in unknown + inactive + [caution for caution in cautions if caution not in said]:
+        context.warn(message)
+
+    dropped = router.unclaimed & optional - set(changes)
+    return Components(
+        given={name: value for name, value in router.given.items() if name not in dropped},
+        unused=router.unclaimed - dropped,
+        settings=settings,
+        context_parameters=context_parameters,
+        context=context,
+        objective=objective,
+        objective_name=objective_name,
+        booster=booster,
+        booster_name=booster_name,
+        updaters=updaters,
+        metrics=metrics,
+    )
+
+
+def metric_name(choice: str) -> str:
+    """Return the registered name within one such as "error@0.7"."""
+    parts = _METRIC_NAME.fullmatch(choice)
+    return parts["name"] if parts else choice
+
+
+def _refuse_directions(constraints: Any) -> None:
+    """A warning would leave users relying on an order that the model does not keep."""
+    given = list(constraints.values()) if isinstance(constraints, Mapping) else constraints
+    if str(given) and any(_DIRECTIONS.structure(_MONOTONE, given)):  # Zeros, or "", ask nothing.
+        raise ParameterError(f"A linear model cannot keep {_MONOTONE!r}. Use trees, or unset it.")
+
+
+def _build(router: Router, registry: Registry[Any], role: str, choice: Any) -> tuple[str, Any]:
+    """Return the name and instance of a component that was chosen by name or given ready."""
+    if isinstance(choice, str):
+        return choice, router.build(registry.get(choice), role=role)
+    if not isinstance(choice, registry.contracts):
+        argument = "eval_metric" if role == METRIC else role
+        raise ParameterError(
+            f"Parameter {argument!r} must be a name or an instance of "
+            f"{registry.contracts[0].__name__}; got {choice!r}."
+        )
+    return type(choice).__name__, choice
+
+
+def _ready_updaters(router: Router) -> dict[str, Any]:
+    """Return the instances that `updater` lists, by the names that the booster will see."""
+    choices, names = router.given.get("updater"), []
+    ready: dict[str, Any] = {}
+    if isinstance(choices, str | None):
+        return ready
+    for choice in choices if isinstance(choices, list | tuple) else [choices]:
+        if isinstance(choice, str):
+            names.append(choice)
+            continue
+        own_name, _ = _build(router, registries.updaters, "updater", choice)
+        names.append(registries.updaters.name_of(type(choice)) or own_name)
+        if names[-1] in ready and ready[names[-1]] != choice:
+            raise ParameterError(f"Two different updaters are both named {names[-1]!r}.")
+        ready[names[-1]] = choice
+    router.read_as("updater", ",".join(names))
+    return ready
+
+
+def _build_updaters(
+    router: Router, booster: Booster[Any], booster_name: str, ready: Mapping[str, Any]
+) -> tuple[Any, ...]:
+    updaters: list[Any] = []
+    for name in booster.updater_names():
+        kind = type(ready[name]) if name in ready else registries.updaters.get(name)
+        if not issubclass(kind, booster.updater_contract):
+            raise ParameterError(f"The booster {booster_name!r} cannot use the updater {name!r}.")
+        if name in ready:
+            updaters.append(ready[name])
+        elif updaters and getattr(kind, "follows_grower", False):
+            updaters.append(Router({}, {}).build(kind, values_of(updaters[0])))
+        else:
+            updaters.append(router.build(kind, role=BOOSTER))
+    booster.check_updaters(updaters)
+    return tuple(updaters)
+
+
+def _build_metrics(
+    router: Router, settings: LearnerParameters, objective: Objective, objective_name: str
+) -> dict[str, Metric]:
+    choices = settings.eval_metric
+    if not isinstance(choices, list | tuple):
+        choices = [] if choices is None else [choices]
+    if not choices and not settings.disable_default_eval_metric:
+        if not hasattr(objective, "default_metric"):
+            raise PluginError(
+                f"The objective {objective_name!r} declares no default_metric. "
+                "Declare one, or pass eval_metric."
+            )
+        choices = [objective.default_metric]
+
+    metrics: dict[str, Metric] = {}
+    for choice in choices:
+        parts = _METRIC_NAME.fullmatch(choice) if isinstance(choice, str) else None
+        if choice == OWN_LOSS and (own := objective.loss_metric()) is not None:
+            name, metric = OWN_LOSS, own
+        elif parts and parts["suffix"]:
+            kind = registries.metrics.get(parts["name"])
+            name, metric = choice, router.build(kind, kind.parse_suffix(parts["suffix"]), METRIC)
+        else:
+            name, metric = _build(router, registries.metrics, METRIC, choice)
+        if not isinstance(getattr(metric, "higher_is_better", None), bool):
+            raise PluginError(f"The metric {name!r} must declare higher_is_better.")
+        if name in metrics and metrics[name] != metric:
+            raise ParameterError(f"Two different metrics are both named {name!r}.")
+        metrics[name] = metric
+    return metrics

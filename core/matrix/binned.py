@@ -1,0 +1,173 @@
+"""The binned form of a data set, which is all that histogram engines read. See `layout.py`."""
+
+import logging
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import ParameterError
+from graftboost.core.bins.codes import Coder, codes_of
+from graftboost.core.bins.fitting import fit_to_weights
+from graftboost.core.bins.mappers import BinMappers
+from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.bins.sample import Sample
+from graftboost.core.cluster.shard import Shard
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.data import storage
+from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.matrix.encoding import Encoder
+from graftboost.core.matrix.layout import ENTRY_COST, NO_LANE, Layout, lay_out
+
+if TYPE_CHECKING:
+    from graftboost.core.dataset import Dataset
+
+_BLOCKS_AT_ONCE = 64
+_STORED_CELLS_PER_BLOCK = 1 << 17
+# A thread's allocator keeps the room of a converted block, so dense ones are small. But a wide
+# table needs enough rows to repay a visit to each column.
+_DENSE_CELLS_PER_BLOCK, _ENOUGH_ROWS = 1 << 18, 2048
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class BinnedData:
+    """`words` is (panels, rows, tiles of a panel).
+
+    A row's entries are `entries[entry_starts[row]:entry_starts[row + 1]]`; without any, both are
+    empty. `is_seen` marks the histogram bins of the categories that have rows of some weight.
+    """
+
+    mappers: BinMappers
+    layout: Layout
+    words: Array
+    entry_starts: Array
+    entries: Array
+    is_seen: Array
+    is_on_disk: bool
+    shard: Shard
+
+    @property
+    def num_rows(self) -> int:
+        return int(self.words.shape[1])
+
+    @property
+    def row_cost(self) -> int:
+        """The time that adding a row to a histogram takes, in cells of a lane."""
+        return len(self.layout.lanes) + ENTRY_COST * -(-len(self.entries) // self.num_rows)
+
+    @property
+    def entry_shares(self) -> Array:
+        """About what share of the rows have an entry for each column, leaving out clashes."""
+        columns = self.layout.columns
+        unusual = 1 - self.mappers.usual_shares[columns["feature"]]
+        return np.asarray(unusual * (columns["lane"] == NO_LANE))
+
+
+def binned(
+    data: "Dataset", parameters: BinParameters, enable_bundle: bool, context: Context
+) -> BinnedData:
+    """Return a data set's bins, building them on first use."""
+
+    def build() -> BinnedData:
+        features = data.features.at_bin_precision()
+        sample = Sample(features, data.schema, data.targets, parameters, context.threads)
+        return encode(data, sample, _mappers_of(data, sample), enable_bundle, context)
+
+    is_on_device = data.features.device == context.device
+    return data.derived("bins", (parameters, enable_bundle, is_on_device), build)
+
+
+def _mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
+    """Return the mappers that a data set was fixed to, or else make them from its sample."""
+    if data.mappers is None:
+        return fit_to_weights(sample, data.weight)
+    fixed, wanted = attrs.asdict(data.mappers.parameters), attrs.asdict(sample.parameters)
+    for name in fixed:
+        if fixed[name] != wanted[name]:
+            raise ParameterError(
+                f"The Dataset was binned with {name}={fixed[name]!r}, but the Learner has "
+                f"{wanted[name]!r}. The two must be consistent."
+            )
+    return data.mappers
+
+
+def encode(
+    data: "Dataset", sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
+) -> BinnedData:
+    """Lay a data set out, and write its codes."""
+    features = mappers.buckets.applied_to(data.features.at_bin_precision())
+    rows, folder = data.num_rows, data.features.folder
+    coder = Coder.of(mappers)
+    usual_codes = codes_of(coder, np.arange(data.num_features), mappers.usual_values)
+    shard = data.targets.shard
+    agreed = shard.communicator.from_first(
+        lambda: lay_out(mappers, usual_codes, sample, enable_bundle)
+    )
+    layout = Layout(*(table.copy() for table in agreed))  # Each worker marks its own entries.
+    lanes = layout.lanes
+    shape = (lanes["panel"].max(initial=-1) + 1, rows, lanes["word"].max(initial=0) + 1)
+    if features.device == context.device:
+        from graftboost.core.matrix.device_encoding import encode_on_device
+
+        codes = encode_on_device(data, coder, layout, shape)._asdict()
+        return BinnedData(mappers=mappers, layout=layout, is_on_disk=False, shard=shard, **codes)
+    words = storage.zeros(shape, np.uint64, folder)
+
+    encoder = Encoder(features, data.schema, coder, layout, words)
+    block_rows = _block_rows(features)
+    entries, entry_starts = storage.Spool(np.uint32, folder), np.zeros(0, np.int64)
+    done = 0
+    while done < rows:  # In lots, so that entries on their way to a file do not pile up.
+        blocks = map_ranges(
+            context.threads,
+            lambda start, stop, first=done: encoder.encode(first + start, first + stop),  # type: ignore[misc]
+            min(rows - done, _BLOCKS_AT_ONCE * block_rows),
+            block_rows // 32,
+            block_rows,
+        )
+        for counts, found in blocks:
+            if len(found) and not len(entry_starts):
+                entry_starts = storage.zeros((rows + 1,), np.int64, folder)
+            if len(entry_starts):
+                entry_starts[done + 1 :][: len(counts)] = entry_starts[done] + np.cumsum(counts)
+                entries.append(found)
+            done += len(counts)
+    has_entries = layout.columns["has_entries"]
+    layout.tiles["has_entries"] = np.maximum.reduceat(has_entries, layout.tiles["first_column"])
+
+    bins = BinnedData(
+        mappers=mappers,
+        layout=layout,
+        words=words,
+        entry_starts=entry_starts,
+        entries=entries.finish(),
+        is_seen=_seen_categories(data, layout),
+        is_on_disk=folder is not None,
+        shard=shard,
+    )
+    message = "Binned %r: %d columns in %d lanes and %d entries"
+    context.log(logging.DEBUG, message, data, len(layout.columns), len(lanes), len(bins.entries))
+    return bins
+
+
+def _block_rows(features: Features) -> int:
+    """Return how many rows to encode at a time."""
+    if isinstance(features, SparseFeatures):
+        return max(1, _STORED_CELLS_PER_BLOCK * features.num_rows // max(1, features.num_stored))
+    wanted = max(_ENOUGH_ROWS, _DENSE_CELLS_PER_BLOCK // features.num_columns)
+    return min(wanted, features.block_rows)
+
+
+def _seen_categories(data: "Dataset", layout: Layout) -> Array:
+    is_seen = np.zeros(layout.bins, np.bool_)
+    columns = layout.columns[layout.columns["is_categorical"] == 1]
+    features, step = data.features.at_bin_precision(), (1 << 18) // max(1, len(columns)) + 1
+    for start in range(0, data.num_rows if len(columns) else 0, step):
+        codes = features.read(slice(start, start + step), columns["feature"])
+        if data.weight is not None:
+            codes = codes[data.weight[start : start + step] > 0]
+        is_seen[columns["offset"] + 1 + np.nan_to_num(codes, nan=-1).astype(np.intp)] = True
+    is_seen[columns["offset"]] = False
+    return np.asarray(data.targets.shard.maximum(is_seen)) if len(columns) else is_seen

@@ -1,0 +1,72 @@
+"""Grouping features that are never unusual in the same sampled row (Ke et al., 2017)."""
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.compute.bits import WORD_BITS, lowest_bit
+from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.compute.pool import map_tasks
+
+NO_BUNDLE = -1
+
+# Each row has a bit for each bundle, so that finding a feature's bundle is one pass over its rows.
+_WORDS = 4
+_MOST_BUNDLES = WORD_BITS * _WORDS
+_CELLS_FOR_THREADS = 100_000
+
+
+def groupings(spans: Array, places: Array, sizes: Array, rows: int, threads: int) -> list[Array]:
+    """Return each feature's bundle, or NO_BUNDLE, for two orders of greedy grouping.
+
+    A feature's unusual rows are `places[spans[feature, 0]:spans[feature, 1]]`, and it needs
+    `sizes[feature]` of a byte's codes. The given order suits one-hot columns, which stand together;
+    the other takes the features with most rows first.
+    """
+    orders = (np.arange(len(sizes)), np.argsort(spans[:, 0] - spans[:, 1], kind="stable"))
+
+    def group(which: int) -> Array:
+        bundles, room = np.full(len(sizes), NO_BUNDLE), np.full(_MOST_BUNDLES, BYTE_CODES - 1)
+        occupied = np.zeros((rows + 1, _WORDS), np.int64)
+        _group(orders[which], spans, places, sizes, occupied[:-1], occupied[-1], room, bundles)
+        return bundles
+
+    return map_tasks(threads if len(places) >= _CELLS_FOR_THREADS else 1, group, len(orders))
+
+
+@kernel
+def _group(
+    order: Array,
+    spans: Array,
+    places: Array,
+    sizes: Array,
+    occupied: Array,
+    clashes: Array,
+    room: Array,
+    bundles: Array,
+) -> None:
+    """Put each feature in the first bundle with room and no clash. `occupied` is (rows, words)."""
+    for feature in order:
+        rows = places[spans[feature, 0] : spans[feature, 1]]
+        for word in range(_WORDS):
+            clashes[word] = 0
+        for row in rows:
+            for word in range(_WORDS):
+                clashes[word] |= occupied[row, word]
+        bundle = bundles[feature] = _first_with_room(clashes, room, sizes[feature])
+        if bundle != NO_BUNDLE:
+            room[bundle] -= sizes[feature]
+            for row in rows:
+                occupied[row, bundle // WORD_BITS] |= 1 << bundle % WORD_BITS
+
+
+@inlined
+def _first_with_room(clashes: Array, room: Array, size: int) -> int:
+    for word in range(_WORDS):
+        free = ~clashes[word]
+        while free:
+            bundle = WORD_BITS * word + lowest_bit(free)
+            if room[bundle] >= size:
+                return int(bundle)
+            free &= free - 1
+    return NO_BUNDLE

@@ -1,0 +1,1 @@
+"""Immutable models: trees, forests, linear models, and the snapshot that holds one."""

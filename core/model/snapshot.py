@@ -1,0 +1,57 @@
+"""All that a Learner has learnt, at one moment."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
+from graftboost.core.data.schema import Schema
+from graftboost.core.data.targets import Targets
+
+# What an objective estimates beside the model, such as position biases, by name.
+ObjectiveState = Mapping[str, Array]
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Snapshot:
+    """A model at one moment. `intercept` is a margin for each output; `model` is the booster's.
+
+    Margins have the intercept's dtype: float32, or float64 for labels that need it.
+    `absent_is_missing` marks a model whose writer took a sparse matrix's absent cells as missing.
+    `missing` is the training set's marker, which holds for all data that the model is given.
+    """
+
+    schema: Schema
+    intercept: Array
+    model: Any
+    trained_on_base_margin: bool
+    objective_state: ObjectiveState = attrs.Factory(dict)
+    absent_is_missing: bool = False
+    missing: float = math.nan
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.intercept)
+
+    def starting_margin(self, targets: Targets) -> Array:
+        """Return a new (rows, outputs) array of the margins before any round."""
+        margin = np.empty((targets.num_rows, self.num_outputs), self.intercept.dtype)
+        if targets.base_margin is None:
+            margin[:] = self.intercept
+        elif targets.base_margin.shape == squeezed(margin).shape:
+            margin[:] = targets.base_margin.reshape(margin.shape)
+        else:
+            raise DataError(
+                f"base_margin has shape {targets.base_margin.shape}, "
+                f"but the model's margins have {squeezed(margin).shape}."
+            )
+        return margin
+
+
+def squeezed(margin: Array) -> Array:
+    """Drop the axis of outputs if there is one output, as users and plugins expect."""
+    return margin[:, 0] if margin.shape[1] == 1 else margin

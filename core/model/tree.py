@@ -1,0 +1,252 @@
+"""A tree, and a forest of them."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import DataError
+from graftboost.core.data.buckets import Buckets, as_wide_thresholds, ceil_to_float32
+from graftboost.plugins.errors import PluginError
+
+LEAF = -1
+
+
+def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
+    def convert(values: Any) -> Array:
+        array: Array = np.array(values, dtype, order="C")
+        array.setflags(write=False)
+        return array
+
+    return attrs.field(converter=convert, default=default)
+
+
+def _divides(starts: Array, nodes: int, items: int) -> bool:
+    """Whether `starts` cuts that many items into a run for each node."""
+    return bool(
+        starts.shape == (nodes + 1,)
+        and starts[0] == 0
+        and starts[-1] == items
+        and ((starts[1:] >= starts[:-1]).all() if items else not np.count_nonzero(starts))
+    )
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class LinearLeaves:
+    """A linear model in each leaf, learning rate included.
+
+    A node's terms are `starts[node]` to `starts[node + 1]` of `features` and of `coefficients`,
+    which is (terms, outputs). `intercepts` is (nodes, outputs). A row that lacks a finite value for
+    any of its leaf's terms gets the tree's plain `value` instead.
+
+    `centres`, shaped like `coefficients`, holds the mean of each term's feature over the leaf's
+    training rows. Prediction does not read it, and `explain` refuses a tree that has none.
+    """
+
+    starts: Array = _frozen_array(np.int64)
+    features: Array = _frozen_array(np.int32)
+    coefficients: Array = _frozen_array(np.float64)
+    intercepts: Array = _frozen_array(np.float64)
+    centres: Array = _frozen_array(np.float64, ())
+
+    def __attrs_post_init__(self) -> None:
+        if (
+            self.intercepts.ndim != 2
+            or self.features.ndim != 1
+            or self.coefficients.shape != (len(self.features), self.intercepts.shape[1])
+            or self.centres.shape not in (self.coefficients.shape, (0,))
+        ):
+            raise PluginError("Linear leaves need a coefficient for each term and output.")
+        if not _divides(self.starts, len(self.intercepts), len(self.features)):
+            raise PluginError("The starts of linear leaves must divide their terms by node.")
+        numbers = (self.coefficients, self.intercepts, self.centres)
+        if not all(np.isfinite(part).all() for part in numbers):
+            raise PluginError("A linear leaf has a number that is not finite.")
+
+    @property
+    def has_centres(self) -> bool:
+        return self.centres.size == self.coefficients.size
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Tree:
+    """Arrays with one entry per node. Node 0 is the root, and children follow their parent.
+
+    A row goes `left` if its `feature` is below `threshold`, or is missing and `default_left` is
+    set. Both children of a leaf are -1. `value` is (nodes, outputs): what the node adds to the
+    margin as a leaf, learning rate included. `cover` is the sum of its training rows' hessians.
+
+    A split is categorical if it has words, `category_words[category_starts[node]:]` up to the next
+    node's start. Bit `code % 32` of word `code // 32` is set for the categories that go right. All
+    others go left, and missing values as `default_left` says.
+
+    At a numeric split marked in `zero_is_missing`, a value of zero goes as a missing one does.
+
+    Values are rounded to float32 before they are compared, except at a *wide* split. There the
+    float64 `wide_threshold`, which is NaN elsewhere, is compared with the unrounded value, and
+    `threshold` is set to the least float32 that goes right.
+    """
+
+    left: Array = _frozen_array(np.int32)
+    right: Array = _frozen_array(np.int32)
+    feature: Array = _frozen_array(np.int32)
+    threshold: Array = _frozen_array(np.float32)
+    default_left: Array = _frozen_array(np.bool_)
+    value: Array = _frozen_array(np.float32)
+    gain: Array = _frozen_array(np.float64)
+    cover: Array = _frozen_array(np.float64)
+    category_words: Array = _frozen_array(np.uint32, ())
+    category_starts: Array = _frozen_array(
+        np.int64, attrs.Factory(lambda tree: np.zeros(len(tree.left) + 1, "i8"), takes_self=True)
+    )
+    zero_is_missing: Array = _frozen_array(
+        np.bool_, attrs.Factory(lambda tree: np.zeros(len(tree.left)), takes_self=True)
+    )
+    wide_threshold: Array = _frozen_array(np.float64, ())
+    linear: LinearLeaves | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not self.is_wide:  # So a maker that knows nothing of wide splits may drop nodes.
+            object.__setattr__(self, "wide_threshold", no_wide_splits(self.left.size))
+        per_node = (self.right, self.feature, self.threshold, self.default_left, self.gain)
+        shapes = {self.value.shape[:-1], self.cover.shape, self.zero_is_missing.shape}
+        shapes.update([array.shape for array in (*per_node, self.wide_threshold)])
+        if self.left.ndim != 1 or shapes != {self.left.shape} or self.value.size == 0:
+            raise PluginError("A tree's arrays must each have one entry for each of its nodes.")
+        if self.linear is not None and self.linear.intercepts.shape != self.value.shape:
+            raise PluginError("Linear leaves need an intercept for each node and output.")
+        if not _divides(self.category_starts, self.num_nodes, len(self.category_words)):
+            raise PluginError("A tree's category_starts must divide its category_words by node.")
+        if np.count_nonzero(np.isfinite(self.value)) < self.value.size:
+            raise DataError(
+                "A tree's values are beyond float32. Training may have diverged: "
+                "try a larger reg_lambda, or max_delta_step."
+            )
+        if self.is_wide:
+            wide = self.wide_threshold
+            threshold = np.where(np.isnan(wide), self.threshold, ceil_to_float32(wide))
+            object.__setattr__(self, "threshold", read_only(threshold))
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether any split compares unrounded values."""
+        return not np.isnan(self.wide_threshold).all()
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.left)
+
+    @property
+    def num_leaves(self) -> int:
+        return int(np.count_nonzero(self.left == LEAF))
+
+    @property
+    def num_outputs(self) -> int:
+        return int(self.value.shape[1])
+
+    @property
+    def is_categorical(self) -> Array:
+        """For each node, whether it splits on categories."""
+        return np.diff(self.category_starts) > 0
+
+    def right_categories(self, node: int) -> Array:
+        """Return the codes that a categorical split sends right."""
+        words = self.category_words[self.category_starts[node] : self.category_starts[node + 1]]
+        return np.flatnonzero(words[:, None] >> np.arange(32, dtype=np.uint32) & 1)
+
+
+@functools.lru_cache(maxsize=4096)
+def no_wide_splits(nodes: int) -> Array:
+    """Return so many NaN, which take no memory."""
+    return np.broadcast_to(np.nan, nodes)
+
+
+def unchecked_tree(arrays: dict[str, Array]) -> Tree:
+    """Return a Tree that takes over all its arrays as they are, from a maker who vouches for them.
+
+    Converting and checking them would take a tenth of a round on a small table.
+    """
+    tree, assign = object.__new__(Tree), object.__setattr__
+    assign(tree, "linear", None)
+    assign(tree, "wide_threshold", no_wide_splits(len(arrays["left"])))
+    for name, array in arrays.items():
+        array.setflags(write=False)
+        assign(tree, name, array)
+    return tree
+
+
+@attrs.frozen(eq=False)
+class Member:
+    """A tree's place in a forest: it adds `weight` times its values, from `first_output` on."""
+
+    tree: Tree
+    first_output: int
+    weight: float = 1.0
+
+    @property
+    def outputs(self) -> slice:
+        return slice(self.first_output, self.first_output + self.tree.num_outputs)
+
+    @property
+    def values(self) -> Array:
+        """What each node adds to the margin, as float32 (nodes, outputs)."""
+        return self.tree.value if self.weight == 1 else self.tree.value * np.float32(self.weight)
+
+
+@attrs.frozen(eq=False)
+class Forest:
+    """The model of a tree booster: for each round, its trees by output and then in parallel.
+
+    While a model is being revised, `unrevised` holds the rounds to come. They predict nothing.
+    """
+
+    num_features: int
+    num_outputs: int
+    rounds: tuple[tuple[Member, ...], ...] = ()
+    unrevised: tuple[tuple[Member, ...], ...] | None = None
+
+    @property
+    def num_rounds(self) -> int:
+        return len(self.rounds)
+
+    def members(self, rounds: Iterable[int]) -> list[Member]:
+        """Return the trees of those rounds, in order."""
+        return [member for index in rounds for member in self.rounds[index]]
+
+    def wide_features(self) -> frozenset[int]:
+        """Return the features that some split compares unrounded."""
+        trees = [member.tree for members in self.rounds for member in members]
+        found = (tree.feature[~np.isnan(tree.wide_threshold)].tolist() for tree in trees)
+        return frozenset(itertools.chain.from_iterable(found))
+
+    def rounds_unlike(self, other: "Forest") -> list[int]:
+        """Return the rounds that both forests have, but do not share."""
+        differ = map(operator.is_not, self.rounds, other.rounds)  # Quicker than a loop in Python
+        return list(itertools.compress(itertools.count(), differ))
+
+    def select(self, rounds: range) -> "Forest":
+        """Return a forest of those rounds alone."""
+        kept = tuple(self.rounds[index] for index in rounds)
+        return Forest(self.num_features, self.num_outputs, kept)
+
+
+def out_of_buckets(tree: Tree, buckets: Buckets) -> Tree:
+    """Return a tree that was grown on bucket numbers, as one that splits the values themselves.
+
+    A split is wide only where no float32 threshold divides all values alike.
+    """
+    if not buckets:
+        return tree
+    wide = np.full(tree.num_nodes, np.nan)
+    is_numeric = (tree.left != LEAF) & ~tree.is_categorical
+    for feature in buckets.edges.keys() & set(tree.feature[is_numeric].tolist()):
+        nodes = is_numeric & (tree.feature == feature)
+        wide[nodes] = buckets.least_values(feature, tree.threshold[nodes])
+    threshold = np.where(np.isnan(wide), tree.threshold, ceil_to_float32(wide))
+    wide[(wide == as_wide_thresholds(threshold)) | np.isinf(wide)] = np.nan
+    return attrs.evolve(tree, threshold=threshold, wide_threshold=wide)

@@ -1,0 +1,72 @@
+"""Rearranging a tree's nodes, so that XGBoost routes rows through it as we do."""
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.data.schema import Schema
+from graftboost.core.model.tree import Tree
+
+_PER_NODE = (
+    *("feature", "threshold", "wide_threshold", "default_left", "zero_is_missing"),
+    *("value", "gain", "cover"),
+)
+
+
+def reordered(tree: Tree, former: Array, left: Array, right: Array) -> Tree:
+    """Return a tree with those children, whose nodes are the ones that had the `former` numbers."""
+    parts = {name: getattr(tree, name)[former] for name in _PER_NODE}
+    parts["category_starts"], kept = _regrouped(tree.category_starts, former)
+    parts["category_words"] = tree.category_words[kept]
+    if (linear := tree.linear) is not None:
+        starts, kept = _regrouped(linear.starts, former)
+        parts["linear"] = attrs.evolve(
+            linear,
+            starts=starts,
+            features=linear.features[kept],
+            coefficients=linear.coefficients[kept],
+            centres=linear.centres[kept] if linear.has_centres else linear.centres,
+            intercepts=linear.intercepts[former],
+        )
+    return attrs.evolve(tree, left=left, right=right, **parts)
+
+
+def splits_to_mirror(tree: Tree, schema: Schema) -> Array:
+    """Return for each node its feature's number of codes if it must be mirrored, and else 0.
+
+    XGBoost sends an unseen category code left, and we send it with the missing values. So a split
+    that sends those right is written as its mirror image.
+    """
+    counts = np.zeros(tree.num_nodes, np.int32)
+    for node in np.flatnonzero(tree.is_categorical & (tree.left >= 0) & ~tree.default_left):
+        levels = schema.levels.get(int(tree.feature[node]))
+        counts[node] = 0 if levels is None or levels.has_spare else levels.count
+    return counts
+
+
+def mirrored(tree: Tree, counts: Array) -> tuple[Tree, Array]:
+    """Swap the children of the splits that have a count, and send their codes the other way.
+
+    Those children must be side by side. Returns the counts in the nodes' new order too, with which
+    a second call undoes the first.
+    """
+    if not (is_mirrored := counts > 0).any():
+        return tree, counts
+    starts = tree.category_starts
+    owners = np.repeat(np.arange(tree.num_nodes), np.diff(starts))
+    bits = np.clip(counts[owners] - 32 * (np.arange(len(owners)) - starts[owners]), 0, 32)
+    flipped = attrs.evolve(
+        tree,
+        category_words=tree.category_words ^ ((1 << bits) - 1),
+        default_left=tree.default_left ^ is_mirrored,
+    )
+    former, left, right = np.arange(tree.num_nodes), tree.left[is_mirrored], tree.right[is_mirrored]
+    former[left], former[right] = right, left
+    return reordered(flipped, former, tree.left[former], tree.right[former]), counts[former]
+
+
+def _regrouped(starts: Array, former: Array) -> tuple[Array, Array]:
+    """Reorder runs of items by node. Returns the new starts, and each item's former place."""
+    sizes = np.diff(starts)[former]
+    moved = np.append(0, np.cumsum(sizes))
+    return moved, np.arange(moved[-1]) + np.repeat(starts[former] - moved[:-1], sizes)

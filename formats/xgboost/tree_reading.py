@@ -1,0 +1,281 @@
+"""Turning the trees of XGBoost's files into ours.
+
+All trees' nodes are laid end to end, so that each check is one pass and not one for each tree.
+"""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import ModelFileError
+from graftboost.core.data.buckets import ceil_to_float32
+from graftboost.core.model.tree import LEAF, LinearLeaves, Tree, no_wide_splits
+from graftboost.formats.xgboost import category_sets, fields, notes, rearranging
+from graftboost.formats.xgboost.topology import Topology
+from graftboost.plugins.errors import PluginError
+
+
+@attrs.frozen(eq=False)
+class Table:
+    """The trees' arrays as the file has them, and each tree's number of outputs."""
+
+    sections: list[dict[str, Any]]
+    bounds: Array
+    widths: list[int]
+    columns: dict[str, Array]
+    values: list[Array]  # The base_weights of each tree
+
+    @classmethod
+    def of(cls, sections: list[dict[str, Any]], outputs: int) -> "Table":
+        sizes, widths, values = [0], [], []
+        for place, section in enumerate(sections):
+            try:
+                header = fields.field(section, "tree_param", dict)
+                size = fields.count(header, "num_nodes")
+                width = max(1, fields.count(header, "size_leaf_vector", 1))
+                if size == 0 or width not in (1, outputs):
+                    raise ModelFileError(f"It has {size} nodes with {width} values each.")
+                weights = fields.reals(section, "base_weights")
+                values.append(fields.sized(weights, "base_weights", size * width))
+            except ModelFileError as error:
+                raise ModelFileError(f"In tree {place}: {error}") from None
+            sizes.append(size)
+            widths.append(width)
+        columns = {
+            key: _column(sections, sizes[1:], key, dtype, is_optional)
+            for key, dtype, is_optional in (
+                ("left_children", np.int32, False),
+                ("right_children", np.int32, False),
+                ("split_indices", np.int32, False),
+                ("split_conditions", np.float32, False),
+                ("default_left", np.bool_, False),
+                ("split_type", np.bool_, True),
+                ("loss_changes", np.float32, True),
+                ("sum_hessian", np.float32, True),
+            )
+        }
+        return cls(sections, np.cumsum(sizes), widths, columns, values)
+
+    @property
+    def telling_arrays(self) -> list[Array]:
+        """What changes if XGBoost adds to the trees, slices, prunes or refreshes them."""
+        return [self.columns["split_conditions"], self.columns["sum_hessian"]]
+
+
+@attrs.frozen(eq=False)
+class Trees:
+    """`largest_codes` has the highest category that any split lists, by feature."""
+
+    trees: list[Tree]
+    largest_codes: dict[int, int]
+    numeric_features: Array
+
+
+def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> Trees:
+    """Check the trees and build them. `own` is our notes on them, if the file is ours."""
+    columns = table.columns
+    filed = Topology.of(table.bounds, columns["left_children"], columns["right_children"])
+    orphans = filed.orphans()
+    is_deleted = np.isin(columns["split_indices"][orphans], (fields.LARGEST_INDEX, -1))
+    filed.refuse(orphans[~is_deleted | (filed.left[orphans] != LEAF)], "has no parent")
+    splits, features = filed.splits, columns["split_indices"][filed.splits]
+    filed.refuse(
+        splits[(features < 0) | (features >= num_features)],
+        f"splits on a feature out of range: the model has {num_features}",
+    )
+    is_categorical = columns["split_type"][splits]
+    is_split = filed.left != LEAF
+    is_numeric = is_split & ~columns["split_type"]
+    threshold = (columns["split_conditions"].view(np.int32) * is_numeric).view(np.float32)
+    filed.refuse(np.flatnonzero(np.isnan(threshold)), "has a threshold of NaN")
+    nodes = {
+        "feature": columns["split_indices"] * is_split,
+        "threshold": threshold,
+        "default_left": columns["default_left"] & is_split,
+        "gain": notes.with_lost_bits(columns["loss_changes"], own or {}, "gain"),
+        "cover": notes.with_lost_bits(columns["sum_hessian"], own or {}, "cover"),
+        "zero_is_missing": np.zeros(len(is_split), np.bool_),
+    }
+    if own and "zero_is_missing" in own:
+        marks = fields.integers(own, "zero_is_missing")
+        nodes["zero_is_missing"][:] = fields.sized(marks, "zero_is_missing", len(is_split))
+    if own and "wide_thresholds" in own:
+        wide = nodes["wide_threshold"] = np.full(len(is_split), np.nan)
+        noted = fields.reals(own, "wide_thresholds")
+        with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
+            wide[splits] = fields.sized(noted, "wide_thresholds", len(splits))
+            is_astray = ~np.isnan(wide) & ~(is_numeric & (ceil_to_float32(wide) == threshold))
+        filed.refuse(np.flatnonzero(is_astray), "has two thresholds that disagree")
+    values = _values(table, filed, is_own=own is not None)
+    owners, codes = category_sets.listed_categories(table.sections, filed, splits[is_categorical])
+    word_counts = category_sets.count_words(
+        len(is_split), splits[is_categorical], owners, codes, own
+    )
+
+    topology = filed
+    is_early = np.minimum(filed.first_child, filed.second_child) <= splits
+    if len(disorderly := np.append(orphans, splits[is_early])):
+        topology, former = filed.renumbered(disorderly)
+        nodes = {key: array[former] for key, array in nodes.items()}
+        values, word_counts = values[former], word_counts[former]
+        place = np.zeros(len(is_split), np.int64)
+        place[former] = np.arange(len(former))
+        owners = place[owners]
+    if not np.isfinite(values).all():
+        topology.refuse(
+            np.flatnonzero(~np.isfinite(values).all(1)), "has a value that is not finite"
+        )
+    if own is None:
+        _estimate_splits(topology, values, nodes["cover"])
+    nodes["left"], nodes["right"] = topology.left, topology.right
+    if max(table.widths, default=1) > 1 or own is None:  # A leaf's entry may have other uses.
+        nodes["right"] = np.where(topology.left == LEAF, LEAF, topology.right)
+
+    largest = dict.fromkeys(np.unique(features[is_categorical]).tolist(), -1)
+    order = np.argsort(codes)
+    largest.update(
+        zip(nodes["feature"][owners[order]].tolist(), codes[order].tolist(), strict=True)
+    )
+    nodes["value"] = values
+    word_starts, words = category_sets.category_words(word_counts, owners, codes)
+    trees = _cut_into_trees(nodes, topology.bounds.tolist(), table.widths, word_starts, words)
+    linear = fields.field(own or {}, "linear", dict, {})
+    for index, tree in enumerate(trees if linear else ()):
+        if (section := fields.field(linear, str(index), dict, None)) is not None:
+            leaves = _linear_leaves(section, tree.num_nodes, tree.num_outputs, num_features)
+            trees[index] = attrs.evolve(tree, linear=leaves)
+    if own and "mirrored" in own:
+        trees = _unmirrored(trees, fields.integers(own, "mirrored"))
+    return Trees(trees, largest, features[~is_categorical])
+
+
+def _unmirrored(trees: list[Tree], noted: Array) -> list[Tree]:
+    """Turn back the splits that we mirrored. `noted` has a count for each categorical split."""
+    marks = [tree.is_categorical for tree in trees]
+    sizes = [int(is_categorical.sum()) for is_categorical in marks]
+    parts = np.split(fields.sized(noted, "mirrored", sum(sizes)), np.cumsum(sizes[:-1], dtype=int))
+    restored = []
+    for tree, is_categorical, part in zip(trees, marks, parts, strict=False):
+        counts = np.zeros(tree.num_nodes, np.int64)
+        counts[is_categorical] = part
+        if (tree.right != tree.left + 1)[counts > 0].any():
+            raise ModelFileError("The children of a mirrored split are not side by side.")
+        restored.append(rearranging.mirrored(tree, counts.clip(0))[0])
+    return restored
+
+
+def _cut_into_trees(
+    nodes: dict[str, Array], bounds: list[int], widths: list[int], word_starts: Array, words: Array
+) -> list[Tree]:
+    """Make trees of views. Tree's constructor would copy and check each one again."""
+    for array in (*nodes.values(), words):
+        array.flags.writeable = False
+    spans = list(map(slice, bounds, bounds[1:]))
+    columns: dict[str, list[Any]] = {key: [all_[at] for at in spans] for key, all_ in nodes.items()}
+    if len(set(widths)) > 1:
+        narrowed = zip(columns["value"], widths, strict=True)
+        columns["value"] = [read_only(value[:, :width].copy()) for value, width in narrowed]
+    if len(words):
+        starts = [word_starts[span.start : span.stop + 1] for span in spans]
+        columns["category_words"] = [words[own[0] : own[-1]] for own in starts]
+        columns["category_starts"] = [read_only(own - own[0]) for own in starts]
+    else:
+        zeros = read_only(np.zeros(np.diff(bounds).max(initial=0) + 1, np.int64))
+        columns["category_words"] = [words] * len(spans)
+        columns["category_starts"] = [zeros[: span.stop - span.start + 1] for span in spans]
+    columns["linear"] = [None] * len(spans)
+    if "wide_threshold" not in columns:
+        columns["wide_threshold"] = [no_wide_splits(span.stop - span.start) for span in spans]
+    trees = [object.__new__(Tree) for _ in spans]
+    for field in attrs.fields(Tree):
+        assign = getattr(Tree, field.name).__set__
+        for tree, value in zip(trees, columns[field.name], strict=True):
+            assign(tree, value)
+    return trees
+
+
+def _column(
+    sections: list[dict[str, Any]], sizes: list[int], key: str, dtype: type, is_optional: bool
+) -> Array:
+    parts: list[Any] = [section.get(key) for section in sections]
+    if set(map(type, parts)) == {np.ndarray} and list(map(len, parts)) == sizes:
+        stored = {part.dtype for part in parts}
+        if stored == {np.dtype(np.uint8 if dtype is np.bool_ else dtype).newbyteorder(">")}:
+            return np.concatenate(parts, dtype=dtype, casting="unsafe")  # As UBJSON has them.
+    read, parts = fields.reals if dtype is np.float32 else fields.integers, []
+    for section, size in zip(sections, sizes, strict=True):
+        try:
+            is_absent = is_optional and key not in section
+            part = (
+                np.zeros(size, dtype) if is_absent else fields.sized(read(section, key), key, size)
+            )
+        except ModelFileError as error:
+            raise ModelFileError(f"In tree {len(parts)}: {error}") from None
+        if dtype is np.int32 and part.itemsize > 4:  # The cast must not wrap into range.
+            part = np.clip(part.astype(np.int64), -2, fields.LARGEST_INDEX)
+        parts.append(part)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.concatenate(parts or [np.empty(0)], dtype=dtype, casting="unsafe")
+
+
+def _values(table: Table, topology: Topology, is_own: bool) -> Array:
+    """Return float32 (nodes, outputs of the widest tree). Only our files value the splits."""
+    widest = max(table.widths, default=1)
+    if len(topology.left) * widest > 64 * sum(part.size for part in table.values) + 2**24:
+        raise ModelFileError(f"Few of its trees have {widest} outputs, and most have one.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        if is_own and set(table.widths) == {widest}:
+            return np.concatenate(table.values, dtype=np.float32, casting="unsafe").reshape(
+                -1, widest
+            )
+        values = np.zeros((len(topology.left), widest), np.float32)
+        values[:, 0] = table.columns["split_conditions"]
+        for index, (section, width) in enumerate(zip(table.sections, table.widths, strict=True)):
+            if width == 1 and not is_own:
+                continue
+            rows = slice(*topology.bounds[index : index + 2])
+            values[rows, :width] = table.values[index].reshape(-1, width)
+            if "leaf_weights" in section and not is_own:
+                leaves = rows.start + np.flatnonzero(topology.left[rows] == LEAF)
+                weights, slots = fields.reals(section, "leaf_weights"), topology.right[leaves]
+                is_bad = (slots < 0) | (slots >= len(weights) // width)
+                topology.refuse(leaves[is_bad], "has no entry in 'leaf_weights'")
+                values[leaves] = weights[slots[:, None] * np.int64(width) + np.arange(width)]
+    if not is_own:
+        values[topology.splits] = 0
+    return values
+
+
+def _estimate_splits(topology: Topology, values: Array, cover: Array) -> None:
+    """Give each split the mean of its children, as the file's learning rate is unknown.
+
+    In a tree that records no covers, each leaf gets a cover of 1.
+    """
+    topology.refuse(np.flatnonzero(~np.isfinite(cover)), "has a cover that is not finite")
+    is_bare = np.repeat(cover[topology.bounds[:-1]] == 0, np.diff(topology.bounds))
+    cover[is_bare] = 1
+    for splits, children in reversed(topology.levels()):
+        first, second = children.T
+        total = cover[first] + cover[second]
+        cover[splits] = np.where(is_bare[splits], total, cover[splits])
+        share = np.divide(cover[first], total, np.full(len(total), 0.5), where=total > 0)
+        share = np.clip(share, 0, 1)[:, None]
+        values[splits] = share * values[first] + (1 - share) * values[second]
+
+
+def _linear_leaves(section: dict[str, Any], nodes: int, width: int, features: int) -> LinearLeaves:
+    parts = {
+        field.name: notes.unpack_array(section, field.name) for field in attrs.fields(LinearLeaves)
+    }
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            linear = LinearLeaves(**parts)
+    except PluginError as error:
+        raise ModelFileError(str(error)) from None
+    if linear.intercepts.shape != (nodes, width):
+        raise ModelFileError("A tree's linear leaves do not fit its nodes.")
+    if ((linear.features < 0) | (linear.features >= features)).any():
+        raise ModelFileError("A linear leaf uses a feature out of range.")
+    return linear

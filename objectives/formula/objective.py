@@ -1,0 +1,231 @@
+"""An objective of which only the loss is written."""
+
+import abc
+import functools
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
+from graftboost.core.base.errors import DataError, ParameterError, blaming
+from graftboost.core.contracts.device_ready import device_ready, report_host_work
+from graftboost.core.contracts.line_search import descend
+from graftboost.core.contracts.metric import OWN_LOSS, MarginMetric
+from graftboost.core.contracts.objective import GuardedObjective, Objective, Slopes
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.data.targets import Targets
+from graftboost.objectives.elementwise import Constants
+from graftboost.objectives.formula.kernels import Rows
+from graftboost.objectives.formula.maths import FOR_ARRAYS
+from graftboost.objectives.formula.scales import Units, memory_of, units_at
+from graftboost.objectives.formula.source import Formula, define
+from graftboost.objectives.formula.steps import (
+    NoMinimum,
+    best_constant,
+    write_guarded,
+    write_on_device,
+)
+from graftboost.objectives.formula.tracing import trace
+from graftboost.plugins.errors import PluginError
+
+_LINK_SWEEPS = 100
+
+
+class FormulaObjective(GuardedObjective):
+    """A loss written as a formula of one row. Only `loss` is required.
+
+    `loss` and `prediction` are called with SymPy symbols: for the margins, the labels, and the
+    parameters that are annotated as floats. Several margins or labels come as a tuple.
+    """
+
+    outputs: ClassVar[int] = 1
+    label_columns: ClassVar[int] = 1
+    # True or False overrules each round's choice between Newton steps and a search in each leaf.
+    newton_steps: ClassVar[bool | None] = None
+    default_metric = OWN_LOSS
+
+    @abc.abstractmethod
+    def loss(self, margin: Any, label: Any) -> Any:
+        """Return the loss of one unweighted row."""
+
+    def prediction(self, margin: Any) -> Any:
+        """Return what a row's margins stand for: an expression for each output."""
+        return margin
+
+    def traced(self) -> tuple[Formula, Constants]:
+        """Return the formula, whose sources any back end can compile, and its constants' values."""
+        with self._naming_itself():
+            return _remembered(self) if _is_a_value(self) else trace(self)
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        return {"refit_leaves": self.newton_steps is not True}
+
+    def loss_metric(self) -> MarginMetric:
+        return MeanLoss(self)
+
+    @shardwise
+    def num_outputs(self, targets: Targets) -> int:
+        return self.outputs
+
+    def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
+        """Return the exact derivatives, before any guard."""
+        rows = self._rows(margin, targets.unweighted())
+        pairs = np.empty((self.outputs, targets.num_rows, 2), np.float32)
+        for output in range(self.outputs):
+            rows.write_pairs(output, pairs[output])
+        gradient, hessian = pairs.T
+        return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
+
+    @shardwise
+    @device_ready
+    def write_guarded(
+        self, margin: Array, targets: Targets, pairs: Array, context: Context
+    ) -> list[Slopes | None]:
+        if isinstance(margin, DeviceArray):
+            return self._write_from_device(margin, targets, pairs, context)
+        rows = self._rows(margin.copy(), targets, context.threads)  # The booster adds to its own.
+        return self._write_on_host(rows, pairs)
+
+    def losses(self, margin: Array, targets: Targets, threads: int = 1) -> Array:
+        """Return each row's unweighted loss."""
+        return self._rows(margin, targets, threads).losses()
+
+    @shardwise
+    def intercept(self, targets: Targets) -> Array:
+        kept = memory_of(*self._formula_for(targets), targets)
+        if "intercept" not in kept:
+            zeros = np.zeros((targets.num_rows, self.outputs), targets.label.dtype)
+            rows = self._rows(zeros, targets)
+            with self._naming_itself():
+                kept["intercept"] = best_constant(rows)
+        return np.array(kept["intercept"])
+
+    def inverse_link(self, margin: Array) -> Array:
+        if type(self).prediction is FormulaObjective.prediction:
+            return margin
+        formula, constants = self.traced()
+        columns = np.reshape(margin, (-1, self.outputs)).T.astype(np.float64)
+        with self._naming_itself(), np.errstate(all="ignore"):
+            values = _for_arrays(formula.prediction)(*columns, *map(np.float64, constants))
+            if len(values) != self.outputs:
+                raise PluginError(f"Its prediction() must return {self.outputs} expressions.")
+            table = np.column_stack([np.broadcast_to(value, columns.shape[1:]) for value in values])
+            return table.astype(np.result_type(margin, np.float32)).reshape(np.shape(margin))
+
+    def link(self, value: Array) -> Array:
+        """Invert `inverse_link` by a search, for predictions that rise with their own margins."""
+        wanted = np.reshape(value, (-1, self.outputs)).astype(np.float64)
+        margin = np.zeros_like(wanted)
+
+        def excess(steps: Array, output: int) -> Array:
+            moved = margin + steps[:, None] * (np.arange(self.outputs) == output)
+            predicted = self.inverse_link(moved[:, 0] if self.outputs == 1 else moved)
+            return np.asarray((predicted.reshape(wanted.shape) - wanted)[:, output])
+
+        for _ in range(_LINK_SWEEPS):
+            for output in range(self.outputs):
+                slopes = functools.partial(excess, output=output)
+                margin[:, output] += descend(slopes, np.ones(len(margin)), 1e-12, 200)
+                if not np.isfinite(margin).all():
+                    return np.full(np.shape(value), np.nan)
+            errors = [excess(np.zeros(len(margin)), output) for output in range(self.outputs)]
+            if np.allclose(wanted + np.transpose(errors), wanted, rtol=1e-7, atol=1e-12):
+                return margin.reshape(np.shape(value))
+        raise ParameterError(f"No margins of {type(self).__name__} give the base_score {value}.")
+
+    @property
+    def predicts_margins(self) -> bool:
+        kind = type(self)
+        return (kind.prediction, kind.inverse_link, kind.predict) == (
+            FormulaObjective.prediction,
+            FormulaObjective.inverse_link,
+            Objective.predict,
+        )
+
+    def _write_from_device(
+        self, margin: Any, targets: Targets, pairs: Any, context: Context
+    ) -> list[Slopes | None]:
+        """Newton steps are computed on the device. Guards, and searches in leaves, on the host."""
+        kept = np.empty_like(margin)
+        kept[:] = margin
+
+        @functools.cache
+        def on_the_host() -> Rows:
+            report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
+            return self._rows(np.asarray(kept), targets, context.threads)
+
+        formula = self._formula_for(targets)
+        choices = (self.newton_steps, self._units(targets))
+        found = write_on_device(*formula, margin, targets, pairs, *choices, on_the_host)
+        if found is not None:
+            return found
+        host_pairs = np.empty(pairs.shape, np.float32)
+        slopes = self._write_on_host(on_the_host(), host_pairs)
+        pairs[:] = host_pairs
+        return slopes
+
+    def _write_on_host(self, rows: Rows, pairs: Array) -> list[Slopes | None]:
+        return [
+            write_guarded(rows, output, pairs[output], self.newton_steps, units)
+            for output, units in enumerate(self._units(rows.targets))
+        ]
+
+    def _units(self, targets: Targets) -> list[Units]:
+        kept = memory_of(*self._formula_for(targets), targets)
+        if "units" not in kept:
+            try:
+                best = FormulaObjective.intercept(self, targets)
+            except NoMinimum:
+                kept["units"] = [Units()] * self.outputs
+            else:
+                kept["units"] = units_at(self._rows(np.tile(best, (targets.num_rows, 1)), targets))
+        return list(kept["units"])
+
+    def _rows(self, margin: Array, targets: Targets, threads: int = 1) -> Rows:
+        formula, constants = self._formula_for(targets)
+        table = np.reshape(margin, (targets.num_rows, self.outputs))
+        return Rows(formula, constants, table, targets, threads)
+
+    def _formula_for(self, targets: Targets) -> tuple[Formula, Constants]:
+        if targets.num_columns != self.label_columns:
+            raise DataError(
+                f"{type(self).__name__} takes {self.label_columns} label_columns, "
+                f"but the labels have shape {targets.label.shape}."
+            )
+        formula, constants = self.traced()
+        with self._naming_itself():
+            _ = formula.loss, formula.derivatives  # Written now, so that a fault gets the name.
+        return formula, constants
+
+    def _naming_itself(self) -> AbstractContextManager[None]:
+        return blaming(f"objective {type(self).__name__}")
+
+
+@attrs.frozen
+class MeanLoss(MarginMetric):
+    """The weighted mean of a formula's loss."""
+
+    objective: FormulaObjective
+
+    higher_is_better = False
+
+    @shardwise
+    def evaluate_margins(self, margin: Array, targets: Targets, threads: int) -> float:
+        return float(targets.mean(self.objective.losses(margin, targets, threads)))
+
+
+def _is_a_value(objective: FormulaObjective) -> bool:
+    """Whether it is frozen and hashable, so that what was traced for its equal holds for it."""
+    try:
+        return hash(objective) == hash(attrs.evolve(objective))  # type: ignore[misc]
+    except (TypeError, attrs.exceptions.NotAnAttrsClassError):
+        return False
+
+
+_remembered = functools.lru_cache(256)(trace)
+_for_arrays = functools.lru_cache(64)(lambda source: define(source, FOR_ARRAYS))

@@ -1,0 +1,165 @@
+"""Turning a formula's exact derivatives into steps that are safe to take, and its intercept."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
+from graftboost.core.contracts.line_search import descend
+from graftboost.core.contracts.objective import Slopes
+from graftboost.core.data.numbers import as_float32, require
+from graftboost.core.data.targets import Targets
+from graftboost.objectives.elementwise import Constants
+from graftboost.objectives.formula.kernels import (
+    EXACT,
+    FLAT,
+    NOT_FINITE,
+    SLOPED,
+    UNCURVED,
+    Limits,
+    Rows,
+    _pairs_loop,
+)
+from graftboost.objectives.formula.scales import Units
+from graftboost.objectives.formula.source import Formula
+
+# Newton's method is given up for a round if over a quarter of the rows would step further than
+# 16. Under a well-calibrated log loss a sixteenth may, and for a normal's log scale a seventh.
+# Without a least hessian, `min_child_weight` would never let a few such rows be split off.
+# Steps are in the output's Units.
+_FLAT_STEP, _LONGEST_STEP, _LONGEST_SAFE_STEP, _MOST_FLAT = 16, 64, 4, 0.25
+# Bisecting by these factors finds a distance between 2**-64 and 2**64 to within √2.
+_FACTORS = tuple(2.0 ** (2.0**order) for order in range(5, -2, -1))
+_FARTHEST = 2.0**63
+_MOST_SWEEPS, _MOST_TRIALS, _TOLERANCE = 30, 100, 1e-7
+
+
+class NoMinimum(DataError):
+    """No constant margin is best."""
+
+
+def write_guarded(
+    rows: Rows, output: int, pairs: Array, is_newton: bool | None, units: Units
+) -> Slopes | None:
+    """Fill an output's (rows, 2) `pairs`. Return its slopes, unless Newton steps will do.
+
+    `is_newton` forces the choice. Without Newton's method, each row's hessian is 1, and the
+    gradients are scaled to the rows' typical distance from their own minima. A booster that refits
+    nothing then still takes steps of the right size, whatever the labels' units.
+    """
+    is_trusted = rows.formula.has_fixed_curvature[output] or is_newton
+    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _limits(units))
+    gradient, hessian = pairs.T
+    if counts[NOT_FINITE]:
+        require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
+    if _takes_newton_steps(counts, is_newton):
+        if counts[UNCURVED]:
+            _lend_curvature(rows, gradient / np.float32(units.step), hessian)
+        if units.factor != 1:
+            pairs *= np.float32(units.factor)
+        at = _slopes_from(lambda: rows, output, 1)
+        return None if is_trusted else Slopes(at, hessian, _LONGEST_SAFE_STEP * units.step)
+    slopes = rows.slopes(output, np.zeros(len(pairs)))
+    size = rows.targets.mean(np.abs(slopes))
+    scale = float(_typical_distance(rows, output, slopes) / size if size else 1)
+    hessian[:] = 1 if rows.targets.weight is None else rows.targets.weight
+    gradient[:] = slopes * np.float64(scale) * hessian
+    return Slopes(_slopes_from(lambda: rows, output, scale), None)
+
+
+def write_on_device(
+    formula: Formula,
+    constants: Constants,
+    margin: Any,
+    targets: Targets,
+    pairs: Any,
+    is_newton: bool | None,
+    all_units: list[Units],
+    on_the_host: Callable[[], Rows],
+) -> list[Slopes | None] | None:
+    """Do as `write_guarded` does for all outputs, on a GPU. Return None if one needs a guard."""
+    from graftboost.objectives.device_loops import write_formula
+
+    found: list[Slopes | None] = []
+    for output, units in enumerate(all_units):
+        if units.factor != 1:
+            return None
+        is_trusted = formula.has_fixed_curvature[output] or is_newton
+        settings = (constants, output, EXACT if is_trusted else _limits(units))
+        counts = write_formula(_pairs_loop(formula), margin, targets, settings, pairs[output])
+        if counts[NOT_FINITE] or counts[UNCURVED] or not _takes_newton_steps(counts, is_newton):
+            return None
+        at = _slopes_from(on_the_host, output, 1)
+        slopes = Slopes(at, pairs[output, :, 1], _LONGEST_SAFE_STEP * units.step)
+        found.append(None if is_trusted else slopes)
+    return found
+
+
+def _limits(units: Units) -> Limits:
+    return Limits(flat=1 / (_FLAT_STEP * units.step), least=1 / (_LONGEST_STEP * units.step))
+
+
+def _takes_newton_steps(counts: Array, is_newton: bool | None) -> bool:
+    return bool(counts[FLAT] <= _MOST_FLAT * counts[SLOPED]) if is_newton is None else is_newton
+
+
+def _slopes_from(rows: Callable[[], Rows], output: int, scale: float) -> Callable[[Array], Array]:
+    def at(shifts: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return as_float32(rows().slopes(output, shifts) * np.float64(scale))
+
+    return at
+
+
+def _lend_curvature(rows: Rows, gradient: Array, hessian: Array) -> None:
+    """Give rows without curvature the mean one, or enough to keep their step within 1."""
+    targets = rows.targets
+    lacking = np.flatnonzero(~((hessian > 0) & (hessian < np.inf)))
+    hessian[lacking] = 0
+    usual = targets.unweighted().mean(hessian)
+    if targets.weight is not None:
+        usual = usual / targets.unweighted().mean(targets.weight) * targets.weight[lacking]
+    hessian[lacking] = np.maximum(np.abs(gradient[lacking]), usual)
+
+
+def _typical_distance(rows: Rows, output: int, slopes: Array) -> float:
+    """Return how far rows must move for their slopes to halve: a mean that outliers barely move."""
+    uphill, half, distance = np.sign(slopes), np.abs(slopes) / 2, np.ones(len(slopes))
+    for factor in _FACTORS:
+        with np.errstate(invalid="ignore"):
+            is_short = rows.slopes(output, -uphill * distance) * uphill > half
+        distance *= np.where(is_short, factor, 1 / factor)
+    distance[(distance > _FARTHEST) | (slopes == 0)] = 0
+    return float(rows.targets.mean(np.sqrt(distance)) ** 2) or 1.0
+
+
+def best_constant(rows: Rows) -> Array:
+    """Minimise the loss over one output at a time. `rows.margin` is zeros, and is overwritten."""
+    margin, targets = rows.margin, rows.targets
+
+    def best_step(output: int) -> float:
+        def total(step: Array) -> Array:
+            slopes = rows.slopes(output, np.full(len(margin), step[0]))
+            if not step.any():
+                require(np.isfinite(slopes), slopes, "The gradient must be finite at any margin")
+            with np.errstate(invalid="ignore"):
+                mean = targets.mean(slopes).reshape(1)
+            return np.where(np.isfinite(mean), mean, np.nan)
+
+        (step,) = descend(total, np.ones(1), _TOLERANCE, _MOST_TRIALS)
+        if not abs(step) < np.finfo(np.float32).max:
+            raise NoMinimum("The loss falls without end, so no intercept is best. Set base_score.")
+        return float(step)
+
+    # A search gives the digits of float32. For float64, further ones start where it ended.
+    is_wide = margin.dtype == np.float64
+    tolerance = _TOLERANCE**2 if is_wide else _TOLERANCE
+    for _ in range(_MOST_SWEEPS if margin.shape[1] > 1 or is_wide else 1):
+        before = margin[0].copy()
+        for output in range(margin.shape[1]):
+            margin[:, output] += best_step(output)
+        if np.allclose(margin[0], before, rtol=10 * tolerance, atol=_TOLERANCE):
+            break
+    return np.array(margin[0])

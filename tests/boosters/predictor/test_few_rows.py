@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+import graftboost as gb
+import graftboost.xgboost as xgb
+from graftboost.boosters.predictor import few_rows
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(600, 5))
+Y = np.exp(2 * X[:, 0]) + X[:, 1]
+X[RANDOM.random(X.shape) < 0.2] = np.nan
+X[RANDOM.random(X.shape) < 0.2] = 0
+PROBES = np.vstack([X[:20], [[1e300, -1e300, np.inf, -0.0, 1e-300]]])
+
+MODELS = {
+    "lopsided": (Y, {"max_depth": 0, "max_leaves": 40, "grow_policy": "lossguide"}),
+    "stumps": (Y, {"gamma": 1e9}),
+    "classes": (np.digitize(Y, [0, 2]), {"objective": "multi:softprob"}),
+    "vectors": (np.c_[Y, -Y], {"multi_strategy": "multi_output_tree"}),
+    "dart": (Y > 1, {"objective": "binary:logistic", "rate_drop": 0.3}),
+    "zeros": (Y, {"zero_as_missing": True}),
+}
+
+
+@pytest.fixture
+def walks(monkeypatch):
+    calls, walk = [], few_rows._walk_rows
+    monkeypatch.setattr(few_rows, "_walk_rows", lambda *given: (calls.append(1), walk(*given)))
+    return calls
+
+
+def repeatedly(predict, *arguments, **options):
+    return [predict(*arguments, **options) for _ in range(6)][-1]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_quick_way_gives_the_same_bits(name, walks):
+    label, params = MODELS[name]
+    learner = gb.Learner.create(params).fit(gb.Dataset(X, label), 11)
+    for rows in (PROBES, PROBES[:0], PROBES[::-2], X[:1].astype("f4"), np.asfortranarray(PROBES)):
+        for output in ("value", "margin"):
+            found = repeatedly(learner.predict, rows, output=output)
+            expected = learner.predict(gb.Dataset(rows), output=output)
+            np.testing.assert_array_equal(found, expected, strict=True)
+    assert walks
+
+    learner.fit(gb.Dataset(X, label), 1)
+    found = repeatedly(xgb.Booster.from_learner(learner).inplace_predict, PROBES)
+    np.testing.assert_array_equal(found, learner.predict(gb.Dataset(PROBES)))
+
+
+@pytest.mark.parametrize(
+    ("params", "fields"),
+    [({"linear_tree": True}, {}), ({}, {"missing": 0}), ({}, {"feature_types": list("qqqqc")})],
+)
+def test_other_models_go_the_usual_way(params, fields, walks):
+    features = np.c_[X[:, :4], np.digitize(Y, [0, 1, 2])]
+    learner = gb.Learner.create(params).fit(gb.Dataset(features, Y, **fields), 3)
+    expected = learner.predict(gb.Dataset(features[:9], **fields))
+    np.testing.assert_array_equal(repeatedly(learner.predict, features[:9]), expected)
+    assert not walks
+
+
+def test_wrong_shapes_are_still_refused():
+    learner = gb.Learner.create().fit(gb.Dataset(X, Y), 2)
+    repeatedly(learner.predict, PROBES)
+    for rows in (PROBES[:, :4], PROBES[0], PROBES[None]):
+        with pytest.raises(gb.DataError):
+            learner.predict(rows)

@@ -1,0 +1,1 @@
+"""The histogram method, behind the updaters `hist` and `approx`."""

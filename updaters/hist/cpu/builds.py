@@ -1,0 +1,209 @@
+"""Running the tasks into which a batch's histograms are divided.
+
+A task goes through its rows a block at a time, and for each block through its tiles a *stretch* at
+a time: a panel's with byte lanes, one with wider lanes, or some that have none. A stretch is
+cleared, filled and searched while it is in the cache. Few rows go the way of few_rows.py.
+"""
+
+from typing import Any
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.intrinsics import clear
+from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
+from graftboost.core.compute.simd import add_pair, load_pair
+from graftboost.updaters.hist.cpu.entries import add_entries, set_cursors
+from graftboost.updaters.hist.cpu.few_rows import add_few, fill_best_column
+from graftboost.updaters.hist.cpu.histogram import (
+    LEAST_ROWS_FOR_PACKING,
+    add_packed,
+    add_pairs,
+    gather_gradients,
+    unpack,
+    unpack_gradients,
+)
+from graftboost.updaters.hist.cpu.runs import count_rows, list_rows
+from graftboost.updaters.hist.cpu.search import are_last_tiles, search_tile, settle_splits
+from graftboost.updaters.hist.cpu.state import (
+    BLOCK_ROWS,
+    CHUNK_ROWS,
+    MOST_RANKED_ROWS,
+    Buffers,
+    Plan,
+    Rows,
+)
+from graftboost.updaters.hist.grower.split_scoring import Scratch
+from graftboost.updaters.hist.grower.state import Grower
+
+# Each stretch costs a visit to each row, so more rows take more tiles without lanes at a time.
+_LEAST_TILES_WITHOUT_LANES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
+
+
+@bookkeeping
+def run_build(
+    grower: Grower, rows: Rows, plan: Plan, task: Any, buffers: Buffers, scratch: Scratch
+) -> None:
+    """Add a task's part of the current page's rows to its tiles. If that is all, search them."""
+    schedule, node = plan.schedule[0], grower.batch.builds[task.build].node
+    runs = rows.runs[rows.page_starts[schedule.page] : rows.page_starts[schedule.page + 1]]
+    in_page = count_rows(runs, node)
+    start, stop = in_page * task.part // task.parts, in_page * (task.part + 1) // task.parts
+    is_last_page = schedule.page + 2 == len(rows.page_starts)
+    searches = is_last_page and task.parts == 1 and not schedule.has_peers
+    is_few = searches and schedule.page == 0 and 0 < in_page <= MOST_RANKED_ROWS
+    blocks = max(1, (stop - start + BLOCK_ROWS - 1) // BLOCK_ROWS)
+    for block in range(blocks):
+        first_row = start + (stop - start) * block // blocks
+        count = start + (stop - start) * (block + 1) // blocks - first_row
+        listed = buffers.rows[: min(count + CHUNK_ROWS, stop - first_row)]
+        list_rows(rows, rows.page_starts[schedule.page], node, first_row, listed)
+        ends = (schedule.page == 0 and block == 0, searches and block == blocks - 1)
+        _add_block(grower, rows, plan, task, count, ends, is_few, buffers, scratch)
+    if searches and are_last_tiles(plan, task.build, task.stop_tile - task.first_tile):
+        if is_few:
+            fill_best_column(grower, rows, plan, node, in_page, buffers)
+        settle_splits(grower, task.build, scratch)
+
+
+@bookkeeping
+def _add_block(
+    grower: Grower,
+    rows: Rows,
+    plan: Plan,
+    task: Any,
+    count: int,
+    ends: tuple[bool, bool],
+    is_few: bool,
+    buffers: Buffers,
+    scratch: Scratch,
+) -> None:
+    """Add the first `count` listed rows. `ends` says whether to clear first, and to search last."""
+    tiles, is_coarse, channels = grower.tiles, plan.schedule[0].is_coarse, len(grower.units)
+    first, cursors = task.first_tile, -1
+    is_packed = (
+        is_coarse == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
+    )
+    while first < task.stop_tile:
+        if is_few and count <= plan.most_ranked_rows[first]:
+            if first == task.first_tile:
+                scales = plan.scales[is_coarse, 0]
+                gather_gradients(rows.gradients[0], scales, 0, count, False, buffers)
+            add_few(grower, rows, task.build, tiles[first], count, buffers)
+            search_tile(grower, plan, task.build, first, count, buffers, scratch)
+            first += 1
+            continue
+        limit = first + 1 if is_few and tiles[first].lane_count else task.stop_tile
+        stop = _end_of_stretch(tiles, first, limit, rows, count)
+        has_entries = _has_entries(tiles[first:stop])
+        first_bin, stop_bin = tiles[first].offset, tiles[stop - 1].offset + tiles[stop - 1].size
+        if has_entries and cursors < 0:
+            skipped_bins = first_bin if _has_entries(tiles[:first]) else 0
+            cursors = set_cursors(rows, skipped_bins, count, buffers)
+        for channel in range(channels):
+            histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_coarse]
+            # The first stretch gathers the gradients, and the others find them ready.
+            ungathered = rows.gradients[
+                channel, : len(rows.order) * (first == task.first_tile or channels > 1)
+            ]
+            if ends[0]:
+                clear(histogram[first_bin:stop_bin])
+            _add_lanes(
+                grower,
+                rows,
+                first,
+                stop,
+                count,
+                is_packed,
+                ungathered,
+                scales[channel],
+                buffers,
+                histogram,
+            )
+            if has_entries:
+                listed, is_last = buffers.cursors[:cursors], channel == channels - 1
+                add_entries(rows.entries, listed, stop_bin, is_last, is_packed, buffers, histogram)
+        for tile_index in range(first, stop if ends[1] else first):
+            search_tile(grower, plan, task.build, tile_index, 0, buffers, scratch)
+        first = stop
+
+
+@inlined
+def _end_of_stretch(tiles: Array, first: int, limit: int, rows: Rows, count: int) -> int:
+    if tiles[first].lane_count == 0:
+        wanted = _LEAST_TILES_WITHOUT_LANES + count * count // _SQUARED_ROWS_PER_TILE
+        return min(limit, first + wanted)
+    stop = first + 1
+    while stop < limit and stop % rows.words.shape[2] and _has_bytes(tiles[stop], rows):
+        stop += 1
+    return stop
+
+
+@inlined
+def _has_entries(tiles: Array) -> bool:
+    place = 0
+    while place < len(tiles) and not tiles[place].has_entries:
+        place += 1
+    return place < len(tiles)
+
+
+@inlined
+def _has_bytes(tile: Any, rows: Rows) -> bool:
+    return bool(tile.lane_count > 0 and rows.lanes[tile.first_lane].mask == 0xFF)
+
+
+@bookkeeping
+def _add_lanes(
+    grower: Grower,
+    rows: Rows,
+    first: int,
+    stop: int,
+    count: int,
+    is_packed: bool,
+    ungathered: Array,
+    scales: Array,
+    buffers: Buffers,
+    histogram: Array,
+) -> None:
+    """Add the listed rows to the lanes of a stretch, first gathering any `ungathered` gradients."""
+    tiles, width = grower.tiles[first:stop], rows.words.shape[2]
+    lane_count = tiles[-1].first_lane + tiles[-1].lane_count - tiles[0].first_lane
+    lanes, wanted = rows.lanes[tiles[0].first_lane :][:lane_count], 0
+    for lane in lanes:
+        feature = grower.columns[lane.first_column].feature
+        if lane.column_count > 1 or grower.tree_features[feature]:
+            wanted |= 1 << 8 * (lane.word - first % width) + lane.shift // (
+                8 if lane.mask == 0xFF else 16
+            )
+    packs = is_packed and _has_bytes(tiles[0], rows)
+    step = CHUNK_ROWS if packs else BLOCK_ROWS
+    for start in range(0, count, step):
+        end = min(count, start + step)
+        if len(ungathered):
+            gather_gradients(ungathered, scales, start, end, is_packed, buffers)
+        if wanted and packs:
+            cells = rows.flat_couples[first // width, 4 * (first % width) :]
+            chunk = (buffers.rows[start:], buffers.packed[start:end], ungathered)
+            add_packed(cells, 4 * width, tiles, wanted, *chunk, buffers.packed_histogram)
+    if wanted and packs:
+        unpack(lanes, buffers, histogram)
+    elif wanted and is_packed:
+        unpack_gradients(count, buffers)
+    for place in range(0 if packs else len(tiles)):
+        own = wanted >> 8 * place & 0xFF
+        if own:
+            lanes = rows.lanes[tiles[place].first_lane :][: tiles[place].lane_count]
+            add_pairs(rows.words[first // width], lanes, own, count, buffers, histogram)
+
+
+@subroutine
+def merge_partials(
+    grower: Grower, plan: Plan, build: int, tile_index: int, piece: int, pieces: int
+) -> None:
+    """Add a piece of one tile of a build's partial sums to its own slot."""
+    partials, tile, histograms = plan.partials[build], grower.tiles[tile_index], grower.histograms
+    slot = grower.nodes.records[grower.batch.builds[build].node].slot
+    start, stop = tile.size * piece // pieces, tile.size * (piece + 1) // pieces
+    for partial in range(partials.first_slot, partials.first_slot + partials.count):
+        for channel in range(histograms.shape[1]):
+            target, source = histograms[slot, channel], histograms[partial, channel]
+            for place in range(tile.offset + start, tile.offset + stop):
+                add_pair(target, place, load_pair(source, place))

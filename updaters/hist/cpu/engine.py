@@ -1,0 +1,164 @@
+"""Growing a tree on the CPU: the buffers that last between trees, and the calls into the loop."""
+
+from pathlib import Path
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.context import Context
+from graftboost.core.compute import scheduler
+from graftboost.core.compute.pool import run_together
+from graftboost.core.compute.references import Pinned
+from graftboost.core.contracts.updater import FittedTree, TreeRequest
+from graftboost.core.matrix.binned import BinnedData
+from graftboost.updaters.checks import gradients_not_finite
+from graftboost.updaters.hist.cpu import loop
+from graftboost.updaters.hist.cpu.few_rows import most_ranked_rows
+from graftboost.updaters.hist.cpu.lane_copies import LaneCopies
+from graftboost.updaters.hist.cpu.rare_tiles import RareTiles
+from graftboost.updaters.hist.cpu.sharing import Peers
+from graftboost.updaters.hist.cpu.state import (
+    BY_COLUMNS,
+    BY_ROWS,
+    BY_SHAPE,
+    PAIR,
+    TASKS_PER_THREAD,
+    new_buffers,
+    new_plan,
+    new_rows,
+)
+from graftboost.updaters.hist.grower.export import Exporter
+from graftboost.updaters.hist.grower.split_scoring import Scratch
+from graftboost.updaters.hist.grower.state import (
+    BEST_FIRST,
+    HESSIAN,
+    Capacity,
+    histogram_bytes,
+    new_grower,
+    split_order,
+    with_more_nodes,
+    with_rules,
+)
+from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
+
+_ALL_ROWS = np.empty(0, np.bool_)
+# Below these, handing work to another core takes longer than doing it.
+_CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 150_000
+_SPARE_SLOT_BYTES = 256 << 20
+
+
+def grow_on_cpu(
+    bins: BinnedData, growth: GrowthParameters, options: EngineParameters, request: TreeRequest
+) -> FittedTree:
+    """Grow a tree. Its `leaf_of_row` holds until the next tree in the same workspace."""
+    # Taken out while in use, so that buffers left half written by an error are never used again.
+    engine: Engine | None = request.workspace.pop("cpu engine", None)
+    if engine is None or not engine.serves(bins, growth, request):
+        threads = _useful_threads(bins, growth, request.context.threads)
+        capacity = Capacity.of(bins, growth, len(request.gradients), threads)
+        if engine is None or engine.purpose != (bins, capacity, threads):
+            engine = Engine(bins, capacity, threads, request.data.features.folder)
+        engine.adopt(growth, request)
+    engine.begin(options, request)
+    fitted = engine.finish(growth.leaf.eta / request.parallel_trees)
+    request.workspace["cpu engine"] = engine
+    return fitted
+
+
+def _useful_threads(bins: BinnedData, growth: GrowthParameters, threads: int) -> int:
+    is_leaf_by_leaf = split_order(growth) == BEST_FIRST
+    enough = _CELLS_PER_THREAD_LEAF_BY_LEAF if is_leaf_by_leaf else _CELLS_PER_THREAD
+    return max(1, min(threads, bins.num_rows * bins.row_cost // enough))
+
+
+class Engine:
+    """Grows trees of one Capacity on one data set's bins."""
+
+    def __init__(
+        self, bins: BinnedData, capacity: Capacity, threads: int, folder: Path | None
+    ) -> None:
+        self.purpose = (bins, capacity, threads)
+        channels, candidates = capacity.channels, bins.layout.columns["size"].max()
+        affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
+        grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
+        self._copies = LaneCopies(bins, folder, threads)
+        rows = new_rows(bins, self._copies, capacity, len(grower.nodes.records), threads, folder)
+        self.grower, self.rows = Pinned(grower), Pinned(rows)
+        self.plan = Pinned(new_plan(rows, capacity, threads, bins))
+        self.working_space = [
+            (
+                Pinned(new_buffers(rows, self.plan.value, grower.tiles)),
+                Pinned(Scratch.allocate(channels, candidates)),
+            )
+            for _ in range(threads)
+        ]
+        self._schedule = self.plan.value.schedule[0]
+        self._exporter = Exporter(bins, grower.nodes)
+        self._peers = None if bins.shard.is_whole else Peers(bins.shard, grower)
+        self._rare = RareTiles(bins) if RareTiles.may_be_in(bins) else None
+        self._gradients: Array | None = None
+        self._growth: GrowthParameters | None = None
+        self._context: Context | None = None
+
+    def serves(self, bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> bool:
+        """Whether it is ready for such a tree as it is."""
+        own_bins, capacity, _ = self.purpose
+        is_alike = own_bins is bins and capacity.outputs == len(request.gradients)
+        return is_alike and self._growth is growth and self._context is request.context
+
+    def adopt(self, growth: GrowthParameters, request: TreeRequest) -> None:
+        self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
+        self._growth, self._context = growth, request.context
+        if self._peers is None:  # Else a node has rows that are not here.
+            limits = self.plan.value.most_ranked_rows
+            limits[:] = most_ranked_rows(self.grower.value, self.purpose[0].layout.tiles)
+            self.grower.value.rules["fewest_rows_kept"] = limits.max() + 1
+
+    def begin(self, options: EngineParameters, request: TreeRequest) -> None:
+        self._copies.review()
+        rules = self.grower.value.rules
+        rules["key"] = request.key
+        if request.gradients is not self._gradients:
+            self._take_gradients(request)
+        if self._rare is not None:
+            tiles = self._rare.useful_tiles(request.gradients, rules["least_hessian"].item())
+            self.grower.replace("tiles", tiles)
+        self.rows.replace("sampled", _ALL_ROWS if request.sampled is None else request.sampled)
+        forced = BY_COLUMNS if options.force_col_wise else BY_SHAPE
+        self._schedule["division"] = BY_ROWS if options.force_row_wise else forced
+        self._schedule["phase"] = loop.START
+
+    def _take_gradients(self, request: TreeRequest) -> None:
+        channels = np.ascontiguousarray(request.gradients, np.float32)
+        if len(channels) < len(self.grower.value.units):
+            counts = np.zeros_like(channels[:1])
+            counts[0, :, HESSIAN] = 1 if request.data.weight is None else request.data.weight > 0
+            channels = np.concatenate([channels, counts])
+        self.rows.replace("gradients", read_only(np.ndarray(channels.shape[:2], PAIR, channels)))
+        self._gradients = channels  # Mostly the very buffer that the next tree's come in.
+
+    def finish(self, learning_rate: float) -> FittedTree:
+        while (outcome := self._run()) != loop.FINISHED:
+            if outcome == loop.NOT_FINITE:
+                raise gradients_not_finite()
+            if outcome == loop.NEEDS_PEERS and self._peers:
+                self._peers.combine(self.grower.value, self.plan.value)
+            if outcome == loop.OUT_OF_NODES:
+                self.grower, runs = Pinned(with_more_nodes(self.grower.value)), self.rows.value.runs
+                self.rows.replace("runs", np.concatenate([runs, np.zeros_like(runs)], axis=1))
+                self._exporter = Exporter(self.purpose[0], self.grower.value.nodes)
+        tree = self._exporter.tree_of(self.grower, learning_rate)
+        return FittedTree(tree, self.rows.value.order.view(np.int32))
+
+    def _run(self) -> int:
+        board, shared = (
+            scheduler.new_board(len(self.working_space)),
+            (self.grower, self.rows, self.plan),
+        )
+        self._schedule["tasks"] = self._schedule["effort"] = 0
+
+        def work(member: int) -> None:
+            loop.take_part(board, member, *shared, *self.working_space[member])  # type: ignore[arg-type]
+
+        run_together(len(self.working_space), work, lambda: scheduler.abandon(board))
+        return int(self._schedule["outcome"])

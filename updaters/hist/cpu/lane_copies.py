@@ -1,0 +1,78 @@
+"""Keeping a copy, lane by lane, of the byte lanes that trees split on most.
+
+Partitioning reads one lane, and from a panel that means fetching all. A copy of every lane would
+double the data's size, and most rows are divided by a few.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.bits import WORD_BITS
+from graftboost.core.compute.jit import kernel, subroutine, unsigned
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.data import storage
+from graftboost.core.matrix.binned import BinnedData
+
+NOT_COPIED = -1
+
+_LEAST_LANES, _AFFORDABLE_BYTES = 11, 6 << 20
+_MOST_TREES_BETWEEN_REVIEWS = 32
+_ROWS_PER_THREAD, _ROWS_AT_ONCE = 20_000, 1024
+
+
+class LaneCopies:
+    """`cells[places[lane]]` holds a lane's codes. The engine adds to `uses` the rows it divides."""
+
+    def __init__(self, bins: BinnedData, folder: Path | None, threads: int) -> None:
+        self._bins, self._threads, self._trees = bins, threads, 0
+        lanes = int(np.count_nonzero(bins.layout.lanes["mask"] == 0xFF))
+        count = min(lanes, max(_LEAST_LANES, _AFFORDABLE_BYTES // bins.num_rows))
+        # Padded, since the rows of a mask's last word are all read.
+        self.cells = storage.zeros((count, bins.num_rows + WORD_BITS), np.uint8, folder)
+        self.places = np.full(len(bins.layout.lanes), NOT_COPIED)
+        self.uses, self._byte_lanes = np.zeros_like(self.places), lanes
+        self._copy(np.arange(count), np.arange(count))
+
+    def review(self) -> None:
+        """Call before each tree. Ever more seldom, it trades idle lanes for busier ones."""
+        trees, self._trees = self._trees, self._trees + 1
+        is_due = trees.bit_count() == 1 or trees % _MOST_TREES_BETWEEN_REVIEWS == 0
+        if is_due and len(self.cells) < self._byte_lanes:
+            is_copied = self.places[: self._byte_lanes] != NOT_COPIED
+            ranked = np.lexsort((~is_copied, -self.uses[: self._byte_lanes]))
+            busiest, others = np.split(ranked, [len(self.cells)])
+            dropped = others[is_copied[others]]
+            places, self.places[dropped] = self.places[dropped], NOT_COPIED
+            self._copy(busiest[~is_copied[busiest]], places)
+            self.uses //= 2
+
+    def _copy(self, lanes: Array, places: Array) -> None:
+        words, table = self._bins.words, self._bins.layout.lanes[lanes]
+        map_ranges(
+            self._threads,
+            lambda start, stop: _copy_lanes(words, table, places, start, stop, self.cells),
+            self._bins.num_rows,
+            _ROWS_PER_THREAD,
+        )
+        self.places[lanes] = places
+
+
+@kernel
+def _copy_lanes(
+    words: Array, lanes: Array, places: Array, start: int, stop: int, cells: Array
+) -> None:
+    """Copy some rows of each lane to its place in the (places, rows) `cells`."""
+    for first in range(start, stop, _ROWS_AT_ONCE):
+        for index in range(len(lanes)):
+            copy_lane(words, lanes[index], first, cells[places[index], first:stop][:_ROWS_AT_ONCE])
+
+
+@subroutine
+def copy_lane(words: Array, lane: Any, first_row: int, target: Array) -> None:
+    """Fill `target` with a byte lane's codes from a row on."""
+    source, word, shift = words[lane.panel, first_row:], unsigned(lane.word), unsigned(lane.shift)
+    for row in range(len(target)):
+        target[row] = source[row, word] >> shift

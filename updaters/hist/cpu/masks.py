@@ -1,0 +1,131 @@
+"""Runs that hold a *mask*, with a bit for each row of their shard, in place of a list of rows.
+
+Most splits take a few rows off a large node. A mask is split 32 rows at a time, and only the rows
+that leave it are ever listed. It lies in the room that the run's list would take.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute import simd
+from graftboost.core.compute.bits import add_where_set, count_bits, lowest_bit, members_of
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
+from graftboost.updaters.hist.cpu.state import BEGIN, END, IS_MASK, MASK_ROWS, Rows
+
+# With fewer rows to a word a list is split sooner, and the rows are found sooner one by one.
+_LEAST_ROWS_PER_WORD, _DENSE_ROWS_PER_WORD = 6, 8
+_ROWS_PER_STEP = 4
+# For each byte, the places of its bits that are set, 4 bits to a place.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_SHIFTS = 4 * np.arange(8, dtype=np.uint32)
+_PLACES = (np.argsort(1 - _BITS, kind="stable") << _SHIFTS).sum(axis=1, dtype=np.uint32)
+
+
+@inlined
+def set_places(byte: int) -> Any:
+    """Return a vector with the places of a byte's bits, those that are set first."""
+    return _PLACES[unsigned(byte)] >> simd.load(_SHIFTS, 0) & 7
+
+
+@inlined
+def mask_words(rows: Rows, shard: int) -> int:
+    size = unsigned(rows.shard_starts[shard + 1] - rows.shard_starts[shard] + MASK_ROWS - 1)
+    return int(signed(size // unsigned(MASK_ROWS)))
+
+
+@inlined
+def mask_span(rows: Rows, shard: int, run: Array) -> slice:
+    """Return where a run's mask is in `rows.masks`."""
+    first = (signed(run[BEGIN]) + 1) >> 1
+    return slice(first, first + mask_words(rows, shard))
+
+
+@subroutine
+def split_mask(mask: Array, cells: Array, members: Array, lefts: Array, rights: Array) -> int:
+    """Deal a mask's bits by whether their rows' `cells` are among the 256 bits of `members`.
+
+    Return how many go left.
+    """
+    table, kept = simd.load(members, 0), 0
+    for word in range(len(mask)):
+        lower = members_of(table, simd.load(cells, MASK_ROWS * word))
+        upper = members_of(table, simd.load(cells, MASK_ROWS * word + 32))
+        bits = mask[word]
+        left = bits & (lower | upper << 32)
+        lefts[word], rights[word] = left, bits ^ left
+        kept += count_bits(left)
+    return kept
+
+
+@subroutine
+def fill_run(rows: Rows, shard: int, run: Array, begin: int, end: int, mask: Array) -> None:
+    """Give a run the rows of a mask, in whichever form suits their number."""
+    words = mask_words(rows, shard)
+    is_mask = simd.permutes_quickly() and end - begin >= _LEAST_ROWS_PER_WORD * words
+    run[BEGIN], run[END], run[IS_MASK] = begin, end, is_mask
+    if is_mask:
+        target = rows.masks[mask_span(rows, shard, run)]
+        for word in range(words):
+            target[word] = mask[word]
+    else:
+        list_mask(mask[:words], end - begin, rows.shard_starts[shard], 0, rows.order[begin:end])
+
+
+@bookkeeping
+def list_mask(mask: Array, total: int, first_row: int, skipped: int, target: Array) -> None:
+    """Fill `target` with a mask's rows, of which there are `total`, leaving out the first few."""
+    word = count = 0
+    while count < len(target):
+        if skipped == 0:
+            is_dense = simd.permutes_quickly() and total >= _DENSE_ROWS_PER_WORD * len(mask)
+            word, count = _list_words(mask, word, first_row, is_dense, target, count)
+        bits = mask[word]
+        if count_bits(bits) <= skipped:
+            skipped, bits = skipped - count_bits(bits), 0
+        while bits and count < len(target):
+            target[count] = first_row + MASK_ROWS * word + lowest_bit(bits)
+            count, skipped, bits = count + (skipped == 0), max(0, skipped - 1), bits & bits - 1
+        word += 1
+
+
+@subroutine
+def _list_words(
+    mask: Array, first: int, first_row: int, is_dense: bool, target: Array, count: int
+) -> tuple[int, int]:
+    """List whole words while there is room to write past their rows, which saves branches.
+
+    Return the next word and the rows listed so far.
+    """
+    room = len(target) - 8
+    for word in range(first, len(mask)):
+        bits, row = mask[unsigned(word)], first_row + MASK_ROWS * word
+        if bits == 0:
+            continue
+        place, count = count, count + count_bits(bits)
+        if count > room:
+            return word, place
+        if is_dense:
+            for shift in range(0, MASK_ROWS, 8):
+                byte = bits >> shift & 0xFF
+                simd.store(target, place, set_places(byte) + (row + shift))
+                place += count_bits(byte)
+            continue
+        while bits:
+            for step in range(_ROWS_PER_STEP):
+                target[unsigned(place + step)] = row + lowest_bit(bits)
+                bits &= bits - 1
+            place += _ROWS_PER_STEP
+    return len(mask), count
+
+
+@subroutine
+def write_where_set(mask: Array, value: int, target: Array) -> None:
+    """`target` is 0 at the mask's rows, and has room for all those of its last word."""
+    for word in range(len(mask)):
+        bits = mask[word]
+        for shift in range(0, MASK_ROWS, 8):
+            place = MASK_ROWS * word + shift
+            present = simd.load(target, place)
+            simd.store(target, place, add_where_set(present, bits >> shift, value))

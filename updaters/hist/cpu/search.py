@@ -1,0 +1,203 @@
+"""Ranking a tile's columns on the CPU, with a quick way for the usual ones.
+
+That way finds how much a column can gain, but not where. Only the best column of all is then
+ranked in full, by `settle_split`.
+"""
+
+from typing import Any
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.bins.mappers import MISSING_CODE
+from graftboost.core.compute import simd
+from graftboost.core.compute.exponential import ROUNDER
+from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
+from graftboost.core.matrix.layout import ALL_STORED
+from graftboost.updaters.hist.cpu.short_columns import list_short_columns
+from graftboost.updaters.hist.cpu.shortlist import list_columns
+from graftboost.updaters.hist.cpu.state import Buffers, Plan
+from graftboost.updaters.hist.grower.search import (
+    beats,
+    rank_column,
+    recover_usual_bin,
+    settle_split,
+    subject_of,
+    subtract_bin,
+)
+from graftboost.updaters.hist.grower.split_scoring import (
+    UNPLACED,
+    PlainTerms,
+    Scratch,
+    is_plain,
+    merit_of,
+    plain_terms,
+    rank_of_merit,
+)
+from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, NONE, Grower
+
+# About the bins of a panel, which is what the engine builds and searches next.
+_BINS_AHEAD = 8192
+
+
+@inlined
+def are_last_tiles(plan: Plan, build_index: int, searched: int) -> bool:
+    """Report tiles of a build searched. Whoever reports its last must call `settle_splits`."""
+    return bool(atomic_add(plan.tiles_left, build_index, -searched) == searched)
+
+
+@bookkeeping
+def settle_splits(grower: Grower, build_index: int, scratch: Scratch) -> None:
+    build, records = grower.batch.builds[build_index], grower.nodes.records
+    for index in (build.node, build.sibling):
+        if index != NONE and records[index].seat != NONE:
+            settle_split(grower, records[index].seat, scratch)
+
+
+@subroutine
+def search_tile(
+    grower: Grower,
+    plan: Plan,
+    build_index: int,
+    tile_index: int,
+    ranked_rows: int,
+    buffers: Buffers,
+    scratch: Scratch,
+) -> None:
+    """With one tile of a build's histogram whole, derive its sibling's and rank both's columns.
+
+    With `ranked_rows`, it is in `buffers.bins_by_rank`, and the sibling's is ready.
+    """
+    build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
+    records = grower.nodes.records
+    if records[build.node].seat != NONE:
+        _rank_columns(grower, plan, build.node, tile_index, ranked_rows, buffers, scratch)
+    if build.sibling != NONE:
+        for channel in range(0 if ranked_rows else len(grower.units)):
+            built = grower.histograms[records[build.node].slot, channel, tile.offset :]
+            derived = grower.histograms[records[build.sibling].slot, channel, tile.offset :]
+            for place in range(0, tile.size - 1, 2):
+                difference = simd.load(derived, place) - simd.load(built, place)
+                simd.store(derived, place, difference)
+            if tile.size % 2:
+                subtract_bin(derived[tile.size - 1], built[tile.size - 1])
+        _rank_columns(grower, plan, build.sibling, tile_index, 0, buffers, scratch)
+
+
+@subroutine
+def _rank_columns(
+    grower: Grower,
+    plan: Plan,
+    index: int,
+    tile_index: int,
+    ranked_rows: int,
+    buffers: Buffers,
+    scratch: Scratch,
+) -> None:
+    rules, node, tile = grower.rules[0], grower.nodes.records[index], grower.tiles[tile_index]
+    histogram, best = grower.histograms[node.slot], grower.batch.candidates[node.seat, tile_index]
+    best.rank, best.column = 0, tile.first_column
+    subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, 0)
+    terms, may_be_quick = plain_terms(subject, rules), is_plain(subject, rules)
+    ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
+    ahead *= ranked_rows == 0
+    has_steps = plan.steps.starts[tile_index, 0] < plan.steps.starts[tile_index + 1, 0]
+    if has_steps and may_be_quick and rules.has_small_sums and not rules.is_monotone:
+        steps, listed = plan.steps, buffers.columns
+        count = list_short_columns(grower, node, steps, tile_index, terms, buffers.sides, listed)
+    else:
+        count = list_columns(grower, node, tile, buffers)
+    for place in buffers.columns[:count]:
+        column = grower.columns[place]
+        if column.usual_code != ALL_STORED:
+            recover_usual_bin(histogram, column, subject.sums)
+        is_constrained = rules.is_monotone and grower.directions[unsigned(column.feature)]
+        if may_be_quick and not (column.is_categorical or is_constrained):
+            bins, size = histogram[0, column.offset :], signed(column.size)
+            if ranked_rows:
+                bins, size = buffers.bins_by_rank[place - tile.first_column], ranked_rows + 1
+            merit = _best_merit(bins, size, terms, rules.has_small_sums != 0, ahead)
+            rank = rank_of_merit(merit, terms, True, 0, UNPLACED)
+        else:
+            rank = rank_column(grower, index, column, scratch)
+        if beats(rank, place, best, grower.columns):
+            best.rank, best.column = rank, place
+
+
+@inlined
+def _best_merit(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahead: int) -> float:
+    """Return the highest merit of a column's thresholds, with missing values on either side."""
+    missing, best = bins[MISSING_CODE], 0.0
+    for adds_missing in range(1 + (missing.gradient | missing.hessian != 0)):
+        extra = (float(missing.gradient * adds_missing), float(missing.hessian * adds_missing))
+        if adds_missing:
+            best = _higher(best, extra[GRADIENT], extra[HESSIAN], terms)
+        # The last code can go left only if missing values stay on the right.
+        stop = size - (adds_missing or missing.gradient | missing.hessian == 0)
+        code, gradient, hessian = 1 + (stop - 1) // 4 * 4, 0, 0
+        if code > 1 and are_small:
+            best, gradient, hessian = _best_by_fours(best, bins, code, extra, terms, True, ahead)
+        elif code > 1:
+            best, gradient, hessian = _best_by_fours(best, bins, code, extra, terms, False, ahead)
+        for last_left in range(code, stop):
+            gradient += bins[unsigned(last_left)].gradient
+            hessian += bins[unsigned(last_left)].hessian
+            best = _higher(best, gradient + extra[GRADIENT], hessian + extra[HESSIAN], terms)
+    return best
+
+
+@inlined
+def _higher(best: float, left_gradient: float, left_hessian: float, terms: PlainTerms) -> float:
+    above, below, is_valid = merit_of(left_gradient, left_hessian, terms)
+    merit: float = above / below
+    return merit if is_valid & (merit > best) else best
+
+
+@inlined
+def _best_by_fours(
+    best: float,
+    bins: Array,
+    stop: int,
+    extra: tuple[float, float],
+    terms: PlainTerms,
+    are_small: bool,
+    ahead: int,
+) -> tuple[float, int, int]:
+    """Raise `best` to the merits of the codes from 1 to `stop`. Return it, and the codes' sums.
+
+    A vector holds the sums up to two neighbouring codes. Adding two overlapping pairs of bins moves
+    both on by two. Small sums added to ROUNDER's bits are floats already.
+
+    Each step of the arithmetic takes what the step before it made in the previous turn, so that the
+    core is not full of instructions that wait.
+    """
+    missing, bias = bins[MISSING_CODE], bits_of_float64(ROUNDER) if are_small else 0
+    extra_gradient = extra[GRADIENT] - ROUNDER * are_small
+    extra_hessian = extra[HESSIAN] - ROUNDER * are_small
+    later = simd.vector_of((bias - missing.gradient, bias - missing.hessian, bias, bias))
+    highest = merits = above = below = gradients = hessians = simd.vector_of((0.0, 0.0, 0.0, 0.0))
+    for code in range(1, stop, 4):
+        highest, merits = simd.higher(highest, merits), above / below
+        above, below = _fractions(gradients, hessians, terms)
+        prefetch(bins, code + ahead)
+        sooner = later + (simd.load(bins, code - 1) + simd.load(bins, code))
+        later = sooner + (simd.load(bins, code + 1) + simd.load(bins, code + 2))
+        gradient_sums, hessian_sums = simd.unzip(sooner, later)
+        gradients = _as_floats(gradient_sums, are_small) + extra_gradient
+        hessians = _as_floats(hessian_sums, are_small) + extra_hessian
+    highest = simd.higher(simd.higher(highest, merits), above / below)
+    above, below = _fractions(gradients, hessians, terms)
+    highest = simd.higher(highest, above / below)
+    for place in range(4):
+        best = max(best, simd.item_of(highest, place))
+    return best, simd.item_of(later, 2) - bias, simd.item_of(later, 3) - bias
+
+
+@inlined
+def _fractions(gradients: Any, hessians: Any, terms: PlainTerms) -> tuple[Any, Any]:
+    above, below, is_valid = merit_of(gradients, hessians, terms)
+    return simd.zero_unless(is_valid, above), below
+
+
+@inlined
+def _as_floats(sums: Any, are_small: bool) -> Any:
+    return simd.floats_of_bits(sums) if are_small else simd.to_floats(sums)

@@ -1,0 +1,87 @@
+"""What the engine's loop pauses for when other workers hold some of the rows.
+
+Each worker is sent the sums of some columns, and searches those alone. Its other bins are of no
+meaning from then on. All then take the best of each other's splits.
+"""
+
+import numpy as np
+
+from graftboost.core.cluster.histograms import Scatter
+from graftboost.core.cluster.shard import Shard
+from graftboost.updaters.hist.cpu import loop
+from graftboost.updaters.hist.cpu.state import Plan
+from graftboost.updaters.hist.grower.state import HESSIAN, Grower
+
+
+class Peers:
+    """The other workers, as one engine deals with them."""
+
+    def __init__(self, shard: Shard, grower: Grower) -> None:
+        self._communicator, columns = shard.communicator, grower.columns
+        # In int64 values, of which a bin has two.
+        cuts = 2 * np.append(columns["offset"].astype(np.int64), grower.histograms.shape[2])
+        self._scatter = Scatter(shard.communicator, cuts)
+        self._is_own = np.zeros(len(grower.tree_features), np.bool_)
+        self._is_own[columns["feature"][self._scatter.own]] = True
+
+    def combine(self, grower: Grower, plan: Plan) -> None:
+        """Turn what the latest phase found in this worker's rows into what holds for all rows."""
+        phase = plan.schedule["phase"][0]
+        if phase == loop.MERGE:
+            self._add_histograms(grower)
+        elif phase == loop.SEARCH:
+            self._choose_splits(grower)
+        elif phase == loop.PARTITION:
+            _estimate_rows(grower)
+        else:
+            self._add_surveys(grower, plan, is_total=phase == loop.TOTAL)
+
+    def _add_histograms(self, grower: Grower) -> None:
+        counts, (_, channels, bins) = grower.counts[0], grower.histograms.shape
+        slots = grower.nodes.records["slot"][grower.batch.builds["node"][: counts["builds"]]]
+        lines = (channels * slots[:, None] + np.arange(channels)).ravel()
+        if len(lines):
+            self._scatter.add_up(grower.histograms.view(np.int64).reshape(-1, 2 * bins), lines)
+        grower.batch.allowed[: counts["seats"]] &= self._is_own
+
+    def _choose_splits(self, grower: Grower) -> None:
+        """As on one machine, the lowest feature wins among equal gains."""
+        seated, nodes = grower.batch.seated[: grower.counts["seats"][0]], grower.nodes
+        if not len(seated):
+            return
+        # As plain integers, which pickle much faster than records.
+        records = nodes.records.view(np.int64).reshape(len(nodes.records), -1)
+        tables = (records, nodes.left_sums, nodes.goes_right)
+        offers = self._communicator.all_gather([table[seated] for table in tables])
+        stacks = [np.stack(parts) for parts in zip(*offers, strict=True)]
+        splits = stacks[0].view(nodes.records.dtype)[..., 0]
+        order = np.lexsort((grower.columns["feature"][splits["column"]], -splits["gain"]), axis=0)
+        for table, stack in zip(tables, stacks, strict=True):
+            table[seated] = stack[order[0], np.arange(len(seated))]
+
+    def _add_surveys(self, grower: Grower, plan: Plan, is_total: bool) -> None:
+        """Let the first survey speak for all rows."""
+        surveys, added = plan.surveys, ("sums", "small") if is_total else ("active",)
+        own = [surveys[name].sum(axis=0) for name in added]
+        largest, rows = surveys["largest"].max(axis=0), grower.nodes.records["rows"]
+        offers = self._communicator.all_gather((largest, int(rows[0]), *own))
+        maxima, counts, *sums = zip(*offers, strict=True)
+        surveys["largest"], rows[0] = np.max(maxima, axis=0), sum(counts) * is_total
+        for name, parts in zip(added, sums, strict=True):
+            surveys[name] = 0
+            surveys[name][0] = np.sum(parts, axis=0)
+
+
+def _estimate_rows(grower: Grower) -> None:
+    """Guess the new nodes' rows from their hessians, alike on all workers and without a message.
+
+    The counts only steer the work, as long as none is so low that its node goes unsearched.
+    """
+    counts, rows, hessians = (
+        grower.counts[0],
+        grower.nodes.records["rows"],
+        grower.nodes.sums[:, 0, HESSIAN],
+    )
+    new = slice(counts["nodes"] - 2 * counts["splitting"], counts["nodes"])
+    shares = np.clip(hessians[new] / max(1, hessians[0]), 0, 1)
+    rows[new] = np.maximum(shares * rows[0], 2 * max(1, grower.rules["min_data_in_leaf"][0]))

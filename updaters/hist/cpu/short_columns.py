@@ -1,0 +1,137 @@
+"""Listing the columns that may hold a node's best split, in a tile of many with few bins each.
+
+Words and one-hot columns have a threshold or two, so a loop for each would be all overhead. One
+side of each threshold is without the usual code, and is another such side plus one bin. So a table
+of *steps* gives all the tile's sides in one loop, and a second loop gives their merits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.bins.mappers import MISSING_CODE
+from graftboost.core.compute import simd
+from graftboost.core.compute.exponential import ROUNDER
+from graftboost.core.compute.intrinsics import bits_of_float64
+from graftboost.core.compute.jit import subroutine, unsigned
+from graftboost.core.matrix.binned import BinnedData
+from graftboost.core.matrix.layout import ALL_STORED
+from graftboost.updaters.hist.grower.split_scoring import PlainTerms, merit_of
+from graftboost.updaters.hist.grower.state import ROUNDING_ALLOWANCE, SUMS, Grower
+
+# `keep` is -1 to add the bin to the side before, and 0 to begin anew.
+_STEP = np.dtype([("bin", "u4"), ("keep", "i4")], align=True)
+_MOST_BINS_PER_COLUMN = 8
+
+
+class Steps(NamedTuple):
+    """Each tile's steps, and its *guards*: the bins of missing values that no step adds."""
+
+    steps: Array
+    columns: Array  # (steps,) uint32
+    guards: Array  # uint32
+    guarded: Array  # (guards,) uint32 columns
+    starts: Array  # (tiles + 1, 2) places among the steps and the guards
+
+
+class Sides(NamedTuple):
+    """One thread's working space."""
+
+    sums: Array  # (steps of a tile + 4,) SUMS
+    merits: Array  # As many floats
+
+    @classmethod
+    def allocate(cls, steps: Steps) -> "Sides":
+        most = np.diff(steps.starts[:, 0]).max() + 4
+        return cls(np.empty(most, SUMS), np.empty(most))
+
+
+def plan_steps(bins: BinnedData) -> Steps:
+    """Return the steps of the tiles that have short columns and no categories."""
+    tiles, columns = bins.layout.tiles, bins.layout.columns
+    is_short = tiles["size"] <= _MOST_BINS_PER_COLUMN * tiles["column_count"]
+    is_short &= tiles["column_count"] > tiles["lane_count"]
+    is_short &= np.maximum.reduceat(columns["is_categorical"], tiles["first_column"]) == 0
+    chosen = np.flatnonzero(np.repeat(is_short, tiles["column_count"])).astype(np.uint32)
+    offsets, sizes, usual = (columns[name][chosen] for name in ("offset", "size", "usual_code"))
+    usual = np.where(usual == ALL_STORED, 1, usual)
+    # Another worker's rows may have missing values.
+    is_guarded = (columns["stores_missing"][chosen] == 1) | (not bins.shard.is_whole)
+    is_guarded &= usual != MISSING_CODE
+    # Up from the first code and down from the last. Usual missing values may join either side.
+    ups, downs = np.where(usual == MISSING_CODE, sizes - 2, usual - 1), sizes - 1 - usual
+    lengths = np.column_stack([ups, downs]).ravel()
+    firsts = np.column_stack([offsets + 1, offsets + sizes - 1]).ravel()
+    chains = np.repeat(np.arange(len(lengths)), lengths)
+    taken = np.arange(len(chains)) - (np.cumsum(lengths) - lengths)[chains]
+    steps = np.empty(len(chains), _STEP)
+    steps["bin"], steps["keep"] = firsts[chains] + taken * (1 - 2 * (chains & 1)), -np.sign(taken)
+    owners, guarded = chosen[chains >> 1], chosen[is_guarded]
+    bounds = np.append(tiles["first_column"], len(columns))
+    starts = np.column_stack([np.searchsorted(owners, bounds), np.searchsorted(guarded, bounds)])
+    return Steps(steps, owners, offsets[is_guarded].astype(np.uint32), guarded, starts)
+
+
+@subroutine
+def list_short_columns(
+    grower: Grower,
+    node: Any,
+    table: Steps,
+    tile_index: int,
+    terms: PlainTerms,
+    sides: Sides,
+    listed: Array,
+) -> int:
+    """Write the columns worth ranking to `listed`, some maybe twice; return how many.
+
+    The gain must be plain, with no monotone feature, and the sums small.
+    """
+    bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.seat]
+    start, stop = table.starts[tile_index], table.starts[tile_index + 1]
+    steps, owners = table.steps[start[0] : stop[0]], table.columns[start[0] : stop[0]]
+    side = nothing = simd.vector_of((0, 0))
+    for place in range(len(steps)):
+        side = (side & steps[place].keep) + simd.load_pair(bins, steps[place].bin)
+        simd.store_pair(sides.sums, place, side)
+    for place in range(0 if grower.rules[0].allows_all else len(steps)):
+        keep = -1 if allowed[unsigned(grower.columns[owners[place]].feature)] else 0
+        simd.store_pair(sides.sums, place, simd.load_pair(sides.sums, place) & keep)
+    for place in range(3):
+        simd.store_pair(sides.sums, len(steps) + place, nothing)
+
+    least, count = ROUNDING_ALLOWANCE * _write_merits(sides, len(steps), terms), 0
+    for first in range(0, len(steps) * (least > 0), 4):
+        if simd.count(simd.load(sides.merits, first) >= least):
+            for column in owners[first : first + 4]:
+                if count == 0 or listed[count - 1] != column:
+                    listed[count] = column
+                    count += allowed[grower.columns[column].feature]
+    guards = table.guards[start[1] : stop[1]]
+    for place in range(len(guards)):
+        if bins[guards[place]].gradient | bins[guards[place]].hessian:
+            listed[count] = table.guarded[start[1] + place]
+            count += allowed[grower.columns[listed[count]].feature]
+    return count
+
+
+@subroutine
+def _write_merits(sides: Sides, count: int, terms: PlainTerms) -> float:
+    """Write the merits of each four sides, in some order, and return the highest."""
+    highest, bias = simd.vector_of((0.0, 0.0, 0.0, 0.0)), bits_of_float64(ROUNDER)
+    for first in range(0, count, 4):
+        gradients, hessians = simd.unzip(
+            simd.load(sides.sums, first) + bias, simd.load(sides.sums, first + 2) + bias
+        )
+        above, below, is_valid = merit_of(
+            simd.floats_of_bits(gradients) - ROUNDER,
+            simd.floats_of_bits(hessians) - ROUNDER,
+            terms,
+        )
+        merits = simd.zero_unless(is_valid, above / below)
+        simd.store(sides.merits, first, merits)
+        highest = simd.higher(highest, merits)
+    best = 0.0
+    for place in range(4):
+        best = max(best, simd.item_of(highest, place))
+    return best

@@ -1,0 +1,112 @@
+"""Dividing a batch's histograms into tasks, by rows, by tiles or by both."""
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.jit import bookkeeping, inlined
+from graftboost.updaters.hist.cpu.state import (
+    BY_COLUMNS,
+    BY_ROWS,
+    EFFORT_PER_BIN,
+    TASKS_PER_THREAD,
+    Plan,
+    Rows,
+)
+from graftboost.updaters.hist.grower.state import Grower
+
+# Effort is counted in histogram updates, of about half a nanosecond each.
+SMALLEST_TASK = 16_000
+_LEAST_ROWS_PER_PART = 2048
+_LANES_PER_GROUP = 32
+_EFFORT_PER_EFFORT_OF_VISITS = 4
+
+
+@bookkeeping
+def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
+    """Write the tasks of the batch's builds, which serve for every page. Return their number."""
+    schedule, builds = plan.schedule[0], grower.batch.builds[: grower.counts[0].builds]
+    records, tiles = grower.nodes.records, len(grower.tiles)
+    total = 0
+    for build in builds:
+        total += _effort_of(grower, plan, records[build.node].rows)
+    schedule.effort += total
+    schedule.is_shared = total >= 2 * SMALLEST_TASK
+
+    count, spare_slot = 0, len(grower.free_slots)
+    for index in range(len(builds)):
+        node, spare_slots = records[builds[index].node], len(grower.histograms) - spare_slot
+        groups, parts = _divide(grower, rows, plan, node.rows, total, spare_slots)
+        groups, step = min(groups, tiles), rows.words.shape[2]
+        step = step if groups * step < 2 * tiles else 1  # Whole panels, if there are nearly enough.
+        groups, stop = min(groups, (tiles + step - 1) // step), 0
+        plan.partials[index].first_slot, plan.partials[index].count = spare_slot, parts - 1
+        plan.tiles_left[index] = tiles
+        for group in range(groups):
+            first = stop
+            stop = _end_of_group(plan.efforts[: tiles + 1], node.rows, first, groups - group, step)
+            for part in range(parts):
+                task = plan.tasks[count + part * groups + group]
+                task.build, task.part, task.parts = index, part, parts
+                task.slot = spare_slot + part - 1 if part else node.slot
+                task.first_tile, task.stop_tile = first, stop
+        count += parts * groups
+        spare_slot += parts - 1
+    return count
+
+
+@inlined
+def _effort_of(grower: Grower, plan: Plan, node_rows: int) -> int:
+    of_bins = plan.efforts[len(grower.tiles)].fixed
+    return int(len(grower.units) * (node_rows * plan.schedule[0].row_cost + of_bins))
+
+
+@inlined
+def _divide(
+    grower: Grower, rows: Rows, plan: Plan, node_rows: int, total: int, spare_slots: int
+) -> tuple[int, int]:
+    """Return into how many groups of tiles and parts of the rows a build is cut.
+
+    Each group gathers the gradients again, and each part needs a histogram of its own. So tiles
+    are divided first as far as rows have many lanes, then rows, and tiles again if that is not
+    enough. Each group also visits every row's entries to find its own. Where that would be much of
+    the work, there are only as many groups as keep the threads busy.
+    """
+    schedule, effort = plan.schedule[0], _effort_of(grower, plan, node_rows)
+    share = max(SMALLEST_TASK, total // (TASKS_PER_THREAD * schedule.threads) + 1)
+    wanted = 1 if schedule.threads == 1 else (effort + share - 1) // share
+    if schedule.division == BY_COLUMNS:
+        return wanted, 1
+    if schedule.division == BY_ROWS:
+        return 1, min(wanted, spare_slots + 1)
+    affordable = effort // max(1, _EFFORT_PER_EFFORT_OF_VISITS * node_rows * schedule.visit_cost)
+    by_lanes = (len(rows.lanes) + _LANES_PER_GROUP - 1) // _LANES_PER_GROUP
+    groups = max(1, min(wanted, affordable, by_lanes))
+    in_page = node_rows // (len(rows.page_starts) - 1)
+    bins = plan.efforts[len(grower.tiles)].fixed // EFFORT_PER_BIN
+    worthwhile = min(in_page // _LEAST_ROWS_PER_PART, in_page * schedule.row_cost // (4 * bins))
+    # Parts are equal, so half as many tasks keep the threads as busy.
+    parts = min(wanted // groups, max(2, wanted // (2 * groups)))
+    parts = max(1, min(parts, worthwhile, spare_slots + 1))
+    groups = max(groups, wanted // (2 * parts)) if parts > 1 else wanted
+    needed = (schedule.threads * effort - 1) // (total * parts) + 1
+    return min(groups, max(1, affordable // needed) * needed), parts
+
+
+@inlined
+def _end_of_group(efforts: Array, node_rows: int, first: int, groups: int, step: int) -> int:
+    """Return the end of the first of so many groups of like effort, in whole steps of tiles."""
+    tiles = len(efforts) - 1
+    if groups == 1:
+        return tiles
+    before = _effort_before(efforts, node_rows, first)
+    goal = before + (_effort_before(efforts, node_rows, tiles) - before) / groups
+    stop, latest = first + step, ((tiles + step - 1) // step - groups + 1) * step
+    while stop < latest:
+        further = _effort_before(efforts, node_rows, stop + step)
+        if further - goal >= goal - _effort_before(efforts, node_rows, stop):
+            break
+        stop += step
+    return stop
+
+
+@inlined
+def _effort_before(efforts: Array, node_rows: int, tile: int) -> float:
+    return float(efforts[tile].fixed + node_rows * efforts[tile].per_row)

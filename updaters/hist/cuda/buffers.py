@@ -1,0 +1,143 @@
+"""Allocating what the GPU's engine needs for a data set, and sizing its launches."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.selecting import KEY_PADDING
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.device import Device
+from graftboost.core.cuda.kernel import Kernel
+from graftboost.core.dataset import Dataset
+from graftboost.core.matrix.binned import BinnedData
+from graftboost.core.matrix.layout import TILE
+from graftboost.updaters.feature_choice import nodes_choose
+from graftboost.updaters.hist.cpu.state import PAIR, SURVEY
+from graftboost.updaters.hist.cuda import quantisation, search
+from graftboost.updaters.hist.cuda.state import JOB, PROGRESS, Codes, Rows
+from graftboost.updaters.hist.grower.split_scoring import Scratch
+from graftboost.updaters.hist.grower.state import (
+    CANDIDATE,
+    HESSIAN,
+    Capacity,
+    Grower,
+    histogram_bytes,
+    new_grower,
+)
+
+_SCRATCH_BYTES = 128 << 20
+_BYTES_PER_ROW = 12  # Two places in `order`, and its leaf
+
+
+class Search(NamedTuple):
+    """The launch that searches some columns. `pool` has a first axis for the grid's threads."""
+
+    kernel: Kernel
+    blocks: int
+    columns: DeviceArray
+    pool: Scratch
+
+
+def codes_on(device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> Codes:
+    """Return the bins on the device, having checked for room to grow trees beside them."""
+    layout = bins.layout
+    codes = Codes(bins.words, layout.lanes, layout.columns, bins.entry_starts, bins.entries)
+    counted = capacity.channels * PAIR.itemsize * (capacity.channels > capacity.outputs)
+    per_seat = len(layout.columns) * CANDIDATE.itemsize + len(bins.mappers.sizes)
+    working = (
+        bins.num_rows * (_BYTES_PER_ROW + counted)
+        + capacity.slots * histogram_bytes(bins, capacity.channels)
+        + 2 * capacity.batch_splits * per_seat
+    )
+
+    def upload() -> Any:
+        on_host = sum(part.nbytes for part in codes if isinstance(part, np.ndarray))
+        device.require(working + on_host, "Growing trees")
+        return device.upload(codes)
+
+    uploaded: Codes = data.derived("device bins", (device, bins), upload)
+    device.require(working, "Growing trees")
+    return uploaded
+
+
+def new_mixed_grower(device: Device, bins: BinnedData, capacity: Capacity) -> Grower:
+    """Return a Grower whose large arrays are on the device, and the others yet to be uploaded."""
+    grower, columns = new_grower(bins, capacity, 0), bins.layout.columns
+    tiles = np.zeros(len(columns), TILE)
+    tiles["first_column"], tiles["column_count"] = np.arange(len(columns)), 1
+    tiles["offset"], tiles["size"] = columns["offset"], columns["size"]
+    allowed = grower.batch.allowed
+    return grower._replace(
+        columns=device.upload(columns),
+        tiles=device.upload(tiles),
+        is_seen=device.upload(grower.is_seen),
+        histograms=device.empty(grower.histograms.shape, grower.histograms.dtype),
+        batch=grower.batch._replace(
+            allowed=device.empty(allowed.shape, allowed.dtype),
+            candidates=device.empty((len(allowed), len(columns)), CANDIDATE),
+        ),
+    )
+
+
+def new_rows(device: Device, rows: int, grower: Grower) -> Rows:
+    seats = len(grower.batch.seated)
+    return Rows(
+        progress=device.empty(1, PROGRESS),
+        order=device.empty(2 * rows, np.uint32),
+        begins=device.empty(len(grower.nodes.records), np.int64),
+        jobs=device.empty(seats, JOB),
+        tallies=device.empty((seats, 2), np.int64),
+    )
+
+
+def new_surveys(device: Device, rows: int, channels: int) -> Any:
+    """Return a survey of each channel for each thread of a grid."""
+    affordable = _SCRATCH_BYTES // (channels * SURVEY.itemsize)
+    blocks = device.blocks_for(quantisation.measure, min(rows, affordable))
+    return device.empty((blocks * device.threads_of(quantisation.measure), channels), SURVEY)
+
+
+def new_counted_channels(device: Device, capacity: Capacity, data: Dataset) -> Any:
+    """Return room for gradients before a last channel that counts rows, or None without one."""
+    if capacity.channels == capacity.outputs:
+        return None
+    counts = np.zeros((data.num_rows, 2), np.float32)
+    counts[:, HESSIAN] = 1 if data.weight is None else data.weight > 0
+    channels = device.empty((capacity.channels, *counts.shape), np.float32)
+    channels[-1] = counts
+    return channels
+
+
+def new_search(device: Device, columns: Array, capacity: Capacity, are_long: bool) -> Search:
+    """Plan the search of the long columns, or else of the others."""
+    kernel = search.search_by_blocks if are_long else search.search_by_threads
+    listed, threads = (
+        np.flatnonzero(search.are_long(columns) == are_long),
+        device.threads_of(kernel),
+    )
+    candidates, channels = int(columns["size"][listed].max(initial=1)), capacity.channels
+    wanted = 2 * capacity.batch_splits * max(1, len(listed))
+    if are_long:
+        candidates, wanted = 1 << ((candidates - 1) // threads).bit_length(), wanted * threads
+    affordable = _SCRATCH_BYTES // (8 * (2 * channels + 5) * (candidates + 1))
+    blocks = device.blocks_for(kernel, min(wanted, affordable))
+    pool = Scratch(
+        sides=device.empty((blocks * threads, channels, 2, candidates), np.float64),
+        extra=device.empty((blocks * threads, channels, 2), np.float64),
+        tallies=device.empty((blocks * threads, 2, candidates), np.float64),
+        codes=device.empty((blocks * threads, candidates), np.int64),
+        keys=device.empty((blocks * threads, 3, candidates + KEY_PADDING), np.int64),
+    )
+    return Search(kernel, blocks, device.upload(listed), pool)
+
+
+def new_choice_scratch(device: Device, grower: Grower, rules: Any) -> tuple[Any, Any]:
+    """Return each seat's path and lottery, or none if all nodes have the tree's features."""
+    has_groups = len(grower.interaction_groups) > 0
+    seats = len(grower.batch.seated) * nodes_choose(
+        rules, grower.lottery, grower.interaction_groups
+    )
+    depth = int(min(rules["max_depth"], len(grower.nodes.path))) if has_groups else 0
+    lotteries = np.broadcast_to(grower.lottery, (seats, *grower.lottery.shape))
+    return device.empty((seats, depth), np.int64), device.upload(lotteries)

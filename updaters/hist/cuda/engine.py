@@ -1,0 +1,201 @@
+"""Growing a tree on a GPU: the order of the launches."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.jit import kernel
+from graftboost.core.compute.references import Pinned
+from graftboost.core.contracts.updater import FittedTree, TreeRequest
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.device import Device
+from graftboost.core.cuda.kernel import Kernel, map_leaves
+from graftboost.core.dataset import Dataset
+from graftboost.core.matrix.binned import BinnedData
+from graftboost.updaters.checks import gradients_not_finite
+from graftboost.updaters.hist.cpu.state import PAIR
+from graftboost.updaters.hist.cuda import buffers, histogram, partition, quantisation, search, steps
+from graftboost.updaters.hist.grower.export import Exporter, Grown
+from graftboost.updaters.hist.grower.numbering import number_nodes
+from graftboost.updaters.hist.grower.state import (
+    Capacity,
+    Grower,
+    Nodes,
+    with_more_nodes,
+    with_rules,
+)
+from graftboost.updaters.tree_parameters import GrowthParameters
+
+Launch = Callable[[], None]
+
+# A batch is as large as one for so many of the CPU's threads, which mostly is a whole level.
+_THREADS_WORTH = 512
+_MOST_BATCHES_UNCHECKED = 16
+
+
+def grow_on_gpu(
+    device: Device, bins: BinnedData, growth: GrowthParameters, request: TreeRequest
+) -> FittedTree:
+    """Grow a tree. Its `leaf_of_row` holds until the next tree in the same workspace."""
+    capacity = Capacity.of(bins, growth, len(request.gradients), _THREADS_WORTH)
+    # Taken out while in use, so that buffers left half written by an error are never used again.
+    engine = request.workspace.pop("cuda engine", None)
+    if engine is None or engine.purpose != (device, bins, capacity):
+        engine = None  # Its memory is needed.
+        engine = _Engine(device, bins, capacity, request.data)
+    grower = engine.grow(growth, request)
+    grown = Grown(grower.counts, grower.units, bins.layout.columns, grower.nodes)
+    tree = engine.exporter.tree_of(Pinned(grown), growth.leaf.eta / request.parallel_trees)
+    request.workspace["cuda engine"] = engine
+    fitted = FittedTree(tree, engine.leaf_of_row)
+    return fitted if isinstance(request.gradients, DeviceArray) else fitted.on_host()
+
+
+class _Engine:
+    """`_grower` is on the device. `_template` is what it was uploaded from."""
+
+    def __init__(self, device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> None:
+        self.purpose, self._device = (device, bins, capacity), device
+        self._codes = buffers.codes_on(device, bins, capacity, data)
+        self._template = buffers.new_mixed_grower(device, bins, capacity)
+        self.exporter = Exporter(bins, self._template.nodes)
+        self._rows = buffers.new_rows(device, bins.num_rows, self._template)
+        self._surveys = buffers.new_surveys(device, bins.num_rows, capacity.channels)
+        self._counted = buffers.new_counted_channels(device, capacity, data)
+        self._short = buffers.new_search(device, bins.layout.columns, capacity, are_long=False)
+        self._long = buffers.new_search(device, bins.layout.columns, capacity, are_long=True)
+        self._scales = device.zeros((2, capacity.channels, 2), np.float64)
+        self._all_rows = device.empty(0, np.bool_)
+        self.leaf_of_row = device.empty(bins.num_rows, np.int32)
+        groups = histogram.plan_groups(bins, device.driver.shared_bytes)
+        self._groups, self._window = device.upload(groups), int(groups["window"].max())
+        self._growth: GrowthParameters | None = None
+
+    def grow(self, growth: GrowthParameters, request: TreeRequest) -> Grower:
+        """Return the finished Grower, with the nodes that are in use on the host."""
+        if growth is not self._growth:
+            self._template = with_rules(self._template, growth, self.purpose[1], request)
+            self._growth = growth
+            self._adopt(self._device.upload(self._template))
+        self._template.rules["key"] = request.key
+        self._grower.rules[:] = self._template.rules
+        gradients, sampled = self._channels(request.gradients), request.sampled
+        self._begin(gradients, self._all_rows if sampled is None else self._device.upload(sampled))
+        add_rows = self._bind_histograms(gradients)
+        unchecked = min(growth.size.max_depth or _MOST_BATCHES_UNCHECKED, _MOST_BATCHES_UNCHECKED)
+        while True:
+            for launch in [*self._planning, add_rows, *self._splitting] * unchecked:
+                launch()
+            (progress,) = np.asarray(self._rows.progress)
+            if not progress["is_finite"]:
+                raise gradients_not_finite()
+            if not progress["is_unfinished"]:
+                return self._finish()
+            if not progress["has_batch"]:
+                self._add_nodes()
+
+    def _channels(self, gradients: Any) -> Any:
+        """Return the (channels, rows) PAIR, with the counts of rows if those are needed."""
+        if not isinstance(gradients, DeviceArray):
+            gradients = self._device.upload(np.asarray(gradients, np.float32))
+        if self._counted is not None:
+            self._counted[:-1] = gradients
+            gradients = self._counted
+        return gradients.reinterpreted(gradients.shape[:2], PAIR)
+
+    def _begin(self, gradients: DeviceArray, sampled: DeviceArray) -> None:
+        device, rows, surveys, scales = self._device, self._rows, self._surveys, self._scales
+        firsts = surveys[:: device.threads_of(quantisation.measure)]
+        device.bind(quantisation.measure, len(firsts), gradients, sampled, surveys)()
+        device.bind(quantisation.set_scales, 1, firsts, scales, rows)()
+        device.bind(quantisation.total, len(firsts), gradients, sampled, surveys, scales)()
+        self._bind_dealing(partition.fill_root, sampled)()
+        device.bind(steps.begin_tree, 1, self._grower, rows, firsts, scales)()
+
+    def _finish(self) -> Grower:
+        """Number the nodes on the host, where one thread is much quicker, and find the leaves."""
+        grower, leaves, counts = self._grower, self.leaf_of_row, np.array(self._grower.counts)
+        fetched = {
+            name: np.asarray(getattr(grower.nodes, name)[: int(counts["nodes"][0])])
+            for name in ("records", "sums", "weights", "goes_right")
+        }
+        nodes, units = self._template.nodes._replace(**fetched), np.asarray(grower.units)
+        counts["numbered"] = counts["turns"] = 0
+        _number_nodes(nodes, self._template.rules, counts)
+        tree = (self._device.upload(nodes.records), grower.nodes.goes_right)
+        self._device.launch(partition.assign_leaves, len(leaves), self._codes, *tree, leaves)
+        return self._template._replace(counts=counts, nodes=nodes, units=units)
+
+    def _add_nodes(self) -> None:
+        begins, nodes = map_leaves(np.asarray, (self._rows.begins, self._grower.nodes))
+        self._template = with_more_nodes(self._template._replace(nodes=nodes))
+        self.exporter = Exporter(self.purpose[1], self._template.nodes)
+        self._rows = self._rows._replace(begins=self._device.upload(np.append(begins, begins)))
+        self._adopt(self._grower._replace(nodes=self._device.upload(self._template.nodes)))
+
+    def _adopt(self, grower: Grower) -> None:
+        """Prepare the launches of a batch, which are the same for every tree."""
+        self._grower = grower
+        self._planning, self._splitting = self._bind_planning(), self._bind_splitting()
+
+    def _bind_planning(self) -> list[Launch]:
+        device, grower, rows, batch = self._device, self._grower, self._rows, self._grower.batch
+        # Without `allowed`, the steps leave the choice of features to `prepare_builds`.
+        planner = grower._replace(batch=batch._replace(allowed=batch.allowed[:0]))
+        scratch = buffers.new_choice_scratch(device, self._template, self._template.rules[0])
+        cells = self._cells(len(grower.histograms), 2 * grower.histograms[0].size)
+        blocks = device.blocks_for(steps.prepare_builds, len(rows.jobs) * cells.shape[1])
+        return [
+            device.bind(steps.plan_builds, 1, planner, rows),
+            device.bind(steps.prepare_builds, blocks, grower, rows, cells, *scratch),
+        ]
+
+    def _bind_histograms(self, gradients: DeviceArray) -> Launch:
+        slots, channels, bins = self._grower.histograms.shape
+        tasks = len(self._groups) * channels
+        return self._device.bind(
+            histogram.add_rows,
+            tasks * max(1, 2 * self._device.driver.processors // tasks),
+            self._rows,
+            self._codes,
+            self._groups,
+            self._grower.tree_features,
+            gradients,
+            self._scales,
+            self._cells(slots, channels, 2 * bins),
+            shared=self._window * histogram.BYTES_PER_BIN,
+        )
+
+    def _bind_splitting(self) -> list[Launch]:
+        device, grower, rows, batch = self._device, self._grower, self._rows, self._grower.batch
+        shared = search.SHARED_BYTES_PER_THREAD * device.threads_of(search.search_by_blocks)
+        searches = [
+            device.bind(own.kernel, own.blocks, grower, own.columns, own.pool, shared=shared)
+            for own in (self._long, self._short)
+            if len(own.columns)
+        ]
+        judge = grower._replace(batch=batch._replace(candidates=batch.candidates[:, :1]))
+        pool, nodes = self._short.pool, grower.nodes
+        judges = min(len(batch.seated), len(pool.sides))
+        chunk_rows = partition.ROWS_PER_THREAD * device.threads_of(partition.split_rows)
+        return [
+            *searches,
+            device.bind(search.settle, judges, judge, batch.candidates, pool),
+            device.bind(steps.plan_splits, 1, grower, rows, chunk_rows),
+            self._bind_dealing(partition.split_rows, self._codes, nodes.records, nodes.goes_right),
+        ]
+
+    def _bind_dealing(self, dealer: Kernel, *more: Any) -> Launch:
+        blocks = self._device.blocks_for(dealer, len(self.leaf_of_row))
+        return self._device.bind(dealer, blocks, self._rows, *more, shared=partition.SHARED_BYTES)
+
+    def _cells(self, *shape: int) -> DeviceArray:
+        """Return the histograms as plain integers, which atomics take."""
+        return cast(DeviceArray, self._grower.histograms).reinterpreted(shape, np.int64)
+
+
+@kernel
+def _number_nodes(nodes: Nodes, rules: Array, counts: Array) -> None:
+    number_nodes(nodes, rules[0], counts[0])

@@ -1,0 +1,164 @@
+"""Running the grower's split search on the GPU. Each column is a tile of its own.
+
+Most kinds of column get one thread, which runs the grower's `rank_column`. A *long* column, one
+of numbers with many bins that are all stored, gets a block: its threads share the running sums and
+each ranks a run of the candidates.
+"""
+
+from typing import Any
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.cuda.kernel import device_kernel
+from graftboost.core.cuda.primitives import (
+    barrier,
+    block,
+    blocks,
+    grid_thread,
+    grid_threads,
+    shared_int64,
+    thread,
+    threads,
+)
+from graftboost.core.matrix.layout import ALL_STORED
+from graftboost.updaters.hist.cuda.state import scratch_of
+from graftboost.updaters.hist.grower.search import (
+    beats,
+    rank_column,
+    recover_usual_bin,
+    settle_split,
+    subject_of,
+    subtract_bin,
+)
+from graftboost.updaters.hist.grower.split_scoring import (
+    FIRST_SCAN,
+    PLACE_MASK,
+    Scratch,
+    best_rank,
+    set_extra,
+)
+from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, NONE, Grower
+
+SHARED_BYTES_PER_THREAD = 16
+_MOST_CODES_FOR_ONE_THREAD = 16
+
+
+def are_long(columns: Array) -> Array:
+    is_plain = (columns["usual_code"] == ALL_STORED) & (columns["is_categorical"] == 0)
+    return is_plain & (columns["size"] > _MOST_CODES_FOR_ONE_THREAD)  # type: ignore[no-any-return]
+
+
+@device_kernel(threads=32)
+def search_by_threads(grower: Grower, listed: Array, pool: Scratch) -> None:
+    """Search the `listed` columns of each build. `pool` has a Scratch for each thread."""
+    scratch, records = scratch_of(pool, grid_thread()), grower.nodes.records
+    for task in range(grid_thread(), grower.counts[0].builds * len(listed), grid_threads()):
+        build, place = grower.batch.builds[task // len(listed)], listed[task % len(listed)]
+        column = grower.columns[place]
+        _derive_sibling(grower, build, column, 0, 1)
+        for index in (build.node, build.sibling):
+            if index == NONE or records[index].seat == NONE:
+                continue
+            best = grower.batch.candidates[records[index].seat, place]
+            best.rank, best.column = 0, place
+            if grower.batch.allowed[records[index].seat, column.feature]:
+                if column.usual_code != ALL_STORED:
+                    histogram = grower.histograms[records[index].slot]
+                    recover_usual_bin(histogram, column, grower.nodes.sums[index])
+                best.rank = rank_column(grower, index, column, scratch)
+
+
+@device_kernel(threads=64)
+def search_by_blocks(grower: Grower, listed: Array, pool: Scratch) -> None:
+    """The same for long columns. A Scratch holds a thread's run, which is a power of two."""
+    scratch, records = scratch_of(pool, grid_thread()), grower.nodes.records
+    for task in range(block(), grower.counts[0].builds * len(listed), blocks()):
+        build, place = grower.batch.builds[task // len(listed)], listed[task % len(listed)]
+        column = grower.columns[place]
+        _derive_sibling(grower, build, column, thread(), threads())
+        barrier()
+        for index in (build.node, build.sibling):
+            if index == NONE or records[index].seat == NONE:
+                continue
+            seat, rank = records[index].seat, 0
+            if grower.batch.allowed[seat, column.feature]:
+                rank = _highest(_rank_own_run(grower, index, column, scratch))
+            if thread() == 0:
+                best = grower.batch.candidates[seat, place]
+                best.rank, best.column = rank, place
+
+
+@device_kernel(threads=64)
+def settle(grower: Grower, candidates: Array, pool: Scratch) -> None:
+    """Bring each seat's best candidate to the front, which is all that `grower` is shown."""
+    for seat in range(block(), grower.counts[0].seats, blocks()):
+        own, count = candidates[seat], candidates.shape[1]
+        while count > 1:
+            half = (count + 1) // 2
+            for place in range(thread(), count - half, threads()):
+                best, other = own[place], own[place + half]
+                if beats(other.rank, other.column, best, grower.columns):
+                    best.rank, best.column = other.rank, other.column
+            count = half
+            barrier()
+        if thread() == 0:
+            settle_split(grower, seat, scratch_of(pool, block()))
+
+
+def _derive_sibling(grower: Grower, build: Any, column: Any, first: int, step: int) -> None:
+    """Take every so-manieth bin of a build's column from its parent's."""
+    records = grower.nodes.records
+    for channel in range(0 if build.sibling == NONE else len(grower.units)):
+        built = grower.histograms[records[build.node].slot, channel, column.offset :]
+        derived = grower.histograms[records[build.sibling].slot, channel, column.offset :]
+        for code in range(first, column.size, step):
+            subtract_bin(derived[code], built[code])
+
+
+def _rank_own_run(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
+    """With all threads of a block, try each threshold as the grower does."""
+    rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
+    first = thread() * len(scratch.codes)
+    count = max(0, min(len(scratch.codes), column.size - first))
+    for channel in range(len(histogram)):
+        _running_sums(histogram[channel, column.offset :], first, count, scratch.sides[channel])
+    direction = grower.directions[column.feature]
+    subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, direction)
+    # A run begins at a multiple of its length, so `first + place` is `first ^ place`.
+    set_extra(scratch, histogram, column, False, 0.0)
+    rank = best_rank(subject, rules, scratch, count, (FIRST_SCAN | PLACE_MASK) ^ first)
+    if set_extra(scratch, histogram, column, True, 0.0):
+        count = max(0, min(count, column.size - 1 - first))
+        rank = max(rank, best_rank(subject, rules, scratch, count, first))
+    return rank
+
+
+def _running_sums(bins: Array, first: int, count: int, sides: Array) -> None:
+    """Fill (2, count) `sides` with the sums up to each code from `first`, less the missing code."""
+    totals, gradient, hessian = shared_int64(), 0, 0
+    for code in range(max(1, first), first + count):
+        gradient += bins[code].gradient
+        hessian += bins[code].hessian
+    totals[2 * thread() + GRADIENT], totals[2 * thread() + HESSIAN] = gradient, hessian
+    barrier()
+    gradient = hessian = 0
+    for other in range(thread()):
+        gradient += totals[2 * other + GRADIENT]
+        hessian += totals[2 * other + HESSIAN]
+    barrier()
+    for place in range(count):
+        if first + place > 0:
+            gradient += bins[first + place].gradient
+            hessian += bins[first + place].hessian
+        sides[GRADIENT, place], sides[HESSIAN, place] = gradient, hessian
+
+
+def _highest(rank: int) -> int:
+    """Return the highest of all threads' ranks to the first thread."""
+    ranks = shared_int64()
+    ranks[thread()] = rank
+    barrier()
+    if thread() == 0:
+        for other in range(threads()):
+            rank = max(rank, ranks[other])
+    barrier()
+    return rank

@@ -1,0 +1,297 @@
+"""The arrays in which a tree grows.
+
+The grower's steps are compiled functions over these arrays, so a loop in compiled code and a loop
+in Python can drive them alike:
+
+    plant_root
+    repeat: plan_histograms
+            (engine fills the histograms of `builds`, and ranks the seated nodes' columns)
+            settle_split for each seat, then queue_splits
+            stop unless wants_splits; else pick_splits
+            (engine partitions the rows of `splitting`, and counts them in the children)
+    number_nodes
+
+Gradient and hessian sums are integers, which add up alike in any order. They come in *channels*,
+one for each output of the tree, and `units` says what 1 is worth in each. If a rule needs counts of
+rows, they are the hessians of one more channel.
+"""
+
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.contracts.updater import TreeRequest
+from graftboost.core.matrix.binned import BinnedData
+from graftboost.updaters.constraints import interaction_groups, monotone_directions
+from graftboost.updaters.feature_choice import check_feature_weights, new_lottery
+from graftboost.updaters.hist.grower.missing import stand_in_codes
+from graftboost.updaters.scoring import least_gain, weight_range
+from graftboost.updaters.tree_parameters import GrowthParameters
+
+NONE = -1
+GRADIENT, HESSIAN = 0, 1
+NO_LIMIT = 2**31
+# A side whose hessian is below this share of the least allowed is too light however it is rounded.
+ROUNDING_ALLOWANCE = 0.999
+
+# The order in which nodes are split. Without a limit on leaves it cannot change the tree, so
+# there the one is used that keeps the fewest histograms waiting.
+NEWEST_FIRST, OLDEST_FIRST, BEST_FIRST = range(3)
+
+RULES = np.dtype(
+    [
+        ("reg_lambda", "f8"),
+        ("reg_alpha", "f8"),
+        ("largest_weight", "f8"),
+        ("gamma", "f8"),
+        ("least_gain", "f8"),
+        ("least_hessian", "f8"),
+        ("colsample_bytree", "f8"),
+        ("colsample_bylevel", "f8"),
+        ("colsample_bynode", "f8"),
+        ("cat_smooth", "f8"),
+        ("cat_l2", "f8"),
+        ("max_cat_to_onehot", "i8"),
+        ("max_cat_threshold", "i8"),
+        ("min_data_per_group", "i8"),
+        ("min_data_in_leaf", "i8"),
+        ("max_depth", "i8"),
+        ("max_leaves", "i8"),
+        ("order", "i8"),
+        ("numbers_by_gain", "i8"),
+        ("is_monotone", "i8"),  # Whether any feature has a direction
+        ("allows_all", "i8"),  # Whether every node may split on every feature
+        ("weight_ratio", "f8"),  # Of the heaviest row to the lightest
+        ("key", "i8"),
+        ("has_small_sums", "i8"),  # The engine vouches that no sum reaches 2**51.
+        ("fewest_rows_kept", "i8"),  # The engine may leave a smaller node's histogram unfinished.
+    ]
+)
+# How much of each of the Grower's arrays is in use, and how many leaves the tree is sure to have.
+_IN_USE = ("nodes", "frontier", "holders", "numbered", "turns", "free_slots")
+COUNTS = np.dtype([(name, "i8") for name in (*_IN_USE, "splitting", "builds", "seats", "leaves")])
+NODE = np.dtype(
+    [
+        ("parent", "i8"),
+        ("left", "i8"),  # NONE for a leaf; the right child is the next node.
+        ("depth", "i8"),
+        ("rows", "i8"),
+        ("key", "i8"),  # A hash of the path from the root, for draws.
+        ("slot", "i8"),  # Its histogram.
+        ("seat", "i8"),  # Its place among the nodes being searched.
+        ("number", "i8"),  # Its index in the finished tree, or NONE so far.
+        ("priority", "f8"),  # On the frontier
+        ("score", "f8"),
+        ("gain", "f8"),  # From here on, its best split; the gain is 0 if there is none.
+        ("column", "i8"),
+        ("last_left_code", "i8"),
+        ("default_left", "i8"),
+        ("child_lambda", "f8"),
+    ]
+)
+# The histogram of `node` comes from its rows. That of `sibling`, if any, is in the parent's slot,
+# and comes from subtracting.
+BUILD = np.dtype([("node", "i8"), ("sibling", "i8")])
+# The best split in a tile; see ranking.py.
+CANDIDATE = np.dtype([("rank", "i8"), ("column", "i8")])
+# Records rather than an axis of 2: their stride is a constant, so loops over them vectorise.
+SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")], align=True)
+HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
+
+_FIRST_NODE_CAPACITY = 4096
+_BATCH_BYTES_PER_THREAD = 1 << 20
+_COSTLY_BATCH_BYTES = 32 << 20
+_POOL_BYTES = 512 << 20
+
+
+class Nodes(NamedTuple):
+    """The arrays with an entry for each node."""
+
+    records: Array  # NODE
+    sums: Array  # (nodes, channels, 2) int64
+    left_sums: Array  # The same, of the left side of its best split
+    weights: Array  # (nodes, outputs)
+    bounds: Array  # (nodes, outputs, 2): LOWER and UPPER for the weights of it and below it
+    goes_right: Array  # (nodes, words) uint32: a bit for each code of a categorical split
+    path: Array  # Scratch for the features above a node
+    frontier: Array  # HEAP_ITEM: the leaves that have a split worth making
+    holders: Array  # HEAP_ITEM: those of them that were left a slot, negated, so the last is first
+    numbered: Array  # The node of each number
+    turns: Array  # HEAP_ITEM: the numbers of nodes whose children have none yet
+
+
+class Batch(NamedTuple):
+    """The arrays for the nodes being worked on."""
+
+    splitting: Array  # The nodes whose rows are to be partitioned
+    builds: Array  # BUILD
+    seated: Array  # The node in each seat
+    allowed: Array  # (seats, features) bool
+    candidates: Array  # (seats, tiles) CANDIDATE
+
+
+class Grower(NamedTuple):
+    rules: Array  # One RULES
+    counts: Array  # One COUNTS
+    units: Array  # (channels, 2)
+    columns: Array
+    tiles: Array
+    is_seen: Array
+    stand_in_codes: Array  # (features,) for missing values; see missing.py
+    directions: Array  # (features,) monotone constraints
+    interaction_groups: Array  # (groups, features) bool
+    tree_features: Array  # (features,) bool
+    lottery: Array  # See feature_choice.py
+    histograms: Array  # (slots, channels, bins) SUMS; the engine may own further slots
+    free_slots: Array
+    nodes: Nodes
+    batch: Batch
+
+
+@attrs.frozen(kw_only=True)
+class Capacity:
+    """How large a Grower's arrays must be, or can ever need to be."""
+
+    outputs: int
+    channels: int
+    most_nodes: int
+    batch_splits: int
+    slots: int
+
+    @classmethod
+    def of(
+        cls, bins: BinnedData, growth: GrowthParameters, outputs: int, threads: int
+    ) -> "Capacity":
+        categories = growth.categories
+        guards_categories = bool(categories.cat_smooth or categories.min_data_per_group)
+        channels = outputs + bool(
+            growth.search.min_data_in_leaf or (guards_categories and bins.is_seen.any())
+        )
+        depth = growth.size.max_depth or NO_LIMIT
+        leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.shard.total_rows)
+        slot_bytes = histogram_bytes(bins, channels)
+        order = split_order(growth)
+        # Each batch is a pass over the pages or a message to the peers: those take whole levels.
+        is_costly = bins.is_on_disk or not bins.shard.is_whole
+        budget = _COSTLY_BATCH_BYTES if is_costly else _BATCH_BYTES_PER_THREAD * threads
+        affordable = budget // slot_bytes
+        batch = max(1, min(affordable, leaves // 2, 256))
+        if order == BEST_FIRST and threads == 1 and not is_costly:
+            batch = 1  # Any further split is a guess, which may be wasted.
+        waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
+        slots = 2 * batch + min(waiting, max(1, _POOL_BYTES // slot_bytes))
+        return cls(
+            outputs=outputs,
+            channels=channels,
+            most_nodes=(4 if order == BEST_FIRST else 2) * leaves + 1,
+            batch_splits=batch,
+            slots=slots,
+        )
+
+
+def histogram_bytes(bins: BinnedData, channels: int) -> int:
+    return channels * bins.layout.bins * SUMS.itemsize
+
+
+def split_order(growth: GrowthParameters) -> int:
+    if growth.max_leaves == 0:
+        return NEWEST_FIRST
+    return BEST_FIRST if growth.grow_policy == "lossguide" else OLDEST_FIRST
+
+
+def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower:
+    """Allocate a Grower. Slots cost memory only once they are used."""
+    channels, features, seats = (
+        capacity.channels,
+        len(bins.mappers.sizes),
+        2 * capacity.batch_splits,
+    )
+    nodes = min(capacity.most_nodes, _FIRST_NODE_CAPACITY)
+    category_codes = (bins.layout.columns["size"] * bins.layout.columns["is_categorical"]).max()
+    return Grower(
+        rules=np.zeros(1, RULES),
+        counts=np.zeros(1, COUNTS),
+        units=np.zeros((channels, 2)),
+        columns=bins.layout.columns,
+        tiles=bins.layout.tiles,
+        is_seen=bins.is_seen,
+        stand_in_codes=np.empty(0),
+        directions=np.empty(0),
+        interaction_groups=np.empty(0),
+        tree_features=np.zeros(features, np.bool_),
+        lottery=np.empty(0),
+        histograms=np.empty((capacity.slots + spare_slots, channels, bins.layout.bins), SUMS),
+        free_slots=np.zeros(capacity.slots, np.int64),
+        nodes=Nodes(
+            records=np.zeros(nodes, NODE),
+            sums=np.zeros((nodes, channels, 2), np.int64),
+            left_sums=np.zeros((nodes, channels, 2), np.int64),
+            weights=np.zeros((nodes, capacity.outputs)),
+            bounds=np.zeros((nodes, capacity.outputs, 2)),
+            goes_right=np.zeros((nodes, category_codes // 32 + 2), np.uint32),
+            path=np.zeros(nodes, np.int64),
+            frontier=np.zeros(nodes, HEAP_ITEM),
+            holders=np.zeros(nodes, HEAP_ITEM),
+            numbered=np.zeros(nodes, np.int64),
+            turns=np.zeros(nodes, HEAP_ITEM),
+        ),
+        batch=Batch(
+            splitting=np.zeros(capacity.batch_splits, np.int64),
+            builds=np.zeros(seats, BUILD),
+            seated=np.zeros(seats, np.int64),
+            allowed=np.zeros((seats, features), np.bool_),
+            candidates=np.zeros((seats, len(bins.layout.tiles)), CANDIDATE),
+        ),
+    )
+
+
+def with_more_nodes(grower: Grower) -> Grower:
+    """Return the Grower with room for twice the nodes."""
+    doubled = [np.concatenate([array, np.zeros_like(array)]) for array in grower.nodes]
+    return grower._replace(nodes=Nodes(*doubled))
+
+
+def with_rules(
+    grower: Grower, growth: GrowthParameters, bins: BinnedData, request: TreeRequest
+) -> Grower:
+    """Return the Grower set to those parameters. Each tree's key is for the engine to set."""
+    search, data = growth.search, request.data
+    directions = monotone_directions(search.monotone_constraints, data.schema)
+    groups = interaction_groups(search.interaction_constraints, data.schema)
+    check_feature_weights(data, search.samples_features)
+    is_choosing = search.samples_features or len(groups) or data.feature_weights is not None
+    lightest, heaviest = data.derived("weight range", None, lambda: weight_range(data.targets))
+    rules = {
+        "reg_lambda": growth.leaf.reg_lambda,
+        "reg_alpha": growth.leaf.reg_alpha,
+        "largest_weight": growth.leaf.largest_weight,
+        "gamma": growth.size.gamma,
+        "least_gain": least_gain(request),
+        "min_data_in_leaf": search.min_data_in_leaf,
+        **attrs.asdict(growth.categories),
+        "least_hessian": max(search.min_child_weight, 1e-300),
+        "colsample_bytree": search.colsample_bytree,
+        "colsample_bylevel": search.colsample_bylevel,
+        "colsample_bynode": search.colsample_bynode,
+        "max_depth": growth.size.max_depth or NO_LIMIT,
+        "max_leaves": growth.max_leaves or NO_LIMIT,
+        "order": split_order(growth),
+        "numbers_by_gain": growth.grow_policy == "lossguide",
+        "is_monotone": directions.any(),
+        "allows_all": not is_choosing and data.targets.shard.is_whole,
+        "weight_ratio": heaviest / lightest,
+        "key": 0,
+        "has_small_sums": False,
+        "fewest_rows_kept": 0,
+    }
+    grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
+    if rules["allows_all"]:
+        grower.batch.allowed[:] = True
+    return grower._replace(
+        stand_in_codes=stand_in_codes(bins, data, request.context.threads),
+        lottery=new_lottery(data),
+        directions=directions,
+        interaction_groups=groups,
+    )

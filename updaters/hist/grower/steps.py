@@ -1,0 +1,263 @@
+"""The grower's bookkeeping: which nodes to split, and which histograms that needs."""
+
+from typing import Any
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.draws import child_key
+from graftboost.core.compute.jit import bookkeeping, inlined
+from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactions, separate_bounds
+from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
+from graftboost.updaters.hist.grower.heap import pop, push
+from graftboost.updaters.hist.grower.numbering import number_nodes
+from graftboost.updaters.hist.grower.state import (
+    BEST_FIRST,
+    GRADIENT,
+    HESSIAN,
+    NEWEST_FIRST,
+    NONE,
+    Grower,
+    Nodes,
+)
+from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
+
+# See numbering.py. With fewer, more guesses are wasted; with more, batches are smaller.
+_SPARE_LEAVES_PER_GUESS = 3
+
+
+@bookkeeping
+def plant_root(grower: Grower) -> None:
+    """Begin a tree. The engine has set `units`, and the root's sums and rows."""
+    rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
+    counts.nodes = counts.leaves = 1
+    counts.frontier = counts.holders = counts.splitting = counts.numbered = counts.turns = 0
+    counts.free_slots = len(grower.free_slots)
+    for index in range(counts.free_slots):
+        grower.free_slots[index] = counts.free_slots - 1 - index
+    choose_for_tree(grower.tree_features, grower.lottery, rules.colsample_bytree, rules.key)
+    for output in range(nodes.weights.shape[1]):
+        nodes.bounds[0, output, LOWER] = -rules.largest_weight
+        nodes.bounds[0, output, UPPER] = rules.largest_weight
+    _make_leaf(nodes, 0, NONE, 0, rules.key, rules.reg_lambda, rules, grower.units)
+
+
+@bookkeeping
+def plan_histograms(grower: Grower) -> None:
+    """Seat the new leaves that may be split, and list the histograms to build for them."""
+    rules, counts, records = grower.rules[0], grower.counts[0], grower.nodes.records
+    counts.seats = counts.builds = 0
+    first_new = counts.nodes - max(1, 2 * counts.splitting)
+    for index in range(first_new, counts.nodes):
+        if _may_split(grower.nodes, index, rules, counts, grower.units):
+            _seat(grower, index)
+
+    for index in range(first_new, counts.nodes):
+        node, sibling = records[index], NONE
+        if index > 0 and records[node.parent].slot != NONE:
+            other = 2 * records[node.parent].left + 1 - index
+            if (node.rows, index) > (records[other].rows, other):
+                if node.seat != NONE:
+                    continue  # It comes from its smaller sibling's build.
+            elif records[other].seat != NONE:
+                sibling = other
+                records[sibling].slot = records[node.parent].slot
+        if node.seat != NONE or sibling != NONE:
+            counts.free_slots -= 1
+            node.slot = grower.free_slots[counts.free_slots]
+            build = grower.batch.builds[counts.builds]
+            build.node, build.sibling = index, sibling
+            counts.builds += 1
+
+    for index in range(counts.splitting):
+        parent = records[grower.batch.splitting[index]]
+        if parent.slot not in (records[parent.left].slot, records[parent.left + 1].slot):
+            _release(parent, counts, grower.free_slots)
+
+
+@bookkeeping
+def queue_splits(grower: Grower) -> None:
+    """Put the searched nodes that have a split on the frontier, and free the others' slots."""
+    order, counts, records = grower.rules[0].order, grower.counts[0], grower.nodes.records
+    new_nodes = range(counts.nodes - max(1, 2 * counts.splitting), counts.nodes)
+    if order == BEST_FIRST:
+        number_nodes(grower.nodes, grower.rules[0], counts)
+    for index in new_nodes:
+        node = records[index]
+        if node.gain > 0:
+            node.priority = index if order == NEWEST_FIRST else 0
+            if order == BEST_FIRST:  # Its turn cannot come before its parent's.
+                is_next = node.number != NONE
+                node.priority = (
+                    node.gain if is_next else min(node.gain, records[node.parent].priority)
+                )
+            push(grower.nodes.frontier, counts.frontier, node.priority, index)
+            counts.frontier += 1
+        if node.gain <= 0 or node.rows < grower.rules[0].fewest_rows_kept:
+            _release(node, counts, grower.free_slots)
+        elif order != NEWEST_FIRST:
+            push(grower.nodes.holders, counts.holders, -node.priority, -index)
+            counts.holders += 1
+    # No more leaves can be split than the tree has room for, so the last in line need no histogram.
+    room = grower.rules[0].max_leaves - counts.leaves
+    while counts.holders > 0 and len(grower.free_slots) - counts.free_slots > room:
+        last = records[-pop(grower.nodes.holders, counts.holders)]
+        counts.holders -= 1
+        if last.left == NONE:  # Else a child has its slot.
+            _release(last, counts, grower.free_slots)
+    # If the next batch could run short, some nodes' children will both be built from their rows.
+    for index in new_nodes:
+        if counts.free_slots < len(grower.batch.builds):
+            _release(records[index], counts, grower.free_slots)
+
+
+@bookkeeping
+def wants_splits(rules: Any, counts: Any) -> bool:
+    """Whether the tree is unfinished."""
+    return bool(counts.frontier > 0 and counts.leaves < rules.max_leaves)
+
+
+@bookkeeping
+def pick_splits(grower: Grower) -> None:
+    """Split as many nodes of the frontier as a batch holds, and as there is room for."""
+    rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
+    counts.splitting, wanted, guesses = 0, len(grower.batch.splitting), rules.order == BEST_FIRST
+    if guesses:
+        spare = (rules.max_leaves - (counts.nodes + 1) // 2) // _SPARE_LEAVES_PER_GUESS
+        wanted = max(1, min(wanted, spare, (counts.frontier + 1) // 2))
+    while (
+        wants_splits(rules, counts)
+        and counts.splitting < wanted
+        and counts.nodes + 2 <= len(nodes.records)
+    ):
+        index = nodes.frontier[0].item
+        if guesses and counts.splitting == 0:
+            index = nodes.numbered[nodes.turns[0].item]
+        counts.leaves += not guesses or counts.splitting == 0
+        grower.batch.splitting[counts.splitting] = index
+        counts.splitting += 1
+        parent, left = nodes.records[index], counts.nodes
+        parent.left = left
+        counts.nodes += 2
+        while counts.frontier > 0 and nodes.records[nodes.frontier[0].item].left != NONE:
+            pop(nodes.frontier, counts.frontier)
+            counts.frontier -= 1
+        for channel in range(nodes.sums.shape[1]):
+            for part in range(2):
+                left_sum = nodes.left_sums[index, channel, part]
+                nodes.sums[left, channel, part] = left_sum
+                nodes.sums[left + 1, channel, part] = nodes.sums[index, channel, part] - left_sum
+        direction = grower.directions[grower.columns[parent.column].feature]
+        _bound_children(nodes, index, direction, rules, grower.units)
+        for side in range(2):
+            key, depth = child_key(parent.key, side), parent.depth + 1
+            _make_leaf(
+                nodes, left + side, index, depth, key, parent.child_lambda, rules, grower.units
+            )
+
+
+@bookkeeping
+def _bound_children(nodes: Nodes, index: int, direction: int, rules: Any, units: Array) -> None:
+    """Pass a node's bounds on to its children, narrowed if its feature is monotone."""
+    left = nodes.records[index].left
+    for output in range(nodes.weights.shape[1]):
+        lower, upper = nodes.bounds[index, output, LOWER], nodes.bounds[index, output, UPPER]
+        left_bounds, right_bounds = nodes.bounds[left, output], nodes.bounds[left + 1, output]
+        left_bounds[LOWER] = right_bounds[LOWER] = lower
+        left_bounds[UPPER] = right_bounds[UPPER] = upper
+        if direction:
+            terms = (rules.reg_lambda, rules.reg_alpha, lower, upper)
+            left_weight = leaf_weight(*(_real_sums(nodes.sums[left], units, output) + terms))
+            right_weight = leaf_weight(*(_real_sums(nodes.sums[left + 1], units, output) + terms))
+            if direction * (right_weight - left_weight) < 0:
+                tied = tied_weight(*(_real_sums(nodes.sums[index], units, output) + terms))
+                left_weight = right_weight = tied
+            separate_bounds(direction, left_weight, right_weight, left_bounds, right_bounds)
+
+
+@inlined
+def _real_sums(sums: Array, units: Array, output: int) -> tuple[float, float]:
+    return (
+        sums[output, GRADIENT] * units[output, GRADIENT],
+        sums[output, HESSIAN] * units[output, HESSIAN],
+    )
+
+
+@bookkeeping
+def _make_leaf(
+    nodes: Nodes,
+    index: int,
+    parent: int,
+    depth: int,
+    key: int,
+    reg_lambda: float,
+    rules: Any,
+    units: Array,
+) -> None:
+    """Fill in a node whose sums and bounds are set. `reg_lambda` is that of the parent's split."""
+    node = nodes.records[index]
+    node.parent, node.depth, node.key = parent, depth, key
+    node.left = node.slot = node.seat = node.number = NONE
+    node.score = node.gain = node.column = node.last_left_code = node.default_left = 0
+    for output in range(nodes.weights.shape[1]):
+        gradient, hessian = _real_sums(nodes.sums[index], units, output)
+        lower, upper = nodes.bounds[index, output, LOWER], nodes.bounds[index, output, UPPER]
+        alpha = rules.reg_alpha
+        nodes.weights[index, output] = leaf_weight(
+            gradient, hessian, reg_lambda, alpha, lower, upper
+        )
+        plain_weight = leaf_weight(gradient, hessian, rules.reg_lambda, alpha, lower, upper)
+        node.score += leaf_score(gradient, hessian, rules.reg_lambda, alpha, plain_weight)
+
+
+@bookkeeping
+def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) -> bool:
+    node, outputs, hessian = nodes.records[index], nodes.weights.shape[1], 0.0
+    for output in range(outputs):
+        hessian += _real_sums(nodes.sums[index], units, output)[HESSIAN]
+    return bool(
+        node.depth < rules.max_depth
+        and counts.leaves < rules.max_leaves
+        and node.rows >= 2 * max(1, rules.min_data_in_leaf)
+        and hessian >= 2 * rules.least_hessian * outputs
+    )
+
+
+@bookkeeping
+def _seat(grower: Grower, index: int) -> None:
+    """Give a node a seat. An engine that passes no `allowed` calls `choose_features` itself."""
+    counts = grower.counts[0]
+    grower.nodes.records[index].seat, grower.batch.seated[counts.seats] = counts.seats, index
+    if len(grower.batch.allowed) and not grower.rules[0].allows_all:
+        choose_features(grower, counts.seats, grower.nodes.path, grower.lottery)
+    counts.seats += 1
+
+
+@bookkeeping
+def choose_features(grower: Grower, seat: int, path: Array, lottery: Array) -> None:
+    """Choose the features that a seated node may split on. `path` and `lottery` are written to."""
+    rules, records, index = grower.rules[0], grower.nodes.records, grower.batch.seated[seat]
+    node, allowed = records[index], grower.batch.allowed[seat]
+    level_share, node_share = rules.colsample_bylevel, rules.colsample_bynode
+    choose_for_node(
+        allowed,
+        grower.tree_features,
+        lottery,
+        level_share,
+        node_share,
+        rules.key,
+        node.depth,
+        node.key,
+    )
+    if len(grower.interaction_groups):
+        path = path[: node.depth]
+        for place in range(len(path)):
+            index = records[index].parent
+            path[place] = grower.columns[records[index].column].feature
+        restrict_to_interactions(allowed, grower.interaction_groups, path)
+
+
+@bookkeeping
+def _release(node: Any, counts: Any, free_slots: Array) -> None:
+    if node.slot != NONE:
+        free_slots[counts.free_slots] = node.slot
+        counts.free_slots += 1
+        node.slot = NONE

@@ -1,0 +1,38 @@
+"""The `hist` updater."""
+
+import attrs
+
+from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.contracts.device_ready import device_for, device_ready
+from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.matrix.binned import BinnedData, binned
+from graftboost.core.model.tree import out_of_buckets
+from graftboost.updaters.hist.cpu.engine import grow_on_cpu
+from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
+
+
+@attrs.frozen(kw_only=True)
+class Hist(TreeUpdater):
+    """Grows a tree from histograms over bins that are made once for the data set."""
+
+    growth: GrowthParameters = attrs.Factory(GrowthParameters)
+    binning: BinParameters = attrs.Factory(BinParameters)
+    engine: EngineParameters = attrs.Factory(EngineParameters)
+
+    @shardwise
+    @device_ready
+    def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
+        bins = self._bins(request)
+        if (device := device_for(request.context, request.data.targets)) is None:
+            fitted = grow_on_cpu(bins, self.growth, self.engine, request)
+        else:
+            from graftboost.updaters.hist.cuda.engine import grow_on_gpu
+
+            fitted = grow_on_gpu(device, bins, self.growth, request)
+        if not bins.mappers.buckets:
+            return fitted
+        return FittedTree(out_of_buckets(fitted.tree, bins.mappers.buckets), fitted.leaf_of_row)
+
+    def _bins(self, request: TreeRequest) -> BinnedData:
+        return binned(request.data, self.binning, self.engine.enable_bundle, request.context)

@@ -1,0 +1,1 @@
+"""Fitting a regression in each leaf of a tree."""

@@ -1,0 +1,67 @@
+"""The `linear_leaves` updater: piecewise linear trees (Shi, Li and Li, 2018)."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.base.parameters import parameter
+from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.model.tree import LinearLeaves, Tree
+from graftboost.updaters.checks import checked_leaves, refuse_monotone_linear_leaves
+from graftboost.updaters.constraints import monotone_directions
+from graftboost.updaters.linear_leaves.ridge import Fits, Penalties, fit_ridges
+from graftboost.updaters.linear_leaves.rows import LeafRows, rows_by_leaf
+from graftboost.updaters.tree_parameters import LeafParameters
+
+
+@attrs.frozen(kw_only=True)
+class FitLinearLeaves(TreeUpdater):
+    """Fits a ridge model in each leaf, on the numeric features of the leaf's path."""
+
+    grows = False
+
+    leaf: LeafParameters = attrs.Factory(LeafParameters)
+    linear_lambda: float = parameter(
+        0.0, "L2 penalty on the coefficients of linear leaves.", at_least=0
+    )
+    monotone_constraints: Any = parameter(None, "Refused, since linear leaves cannot keep them.")
+
+    def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
+        assert earlier is not None
+        if self.monotone_constraints is not None:
+            directions = monotone_directions(self.monotone_constraints, request.data.schema)
+            refuse_monotone_linear_leaves(directions, request.data.schema)
+        tree, leaves = earlier.tree, checked_leaves(earlier, request.data.num_rows)
+        if leaves is None:
+            leaves = request.find_leaves(tree)
+        rows, linear = rows_by_leaf(tree, leaves, request), None
+        if len(rows.cells):
+            leaf = self.leaf
+            numbers = (self.linear_lambda, leaf.reg_lambda, leaf.reg_alpha, leaf.largest_weight)
+            fits = fit_ridges(rows, Penalties(*map(float, numbers)), request.context.threads)
+            linear = _models(tree, rows, fits, leaf.eta / request.parallel_trees)
+        return FittedTree(attrs.evolve(tree, linear=linear), leaves)
+
+
+def _models(tree: Tree, rows: LeafRows, fits: Fits, learning_rate: float) -> LinearLeaves | None:
+    """Return the leaves' models, or None if all leaves stay plain."""
+    node_of_term: Array = np.repeat(np.arange(tree.num_nodes), np.diff(rows.term_starts))
+    coefficients = fits.slopes * learning_rate
+    has_slopes = np.zeros(tree.value.shape, np.bool_)
+    np.logical_or.at(has_slopes, node_of_term, coefficients != 0)
+    if not has_slopes.any():
+        return None
+    intercepts = np.where(has_slopes, fits.levels * learning_rate, tree.value)
+    np.subtract.at(intercepts, node_of_term, coefficients * fits.centres)
+    # Where rows were left out for a missing value, an idle term still keeps their like out.
+    keeps_idle_terms = has_slopes.any(axis=1) & fits.has_gaps
+    is_kept = coefficients.any(axis=1) | keeps_idle_terms[node_of_term]
+    return LinearLeaves(
+        starts=np.append(0, np.cumsum(is_kept))[rows.term_starts],
+        features=rows.features[is_kept],
+        coefficients=coefficients[is_kept],
+        intercepts=intercepts,
+        centres=fits.centres[is_kept],
+    )
