@@ -1,12 +1,11 @@
 """The Dataset: features, targets, and what training derives from them."""
 
-import copy
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -17,6 +16,7 @@ from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
 from graftboost.core.data.alignment import align
+from graftboost.core.data.derived import HasDerived
 from graftboost.core.data.feature_input import is_frame, read_features, require_paired
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features, join_schemas
@@ -29,11 +29,10 @@ from graftboost.core.io import batches as batch_input
 from graftboost.core.io import saving
 from graftboost.core.io.contents import Contents
 
-Derived = TypeVar("Derived")
 PathLike = str | os.PathLike[str]
 
 
-class Dataset:
+class Dataset(HasDerived):
     """Rows to train on, evaluate or predict.
 
     `data` is a 2-D array of any real dtype and layout, a frame, or a SciPy sparse matrix, whose
@@ -80,13 +79,9 @@ class Dataset:
         }
         targets = targets_from(features.num_rows, fields)
         weights = read_feature_weights(feature_weights, features.num_columns)
-        self._hold(
-            Contents(features, schema, targets, is_frame(data), float(missing), None, weights)
+        self.contents = Contents(
+            features, schema, targets, is_frame(data), float(missing), None, weights
         )
-
-    @classmethod
-    def _of(cls, contents: Contents) -> Self:
-        return cls.__new__(cls)._hold(contents)
 
     @classmethod
     def from_file(
@@ -100,7 +95,7 @@ class Dataset:
         )
         data = cls(**reading.arguments, missing=missing)
         schema = attrs.evolve(data.schema, file_options=reading.notation.as_json())
-        return cls._of(data._contents._replace(schema=schema, source=source))
+        return cls.from_contents(data.contents._replace(schema=schema, source=source))
 
     @classmethod
     def from_parquet(
@@ -125,17 +120,17 @@ class Dataset:
         )
         has_names = any(levels.names is not None for levels in schema.levels.values())
         targets = targets_from(features.num_rows, fields)
-        return cls._of(Contents(features, schema, targets, has_names, missing))
+        return cls.from_contents(Contents(features, schema, targets, has_names, missing))
 
     @classmethod
     def load(cls, path: PathLike, *, folder: PathLike | None = None) -> Self:
         """Map a private copy of a file that `save` wrote. A `folder` holds that, and the bins."""
-        return cls._of(saving.load(path, None if folder is None else Path(folder)))
+        return cls.from_contents(saving.load(path, None if folder is None else Path(folder)))
 
     def save(self, path: PathLike) -> None:
         """Write a file from which `load` makes a Dataset that trains to the same model."""
         self.check_unchanged(machine.usable_threads(0))
-        saving.save(path, self._contents)
+        saving.save(path, self.contents)
 
     def subset(self, rows: Any) -> "Dataset":
         """Return some rows, by indices (repeats are allowed), a mask or a slice.
@@ -151,8 +146,8 @@ class Dataset:
         if indices.ndim != 1:
             raise DataError(f"Rows must be a list, but these have the shape {indices.shape}.")
         targets = targets_from(len(indices), fields_of(self.targets, indices))
-        source = self._contents.source and self._contents.source.take(indices)
-        return self._changed(features=self.features.take(indices), targets=targets, source=source)
+        source = self.contents.source and self.contents.source.take(indices)
+        return self.replace(features=self.features.take(indices), targets=targets, source=source)
 
     def with_fields(self, **fields: Any) -> "Dataset":
         """Return the same features with other fields, such as label, weight or feature_weights.
@@ -163,10 +158,10 @@ class Dataset:
         kept = {} if "qid" not in fields else {"group": None}
         targets = targets_from(self.num_rows, {**fields_of(self.targets), **kept, **fields})
         weights = read_feature_weights(given, self.num_features)
-        source = self._contents.source and self._contents.source.without(fields)
-        result = self._changed(targets=targets, feature_weights=weights, source=source)
+        source = self.contents.source and self.contents.source.without(fields)
+        result = self.replace(targets=targets, feature_weights=weights, source=source)
         if "weight" not in fields:
-            result._derived = {name: kept for name, kept in self._derived.items() if name == "bins"}
+            result.share_derived("bins", self)
         return result
 
     def add_features_from(self, other: "Dataset") -> Self:
@@ -196,10 +191,12 @@ class Dataset:
                 raise DataError("Both Datasets must have feature_weights, or neither.")
             weights = np.append(self.feature_weights, other.feature_weights)
         schema = join_schemas(self.schema, other.schema)
-        is_frame = self._contents.is_frame or other._contents.is_frame
-        return self._hold(
-            Contents(values, schema, self.targets, is_frame, self.missing, mappers, weights)
+        is_frame = self.contents.is_frame or other.contents.is_frame
+        self.contents = Contents(
+            values, schema, self.targets, is_frame, self.missing, mappers, weights
         )
+        self._cache().clear()
+        return self
 
     def binned(
         self, reference: "Dataset | None" = None, *, keep_raw: bool = False, **params: Any
@@ -220,7 +217,7 @@ class Dataset:
             if mappers.parameters.zero_as_missing or not mappers.parameters.use_missing:
                 raise ParameterError("'zero_as_missing' and 'use_missing' need keep_raw=True.")
             features = round_to_bins(features, mappers, machine.usable_threads(0))
-        return data._changed(features=features, mappers=mappers)
+        return data.replace(features=features, mappers=mappers)
 
     def dump_bins(self, rows: int = 10, **params: Any) -> str:
         """Describe each feature's bins under those bin parameters, and the first rows' codes."""
@@ -256,11 +253,11 @@ class Dataset:
 
     @property
     def feature_weights(self) -> Array | None:
-        return self._contents.feature_weights
+        return self.contents.feature_weights
 
     @property
     def missing(self) -> float:
-        return self._contents.missing
+        return self.contents.missing
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -273,41 +270,41 @@ class Dataset:
     def __repr__(self) -> str:
         return f"Dataset(rows={self.num_rows}, features={self.num_features})"
 
-    # The rest is for components.
+    # The rest is for components and the other APIs, as are `contents` and `derived`.
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Self:
+        """Wrap parts that are already validated."""
+        data = cls.__new__(cls)
+        data.contents = contents
+        return data
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a Dataset with some fields of `contents` replaced, unchecked and with no cache."""
+        return self.from_contents(self.contents._replace(**changes))
 
     @property
     def features(self) -> Features:
-        return self._contents.features
+        return self.contents.features
 
     @property
     def targets(self) -> Targets:
-        return self._contents.targets
+        return self.contents.targets
 
     @property
     def schema(self) -> Schema:
-        return self._contents.schema
+        return self.contents.schema
 
     @property
     def mappers(self) -> BinMappers | None:
         """The bins that `binned` fixed."""
-        return self._contents.mappers
+        return self.contents.mappers
 
     def mappers_for(self, params: dict[str, Any]) -> BinMappers:
         """Return the bins that training would use under those bin parameters."""
         from graftboost.core.bins.fixing import mappers_for  # Loads numba.
 
         return mappers_for(self.features, self.schema, self.targets, self.mappers, params)
-
-    def derived(self, name: str, settings: object, build: Callable[[], Derived]) -> Derived:
-        """Return something computed from the data, such as its bins, for all Learners to share.
-
-        Only the result for the latest `settings` is kept under each name.
-        """
-        kept = self._derived.get(name)
-        if kept is None or not (kept[0] is settings or kept[0] == settings):
-            kept = self._derived[name] = (settings, build())
-        result: Derived = kept[1]
-        return result
 
     def check_unchanged(self, threads: int, only_if_read: bool = False) -> None:
         """Raise if the user has edited the array behind the features, since it was first used."""
@@ -317,7 +314,7 @@ class Dataset:
 
     def read_as(self, schema: Schema) -> "Dataset":
         """Return these rows with the cells of their file, if any, read as a model's were."""
-        if (source := self._contents.source) is None or schema is self.schema:
+        if (source := self.contents.source) is None or schema is self.schema:
             return self
 
         def build() -> Dataset | None:
@@ -338,7 +335,7 @@ class Dataset:
 
         def build() -> Dataset:
             features = with_missing(self.features, self.schema, missing)
-            return self._changed(features=features, missing=missing, source=None)
+            return self.replace(features=features, missing=missing, source=None)
 
         return self.derived("marked", missing, build)
 
@@ -353,7 +350,7 @@ class Dataset:
 
         def build() -> Dataset | None:
             features = align(
-                self.features, self.schema, schema, self._contents.is_frame, self.missing
+                self.features, self.schema, schema, self.contents.is_frame, self.missing
             )
             # Constraints may name features, so those names must be the model's too.
             if features is self.features and schema.names in (None, self.schema.names):
@@ -361,7 +358,7 @@ class Dataset:
             if features.shared != self.features.shared:  # A copy, which an edit would leave stale
                 self.check_unchanged(threads=1)
             order, weights = schema.locate_in(self.schema), self.feature_weights
-            return self._changed(
+            return self.replace(
                 features=features,
                 schema=schema,
                 source=None,
@@ -371,13 +368,8 @@ class Dataset:
 
         return self.derived("aligned", (schema, schema.kinds), build) or self
 
-    def _hold(self, contents: Contents) -> Self:
-        self._contents = contents
-        self._derived: dict[str, tuple[object, Any]] = {}
-        return self
-
-    def _changed(self, **changes: Any) -> "Dataset":
-        return copy.copy(self)._hold(self._contents._replace(**changes))
+    _changed, _of = replace, from_contents
+    _contents = property(lambda self: self.contents)
 
 
 def _dataset(given: object) -> Dataset:

@@ -1,6 +1,5 @@
 """Feature values in a GPU's memory: the user's own, or a copy that is kept for prediction."""
 
-import weakref
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,6 @@ _MOST_SHARE_OF_FREE_MEMORY = 0.25
 _BLOCKS_PER_COPY = 16
 _SAMPLE_CELLS = 1 << 22
 
-_copies: "weakref.WeakKeyDictionary[Features, tuple[Device, Any]]" = weakref.WeakKeyDictionary()
-
 
 class DeviceFeatures(Features):
     """`values` is float32: the user's array if that is so and marks missing by NaN, else a copy."""
@@ -32,7 +29,7 @@ class DeviceFeatures(Features):
         self.given, self.missing, self.has_wide_values = values, missing, is_wide(values.dtype)
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        self._note_reading()
+        self.note_reading()
         block = np.asarray(tables.gathered(self.values, rows, columns))
         # Samples and single columns are expected here. Runs of rows are the whole, block by block.
         if isinstance(rows, slice) and min(block.shape) > 1 and not self._has_warned:
@@ -41,7 +38,7 @@ class DeviceFeatures(Features):
         return read_only(block)
 
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
-        self._note_reading()
+        self.note_reading()
         return widened(np.asarray(tables.gathered(self.given, rows, columns)), self.missing)
 
     def take(self, rows: Array) -> "DeviceFeatures":
@@ -61,16 +58,14 @@ def resident(features: Features, device: Device) -> Any:
     A copy lasts as long as the features. For a dense table that is too large, return None.
     """
     if isinstance(features, DeviceFeatures) and features.values.device is device:
-        features._note_reading()
+        features.note_reading()
         return features.values
-    if _copies.get(features, (None,))[0] is not device:
-        for arrays in features.shared:
-            arrays.check(threads=1)
-        _copies[features] = device, _copied(features, device)
-    return _copies[features][1]
+    return features.derived("device copy", device, lambda: _copied(features, device))
 
 
 def _copied(features: Features, device: Device) -> Any:
+    for arrays in features.shared:
+        arrays.check(threads=1)
     if isinstance(features, SparseFeatures):
         return device.upload(
             (features.matrix.indptr, features.matrix.indices, features.matrix.data)

@@ -14,6 +14,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
+from graftboost.core.data.derived import HasDerived
 from graftboost.core.data.numbers import as_float32, as_numbers
 from graftboost.core.data.shared import SharedArrays
 
@@ -24,7 +25,7 @@ _COMPARED_AT_ONCE = 1 << 16
 Splits = Callable[[], tuple[Array, Array] | None]
 
 
-class Features(abc.ABC):
+class Features(HasDerived, abc.ABC):
     """A table of numbers with NaN for missing values."""
 
     num_rows: int
@@ -63,7 +64,8 @@ class Features(abc.ABC):
         """How many rows to read at a time, so that a converted copy stays small."""
         return max(1, BLOCK_CELLS // self.num_columns)
 
-    def _note_reading(self) -> None:
+    def note_reading(self) -> None:
+        """Record that the user's arrays were read, so that the next edit check covers them."""
         for arrays in self.shared:
             arrays.was_read = True
 
@@ -108,7 +110,7 @@ class DenseFeatures(Features):
         return widened(self._cells(rows, columns), self._missing)
 
     def _cells(self, rows: slice | Array, columns: slice | Array) -> Array:
-        self._note_reading()
+        self.note_reading()
         if isinstance(rows, slice) or isinstance(columns, slice):
             return np.asarray(self._values[rows, columns])
         return np.asarray(self._values[np.ix_(rows, columns)])
@@ -149,12 +151,12 @@ class SparseFeatures(Features):
 
     @property
     def matrix(self) -> Any:
-        self._note_reading()
+        self.note_reading()
         return self._matrix
 
     @property
     def wide_matrix(self) -> Any:
-        self._note_reading()
+        self.note_reading()
         return self._wide_matrix
 
     @property

@@ -1,7 +1,6 @@
 """What ranking objectives and metrics share: a data set's queries, their gains and their order."""
 
 import functools
-import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -47,10 +46,7 @@ class Queries:
     @classmethod
     def of(cls, targets: Targets) -> "Queries":
         """Return the one instance for these targets, which lasts as long as they do."""
-        queries = _KNOWN.get(targets)
-        if queries is None:
-            queries = _KNOWN[targets] = cls(targets)
-        return queries
+        return targets.derived("queries", None, lambda: cls(targets))
 
     def mean(self, values: Array, weights: Array | None = None) -> float:
         """Return the mean over all queries, those of other workers too."""
@@ -157,6 +153,3 @@ class Queries:
         # The kernel packs a score and its position into 64 bits, which leaves no room for float64.
         rows, query = slice(starts[0], starts[-1]), np.repeat(starts[:-1] - starts[0], sizes)
         order[rows] = np.lexsort((-score[rows], query)) - query
-
-
-_KNOWN: "weakref.WeakKeyDictionary[Targets, Queries]" = weakref.WeakKeyDictionary()

@@ -8,13 +8,14 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
+from graftboost.core.data.derived import HasDerived
 from graftboost.core.data.numbers import require
 
 MAX_CLASSES = 65_535
 
 
-@attrs.frozen(eq=False, kw_only=True)
-class Targets:
+@attrs.frozen(eq=False, kw_only=True, slots=False)
+class Targets(HasDerived):
     """What objectives and metrics compare predictions with. Arrays are read-only.
 
     They are float32, but for labels, bounds and base margins that need float64, as 1.7e9 ± 20 does.
