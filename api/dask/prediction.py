@@ -92,13 +92,13 @@ def check_columns(learner: Learner, data: Any, by_name: bool) -> None:
 def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, margin: Any) -> Any:
     predictor = functools.partial(_call, method, options)
     model = copy.copy(learner)  # The user's may be trained on before this is computed.
-    if model._components.context_parameters.nthread < 1:
+    if model.components.context_parameters.nthread < 1:
         model.set_params(nthread=1)  # Dask runs a task on each of a worker's threads.
     check_columns(model, data, by_name=True)
     offset = None if margin is None else np.zeros((1, model.snapshot().num_outputs))
     with keeping_warnings():
         example = predictor(model, np.full((1, model.num_features), np.nan), offset)
-    parcel, is_sparse = Parcel.of(model, model._components), hasattr(example, "tocsr")
+    parcel, is_sparse = Parcel.of(model, model.components), hasattr(example, "tocsr")
     return map_rows(predictor, parcel, example, data, margin, as_array=is_sparse)
 
 

@@ -50,7 +50,7 @@ class RemoteRounds:
         snapshot = self._ask(rounds=0).model
         assert isinstance(snapshot, Snapshot)
         self._adopt(snapshot)
-        return self.learner._components.booster.next_round(snapshot.model)
+        return self.learner.components.booster.next_round(snapshot.model)
 
     def scores_of(self, snapshot: Snapshot) -> Scores:
         """Score another model on the evaluation sets. This must come before the first round."""
@@ -109,7 +109,8 @@ class RemoteRounds:
 
     def _order(self, rounds: int, scored: Snapshot | None) -> Order:
         """Pass on what a callback has changed, or all of it to a new job."""
-        components, snapshot = self.learner._components, self.learner._snapshot
+        components = self.learner.components
+        snapshot = self.learner.snapshot() if self.learner.is_fitted else None
         order = Order(
             rounds,
             self._routine,

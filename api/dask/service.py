@@ -37,7 +37,7 @@ class Routine:
     """What a worker does with its rows. `evals` holds the sets of which it has some."""
 
     def start(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> None:
-        learner._ready_to_fit(train, evals)
+        learner.prepare_training(train, evals)
 
     def one_round(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> Scores:
         return self.scores(learner.update(train), evals)
@@ -134,8 +134,10 @@ class _Trainer:
             if order.recipe is not None:
                 components = order.recipe.build(self._threads)
                 self._warnings.clear()  # The client has warned of its parameters already.
-                learner = learner or Learner(components)
-                learner._components = components
+                if learner is None:
+                    learner = Learner(components)
+                else:  # A callback has changed parameters.
+                    learner = Learner(components, learner.snapshot()).share_margin_cache(learner)
             assert learner is not None
             if order.snapshot is not None:
                 learner.restore(order.snapshot)
@@ -143,7 +145,7 @@ class _Trainer:
                 order.routine.start(learner, self._train, self._evals)
                 scores: Scores = {}
                 if order.scored is not None:
-                    other = Learner(learner._components, order.scored)
+                    other = Learner(learner.components, order.scored)
                     scores = order.routine.scores(other, self._evals)
                 self._report(learner.snapshot(), scores)
             for _ in range(order.rounds):

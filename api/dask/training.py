@@ -43,7 +43,7 @@ def fit(
     client = chosen_client(client)
     if not isinstance(learner, Learner):
         raise DataTypeError(f"Expected a Learner; got {type(learner).__name__}.")
-    refuse_what_needs_all_rows(learner._components)
+    refuse_what_needs_all_rows(learner.components)
     train, sources = Source.of({"data": X, "label": y, **more}, {}), {}
     for name, given in named_sets(evals or {}).items():
         with blaming(f"evaluation set {name!r}"):
@@ -70,7 +70,7 @@ def _run(
 
         def one_round() -> Scores:
             scores = rounds.one_round()
-            learner._forget_best_round()
+            learner.forget_best_round()
             return scores
 
         plan.run(learner, rounds.begin(), one_round, scores_of=rounds.scores_of)

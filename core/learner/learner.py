@@ -107,11 +107,11 @@ class Learner:
 
     def load_config(self, config: str | bytes) -> Self:
         """Replace all parameters with those from `save_config`. The model stays."""
-        return self._rewired(configuration.from_json(config))
+        return self._set_components(configuration.from_json(config))
 
     def set_params(self, params: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """Change parameters for the rounds to come. None restores a parameter's default."""
-        return self._rewired(wire({**(params or {}), **more}, self._components))
+        return self._set_components(wire({**(params or {}), **more}, self._components))
 
     def fit(
         self,
@@ -133,7 +133,7 @@ class Learner:
         plan = training.Plan.of(
             self, num_rounds, tuple(evals), early_stopping_rounds, callbacks, progress
         )
-        first_round = self._ready_to_fit(train, evals)
+        first_round = self.prepare_training(train, evals)
         shared = [arrays for data in (train, *evals.values()) for arrays in data.features.shared]
         with checked_once(shared, self.context.threads):
             plan.run(self, first_round, lambda: self.update(train).evaluate(evals), evals)
@@ -272,7 +272,7 @@ class Learner:
             snapshot = attrs.evolve(snapshot, objective_state={})
         part = Learner(self._own_components(), attrs.evolve(snapshot, model=model))
         part.attributes.update(self.attributes)
-        part._forget_best_round()
+        part.forget_best_round()
         return part
 
     def __copy__(self) -> "Learner":
@@ -294,6 +294,16 @@ class Learner:
 
     def __repr__(self) -> str:
         return describe(self._components, self._snapshot, self.best_iteration)
+
+    @property
+    def components(self) -> Components:
+        """The objective, booster, updaters and metrics that the parameters have built."""
+        return self._components
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether there is a model, which may have no rounds yet."""
+        return self._snapshot is not None
 
     @property
     def params(self) -> dict[str, Any]:
@@ -354,11 +364,41 @@ class Learner:
     def feature_types(self, types: Sequence[str] | None) -> None:
         self._snapshot = attrs.evolve(self.snapshot(), schema=self.snapshot().schema.retyped(types))
 
+    # For front ends that run rounds themselves, such as `graftboost.dask` and `graftboost.xgboost`
+
+    def prepare_training(self, train: Dataset, evals: Mapping[str, Dataset]) -> int:
+        """Check the data, start a model if there is none, and return the next round's index."""
+        snapshot, booster = self._started_on(train), self._components.booster
+        for name, data in evals.items():
+            with blaming(f"evaluation set {name!r}"):
+                self._for_prediction(_checked(data), snapshot)
+        if (model := booster.before_fit(snapshot.model)) is not snapshot.model:
+            snapshot = attrs.evolve(snapshot, model=model)
+        self._snapshot = snapshot
+        return booster.next_round(model)
+
+    def evaluation_margin(self, data: Dataset) -> Array:
+        """Return the (rows, outputs) margin that metrics score. It is cached, so do not edit it."""
+        snapshot = self.snapshot()
+        aligned = self._for_prediction(data, snapshot)
+        return on_host(self._margins.to_score(aligned, snapshot, self._components))
+
+    def share_margin_cache(self, source: "Learner") -> Self:
+        """Use and update the margin cache of `source`, so that a copy need not predict again."""
+        self._margins = source._margins
+        return self
+
+    def forget_best_round(self) -> None:
+        """Drop early stopping's attributes, which a new round makes out of date."""
+        for name in _EARLY_STOPPING_ATTRIBUTES:
+            self.attributes.pop(name, None)
+
     def _own_components(self) -> Components:
         """Return the components as they are without a schedule, for saving and copying."""
         return wire(self._own_params, self._components) if self._own_params else self._components
 
-    def _rewired(self, components: Components) -> Self:
+    def _set_components(self, components: Components) -> Self:
+        """Use these components from now on. Raise if they cannot continue the model."""
         if self._snapshot is not None:
             self._snapshot = state.carry_over(self._snapshot, self._components, components)
         self._components = components
@@ -368,17 +408,6 @@ class Learner:
         if not isinstance(self._components.booster, protocol):
             raise ParameterError(f"The booster {self._components.booster_name!r} {failing}.")
         return self._components.booster
-
-    def _ready_to_fit(self, train: Dataset, evals: Mapping[str, Dataset]) -> int:
-        """Check the data and make sure of a model. Return the index of the next round."""
-        snapshot, booster = self._started_on(train), self._components.booster
-        for name, data in evals.items():
-            with blaming(f"evaluation set {name!r}"):
-                self._for_prediction(_checked(data), snapshot)
-        if (model := booster.before_fit(snapshot.model)) is not snapshot.model:
-            snapshot = attrs.evolve(snapshot, model=model)
-        self._snapshot = snapshot
-        return booster.next_round(model)
 
     def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
         _checked(train)
@@ -419,7 +448,7 @@ class Learner:
         train.check_unchanged(components.context.threads, only_if_read=True)
         known = getattr(compute, "next_state", snapshot.objective_state)
         self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=known)
-        self._forget_best_round()
+        self.forget_best_round()
         return self
 
     def _as_dataset(self, data: Any, base_margin: Any, snapshot: Snapshot) -> Dataset:
@@ -435,10 +464,6 @@ class Learner:
     def _for_prediction(self, data: Dataset, snapshot: Snapshot) -> Dataset:
         model_input.require_base_margin(snapshot, data.targets, self._components)
         return model_input.as_model_reads(snapshot, data)
-
-    def _forget_best_round(self) -> None:
-        for name in _EARLY_STOPPING_ATTRIBUTES:
-            self.attributes.pop(name, None)
 
 
 def _checked(data: object) -> Dataset:

@@ -1,3 +1,4 @@
+import copy
 import gc
 import weakref
 
@@ -332,3 +333,21 @@ def test_mistakes_are_named_and_cost_nothing(action, message):
         action(learner)
     assert isinstance(caught.value, ValueError)
     assert learner.num_rounds == 2
+
+
+def test_a_front_end_can_run_the_rounds_itself():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    train = gb.Dataset(X, X[:, 0])
+    learner = gb.Learner.create(max_depth=2)
+    assert not learner.is_fitted
+    assert learner.components.objective_name == "reg:squarederror"
+    with pytest.raises(AttributeError):
+        learner.components = None
+
+    assert learner.prepare_training(train, {}) == 0
+    assert learner.is_fitted
+    twin = copy.copy(learner.update(train)).share_margin_cache(learner).update(train)
+    expected = gb.Learner.create(max_depth=2).fit(train, 2).predict(X, output="margin")
+    np.testing.assert_array_equal(twin.evaluation_margin(train)[:, 0], expected)
+    assert learner.prepare_training(train, {}) == 1
