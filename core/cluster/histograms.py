@@ -23,7 +23,7 @@ class _Parcel(NamedTuple):
     is_wide: Array  # (chunks,) bool
 
 
-class Scatter:
+class ReduceScatter:
     """Leaves each worker with the sums of its `own` parts of a line, which lie between `cuts`."""
 
     def __init__(self, communicator: Communicator, cuts: Array) -> None:
@@ -109,3 +109,6 @@ def _add_parcel(
                     values[place] += np.int64(high[place]) << 32
                 used += len(values)
             chunk += 1
+
+
+Scatter = ReduceScatter

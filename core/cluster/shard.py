@@ -16,7 +16,8 @@ from graftboost.core.cluster.communicator import Alone, Communicator
 Span = tuple[int, int]
 
 # Floats are added in blocks of this many rows, counted from the data set's first row.
-_BLOCK_ROWS = 1024
+SUM_BLOCK_ROWS = 1024
+_BLOCK_ROWS = SUM_BLOCK_ROWS
 
 
 @attrs.frozen
@@ -81,15 +82,15 @@ class Shard:
     def total(self, values: Array) -> Array:
         """Return the float64 sum over all rows of (rows,) or (rows, columns) values."""
         table = np.ascontiguousarray(np.atleast_2d(values.T), np.float64)
-        sums = np.zeros((len(table), -(-self.total_rows // _BLOCK_ROWS)))
+        sums = np.zeros((len(table), -(-self.total_rows // SUM_BLOCK_ROWS)))
         rests: dict[int, Array] = {}
         pieces = [_cut_at_blocks(table[:, at], first) for at, first in self.runs()]
         for theirs in self.communicator.all_gather(pieces):
             for first_block, block_sums, ends in theirs:
                 sums[:, first_block : first_block + block_sums.shape[1]] = block_sums
                 for first, cells in ends:
-                    block, place = divmod(first, _BLOCK_ROWS)
-                    joined = rests.setdefault(block, np.zeros((len(table), _BLOCK_ROWS)))
+                    block, place = divmod(first, SUM_BLOCK_ROWS)
+                    joined = rests.setdefault(block, np.zeros((len(table), SUM_BLOCK_ROWS)))
                     joined[:, place : place + cells.shape[1]] = cells
         for block, cells in rests.items():
             sums[:, block] = cells.sum(axis=1)
@@ -137,12 +138,16 @@ class Shard:
 def _cut_at_blocks(table: Array, first: int) -> tuple[int, Array, list[tuple[int, Array]]]:
     """Return the first whole block, the sums of those, and the rows before and after them."""
     columns, rows = table.shape
-    head = min(-first % _BLOCK_ROWS, rows)
-    blocks = (rows - head) // _BLOCK_ROWS
-    tail = head + blocks * _BLOCK_ROWS
-    sums = table[:, head:tail].reshape(columns, blocks, _BLOCK_ROWS).sum(axis=2)
+    head = min(-first % SUM_BLOCK_ROWS, rows)
+    blocks = (rows - head) // SUM_BLOCK_ROWS
+    tail = head + blocks * SUM_BLOCK_ROWS
+    sums = table[:, head:tail].reshape(columns, blocks, SUM_BLOCK_ROWS).sum(axis=2)
     ends = [(first, table[:, :head]), (first + tail, table[:, tail:])]
-    return (first + head) // _BLOCK_ROWS, sums, [(at, end.copy()) for at, end in ends if end.size]
+    return (
+        (first + head) // SUM_BLOCK_ROWS,
+        sums,
+        [(at, end.copy()) for at, end in ends if end.size],
+    )
 
 
 def _stacked(parts: list[Any]) -> Any:

@@ -22,7 +22,7 @@ def _describe(value: Any, seen: set[int]) -> Iterator[str]:
     value = getattr(value, "py_func", None) or getattr(value, "_defn", value)
     if isinstance(value, FunctionType | type):
         yield f"{value.__module__}.{value.__qualname__} {getattr(value, '_fields', '')}"
-        if isinstance(value, FunctionType) and _is_followed(value.__module__):
+        if isinstance(value, FunctionType) and is_outside_toolchain(value.__module__):
             yield from _describe_function(value, seen)
     elif isinstance(value, ModuleType):
         yield value.__name__
@@ -48,7 +48,7 @@ def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
     reached += [cell.cell_contents for cell in function.__closure__ or ()]
     reached.append(getattr(function, "on_gpu", None))
     for value in reached:  # It grows by what may be meant by `module.name`.
-        if isinstance(value, ModuleType) and _is_followed(value.__name__):
+        if isinstance(value, ModuleType) and is_outside_toolchain(value.__name__):
             members = [vars(value)[name] for name in names if name in vars(value)]
             reached += [member for member in members if all(member is not it for it in reached)]
     yield from _describe((function.__code__, function.__defaults__, reached), seen)
@@ -61,5 +61,5 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _is_followed(module: str | None) -> bool:
+def is_outside_toolchain(module: str | None) -> bool:
     return (module or "").partition(".")[0] not in _TOOLCHAIN

@@ -1,9 +1,11 @@
-"""Sharing phases of tasks among threads that stay inside compiled code.
+"""A work-stealing scheduler for threads that stay inside compiled code.
 
-Going back to Python between phases costs about 100 microseconds, more than a small node's whole
-split. So threads claim tasks from a board, and whoever finishes a phase's last task posts the next
-phase. Each begins with its own stretch of the tasks, whose data is likely to be in its cache, and
-then helps with the others'. Nobody waits for a thread to arrive, only for tasks already claimed.
+A job is a series of phases, each of numbered tasks that may run in parallel. Returning to Python
+between phases costs about 100 microseconds, more than splitting a small node. So threads claim
+tasks from a shared task queue, and the thread that finishes a phase's last task posts the next
+phase. Each thread starts on its own range of the tasks, whose data is likely to be in its cache,
+and then steals from the others' ranges. Threads wait only for tasks that have been claimed, never
+for a thread that has not started.
 """
 
 import numpy as np
@@ -20,63 +22,71 @@ from graftboost.core.compute.jit import bookkeeping
 
 NO_TASK = -1
 
-# Each on cache lines of its own. A member's ticket holds its last task's end and, below, its next.
+# The queue is an int64 array of counters, spaced so that no two share a cache line:
+# - the number of unfinished tasks in this phase;
+# - whether the queue is closed;
+# - the number of phases posted so far;
+# - for each thread, its range of tasks: the end in the high 32 bits, the next task in the low 32.
 _SPACING = 16
-_UNFINISHED, _CLOSED, _POSTINGS, _TICKETS = range(_SPACING, 5 * _SPACING, _SPACING)
+_UNFINISHED, _CLOSED, _PHASES_POSTED, _RANGES = range(_SPACING, 5 * _SPACING, _SPACING)
 _SPINS_BEFORE_YIELD = 200
 
 
-def new_board(members: int) -> Array:
-    """Return a board on which one task, numbered 0, is posted."""
-    board = np.zeros(_TICKETS + members * _SPACING, np.int64)
-    board[_TICKETS] = 1 << 32
-    board[_UNFINISHED] = 1
-    return board
+def new_task_queue(threads: int) -> Array:
+    """Return a task queue for so many threads. It holds one task, numbered 0."""
+    queue = np.zeros(_RANGES + threads * _SPACING, np.int64)
+    queue[_RANGES] = 1 << 32
+    queue[_UNFINISHED] = 1
+    return queue
 
 
-def abandon(board: Array) -> None:
-    """From Python: make all members return after their current task."""
-    board[_CLOSED] = 1
+new_board = new_task_queue
+
+
+def abandon(queue: Array) -> None:
+    """Close the queue from Python, so that all threads return after their current task."""
+    queue[_CLOSED] = 1
 
 
 @bookkeeping
-def claim(board: Array, member: int) -> int:
-    """Wait for a task and return its number, or NO_TASK once the board is closed."""
-    members, seen, spins = (len(board) - _TICKETS) // _SPACING, -1, 0
-    while not atomic_load(board, _CLOSED):
-        postings = atomic_load(board, _POSTINGS)
-        if postings != seen:
-            seen = postings
-            for owner in range(member, member + members):
-                place = _TICKETS + (owner - members * (owner >= members)) * _SPACING
-                ticket = atomic_load(board, place)
-                if ticket & 0xFFFFFFFF < ticket >> 32:
-                    ticket = atomic_add(board, place, 1)
-                    if ticket & 0xFFFFFFFF < ticket >> 32:
-                        return int(ticket & 0xFFFFFFFF)
+def claim(queue: Array, thread: int) -> int:
+    """Wait for a task and return its number, or NO_TASK once the queue is closed."""
+    threads, seen, spins = (len(queue) - _RANGES) // _SPACING, -1, 0
+    while not atomic_load(queue, _CLOSED):
+        posted = atomic_load(queue, _PHASES_POSTED)
+        if posted != seen:
+            seen = posted
+            for owner in range(thread, thread + threads):
+                place = _RANGES + (owner - threads * (owner >= threads)) * _SPACING
+                tasks = atomic_load(queue, place)
+                if tasks & 0xFFFFFFFF < tasks >> 32:
+                    tasks = atomic_add(queue, place, 1)
+                    if tasks & 0xFFFFFFFF < tasks >> 32:
+                        return int(tasks & 0xFFFFFFFF)
         elif spins < _SPINS_BEFORE_YIELD:
             spins += 1
             spin_hint()
-        else:  # The thread that is awaited may need this very core.
+        else:  # The thread that we are waiting for may need this core.
             yield_core()
     return NO_TASK
 
 
 @bookkeeping
-def finish(board: Array) -> bool:
-    """Report a task done. Return whether it was the last, so that the caller must post or close."""
-    return bool(atomic_add(board, _UNFINISHED, -1) == 1)
+def finish(queue: Array) -> bool:
+    """Report a task done. Return whether it was the phase's last; the caller must then `post`."""
+    return bool(atomic_add(queue, _UNFINISHED, -1) == 1)
 
 
 @bookkeeping
-def post(board: Array, tasks: int) -> None:
-    """Offer the next phase's tasks or, with none, close the board."""
-    atomic_swap(board, _UNFINISHED, tasks)
-    members = (len(board) - _TICKETS) // _SPACING
-    for member in range(members):
-        start, stop = tasks * member // members, tasks * (member + 1) // members
-        if start < stop:  # After the last such write, the next phase may already be posted.
-            atomic_swap(board, _TICKETS + member * _SPACING, stop << 32 | start)
-    atomic_add(board, _POSTINGS, 1)
+def post(queue: Array, tasks: int) -> None:
+    """Start the next phase, dividing its tasks among the threads. Zero tasks close the queue."""
+    atomic_swap(queue, _UNFINISHED, tasks)
+    threads = (len(queue) - _RANGES) // _SPACING
+    for thread in range(threads):
+        start, stop = tasks * thread // threads, tasks * (thread + 1) // threads
+        # Skip empty ranges: once the last task is out, others may finish it and post again.
+        if start < stop:
+            atomic_swap(queue, _RANGES + thread * _SPACING, stop << 32 | start)
+    atomic_add(queue, _PHASES_POSTED, 1)
     if tasks == 0:
-        atomic_swap(board, _CLOSED, 1)
+        atomic_swap(queue, _CLOSED, 1)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from graftboost.core.compute.fingerprint import _is_followed
+from graftboost.core.compute.fingerprint import is_outside_toolchain
 
 
 class Porter:
@@ -36,11 +36,11 @@ class Porter:
         value = self._substitutes.get(id(value), value)
         value = getattr(value, "py_func", value)  # One of the CPU's kernels
         value = getattr(value, "on_gpu", value)
-        if isinstance(value, ModuleType) and _is_followed(value.__name__):
+        if isinstance(value, ModuleType) and is_outside_toolchain(value.__name__):
             module = ModuleType(value.__name__)
             vars(module).update(self._port_all(vars(value), set(user.co_names), user))
             return module
-        if not isinstance(value, FunctionType) or not _is_followed(value.__module__):
+        if not isinstance(value, FunctionType) or not is_outside_toolchain(value.__module__):
             return value
         if value not in self._ported:
             self._ported[value] = self._wrap(self.copy(value))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graftboost.core.cluster.draws import draw_rows
-from graftboost.core.cluster.histograms import Scatter
+from graftboost.core.cluster.histograms import ReduceScatter
 from graftboost.core.cluster.shard import Shard
 from support.shards import on_shards, on_workers
 
@@ -65,7 +65,7 @@ def test_histograms_add_up(size, width):
     expected, cuts = tables[:, lines].sum(axis=0), np.unique(np.linspace(0, width, 12).astype(int))
 
     def work(communicator):
-        scatter, table = Scatter(communicator, cuts), tables[communicator.rank]
+        scatter, table = ReduceScatter(communicator, cuts), tables[communicator.rank]
         scatter.add_up(table, lines)
         own = range(len(cuts) - 1)[scatter.own]
         return table[lines, cuts[own.start] : cuts[own.stop]]
@@ -75,7 +75,7 @@ def test_histograms_add_up(size, width):
 
 def test_a_worker_sends_less_than_one_histogram_however_many_they_are():
     def work(communicator):
-        scatter = Scatter(communicator, np.arange(33) << 10)
+        scatter = ReduceScatter(communicator, np.arange(33) << 10)
         scatter.add_up(np.ones((4, 1 << 15), np.int64), np.arange(4))
         return sum(parcel.words.size for parcel in communicator.sent), len(communicator.sent)
 
