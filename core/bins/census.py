@@ -30,7 +30,9 @@ class Known(NamedTuple):
 
     starts: Array  # (features + 1,) places in `values`
     values: Array  # float64; each feature's rise, and end with NaN
-    lists_others: Array  # (features,) whether to list the cells that hold any other value
+    # (features,) each: a cell that holds any other value is listed if it is below or above these.
+    listed_below: Array
+    listed_above: Array
     policies: Array  # (features,) for zeros and missing values, as in a Coder
     rounds: bool  # Whether cells are rounded to float32 before they are looked up
 
@@ -182,7 +184,7 @@ def _count_cell(
         if known.values[place] != value:
             other = census.others[listed]
             other.feature, other.value, other.rows = feature, cell, rows
-            return int(listed + known.lists_others[own])
+            return listed + int(value < known.listed_below[own] or value > known.listed_above[own])
         cache[line] = place
     at = unsigned(place)
     census.rows[at] += rows

@@ -12,12 +12,19 @@ from graftboost.core.bins.sample import Sample
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.precision import differ
 
+# A value in this share of the rows is *dominant*. The few beyond it, such as a marker of -1 in a
+# column of zeros and amounts, would be lost in its bin.
+_DOMINANT_SHARE, _LEAST_BINS = 1 / 8, 8
+
 
 class Corrections(NamedTuple):
     """What a sample's edges lack, under any weighting of its rows."""
 
     rare: Array  # CELL: values that the sample lacks, and that are to have a bin
     usual_shares: Array  # (features,) among all rows, where the sample had one value only
+    # (features,) each, as in FoundEdges but among the values that the sample lacks
+    lowest: Array
+    above_usual: Array
     merged: Array  # Features in which one float32 value fills a bin, but stands for several
 
 
@@ -28,15 +35,22 @@ def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: b
     # Float32 costs nothing where it merges fewer rows than a bin would hold anyway.
     may_merge = is_numeric & (found.has_room | (found.usual_shares * bins >= 1))
     may_merge &= sample.has_wide_values and not are_wide
-    is_counted = lists_others | may_merge
+    may_hide = is_numeric & _has_dominant_value(found, bins) & sample.is_partial
+    is_lowest = may_hide & (found.lowest == found.usual_values)
+    is_highest = may_hide & np.isnan(found.above_usual)
+    is_counted = lists_others | may_merge | is_lowest | is_highest
+    lowest, above_usual = np.full((2, len(bins)), np.nan, found.lowest.dtype)
     if not is_counted.any():
-        return Corrections(np.empty(0, CELL), found.usual_shares, np.empty(0, np.intp))
+        no_cells, no_features = np.empty(0, CELL), np.empty(0, np.intp)
+        return Corrections(no_cells, found.usual_shares, lowest, above_usual, no_features)
 
     features, values = _bin_starts(found, is_counted, with_nan=True)
+    usual_values = found.usual_values.astype(np.float64)
     known = Known(
         starts=np.searchsorted(features, np.arange(len(bins) + 1)),
         values=values.astype(np.float64),
-        lists_others=lists_others,
+        listed_below=np.select([lists_others, is_lowest], [np.inf, usual_values], -np.inf),
+        listed_above=np.where(is_highest, usual_values, np.inf),
         policies=policies_of(sample.parameters, ~is_numeric),
         rounds=not are_wide,
     )
@@ -55,10 +69,16 @@ def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: b
         others["value"] = as_float32(unrounded)
         is_repeat = ~_starts_run(others)[1:] & differ(unrounded[:-1], unrounded[1:])
         is_merged[others["feature"][1:][is_repeat]] = True
+    beyond = others[may_hide[others["feature"]]]
+    above = beyond[beyond["value"] > usual_values[beyond["feature"]]]
+    np.fmin.at(lowest, beyond["feature"], beyond["value"])
+    np.fmin.at(above_usual, above["feature"], above["value"])
     room = bins - found.counts - ~np.isnan(found.lowest)
     return Corrections(
         rare=_chosen(others, room, sample.parameters.min_data_in_bin),
         usual_shares=np.where(lists_others & is_constant, shares, found.usual_shares),
+        lowest=lowest,
+        above_usual=above_usual,
         merged=np.flatnonzero(is_merged & may_merge),
     )
 
@@ -78,6 +98,33 @@ def corrected(found: FoundEdges, corrections: Corrections) -> FoundEdges:
     lowest[features[is_first]] = values[is_first]
     counts = np.bincount(features[~is_first], minlength=len(lowest))
     return found._replace(edges=values[~is_first], counts=counts, lowest=lowest)
+
+
+def with_dominant_values_apart(
+    found: FoundEdges, corrections: Corrections, bins: Array
+) -> FoundEdges:
+    """Return edges that part a dominant value in the first or last bin from the values beyond it.
+
+    The feature has no bin to spare, so its middle edge makes way.
+    """
+    features = np.flatnonzero(_has_dominant_value(found, bins) & (found.counts > 0))
+    usual, counts = found.usual_values[features], found.counts[features]
+    starts = np.cumsum(found.counts)[features] - counts
+    lowest = np.fmin(found.lowest, corrections.lowest)[features]
+    above = np.fmin(found.above_usual, corrections.above_usual)[features]
+    hides_lower = (lowest < usual) & (usual < found.edges[starts])
+    hides_higher = np.isfinite(above) & (usual >= found.edges[starts + counts - 1])
+    edges = found.edges.copy()
+    for at in np.flatnonzero(hides_lower | hides_higher):
+        own = edges[starts[at] :][: counts[at]]
+        own[len(own) // 2] = usual[at] if hides_lower[at] else above[at]
+        own.sort()
+    return found._replace(edges=edges)
+
+
+def _has_dominant_value(found: FoundEdges, bins: Array) -> Array:
+    is_dominant = (found.usual_shares >= _DOMINANT_SHARE) & np.isfinite(found.usual_values)
+    return np.asarray(is_dominant & ~found.has_room & (bins >= _LEAST_BINS))
 
 
 def _bin_starts(found: FoundEdges, is_wanted: Array, with_nan: bool) -> tuple[Array, Array]:

@@ -22,6 +22,7 @@ class FoundEdges(NamedTuple):
     usual_values: Array  # (features,) the most frequent value, which may be NaN
     usual_shares: Array  # (features,) its share of the rows
     lowest: Array  # (features,) the least value, or NaN if all are missing
+    above_usual: Array  # (features,) the least value above the most frequent, or NaN if none is
     has_room: Array  # (features,) whether there are fewer distinct values than bins
 
 
@@ -37,6 +38,7 @@ def find_edges(
         usual_values=np.empty(len(lengths), columns.values.dtype),
         usual_shares=np.empty(len(lengths)),
         lowest=np.empty(len(lengths), columns.values.dtype),
+        above_usual=np.empty(len(lengths), columns.values.dtype),
         has_room=np.empty(len(lengths), np.bool_),
     )
     ordered, total = (
@@ -65,11 +67,13 @@ def _find_edges(
         values, own_masses = columns.values[start:stop], masses[start:stop]
         absent_rows = rows - len(values) if columns.absent[feature] == 0 else 0
         distinct = scratch[: _merge_equal(values, own_masses, absent_rows, total_mass, scratch)]
-        present = most = 0
-        for item in distinct:
+        present = most = after = 0
+        for index in range(len(distinct)):
+            item = distinct[index]
             present += item.rows
             if item.rows > most:
-                most, found.usual_values[feature] = item.rows, item.value
+                most, after, found.usual_values[feature] = item.rows, index + 1, item.value
+        found.above_usual[feature] = distinct[after].value if after < len(distinct) else np.nan
         if rows - present > most:
             most, found.usual_values[feature] = rows - present, np.nan
         found.usual_shares[feature] = most / rows

@@ -4,7 +4,12 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
-from graftboost.core.bins.corrections import Corrections, corrected, find_corrections
+from graftboost.core.bins.corrections import (
+    Corrections,
+    corrected,
+    find_corrections,
+    with_dominant_values_apart,
+)
 from graftboost.core.bins.edges import FoundEdges, find_edges
 from graftboost.core.bins.mappers import BinMappers, limits_around
 from graftboost.core.bins.sample import Sample, SortedColumns
@@ -87,7 +92,11 @@ class BinFitter:
     def _corrected(self, found: FoundEdges, are_wide: bool) -> FoundEdges:
         if are_wide not in self._corrections:
             self._corrections[are_wide] = find_corrections(self.sample, found, self._bins, are_wide)
-        return corrected(found, self._corrections[are_wide])
+        corrections = self._corrections[are_wide]
+        found = corrected(found, corrections)
+        if self.sample.parameters.min_data_in_bin > 1:
+            return found
+        return with_dominant_values_apart(found, corrections, self._bins)
 
     def _find(self, masses: Array | None, columns: list[SortedColumns] | None = None) -> FoundEdges:
         sample, columns = self.sample, columns or self._sorted

@@ -45,6 +45,20 @@ def test_rare_values_are_split_off(form, params):
     np.testing.assert_allclose(learner.predict(X), y, atol=0.01)
 
 
+@pytest.mark.parametrize("sample_rows", [4000, ROWS])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_rare_marker_beyond_a_dominant_value_is_split_off(form, sign, sample_rows, monkeypatch):
+    monkeypatch.setattr(sample, "_SAMPLE_ROWS", sample_rows)
+    rng = np.random.default_rng(0)
+    amounts = rng.uniform(1, 2, (ROWS, 1)) * (rng.random((ROWS, 1)) < 0.1)
+    amounts[[5, 500]] = -1
+    data = gb.Dataset(form(sign * amounts), amounts[:, 0] < 0)
+    found = gb.Learner.create(DEEP).fit(data, 1).predict(sign * np.array([[-1], [0], [1.5]]))
+    np.testing.assert_allclose(found, [1, 0, 0], atol=1e-3)
+    assert len(data.binned(max_bin=32).mappers.edges(0)) < 32
+
+
 @pytest.mark.usefixtures("small_sample")
 def test_a_rare_category_is_split_off():
     codes = np.zeros((ROWS, 1))
