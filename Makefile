@@ -3,10 +3,18 @@ PYTHON ?= $(shell .ci/find-python 3.12 3.13 3.14 || echo python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo test bounds lint docs benchmark gpu install
+.PHONY: demo quick test bounds lint docs benchmark gpu install
 
 demo: install
 	$(BIN)/python examples/demo.py
+
+QUICK := tests/core/learner/test_learner.py tests/core/test_dataset.py \
+	tests/core/base/test_parameters.py tests/updaters/hist/test_reference.py \
+	tests/boosters/predictor/test_prediction.py tests/metrics/test_contract.py \
+	tests/formats/xgboost/test_reading.py tests/plugins/test_registry.py
+
+quick: install
+	$(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4 $(QUICK)
 
 test: install
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup --no-loadscope-reorder $(ARGS)

@@ -1,5 +1,6 @@
 """Tables, training and comparisons that many tests share."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import graftboost as gb
 
 ROOT = Path(__file__).parents[2]
+DATA = Path(os.environ.get("GRAFTBOOST_DATA", ROOT.parent / "shared" / "data"))
 
 
 def table(rows=2000, columns=6, levels=40, missing=0.1, seed=0):
@@ -84,7 +86,7 @@ def assert_margins_match_xgboost(X, y, params, rounds=10, probe=None, **fields):
 
 def shared_data(file_name):
     """Return the path of a real data set, or skip where there are none."""
-    path = ROOT.parent / "shared" / "data" / file_name
+    path = DATA / file_name
     if not path.exists():
-        pytest.skip("the real data sets are not beside this checkout")
+        pytest.skip("the real data sets are absent; set GRAFTBOOST_DATA")
     return path
