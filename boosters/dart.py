@@ -17,8 +17,7 @@ from graftboost.core.base.keys import derive_key
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.contracts.booster import Round
-from graftboost.core.contracts.device_ready import device_ready
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import device_ready, shardwise
 from graftboost.core.dataset import Dataset
 from graftboost.core.model.tree import Forest
 

@@ -14,7 +14,7 @@ from graftboost.boosters.predictor.prediction import add_trees, find_leaves
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.contracts.booster import Booster, FewRows, SparseRows
-from graftboost.core.contracts.device_ready import device_ready
+from graftboost.core.contracts.placement import device_ready
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.cuda.device import device_of
 from graftboost.core.data.features import Features

@@ -18,9 +18,13 @@ from graftboost.core.base.errors import ParameterError, blaming, warn
 from graftboost.core.base.keys import derive_key
 from graftboost.core.base.parameters import parameter, values_of, with_weight_unit
 from graftboost.core.contracts.booster import Round
-from graftboost.core.contracts.device_ready import device_ready, is_device_ready, report_host_work
 from graftboost.core.contracts.objective import Slopes
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import (
+    device_ready,
+    is_device_ready,
+    report_host_work,
+    shardwise,
+)
 from graftboost.core.contracts.step_guard import StepGuard, bound_steps
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.cuda.array import on_host

@@ -14,7 +14,7 @@ from graftboost.core.base.errors import DataError, ParameterError, blaming
 from graftboost.core.base.keys import derive_key
 from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.booster import Booster, Round, SparseRows
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.contracts.step_guard import StepGuard
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.numbers import as_float32

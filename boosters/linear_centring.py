@@ -56,7 +56,7 @@ def _centred(data: Dataset) -> Centred | None:
     columns, low, high = columns[varies], low[varies], high[varies]
     centres = (low + high) / 2
     needs_float64 = bool((np.abs(centres) > _TOO_FAR_FOR_FLOAT32 * (high - low)).any())
-    shifted = data._changed(features=_shifted(features, columns, centres))
+    shifted = data.replace(features=_shifted(features, columns, centres))
     return Centred(shifted, columns, centres, needs_float64)
 
 

@@ -12,7 +12,7 @@ from graftboost.core.base.errors import ParameterError
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.metric import ThreadedMetric
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.queries import Queries
 from graftboost.core.data.targets import Targets
 

@@ -7,7 +7,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.contracts.objective import StepLimits, sound_intercept
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import (
     LIMITS_OF_LOG_ODDS,

@@ -11,7 +11,7 @@ from graftboost.core.base.context import Context
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import exp
 from graftboost.core.contracts.objective import Objective, StepLimits
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
 from graftboost.objectives.memory import once_per_targets

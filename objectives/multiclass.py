@@ -10,9 +10,8 @@ from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.contracts.device_ready import device_ready
 from graftboost.core.contracts.objective import DirectObjective, StepLimits
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import device_ready, shardwise
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import MAX_CLASSES, Targets
 from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS, ROWS_PER_THREAD, weights_of

@@ -12,7 +12,7 @@ from graftboost.core.base.errors import ParameterError, warn
 from graftboost.core.base.parameters import parameter
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.contracts.objective import StatefulObjective, StepLimits
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.queries import Queries
 from graftboost.core.data.targets import Targets
 from graftboost.core.model.snapshot import ObjectiveState

@@ -9,7 +9,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.objective import StepLimits, newton_intercept
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
 from graftboost.objectives.maths import log

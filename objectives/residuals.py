@@ -9,7 +9,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.contracts.shardwise import on_all_rows
+from graftboost.core.contracts.placement import on_all_rows
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import ROWS_PER_THREAD, column_of, labels_like

@@ -17,6 +17,7 @@ from graftboost.core.compute.jit import kernel
 from graftboost.core.data.buckets import Buckets, as_wide_thresholds
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features
+from graftboost.core.model.topology import Topology
 from graftboost.core.model.tree import LEAF, Member
 from graftboost.plugins.errors import PluginError
 
@@ -93,29 +94,21 @@ def fitted_to(trees: PackedTrees, features: Features) -> tuple[PackedTrees, Feat
 
 def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
     trees = [member.tree for member in members]
-    sizes = np.array([tree.num_nodes for tree in trees])
-    roots = np.cumsum(sizes) - sizes
+    bounds = np.cumsum([0, *(tree.num_nodes for tree in trees)])
+    roots, index = bounds[:-1], np.arange(bounds[-1])
 
     def joined(field: str) -> Array:
         return np.concatenate([getattr(tree, field) for tree in trees])
 
-    tree_start, index = np.repeat(roots, sizes), np.arange(sizes.sum())
-    is_split = joined("left") != LEAF
-    children = np.stack([joined("left"), joined("right")]) + tree_start
-    feature = joined("feature").astype(np.int64)
+    links = Topology.checked(bounds, joined("left"), joined("right"))
+    is_split, feature = links.left != LEAF, joined("feature").astype(np.int64)
+    is_outside = is_split & ((feature < 0) | (feature >= num_features))
+    links.refuse(index[is_outside], "splits on a feature out of range")
     first_outputs = np.array([member.first_output for member in members])
     output_counts = np.array([tree.num_outputs for tree in trees])
-
-    in_tree = (children > index) & (children < tree_start + np.repeat(sizes, sizes))
-    is_sound = in_tree.all(axis=0) & (feature >= 0) & (feature < num_features)
-    if not is_sound[is_split].all():
-        raise PluginError("A tree has a feature out of range, or a child not after its parent.")
-    if np.bincount(children[:, is_split].ravel()).max(initial=0) > 1:
-        raise PluginError("A tree has a node that two branches lead to.")
     word_counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
     threshold = np.where(is_split & (word_counts == 0), joined("threshold"), 0)
-    if np.isnan(threshold).any():
-        raise PluginError("A tree has a threshold of NaN.")
+    links.refuse(index[np.isnan(threshold)], "has a threshold of NaN")
     if first_outputs.min() < 0 or (first_outputs + output_counts).max() > num_outputs:
         raise PluginError(f"A tree adds to an output beyond the model's {num_outputs}.")
 
@@ -132,7 +125,9 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
     nodes = np.empty(len(index), NODE)
     nodes["slot"] = slot_of_use[: len(index)]
     nodes["last_left_key"] = _keys(threshold) - 1
-    nodes["children"] = np.where(is_split, children, index).T
+    left, right = nodes["children"].T
+    left[:] = right[:] = index
+    left[links.splits], right[links.splits] = links.left_child, links.right_child
     depths = np.zeros(len(nodes), np.int32)
     _find_depths(nodes, depths)
     return PackedTrees(

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError, ParameterError
-from graftboost.core.contracts.shardwise import is_shardwise, shardwise, where_it_can_run
+from graftboost.core.contracts.placement import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.targets import Targets
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in

@@ -15,7 +15,7 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.base.keys import derive_key
 from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.metric import Metric
-from graftboost.core.contracts.shardwise import is_shardwise, shardwise, where_it_can_run
+from graftboost.core.contracts.placement import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
 from graftboost.core.model.snapshot import ObjectiveState

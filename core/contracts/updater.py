@@ -38,7 +38,7 @@ class TreeRequest:
     weight_unit: float = 1.0
 
     def on_host(self) -> "TreeRequest":
-        """Return the request with its arrays in the host's memory; see device_ready.py."""
+        """Return the request with its arrays in the host's memory; see placement.py."""
         return attrs.evolve(self, gradients=on_host(self.gradients), sampled=on_host(self.sampled))
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ModelFileError
+from graftboost.core.model.topology import Topology
 from graftboost.formats.xgboost import fields
-from graftboost.formats.xgboost.topology import Topology
 
 # XGBoost's limit on codes, and ours on the words of all category sets together.
 _CODES = _MOST_WORDS = 2**24

@@ -1,16 +1,41 @@
-"""Rearranging a tree's nodes, so that XGBoost routes rows through it as we do."""
+"""Renumbering and mirroring nodes, between XGBoost's rules for trees and ours."""
 
 import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.data.schema import Schema
-from graftboost.core.model.tree import Tree
+from graftboost.core.model.topology import Topology
+from graftboost.core.model.tree import LEAF, Tree
 
 _PER_NODE = (
     *("feature", "threshold", "wide_threshold", "default_left", "zero_is_missing"),
     *("value", "gain", "cover"),
 )
+
+
+def renumbered(topology: Topology, nodes: Array) -> tuple[Topology, Array]:
+    """Renumber the trees that hold those nodes in level order, and drop unreachable nodes.
+
+    Also returns each node's former index.
+    """
+    levels = topology.levels()
+    is_cyclic = topology.left != LEAF
+    for splits, _ in levels:
+        is_cyclic[splits] = False
+    topology.refuse(np.flatnonzero(is_cyclic), "is in a cycle that the root does not lead to")
+    reached = np.concatenate([topology.bounds[:-1], *(below.ravel() for _, below in levels)])
+    trees = topology.tree_of(reached)
+    sort_by = np.where(np.isin(trees, topology.tree_of(nodes)), np.arange(len(reached)), reached)
+    order = np.lexsort((sort_by, trees))
+    former, trees = reached[order], trees[order]
+    bounds = np.searchsorted(trees, np.arange(len(topology.bounds)))
+    number = np.zeros(len(topology.left), np.int32)
+    number[former] = np.arange(len(former)) - bounds[trees]
+    left, right = np.full((2, len(topology.left)), LEAF, np.int32)
+    left[topology.splits] = number[topology.left_child]
+    right[topology.splits] = number[topology.right_child]
+    return Topology.of(bounds, left[former], right[former], topology.error), former
 
 
 def reordered(tree: Tree, former: Array, left: Array, right: Array) -> Tree:

@@ -11,9 +11,9 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import ModelFileError
 from graftboost.core.data.buckets import ceil_to_float32
+from graftboost.core.model.topology import Topology
 from graftboost.core.model.tree import LEAF, LinearLeaves, Tree, no_wide_splits
 from graftboost.formats.xgboost import category_sets, fields, notes, rearranging
-from graftboost.formats.xgboost.topology import Topology
 from graftboost.plugins.errors import PluginError
 
 
@@ -76,20 +76,22 @@ class Trees:
 def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> Trees:
     """Check the trees and build them. `own` is our notes on them, if the file is ours."""
     columns = table.columns
-    filed = Topology.of(table.bounds, columns["left_children"], columns["right_children"])
-    orphans = filed.orphans()
+    in_file = Topology.of(
+        table.bounds, columns["left_children"], columns["right_children"], ModelFileError
+    )
+    orphans = in_file.orphans()
     is_deleted = np.isin(columns["split_indices"][orphans], (fields.LARGEST_INDEX, -1))
-    filed.refuse(orphans[~is_deleted | (filed.left[orphans] != LEAF)], "has no parent")
-    splits, features = filed.splits, columns["split_indices"][filed.splits]
-    filed.refuse(
+    in_file.refuse(orphans[~is_deleted | (in_file.left[orphans] != LEAF)], "has no parent")
+    splits, features = in_file.splits, columns["split_indices"][in_file.splits]
+    in_file.refuse(
         splits[(features < 0) | (features >= num_features)],
         f"splits on a feature out of range: the model has {num_features}",
     )
     is_categorical = columns["split_type"][splits]
-    is_split = filed.left != LEAF
+    is_split = in_file.left != LEAF
     is_numeric = is_split & ~columns["split_type"]
     threshold = (columns["split_conditions"].view(np.int32) * is_numeric).view(np.float32)
-    filed.refuse(np.flatnonzero(np.isnan(threshold)), "has a threshold of NaN")
+    in_file.refuse(np.flatnonzero(np.isnan(threshold)), "has a threshold of NaN")
     nodes = {
         "feature": columns["split_indices"] * is_split,
         "threshold": threshold,
@@ -107,17 +109,16 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
         with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
             wide[splits] = fields.sized(noted, "wide_thresholds", len(splits))
             is_astray = ~np.isnan(wide) & ~(is_numeric & (ceil_to_float32(wide) == threshold))
-        filed.refuse(np.flatnonzero(is_astray), "has two thresholds that disagree")
-    values = _values(table, filed, is_own=own is not None)
-    owners, codes = category_sets.listed_categories(table.sections, filed, splits[is_categorical])
+        in_file.refuse(np.flatnonzero(is_astray), "has two thresholds that disagree")
+    values = _values(table, in_file, is_own=own is not None)
+    owners, codes = category_sets.listed_categories(table.sections, in_file, splits[is_categorical])
     word_counts = category_sets.count_words(
         len(is_split), splits[is_categorical], owners, codes, own
     )
 
-    topology = filed
-    is_early = np.minimum(filed.first_child, filed.second_child) <= splits
-    if len(disorderly := np.append(orphans, splits[is_early])):
-        topology, former = filed.renumbered(disorderly)
+    topology = in_file
+    if len(misplaced := np.append(orphans, in_file.backward_splits())):
+        topology, former = rearranging.renumbered(in_file, misplaced)
         nodes = {key: array[former] for key, array in nodes.items()}
         values, word_counts = values[former], word_counts[former]
         place = np.zeros(len(is_split), np.int64)

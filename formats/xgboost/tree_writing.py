@@ -7,12 +7,13 @@ import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import ModelFileError
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
+from graftboost.core.model.topology import Topology
 from graftboost.core.model.tree import LEAF, Member, Tree
 from graftboost.formats.lightgbm.trees import EDGES_OF_ZERO
 from graftboost.formats.xgboost import fields, notes, rearranging
-from graftboost.formats.xgboost.topology import Topology
 
 _VECTOR_FILLER = np.float32(1e-45)
 _NO_CATEGORIES = {
@@ -50,9 +51,9 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
     trees = [member.tree for member in members]
     topology = _topology(trees)
     # XGBoost finds a right child by adding one to the left.
-    apart = topology.splits[topology.second_child != topology.first_child + 1]
-    if len(disorderly := np.append(apart, topology.orphans())):
-        for index in np.unique(topology.tree_of(disorderly)).tolist():
+    apart = topology.splits[topology.right_child != topology.left_child + 1]
+    if len(misplaced := np.append(apart, topology.orphans())):
+        for index in np.unique(topology.tree_of(misplaced)).tolist():
             trees[index] = _in_level_order(trees[index])
         topology = _topology(trees)
     mirrored = {}  # For each node of a tree with categorical splits, as `splits_to_mirror` has it
@@ -65,8 +66,8 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
 
     is_split, bounds = topology.left != LEAF, topology.bounds.tolist()
     parents = np.full(len(is_split), fields.LARGEST_INDEX, ">i4")
-    numbers = topology.splits - (topology.first_child - topology.left[topology.splits])
-    parents[topology.first_child] = parents[topology.second_child] = numbers
+    numbers = topology.splits - (topology.left_child - topology.left[topology.splits])
+    parents[topology.left_child] = parents[topology.right_child] = numbers
     conditions = np.concatenate(
         [tree.value[:, 0] for tree in trees] or [np.empty(0, np.float32)], dtype=">f4"
     )
@@ -170,11 +171,12 @@ def _big_endian(array: Array) -> Array:
 
 def _topology(trees: Sequence[Tree]) -> Topology:
     bounds = np.cumsum([0, *(tree.num_nodes for tree in trees)])
-    return Topology.of(bounds, _joined(trees, "left", np.int32), _joined(trees, "right", np.int32))
+    left, right = _joined(trees, "left", np.int32), _joined(trees, "right", np.int32)
+    return Topology.of(bounds, left, right, ModelFileError)
 
 
 def _in_level_order(tree: Tree) -> Tree:
-    topology, former = _topology([tree]).renumbered(np.array([0]))
+    topology, former = rearranging.renumbered(_topology([tree]), np.array([0]))
     return rearranging.reordered(tree, former, topology.left, topology.right)
 
 

@@ -12,11 +12,10 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError, ParameterError, blaming
-from graftboost.core.contracts.device_ready import device_ready, report_host_work
 from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.metric import OWN_LOSS, MarginMetric
 from graftboost.core.contracts.objective import GuardedObjective, Objective, Slopes
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import device_ready, report_host_work, shardwise
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.elementwise import Constants

@@ -244,7 +244,7 @@ def test_rules_integrate_their_degrees_exactly():
     [
         ({"feature": [2] * 5}, PluginError, "feature out of range"),
         ({"left": [1, LEAF, 0, LEAF, LEAF]}, PluginError, "not after its parent"),
-        ({"left": [2, LEAF, 3, LEAF, LEAF]}, PluginError, "two branches"),
+        ({"left": [2, LEAF, 3, LEAF, LEAF]}, PluginError, "two parents"),
         ({"threshold": [np.nan] * 5}, PluginError, "threshold of NaN"),
         ({"cover": [1, -1, 2, 1, 1]}, DataError, "cover"),
         ({"cover": [1, np.nan, 2, 1, 1]}, DataError, "cover"),

@@ -1,0 +1,109 @@
+"""The parent-child links of trees, and the one check that they form trees.
+
+Kernels check no bounds, so every tree from a file, a plugin or a user is checked here first. The
+checks are NumPy passes over all trees at once, so that loading a model compiles nothing.
+"""
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.model.tree import LEAF, Tree
+from graftboost.plugins.errors import PluginError
+
+UNREACHABLE = -1
+
+
+@attrs.frozen(eq=False)
+class Topology:
+    """The nodes of several trees, concatenated.
+
+    `left` and `right` hold node numbers within each tree, as a Tree does. All other arrays hold
+    indices into the concatenated nodes.
+    """
+
+    bounds: Array  # (trees + 1,) where each tree starts
+    left: Array  # (nodes,)
+    right: Array  # (nodes,)
+    splits: Array  # (splits,) the nodes that have children
+    left_child: Array  # (splits,)
+    right_child: Array  # (splits,)
+    error: type[Exception]  # What `refuse` raises
+
+    @classmethod
+    def of(
+        cls, bounds: Array, left: Array, right: Array, error: type[Exception] = PluginError
+    ) -> "Topology":
+        """Index the links, and raise if a child is outside its tree."""
+        splits = (left != LEAF).nonzero()[0]
+        first_splits = splits.searchsorted(bounds)
+        per_tree = first_splits[1:] - first_splits[:-1]
+        starts, sizes = bounds[:-1].repeat(per_tree), (bounds[1:] - bounds[:-1]).repeat(per_tree)
+        lefts, rights = left[splits], right[splits]
+        topology = cls(bounds, left, right, splits, lefts + starts, rights + starts, error)
+        is_outside = (np.minimum(lefts, rights) < 0) | (np.maximum(lefts, rights) >= sizes)
+        topology.refuse(splits[is_outside], "has a child out of range")
+        return topology
+
+    @classmethod
+    def checked(cls, bounds: Array, left: Array, right: Array) -> "Topology":
+        """Index the links, and raise unless each child has one parent and comes after it."""
+        topology = cls.of(bounds, left, right)
+        topology.refuse(topology.backward_splits(), "has a child that is not after its parent")
+        topology.orphans()
+        return topology
+
+    def refuse(self, nodes: Array, complaint: str) -> None:
+        """Raise an error that names the first of these nodes, if there is any."""
+        if len(nodes):
+            tree = self.tree_of(nodes[:1])[0]
+            raise self.error(f"Node {nodes[0] - self.bounds[tree]} of tree {tree} {complaint}.")
+
+    def tree_of(self, nodes: Array) -> Array:
+        return np.searchsorted(self.bounds, nodes, "right") - 1
+
+    def backward_splits(self) -> Array:
+        """Return the splits with a child numbered no higher than they are."""
+        return np.asarray(self.splits[np.minimum(self.left_child, self.right_child) <= self.splits])
+
+    def orphans(self) -> Array:
+        """Return the nodes that are neither a root nor a child. Raise if any is reached twice."""
+        is_orphan = np.ones(len(self.left), np.bool_)
+        reached = (self.bounds[:-1], self.left_child, self.right_child)
+        for nodes in reached:
+            is_orphan[nodes] = False
+        orphans = is_orphan.nonzero()[0]
+        if len(orphans) + sum(map(len, reached)) != len(self.left):
+            repeated = np.flatnonzero(np.bincount(np.concatenate(reached)) > 1)
+            self.refuse(repeated, "is reached twice: by a cycle, or from two parents")
+        return orphans
+
+    def levels(self) -> list[tuple[Array, Array]]:
+        """Return the splits at each depth, and their (splits, 2) children.
+
+        Call `orphans` first: it refuses the cycles on which this would never end.
+        """
+        children = np.full((len(self.left), 2), LEAF)
+        children[self.splits, 0], children[self.splits, 1] = self.left_child, self.right_child
+        levels, nodes = [], self.bounds[:-1]
+        while len(splits := nodes[self.left[nodes] != LEAF]):
+            below = children[splits]
+            levels.append((splits, below))
+            nodes = below.ravel()
+        return levels
+
+
+def checked_parents(tree: Tree) -> Array:
+    """Check a tree's links, and return each node's parent.
+
+    The root is its own parent. Nodes with no path from the root have UNREACHABLE.
+    """
+    links = Topology.checked(np.array([0, tree.num_nodes]), tree.left, tree.right)
+    parents = np.full(tree.num_nodes, UNREACHABLE)
+    parents[0] = 0
+    parents[links.left_child] = parents[links.right_child] = links.splits
+    if 2 * len(links.splits) + 1 < tree.num_nodes:  # There are orphans: mark their subtrees too.
+        for node in links.splits:
+            if parents[node] == UNREACHABLE:
+                parents[tree.left[node]] = parents[tree.right[node]] = UNREACHABLE
+    return parents
