@@ -17,6 +17,7 @@ from graftboost.core.contracts.metric import OWN_LOSS
 from graftboost.core.contracts.model_format import SavedModel, Summary
 from graftboost.core.learner import registries
 from graftboost.core.learner.wiring import Components, metric_name, wire
+from graftboost.core.learner.zeros import to_attributes
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.hooks import PROJECT
@@ -44,7 +45,7 @@ def record(components: Components, snapshot: Snapshot, attributes: Mapping[str, 
     return SavedModel(
         snapshot=snapshot,
         params=_plain_params(components, without=_LOCAL),
-        attributes=dict(attributes),
+        attributes=to_attributes(snapshot, attributes),
         providers=providers_of(components),
         summary=Summary(
             booster=_name(components, "booster"),

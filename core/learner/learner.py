@@ -34,6 +34,7 @@ from graftboost.core.learner import (
     pickling,
     state,
     training,
+    zeros,
 )
 from graftboost.core.learner.describing import describe
 from graftboost.core.learner.explaining import Explanation
@@ -88,7 +89,7 @@ class Learner:
         saved, base_score = model_files.read(source), params.pop("base_score", None)
         components = configuration.components_of(saved, params)
         learner = cls(components, state.carry_over(saved.snapshot, components, components))
-        learner.attributes.update(saved.attributes)
+        learner._read_attributes(saved.attributes)
         return learner if base_score is None else learner.set_params(base_score=base_score)
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
@@ -286,11 +287,13 @@ class Learner:
 
     def __getstate__(self) -> dict[str, Any]:
         packed = pickling.pack(self._own_components(), self._snapshot)
-        return {**packed, "attributes": self.attributes, "history": self.history}
+        attributes = zeros.to_attributes(self._snapshot, self.attributes)
+        return {**packed, "attributes": attributes, "history": self.history}
 
     def __setstate__(self, packed: dict[str, Any]) -> None:
         Learner.__init__(self, *pickling.unpack(packed))
-        self.attributes, self.history = packed["attributes"], packed["history"]
+        self.history = packed["history"]
+        self._read_attributes(packed["attributes"])
 
     def __repr__(self) -> str:
         return describe(self._components, self._snapshot, self.best_iteration)
@@ -392,6 +395,12 @@ class Learner:
         """Drop early stopping's attributes, which a new round makes out of date."""
         for name in _EARLY_STOPPING_ATTRIBUTES:
             self.attributes.pop(name, None)
+
+    def _read_attributes(self, stored: Mapping[str, str]) -> None:
+        """Take the attributes of a file or a pickle, one of which belongs in the snapshot."""
+        self.attributes = dict(stored)
+        if self._snapshot is not None:
+            self._snapshot = zeros.from_attributes(self._snapshot, self.attributes)
 
     def _own_components(self) -> Components:
         """Return the components as they are without a schedule, for saving and copying."""

@@ -8,7 +8,7 @@ from graftboost.core.base.arrays import read_only
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
-from graftboost.core.learner import imported
+from graftboost.core.learner import imported, zeros
 from graftboost.core.learner.new_categories import with_new_categories
 from graftboost.core.learner.wiring import Components
 from graftboost.core.model.snapshot import Snapshot
@@ -17,13 +17,15 @@ from graftboost.core.model.snapshot import Snapshot
 def as_model_reads(snapshot: Snapshot, data: Dataset) -> Dataset:
     """Return the rows with the model's columns and categories, and its idea of what is missing."""
     data = imported.as_writer_reads(snapshot, data.read_as(snapshot.schema))
-    return data.with_missing(snapshot.missing).aligned_to(snapshot.schema)
+    data = data.with_missing(snapshot.missing).aligned_to(snapshot.schema)
+    return zeros.with_zeros_missing(snapshot, data)
 
 
 def continued_on(snapshot: Snapshot, train: Dataset) -> Snapshot:
     """Return the model with what it must remember of further training data."""
     train = train.read_as(snapshot.schema)
     snapshot, targets = with_new_categories(snapshot, train), train.targets
+    snapshot = zeros.with_stored_zeros(snapshot, train)
     if targets.margin_dtype.itemsize > snapshot.intercept.itemsize:
         intercept = read_only(snapshot.intercept.astype(targets.margin_dtype))
         snapshot = attrs.evolve(snapshot, intercept=intercept)

@@ -8,6 +8,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.contracts.booster import FewRows, PredictsFewRows
 from graftboost.core.learner.wiring import Components
+from graftboost.core.learner.zeros import takes_zeros_as_missing
 from graftboost.core.model.snapshot import Snapshot
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -44,6 +45,7 @@ class Shortcut:
         is_plain = math.isnan(snapshot.missing) and not snapshot.schema.levels
         if (
             not is_plain
+            or takes_zeros_as_missing(snapshot)
             or snapshot.trained_on_base_margin
             or self.components.context.device != "cpu"
         ):

@@ -22,6 +22,8 @@ class Snapshot:
 
     Margins have the intercept's dtype: float32, or float64 for labels that need it.
     `absent_is_missing` marks a model whose writer took a sparse matrix's absent cells as missing.
+    `zero_columns` had zeros as values in training by XGBoost's rules; it is None unless that
+    training had missing values too. See core/learner/zeros.py.
     `missing` is the training set's marker, which holds for all data that the model is given.
     """
 
@@ -31,6 +33,7 @@ class Snapshot:
     trained_on_base_margin: bool
     objective_state: ObjectiveState = attrs.Factory(dict)
     absent_is_missing: bool = False
+    zero_columns: frozenset[int] | None = None
     missing: float = math.nan
 
     @property
