@@ -129,7 +129,7 @@ def _read(path: Path, options: Mapping[str, Any]) -> Rows:
         hint = " Give such options as --read NAME=VALUE."
         advises = re.search(rf"(?i)\bpass\b.*\b({_ADVISED})\b", str(error))
         # Each command that has a model passes it already.
-        cause = str(error).replace(f" {AS_IN_TRAINING}", "")
+        cause = str(error).replace(AS_IN_TRAINING, "")
         source = "" if path.name in str(error) else f"{path.name}: "
         raise type(error)(f"{source}{cause}{hint if advises else ''}") from None
     if "label" in rows:

@@ -13,9 +13,16 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.data.identity import Kind, match_names, number_of
 from graftboost.core.io.files import dates
 from graftboost.core.io.files.layout import Layout, as_text, as_written, is_text
-from graftboost.core.io.files.numerals import NUMBER, Marks, decimal_mark, plain_numbers, respelled
+from graftboost.core.io.files.numerals import (
+    NUMBER,
+    Marks,
+    decimal_mark,
+    plain_numbers,
+    respelled,
+    respelled_where_numeric,
+)
 from graftboost.core.io.files.options import Dialect
-from graftboost.core.io.files.reference import AS_IN_TRAINING, Notation, Reference
+from graftboost.core.io.files.reference import Notation, Reference
 from graftboost.core.io.files.text import all_match, has, misfits, show_cell, tidy
 
 _MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "NaT", "\\N")
@@ -68,21 +75,22 @@ class CellReader:
 
     dialect: Dialect
     reference: Reference  # By the file's own names for the columns
-    layout: Layout
     delimiter: str | None = None
     _mark: str | None = attrs.field(init=False, default=None)
     _date_formats: dict[str, str] = attrs.field(init=False, factory=dict)
 
-    def read(self, cells: Any) -> Any:
+    def read(self, cells: Any, layout: Layout) -> Any:
         """Return the columns that are used, from a table of text."""
-        layout, known = self.layout, self.reference.categories
+        known = self.reference.categories
         texts = layout.categorical | known.keys() | set(layout.targets.get("qid", ()))
         texts |= set(layout.targets["label"] if layout.classes else ())
         typed = {name: cells[name] for name in layout.interpreted if name not in texts}
         unused = [name for name in cells.column_names if name not in typed and name not in texts]
         self._find_mark(typed, {name: cells[name] for name in unused})
         columns = self._all_typed(typed)
-        columns |= {name: self._as_categories(name, cells[name], is_asked=True) for name in texts}
+        for name in texts:
+            text = self._with_iso_dates(name, cells[name])
+            columns[name] = self._as_categories(name, text, is_asked=True)
         for part, names in layout.targets.items():
             for name in names:
                 if (row := pc.index(pc.is_null(columns[name]), True).as_py()) >= 0:
@@ -92,26 +100,25 @@ class CellReader:
                     )
         return pa.table(columns | {as_written(name): cells[name] for name in layout.kept or ()})
 
-    def retyped(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """Return those of a Parquet file's features that the reference read otherwise."""
-        changed, texts = {}, {}
-        markers = pa.array(map(number_of, self._na_values or ()), pa.float64()).drop_null()
-        for name, column in columns.items():
-            kind = column.type
-            if is_text(column) or pa.types.is_dictionary(kind):
-                if name in self.reference.kinds:
-                    texts[name] = as_text(column)
-            elif name in self.reference.categories:
-                changed[name] = as_text(column)
-            elif len(markers) and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-                is_marker = pc.is_in(column.cast(pa.float64(), safe=False), markers)
-                changed[name] = pc.if_else(is_marker, None, column)
-        self._find_mark(texts, {})
-        return changed | self._all_typed(texts)
+    def read_as_trained(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Read typed Arrow columns, of Parquet or a frame, as the training file's cells were.
 
-    def notation(self) -> Notation:
+        Text becomes numbers or times where the model has those, and `na_values` become nulls.
+        """
+        result, texts = dict(columns), {}
+        for name, column in columns.items():
+            is_categorical = is_text(column) or pa.types.is_dictionary(column.type)
+            if is_categorical and name in self.reference.kinds:
+                texts[name] = as_text(column)
+            elif not is_categorical and name in self.reference.categories:
+                result[name] = as_text(column)
+            else:
+                result[name] = self._without_markers(column)
+        self._find_mark(texts, {})
+        return result | self._all_typed(texts)
+
+    def notation(self, renamed: Mapping[str, str]) -> Notation:
         """Return how the cells turned out to be written."""
-        renamed = self.layout.model_names
         return Notation(
             delimiter=self.delimiter,
             quote=self.dialect.quote,
@@ -129,6 +136,21 @@ class CellReader:
     def _gaps(self) -> list[str]:
         return ["", *(_MISSING if self._na_values is None else self._na_values)]
 
+    def _numeric_markers(self) -> list[float]:
+        """Return the `na_values` that are numbers. They match by value, so -9 covers -9.0."""
+        if not (texts := list(filter(is_number, self._na_values or ()))):
+            return []
+        mark = self.reference.notation.decimal or self._mark or "."
+        numbers = map(number_of, respelled_where_numeric(pa.array(texts), mark).to_pylist())
+        return [float(number) for number in numbers if number is not None]
+
+    def _without_markers(self, column: Any) -> Any:
+        is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+        if not (is_numeric and (markers := self._numeric_markers())):
+            return column
+        is_marker = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(markers))
+        return pc.if_else(is_marker, None, column)
+
     def _without_missing(self, column: Any, among_numbers: bool = False) -> Any:
         column = pc.utf8_trim_whitespace(column)
         is_gap = pc.is_in(column, pa.array(self._gaps))
@@ -143,7 +165,7 @@ class CellReader:
                 marks = self._marks_in(used, None)
             # In a comma-separated file, a cell such as "1,2" that nobody asked for is a list.
             others = self._marks_in({} if self.delimiter == "," else unused, _EVIDENCE_ROWS)
-            self._mark = decimal_mark(marks, others, self.delimiter, self.reference.notation)
+            self._mark = decimal_mark(marks, others, self.delimiter, self.reference)
 
     def _marks_in(self, columns: Mapping[str, Any], rows: int | None) -> Marks:
         marks = Marks({}, {})
@@ -177,7 +199,7 @@ class CellReader:
         mark, formats = self._mark or ".", self._expected_formats(name)
         column, is_known = self._without_missing(text), name in self.reference.kinds
         if not formats and mark == "." and (numbers := plain_numbers(column)) is not None:
-            return numbers
+            return self._without_markers(numbers)
         has_words = column.null_count < len(column)
         if is_known or self._na_values is None:
             column = self._without_missing(text, among_numbers=True)
@@ -188,7 +210,7 @@ class CellReader:
             is_given = self.dialect.date_format is not None
             return readings if is_given else readings | dates.read_by_usual_formats(column)
         if all_match(distinct, NUMBER[mark]):
-            return plain_numbers(respelled(column, mark))
+            return self._without_markers(plain_numbers(respelled(column, mark)))
         if all_match(distinct, "(?i)^(true|false)$"):
             return pc.equal(pc.ascii_lower(column), "true")
         trained = self.reference.kinds.get(name, Kind.TIMES_OF_DAY)
@@ -212,7 +234,9 @@ class CellReader:
         was_timed = kind not in (Kind.CATEGORIES, Kind.NUMBERS, None)
         # Seasons, such as 2011-12 and 2012-13, look like months in part.
         if was_timed or share(dates.DATE) >= 0.5 or share(dates.MONTH) >= 0.9:
-            cell = show_cell(name, column, misfits(column, f"{dates.ISO_DATE}|{dates.MONTH}"))
+            cell = show_cell(
+                name, column, dates.first_unreadable(column, self._expected_formats(name))
+            )
             self._refuse(
                 name,
                 f"{cell}, and seems to hold dates. They must all be valid and written alike, with "
@@ -235,23 +259,37 @@ class CellReader:
             )
 
     def _refuse(self, name: str, cause: str) -> NoReturn:
-        if name not in self.reference.kinds:
-            cause += (
-                f" If the column holds categories, pass categorical=[{name!r}]. {AS_IN_TRAINING}"
-            )
-        raise DataError(cause)
+        if name not in self.reference.kinds and name not in self.reference.categories:
+            cause += f" If the column holds categories, pass categorical=[{name!r}]."
+        raise DataError(cause + self.reference.advice)
+
+    def _with_iso_dates(self, name: str, text: Any) -> Any:
+        """Undo a spreadsheet's rewriting, as 1/25/2024, of categories that were ISO dates."""
+        known = [str(category) for category in self.reference.categories.get(name, ())]
+        is_iso = f"{dates.ISO_DATE}|{dates.MONTH}"
+        known = list(filter(re.compile(f"{dates.DATE}|{dates.MONTH}").match, known))
+        if not known or not all_match(pa.array(known), is_iso):
+            return text
+        cells = pc.utf8_trim_whitespace(text)
+        is_rewritten = pc.and_not(misfits(cells, is_iso), misfits(cells, dates.DATE))
+        if not pc.any(is_rewritten).as_py():
+            return text
+        times = self._all_typed({name: pc.if_else(is_rewritten, cells, None)})[name]
+        iso = pc.strftime(times, "%Y-%m") if all_match(pa.array(known), dates.MONTH) else times
+        return pc.coalesce(iso.cast(text.type), text)
 
     def _as_categories(self, name: str, text: Any, is_asked: bool = False) -> Any:
         """Return tidy text. A cell that is exactly one of the reference's categories stays."""
         known = self.reference.categories.get(name, ())
-        exact, gaps = set(known), set(self._gaps)
+        exact, gaps, markers = set(known), set(self._gaps), self._numeric_markers()
         if known and not any(isinstance(category, str) for category in known):
             text = _as_numbered(pc.utf8_trim_whitespace(text), known, self._mark)
 
         def category(cell: str) -> str | None:
             if cell in exact or (cell := tidy(cell)) in exact:
                 return cell
-            if cell in gaps:
+            is_marker = markers and is_number(cell) and number_of(cell.replace(",", ".")) in markers
+            if is_marker or cell in gaps:
                 return None
             return re.sub(_WHOLE_WITH_MARK, r"\1", cell) if is_asked else cell
 
@@ -263,10 +301,8 @@ class CellReader:
 
 def _as_numbered(column: Any, known: tuple[Any, ...], likelier_mark: str | None) -> Any:
     """Respell categories that are numbers, by the decimal mark that gives more known ones."""
-    spellings = [
-        pc.if_else(misfits(column, NUMBER[mark]), column, respelled(column, mark))
-        for mark in (",." if likelier_mark == "," else ".,")
-    ]
+    marks = ",." if likelier_mark == "," else ".,"
+    spellings = [respelled_where_numeric(column, mark) for mark in marks]
     found = [match_names(it.unique().drop_null().to_pylist(), known) >= 0 for it in spellings]
     return spellings[int(found[1].sum() > found[0].sum())]
 

@@ -1,5 +1,6 @@
 """Reading text as dates, times of day and durations."""
 
+import bisect
 import datetime
 import itertools
 from collections.abc import Mapping, Sequence
@@ -12,18 +13,22 @@ from graftboost.core.data.identity import Kind
 from graftboost.core.io.files.text import all_match, cast_or_none
 
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]|$)"
+_MONTH_NAME = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 DATE = (  # In any order, or a month as a spreadsheet shows it
     r"^(\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3})[-/. ]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
-    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-\d\d)([T ]|$)"
+    rf"|(\d\d? {_MONTH_NAME}[a-z]*|{_MONTH_NAME}[a-z]* \d\d?,) \d{{4}}|{_MONTH_NAME}-\d\d)([T ]|$)"
 )
 MONTH = r"^((1[6-9]|2[01])\d\d-(0[1-9]|1[0-2]))$"
-CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?$"
+_MINUTES = r":[0-5]\d(:[0-5]\d(\.\d{1,9})?)?"
+_AM_OR_PM = "[ \xa0\u202f]?[AaPp][Mm]"
+CLOCK = rf"^(([01]?\d|2[0-3]){_MINUTES}|(0?[1-9]|1[0-2]){_MINUTES}{_AM_OR_PM})$"
 
 _DURATION = (
     r"^(?P<days>-?\d{1,7}) days?"
     r"(?:,? \+?(?P<clock>(?:[01]?\d|2[0-3])(?::[0-5]\d){2}(?:\.\d{1,9})?))?$"
 )
 _YEAR = r"(^|\D)(1[6-9]|2[01])\d\d(\D|$)"
+_ISO_ZONES = {" UTC": "Z", " GMT": "Z", " +": "+", " -": "-"}  # As databases export them
 _TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 # By the column's kind in training. A model file without kinds has times of day as dates in 1970.
 _CLOCK_TYPES = {Kind.DURATIONS: pa.duration("ns"), None: pa.timestamp("ns")}
@@ -49,6 +54,8 @@ def read_standard(column: Any, distinct: Any, trained: Kind | None) -> Any:
         return micros.cast(pa.duration("us"))
     if all_match(distinct, f"{ISO_DATE}|{MONTH}"):
         column = pc.replace_substring_regex(column, MONTH, r"\1-01")
+        for written, standard in _ISO_ZONES.items():
+            column = pc.replace_substring(column, written, standard)
         for kind in _TIMESTAMPS:
             if (times := cast_or_none(column, kind)) is not None:
                 return times
@@ -74,6 +81,19 @@ def read_by_formats(column: Any, formats: Sequence[str]) -> dict[str, Any]:
         kind = pa.timestamp("us", "UTC" if times[0].tzinfo else None)
         readings[format] = pa.chunked_array([pa.array(times, kind).take(encoded.indices)])
     return readings
+
+
+def first_unreadable(column: Any, formats: Sequence[str]) -> Any:
+    """Flag the cells of the first value that cannot be read in the way of those above it."""
+    values = column.unique().drop_null()
+
+    def is_unreadable(last: int) -> bool:
+        part = pa.chunked_array([values[: last + 1]])
+        is_standard = read_standard(part, part, None) is not None
+        return not (is_standard or read_by_formats(part, formats) or read_by_usual_formats(part))
+
+    place = bisect.bisect_left(range(len(values)), True, key=is_unreadable)
+    return pc.is_in(column, values[place : place + 1])
 
 
 def choose_formats(
@@ -103,6 +123,9 @@ def _day_comes_first(format: str) -> bool | None:
 
 def _since_midnight(clocks: Any) -> Any:
     """In nanoseconds."""
+    afternoon = pc.if_else(pc.ends_with(clocks, "pm", ignore_case=True), 12 * 3600 * 10**9, 0)
+    clocks = pc.replace_substring_regex(clocks, "^12(.*[Mm])$", r"00\1")  # 12:05 AM is 00:05.
+    clocks = pc.replace_substring_regex(clocks, _AM_OR_PM, "")
     clocks = pc.replace_substring_regex(clocks, r"^(\d):", r"0\1:")
     stamps = pc.replace_substring_regex(clocks, "^(.+)$", r"1970-01-01 \1")
-    return stamps.cast(pa.timestamp("ns")).cast(pa.int64())
+    return pc.add(stamps.cast(pa.timestamp("ns")).cast(pa.int64()), afternoon)

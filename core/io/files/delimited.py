@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import re
 import tempfile
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftboost.core.base.errors import DataError
-from graftboost.core.io.files.cells import CellReader, is_missing, is_number
+from graftboost.core.io.files.cells import CellReader, is_missing, is_number, is_value
 from graftboost.core.io.files.head import NO_DELIMITER, Head, read_head, squeezed
 from graftboost.core.io.files.layout import TARGETS, Layout
 from graftboost.core.io.files.options import BLANKS, Columns, Dialect
@@ -27,6 +28,7 @@ _USUAL_ROW_BYTES = 2_000_000  # DuckDB's own limit
 _CHANCE, _FEW_LINES = 0.25, 8  # The share and the length of texts that may look like rows
 _LIBSVM_LINE = r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#|$)"
 _TOTAL = r"(?i)\s*((grand )?totals?|sum)\W*"
+_MANY_TERMS = 10
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -49,7 +51,7 @@ def read_delimited(
         if dialect.delimiter is None and first and re.match(_LIBSVM_LINE, first[0]):
             raise DataError(f"{path.name} looks like a LIBSVM file. Pass format='libsvm' if it is.")
         try:
-            head = read_head(first, splitter.loosely, dialect, wanted, reference.notation.delimiter)
+            head = read_head(first, splitter.loosely, dialect, wanted, reference.notation)
             has_header = _has_header(head, columns, dialect, reference)
             skip = head.header.end if has_header else len(above)
             data = itertools.islice(itertools.chain(above, first, lines), skip, None)
@@ -68,8 +70,8 @@ def read_delimited(
     cells = cells.rename_columns(names)
     if columns.is_labelled:  # Without a label an empty row is one to predict for.
         cells = _without_empty_rows(cells)
-    if not len(cells):
-        raise DataError(f"{path.name} has no rows of data.")
+        if not len(cells):
+            raise DataError(f"{path.name} has no rows of data.")
 
     unnamed = [f"f{place}" for place, name in enumerate(header) if has_header and not name]
     spare = [name for name in unnamed if _is_spare(cells.column(names.index(name)), name == "f0")]
@@ -78,13 +80,15 @@ def read_delimited(
         for name in sorted(set(unnamed) & set(layout.features) - layout.categorical):
             raise DataError(
                 f"Column {names.index(name) + 1} has values but no name, so it may be a saved "
-                f"index. Pass ignore={name!r} if it is, or else name it in the file or in names."
+                f"index. Pass ignore={name!r} to leave it out, or name it in the file or in names."
             )
-    reader = CellReader(dialect, reference.renamed(layout.model_names), layout, head.delimiter)
-    table = reader.read(cells)
+    reader = CellReader(dialect, reference.renamed(layout.model_names), head.delimiter)
+    table = reader.read(cells, layout)
     if columns.is_labelled:
         _check_last_row(cells, table)
-    notation = attrs.evolve(reader.notation(), columns=[] if has_header else names)
+    notation = attrs.evolve(
+        reader.notation(layout.model_names), columns=[] if has_header else names
+    )
     return layout.arguments(table), notation
 
 
@@ -202,21 +206,37 @@ def _check_quotes(cells: Any, head: Head) -> None:
 
 
 def _check_last_row(cells: Any, table: Any) -> None:
-    """Refuse a row of totals, known by such a word and by a number that sums its column."""
-    if not any(re.fullmatch(_TOTAL, column[-1].as_py() or "") for column in cells.columns):
-        return
+    """Refuse a last row of totals, which is known by its sums, whatever its name.
+
+    Chance could give one small sum, so half of the row's numbers must be sums, or one must add up
+    many different values. Beside a word such as "Total" one sum will do, and it may be rounded.
+    """
+    is_named = any(re.fullmatch(_TOTAL, column[-1].as_py() or "") for column in cells.columns)
+    tolerance, fewest_terms = (1e-3, 2) if is_named else (1e-12, 3)
+    numeric, totals = 0, {}
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_floating(column.type) and len(column) > 2 and (last := column[-1].as_py()):
-            above = column[:-1].to_numpy()
-            if last > np.nanmax(above, initial=0) and np.isclose(last, np.nansum(above), 1e-3):
-                raise DataError(f"The last row holds the total of {name!r}. Remove that line.")
+        if pa.types.is_floating(column.type) and (last := column[-1].as_py()):
+            numeric += 1
+            if math.isclose(last, pc.sum(column[:-1], min_count=0).as_py(), rel_tol=tolerance):
+                terms = column[:-1].filter(pc.not_equal(column[:-1], 0)).to_numpy()
+                if len(terms) >= fewest_terms and abs(last) > np.abs(terms).max():
+                    totals[name] = len(np.unique(terms))
+    if totals and (is_named or 2 * len(totals) >= numeric or max(totals.values()) >= _MANY_TERMS):
+        raise DataError(
+            f"The last row holds the total of {next(iter(totals))!r}. Remove that line, "
+            "or move it up if it is data."
+        )
 
 
 def _is_spare(column: Any, is_first: bool) -> bool:
     """Whether a column without a name is a saved index, or comes of a delimiter that ends lines."""
     filled = column.filter(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
-    is_index = is_first and len(filled.unique()) == len(filled)
-    return not len(filled) or (is_index and all_match(filled, r"^\s*\d+\s*$|[^\d\s.,eE+-]|\d-"))
+    if not len(filled):
+        return True
+    # Dates or times in an index may well be meant as a feature, so the user is asked.
+    is_time = is_value(first := filled[0].as_py().strip()) and not is_number(first)
+    is_index = is_first and not is_time and len(filled.unique()) == len(filled)
+    return is_index and all_match(filled, r"^\s*\d+\s*$|[^\d\s.,eE+-]|\d-")
 
 
 def _without_empty_rows(cells: Any) -> Any:

@@ -15,6 +15,7 @@ import attrs
 from graftboost.core.base.errors import DataError
 from graftboost.core.io.files.cells import is_missing, is_number, is_value
 from graftboost.core.io.files.options import BLANKS, Dialect
+from graftboost.core.io.files.reference import Notation
 from graftboost.core.io.files.text import match_columns, tidy
 
 NO_DELIMITER = "\x1f"  # For a file of one column: a control character that text does not hold
@@ -120,7 +121,7 @@ def read_head(
     split: Callable[[str, str, int], list[tuple[Any, ...]]],
     dialect: Dialect,
     wanted: Sequence[str],
-    trained: str | None,
+    trained: Notation,
 ) -> Head:
     """Split the lines by the delimiter that fits best: a usual one, or that of training.
 
@@ -129,16 +130,18 @@ def read_head(
 
     def by(delimiter: str) -> Head:
         rows = _rows(lines, split, delimiter, dialect)
-        return Head(
-            delimiter, rows, wanted, dialect.skip_rows is None and dialect.header is not False
-        )
+        may_have_title = dialect.skip_rows is None and dialect.header is not False
+        head = Head(delimiter, rows, wanted, may_have_title)
+        # If training had no header and this file names no column, a first row with gaps is data.
+        is_headerless = trained.columns and dialect.header is None and not head.names_found
+        return attrs.evolve(head, may_have_title=False) if is_headerless else head
 
     if not (text := "".join(lines)).strip():
         raise DataError("The file is empty.")
     if dialect.delimiter is not None:
         head = by(dialect.delimiter)
         return by(BLANKS) if dialect.delimiter == " " and head.is_ragged else head
-    usual = dict.fromkeys([*_DELIMITERS, trained or ","])
+    usual = dict.fromkeys([*_DELIMITERS, trained.delimiter or ","])
     heads = [by(delimiter) for delimiter in usual if delimiter in text]
     heads = [head for head in heads if _is_table(head)]
     is_aligned = bool(_ALIGNED_NUMBERS.search(text))

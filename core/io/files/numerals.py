@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftboost.core.base.errors import DataError
-from graftboost.core.io.files.reference import AS_IN_TRAINING, Notation
+from graftboost.core.io.files.reference import Reference
 from graftboost.core.io.files.text import all_match, cast_or_none, has, misfits, show_cell
 
 _SPACE = "[ '\u2019\xa0\u202f\u2009]"  # Between thousands
@@ -38,7 +38,7 @@ class Marks(NamedTuple):
 
 
 def decimal_mark(
-    used: Marks, unused: Marks, delimiter: str | None, trained: Notation
+    used: Marks, unused: Marks, delimiter: str | None, reference: Reference
 ) -> str | None:
     """Return the mark that a file's numbers show, or else that of training. Raise if it is open."""
     if len(used.sure) == 2:
@@ -46,6 +46,7 @@ def decimal_mark(
             f"{used.sure[',']}, with a decimal comma. {used.sure['.']}, with a decimal point. "
             "Write all numbers alike, or name the column that is not numbers in categorical."
         )
+    trained = reference.notation
     mark = next(iter(used.sure), trained.decimal)
     if not used.doubtful or (mark == trained.decimal and mark and delimiter == trained.delimiter):
         return mark
@@ -59,7 +60,7 @@ def decimal_mark(
     if is_open:
         raise DataError(
             f"{used.doubtful.get('.') or used.doubtful[',']}, whose mark may stand before decimals "
-            f"or between thousands. Pass decimal='.' or decimal=','. {AS_IN_TRAINING}"
+            f"or between thousands. Pass decimal='.' or decimal=','.{reference.advice}"
         )
     return mark
 
@@ -68,6 +69,11 @@ def respelled(column: Any, mark: str) -> Any:
     """Write numbers with a decimal point, and with nothing between their thousands."""
     column = pc.replace_substring_regex(column, f"[{_OTHER[mark]}]|{_SPACE}", "")
     return pc.replace_substring(pc.replace_substring(column, ",", "."), "\u2212", "-")
+
+
+def respelled_where_numeric(column: Any, mark: str) -> Any:
+    """Apply `respelled` to the cells that are numbers with this mark, and keep the others."""
+    return pc.if_else(misfits(column, NUMBER[mark]), column, respelled(column, mark))
 
 
 def plain_numbers(column: Any) -> Any:

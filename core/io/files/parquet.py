@@ -80,8 +80,8 @@ def _arguments(
         elif unit and reference.kinds.get(name, periods) == Kind.NAIVE_TIMES:
             columns[name] = _starts(columns[name], unit)
     stored = {as_written(name): columns[name] for name in layout.kept or ()}
-    reader = CellReader(Dialect(), reference, layout)
-    features = reader.retyped({name: columns[name] for name in layout.features})
+    reader = CellReader(Dialect(), reference)
+    features = reader.read_as_trained({name: columns[name] for name in layout.features})
     return layout.arguments(pa.table(columns | stored | features))
 
 

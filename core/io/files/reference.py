@@ -10,7 +10,7 @@ from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.data.identity import Kind
 from graftboost.core.data.schema import Schema
 
-AS_IN_TRAINING = "To read it as a model's training data was read, pass the model as reference."
+AS_IN_TRAINING = " To read it as a model's training data was read, pass the model as reference."
 
 _TEXT = instance_of(str)
 _TEXTS = deep_iterable(_TEXT, instance_of(list))
@@ -84,6 +84,11 @@ class Reference:
             kinds=kinds,
             notation=Notation.of(schema),
         )
+
+    @property
+    def advice(self) -> str:
+        """What to add to an error about an ambiguous cell: nothing, if there is a model."""
+        return AS_IN_TRAINING if self.num_features is None else ""
 
     def renamed(self, model_names: Mapping[str, str]) -> "Reference":
         """Return what is known of a file's columns, given the model's name for each."""

@@ -74,7 +74,7 @@ class Source:
 
 def _needs_reading(own: Reference, model: Reference) -> bool:
     """Whether the file might give other values with the model as its reference."""
-    from graftboost.core.io.files.cells import is_kept_as_written
+    from graftboost.core.io.files.cells import is_kept_as_written, is_value
 
     ours, theirs = own.notation, model.notation
     if ours.first_index is not None:
@@ -93,11 +93,13 @@ def _needs_reading(own: Reference, model: Reference) -> bool:
     if ours.delimiter is None:  # Parquet, whose periods a model without kinds took for counts
         return any(not kind and own.kinds[name] in DATES for name, kind in model.kinds.items())
     absent = (set(names) - set(own.categories[name]) for name, names in model.categories.items())
+    unseen = (set(own.categories[name]) - set(names) for name, names in model.categories.items())
     return (
         (None not in (ours.decimal, theirs.decimal) and ours.decimal != theirs.decimal)
         or any(theirs.date_formats.get(name, it) != it for name, it in ours.date_formats.items())
         or theirs.quote not in (None, ours.quote)
         or not all(all(map(is_kept_as_written, names)) for names in absent)
+        or any(is_value(it) and not it.isdigit() for names in unseen for it in map(str, names))
     )
 
 

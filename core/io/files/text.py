@@ -27,10 +27,11 @@ def blocks_of_lines(path: Path, encoding: str) -> Iterator[list[str]]:
             lzma.open if codec == "xz" else functools.partial(pa.input_stream, compression=codec)
         )
         try:
-            with io.TextIOWrapper(unpack(stored), encoding) as text:
-                while lines := text.readlines(_BLOCK_CHARACTERS):
-                    lines[0] = lines[0].removeprefix("\ufeff")
-                    yield lines
+            with io.TextIOWrapper(unpack(stored), encoding, newline="\n") as text:
+                while block := text.read(_BLOCK_CHARACTERS) + text.readline():
+                    # Ctrl-Z ends a DOS file, and \r\r\n is what Windows makes of a written \r\n.
+                    block = block.removeprefix("\ufeff").rstrip("\x1a").replace("\r\r\n", "\n")
+                    yield io.StringIO(block, newline=None).readlines()
         except UnicodeError as error:
             raise DataError(
                 f"{path.name} is not {encoding} text ({error}). "

@@ -323,3 +323,19 @@ def test_a_lightgbm_model_finds_columns_with_spaces(cli):
     frame[["age", "net size"]].to_csv("data.csv", index=False, na_rep="NA")
     found = pd.read_csv(io.StringIO(cli("predict model.txt data.csv")))
     np.testing.assert_allclose(found["prediction"], theirs.predict(frame), atol=1e-5)
+
+
+def test_a_header_alone_gives_a_header_alone(cli):
+    cli(f"{TRAIN} --rounds 2")
+    FRAME[:0].to_csv("new.csv", index=False)
+    printed = cli("predict model.ubj new.csv --keep id")
+    assert list(csv.reader(io.StringIO(printed))) == [
+        ["id", "prediction", "probability_no", "probability_yes"]
+    ]
+
+
+def test_a_headerless_file_may_start_with_gaps(cli):
+    Path("bare.csv").write_text("1,2,3,4,0.5\n5,6,7,8,10\n" * 20)
+    cli("train bare.csv --label f4 --read header=false --rounds 2 --out model.ubj")
+    Path("new.csv").write_text("1,2,,\n5,6,7,8\n")
+    assert len(cli("predict model.ubj new.csv").splitlines()) == 3

@@ -137,6 +137,11 @@ def test_an_ambiguous_mark_takes_an_option(read):
         ("a;b;price\n1,5;2.5;1\n", "decimal comma.*decimal point"),
         ("a,price\n01/02/2024,1\n", "date_format"),
         ("a,price\n2024-02-30,1\n", "valid"),
+        ("a,price\n2024-01-25,1\n2024-01-26,1\n0000-00-00,1\n", "'0000-00-00' in row 3"),
+        ("a,price\n25/01/2024,1\n26/01/2024,1\nTBD,1\n27/01/2024,1\n", "'TBD' in row 3"),
+        ("a,price\n2024-01-25 10:00Z,1\n2024-01-25 11:00,1\n", "11:00' in row 2.*zones"),
+        (",a,price\n2024-01-01,1,1\n2024-01-02,2,2\n", "Column 1 has values but no name"),
+        (",a,price\n2024-01-01 10:00:00,1,1\n", "Column 1 has values but no name"),
         ("a,price\nJan-64,1\nFeb-64,2\n", "'Jan-64'.*date_format"),
         ("a,price\n" + "1964-01,1\n" * 9 + "soon,1\n", "'soon' in row 10"),
         ("a,price\n" + "".join(f"{kg} kg,1\n" for kg in range(30)), "'a' has '0 kg'"),
@@ -386,3 +391,40 @@ def test_integers_that_doubles_would_merge(read, first, gap):
     with pytest.raises(gb.DataError, match=r"'id' are beyond 2\*\*53"):
         read(text, label="y")
     assert read(text, label="y", categorical="id").schema.levels[0].count == 2
+
+
+@pytest.mark.parametrize("name", ["Total", "", "All", "Summe", "Gesamt"])
+@pytest.mark.parametrize("rows", [3, 30])
+def test_a_row_of_totals_is_known_by_its_sums(read, name, rows):
+    a, y = np.arange(rows) * 3 + 1.1, np.arange(rows) ** 2 + 7
+    text = pd.DataFrame({"firm": "shop", "a": a, "y": y}).to_csv(index=False)
+    with pytest.raises(gb.DataError, match="total of 'a'"):
+        read(f"{text}{name},{a.sum():.1f},{y.sum()}\n", label="y")
+    assert read(f"{text}{name},{a.sum() + 9},{y.sum() + 20}\n", label="y").num_rows == rows + 1
+
+
+@pytest.mark.parametrize(
+    "column", [[1, 2, 3], [0, 0, 1, 0, 1], [1, -1, 1, 1, -1, 1], 2.0 ** np.arange(-5, 16)], ids=len
+)
+def test_a_last_row_that_is_a_sum_by_chance_is_data(read, column):
+    text = pd.DataFrame({"a": column, "y": column}).to_csv(index=False)
+    assert read(text, label="y").num_rows == len(column)
+
+
+@pytest.mark.parametrize(
+    "text", ["x\r\r\n1\r\r\n\r\r\n2\r\r\n", "x\r\n1\r\n\r\n2\r\n\x1a", "x\r1\r\r2\x1a"], ids=repr
+)
+def test_old_line_ends_and_ctrl_z_add_no_rows(read, text):
+    np.testing.assert_array_equal(cells(read(text))[:, 0], [1, np.nan, 2])
+
+
+def test_times_of_day_with_am_and_pm(read):
+    found = cells(read("t\n12:05 AM\n1:05 am\n12:05 PM\n1:05:30\u202fPM\n11:00pm\n12:05\n"))
+    assert (found[:, 0] / 60).tolist() == [5, 65, 725, 785.5, 1380, 725]
+
+
+@pytest.mark.parametrize("time", ["01:00:00 UTC", "02:00:00 +0100", "00:00:00.000 -01:00"])
+def test_zones_as_databases_export_them(read, time):
+    data = read(f"t\n1970-01-01 {time}\n")
+    assert cells(data).tolist() == [[3600]]
+    assert data.schema.kinds == {0: "dates with a time zone"}

@@ -152,3 +152,61 @@ def test_a_large_file_that_has_changed_is_not_read_again(monkeypatch):
     Path("t.csv").write_text("x\n5\n")
     with pytest.raises(gb.DataError, match="changed or gone"):
         model.predict(doubtful)
+
+
+@pytest.mark.parametrize("categorical", [None, "x"])
+@pytest.mark.parametrize(("marker", "cell"), [("-9", "-9.0"), ("-9.0", "-9"), ("-9", "-9,00")])
+def test_a_numeric_marker_is_missing_however_it_is_written(marker, cell, categorical):
+    text = "x;y\n" + f"1;0\n2;10\n{marker};20\n" * 20
+    model = saved_model(read(text, "y", na_values=marker, categorical=categorical))
+    later = read(f"x;y\n{cell};1\n1;1\n", "y", reference=model)
+    assert np.isnan(later.features.read(slice(None))[:, 0]).tolist() == [True, False]
+    np.testing.assert_allclose(model.predict(read(f"x;y\n{cell};1\n", "y")), [20], atol=0.1)
+
+
+@pytest.mark.parametrize("convert", [list, lambda days: pd.Categorical(pd.to_datetime(days))])
+def test_categories_that_are_dates_match_after_a_spreadsheet_rewrote_them(convert):
+    days = pd.Series(convert(["2024-01-02", "2024-01-25", "2024-02-01"])).array[PLACE]
+    model = saved_model(gb.Dataset(pd.DataFrame({"x": days}), LABEL))
+    for cells in (
+        "1/2/2024\n1/25/2024\n2/1/2024",
+        "02.01.2024\n25.01.2024\n2024-02-01",
+        '"Jan 2, 2024"\n"Jan 25, 2024"\n"Feb 1, 2024"',
+    ):
+        for options in ({}, {"reference": model}, {"categorical": "x"}):
+            if options or "-" not in cells:
+                found = model.predict(read(f"x\n{cells}\n", **options))
+                np.testing.assert_allclose(found, LABEL[:3], atol=0.1)
+    for cell in ("1/2/2024", "1/25/24"):
+        with pytest.raises(gb.DataError, match=f"{cell}.*date_format") as caught:
+            read(f"x\n{cell}\n", reference=model)
+        assert "reference" not in str(caught.value)
+
+
+def test_categories_that_are_months_match_by_a_date_format():
+    months = np.array(["2024-01", "2024-02", "other"])[PLACE]
+    model = saved_model(gb.Dataset(pd.DataFrame({"x": months}), LABEL))
+    later = read("x\nJan-24\nFeb-24\nother\n", reference=model, date_format="%b-%y")
+    np.testing.assert_allclose(model.predict(later), LABEL[:3], atol=0.1)
+
+
+def test_an_error_does_not_ask_for_the_reference_that_was_passed():
+    model = saved_model(read("x,y\n1.125,1\n9.5,2\n", "y"))
+    with pytest.raises(gb.DataError, match=r"decimal=','\.$"):
+        read("x;k\n1,125;a\n", reference=model)
+
+
+@pytest.mark.parametrize("first", ["1,,,", "1,2,,", ",2,,", ",,,", "1,2,3,"])
+@pytest.mark.parametrize("rows", [0, 1, 50])
+def test_a_first_row_with_gaps_is_no_title_if_training_had_no_header(first, rows):
+    model = saved_model(read("1,2,3,4,0\n5,6,7,8,10\n" * 9, -1, header=False))
+    text = f"{first}\n" + "5,6,7,8\n" * (rows or first == ",,,")
+    expected = model.predict(np.genfromtxt(text.splitlines(), delimiter=",", ndmin=2))
+    np.testing.assert_array_equal(model.predict(read(text, reference=model)), expected)
+
+
+@pytest.mark.parametrize("name", ["case", "float32", "zoned", "integer categories"])
+def test_a_header_alone_gives_no_predictions(name):
+    model = saved_model(gb.Dataset(files_of(name)[["c"]], LABEL))
+    assert model.predict(read("c\n")).shape == (0,)
+    assert model.predict(read("id,c\n", reference=model)).shape == (0,)
