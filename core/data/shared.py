@@ -25,7 +25,7 @@ class SharedArrays:
         self.was_read = False
         self._arrays = arrays
         self._sample = self._some_rows()
-        self._checksum: list[bytes] | None = None
+        self.checksum: list[bytes] | None = None  # Of each array, once `check` has been called
         self._trusting: list[object] = []  # One item for each `checked_once` that is running
 
     def check_sample(self) -> None:
@@ -36,16 +36,16 @@ class SharedArrays:
     @property
     def is_watched(self) -> bool:
         """Whether `check` has been called. Whoever keeps a result for later calls it first."""
-        return self._checksum is not None
+        return self.checksum is not None
 
     def check(self, threads: int) -> None:
         """Raise if any cell has changed since the first call."""
         if self._trusting:
             return
         checksum = [_checksum(array, threads) for array in self._arrays]
-        if self._checksum not in (None, checksum):
+        if self.checksum not in (None, checksum):
             raise _changed()
-        self._checksum, self.was_read = checksum, False
+        self.checksum, self.was_read = checksum, False
 
     def _some_rows(self) -> bytes:
         samples = []
