@@ -13,10 +13,10 @@ from graftboost.core.dataset import Dataset
 
 # Indices under a tree's or a node's key; 0 and 1 lead to a node's children.
 _SAMPLE, _FIRST_LEVEL = 2, 3
-_WEIGHT, _LOT = 0, 1
+_WEIGHT, _GUMBEL_KEY = 0, 1
 # A feature of weight 0 is drawn only when no other is left, and even then it is not allowed.
 _LEAST_LOG_WEIGHT, _LOG_OF_ZERO = math.log(1e-12), -56.0
-_LARGEST_LOT, _HALVINGS = 64.0, 60
+_LARGEST_KEY, _HALVINGS = 64.0, 60
 
 
 def check_feature_weights(data: Dataset, is_sampling: bool) -> None:
@@ -31,7 +31,7 @@ def check_feature_weights(data: Dataset, is_sampling: bool) -> None:
         )
 
 
-def new_lottery(data: Dataset) -> Array:
+def new_sampling_weights(data: Dataset) -> Array:
     """Return (2, features): the logarithms of their weights, and scratch. Or (2, 0) without any."""
     if data.feature_weights is None:
         return np.zeros((2, 0))
@@ -41,25 +41,27 @@ def new_lottery(data: Dataset) -> Array:
     return np.array([logs, logs])
 
 
-def nodes_choose(rules: Any, lottery: Array, interaction_groups: Array) -> bool:
+def nodes_choose(rules: Any, sampling_weights: Array, interaction_groups: Array) -> bool:
     """Whether nodes need `choose_for_node`. Otherwise each may split on its tree's sample."""
     is_sampled = min(rules["colsample_bylevel"], rules["colsample_bynode"]) < 1
-    return bool(is_sampled or len(interaction_groups) or (lottery[_WEIGHT] == _LOG_OF_ZERO).any())
+    return bool(
+        is_sampled or len(interaction_groups) or (sampling_weights[_WEIGHT] == _LOG_OF_ZERO).any()
+    )
 
 
 @bookkeeping
-def choose_for_tree(features: Array, lottery: Array, share: float, tree_key: int) -> None:
+def choose_for_tree(features: Array, sampling_weights: Array, share: float, tree_key: int) -> None:
     """Fill the boolean `features` with a tree's sample."""
     for feature in range(len(features)):
         features[feature] = True
-    _narrow(features, lottery, share, child_key(child_key(tree_key, _FIRST_LEVEL), 0))
+    _narrow(features, sampling_weights, share, child_key(child_key(tree_key, _FIRST_LEVEL), 0))
 
 
 @subroutine
 def choose_for_node(
     allowed: Array,
     tree_features: Array,
-    lottery: Array,
+    sampling_weights: Array,
     level_share: float,
     node_share: float,
     tree_key: int,
@@ -70,35 +72,37 @@ def choose_for_node(
     for feature in range(len(allowed)):
         allowed[feature] = tree_features[feature]
     level_key = child_key(child_key(tree_key, _FIRST_LEVEL), depth + 1)
-    _narrow(allowed, lottery, level_share, level_key)
-    _narrow(allowed, lottery, node_share, child_key(node_key, _SAMPLE))
-    for feature in range(lottery.shape[1]):
-        allowed[feature] &= lottery[_WEIGHT, feature] != _LOG_OF_ZERO
+    _narrow(allowed, sampling_weights, level_share, level_key)
+    _narrow(allowed, sampling_weights, node_share, child_key(node_key, _SAMPLE))
+    for feature in range(sampling_weights.shape[1]):
+        allowed[feature] &= sampling_weights[_WEIGHT, feature] != _LOG_OF_ZERO
 
 
 @bookkeeping
-def _narrow(kept: Array, lottery: Array, share: float, key: int) -> None:
-    if share < 1 and lottery.shape[1]:
-        _keep_by_weight(kept, lottery, share, key)
+def _narrow(kept: Array, sampling_weights: Array, share: float, key: int) -> None:
+    if share < 1 and sampling_weights.shape[1]:
+        _keep_by_weight(kept, sampling_weights, share, key)
     elif share < 1:
         keep_share(kept, share, key)
 
 
 @bookkeeping
-def _keep_by_weight(kept: Array, lottery: Array, share: float, key: int) -> None:
+def _keep_by_weight(kept: Array, sampling_weights: Array, share: float, key: int) -> None:
     """Keep the highest lots, which is drawing by weight without replacement (Gumbel's trick)."""
-    lots, remaining = lottery[_LOT], 0
+    gumbel_keys, remaining = sampling_weights[_GUMBEL_KEY], 0
     for feature in range(len(kept)):
         remaining += kept[feature]
         noise = -math.log(-math.log(uniform(key, feature) + 1e-300))
-        lots[feature] = lottery[_WEIGHT, feature] + noise if kept[feature] else -np.inf
-    wanted, low, high = max(1, int(remaining * share + 1e-6)), -_LARGEST_LOT, _LARGEST_LOT
+        gumbel_keys[feature] = (
+            sampling_weights[_WEIGHT, feature] + noise if kept[feature] else -np.inf
+        )
+    wanted, low, high = max(1, int(remaining * share + 1e-6)), -_LARGEST_KEY, _LARGEST_KEY
     for _ in range(_HALVINGS):
         middle, above = (low + high) / 2, 0
         for feature in range(len(kept)):
-            above += lots[feature] > middle
+            above += gumbel_keys[feature] > middle
         low, high = (middle, high) if above >= wanted else (low, middle)
         if above == wanted:
             break
     for feature in range(len(kept)):
-        kept[feature] = lots[feature] > low
+        kept[feature] = gumbel_keys[feature] > low

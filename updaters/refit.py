@@ -148,7 +148,7 @@ def sums_by_group(values: Array, weights: Array, groups: Array, count: int, shar
     _find_largest(values, weights, groups, largest)
     largest = shard.maximum(largest)
     scales = np.ldexp(1.0, _BITS - np.frexp(largest)[1])
-    _add_units(values, weights, groups, scales, sums)
+    _add_quantised(values, weights, groups, scales, sums)
     return np.where(np.isfinite(largest), shard.add(sums) / scales, np.nan)
 
 
@@ -161,8 +161,10 @@ def _find_largest(values: Array, weights: Array, groups: Array, largest: Array) 
 
 
 @kernel
-def _add_units(values: Array, weights: Array, groups: Array, scales: Array, sums: Array) -> None:
+def _add_quantised(
+    values: Array, weights: Array, groups: Array, scales: Array, sums: Array
+) -> None:
     for row in range(len(values)):
         group = unsigned(groups[row])
-        units = np.float64(values[row]) * weights[row] * scales[group]
-        sums[group] += np.int64(np.rint(units)) if abs(units) <= 2.0**_BITS else 0
+        scaled = np.float64(values[row]) * weights[row] * scales[group]
+        sums[group] += np.int64(np.rint(scaled)) if abs(scaled) <= 2.0**_BITS else 0

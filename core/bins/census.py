@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.bins.codes import under_policy
+from graftboost.core.bins.lookup import under_policy
 from graftboost.core.compute.intrinsics import bits_of_float32
 from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.compute.pool import map_ranges

@@ -6,8 +6,8 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.bins.census import CELL, Census, Known, take_census
-from graftboost.core.bins.codes import policies_of
 from graftboost.core.bins.edges import FoundEdges
+from graftboost.core.bins.lookup import policies_of
 from graftboost.core.bins.sample import Sample
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.precision import differ
@@ -21,7 +21,7 @@ class Corrections(NamedTuple):
     """What a sample's edges lack, under any weighting of its rows."""
 
     rare: Array  # CELL: values that the sample lacks, and that are to have a bin
-    usual_shares: Array  # (features,) among all rows, where the sample had one value only
+    default_shares: Array  # (features,) among all rows, where the sample had one value only
     # (features,) each, as in FoundEdges but among the values that the sample lacks
     lowest: Array
     above_usual: Array
@@ -30,34 +30,34 @@ class Corrections(NamedTuple):
 
 def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: bool) -> Corrections:
     """Take a census of the features that need one. All workers must call this."""
-    is_numeric, is_constant = sample.is_numeric, found.usual_shares == 1
+    is_numeric, is_constant = sample.is_numeric, found.default_shares == 1
     lists_others = found.has_room & (is_numeric | is_constant) & sample.is_partial
     # Float32 costs nothing where it merges fewer rows than a bin would hold anyway.
-    may_merge = is_numeric & (found.has_room | (found.usual_shares * bins >= 1))
+    may_merge = is_numeric & (found.has_room | (found.default_shares * bins >= 1))
     may_merge &= sample.has_wide_values and not are_wide
     may_hide = is_numeric & _has_dominant_value(found, bins) & sample.is_partial
-    is_lowest = may_hide & (found.lowest == found.usual_values)
+    is_lowest = may_hide & (found.lowest == found.default_values)
     is_highest = may_hide & np.isnan(found.above_usual)
     is_counted = lists_others | may_merge | is_lowest | is_highest
     lowest, above_usual = np.full((2, len(bins)), np.nan, found.lowest.dtype)
     if not is_counted.any():
         no_cells, no_features = np.empty(0, CELL), np.empty(0, np.intp)
-        return Corrections(no_cells, found.usual_shares, lowest, above_usual, no_features)
+        return Corrections(no_cells, found.default_shares, lowest, above_usual, no_features)
 
     features, values = _bin_starts(found, is_counted, with_nan=True)
-    usual_values = found.usual_values.astype(np.float64)
+    default_values = found.default_values.astype(np.float64)
     known = Known(
         starts=np.searchsorted(features, np.arange(len(bins) + 1)),
         values=values.astype(np.float64),
-        listed_below=np.select([lists_others, is_lowest], [np.inf, usual_values], -np.inf),
-        listed_above=np.where(is_highest, usual_values, np.inf),
+        listed_below=np.select([lists_others, is_lowest], [np.inf, default_values], -np.inf),
+        listed_above=np.where(is_highest, default_values, np.inf),
         policies=policies_of(sample.parameters, ~is_numeric),
         rounds=not are_wide,
     )
     census = take_census(sample.source, sample.targets, known, sample.threads)
-    usual = found.usual_values[features]
-    is_usual = (values == usual) | (np.isnan(values) & np.isnan(usual))
-    shares = np.bincount(features, census.rows * is_usual, len(bins)) / sample.total_rows
+    default = found.default_values[features]
+    is_default = (values == default) | (np.isnan(values) & np.isnan(default))
+    shares = np.bincount(features, census.rows * is_default, len(bins)) / sample.total_rows
 
     others = census.others[np.lexsort((census.others["value"], census.others["feature"]))]
     is_merged = np.zeros(len(bins), np.bool_)
@@ -70,13 +70,13 @@ def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: b
         is_repeat = ~_starts_run(others)[1:] & differ(unrounded[:-1], unrounded[1:])
         is_merged[others["feature"][1:][is_repeat]] = True
     beyond = others[may_hide[others["feature"]]]
-    above = beyond[beyond["value"] > usual_values[beyond["feature"]]]
+    above = beyond[beyond["value"] > default_values[beyond["feature"]]]
     np.fmin.at(lowest, beyond["feature"], beyond["value"])
     np.fmin.at(above_usual, above["feature"], above["value"])
     room = bins - found.counts - ~np.isnan(found.lowest)
     return Corrections(
         rare=_chosen(others, room, sample.parameters.min_data_in_bin),
-        usual_shares=np.where(lists_others & is_constant, shares, found.usual_shares),
+        default_shares=np.where(lists_others & is_constant, shares, found.default_shares),
         lowest=lowest,
         above_usual=above_usual,
         merged=np.flatnonzero(is_merged & may_merge),
@@ -85,7 +85,7 @@ def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: b
 
 def corrected(found: FoundEdges, corrections: Corrections) -> FoundEdges:
     """Return the edges with a bin for each rare value."""
-    found, rare = found._replace(usual_shares=corrections.usual_shares), corrections.rare
+    found, rare = found._replace(default_shares=corrections.default_shares), corrections.rare
     if not len(rare):
         return found
     features, values = _bin_starts(found, np.ones(len(found.counts), np.bool_), with_nan=False)
@@ -108,22 +108,22 @@ def with_dominant_values_apart(
     The feature has no bin to spare, so its middle edge makes way.
     """
     features = np.flatnonzero(_has_dominant_value(found, bins) & (found.counts > 0))
-    usual, counts = found.usual_values[features], found.counts[features]
+    default, counts = found.default_values[features], found.counts[features]
     starts = np.cumsum(found.counts)[features] - counts
     lowest = np.fmin(found.lowest, corrections.lowest)[features]
     above = np.fmin(found.above_usual, corrections.above_usual)[features]
-    hides_lower = (lowest < usual) & (usual < found.edges[starts])
-    hides_higher = np.isfinite(above) & (usual >= found.edges[starts + counts - 1])
+    hides_lower = (lowest < default) & (default < found.edges[starts])
+    hides_higher = np.isfinite(above) & (default >= found.edges[starts + counts - 1])
     edges = found.edges.copy()
     for at in np.flatnonzero(hides_lower | hides_higher):
         own = edges[starts[at] :][: counts[at]]
-        own[len(own) // 2] = usual[at] if hides_lower[at] else above[at]
+        own[len(own) // 2] = default[at] if hides_lower[at] else above[at]
         own.sort()
     return found._replace(edges=edges)
 
 
 def _has_dominant_value(found: FoundEdges, bins: Array) -> Array:
-    is_dominant = (found.usual_shares >= _DOMINANT_SHARE) & np.isfinite(found.usual_values)
+    is_dominant = (found.default_shares >= _DOMINANT_SHARE) & np.isfinite(found.default_values)
     return np.asarray(is_dominant & ~found.has_room & (bins >= _LEAST_BINS))
 
 

@@ -19,8 +19,8 @@ _DISTINCT = np.dtype([("mass", "f8"), ("value", "f8"), ("rows", "i8")], align=Tr
 class FoundEdges(NamedTuple):
     edges: Array  # All features' edges, end to end, in the dtype of the sorted values
     counts: Array  # (features,)
-    usual_values: Array  # (features,) the most frequent value, which may be NaN
-    usual_shares: Array  # (features,) its share of the rows
+    default_values: Array  # (features,) the most frequent value, which may be NaN
+    default_shares: Array  # (features,) its share of the rows
     lowest: Array  # (features,) the least value, or NaN if all are missing
     above_usual: Array  # (features,) the least value above the most frequent, or NaN if none is
     has_room: Array  # (features,) whether there are fewer distinct values than bins
@@ -35,8 +35,8 @@ def find_edges(
     found = FoundEdges(
         edges=np.empty(np.minimum(bins, lengths).sum(), columns.values.dtype),
         counts=np.empty(len(lengths), np.int64),
-        usual_values=np.empty(len(lengths), columns.values.dtype),
-        usual_shares=np.empty(len(lengths)),
+        default_values=np.empty(len(lengths), columns.values.dtype),
+        default_shares=np.empty(len(lengths)),
         lowest=np.empty(len(lengths), columns.values.dtype),
         above_usual=np.empty(len(lengths), columns.values.dtype),
         has_room=np.empty(len(lengths), np.bool_),
@@ -72,11 +72,11 @@ def _find_edges(
             item = distinct[index]
             present += item.rows
             if item.rows > most:
-                most, after, found.usual_values[feature] = item.rows, index + 1, item.value
+                most, after, found.default_values[feature] = item.rows, index + 1, item.value
         found.above_usual[feature] = distinct[after].value if after < len(distinct) else np.nan
         if rows - present > most:
-            most, found.usual_values[feature] = rows - present, np.nan
-        found.usual_shares[feature] = most / rows
+            most, found.default_values[feature] = rows - present, np.nan
+        found.default_shares[feature] = most / rows
         found.lowest[feature] = distinct[0].value if len(distinct) else np.nan
         found.has_room[feature] = len(distinct) < bins[feature]
         edges = found.edges[written:]

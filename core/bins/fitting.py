@@ -68,15 +68,15 @@ class BinFitter:
             for feature, edges in self._forced.items()
         }
         replaced |= {at: np.arange(1, levels.count) for at, levels in schema.levels.items()}
-        usual_values, usual_shares = found.usual_values.copy(), found.usual_shares.copy()
+        default_values, default_shares = found.default_values.copy(), found.default_shares.copy()
         buckets = Buckets()
         if len(features := self._corrections[False].merged):
             wide = self._from_first(lambda: self._find_wide(features, masses))
             wide = self._corrected(wide, are_wide=True)
             unrounded = self._from_first(lambda: self._wide_edges(wide))
             buckets = Buckets.at(unrounded)
-            usual_values[features] = buckets.number_cells(features, wide.usual_values[features])
-            usual_shares[features] = wide.usual_shares[features]
+            default_values[features] = buckets.number_cells(features, wide.default_values[features])
+            default_shares[features] = wide.default_shares[features]
             replaced |= {at: buckets.numbers(at, own) for at, own in unrounded.items()}
         starts, limits = limits_around(found.edges, found.counts, replaced)
         return BinMappers(
@@ -84,8 +84,8 @@ class BinFitter:
             starts=starts,
             limits=limits,
             is_categorical=~sample.is_numeric,
-            usual_values=usual_values,
-            usual_shares=usual_shares,
+            default_values=default_values,
+            default_shares=default_shares,
             buckets=buckets,
         )
 
@@ -101,15 +101,15 @@ class BinFitter:
     def _find(self, masses: Array | None, columns: list[SortedColumns] | None = None) -> FoundEdges:
         sample, columns = self.sample, columns or self._sorted
 
-        def find(lot: SortedColumns) -> FoundEdges:
+        def find(batch: SortedColumns) -> FoundEdges:
             least_rows = sample.parameters.min_data_in_bin
-            return find_edges(lot, len(sample.rows), masses, self._bins, least_rows)
+            return find_edges(batch, len(sample.rows), masses, self._bins, least_rows)
 
         if columns is None:
-            lots = sample.map_sorted(find, with_order=masses is not None)
+            batches = sample.map_sorted(find, with_order=masses is not None)
         else:
-            lots = map_tasks(sample.threads, lambda lot: find(columns[lot]), len(columns))
-        return FoundEdges(*map(np.concatenate, zip(*lots, strict=True)))
+            batches = map_tasks(sample.threads, lambda batch: find(columns[batch]), len(columns))
+        return FoundEdges(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _find_wide(self, features: Array, masses: Array | None) -> FoundEdges:
         """Return float64 edges for those features, and none for the others."""

@@ -8,8 +8,8 @@ import numpy as np
 from graftboost.core.base import machine
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.base.routing import Router
-from graftboost.core.bins.codes import Coder, codes_of
 from graftboost.core.bins.fitting import fit_to_weights
+from graftboost.core.bins.lookup import BinLookup, bins_of
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.sample import Sample
@@ -42,7 +42,7 @@ def mappers_for(
 
 def describe_bins(features: Features, schema: Schema, mappers: BinMappers, rows: int) -> str:
     """Return each feature's edges or categories, then the first rows' codes."""
-    lines = [f"{features.num_rows} rows, {features.num_columns} features; code 0 is missing"]
+    lines = [f"{features.num_rows} rows, {features.num_columns} features; bin 0 is missing"]
     for feature, is_constant in enumerate(mappers.is_constant):
         if is_constant:
             bins = "constant, dropped"
@@ -52,6 +52,6 @@ def describe_bins(features: Features, schema: Schema, mappers: BinMappers, rows:
             bins = f"edges [{', '.join(map(str, mappers.edges(feature)))}]"
         lines.append(f"{schema.describe(feature)}: {bins}")
     values = mappers.buckets.applied_to(features.at_bin_precision()).read(slice(0, rows))
-    codes = codes_of(Coder.of(mappers), np.arange(features.num_columns), values)
-    lines += [f"row {row}: {' '.join(map(str, of_row))}" for row, of_row in enumerate(codes)]
+    bin_indices = bins_of(BinLookup.of(mappers), np.arange(features.num_columns), values)
+    lines += [f"row {row}: {' '.join(map(str, of_row))}" for row, of_row in enumerate(bin_indices)]
     return "\n".join(lines)

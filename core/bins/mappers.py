@@ -14,14 +14,14 @@ from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.data.buckets import Buckets, as_wide_thresholds
 from graftboost.core.data.numbers import as_float32
 
-MISSING_CODE = 0
+MISSING_BIN = 0
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class BinMappers:
-    """`limits[starts[feature] + code]` is the value at which that code's values end.
+    """`limits[starts[feature] + bin_index]` is the value at which that code's values end.
 
-    So a feature's limits are -inf, its edges, and inf. `usual_values` and `usual_shares` give its
+    So a feature's limits are -inf, its edges, and inf. `default_values` and `default_shares` give its
     most frequent value in the sample, and `is_constant` whether it had no other. Limits and usual
     values are float32, so for a wide feature they are the numbers of its `buckets`.
     """
@@ -30,8 +30,8 @@ class BinMappers:
     starts: Array
     limits: Array
     is_categorical: Array
-    usual_values: Array
-    usual_shares: Array
+    default_values: Array
+    default_shares: Array
     buckets: Buckets = attrs.Factory(Buckets)
 
     @property
@@ -41,7 +41,7 @@ class BinMappers:
 
     @property
     def is_constant(self) -> Array:
-        return np.asarray((self.usual_shares == 1) & (self.sizes == 2))
+        return np.asarray((self.default_shares == 1) & (self.sizes == 2))
 
     def edges(self, feature: int) -> Array:
         """Return the values at which a feature's bins begin: float64 if it is wide."""
@@ -74,7 +74,7 @@ class BinMappers:
 
     def joined_with(self, other: "BinMappers") -> "BinMappers":
         """Return mappers for these features followed by another's."""
-        per_feature = ("limits", "is_categorical", "usual_values", "usual_shares")
+        per_feature = ("limits", "is_categorical", "default_values", "default_shares")
         moved = {len(self.sizes) + at: edges for at, edges in other.buckets.edges.items()}
         return BinMappers(
             parameters=self.parameters,
@@ -99,3 +99,12 @@ def limits_around(
     limits[starts[:-1]], limits[starts[1:] - 1] = -np.inf, np.inf
     limits[limits == 0] = np.concatenate([*pieces, edges[taken:]])
     return starts, limits
+
+
+# TRANSITION
+_init = BinMappers.__init__
+BinMappers.__init__ = lambda self, **kw: _init(
+    self, **{k.replace("usual", "default"): v for k, v in kw.items()}
+)  # type: ignore
+BinMappers.usual_values = property(lambda self: self.default_values)  # type: ignore
+BinMappers.usual_shares = property(lambda self: self.default_shares)  # type: ignore

@@ -12,7 +12,7 @@ from graftboost.core.base.parameters import Declaration, Parameter, parameter
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
 
-BYTE_CODES = 256
+BINS_PER_BYTE = 256
 MOST_BINS = 65_535
 
 _EDGES = Parameter("", tuple[float, ...], (), Declaration())
@@ -66,7 +66,7 @@ class BinParameters:
             )
         bins = np.full(schema.num_features, self.max_bin) if given is None else np.array(given)
         # The missing code takes one of a byte's values; a 256th bin is not worth twice the memory.
-        return np.where(bins == BYTE_CODES, BYTE_CODES - 1, bins)
+        return np.where(bins == BINS_PER_BYTE, BINS_PER_BYTE - 1, bins)
 
     def forced_edges(self, schema: Schema) -> dict[int, Array]:
         """Return the sorted float64 edges that features must have."""

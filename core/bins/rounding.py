@@ -10,7 +10,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
 from graftboost.core.bins.mappers import BinMappers
-from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures, Splits, with_data
@@ -29,7 +29,7 @@ class BinValues(Features):
         self.has_wide_values = bool(mappers.buckets)
 
     @abc.abstractmethod
-    def read_codes(self, rows: slice | Array, columns: slice | Array) -> Array:
+    def read_bins(self, rows: slice | Array, columns: slice | Array) -> Array:
         """Return the codes of those cells."""
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
@@ -39,18 +39,18 @@ class BinValues(Features):
         return self._cells(rows, columns).astype(np.float64, order="C")
 
     def _cells(self, rows: slice | Array, columns: slice | Array) -> Array:
-        return np.asarray(self._values[self.read_codes(rows, columns) + self._starts[columns]])
+        return np.asarray(self._values[self.read_bins(rows, columns) + self._starts[columns]])
 
 
-class CodedFeatures(BinValues):
+class BinIndexFeatures(BinValues):
     """A (rows, features) array of codes."""
 
-    def __init__(self, codes: Array, mappers: BinMappers, folder: Path | None) -> None:
-        super().__init__(len(codes), mappers, folder)
-        self.num_columns, self.codes = codes.shape[1], codes
+    def __init__(self, bin_indices: Array, mappers: BinMappers, folder: Path | None) -> None:
+        super().__init__(len(bin_indices), mappers, folder)
+        self.num_columns, self.bin_indices = bin_indices.shape[1], bin_indices
 
-    def read_codes(self, rows: slice | Array, columns: slice | Array) -> Array:
-        return self.codes[rows][:, columns]
+    def read_bins(self, rows: slice | Array, columns: slice | Array) -> Array:
+        return self.bin_indices[rows][:, columns]
 
 
 class RoundedFeatures(Features):
@@ -86,7 +86,7 @@ class RoundedFeatures(Features):
         return self._values
 
 
-class _CodedCells(SparseFeatures):
+class _BinnedCells(SparseFeatures):
     """Each stored cell as its place among all features' bins, until the matrix is asked for."""
 
     def __init__(self, places: Array, like: SparseFeatures, mappers: BinMappers) -> None:
@@ -113,27 +113,27 @@ class _CodedCells(SparseFeatures):
 
 def round_to_bins(features: Features, mappers: BinMappers, threads: int) -> RoundedFeatures:
     """Return features that keep a byte or two for each cell, or a sparse matrix's stored cells."""
-    from graftboost.core.bins.codes import Coder, code_table, codes_of  # Loads numba.
+    from graftboost.core.bins.lookup import BinLookup, bin_table, bins_of  # Loads numba.
 
-    coder, features = Coder.of(mappers), mappers.buckets.applied_to(features)
+    lookup, features = BinLookup.of(mappers), mappers.buckets.applied_to(features)
     if isinstance(features, SparseFeatures):
         matrix = features.matrix
         places = np.empty(matrix.nnz, np.min_scalar_type(mappers.starts[-1]))
 
         def place(start: int, stop: int) -> None:
             columns, values = matrix.indices[start:stop], _finite(matrix.data[start:stop])
-            places[start:stop] = mappers.starts[columns] + codes_of(coder, columns, values)
+            places[start:stop] = mappers.starts[columns] + bins_of(lookup, columns, values)
 
         map_ranges(threads, place, len(places), _CELLS_AT_ONCE, _CELLS_AT_ONCE)
-        return RoundedFeatures(_CodedCells(places, features, mappers), mappers)
-    dtype = np.uint8 if mappers.sizes.max() <= BYTE_CODES else np.uint16
-    codes = storage.zeros((features.num_rows, features.num_columns), dtype, features.folder)
+        return RoundedFeatures(_BinnedCells(places, features, mappers), mappers)
+    dtype = np.uint8 if mappers.sizes.max() <= BINS_PER_BYTE else np.uint16
+    bin_indices = storage.zeros((features.num_rows, features.num_columns), dtype, features.folder)
 
-    def code(start: int, stop: int) -> None:
-        code_table(coder, _finite(features.read(slice(start, stop))), codes[start:stop])
+    def bin_rows(start: int, stop: int) -> None:
+        bin_table(lookup, _finite(features.read(slice(start, stop))), bin_indices[start:stop])
 
-    map_ranges(threads, code, len(codes), features.block_rows // 8, features.block_rows)
-    return RoundedFeatures(CodedFeatures(codes, mappers, features.folder), mappers)
+    map_ranges(threads, bin_rows, len(bin_indices), features.block_rows // 8, features.block_rows)
+    return RoundedFeatures(BinIndexFeatures(bin_indices, mappers, features.folder), mappers)
 
 
 def _finite(values: Array) -> Array:
@@ -145,3 +145,7 @@ def _finite(values: Array) -> Array:
 def _pair_keys(features: Array, values: Array) -> Array:
     """Return complex numbers, which sort by feature and then by value."""
     return np.column_stack([features, values]).astype(np.float64).view(np.complex128)[:, 0]
+
+
+CodedFeatures = BinIndexFeatures  # TRANSITION
+BinIndexFeatures.codes = property(lambda self: self.bin_indices)  # type: ignore  # TRANSITION

@@ -77,7 +77,7 @@ class Sample:
     def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
         """Sort a few columns at a time, so that the sample is never held whole; use each lot."""
         sort = self._sort_dense if self._by_column is None else self._sort_sparse
-        return self._map_lots(lambda start, stop: use(sort(start, stop, with_order)))
+        return self._map_batches(lambda start, stop: use(sort(start, stop, with_order)))
 
     def sorted_wide(self, features: Array) -> list[SortedColumns]:
         """Sort each of some features by its unrounded values."""
@@ -101,8 +101,8 @@ class Sample:
 
         return map_tasks(self.threads, sort, len(features))
 
-    def rows_other_than(self, features: Array, usual: Array) -> tuple[Array, Array]:
-        """Return, as spans of places in the sample, where sorted features are not `usual`."""
+    def rows_other_than(self, features: Array, default: Array) -> tuple[Array, Array]:
+        """Return, as spans of places in the sample, where sorted features are not `default`."""
         if self._by_column is not None:
             starts, places, _ = self._by_column
             return np.column_stack([starts[features], starts[features + 1]]), places
@@ -115,10 +115,10 @@ class Sample:
             columns = self._dense_columns(some[0], some[-1] + 1)
             return [
                 _places_other_than(columns[feature - some[0]], value)
-                for feature, value in zip(some, usual[first:end], strict=True)
+                for feature, value in zip(some, default[first:end], strict=True)
             ]
 
-        found = [places for lot in self._map_lots(find) for places in lot]
+        found = [places for batch in self._map_batches(find) for places in batch]
         starts = np.cumsum([0, *map(len, found)])
         return np.column_stack([starts[:-1], starts[1:]]), np.concatenate(found)
 
@@ -138,7 +138,7 @@ class Sample:
         values = self.shard.collect(read(self.local_rows))
         return DenseFeatures(features.read(slice(0, 0)) if values is None else values)
 
-    def _map_lots(self, task: Callable[[int, int], Result]) -> list[Result]:
+    def _map_batches(self, task: Callable[[int, int], Result]) -> list[Result]:
         columns = self.features.num_columns
         sparse = self._by_column
         cells = len(self.rows) * columns if sparse is None else 4 * len(sparse.values)
@@ -199,5 +199,7 @@ class Sample:
         return values
 
 
-def _places_other_than(values: Array, usual: float) -> Array:
-    return np.flatnonzero(~np.isnan(values) if np.isnan(usual) else values != usual).astype("i4")
+def _places_other_than(values: Array, default: float) -> Array:
+    return np.flatnonzero(~np.isnan(values) if np.isnan(default) else values != default).astype(
+        "i4"
+    )

@@ -20,12 +20,14 @@ def by_column(matrix: Any, rows: Array) -> StoredColumns:
     count = np.diff(spans).sum()
     starts = np.zeros(matrix.shape[1] + 2, np.int64)
     places, values = np.empty(count, np.int32), np.empty(count, np.float32)
-    _deal_cells(spans, read_only(matrix.indices), read_only(matrix.data), starts, places, values)
+    _sort_by_column(
+        spans, read_only(matrix.indices), read_only(matrix.data), starts, places, values
+    )
     return StoredColumns(starts[:-1], places, values)
 
 
 @kernel
-def _deal_cells(
+def _sort_by_column(
     spans: Array, columns: Array, stored: Array, starts: Array, places: Array, values: Array
 ) -> None:
     """`spans` is (rows, 2) places in `columns` and `stored`; `starts` is (columns + 2,) zeros."""

@@ -1,29 +1,33 @@
 """The binned form of a data set, which is all that histogram engines read. See `layout.py`."""
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import ParameterError
-from graftboost.core.bins.codes import Coder, codes_of
 from graftboost.core.bins.fitting import fit_to_weights
-from graftboost.core.bins.mappers import BinMappers
+from graftboost.core.bins.lookup import BinLookup, bins_of
+from graftboost.core.bins.mappers import MISSING_BIN, BinMappers
 from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.bins.rounding import BinValues
 from graftboost.core.bins.sample import Sample
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.pool import map_ranges
+from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures
-from graftboost.core.matrix.encoding import Encoder
-from graftboost.core.matrix.layout import ENTRY_COST, NO_LANE, Layout, lay_out
+from graftboost.core.matrix.encoding import Encoder, WeightedBins, mark_bins_on_cpu
+from graftboost.core.matrix.layout import ALL_STORED, NO_GROUP, SPARSE_COST, Layout, lay_out
 
 if TYPE_CHECKING:
     from graftboost.core.dataset import Dataset
 
+_CELLS_PER_THREAD, _CELLS_PER_CALL = 1 << 20, 1 << 27
 _BLOCKS_AT_ONCE = 64
 _STORED_CELLS_PER_BLOCK = 1 << 17
 # A thread's allocator keeps the room of a converted block, so dense ones are small. But a wide
@@ -35,15 +39,15 @@ _DENSE_CELLS_PER_BLOCK, _ENOUGH_ROWS = 1 << 18, 2048
 class BinnedData:
     """`words` is (panels, rows, tiles of a panel).
 
-    A row's entries are `entries[entry_starts[row]:entry_starts[row + 1]]`; without any, both are
+    A row's entries are `sparse_bins[sparse_starts[row]:sparse_starts[row + 1]]`; without any, both are
     empty. `is_seen` marks the histogram bins of the categories that have rows of some weight.
     """
 
     mappers: BinMappers
     layout: Layout
     words: Array
-    entry_starts: Array
-    entries: Array
+    sparse_starts: Array
+    sparse_bins: Array
     is_seen: Array
     is_on_disk: bool
     shard: Shard
@@ -55,14 +59,14 @@ class BinnedData:
     @property
     def row_cost(self) -> int:
         """The time that adding a row to a histogram takes, in cells of a lane."""
-        return len(self.layout.lanes) + ENTRY_COST * -(-len(self.entries) // self.num_rows)
+        return len(self.layout.groups) + SPARSE_COST * -(-len(self.sparse_bins) // self.num_rows)
 
     @property
-    def entry_shares(self) -> Array:
+    def sparse_shares(self) -> Array:
         """About what share of the rows have an entry for each column, leaving out clashes."""
         columns = self.layout.columns
-        unusual = 1 - self.mappers.usual_shares[columns["feature"]]
-        return np.asarray(unusual * (columns["lane"] == NO_LANE))
+        non_default = 1 - self.mappers.default_shares[columns["feature"]]
+        return np.asarray(non_default * (columns["group"] == NO_GROUP))
 
 
 def binned(
@@ -99,25 +103,25 @@ def encode(
     """Lay a data set out, and write its codes."""
     features = mappers.buckets.applied_to(data.features.at_bin_precision())
     rows, folder = data.num_rows, data.features.folder
-    coder = Coder.of(mappers)
-    usual_codes = codes_of(coder, np.arange(data.num_features), mappers.usual_values)
+    lookup = BinLookup.of(mappers)
+    default_bins = bins_of(lookup, np.arange(data.num_features), mappers.default_values)
     shard = data.targets.shard
     agreed = shard.communicator.from_first(
-        lambda: lay_out(mappers, usual_codes, sample, enable_bundle)
+        lambda: lay_out(mappers, default_bins, sample, enable_bundle)
     )
     layout = Layout(*(table.copy() for table in agreed))  # Each worker marks its own entries.
-    lanes = layout.lanes
-    shape = (lanes["panel"].max(initial=-1) + 1, rows, lanes["word"].max(initial=0) + 1)
+    groups = layout.groups
+    shape = (groups["panel"].max(initial=-1) + 1, rows, groups["word"].max(initial=0) + 1)
     if features.device == context.device:
         from graftboost.core.matrix.device_encoding import encode_on_device
 
-        codes = encode_on_device(data, coder, layout, shape)._asdict()
-        return BinnedData(mappers=mappers, layout=layout, is_on_disk=False, shard=shard, **codes)
+        arrays = encode_on_device(data, lookup, layout, shape)._asdict()
+        return BinnedData(mappers=mappers, layout=layout, is_on_disk=False, shard=shard, **arrays)
     words = storage.zeros(shape, np.uint64, folder)
 
-    encoder = Encoder(features, data.schema, coder, layout, words)
+    encoder = Encoder(features, data.schema, lookup, layout, words)
     block_rows = _block_rows(features)
-    entries, entry_starts = storage.Spool(np.uint32, folder), np.zeros(0, np.int64)
+    sparse_bins, sparse_starts = storage.Spool(np.uint32, folder), np.zeros(0, np.int64)
     done = 0
     while done < rows:  # In lots, so that entries on their way to a file do not pile up.
         blocks = map_ranges(
@@ -128,27 +132,29 @@ def encode(
             block_rows,
         )
         for counts, found in blocks:
-            if len(found) and not len(entry_starts):
-                entry_starts = storage.zeros((rows + 1,), np.int64, folder)
-            if len(entry_starts):
-                entry_starts[done + 1 :][: len(counts)] = entry_starts[done] + np.cumsum(counts)
-                entries.append(found)
+            if len(found) and not len(sparse_starts):
+                sparse_starts = storage.zeros((rows + 1,), np.int64, folder)
+            if len(sparse_starts):
+                sparse_starts[done + 1 :][: len(counts)] = sparse_starts[done] + np.cumsum(counts)
+                sparse_bins.append(found)
             done += len(counts)
-    has_entries = layout.columns["has_entries"]
-    layout.tiles["has_entries"] = np.maximum.reduceat(has_entries, layout.tiles["first_column"])
+    has_sparse = layout.columns["has_sparse"]
+    layout.tiles["has_sparse"] = np.maximum.reduceat(has_sparse, layout.tiles["first_column"])
 
     bins = BinnedData(
         mappers=mappers,
         layout=layout,
         words=words,
-        entry_starts=entry_starts,
-        entries=entries.finish(),
+        sparse_starts=sparse_starts,
+        sparse_bins=sparse_bins.finish(),
         is_seen=_seen_categories(data, layout),
         is_on_disk=folder is not None,
         shard=shard,
     )
     message = "Binned %r: %d columns in %d lanes and %d entries"
-    context.log(logging.DEBUG, message, data, len(layout.columns), len(lanes), len(bins.entries))
+    context.log(
+        logging.DEBUG, message, data, len(layout.columns), len(groups), len(bins.sparse_bins)
+    )
     return bins
 
 
@@ -171,3 +177,47 @@ def _seen_categories(data: "Dataset", layout: Layout) -> Array:
         is_seen[columns["offset"] + 1 + np.nan_to_num(codes, nan=-1).astype(np.intp)] = True
     is_seen[columns["offset"]] = False
     return np.asarray(data.targets.shard.maximum(is_seen)) if len(columns) else is_seen
+
+
+class BinnedFeatures(BinValues):
+    """Bins in which each feature has a lane of its own."""
+
+    def __init__(self, bins: BinnedData, folder: Path | None) -> None:
+        super().__init__(bins.num_rows, bins.mappers, folder)
+        columns = np.sort(bins.layout.columns, order="feature")
+        self._words, self._groups = bins.words, bins.layout.groups[columns["group"]]
+
+    @staticmethod
+    def can_read(bins: BinnedData) -> bool:
+        stored = np.count_nonzero(bins.layout.columns["default_bin"] == ALL_STORED)
+        return bool(stored == len(bins.mappers.sizes))
+
+    def read_bins(self, rows: slice | Array, columns: slice | Array) -> Array:
+        groups = self._groups[columns]
+        words = (
+            self._words[:, rows].view(np.int64).swapaxes(0, 1)[:, groups["panel"], groups["word"]]
+        )
+        return np.asarray(words >> groups["shift"] & groups["mask"])
+
+
+def features_with_missing(bins: BinnedData, data: "Dataset", threads: int) -> Array:
+    """Return for each feature whether it is missing in a row of some weight, on any worker."""
+    weight = np.empty(0, np.float32) if data.weight is None else data.weight
+    matrix = WeightedBins(
+        bins.words, bins.layout.groups, bins.sparse_starts, bins.sparse_bins, read_only(weight)
+    )
+    is_stored, rows = np.zeros(bins.layout.bins, np.bool_), bins.num_rows
+    if isinstance(bins.words, DeviceArray):
+        from graftboost.core.matrix.device_encoding import mark_stored_bins  # Loads CUDA.
+
+        device = bins.words.device
+        on_device = device.upload((matrix, is_stored))
+        device.launch(mark_stored_bins, rows, *on_device, rows)
+        is_stored = np.asarray(on_device[1])
+    else:
+        sizes = (_CELLS_PER_THREAD // bins.row_cost, _CELLS_PER_CALL // bins.row_cost)
+        map_ranges(threads, lambda *span: mark_bins_on_cpu(matrix, is_stored, *span), rows, *sizes)
+    columns, has_missing = bins.layout.columns, np.zeros(data.num_features, np.bool_)
+    is_default = columns["default_bin"] == MISSING_BIN  # A usual code is never stored.
+    has_missing[columns["feature"]] = is_stored[columns["offset"] + MISSING_BIN] | is_default
+    return np.asarray(bins.shard.maximum(has_missing))

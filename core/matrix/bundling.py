@@ -3,7 +3,7 @@
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.compute.bits import WORD_BITS, lowest_bit
 from graftboost.core.compute.jit import inlined, kernel
 from graftboost.core.compute.pool import map_tasks
@@ -16,7 +16,7 @@ _MOST_BUNDLES = WORD_BITS * _WORDS
 _CELLS_FOR_THREADS = 100_000
 
 
-def groupings(spans: Array, places: Array, sizes: Array, rows: int, threads: int) -> list[Array]:
+def find_bundles(spans: Array, places: Array, sizes: Array, rows: int, threads: int) -> list[Array]:
     """Return each feature's bundle, or NO_BUNDLE, for two orders of greedy grouping.
 
     A feature's unusual rows are `places[spans[feature, 0]:spans[feature, 1]]`, and it needs
@@ -25,23 +25,25 @@ def groupings(spans: Array, places: Array, sizes: Array, rows: int, threads: int
     """
     orders = (np.arange(len(sizes)), np.argsort(spans[:, 0] - spans[:, 1], kind="stable"))
 
-    def group(which: int) -> Array:
-        bundles, room = np.full(len(sizes), NO_BUNDLE), np.full(_MOST_BUNDLES, BYTE_CODES - 1)
+    def try_order(which: int) -> Array:
+        bundles, room = np.full(len(sizes), NO_BUNDLE), np.full(_MOST_BUNDLES, BINS_PER_BYTE - 1)
         occupied = np.zeros((rows + 1, _WORDS), np.int64)
-        _group(orders[which], spans, places, sizes, occupied[:-1], occupied[-1], room, bundles)
+        _bundle_greedily(
+            orders[which], spans, places, sizes, occupied[:-1], occupied[-1], room, bundles
+        )
         return bundles
 
-    return map_tasks(threads if len(places) >= _CELLS_FOR_THREADS else 1, group, len(orders))
+    return map_tasks(threads if len(places) >= _CELLS_FOR_THREADS else 1, try_order, len(orders))
 
 
 @kernel
-def _group(
+def _bundle_greedily(
     order: Array,
     spans: Array,
     places: Array,
     sizes: Array,
     occupied: Array,
-    clashes: Array,
+    conflicts: Array,
     room: Array,
     bundles: Array,
 ) -> None:
@@ -49,11 +51,11 @@ def _group(
     for feature in order:
         rows = places[spans[feature, 0] : spans[feature, 1]]
         for word in range(_WORDS):
-            clashes[word] = 0
+            conflicts[word] = 0
         for row in rows:
             for word in range(_WORDS):
-                clashes[word] |= occupied[row, word]
-        bundle = bundles[feature] = _first_with_room(clashes, room, sizes[feature])
+                conflicts[word] |= occupied[row, word]
+        bundle = bundles[feature] = _first_with_room(conflicts, room, sizes[feature])
         if bundle != NO_BUNDLE:
             room[bundle] -= sizes[feature]
             for row in rows:
@@ -61,9 +63,9 @@ def _group(
 
 
 @inlined
-def _first_with_room(clashes: Array, room: Array, size: int) -> int:
+def _first_with_room(conflicts: Array, room: Array, size: int) -> int:
     for word in range(_WORDS):
-        free = ~clashes[word]
+        free = ~conflicts[word]
         while free:
             bundle = WORD_BITS * word + lowest_bit(free)
             if room[bundle] >= size:

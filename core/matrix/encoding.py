@@ -1,45 +1,46 @@
 """Writing blocks of rows into a layout's words and entries."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
-from graftboost.core.bins.codes import Coder, code_column, code_of, codes_of, new_scratch
-from graftboost.core.bins.mappers import MISSING_CODE
-from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
+from graftboost.core.bins.lookup import BinLookup, bin_column, bin_of, bins_of, new_scratch
+from graftboost.core.bins.mappers import MISSING_BIN
+from graftboost.core.compute.jit import inlined, kernel, signed, subroutine, unsigned
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Schema
-from graftboost.core.matrix.layout import ALL_STORED, NO_LANE, Layout
+from graftboost.core.matrix.layout import ALL_STORED, NO_GROUP, Layout
 from graftboost.core.matrix.ordering import ROW_SHIFT, grouped_by_row, sorted_by_bin
 
 _DROPPED = -1
+_ROWS_IN_CACHE = 1024
 
 
 class Encoder:
     """Fills zeroed (panels, rows, tiles of a panel) `words`. Threads may call it on other rows."""
 
     def __init__(
-        self, features: Features, schema: Schema, coder: Coder, layout: Layout, words: Array
+        self, features: Features, schema: Schema, lookup: BinLookup, layout: Layout, words: Array
     ) -> None:
         self._features, self._schema, self._words = features, schema, words
-        self._coder, self._layout = coder, layout
-        self._skipping_columns = np.count_nonzero(layout.columns["usual_code"] != ALL_STORED)
+        self._coder, self._layout = lookup, layout
+        self._skipping_columns = np.count_nonzero(layout.columns["default_bin"] != ALL_STORED)
         if isinstance(features, SparseFeatures):
             self._column_of_feature = np.full(features.num_columns, _DROPPED)
             self._column_of_feature[layout.columns["feature"]] = np.arange(len(layout.columns))
-            lanes, firsts = layout.lanes, layout.columns[layout.lanes["first_column"]]
-            absent = codes_of(coder, firsts["feature"], np.full(len(lanes), features.absent, "f4"))
-            shifted = (absent * (firsts["usual_code"] == ALL_STORED)).astype("u8") << lanes[
+            groups, firsts = layout.groups, layout.columns[layout.groups["first_column"]]
+            absent = bins_of(lookup, firsts["feature"], np.full(len(groups), features.absent, "f4"))
+            shifted = (absent * (firsts["default_bin"] == ALL_STORED)).astype("u8") << groups[
                 "shift"
             ].astype("u8")
             self._empty_row = np.zeros((len(words), 1, words.shape[2]), np.uint64)
-            np.bitwise_or.at(self._empty_row[:, 0], (lanes["panel"], lanes["word"]), shifted)
+            np.bitwise_or.at(self._empty_row[:, 0], (groups["panel"], groups["word"]), shifted)
 
     def encode(self, start: int, stop: int) -> tuple[Array, Array]:
         """Write those rows' words. Return each row's number of entries, and the entries."""
-        features, coder, layout, words = self._features, self._coder, self._layout, self._words
+        features, lookup, layout, words = self._features, self._coder, self._layout, self._words
         if isinstance(features, SparseFeatures):
             matrix = features.matrix
             starts = matrix.indptr[start : stop + 1].astype(np.int64)
@@ -52,12 +53,12 @@ class Encoder:
             words[:, start:stop] = self._empty_row
             found = np.empty(len(cells[1]), np.int64)
             count = _encode_sparse(
-                *cells, start, self._column_of_feature, coder, layout, words, found
+                *cells, start, self._column_of_feature, lookup, layout, words, found
             )
         else:
             found = np.empty((stop - start) * self._skipping_columns, np.int64)
             block = features.read(slice(start, stop))
-            count = _encode_dense(block, start, coder, layout, words, found, *new_scratch())
+            count = _encode_dense(block, start, lookup, layout, words, found, *new_scratch())
         if count < 0:
             raise infinite_value(self._schema, ~count)
         found = found[:count]
@@ -77,33 +78,35 @@ def infinite_value(schema: Schema, feature: int) -> DataError:
 def _encode_dense(
     block: Array,
     first_row: int,
-    coder: Coder,
+    lookup: BinLookup,
     layout: Layout,
     words: Array,
     found: Array,
     values: Array,
-    codes: Array,
+    bin_indices: Array,
 ) -> int:
-    """Encode (rows, features) values; `values` and `codes` are scratch.
+    """Encode (rows, features) values; `values` and `bin_indices` are scratch.
 
     Entries go to `found`; see ordering.py. Returns their count, or ~feature for an infinity.
     """
     count = 0
-    for start in range(0, len(block), len(codes)):
-        rows = block[start : start + len(codes)]
+    for start in range(0, len(block), len(bin_indices)):
+        rows = block[start : start + len(bin_indices)]
         for column in layout.columns:
-            if not code_column(coder, rows, column.feature, values, codes):
+            if not bin_column(lookup, rows, column.feature, values, bin_indices):
                 return int(~signed(column.feature))
-            if column.usual_code == ALL_STORED:
-                lane = layout.lanes[column.lane]
-                target, word = words[lane.panel, first_row + start :], unsigned(lane.word)
-                shift = unsigned(lane.shift)
+            if column.default_bin == ALL_STORED:
+                group = layout.groups[column.group]
+                target, word = words[group.panel, first_row + start :], unsigned(group.word)
+                shift = unsigned(group.shift)
                 for row in range(len(rows)):
-                    target[row, word] |= unsigned(codes[row]) << shift
+                    target[row, word] |= unsigned(bin_indices[row]) << shift
                 continue
             for row in range(len(rows)):
-                if not store(words, first_row + start + row, layout.lanes, column, codes[row]):
-                    found[count] = (start + row) << ROW_SHIFT | column.offset + codes[row]
+                if not store(
+                    words, first_row + start + row, layout.groups, column, bin_indices[row]
+                ):
+                    found[count] = (start + row) << ROW_SHIFT | column.offset + bin_indices[row]
                     count += 1
     return count
 
@@ -115,7 +118,7 @@ def _encode_sparse(
     values: Array,
     first_row: int,
     column_of_feature: Array,
-    coder: Coder,
+    lookup: BinLookup,
     layout: Layout,
     words: Array,
     found: Array,
@@ -130,26 +133,63 @@ def _encode_sparse(
             if abs(value) == np.inf:
                 return int(~feature)
             column = layout.columns[unsigned(column_of_feature[unsigned(feature)])]
-            code = code_of(coder, feature, value)
-            if not store(words, first_row + row, layout.lanes, column, code):
-                found[count] = row << ROW_SHIFT | column.offset + code
+            bin_index = bin_of(lookup, feature, value)
+            if not store(words, first_row + row, layout.groups, column, bin_index):
+                found[count] = row << ROW_SHIFT | column.offset + bin_index
                 count += 1
     return count
 
 
 @inlined
-def store(words: Array, row: int, lanes: Array, column: Any, code: int) -> bool:
+def store(words: Array, row: int, groups: Array, column: Any, bin_index: int) -> bool:
     """Put a code in its lane if that is needed and possible. Return False if it needs an entry."""
-    if code == column.usual_code:
+    if bin_index == column.default_bin:
         return True
-    if code == MISSING_CODE and not column.stores_missing:
+    if bin_index == MISSING_BIN and not column.stores_missing:
         column.stores_missing = True
-    if column.lane != NO_LANE:
-        lane = lanes[unsigned(column.lane)]
-        cell = (unsigned(lane.panel), unsigned(row), unsigned(lane.word))
-        present = signed(words[cell]) >> lane.shift & lane.mask
-        if present == 0 or column.usual_code == ALL_STORED:
-            words[cell] ^= unsigned((present ^ (column.offset - lane.offset + code)) << lane.shift)
+    if column.group != NO_GROUP:
+        group = groups[unsigned(column.group)]
+        cell = (unsigned(group.panel), unsigned(row), unsigned(group.word))
+        present = signed(words[cell]) >> group.shift & group.mask
+        if present == 0 or column.default_bin == ALL_STORED:
+            words[cell] ^= unsigned(
+                (present ^ (column.offset - group.offset + bin_index)) << group.shift
+            )
             return True
-    column.has_entries = True
+    column.has_sparse = True
     return False
+
+
+class WeightedBins(NamedTuple):
+    """Arrays of BinnedData, and the rows' weights, which are empty if all are 1."""
+
+    words: Array
+    groups: Array
+    sparse_starts: Array
+    sparse_bins: Array
+    weight: Array
+
+
+@kernel
+def mark_bins_on_cpu(matrix: WeightedBins, is_stored: Array, start: int, stop: int) -> None:
+    for first in range(start, stop, _ROWS_IN_CACHE):
+        mark_bins(matrix, is_stored, first, min(stop, first + _ROWS_IN_CACHE))
+
+
+@subroutine
+def mark_bins(matrix: WeightedBins, is_stored: Array, start: int, stop: int) -> None:
+    """Mark the bins that hold one of those rows. Threads share the marks, so each is set once."""
+    weight = matrix.weight
+    for group in matrix.groups:
+        words, marks = matrix.words[group.panel, start:stop, group.word], is_stored[group.offset :]
+        shift, mask = group.shift, group.mask
+        for place in range(len(words)):
+            bin_index = unsigned(signed(words[place]) >> shift & mask)
+            if not marks[bin_index] and (len(weight) == 0 or weight[start + place] > 0):
+                marks[bin_index] = True
+    for row in range(start, stop if len(matrix.sparse_bins) else start):
+        for global_bin in matrix.sparse_bins[
+            matrix.sparse_starts[row] : matrix.sparse_starts[row + 1]
+        ]:
+            if not is_stored[global_bin] and (len(weight) == 0 or weight[row] > 0):
+                is_stored[global_bin] = True

@@ -24,42 +24,42 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
 from graftboost.core.bins.mappers import BinMappers
-from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.bins.sample import Sample
 from graftboost.core.data.features import SparseFeatures
-from graftboost.core.matrix.bundling import NO_BUNDLE, groupings
+from graftboost.core.matrix.bundling import NO_BUNDLE, find_bundles
 
-NO_LANE = ALL_STORED = -1
+NO_GROUP = ALL_STORED = -1
 MOST_PANEL_WORDS = 4
 # The time that an entry takes, and that a row takes for having any, against a lane's cell.
-ENTRY_COST, _COST_OF_ANY_ENTRIES = 4, 10
+SPARSE_COST, _COST_OF_SPARSE_ROW = 4, 10
 
 COLUMN = np.dtype(
     [
         ("feature", "i4"),
         ("offset", "i4"),  # Where its bins begin in a histogram
         ("size", "i4"),
-        ("usual_code", "i4"),  # Or ALL_STORED
-        ("lane", "i4"),
+        ("default_bin", "i4"),  # Or ALL_STORED
+        ("group", "i4"),
         ("is_categorical", "u1"),
-        ("has_entries", "u1"),
+        ("has_sparse", "u1"),
         ("stores_missing", "u1"),  # If not, its bin of missing values is empty or the usual one.
     ],
     align=True,
 )
 _SPAN = [(name, "i8") for name in ("first_column", "column_count", "offset", "size")]
 # A lane's code is (words[panel, row, word] >> shift) & mask, and means the bin `offset` + code.
-LANE = np.dtype([*_SPAN, *((name, "i8") for name in ("panel", "word", "shift", "mask"))])
-TILE = np.dtype([*_SPAN, *((name, "i8") for name in ("first_lane", "lane_count", "has_entries"))])
+GROUP = np.dtype([*_SPAN, *((name, "i8") for name in ("panel", "word", "shift", "mask"))])
+TILE = np.dtype([*_SPAN, *((name, "i8") for name in ("first_group", "group_count", "has_sparse"))])
 
-_MOST_UNUSUAL_FOR_BUNDLING = 0.5
-_LEAST_UNUSUAL_FOR_LANE = 0.15
+_MOST_NON_DEFAULT_FOR_BUNDLING = 0.5
+_LEAST_NON_DEFAULT_FOR_GROUP = 0.15
 _BINS_PER_TILE = 2048
 
 
 class Layout(NamedTuple):
     columns: Array
-    lanes: Array
+    groups: Array
     tiles: Array
 
     @property
@@ -67,48 +67,52 @@ class Layout(NamedTuple):
         return int(self.tiles["offset"][-1] + self.tiles["size"][-1])
 
 
-def lay_out(mappers: BinMappers, usual_codes: Array, sample: Sample, enable_bundle: bool) -> Layout:
+def lay_out(
+    mappers: BinMappers, default_bins: Array, sample: Sample, enable_bundle: bool
+) -> Layout:
     """Choose lanes, bundles and entries from how often each feature is unusual."""
     features = np.flatnonzero(~mappers.is_constant)
     features = features if len(features) else np.zeros(1, np.int64)
-    sizes, unusual = mappers.sizes[features], 1 - mappers.usual_shares[features]
-    may_skip = unusual <= _MOST_UNUSUAL_FOR_BUNDLING
+    sizes, non_default = mappers.sizes[features], 1 - mappers.default_shares[features]
+    may_skip = non_default <= _MOST_NON_DEFAULT_FOR_BUNDLING
     if isinstance(sample.features, SparseFeatures):  # Only stored cells are visited.
-        usual, absent = mappers.usual_values[features], sample.absent_values()[features]
-        may_skip &= (usual == absent) | (np.isnan(usual) & np.isnan(absent))
+        default, absent = mappers.default_values[features], sample.absent_values()[features]
+        may_skip &= (default == absent) | (np.isnan(default) & np.isnan(absent))
 
     choices = [np.full(len(features), NO_BUNDLE)]
-    members = np.flatnonzero(may_skip & (sizes < BYTE_CODES // 2))
+    members = np.flatnonzero(may_skip & (sizes < BINS_PER_BYTE // 2))
     if enable_bundle and len(members) > 1:
         chosen = features[members]
-        pattern = sample.rows_other_than(chosen, mappers.usual_values[chosen])
-        for found in groupings(*pattern, sizes[members], len(sample.rows), sample.threads):
+        pattern = sample.rows_other_than(chosen, mappers.default_values[chosen])
+        for found in find_bundles(*pattern, sizes[members], len(sample.rows), sample.threads):
             choices.append(choices[0].copy())
             choices[-1][members] = found
-    plans = [_assign_lanes(bundles, unusual, may_skip) for bundles in choices]
+    plans = [_assign_groups(bundles, non_default, may_skip) for bundles in choices]
     owners = min(plans, key=lambda plan: plan[1])[0]
-    return _tabulate(mappers, features, owners, usual_codes)
+    return _tabulate(mappers, features, owners, default_bins)
 
 
-def _assign_lanes(bundles: Array, unusual: Array, may_skip: Array) -> tuple[Array, float]:
-    """Return a number that each feature shares with those in its lane, or NO_LANE, and the cost."""
-    groups = np.where(bundles == NO_BUNDLE, bundles.max() + 1 + np.arange(len(bundles)), bundles)
-    is_thin = may_skip & (np.bincount(groups, unusual)[groups] < _LEAST_UNUSUAL_FOR_LANE)
-    as_entries = _COST_OF_ANY_ENTRIES + ENTRY_COST * unusual[is_thin].sum()
-    as_lanes, others = (np.count_nonzero(np.bincount(groups[part])) for part in (is_thin, ~is_thin))
-    owners = np.where(is_thin & (as_entries < as_lanes), NO_LANE, groups)
-    return owners, float(others + min(as_entries, as_lanes))
+def _assign_groups(bundles: Array, non_default: Array, may_skip: Array) -> tuple[Array, float]:
+    """Return a number that each feature shares with those in its lane, or NO_GROUP, and the cost."""
+    labels = np.where(bundles == NO_BUNDLE, bundles.max() + 1 + np.arange(len(bundles)), bundles)
+    is_thin = may_skip & (np.bincount(labels, non_default)[labels] < _LEAST_NON_DEFAULT_FOR_GROUP)
+    as_sparse = _COST_OF_SPARSE_ROW + SPARSE_COST * non_default[is_thin].sum()
+    as_groups, others = (
+        np.count_nonzero(np.bincount(labels[part])) for part in (is_thin, ~is_thin)
+    )
+    owners = np.where(is_thin & (as_sparse < as_groups), NO_GROUP, labels)
+    return owners, float(others + min(as_sparse, as_groups))
 
 
-def _tabulate(mappers: BinMappers, features: Array, owners: Array, usual_codes: Array) -> Layout:
+def _tabulate(mappers: BinMappers, features: Array, owners: Array, default_bins: Array) -> Layout:
     """Fill in the tables, with byte lanes first, then wide lanes, then entries, the rarest last."""
-    kinds = np.where(owners == NO_LANE, 2, mappers.sizes[features] > BYTE_CODES)
-    order = np.lexsort((mappers.usual_shares[features] * (kinds == 2), owners, kinds))
+    kinds = np.where(owners == NO_GROUP, 2, mappers.sizes[features] > BINS_PER_BYTE)
+    order = np.lexsort((mappers.default_shares[features] * (kinds == 2), owners, kinds))
     features, owners, kinds = features[order], owners[order], kinds[order]
-    sizes, in_lanes = mappers.sizes[features], int(np.count_nonzero(owners != NO_LANE))
+    sizes, in_groups = mappers.sizes[features], int(np.count_nonzero(owners != NO_GROUP))
 
-    firsts = np.flatnonzero(np.diff(owners[:in_lanes], prepend=NO_LANE))
-    is_bundle = np.diff(firsts, append=in_lanes) > 1
+    firsts = np.flatnonzero(np.diff(owners[:in_groups], prepend=NO_GROUP))
+    is_bundle = np.diff(firsts, append=in_groups) > 1
     padding = np.zeros(len(features), np.int64)
     padding[firsts] = is_bundle  # A bin for the code 0, which nothing reads.
     ends = np.cumsum(sizes + padding)
@@ -123,23 +127,23 @@ def _tabulate(mappers: BinMappers, features: Array, owners: Array, usual_codes: 
         table["size"] = ends[firsts + table["column_count"] - 1] - begins[firsts]
         return table
 
-    lanes, bits = spans(LANE, firsts, in_lanes), np.where(kinds[firsts], 16, 8)
-    place = np.arange(len(lanes)) - kinds[firsts] * np.count_nonzero(bits == 8)
-    lanes["shift"], lanes["mask"] = place * bits % 64, 2**bits - 1
-    first_lanes = np.flatnonzero(lanes["shift"] == 0)
-    width = math.ceil(len(first_lanes) / max(1, math.ceil(len(first_lanes) / MOST_PANEL_WORDS)))
-    lanes["panel"], lanes["word"] = np.divmod(np.cumsum(lanes["shift"] == 0) - 1, max(1, width))
+    groups, bits = spans(GROUP, firsts, in_groups), np.where(kinds[firsts], 16, 8)
+    place = np.arange(len(groups)) - kinds[firsts] * np.count_nonzero(bits == 8)
+    groups["shift"], groups["mask"] = place * bits % 64, 2**bits - 1
+    first_groups = np.flatnonzero(groups["shift"] == 0)
+    width = math.ceil(len(first_groups) / max(1, math.ceil(len(first_groups) / MOST_PANEL_WORDS)))
+    groups["panel"], groups["word"] = np.divmod(np.cumsum(groups["shift"] == 0) - 1, max(1, width))
 
-    loose = in_lanes + np.flatnonzero(np.diff(begins[in_lanes:] // _BINS_PER_TILE, prepend=-1))
-    tiles = spans(TILE, np.append(firsts[first_lanes], loose), len(features))
-    tiles["first_lane"][: len(first_lanes)] = first_lanes
-    tiles["lane_count"][: len(first_lanes)] = np.diff(first_lanes, append=len(lanes))
+    loose = in_groups + np.flatnonzero(np.diff(begins[in_groups:] // _BINS_PER_TILE, prepend=-1))
+    tiles = spans(TILE, np.append(firsts[first_groups], loose), len(features))
+    tiles["first_group"][: len(first_groups)] = first_groups
+    tiles["group_count"][: len(first_groups)] = np.diff(first_groups, append=len(groups))
 
     columns = np.zeros(len(features), COLUMN)
     columns["feature"], columns["offset"], columns["size"] = features, ends - sizes, sizes
-    columns["is_categorical"], columns["lane"] = mappers.is_categorical[features], NO_LANE
-    columns["lane"][:in_lanes] = np.repeat(np.arange(len(lanes)), lanes["column_count"])
-    columns["usual_code"] = usual_codes[features]
-    columns["usual_code"][firsts[~is_bundle]] = ALL_STORED
+    columns["is_categorical"], columns["group"] = mappers.is_categorical[features], NO_GROUP
+    columns["group"][:in_groups] = np.repeat(np.arange(len(groups)), groups["column_count"])
+    columns["default_bin"] = default_bins[features]
+    columns["default_bin"][firsts[~is_bundle]] = ALL_STORED
     columns["stores_missing"][firsts[~is_bundle]] = True
-    return Layout(columns, lanes, tiles)
+    return Layout(columns, groups, tiles)

@@ -28,12 +28,12 @@ def grouped_by_row(found: Array, rows: int) -> tuple[Array, Array]:
 def _sorted_by(items: Array, shift: int, mask: int, digits: int) -> tuple[Array, Array]:
     target, ends = np.empty_like(items), np.zeros(digits, np.int64)
     if len(items):  # Most dense tables have none, and need not wait for this to be compiled.
-        _deal(items, shift, mask, ends, target)
+        _counting_sort(items, shift, mask, ends, target)
     return target, ends
 
 
 @kernel
-def _deal(items: Array, shift: int, mask: int, cursors: Array, target: Array) -> None:
+def _counting_sort(items: Array, shift: int, mask: int, cursors: Array, target: Array) -> None:
     """Sort stably by the digit `item >> shift & mask`. Zero `cursors` end as each digit's end."""
     for item in items:
         cursors[unsigned(item >> shift & mask)] += 1

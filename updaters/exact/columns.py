@@ -106,8 +106,8 @@ def _keys_by_column(data: Dataset, threads: int) -> tuple[Array, Array, Array, d
         column, is_present = values[places], keys[places] != MISSING_KEY
         if _is_wide(np.sort(column[is_present & (column != 0)])):
             distinct = wide_values[feature] = np.union1d(column[is_present], [0.0])
-            ranks = np.searchsorted(distinct, column) - np.searchsorted(distinct, 0)
-            keys[places] = np.where(is_present, ranks, MISSING_KEY)
+            positions = np.searchsorted(distinct, column) - np.searchsorted(distinct, 0)
+            keys[places] = np.where(is_present, positions, MISSING_KEY)
     return keys, rows, starts, wide_values
 
 

@@ -11,11 +11,11 @@ from graftboost.core.data.buckets import ceil_to_float32
 from graftboost.core.model.tree import LEAF, Tree
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.exact.columns import SortedColumns
-from graftboost.updaters.exact.nodes import choose_features, plant_root, split_level
+from graftboost.updaters.exact.nodes import choose_features, init_root, split_level
 from graftboost.updaters.exact.rows import descend, load_gradients
 from graftboost.updaters.exact.search import Scratch, search_features
 from graftboost.updaters.exact.state import HESSIAN, NODE, SPLIT, Cells, Level, Rows
-from graftboost.updaters.feature_choice import new_lottery, nodes_choose
+from graftboost.updaters.feature_choice import new_sampling_weights, nodes_choose
 
 # Below this, handing work to another core takes longer than doing it.
 _CELLS_PER_THREAD = 30_000
@@ -33,7 +33,7 @@ class Engine:
         self._cells = Cells(columns.cells, columns.starts, np.empty_like(columns.cells), stops)
         self._rows = Rows(
             pairs=np.empty((rows, 2), np.int64),
-            units=np.empty(2),
+            step_sizes=np.empty(2),
             is_active=np.empty(rows, np.bool_),
             node=np.empty(rows, np.int32),
             went_right=np.empty(rows, np.bool_),
@@ -46,21 +46,26 @@ class Engine:
         self, request: TreeRequest, rules: Array, features: Array, groups: Array, rate: float
     ) -> FittedTree:
         """Grow a tree. Its `leaf_of_row` holds until the next one."""
-        tree_features, lottery = np.empty(len(features), np.bool_), new_lottery(request.data)
-        plant_root(self._nodes, rules, self._load(request), tree_features, lottery)
+        tree_features, sampling_weights = (
+            np.empty(len(features), np.bool_),
+            new_sampling_weights(request.data),
+        )
+        init_root(self._nodes, rules, self._load(request), tree_features, sampling_weights)
         threads, tasks = self._share_out(np.flatnonzero(tree_features), request.context.threads)
-        chooses, first, seats = nodes_choose(rules[0], lottery, groups), 0, 1
+        chooses, first, batch_size = nodes_choose(rules[0], sampling_weights, groups), 0, 1
         for depth in itertools.count():
-            level = Level(first, seats, np.empty((seats * chooses, len(features)), np.bool_))
-            choice = (tree_features, lottery, groups, np.empty(depth, np.int64))
+            level = Level(
+                first, batch_size, np.empty((batch_size * chooses, len(features)), np.bool_)
+            )
+            choice = (tree_features, sampling_weights, groups, np.empty(depth, np.int64))
             if not choose_features(self._nodes, self._made, rules, level, *choice):
                 break
             splits = self._search(threads, tasks, rules, features, level)
-            self._make_room(first + 3 * seats)
+            self._make_room(first + 3 * batch_size)
             children = split_level(self._nodes, self._made, rules, features, first, splits)
             descend(self._cells, self._nodes, self._made, rules, level, self._rows)
-            first, seats = first + seats, children
-        tree = _as_tree(self._nodes[: first + seats], self._made, self.columns, features, rate)
+            first, batch_size = first + batch_size, children
+        tree = _as_tree(self._nodes[: first + batch_size], self._made, self.columns, features, rate)
         return FittedTree(tree, self._rows.node if self._rows.is_active.all() else None)
 
     def _load(self, request: TreeRequest) -> Array:
@@ -84,7 +89,7 @@ class Engine:
         self, threads: int, tasks: list[Array], rules: Array, features: Array, level: Level
     ) -> Array:
         """Return the best split that each task finds for each seat."""
-        splits = np.empty((len(tasks), level.seats), SPLIT)
+        splits = np.empty((len(tasks), level.batch_size), SPLIT)
         shared = (self._cells, self._rows, self._nodes, rules, features, level)
         while len(self._free_scratch) < min(threads, len(tasks)):
             self._free_scratch.append(Scratch.allocate(len(self._all_rows)))
@@ -120,7 +125,7 @@ def _as_tree(
             wide_threshold=wide_threshold,
             default_left=np.where(goes_as_zero, threshold > 0, splits["default_left"]),
             value=nodes["weight"][:, None] * rate,
-            gain=splits["rank"].view(np.float64),
+            gain=splits["split_key"].view(np.float64),
             cover=nodes["sums"][:, HESSIAN],
         )
 

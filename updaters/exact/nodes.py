@@ -14,12 +14,12 @@ from graftboost.updaters.scoring import ROUNDING_NOISE, leaf_score, leaf_weight
 
 
 @kernel
-def plant_root(
-    nodes: Array, rules: Array, sums: Array, tree_features: Array, lottery: Array
+def init_root(
+    nodes: Array, rules: Array, sums: Array, tree_features: Array, sampling_weights: Array
 ) -> None:
     """Begin a tree, and fill the boolean `tree_features` with its sample."""
     root, rule = nodes[0], rules[0]
-    choose_for_tree(tree_features, lottery, rule.colsample_bytree, rule.key)
+    choose_for_tree(tree_features, sampling_weights, rule.colsample_bytree, rule.key)
     for part in range(len(sums)):
         root.sums[part] = sums[part]
     root.bounds[LOWER], root.bounds[UPPER] = -rule.largest_weight, rule.largest_weight
@@ -34,7 +34,7 @@ def choose_features(
     rules: Array,
     level: Level,
     tree_features: Array,
-    lottery: Array,
+    sampling_weights: Array,
     groups: Array,
     path: Array,
 ) -> bool:
@@ -43,15 +43,15 @@ def choose_features(
     `made` has the split of each node that has one.
     """
     rule, any_is_open = rules[0], False
-    for seat in range(level.seats):
-        node = nodes[level.first + seat]
+    for batch_index in range(level.batch_size):
+        node = nodes[level.first + batch_index]
         any_is_open |= node.is_open
         if not (node.is_open and len(level.allowed)):
             continue
         choose_for_node(
-            level.allowed[seat],
+            level.allowed[batch_index],
             tree_features,
-            lottery,
+            sampling_weights,
             rule.colsample_bylevel,
             rule.colsample_bynode,
             rule.key,
@@ -62,7 +62,7 @@ def choose_features(
             for step in range(len(path)):
                 path[step] = made[node.parent].feature
                 node = nodes[node.parent]
-            restrict_to_interactions(level.allowed[seat], groups, path)
+            restrict_to_interactions(level.allowed[batch_index], groups, path)
     return any_is_open
 
 
@@ -75,16 +75,16 @@ def split_level(
     `splits` is (tasks, seats), the tasks being in the order of their features. `nodes` must have
     room for two children of each seat.
     """
-    rule, seats = rules[0], splits.shape[1]
-    left = first + seats
-    for seat in range(seats):
-        node, best = nodes[first + seat], splits[0, seat]
+    rule, batch_size = rules[0], splits.shape[1]
+    left = first + batch_size
+    for batch_index in range(batch_size):
+        node, best = nodes[first + batch_index], splits[0, batch_index]
         for task in range(1, len(splits)):
-            if splits[task, seat].rank > best.rank:
-                best = splits[task, seat]
-        if gain_of(best.rank) <= max(rule.least_gain, ROUNDING_NOISE * abs(node.score)):
+            if splits[task, batch_index].split_key > best.split_key:
+                best = splits[task, batch_index]
+        if gain_of(best.split_key) <= max(rule.least_gain, ROUNDING_NOISE * abs(node.score)):
             continue
-        node.left, made[first + seat] = left, best
+        node.left, made[first + batch_index] = left, best
         low, high = nodes[left], nodes[left + 1]
         low.rows_before = node.rows_before
         high.rows_before = node.rows_before + best.left_sums[ROWS]
@@ -94,11 +94,11 @@ def split_level(
         for side in range(2):
             child = nodes[left + side]
             child.bounds[LOWER], child.bounds[UPPER] = node.bounds[LOWER], node.bounds[UPPER]
-            _make_leaf(child, first + seat, node.depth + 1, child_key(node.key, side), rule)
+            _make_leaf(child, first + batch_index, node.depth + 1, child_key(node.key, side), rule)
         direction = features[best.feature].direction
         separate_bounds(direction, low.weight, high.weight, low.bounds, high.bounds)
         left += 2
-    return int(left - first - seats)
+    return int(left - first - batch_size)
 
 
 @subroutine

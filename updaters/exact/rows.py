@@ -46,7 +46,7 @@ def load_gradients(
         for row in range(len(gradients)):
             rows.pairs[row, part] = np.rint(gradients[row, part] * scale * rows.is_active[row])
             total += rows.pairs[row, part]
-        rows.units[part], root_sums[part] = 1 / scale, total / scale
+        rows.step_sizes[part], root_sums[part] = 1 / scale, total / scale
     return True
 
 
@@ -63,7 +63,7 @@ def descend(
         if nodes[index].left != LEAF:
             key = 0 if rules[0].are_zeros_absent else MISSING_KEY
             _send(row, key, nodes[index].left, made[index], rows)
-    for index in range(level.first, level.first + level.seats):
+    for index in range(level.first, level.first + level.batch_size):
         if nodes[index].left != LEAF:
             for cell in cells.working[made[index].start : made[index].stop]:
                 _send(row_of(cell), key_of(cell), nodes[index].left, made[index], rows)

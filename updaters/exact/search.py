@@ -7,7 +7,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import kernel, subroutine, unsigned
 from graftboost.updaters.exact.columns import MISSING_KEY, key_of, row_of
-from graftboost.updaters.exact.split_scoring import rank_cuts
+from graftboost.updaters.exact.split_scoring import score_cuts
 from graftboost.updaters.exact.state import GRADIENT, HESSIAN, ROWS, Cells, Level, Rows
 
 
@@ -38,8 +38,8 @@ def search_features(
 
     `chosen` rises, so that the lowest feature wins a tie.
     """
-    for seat in range(len(splits)):
-        splits[seat].rank = 0
+    for batch_index in range(len(splits)):
+        splits[batch_index].split_key = 0
     for feature in chosen:
         start = cells.starts[feature]
         if level.first == 0:
@@ -50,12 +50,12 @@ def search_features(
             rest = cells.working[start : cells.stops[feature]]
             first, left, length = _next_spans(rest, rows, nodes, level.first, scratch.integers)
             for index, low, high in ((first, 0, left), (first + 1, left, length)):
-                seat = index - level.first
-                if seat < 0 or low == high or not nodes[index].is_open:
+                batch_index = index - level.first
+                if batch_index < 0 or low == high or not nodes[index].is_open:
                     continue
-                if len(level.allowed) and not level.allowed[seat, feature]:
+                if len(level.allowed) and not level.allowed[batch_index, feature]:
                     continue
-                split, own = splits[seat], rest[low:high]
+                split, own = splits[batch_index], rest[low:high]
                 if _improve(split, nodes[index], rules[0], features[feature], own, rows, scratch):
                     split.feature, split.start, split.stop = feature, start + low, start + high
             start += length
@@ -120,22 +120,22 @@ def _divide(cells: Array, went_right: Array, spill: Array) -> int:
 
 
 @subroutine
-def _sum_below_cuts(cells: Array, pairs: Array, units: Array, cuts: Array) -> int:
+def _sum_below_cuts(cells: Array, pairs: Array, step_sizes: Array, cuts: Array) -> int:
     """Fill `cuts` and return the last. They lie between distinct keys, and at both ends."""
     gradients, hessians, counts = cuts[GRADIENT], cuts[HESSIAN], cuts[ROWS]
-    gradient_unit, hessian_unit = units[GRADIENT], units[HESSIAN]
+    gradient_step, hessian_step = step_sizes[GRADIENT], step_sizes[HESSIAN]
     gradient, hessian, count = 0, 0, 0.0
     cut, last_key = 0, key_of(cells[0]) - 1
     for place in range(len(cells)):
         at, key, row = unsigned(cut), key_of(cells[place]), row_of(cells[place])
-        gradients[at], hessians[at] = gradient * gradient_unit, hessian * hessian_unit
+        gradients[at], hessians[at] = gradient * gradient_step, hessian * hessian_step
         counts[at] = count
         cut += key != last_key
         last_key = key
         gradient += pairs[row, GRADIENT]
         hessian += pairs[row, HESSIAN]
         count += 1
-    gradients[cut], hessians[cut] = gradient * gradient_unit, hessian * hessian_unit
+    gradients[cut], hessians[cut] = gradient * gradient_step, hessian * hessian_step
     counts[cut] = count
     return cut
 
@@ -174,12 +174,12 @@ def _improve(
     with them on the left.
     """
     cuts, improved = scratch.cuts, False
-    last, below_zeros = _sum_below_cuts(cells, rows.pairs, rows.units, cuts), 0
+    last, below_zeros = _sum_below_cuts(cells, rows.pairs, rows.step_sizes, cuts), 0
     zeros = (int(node.sums[ROWS]) - len(cells)) * rule.are_zeros_absent
     if zeros:
         below_zeros, last = _add_zeros(cells, node, cuts, last)
     last -= key_of(cells[-1]) == MISSING_KEY
-    ranks = scratch.integers[: last + 1]
+    split_keys = scratch.integers[: last + 1]
     missing = (
         node.sums[GRADIENT] - cuts[GRADIENT, last],
         node.sums[HESSIAN] - cuts[HESSIAN, last],
@@ -191,12 +191,12 @@ def _improve(
         if not tries[default_left]:
             continue
         extra = missing if default_left else (0.0, 0.0, 0.0)
-        rank = rank_cuts(node, rule, feature.direction, cuts, extra, ranks)
-        if rank > split.rank:
+        split_key = score_cuts(node, rule, feature.direction, cuts, extra, split_keys)
+        if split_key > split.split_key:
             cut, step = (last, -1) if default_left else (0, 1)
-            while ranks[unsigned(cut)] != rank:
+            while split_keys[unsigned(cut)] != split_key:
                 cut += step
-            split.rank, split.default_left, improved = rank, default_left, True
+            split.split_key, split.default_left, improved = split_key, default_left, True
             split.has_missing = missing[ROWS] > 0
             keys = (cells, cuts, below_zeros, zeros)
             split.below = _key_above(cut - 1, *keys) if cut > 0 else -MISSING_KEY

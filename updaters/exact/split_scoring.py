@@ -21,22 +21,30 @@ _KEPT_BITS = ~0x1FFFF
 
 
 @inlined
-def gain_of(rank: int) -> float:
-    return float(float64_of_bits(rank))
+def gain_of(split_key: int) -> float:
+    return float(float64_of_bits(split_key))
 
 
 @subroutine
-def rank_cuts(node: Any, rule: Any, direction: int, cuts: Array, extra: Sums, ranks: Array) -> int:
-    """Fill `ranks` and return the highest. Left sides are the (3, cuts) sums plus `extra`."""
+def score_cuts(
+    node: Any, rule: Any, direction: int, cuts: Array, extra: Sums, split_keys: Array
+) -> int:
+    """Fill `split_keys` and return the highest. Left sides are the (3, cuts) sums plus `extra`."""
     is_unbounded = node.bounds[LOWER] == -np.inf and node.bounds[UPPER] == np.inf
     if is_unbounded and direction == 0 and rule.reg_alpha == 0:
-        return _rank_cuts(node, rule, direction, cuts, extra, ranks, True)
-    return _rank_cuts(node, rule, direction, cuts, extra, ranks, False)
+        return _score_cuts(node, rule, direction, cuts, extra, split_keys, True)
+    return _score_cuts(node, rule, direction, cuts, extra, split_keys, False)
 
 
 @inlined
-def _rank_cuts(
-    node: Any, rule: Any, direction: int, cuts: Array, extra: Sums, ranks: Array, is_plain: bool
+def _score_cuts(
+    node: Any,
+    rule: Any,
+    direction: int,
+    cuts: Array,
+    extra: Sums,
+    split_keys: Array,
+    is_plain: bool,
 ) -> int:
     gradient, hessian, rows = node.sums[GRADIENT], node.sums[HESSIAN], node.sums[ROWS]
     lower, upper, node_score = node.bounds[LOWER], node.bounds[UPPER], node.score
@@ -44,7 +52,7 @@ def _rank_cuts(
     least_hessian, least_rows = rule.least_hessian, rule.least_rows
     gradients, hessians, counts = cuts[GRADIENT], cuts[HESSIAN], cuts[ROWS]
     best = 0
-    for cut in range(len(ranks)):
+    for cut in range(len(split_keys)):
         left_gradient = gradients[cut] + extra[GRADIENT]
         left_hessian, left_rows = hessians[cut] + extra[HESSIAN], counts[cut] + extra[ROWS]
         right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
@@ -63,7 +71,7 @@ def _rank_cuts(
             score += leaf_score(right_gradient, right_hessian, reg_lambda, reg_alpha, right)
             is_valid &= direction * (right - left) >= 0
         gain = score - node_score
-        rank = bits_of_float64(gain) & _KEPT_BITS if is_valid & (gain > 0) else 0
-        ranks[cut] = rank
-        best = max(best, rank)
+        split_key = bits_of_float64(gain) & _KEPT_BITS if is_valid & (gain > 0) else 0
+        split_keys[cut] = split_key
+        best = max(best, split_key)
     return best

@@ -41,7 +41,7 @@ FEATURE = np.dtype(
 )
 SPLIT = np.dtype(
     [
-        ("rank", "i8"),  # See ranking.py; 0 if there is no split.
+        ("split_key", "i8"),  # See split_scoring.py; 0 if there is no split.
         ("feature", "i8"),
         ("start", "i8"),  # These two bound the node's span in that feature.
         ("stop", "i8"),
@@ -83,7 +83,7 @@ class Rows(NamedTuple):
     """The arrays with an entry for each row, and the units of the gradients."""
 
     pairs: Array  # (rows, 2) int64: GRADIENT and HESSIAN, which add up alike in any order
-    units: Array  # (2,): what 1 is worth in each
+    step_sizes: Array  # (2,): what 1 is worth in each
     is_active: Array  # bool: whether it counts for this tree
     node: Array  # int32: where it is now, if it is active
     went_right: Array  # bool: at the latest level
@@ -93,5 +93,5 @@ class Level(NamedTuple):
     """The nodes being searched."""
 
     first: int  # The node in seat 0
-    seats: int
+    batch_size: int
     allowed: Array  # (seats, features) bool, or no rows if all nodes have the tree's features

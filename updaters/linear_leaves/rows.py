@@ -38,8 +38,8 @@ def rows_by_leaf(tree: Tree, leaves: Array, request: TreeRequest) -> LeafRows:
     gradients = read_only(np.ascontiguousarray(request.gradients, np.float32))
     sampled = read_only(_ALL_ROWS if request.sampled is None else request.sampled)
     leaves = read_only(np.ascontiguousarray(leaves))
-    counts, ranks = np.zeros(tree.num_nodes, np.int64), np.empty(data.num_rows, np.int64)
-    _rank(term_starts, leaves, sampled, gradients, counts, ranks)
+    counts, positions = np.zeros(tree.num_nodes, np.int64), np.empty(data.num_rows, np.int64)
+    _number_rows(term_starts, leaves, sampled, gradients, counts, positions)
     sizes = counts * (np.diff(term_starts) + 2 * outputs)
     cells = np.empty(sizes.sum(), np.float32)
     rows = LeafRows(outputs, term_starts, features, counts, np.cumsum(sizes) - sizes, cells)
@@ -47,7 +47,9 @@ def rows_by_leaf(tree: Tree, leaves: Array, request: TreeRequest) -> LeafRows:
         reader = ColumnReader(data.features, features)
 
         def copy(start: int, stop: int) -> None:
-            _copy(reader.read(start, stop), start, reader.places, leaves, ranks, gradients, rows)
+            _copy(
+                reader.read(start, stop), start, reader.places, leaves, positions, gradients, rows
+            )
 
         threads = request.context.threads
         map_ranges(threads, copy, data.num_rows, _ROWS_PER_THREAD, reader.block_rows)
@@ -95,10 +97,15 @@ def _trace(
 
 
 @kernel
-def _rank(
-    term_starts: Array, leaves: Array, sampled: Array, gradients: Array, counts: Array, ranks: Array
+def _number_rows(
+    term_starts: Array,
+    leaves: Array,
+    sampled: Array,
+    gradients: Array,
+    counts: Array,
+    positions: Array,
 ) -> None:
-    """Number the rows that count within their leaves, in (rows,) `ranks`, and count them by node.
+    """Number the rows that count within their leaves, in (rows,) `positions`, and count them by node.
 
     A row of weight zero has no gradient or hessian, and does not count.
     """
@@ -109,7 +116,7 @@ def _rank(
         is_counted &= term_starts[leaf] < term_starts[leaf + unsigned(1)]
         if len(sampled):
             is_counted &= sampled[row]
-        ranks[row] = counts[leaf] if is_counted else _LEFT_OUT
+        positions[row] = counts[leaf] if is_counted else _LEFT_OUT
         counts[leaf] += is_counted
 
 
@@ -119,18 +126,18 @@ def _copy(
     start: int,
     columns: Array,
     leaves: Array,
-    ranks: Array,
+    positions: Array,
     gradients: Array,
     rows: LeafRows,
 ) -> None:
     """Write the records of a block that begins at row `start`. `columns` is (terms,)."""
     for row in range(start, start + len(block)):
-        if ranks[row] == _LEFT_OUT:
+        if positions[row] == _LEFT_OUT:
             continue
         leaf, values = leaves[row], block[row - start]
         of_leaf = columns[rows.term_starts[leaf] : rows.term_starts[leaf + 1]]
         terms = len(of_leaf)
-        record = rows.cells[rows.cell_starts[leaf] + ranks[row] * (terms + 2 * rows.outputs) :]
+        record = rows.cells[rows.cell_starts[leaf] + positions[row] * (terms + 2 * rows.outputs) :]
         for term in range(terms):
             record[term] = values[unsigned(of_leaf[term])]
         for output in range(rows.outputs):

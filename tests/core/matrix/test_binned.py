@@ -39,20 +39,25 @@ def thresholds(learner, feature):
 )
 def test_each_stored_code_is_the_bin_that_holds_its_value(X, max_bin, form):
     bins = binned(gb.Dataset(form(X)), BinParameters(max_bin=max_bin), True, Context())
-    columns, lanes, _ = bins.layout
+    columns, groups, _ = bins.layout
     stored = np.zeros((len(X), bins.layout.bins), bool)
-    for lane in lanes:
-        codes = bins.words[lane["panel"], :, lane["word"]].astype(np.int64) >> lane["shift"]
-        stored[np.arange(len(X)), lane["offset"] + (codes & lane["mask"])] = True
+    for group in groups:
+        bin_indices = (
+            bins.words[group["panel"], :, group["word"]].astype(np.int64) >> group["shift"]
+        )
+        stored[np.arange(len(X)), group["offset"] + (bin_indices & group["mask"])] = True
     stored[
-        np.repeat(np.arange(len(bins.entry_starts) - 1), np.diff(bins.entry_starts)), bins.entries
+        np.repeat(np.arange(len(bins.sparse_starts) - 1), np.diff(bins.sparse_starts)),
+        bins.sparse_bins,
     ] = True
     for column in columns:
         values, edges = X[:, column["feature"]], bins.mappers.edges(column["feature"])
-        codes = np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values, side="right"))
-        expected = (codes[:, None] == np.arange(column["size"])) & (codes != column["usual_code"])[
-            :, None
-        ]
+        bin_indices = np.where(
+            np.isnan(values), 0, 1 + np.searchsorted(edges, values, side="right")
+        )
+        expected = (bin_indices[:, None] == np.arange(column["size"])) & (
+            bin_indices != column["default_bin"]
+        )[:, None]
         np.testing.assert_array_equal(stored[:, column["offset"] :][:, : column["size"]], expected)
         assert len(edges) + 1 == max(1, min(max_bin, len(set(values[~np.isnan(values)]))))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graftboost.core.matrix.bundling import NO_BUNDLE, groupings
+from graftboost.core.matrix.bundling import NO_BUNDLE, find_bundles
 
 
 def first_fit(order, rows_of, sizes):
@@ -24,7 +24,7 @@ def test_each_feature_joins_the_first_bundle_that_can_take_it(most_rows, most_co
     lengths, sizes = rng.integers(most_rows, size=900), rng.integers(1, most_codes, 900)
     rows_of = [np.sort(rng.choice(200, length, replace=False)) for length in lengths]
     spans = np.column_stack([np.cumsum(lengths) - lengths, np.cumsum(lengths)])
-    found = groupings(spans, np.concatenate(rows_of, dtype=np.int32), sizes, 200, 1)
+    found = find_bundles(spans, np.concatenate(rows_of, dtype=np.int32), sizes, 200, 1)
     for bundles, order in zip(
         found, (range(900), np.argsort(-lengths, kind="stable")), strict=True
     ):

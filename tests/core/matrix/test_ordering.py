@@ -11,6 +11,6 @@ def test_entries_come_out_as_a_comparing_sort_gives_them(bins, count):
     rows, own_bins = rng.integers(70, size=count), rng.integers(bins, size=count)
     own_bins[:1] = bins - 1
     found = rows << ROW_SHIFT | own_bins
-    sizes, entries = grouped_by_row(sorted_by_bin(found, bins), 75)
+    sizes, sparse_bins = grouped_by_row(sorted_by_bin(found, bins), 75)
     np.testing.assert_array_equal(sizes, np.bincount(rows, minlength=75))
-    np.testing.assert_array_equal(entries, own_bins[np.lexsort((own_bins, rows))])
+    np.testing.assert_array_equal(sparse_bins, own_bins[np.lexsort((own_bins, rows))])

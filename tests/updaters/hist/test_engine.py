@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
-from graftboost.updaters.hist.cpu import few_rows, lane_copies, rare_tiles, state
+from graftboost.updaters.hist.cpu import group_copies, rare_tiles, small_nodes, state
 from support import assert_same_trees, table, train, trees_of
 from support.naive_tree import naive_outputs
 
@@ -111,18 +111,18 @@ def test_ranking_few_rows_gives_the_same_model(rows, params, monkeypatch):
     y, params, limits = y > 0 if "objective" in params else y, {"max_depth": 12, **params}, []
 
     def watched(*given):
-        limits.append(few_rows.most_ranked_rows(*given))
+        limits.append(small_nodes.most_compacted_rows(*given))
         return limits[-1]
 
-    monkeypatch.setattr("graftboost.updaters.hist.cpu.engine.most_ranked_rows", watched)
+    monkeypatch.setattr("graftboost.updaters.hist.cpu.engine.most_compacted_rows", watched)
     ranked = train(X, y, 3, params)
     assert limits[0].max() >= 8
-    monkeypatch.setattr("graftboost.updaters.hist.cpu.engine.most_ranked_rows", lambda *given: 0)
+    monkeypatch.setattr("graftboost.updaters.hist.cpu.engine.most_compacted_rows", lambda *given: 0)
     assert_same_trees(ranked, train(X, y, 3, params))
 
 
 @pytest.mark.parametrize("columns", [*range(1, 10), 15, 16, 17, 23, 24, 25, 32])
-def test_every_lane_of_a_packed_row_counts(columns):
+def test_every_group_of_a_packed_row_counts(columns):
     rng = np.random.default_rng(columns)
     X = rng.integers(3, size=(11_000, columns)).astype(np.float32)
     y = np.float32(X @ rng.uniform(1, 1.2, columns))
@@ -137,14 +137,16 @@ def test_every_lane_of_a_packed_row_counts(columns):
     np.testing.assert_allclose(tree.value[:, 0], means, atol=1e-3)
 
 
-def test_the_busiest_lanes_come_to_be_copied(monkeypatch):
+def test_the_busiest_groups_come_to_be_copied(monkeypatch):
     X = np.random.default_rng(0).normal(size=(12_000, 40))
     y, made = X[:, 37] + np.sin(2 * X[:, 21]) + X[:, 30] ** 2, []
     usual = train(X, y, 6, {"max_depth": 5})
-    monkeypatch.setattr(lane_copies, "_LEAST_LANES", 3)
-    monkeypatch.setattr(lane_copies, "_AFFORDABLE_BYTES", 0)
-    review = lane_copies.LaneCopies.review
-    monkeypatch.setattr(lane_copies.LaneCopies, "review", lambda it: made.append(it) or review(it))
+    monkeypatch.setattr(group_copies, "_LEAST_GROUPS", 3)
+    monkeypatch.setattr(group_copies, "_AFFORDABLE_BYTES", 0)
+    review = group_copies.GroupCopies.review
+    monkeypatch.setattr(
+        group_copies.GroupCopies, "review", lambda it: made.append(it) or review(it)
+    )
     assert_same_trees(usual, train(X, y, 6, {"max_depth": 5}))
     assert np.flatnonzero(made[-1].places >= 0).tolist() == [21, 30, 37]
 
@@ -171,7 +173,7 @@ def test_rare_entries_are_all_found(monkeypatch):
         lambda *given: found.append(state.new_rows(*given)) or found[-1],
     )
     assert_same_trees(expected, train(matrix, y, 2, params))
-    assert len(found[0].with_entries) > 5
+    assert len(found[0].sparse_rows) > 5
 
 
 @pytest.mark.parametrize("least_hessian", [0.5, 1, 3, 1000])
@@ -219,7 +221,7 @@ def test_small_tables_are_added_up_without_loss(orders_of_magnitude):
 
 
 @pytest.mark.parametrize("levels", [[300], [300, 5], [5] * 9 + [257, 400, 300, 290, 260]], ids=len)
-def test_wide_lanes_beside_narrow_ones_give_the_naive_tree(levels):
+def test_wide_groups_beside_narrow_ones_give_the_naive_tree(levels):
     rng = np.random.default_rng(0)
     X = rng.integers(levels, size=(11_000, len(levels))).astype(np.float32)
     y = np.float32(np.sin(4 * X / levels) @ rng.normal(size=len(levels)))

@@ -6,7 +6,7 @@ import pytest
 import graftboost as gb
 from graftboost.core.compute import simd
 from graftboost.core.compute.jit import kernel
-from graftboost.updaters.hist.cpu import engine, lane_copies, masks
+from graftboost.updaters.hist.cpu import engine, group_copies, masks
 from support import margins, trees_of
 
 
@@ -53,7 +53,7 @@ def test_a_mask_is_split_by_any_set_of_bytes():
 
 
 @pytest.mark.parametrize("rows", [5, 63, 64, 65, 4097, 20_011])
-@pytest.mark.parametrize("copied_lanes", [2, 12])
+@pytest.mark.parametrize("copied_groups", [2, 12])
 @pytest.mark.parametrize(
     "params",
     [
@@ -63,13 +63,13 @@ def test_a_mask_is_split_by_any_set_of_bytes():
     ],
     ids=str,
 )
-def test_every_row_ends_in_the_leaf_that_predicts_it(rows, copied_lanes, params, monkeypatch):
+def test_every_row_ends_in_the_leaf_that_predicts_it(rows, copied_groups, params, monkeypatch):
     rng = np.random.default_rng(rows)
     X = rng.integers(200, size=(rows, 8)).astype(np.float32)
     y = np.float32((X > 170) @ rng.normal(size=8) + (X[:, 0] > 90) * (X[:, 7] > 90))
     X[rng.random(X.shape) < 0.05] = np.nan
-    monkeypatch.setattr(lane_copies, "_LEAST_LANES", copied_lanes)
-    monkeypatch.setattr(lane_copies, "_AFFORDABLE_BYTES", 0)
+    monkeypatch.setattr(group_copies, "_LEAST_GROUPS", copied_groups)
+    monkeypatch.setattr(group_copies, "_AFFORDABLE_BYTES", 0)
     monkeypatch.setattr(engine, "_useful_threads", lambda *given: 3)
     data = gb.Dataset(X, y)
     learner = gb.Learner.create(params, eta=1, base_score=0, reg_lambda=0).fit(data, 1)

@@ -53,11 +53,13 @@ def small_sample(monkeypatch):
 
 @pytest.mark.usefixtures("small_sample")
 def test_the_mixed_table_has_every_kind_of_column(mixed):
-    columns, lanes, _ = layout_of(mixed[0])
-    in_lane = columns["lane"] != layout.NO_LANE
-    assert (lanes["column_count"] > 15).sum() >= 3
-    assert (columns["has_entries"][in_lane] == 1).any()
-    assert (layout_of(mixed[0], enable_bundle=False).columns["lane"] == layout.NO_LANE).sum() > 150
+    columns, groups, _ = layout_of(mixed[0])
+    in_group = columns["group"] != layout.NO_GROUP
+    assert (groups["column_count"] > 15).sum() >= 3
+    assert (columns["has_sparse"][in_group] == 1).any()
+    assert (
+        layout_of(mixed[0], enable_bundle=False).columns["group"] == layout.NO_GROUP
+    ).sum() > 150
 
 
 @pytest.mark.usefixtures("small_sample")
@@ -76,7 +78,7 @@ def test_storage_and_division_leave_no_trace(mixed, params, monkeypatch, tmp_pat
     fields = {"feature_types": ["c" if at == 150 else "q" for at in range(X.shape[1])]}
     weight = np.arange(len(y)) % 4
     with monkeypatch.context() as plain:
-        plain.setattr(layout, "_MOST_UNUSUAL_FOR_BUNDLING", -1)
+        plain.setattr(layout, "_MOST_NON_DEFAULT_FOR_BUNDLING", -1)
         expected = train(X, y, 3, {**params, "nthread": 1}, weight=weight, **fields)
     monkeypatch.setattr(state, "_PAGE_BYTES", 50_000)
     for form in (np.asarray, scipy.sparse.csr_array):

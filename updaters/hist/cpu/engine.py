@@ -13,10 +13,10 @@ from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.hist.cpu import loop
-from graftboost.updaters.hist.cpu.few_rows import most_ranked_rows
-from graftboost.updaters.hist.cpu.lane_copies import LaneCopies
+from graftboost.updaters.hist.cpu.distributed import Peers
+from graftboost.updaters.hist.cpu.group_copies import GroupCopies
 from graftboost.updaters.hist.cpu.rare_tiles import RareTiles
-from graftboost.updaters.hist.cpu.sharing import Peers
+from graftboost.updaters.hist.cpu.small_nodes import most_compacted_rows
 from graftboost.updaters.hist.cpu.state import (
     BY_COLUMNS,
     BY_ROWS,
@@ -81,7 +81,7 @@ class Engine:
         channels, candidates = capacity.channels, bins.layout.columns["size"].max()
         affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
         grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
-        self._copies = LaneCopies(bins, folder, threads)
+        self._copies = GroupCopies(bins, folder, threads)
         rows = new_rows(bins, self._copies, capacity, len(grower.nodes.records), threads, folder)
         self.grower, self.rows = Pinned(grower), Pinned(rows)
         self.plan = Pinned(new_plan(rows, capacity, threads, bins))
@@ -110,8 +110,8 @@ class Engine:
         self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
         self._growth, self._context = growth, request.context
         if self._peers is None:  # Else a node has rows that are not here.
-            limits = self.plan.value.most_ranked_rows
-            limits[:] = most_ranked_rows(self.grower.value, self.purpose[0].layout.tiles)
+            limits = self.plan.value.most_compacted_rows
+            limits[:] = most_compacted_rows(self.grower.value, self.purpose[0].layout.tiles)
             self.grower.value.rules["fewest_rows_kept"] = limits.max() + 1
 
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:
@@ -130,7 +130,7 @@ class Engine:
 
     def _take_gradients(self, request: TreeRequest) -> None:
         channels = np.ascontiguousarray(request.gradients, np.float32)
-        if len(channels) < len(self.grower.value.units):
+        if len(channels) < len(self.grower.value.step_sizes):
             counts = np.zeros_like(channels[:1])
             counts[0, :, HESSIAN] = 1 if request.data.weight is None else request.data.weight > 0
             channels = np.concatenate([channels, counts])
@@ -144,21 +144,26 @@ class Engine:
             if outcome == loop.NEEDS_PEERS and self._peers:
                 self._peers.combine(self.grower.value, self.plan.value)
             if outcome == loop.OUT_OF_NODES:
-                self.grower, runs = Pinned(with_more_nodes(self.grower.value)), self.rows.value.runs
-                self.rows.replace("runs", np.concatenate([runs, np.zeros_like(runs)], axis=1))
+                self.grower, row_sets = (
+                    Pinned(with_more_nodes(self.grower.value)),
+                    self.rows.value.row_sets,
+                )
+                self.rows.replace(
+                    "row_sets", np.concatenate([row_sets, np.zeros_like(row_sets)], axis=1)
+                )
                 self._exporter = Exporter(self.purpose[0], self.grower.value.nodes)
         tree = self._exporter.tree_of(self.grower, learning_rate)
         return FittedTree(tree, self.rows.value.order.view(np.int32))
 
     def _run(self) -> int:
-        board, shared = (
-            scheduler.new_board(len(self.working_space)),
+        queue, shared = (
+            scheduler.new_task_queue(len(self.working_space)),
             (self.grower, self.rows, self.plan),
         )
         self._schedule["tasks"] = self._schedule["effort"] = 0
 
-        def work(member: int) -> None:
-            loop.take_part(board, member, *shared, *self.working_space[member])  # type: ignore[arg-type]
+        def work(thread: int) -> None:
+            loop.take_part(queue, thread, *shared, *self.working_space[thread])  # type: ignore[arg-type]
 
-        run_together(len(self.working_space), work, lambda: scheduler.abandon(board))
+        run_together(len(self.working_space), work, lambda: scheduler.abandon(queue))
         return int(self._schedule["outcome"])

@@ -7,8 +7,8 @@ from graftboost.core.compute import simd
 from graftboost.core.compute.intrinsics import prefetch, prefetch_address
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.simd import add_pair, load_pair
-from graftboost.updaters.hist.cpu.quantisation import to_units
-from graftboost.updaters.hist.cpu.state import CHUNK_ROWS, LANE_STRIDE, PREFETCH_DISTANCE, Buffers
+from graftboost.updaters.hist.cpu.quantisation import quantise
+from graftboost.updaters.hist.cpu.state import GATHER_ROWS, GROUP_STRIDE, PREFETCH_DISTANCE, Buffers
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 
 # With fewer rows, unpacking the sums takes longer than packing them saves.
@@ -21,8 +21,8 @@ _ROUNDERS_BITS = int(np.full(2, _ROUNDER).view(np.int64)[0])
 
 
 @inlined
-def _are_scattered(block: Array, count: int) -> bool:
-    return bool(signed(block[count - 1] - block[0]) > _NEAR_ROWS * count)
+def _are_scattered(chunk: Array, count: int) -> bool:
+    return bool(signed(chunk[count - 1] - chunk[0]) > _NEAR_ROWS * count)
 
 
 @subroutine
@@ -30,15 +30,15 @@ def gather_gradients(
     gradients: Array, scales: Array, start: int, stop: int, is_packed: bool, buffers: Buffers
 ) -> None:
     """Copy the gradients of some listed rows, in integer units."""
-    block, count = buffers.rows[start:], stop - start
+    chunk, count = buffers.rows[start:], stop - start
     packed, pairs = buffers.packed[start:], buffers.pairs[start:]
-    gathered = gradients[block[0] :]
-    if signed(block[count - 1] - block[0]) >= count:  # The rows rise, so else they have no gaps.
-        copies, is_scattered = buffers.gradients, _are_scattered(block, count)
+    gathered = gradients[chunk[0] :]
+    if signed(chunk[count - 1] - chunk[0]) >= count:  # The rows rise, so else they have no gaps.
+        copies, is_scattered = buffers.gradients, _are_scattered(chunk, count)
         for place in range(count):
             if is_scattered:
-                prefetch(gradients, block[place + PREFETCH_DISTANCE])
-            copies[place] = gradients[block[place]]
+                prefetch(gradients, chunk[place + PREFETCH_DISTANCE])
+            copies[place] = gradients[chunk[place]]
         gathered = copies
     gradient_scale, hessian_scale = scales[GRADIENT], scales[HESSIAN]
     done = count // 4 * 4 * is_packed
@@ -48,11 +48,11 @@ def gather_gradients(
         rounded = simd.load(gathered, place) * four_rows_scales + _ROUNDER
         simd.store(packed, place, simd.words_of_bits(rounded) - _ROUNDERS_BITS)
     for place in range(done, count if is_packed else 0):
-        hessian = to_units(gathered[place].hessian, hessian_scale)
-        packed[place] = (hessian << 32) + to_units(gathered[place].gradient, gradient_scale)
+        hessian = quantise(gathered[place].hessian, hessian_scale)
+        packed[place] = (hessian << 32) + quantise(gathered[place].gradient, gradient_scale)
     for place in range(0 if is_packed else count):
-        pairs[place].gradient = to_units(gathered[place].gradient, gradient_scale)
-        pairs[place].hessian = to_units(gathered[place].hessian, hessian_scale)
+        pairs[place].gradient = quantise(gathered[place].gradient, gradient_scale)
+        pairs[place].hessian = quantise(gathered[place].hessian, hessian_scale)
 
 
 @subroutine
@@ -61,7 +61,7 @@ def add_packed(
     width: int,
     tiles: Array,
     wanted: int,
-    block: Array,
+    chunk: Array,
     gradients: Array,
     ungathered: Array,
     histogram: Array,
@@ -77,37 +77,37 @@ def add_packed(
     """
     bins = tiles[-1].offset + tiles[-1].size - tiles[0].offset
     step = len(tiles) if bins <= _BINS_PER_PASS else 2
-    is_scattered = _are_scattered(block, len(gradients))
+    is_scattered = _are_scattered(chunk, len(gradients))
     for first in range(0, len(tiles), step):
         words = min(step, len(tiles) - first)
         own = wanted >> 8 * first & (1 << 8 * words) - 1
-        sums, lanes = histogram[8 * first * LANE_STRIDE :], 0
-        while own >> lanes & 1:
-            lanes += 1
+        sums, groups = histogram[8 * first * GROUP_STRIDE :], 0
+        while own >> groups & 1:
+            groups += 1
         upcoming = (cells.ctypes.data, unsigned(2 * width * is_scattered))
         if first == 0 and len(ungathered):
             upcoming = (ungathered.ctypes.data, unsigned(8 * is_scattered))
         # The calls with constants get loops of their own, with few tests.
-        given = (cells[4 * first :], width, block, gradients, sums, upcoming)
-        if own >> lanes or lanes > 24:
+        given = (cells[4 * first :], width, chunk, gradients, sums, upcoming)
+        if own >> groups or groups > 24:
             _add_rows(0, 0, words, own, *given)
-        elif lanes >= 16:
-            _add_rows(2, lanes - 16, 0, 0, *given)
-        elif lanes >= 8:
-            _add_rows(1, lanes - 8, 0, 0, *given)
+        elif groups >= 16:
+            _add_rows(2, groups - 16, 0, 0, *given)
+        elif groups >= 8:
+            _add_rows(1, groups - 8, 0, 0, *given)
         else:
-            _add_rows(0, lanes, 0, 0, *given)
+            _add_rows(0, groups, 0, 0, *given)
 
 
 @inlined
 def _add_rows(
     whole_words: int,
-    further_lanes: int,
+    further_groups: int,
     masked_words: int,
     mask: int,
     cells: Array,
     width: int,
-    block: Array,
+    chunk: Array,
     gradients: Array,
     sums: Array,
     upcoming: tuple[int, int],
@@ -118,16 +118,16 @@ def _add_rows(
     """
     for place in range(len(gradients)):
         if upcoming[1]:
-            prefetch_address(upcoming[0] + block[place + CHUNK_ROWS] * upcoming[1])
-            soon = block[place + PREFETCH_DISTANCE // 2] * unsigned(width)
+            prefetch_address(upcoming[0] + chunk[place + GATHER_ROWS] * upcoming[1])
+            soon = chunk[place + PREFETCH_DISTANCE // 2] * unsigned(width)
             prefetch(cells, soon)
-            if whole_words == 2 and further_lanes:  # Rows of three words can span two lines.
+            if whole_words == 2 and further_groups:  # Rows of three words can span two lines.
                 prefetch(cells, soon + unsigned(8))
-        row, packed = block[place] * unsigned(width), gradients[place]
+        row, packed = chunk[place] * unsigned(width), gradients[place]
         for word in range(whole_words):
             _add_word(cells, row, word, 8, 0xFF, packed, sums)
-        if further_lanes:
-            _add_word(cells, row, whole_words, further_lanes, 0xFF, packed, sums)
+        if further_groups:
+            _add_word(cells, row, whole_words, further_groups, 0xFF, packed, sums)
         for word in range(masked_words):
             if mask >> 8 * word & 0xFF == 0xFF:
                 _add_word(cells, row, word, 8, 0xFF, packed, sums)
@@ -137,20 +137,25 @@ def _add_rows(
 
 @inlined
 def _add_word(
-    cells: Array, row: int, word: int, lanes: int, mask: int, packed: int, sums: Array
+    cells: Array, row: int, word: int, groups: int, mask: int, packed: int, sums: Array
 ) -> None:
-    """Add to those of a word's first `lanes` that are in `mask`.
+    """Add to those of a word's first `groups` that are in `mask`.
 
     Reading two codes at a time takes fewer instructions than shifting each out of the word.
     """
     at = row + unsigned(4 * word)
-    couples = (cells[at], cells[at + unsigned(1)], cells[at + unsigned(2)], cells[at + unsigned(3)])
-    for lane in range(8):
-        if lane == lanes:
+    byte_pairs = (
+        cells[at],
+        cells[at + unsigned(1)],
+        cells[at + unsigned(2)],
+        cells[at + unsigned(3)],
+    )
+    for group in range(8):
+        if group == groups:
             break
-        if mask >> lane & 1:
-            code = couples[lane // 2] >> unsigned(8 * (lane % 2)) & unsigned(0xFF)
-            sums[unsigned((8 * word + lane) * LANE_STRIDE) + code] += packed
+        if mask >> group & 1:
+            bin_index = byte_pairs[group // 2] >> unsigned(8 * (group % 2)) & unsigned(0xFF)
+            sums[unsigned((8 * word + group) * GROUP_STRIDE) + bin_index] += packed
 
 
 @inlined
@@ -161,17 +166,17 @@ def halves(packed: int) -> tuple[int, int]:
 
 
 @subroutine
-def unpack(lanes: Array, buffers: Buffers, histogram: Array) -> None:
+def unpack(groups: Array, buffers: Buffers, histogram: Array) -> None:
     """Move the packed sums of some lanes to the histogram."""
-    for place in range(len(lanes)):
-        lane = lanes[place]
-        sums = buffers.packed_histogram[place * LANE_STRIDE :]
-        bins = histogram[lane.offset :]
-        for code in range(lane.size):
-            gradient, hessian = halves(sums[code])
-            bins[code].gradient += gradient
-            bins[code].hessian += hessian
-            sums[code] = 0
+    for place in range(len(groups)):
+        group = groups[place]
+        sums = buffers.packed_histogram[place * GROUP_STRIDE :]
+        bins = histogram[group.offset :]
+        for bin_index in range(group.size):
+            gradient, hessian = halves(sums[bin_index])
+            bins[bin_index].gradient += gradient
+            bins[bin_index].hessian += hessian
+            sums[bin_index] = 0
 
 
 @subroutine
@@ -184,51 +189,53 @@ def unpack_gradients(count: int, buffers: Buffers) -> None:
 
 @subroutine
 def add_pairs(
-    panel: Array, lanes: Array, wanted: int, count: int, buffers: Buffers, histogram: Array
+    panel: Array, groups: Array, wanted: int, count: int, buffers: Buffers, histogram: Array
 ) -> None:
     """Add the listed rows to the lanes of one tile; `wanted` has a bit for each."""
-    if lanes[0].mask != 0xFF:
-        _add_pairs(panel, lanes, 16, wanted, count, buffers, histogram)
+    if groups[0].mask != 0xFF:
+        _add_pairs(panel, groups, 16, wanted, count, buffers, histogram)
     elif wanted == 0xFF:
-        _add_pairs(panel, lanes, 8, 0xFF, count, buffers, histogram)
+        _add_pairs(panel, groups, 8, 0xFF, count, buffers, histogram)
     else:
-        _add_pairs(panel, lanes, 8, wanted, count, buffers, histogram)
+        _add_pairs(panel, groups, 8, wanted, count, buffers, histogram)
 
 
 @inlined
 def _add_pairs(
     panel: Array,
-    lanes: Array,
-    lane_bits: int,
+    groups: Array,
+    group_bits: int,
     wanted: int,
     count: int,
     buffers: Buffers,
     histogram: Array,
 ) -> None:
-    block, word, width = buffers.rows, unsigned(lanes[0].word), unsigned(panel.shape[1])
-    places = _first_bins(lanes)
+    chunk, word, width = buffers.rows, unsigned(groups[0].word), unsigned(panel.shape[1])
+    places = _first_bins(groups)
     for place in range(count):
-        prefetch(panel, block[place + PREFETCH_DISTANCE // 2] * width)
-        codes, pair = panel[block[place], word], load_pair(buffers.pairs, place)
-        for lane in range(64 // lane_bits):
-            if wanted >> lane == 0:
+        prefetch(panel, chunk[place + PREFETCH_DISTANCE // 2] * width)
+        bin_indices, pair = panel[chunk[place], word], load_pair(buffers.pairs, place)
+        for group in range(64 // group_bits):
+            if wanted >> group == 0:
                 break
-            if wanted >> lane & 1:
-                code = (codes >> unsigned(lane_bits * lane)) & unsigned((1 << lane_bits) - 1)
-                add_pair(histogram, unsigned(places[lane]) + code, pair)
+            if wanted >> group & 1:
+                bin_index = (bin_indices >> unsigned(group_bits * group)) & unsigned(
+                    (1 << group_bits) - 1
+                )
+                add_pair(histogram, unsigned(places[group]) + bin_index, pair)
 
 
 @inlined
-def _first_bins(lanes: Array) -> tuple[int, ...]:
+def _first_bins(groups: Array) -> tuple[int, ...]:
     """Return a tile's eight offsets as a tuple, which writes to a histogram cannot change."""
-    last = len(lanes) - 1
+    last = len(groups) - 1
     return (
-        lanes[0].offset,
-        lanes[min(1, last)].offset,
-        lanes[min(2, last)].offset,
-        lanes[min(3, last)].offset,
-        lanes[min(4, last)].offset,
-        lanes[min(5, last)].offset,
-        lanes[min(6, last)].offset,
-        lanes[min(7, last)].offset,
+        groups[0].offset,
+        groups[min(1, last)].offset,
+        groups[min(2, last)].offset,
+        groups[min(3, last)].offset,
+        groups[min(4, last)].offset,
+        groups[min(5, last)].offset,
+        groups[min(6, last)].offset,
+        groups[min(7, last)].offset,
     )

@@ -30,16 +30,16 @@ def set_places(byte: int) -> Any:
 
 
 @inlined
-def mask_words(rows: Rows, shard: int) -> int:
-    size = unsigned(rows.shard_starts[shard + 1] - rows.shard_starts[shard] + MASK_ROWS - 1)
+def mask_words(rows: Rows, block: int) -> int:
+    size = unsigned(rows.block_starts[block + 1] - rows.block_starts[block] + MASK_ROWS - 1)
     return int(signed(size // unsigned(MASK_ROWS)))
 
 
 @inlined
-def mask_span(rows: Rows, shard: int, run: Array) -> slice:
+def mask_span(rows: Rows, block: int, row_set: Array) -> slice:
     """Return where a run's mask is in `rows.masks`."""
-    first = (signed(run[BEGIN]) + 1) >> 1
-    return slice(first, first + mask_words(rows, shard))
+    first = (signed(row_set[BEGIN]) + 1) >> 1
+    return slice(first, first + mask_words(rows, block))
 
 
 @subroutine
@@ -60,17 +60,17 @@ def split_mask(mask: Array, cells: Array, members: Array, lefts: Array, rights: 
 
 
 @subroutine
-def fill_run(rows: Rows, shard: int, run: Array, begin: int, end: int, mask: Array) -> None:
+def fill_row_set(rows: Rows, block: int, row_set: Array, begin: int, end: int, mask: Array) -> None:
     """Give a run the rows of a mask, in whichever form suits their number."""
-    words = mask_words(rows, shard)
+    words = mask_words(rows, block)
     is_mask = simd.permutes_quickly() and end - begin >= _LEAST_ROWS_PER_WORD * words
-    run[BEGIN], run[END], run[IS_MASK] = begin, end, is_mask
+    row_set[BEGIN], row_set[END], row_set[IS_MASK] = begin, end, is_mask
     if is_mask:
-        target = rows.masks[mask_span(rows, shard, run)]
+        target = rows.masks[mask_span(rows, block, row_set)]
         for word in range(words):
             target[word] = mask[word]
     else:
-        list_mask(mask[:words], end - begin, rows.shard_starts[shard], 0, rows.order[begin:end])
+        list_mask(mask[:words], end - begin, rows.block_starts[block], 0, rows.order[begin:end])
 
 
 @bookkeeping

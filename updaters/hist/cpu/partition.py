@@ -5,18 +5,22 @@ from typing import Any
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute import simd
 from graftboost.core.compute.bits import count_bits, nonzero_bits
-from graftboost.core.compute.intrinsics import prefetch
+from graftboost.core.compute.intrinsics import clear, prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
-from graftboost.core.matrix.layout import NO_LANE
-from graftboost.updaters.hist.cpu.lane_copies import NOT_COPIED
-from graftboost.updaters.hist.cpu.masks import fill_run, mask_span, set_places, split_mask
-from graftboost.updaters.hist.cpu.runs import copy_rows, list_run
-from graftboost.updaters.hist.cpu.sides import code_goes_left, row_goes_left, split_test
-from graftboost.updaters.hist.cpu.spreading import spread_column
+from graftboost.core.matrix.layout import NO_GROUP
+from graftboost.updaters.hist.cpu.group_copies import NOT_COPIED, copy_group
+from graftboost.updaters.hist.cpu.masks import fill_row_set, mask_span, set_places, split_mask
+from graftboost.updaters.hist.cpu.row_sets import copy_rows, list_row_set
+from graftboost.updaters.hist.cpu.split_test import (
+    bin_goes_left,
+    first_at_least,
+    row_goes_left,
+    split_test,
+)
 from graftboost.updaters.hist.cpu.state import BEGIN, END, IS_MASK, PREFETCH_DISTANCE, Buffers, Rows
 from graftboost.updaters.hist.grower.state import Grower
 
-_GROUP = 8
+_VECTOR_ROWS = 8
 # Values are fetched ahead unless they are few enough to stay cached, or lie near one another.
 _CACHED_BYTES, _NEAR_BYTES = 1 << 17, 4
 
@@ -32,60 +36,64 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
         node, goes_right = grower.nodes.records[index], grower.nodes.goes_right[index]
         column, sides = grower.columns[node.column], rows.sides[place]
         test = split_test(node, column)
-        usual_goes_left = code_goes_left(max(0, column.usual_code), test, goes_right)
-        sides[0], sides[1] = usual_goes_left, not usual_goes_left
-        if column.lane != NO_LANE:
-            rows.lane_uses[column.lane] += node.rows
-            lane = rows.lanes[column.lane]
-            for value in range(lane.size):  # A bundle's other columns have values too.
-                sides[value] = usual_goes_left
-            sides = sides[column.offset - lane.offset :]
-            for code in range(column.size):
-                sides[code] = code_goes_left(signed(code), test, goes_right)
+        default_goes_left = bin_goes_left(max(0, column.default_bin), test, goes_right)
+        sides[0], sides[1] = default_goes_left, not default_goes_left
+        if column.group != NO_GROUP:
+            rows.group_uses[column.group] += node.rows
+            group = rows.groups[column.group]
+            for value in range(group.size):  # A bundle's other columns have values too.
+                sides[value] = default_goes_left
+            sides = sides[column.offset - group.offset :]
+            for bin_index in range(column.size):
+                sides[bin_index] = bin_goes_left(signed(bin_index), test, goes_right)
         for word in range(rows.side_bits.shape[1]):
             rows.side_bits[place, word] = nonzero_bits(simd.load(rows.sides[place], 32 * word))
 
 
 @inlined
-def _is_in_a_lane(column: Any) -> bool:
-    return bool(column.lane != NO_LANE and not column.has_entries)
+def _is_all_in_group(column: Any) -> bool:
+    return bool(column.group != NO_GROUP and not column.has_sparse)
 
 
 @bookkeeping
-def split_shard(grower: Grower, rows: Rows, shard: int, buffers: Buffers) -> None:
+def partition_block(grower: Grower, rows: Rows, block: int, buffers: Buffers) -> None:
     """Pass a shard's rows of the nodes being split on to their children, keeping the order."""
-    runs, spill, start = rows.runs[shard], buffers.spill, rows.shard_starts[shard]
+    row_sets, spill, start = rows.row_sets[block], buffers.spill, rows.block_starts[block]
     lefts, rights = buffers.masks[0], buffers.masks[1]
     for place in range(grower.counts[0].splitting):
         index = grower.batch.splitting[place]
         node = grower.nodes.records[index]
         column = grower.columns[node.column]
         # A byte for each row from `first_row` on, if there is such a lane.
-        cells, first_row = buffers.lane[:0], 0
-        if column.lane != NO_LANE and rows.lane_places[column.lane] != NOT_COPIED:
-            cells = rows.lane_cells[rows.lane_places[column.lane]]
-        if not _is_in_a_lane(column):
-            is_spread = spread_column(grower, rows, shard, place, cells, buffers.lane)
-            cells, first_row = buffers.lane[: len(buffers.lane) * is_spread], start
+        cells, first_row = buffers.group[:0], 0
+        if column.group != NO_GROUP and rows.copy_places[column.group] != NOT_COPIED:
+            cells = rows.copied_groups[rows.copy_places[column.group]]
+        if not _is_all_in_group(column):
+            is_dense = densify_column(grower, rows, block, place, cells, buffers.group)
+            cells, first_row = buffers.group[: len(buffers.group) * is_dense], start
         for kind in range(2):
-            run, left, right = runs[index, kind], runs[node.left, kind], runs[node.left + 1, kind]
-            begin, end = signed(run[BEGIN]), signed(run[END])
-            if run[IS_MASK] and len(cells):
-                mask, members = rows.masks[mask_span(rows, shard, run)], rows.side_bits[place]
+            row_set, left, right = (
+                row_sets[index, kind],
+                row_sets[node.left, kind],
+                row_sets[node.left + 1, kind],
+            )
+            begin, end = signed(row_set[BEGIN]), signed(row_set[END])
+            if row_set[IS_MASK] and len(cells):
+                mask, members = rows.masks[mask_span(rows, block, row_set)], rows.side_bits[place]
                 kept = split_mask(mask, cells[start - first_row :], members, lefts, rights)
-                fill_run(rows, shard, left, begin, begin + kept, lefts)
-                fill_run(rows, shard, right, begin + kept, end, rights)
+                fill_row_set(rows, block, left, begin, begin + kept, lefts)
+                fill_row_set(rows, block, right, begin + kept, end, rights)
             else:
                 order, kept = rows.order[begin:end], 0
-                if run[IS_MASK]:
-                    list_run(rows, shard, run, 0, spill[: end - begin])
+                if row_set[IS_MASK]:
+                    list_row_set(rows, block, row_set, 0, spill[: end - begin])
                     copy_rows(spill, order)
                 if begin < end:
                     kept = _split_list(grower, rows, place, cells, first_row, order, spill)
                     copy_rows(spill, order[kept:])
                 left[BEGIN], left[END], left[IS_MASK] = begin, begin + kept, False
                 right[BEGIN], right[END], right[IS_MASK] = begin + kept, end, False
-            run[END], run[IS_MASK] = begin, False
+            row_set[END], row_set[IS_MASK] = begin, False
 
 
 @subroutine
@@ -98,11 +106,11 @@ def _split_list(
     column = grower.columns[node.column]
     if len(cells):
         return _divide(order, cells, first_row, 1, False, sides, spill)
-    if not _is_in_a_lane(column):
+    if not _is_all_in_group(column):
         return _divide_by_lookup(rows, order, node, column, grower.nodes.goes_right[index], spill)
-    lane, stride = rows.lanes[column.lane], 8 * rows.words.shape[2]
-    cells = rows.flat_bytes[lane.panel, 8 * lane.word + lane.shift // 8 :]
-    return _divide(order, cells, 0, stride, lane.mask > 0xFF, sides, spill)
+    group, stride = rows.groups[column.group], 8 * rows.words.shape[2]
+    cells = rows.flat_bytes[group.panel, 8 * group.word + group.shift // 8 :]
+    return _divide(order, cells, 0, stride, group.mask > 0xFF, sides, spill)
 
 
 @inlined
@@ -116,27 +124,27 @@ def _divide(
     spill: Array,
 ) -> int:
     """A row's value begins at `cells[(row - first_row) * stride]`; `sides` says if it goes left."""
-    kept, grouped = 0, len(order) // _GROUP * _GROUP * simd.permutes_quickly()
+    kept, vectorised = 0, len(order) // _VECTOR_ROWS * _VECTOR_ROWS * simd.permutes_quickly()
     span, first = signed(order[-1] - order[0]) * stride, unsigned(first_row)
     is_scattered = len(cells) > _CACHED_BYTES and span > _NEAR_BYTES * len(order)
-    fetched = grouped if is_scattered else 0
+    fetched = vectorised if is_scattered else 0
     for place in range(min(PREFETCH_DISTANCE, fetched)):
         prefetch(cells, (order[unsigned(place)] - first) * unsigned(stride))
-    for start in range(0, grouped, _GROUP):
+    for start in range(0, vectorised, _VECTOR_ROWS):
         lefts, ahead = 0, start + PREFETCH_DISTANCE
         if ahead < fetched:
-            for place in range(_GROUP):
+            for place in range(_VECTOR_ROWS):
                 prefetch(cells, (order[unsigned(ahead + place)] - first) * unsigned(stride))
-        for place in range(_GROUP):
-            row = order[unsigned(start + _GROUP - 1 - place)] - first
+        for place in range(_VECTOR_ROWS):
+            row = order[unsigned(start + _VECTOR_ROWS - 1 - place)] - first
             lefts = 2 * lefts + sides[_value_at(cells, row * unsigned(stride), is_wide)]
-        group = simd.load(order, start)
-        simd.store(order, kept, simd.permute(group, set_places(lefts)))
-        simd.store(spill, start - kept, simd.permute(group, set_places(lefts ^ 0xFF)))
+        vector = simd.load(order, start)
+        simd.store(order, kept, simd.permute(vector, set_places(lefts)))
+        simd.store(spill, start - kept, simd.permute(vector, set_places(lefts ^ 0xFF)))
         kept += count_bits(lefts)
-    for place in range(grouped, len(order)):
+    for place in range(vectorised, len(order)):
         value = _value_at(cells, (order[unsigned(place)] - first) * unsigned(stride), is_wide)
-        kept = _deal(order, spill, place, kept, sides[value])
+        kept = _scatter(order, spill, place, kept, sides[value])
     return kept
 
 
@@ -153,16 +161,66 @@ def _divide_by_lookup(
     """As `_split_list`, for a column whose codes may be among a row's entries."""
     test, kept = split_test(node, column), 0
     for place in range(len(order)):
-        if column.lane != NO_LANE:
+        if column.group != NO_GROUP:
             ahead = order[min(place + PREFETCH_DISTANCE // 2, len(order) - 1)]
-            prefetch(rows.words[rows.lanes[column.lane].panel], ahead * rows.words.shape[2])
+            prefetch(rows.words[rows.groups[column.group].panel], ahead * rows.words.shape[2])
         goes_left = row_goes_left(rows, order[place], column, test, goes_right)
-        kept = _deal(order, spill, place, kept, goes_left)
+        kept = _scatter(order, spill, place, kept, goes_left)
     return kept
 
 
 @inlined
-def _deal(order: Array, spill: Array, place: int, kept: int, goes_left: bool) -> int:
+def _scatter(order: Array, spill: Array, place: int, kept: int, goes_left: bool) -> int:
     """Write a row to both sides, so that there is no branch to mispredict; count it on one."""
     order[unsigned(kept)] = spill[unsigned(place - kept)] = order[unsigned(place)]
     return kept + goes_left
+
+
+# Looking a row's code up takes as long as reading so many cells, and that as copying so many rows.
+_CELLS_PER_LOOKUP, _COPIED_PER_CELL = 16, 64
+
+
+@subroutine
+def densify_column(
+    grower: Grower, rows: Rows, block: int, place: int, copy: Array, target: Array
+) -> bool:
+    """Write a shard's part of the lane that a split's column would have without entries.
+
+    `copy` is that of the column's own lane, or empty. Return False, and write nothing, if the node
+    has so few rows here that looking each one up is quicker.
+    """
+    index, sparse_index = grower.batch.splitting[place], rows.sparse_index
+    node, row_sets = grower.nodes.records[index], rows.row_sets[block, index]
+    column, start = grower.columns[node.column], rows.block_starts[block]
+    first = first_at_least(sparse_index.first_bins, signed(column.offset) + 1) - 1
+    stop = first_at_least(sparse_index.first_bins, signed(column.offset + column.size))
+    starts, size = sparse_index.starts[block], rows.block_starts[block + 1] - start
+    present = signed(row_sets[0, END] - row_sets[0, BEGIN] + row_sets[1, END] - row_sets[1, BEGIN])
+    is_gathered = column.group != NO_GROUP and len(copy) == 0
+    effort = starts[stop] - starts[first] + (size if is_gathered else size // _COPIED_PER_CELL)
+    if present * _CELLS_PER_LOOKUP < effort:
+        return False
+    if is_gathered:
+        copy_group(rows.words, rows.groups[column.group], start, target[:size])
+    elif len(copy):
+        copy_rows(copy[start:], target[:size])
+    else:
+        clear(target[:size])
+    test, goes_right = split_test(node, column), grower.nodes.goes_right[index]
+    row_bits, default_goes_left = sparse_index.row_bits[0], rows.sides[place, 0]
+    for bucket in range(first, stop):
+        first_index = signed(sparse_index.first_bins[bucket]) - column.offset
+        for cell in sparse_index.cells[starts[bucket] : starts[bucket + 1]]:
+            bin_index, row = (
+                first_index + (signed(cell) >> row_bits),
+                signed(cell) & (1 << row_bits) - 1,
+            )
+            if not 0 <= bin_index < column.size:
+                continue
+            if column.group == NO_GROUP:
+                target[unsigned(row)] = (
+                    bin_goes_left(bin_index, test, goes_right) ^ default_goes_left
+                )
+            else:
+                target[unsigned(row)] = column.offset - rows.groups[column.group].offset + bin_index
+    return True

@@ -11,7 +11,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.hist.grower.state import HESSIAN, ROUNDING_ALLOWANCE
 
-_ENTRIES_AT_ONCE = 1 << 18
+_BINS_AT_ONCE = 1 << 18
 
 
 class RareTiles:
@@ -20,18 +20,18 @@ class RareTiles:
     def __init__(self, bins: BinnedData) -> None:
         self._tiles = self._useful = tiles = bins.layout.tiles
         counts = np.zeros(bins.layout.bins, np.int64)
-        step = max(_ENTRIES_AT_ONCE, len(counts))
-        for start in range(0, len(bins.entries), step):
-            counts += np.bincount(bins.entries[start : start + step], minlength=len(counts))
+        step = max(_BINS_AT_ONCE, len(counts))
+        for start in range(0, len(bins.sparse_bins), step):
+            counts += np.bincount(bins.sparse_bins[start : start + step], minlength=len(counts))
         by_column = np.add.reduceat(counts, bins.layout.columns["offset"])
-        by_tile = np.maximum.reduceat(by_column, tiles["first_column"])[tiles["lane_count"] == 0]
+        by_tile = np.maximum.reduceat(by_column, tiles["first_column"])[tiles["group_count"] == 0]
         # The most unusual rows of any column, from the last tile back.
         self._most_rows = np.maximum.accumulate(by_tile[::-1]).tolist()
 
     @staticmethod
     def may_be_in(bins: BinnedData) -> bool:
         """On a cluster, a column that is rare here may not be elsewhere."""
-        return bool(bins.shard.is_whole and bins.layout.tiles["lane_count"][-1] == 0)
+        return bool(bins.shard.is_whole and bins.layout.tiles["group_count"][-1] == 0)
 
     def useful_tiles(self, gradients: Array, least_hessian: float) -> Array:
         """Return the tiles that a tree of these (outputs, rows, 2) gradients could split on."""

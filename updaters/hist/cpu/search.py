@@ -1,39 +1,44 @@
 """Ranking a tile's columns on the CPU, with a quick way for the usual ones.
 
 That way finds how much a column can gain, but not where. Only the best column of all is then
-ranked in full, by `settle_split`.
+ranked in full, by `choose_best_split`.
 """
 
 from typing import Any
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.bins.mappers import MISSING_CODE
+from graftboost.core.bins.mappers import MISSING_BIN
 from graftboost.core.compute import simd
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.core.matrix.layout import ALL_STORED
 from graftboost.updaters.hist.cpu.short_columns import list_short_columns
-from graftboost.updaters.hist.cpu.shortlist import list_columns
 from graftboost.updaters.hist.cpu.state import Buffers, Plan
 from graftboost.updaters.hist.grower.search import (
     beats,
-    rank_column,
-    recover_usual_bin,
-    settle_split,
-    subject_of,
+    choose_best_split,
+    node_stats_of,
+    recover_default_bin,
+    search_column,
     subtract_bin,
 )
 from graftboost.updaters.hist.grower.split_scoring import (
     UNPLACED,
     PlainTerms,
     Scratch,
+    gain_proxy,
     is_plain,
-    merit_of,
+    key_of_proxy,
     plain_terms,
-    rank_of_merit,
 )
-from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, NONE, Grower
+from graftboost.updaters.hist.grower.state import (
+    GRADIENT,
+    HESSIAN,
+    NONE,
+    ROUNDING_ALLOWANCE,
+    Grower,
+)
 
 # About the bins of a panel, which is what the engine builds and searches next.
 _BINS_AHEAD = 8192
@@ -41,16 +46,16 @@ _BINS_AHEAD = 8192
 
 @inlined
 def are_last_tiles(plan: Plan, build_index: int, searched: int) -> bool:
-    """Report tiles of a build searched. Whoever reports its last must call `settle_splits`."""
+    """Report tiles of a build searched. Whoever reports its last must call `choose_best_splits`."""
     return bool(atomic_add(plan.tiles_left, build_index, -searched) == searched)
 
 
 @bookkeeping
-def settle_splits(grower: Grower, build_index: int, scratch: Scratch) -> None:
+def choose_best_splits(grower: Grower, build_index: int, scratch: Scratch) -> None:
     build, records = grower.batch.builds[build_index], grower.nodes.records
     for index in (build.node, build.sibling):
-        if index != NONE and records[index].seat != NONE:
-            settle_split(grower, records[index].seat, scratch)
+        if index != NONE and records[index].batch_index != NONE:
+            choose_best_split(grower, records[index].batch_index, scratch)
 
 
 @subroutine
@@ -59,20 +64,20 @@ def search_tile(
     plan: Plan,
     build_index: int,
     tile_index: int,
-    ranked_rows: int,
+    compacted_rows: int,
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
     """With one tile of a build's histogram whole, derive its sibling's and rank both's columns.
 
-    With `ranked_rows`, it is in `buffers.bins_by_rank`, and the sibling's is ready.
+    With `compacted_rows`, it is in `buffers.compacted_bins`, and the sibling's is ready.
     """
     build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
     records = grower.nodes.records
-    if records[build.node].seat != NONE:
-        _rank_columns(grower, plan, build.node, tile_index, ranked_rows, buffers, scratch)
+    if records[build.node].batch_index != NONE:
+        _search_columns(grower, plan, build.node, tile_index, compacted_rows, buffers, scratch)
     if build.sibling != NONE:
-        for channel in range(0 if ranked_rows else len(grower.units)):
+        for channel in range(0 if compacted_rows else len(grower.step_sizes)):
             built = grower.histograms[records[build.node].slot, channel, tile.offset :]
             derived = grower.histograms[records[build.sibling].slot, channel, tile.offset :]
             for place in range(0, tile.size - 1, 2):
@@ -80,26 +85,29 @@ def search_tile(
                 simd.store(derived, place, difference)
             if tile.size % 2:
                 subtract_bin(derived[tile.size - 1], built[tile.size - 1])
-        _rank_columns(grower, plan, build.sibling, tile_index, 0, buffers, scratch)
+        _search_columns(grower, plan, build.sibling, tile_index, 0, buffers, scratch)
 
 
 @subroutine
-def _rank_columns(
+def _search_columns(
     grower: Grower,
     plan: Plan,
     index: int,
     tile_index: int,
-    ranked_rows: int,
+    compacted_rows: int,
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
     rules, node, tile = grower.rules[0], grower.nodes.records[index], grower.tiles[tile_index]
-    histogram, best = grower.histograms[node.slot], grower.batch.candidates[node.seat, tile_index]
-    best.rank, best.column = 0, tile.first_column
-    subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, 0)
-    terms, may_be_quick = plain_terms(subject, rules), is_plain(subject, rules)
+    histogram, best = (
+        grower.histograms[node.slot],
+        grower.batch.candidates[node.batch_index, tile_index],
+    )
+    best.split_key, best.column = 0, tile.first_column
+    node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, 0)
+    terms, may_be_quick = plain_terms(node_stats, rules), is_plain(node_stats, rules)
     ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
-    ahead *= ranked_rows == 0
+    ahead *= compacted_rows == 0
     has_steps = plan.steps.starts[tile_index, 0] < plan.steps.starts[tile_index + 1, 0]
     if has_steps and may_be_quick and rules.has_small_sums and not rules.is_monotone:
         steps, listed = plan.steps, buffers.columns
@@ -108,37 +116,41 @@ def _rank_columns(
         count = list_columns(grower, node, tile, buffers)
     for place in buffers.columns[:count]:
         column = grower.columns[place]
-        if column.usual_code != ALL_STORED:
-            recover_usual_bin(histogram, column, subject.sums)
+        if column.default_bin != ALL_STORED:
+            recover_default_bin(histogram, column, node_stats.sums)
         is_constrained = rules.is_monotone and grower.directions[unsigned(column.feature)]
         if may_be_quick and not (column.is_categorical or is_constrained):
             bins, size = histogram[0, column.offset :], signed(column.size)
-            if ranked_rows:
-                bins, size = buffers.bins_by_rank[place - tile.first_column], ranked_rows + 1
-            merit = _best_merit(bins, size, terms, rules.has_small_sums != 0, ahead)
-            rank = rank_of_merit(merit, terms, True, 0, UNPLACED)
+            if compacted_rows:
+                bins, size = buffers.compacted_bins[place - tile.first_column], compacted_rows + 1
+            proxy = _best_proxy(bins, size, terms, rules.has_small_sums != 0, ahead)
+            split_key = key_of_proxy(proxy, terms, True, 0, UNPLACED)
         else:
-            rank = rank_column(grower, index, column, scratch)
-        if beats(rank, place, best, grower.columns):
-            best.rank, best.column = rank, place
+            split_key = search_column(grower, index, column, scratch)
+        if beats(split_key, place, best, grower.columns):
+            best.split_key, best.column = split_key, place
 
 
 @inlined
-def _best_merit(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahead: int) -> float:
+def _best_proxy(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahead: int) -> float:
     """Return the highest merit of a column's thresholds, with missing values on either side."""
-    missing, best = bins[MISSING_CODE], 0.0
+    missing, best = bins[MISSING_BIN], 0.0
     for adds_missing in range(1 + (missing.gradient | missing.hessian != 0)):
         extra = (float(missing.gradient * adds_missing), float(missing.hessian * adds_missing))
         if adds_missing:
             best = _higher(best, extra[GRADIENT], extra[HESSIAN], terms)
         # The last code can go left only if missing values stay on the right.
         stop = size - (adds_missing or missing.gradient | missing.hessian == 0)
-        code, gradient, hessian = 1 + (stop - 1) // 4 * 4, 0, 0
-        if code > 1 and are_small:
-            best, gradient, hessian = _best_by_fours(best, bins, code, extra, terms, True, ahead)
-        elif code > 1:
-            best, gradient, hessian = _best_by_fours(best, bins, code, extra, terms, False, ahead)
-        for last_left in range(code, stop):
+        bin_index, gradient, hessian = 1 + (stop - 1) // 4 * 4, 0, 0
+        if bin_index > 1 and are_small:
+            best, gradient, hessian = _best_by_fours(
+                best, bins, bin_index, extra, terms, True, ahead
+            )
+        elif bin_index > 1:
+            best, gradient, hessian = _best_by_fours(
+                best, bins, bin_index, extra, terms, False, ahead
+            )
+        for last_left in range(bin_index, stop):
             gradient += bins[unsigned(last_left)].gradient
             hessian += bins[unsigned(last_left)].hessian
             best = _higher(best, gradient + extra[GRADIENT], hessian + extra[HESSIAN], terms)
@@ -147,9 +159,9 @@ def _best_merit(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahea
 
 @inlined
 def _higher(best: float, left_gradient: float, left_hessian: float, terms: PlainTerms) -> float:
-    above, below, is_valid = merit_of(left_gradient, left_hessian, terms)
-    merit: float = above / below
-    return merit if is_valid & (merit > best) else best
+    above, below, is_valid = gain_proxy(left_gradient, left_hessian, terms)
+    proxy: float = above / below
+    return proxy if is_valid & (proxy > best) else best
 
 
 @inlined
@@ -170,21 +182,21 @@ def _best_by_fours(
     Each step of the arithmetic takes what the step before it made in the previous turn, so that the
     core is not full of instructions that wait.
     """
-    missing, bias = bins[MISSING_CODE], bits_of_float64(ROUNDER) if are_small else 0
+    missing, bias = bins[MISSING_BIN], bits_of_float64(ROUNDER) if are_small else 0
     extra_gradient = extra[GRADIENT] - ROUNDER * are_small
     extra_hessian = extra[HESSIAN] - ROUNDER * are_small
     later = simd.vector_of((bias - missing.gradient, bias - missing.hessian, bias, bias))
-    highest = merits = above = below = gradients = hessians = simd.vector_of((0.0, 0.0, 0.0, 0.0))
-    for code in range(1, stop, 4):
-        highest, merits = simd.higher(highest, merits), above / below
+    highest = proxies = above = below = gradients = hessians = simd.vector_of((0.0, 0.0, 0.0, 0.0))
+    for bin_index in range(1, stop, 4):
+        highest, proxies = simd.higher(highest, proxies), above / below
         above, below = _fractions(gradients, hessians, terms)
-        prefetch(bins, code + ahead)
-        sooner = later + (simd.load(bins, code - 1) + simd.load(bins, code))
-        later = sooner + (simd.load(bins, code + 1) + simd.load(bins, code + 2))
+        prefetch(bins, bin_index + ahead)
+        sooner = later + (simd.load(bins, bin_index - 1) + simd.load(bins, bin_index))
+        later = sooner + (simd.load(bins, bin_index + 1) + simd.load(bins, bin_index + 2))
         gradient_sums, hessian_sums = simd.unzip(sooner, later)
         gradients = _as_floats(gradient_sums, are_small) + extra_gradient
         hessians = _as_floats(hessian_sums, are_small) + extra_hessian
-    highest = simd.higher(simd.higher(highest, merits), above / below)
+    highest = simd.higher(simd.higher(highest, proxies), above / below)
     above, below = _fractions(gradients, hessians, terms)
     highest = simd.higher(highest, above / below)
     for place in range(4):
@@ -194,10 +206,43 @@ def _best_by_fours(
 
 @inlined
 def _fractions(gradients: Any, hessians: Any, terms: PlainTerms) -> tuple[Any, Any]:
-    above, below, is_valid = merit_of(gradients, hessians, terms)
+    above, below, is_valid = gain_proxy(gradients, hessians, terms)
     return simd.zero_unless(is_valid, above), below
 
 
 @inlined
 def _as_floats(sums: Any, are_small: bool) -> Any:
     return simd.floats_of_bits(sums) if are_small else simd.to_floats(sums)
+
+
+@subroutine
+def list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
+    """Write the tile's columns that are worth ranking to `buffers.columns`; return how many."""
+    columns, listed = grower.columns[tile.first_column :], buffers.columns
+    skips_default, rules = tile.column_count > tile.group_count, grower.rules[0]
+    for place in range(tile.column_count):
+        listed[place] = not skips_default
+    for output in range(grower.nodes.weights.shape[1] * skips_default):
+        # One side of any split holds unusual codes alone, and mostly those are too few.
+        least = ROUNDING_ALLOWANCE * rules.least_hessian / grower.step_sizes[output, HESSIAN]
+        least_steps, offset = max(1, int(min(least, 2.0**62))), tile.offset
+        bins, before = grower.histograms[node.slot, output, offset:], buffers.hessians
+        before[0] = total = unsigned(0)  # It may wrap around, which differences do not mind.
+        for place in range(tile.size):
+            total += unsigned(max(0, bins[place].hessian))
+            before[place + 1] = total
+        for place in range(tile.column_count):
+            column = columns[place]
+            first, default_bin = column.offset - offset, column.default_bin
+            default = unsigned(first + max(0, default_bin))
+            non_default = before[unsigned(first + column.size)] - before[default + unsigned(1)]
+            non_default += before[default] - before[unsigned(first)]
+            listed[place] |= (signed(non_default) >= least_steps) | (default_bin == ALL_STORED)
+    count, allowed, first_column = 0, grower.batch.allowed[node.batch_index], tile.first_column
+    for place in range(0 if rules.allows_all else tile.column_count):
+        listed[place] &= allowed[unsigned(columns[place].feature)]
+    for place in range(tile.column_count):
+        is_listed = listed[place]
+        listed[unsigned(count)] = first_column + place
+        count += is_listed
+    return count

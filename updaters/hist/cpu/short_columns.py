@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.bins.mappers import MISSING_CODE
+from graftboost.core.bins.mappers import MISSING_BIN
 from graftboost.core.compute import simd
 from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import bits_of_float64
 from graftboost.core.compute.jit import subroutine, unsigned
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.core.matrix.layout import ALL_STORED
-from graftboost.updaters.hist.grower.split_scoring import PlainTerms, merit_of
+from graftboost.updaters.hist.grower.split_scoring import PlainTerms, gain_proxy
 from graftboost.updaters.hist.grower.state import ROUNDING_ALLOWANCE, SUMS, Grower
 
 # `keep` is -1 to add the bin to the side before, and 0 to begin anew.
@@ -39,7 +39,7 @@ class Sides(NamedTuple):
     """One thread's working space."""
 
     sums: Array  # (steps of a tile + 4,) SUMS
-    merits: Array  # As many floats
+    proxies: Array  # As many floats
 
     @classmethod
     def allocate(cls, steps: Steps) -> "Sides":
@@ -51,16 +51,16 @@ def plan_steps(bins: BinnedData) -> Steps:
     """Return the steps of the tiles that have short columns and no categories."""
     tiles, columns = bins.layout.tiles, bins.layout.columns
     is_short = tiles["size"] <= _MOST_BINS_PER_COLUMN * tiles["column_count"]
-    is_short &= tiles["column_count"] > tiles["lane_count"]
+    is_short &= tiles["column_count"] > tiles["group_count"]
     is_short &= np.maximum.reduceat(columns["is_categorical"], tiles["first_column"]) == 0
     chosen = np.flatnonzero(np.repeat(is_short, tiles["column_count"])).astype(np.uint32)
-    offsets, sizes, usual = (columns[name][chosen] for name in ("offset", "size", "usual_code"))
-    usual = np.where(usual == ALL_STORED, 1, usual)
+    offsets, sizes, default = (columns[name][chosen] for name in ("offset", "size", "default_bin"))
+    default = np.where(default == ALL_STORED, 1, default)
     # Another worker's rows may have missing values.
     is_guarded = (columns["stores_missing"][chosen] == 1) | (not bins.shard.is_whole)
-    is_guarded &= usual != MISSING_CODE
+    is_guarded &= default != MISSING_BIN
     # Up from the first code and down from the last. Usual missing values may join either side.
-    ups, downs = np.where(usual == MISSING_CODE, sizes - 2, usual - 1), sizes - 1 - usual
+    ups, downs = np.where(default == MISSING_BIN, sizes - 2, default - 1), sizes - 1 - default
     lengths = np.column_stack([ups, downs]).ravel()
     firsts = np.column_stack([offsets + 1, offsets + sizes - 1]).ravel()
     chains = np.repeat(np.arange(len(lengths)), lengths)
@@ -87,7 +87,7 @@ def list_short_columns(
 
     The gain must be plain, with no monotone feature, and the sums small.
     """
-    bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.seat]
+    bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.batch_index]
     start, stop = table.starts[tile_index], table.starts[tile_index + 1]
     steps, owners = table.steps[start[0] : stop[0]], table.columns[start[0] : stop[0]]
     side = nothing = simd.vector_of((0, 0))
@@ -100,9 +100,9 @@ def list_short_columns(
     for place in range(3):
         simd.store_pair(sides.sums, len(steps) + place, nothing)
 
-    least, count = ROUNDING_ALLOWANCE * _write_merits(sides, len(steps), terms), 0
+    least, count = ROUNDING_ALLOWANCE * _write_proxies(sides, len(steps), terms), 0
     for first in range(0, len(steps) * (least > 0), 4):
-        if simd.count(simd.load(sides.merits, first) >= least):
+        if simd.count(simd.load(sides.proxies, first) >= least):
             for column in owners[first : first + 4]:
                 if count == 0 or listed[count - 1] != column:
                     listed[count] = column
@@ -116,21 +116,21 @@ def list_short_columns(
 
 
 @subroutine
-def _write_merits(sides: Sides, count: int, terms: PlainTerms) -> float:
+def _write_proxies(sides: Sides, count: int, terms: PlainTerms) -> float:
     """Write the merits of each four sides, in some order, and return the highest."""
     highest, bias = simd.vector_of((0.0, 0.0, 0.0, 0.0)), bits_of_float64(ROUNDER)
     for first in range(0, count, 4):
         gradients, hessians = simd.unzip(
             simd.load(sides.sums, first) + bias, simd.load(sides.sums, first + 2) + bias
         )
-        above, below, is_valid = merit_of(
+        above, below, is_valid = gain_proxy(
             simd.floats_of_bits(gradients) - ROUNDER,
             simd.floats_of_bits(hessians) - ROUNDER,
             terms,
         )
-        merits = simd.zero_unless(is_valid, above / below)
-        simd.store(sides.merits, first, merits)
-        highest = simd.higher(highest, merits)
+        proxies = simd.zero_unless(is_valid, above / below)
+        simd.store(sides.proxies, first, proxies)
+        highest = simd.higher(highest, proxies)
     best = 0.0
     for place in range(4):
         best = max(best, simd.item_of(highest, place))

@@ -16,33 +16,33 @@ from typing import NamedTuple
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.bins.parameters import BYTE_CODES
+from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.compute.bits import WORD_BITS
 from graftboost.core.matrix.binned import BinnedData
-from graftboost.core.matrix.layout import ENTRY_COST, MOST_PANEL_WORDS
-from graftboost.updaters.hist.cpu.entry_index import EntryIndex, index_entries
-from graftboost.updaters.hist.cpu.lane_copies import LaneCopies
+from graftboost.core.matrix.layout import MOST_PANEL_WORDS, SPARSE_COST
+from graftboost.updaters.hist.cpu.group_copies import GroupCopies
 from graftboost.updaters.hist.cpu.short_columns import Sides, Steps, plan_steps
+from graftboost.updaters.hist.cpu.sparse_index import SparseIndex, index_sparse_bins
 from graftboost.updaters.hist.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
 BEGIN, END, IS_MASK = range(3)
 MASK_ROWS = WORD_BITS  # In a word of a mask
 BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
-PREFETCH_DISTANCE, CHUNK_ROWS = 64, 1024
+PREFETCH_DISTANCE, GATHER_ROWS = 64, 1024
 TASKS_PER_THREAD, EFFORT_PER_BIN = 8, 8
-MOST_RANKED_ROWS = 96  # See few_rows.py.
+MOST_COMPACTED_ROWS = 96  # See small_nodes.py.
 
-# So many gradients of up to 2**COARSE_BITS add up within 32 bits.
-BLOCK_ROWS, COARSE_BITS = 8191, 18
+# So many gradients of up to 2**PACKED_BITS add up within 32 bits.
+CHUNK_ROWS, PACKED_BITS = 8191, 18
 # Not a power of two, so that the same code in two lanes does not map to one cache set.
-LANE_STRIDE = BYTE_CODES + 8
+GROUP_STRIDE = BINS_PER_BYTE + 8
 
 PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
 _SETTINGS = ("threads", "row_cost", "visit_cost", "division", "total_rows", "has_peers")
-_PROGRESS = ("phase", "page", "tasks", "is_shared", "is_coarse", "is_combined", "effort", "outcome")
+_PROGRESS = ("phase", "page", "tasks", "is_shared", "is_18_bit", "is_combined", "effort", "outcome")
 SCHEDULE = np.dtype([(name, "i8") for name in _SETTINGS + _PROGRESS])
-SURVEY = np.dtype(
+GRADIENT_STATISTICS = np.dtype(
     [
         ("largest", "i8", (2,)),  # The bits of the largest magnitudes
         ("active", "i8"),  # Rows that are not all zero
@@ -61,35 +61,37 @@ PARTIALS = np.dtype([("first_slot", "i8"), ("count", "i8")])
 # A listed row's entries that are yet to be added.
 CURSOR = np.dtype([(name, "i8") for name in ("place", "next", "stop")])
 
-_ROWS_PER_RARE_ENTRY = 256
+_ROWS_PER_RARE_SPARSE_BIN = 256
 _VISIT_COST = 80  # Of fetching a row's entries and finding a tile's among them, as effort
-_SHARD_ROWS = 32_768
-_SMALLEST_SHARD = 2048
+_BLOCK_ROWS = 32_768
+_SMALLEST_BLOCK = 2048
 _PAGE_BYTES = 64 << 20
-_MOST_RUNS = 1 << 23
+_MOST_ROW_SETS = 1 << 23
 
 
 class Rows(NamedTuple):
     """The data, and where each row is in the tree."""
 
     words: Array  # (panels, rows, tiles of a panel)
-    flat_couples: Array  # The same, with each panel flat, as uint16
+    flat_byte_pairs: Array  # The same, with each panel flat, as uint16
     flat_bytes: Array  # And that as bytes
-    lanes: Array
-    lane_cells: Array  # These three are those of LaneCopies.
-    lane_places: Array
-    lane_uses: Array
-    entry_starts: Array
-    entries: Array
-    entry_index: EntryIndex
-    with_entries: Array  # The rows that have any, if those are few; else empty
+    groups: Array
+    copied_groups: Array  # These three are those of LaneCopies.
+    copy_places: Array
+    group_uses: Array
+    sparse_starts: Array
+    sparse_bins: Array
+    sparse_index: SparseIndex
+    sparse_rows: Array  # The rows that have any, if those are few; else empty
     gradients: Array  # (channels, rows) PAIR
     sampled: Array  # (rows,) bool, or empty for all
-    shard_starts: Array  # (shards + 1,)
+    block_starts: Array  # (shards + 1,)
     page_starts: Array  # (pages + 1,) shards
     order: Array  # (rows,) uint32; once the tree is finished, each row's leaf
     masks: Array  # The same memory, as int64
-    runs: Array  # (shards, nodes, SAMPLED or UNSAMPLED, 3): BEGIN and END in `order`, and IS_MASK
+    row_sets: (
+        Array  # (shards, nodes, SAMPLED or UNSAMPLED, 3): BEGIN and END in `order`, and IS_MASK
+    )
     sides: Array  # (splits of a batch, values of a lane) uint8
     side_bits: Array  # (splits of a batch, 8) uint32: the first 256 of those
 
@@ -98,40 +100,40 @@ class Plan(NamedTuple):
     """What the threads are doing."""
 
     schedule: Array  # One SCHEDULE
-    surveys: Array  # (shards, channels) SURVEY
+    statistics: Array  # (shards, channels) GRADIENT_STATISTICS
     scales: Array  # (fine or coarse, channels, 2): what turns a gradient into integer units
     tasks: Array  # TASK
     partials: Array  # (builds,) PARTIALS
     unsearched: Array  # The builds that wait for their partial sums
     tiles_left: Array  # (builds,) how many are yet to be searched
     efforts: Array  # (tiles + 1,) EFFORT of the tiles before each
-    most_ranked_rows: Array  # (tiles,)
+    most_compacted_rows: Array  # (tiles,)
     steps: Steps
 
 
 class Buffers(NamedTuple):
     """One thread's working space."""
 
-    rows: Array  # (BLOCK_ROWS + CHUNK_ROWS,) uint32: a block, and rows to fetch ahead
-    gradients: Array  # (BLOCK_ROWS,) PAIR
-    pairs: Array  # (BLOCK_ROWS,) SUMS
-    packed: Array  # (BLOCK_ROWS,) int64
-    packed_histogram: Array  # (lanes of a panel * LANE_STRIDE,) int64, all zero between uses
+    rows: Array  # (CHUNK_ROWS + GATHER_ROWS,) uint32: a block, and rows to fetch ahead
+    gradients: Array  # (CHUNK_ROWS,) PAIR
+    pairs: Array  # (CHUNK_ROWS,) SUMS
+    packed: Array  # (CHUNK_ROWS,) int64
+    packed_histogram: Array  # (lanes of a panel * GROUP_STRIDE,) int64, all zero between uses
     spill: Array  # (rows of a shard + MASK_ROWS,) uint32
     masks: Array  # (2, words of a shard) int64
-    lane: Array  # (rows of a shard + MASK_ROWS,) uint8: see spreading.py
-    cursors: Array  # (BLOCK_ROWS,) CURSOR
+    group: Array  # (rows of a shard + MASK_ROWS,) uint8: see spreading.py
+    cursors: Array  # (CHUNK_ROWS,) CURSOR
     columns: Array  # (twice the columns of a tile + 1,) uint32
     hessians: Array  # (bins of a tile + 1,) uint64
-    words: Array  # (MOST_RANKED_ROWS + a vector,) uint64
-    ranks: Array  # The same
-    bins_by_rank: Array  # (lanes of a tile, MOST_RANKED_ROWS + 1) SUMS
+    words: Array  # (MOST_COMPACTED_ROWS + a vector,) uint64
+    compacted: Array  # The same
+    compacted_bins: Array  # (lanes of a tile, MOST_COMPACTED_ROWS + 1) SUMS
     sides: Sides
 
 
 def new_rows(
     bins: BinnedData,
-    copies: LaneCopies,
+    copies: GroupCopies,
     capacity: Capacity,
     nodes: int,
     threads: int,
@@ -139,37 +141,39 @@ def new_rows(
 ) -> Rows:
     """Allocate for a data set; the fields that change with each tree are left empty."""
     rows = bins.num_rows
-    shards = max(rows // _SHARD_ROWS, min(rows // _SMALLEST_SHARD, 4 * threads) * (threads > 1))
-    shards = max(1, min(shards, _MOST_RUNS // capacity.most_nodes), min(shards, threads))
+    blocks = max(rows // _BLOCK_ROWS, min(rows // _SMALLEST_BLOCK, 4 * threads) * (threads > 1))
+    blocks = max(1, min(blocks, _MOST_ROW_SETS // capacity.most_nodes), min(blocks, threads))
     pages = min(
-        shards, 1 + bins.is_on_disk * (bins.words.nbytes + bins.entries.nbytes) // _PAGE_BYTES
+        blocks, 1 + bins.is_on_disk * (bins.words.nbytes + bins.sparse_bins.nbytes) // _PAGE_BYTES
     )
     flat_words = bins.words.reshape(len(bins.words), rows * bins.words.shape[2])
-    has_few_entries = len(bins.entries) * _ROWS_PER_RARE_ENTRY < rows and not bins.is_on_disk
+    has_few_sparse = (
+        len(bins.sparse_bins) * _ROWS_PER_RARE_SPARSE_BIN < rows and not bins.is_on_disk
+    )
     masks = np.zeros((rows + 1) // 2, np.int64)
-    lane_values = bins.layout.lanes["size"].max(initial=BYTE_CODES)
-    shard_starts = rows * np.arange(shards + 1) // shards
+    group_values = bins.layout.groups["size"].max(initial=BINS_PER_BYTE)
+    block_starts = rows * np.arange(blocks + 1) // blocks
     return Rows(
         words=bins.words,
-        flat_couples=flat_words.view(np.uint16),
+        flat_byte_pairs=flat_words.view(np.uint16),
         flat_bytes=flat_words.view(np.uint8),
-        lanes=bins.layout.lanes,
-        lane_cells=copies.cells,
-        lane_places=copies.places,
-        lane_uses=copies.uses,
-        entry_starts=bins.entry_starts,
-        entries=bins.entries,
-        entry_index=index_entries(bins, shard_starts, folder, threads),
-        with_entries=np.flatnonzero(np.diff(bins.entry_starts) if has_few_entries else ()),
+        groups=bins.layout.groups,
+        copied_groups=copies.cells,
+        copy_places=copies.places,
+        group_uses=copies.uses,
+        sparse_starts=bins.sparse_starts,
+        sparse_bins=bins.sparse_bins,
+        sparse_index=index_sparse_bins(bins, block_starts, folder, threads),
+        sparse_rows=np.flatnonzero(np.diff(bins.sparse_starts) if has_few_sparse else ()),
         gradients=read_only(np.empty((1, 1), PAIR)),
         sampled=np.empty(0, np.bool_),
-        shard_starts=shard_starts,
-        page_starts=shards * np.arange(pages + 1) // pages,
+        block_starts=block_starts,
+        page_starts=blocks * np.arange(pages + 1) // pages,
         order=masks.view(np.uint32)[:rows],
         masks=masks,
-        runs=np.zeros((shards, nodes, 2, 3), np.uint32),
-        sides=np.zeros((capacity.batch_splits, lane_values), np.uint8),
-        side_bits=np.zeros((capacity.batch_splits, BYTE_CODES // 32), np.uint32),
+        row_sets=np.zeros((blocks, nodes, 2, 3), np.uint32),
+        sides=np.zeros((capacity.batch_splits, group_values), np.uint8),
+        side_bits=np.zeros((capacity.batch_splits, BINS_PER_BYTE // 32), np.uint32),
     )
 
 
@@ -178,42 +182,42 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
     schedule = np.zeros(1, SCHEDULE)
     schedule["threads"], schedule["row_cost"] = threads, bins.row_cost
     schedule["total_rows"], schedule["has_peers"] = bins.shard.total_rows, not bins.shard.is_whole
-    schedule["visit_cost"] = _VISIT_COST * min(1, len(bins.entries) / bins.num_rows)
+    schedule["visit_cost"] = _VISIT_COST * min(1, len(bins.sparse_bins) / bins.num_rows)
     tiles = bins.layout.tiles
-    entries_by_tile = np.add.reduceat(bins.entry_shares, tiles["first_column"])
+    sparse_by_tile = np.add.reduceat(bins.sparse_shares, tiles["first_column"])
     efforts = np.zeros(len(tiles) + 1, EFFORT)
     efforts["fixed"][1:] = EFFORT_PER_BIN * (tiles["offset"] + tiles["size"])
-    efforts["per_row"][1:] = np.cumsum(tiles["lane_count"] + ENTRY_COST * entries_by_tile)
+    efforts["per_row"][1:] = np.cumsum(tiles["group_count"] + SPARSE_COST * sparse_by_tile)
     return Plan(
         schedule=schedule,
-        surveys=np.zeros((len(rows.runs), capacity.channels), SURVEY),
+        statistics=np.zeros((len(rows.row_sets), capacity.channels), GRADIENT_STATISTICS),
         scales=np.zeros((2, capacity.channels, 2)),
         tasks=np.zeros(2 * (builds + TASKS_PER_THREAD * threads), TASK),
         partials=np.zeros(builds, PARTIALS),
         unsearched=np.zeros(builds, np.int64),
         tiles_left=np.zeros(builds, np.int64),
         efforts=efforts,
-        most_ranked_rows=np.zeros(len(tiles), np.int64),
+        most_compacted_rows=np.zeros(len(tiles), np.int64),
         steps=plan_steps(bins),
     )
 
 
 def new_buffers(rows: Rows, plan: Plan, tiles: Array) -> Buffers:
-    shard_rows = np.diff(rows.shard_starts).max() + MASK_ROWS
+    block_rows = np.diff(rows.block_starts).max() + MASK_ROWS
     return Buffers(
-        rows=np.zeros(BLOCK_ROWS + CHUNK_ROWS, np.uint32),
-        gradients=np.empty(BLOCK_ROWS, PAIR),
-        pairs=np.empty(BLOCK_ROWS, SUMS),
-        packed=np.empty(BLOCK_ROWS, np.int64),
-        packed_histogram=np.zeros(MOST_PANEL_WORDS * 8 * LANE_STRIDE, np.int64),
-        spill=np.empty(shard_rows, np.uint32),
-        masks=np.empty((2, shard_rows // MASK_ROWS), np.int64),
-        lane=np.zeros(shard_rows, np.uint8),
-        cursors=np.empty(BLOCK_ROWS, CURSOR),
+        rows=np.zeros(CHUNK_ROWS + GATHER_ROWS, np.uint32),
+        gradients=np.empty(CHUNK_ROWS, PAIR),
+        pairs=np.empty(CHUNK_ROWS, SUMS),
+        packed=np.empty(CHUNK_ROWS, np.int64),
+        packed_histogram=np.zeros(MOST_PANEL_WORDS * 8 * GROUP_STRIDE, np.int64),
+        spill=np.empty(block_rows, np.uint32),
+        masks=np.empty((2, block_rows // MASK_ROWS), np.int64),
+        group=np.zeros(block_rows, np.uint8),
+        cursors=np.empty(CHUNK_ROWS, CURSOR),
         columns=np.empty(2 * tiles["column_count"].max() + 1, np.uint32),
         hessians=np.empty(tiles["size"].max() + 1, np.uint64),
-        words=np.zeros(MOST_RANKED_ROWS + 4, np.uint64),
-        ranks=np.zeros(MOST_RANKED_ROWS + 4, np.uint64),
-        bins_by_rank=np.empty((8, MOST_RANKED_ROWS + 1), SUMS),
+        words=np.zeros(MOST_COMPACTED_ROWS + 4, np.uint64),
+        compacted=np.zeros(MOST_COMPACTED_ROWS + 4, np.uint64),
+        compacted_bins=np.empty((8, MOST_COMPACTED_ROWS + 1), SUMS),
         sides=Sides.allocate(plan.steps),
     )

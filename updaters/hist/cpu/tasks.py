@@ -15,7 +15,7 @@ from graftboost.updaters.hist.grower.state import Grower
 # Effort is counted in histogram updates, of about half a nanosecond each.
 SMALLEST_TASK = 16_000
 _LEAST_ROWS_PER_PART = 2048
-_LANES_PER_GROUP = 32
+_GROUPS_PER_RANGE = 32
 _EFFORT_PER_EFFORT_OF_VISITS = 4
 
 
@@ -33,21 +33,23 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
     count, spare_slot = 0, len(grower.free_slots)
     for index in range(len(builds)):
         node, spare_slots = records[builds[index].node], len(grower.histograms) - spare_slot
-        groups, parts = _divide(grower, rows, plan, node.rows, total, spare_slots)
-        groups, step = min(groups, tiles), rows.words.shape[2]
-        step = step if groups * step < 2 * tiles else 1  # Whole panels, if there are nearly enough.
-        groups, stop = min(groups, (tiles + step - 1) // step), 0
+        ranges, parts = _divide(grower, rows, plan, node.rows, total, spare_slots)
+        ranges, step = min(ranges, tiles), rows.words.shape[2]
+        step = step if ranges * step < 2 * tiles else 1  # Whole panels, if there are nearly enough.
+        ranges, stop = min(ranges, (tiles + step - 1) // step), 0
         plan.partials[index].first_slot, plan.partials[index].count = spare_slot, parts - 1
         plan.tiles_left[index] = tiles
-        for group in range(groups):
+        for tile_range in range(ranges):
             first = stop
-            stop = _end_of_group(plan.efforts[: tiles + 1], node.rows, first, groups - group, step)
+            stop = _end_of_range(
+                plan.efforts[: tiles + 1], node.rows, first, ranges - tile_range, step
+            )
             for part in range(parts):
-                task = plan.tasks[count + part * groups + group]
+                task = plan.tasks[count + part * ranges + tile_range]
                 task.build, task.part, task.parts = index, part, parts
                 task.slot = spare_slot + part - 1 if part else node.slot
                 task.first_tile, task.stop_tile = first, stop
-        count += parts * groups
+        count += parts * ranges
         spare_slot += parts - 1
     return count
 
@@ -55,7 +57,7 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
 @inlined
 def _effort_of(grower: Grower, plan: Plan, node_rows: int) -> int:
     of_bins = plan.efforts[len(grower.tiles)].fixed
-    return int(len(grower.units) * (node_rows * plan.schedule[0].row_cost + of_bins))
+    return int(len(grower.step_sizes) * (node_rows * plan.schedule[0].row_cost + of_bins))
 
 
 @inlined
@@ -77,28 +79,28 @@ def _divide(
     if schedule.division == BY_ROWS:
         return 1, min(wanted, spare_slots + 1)
     affordable = effort // max(1, _EFFORT_PER_EFFORT_OF_VISITS * node_rows * schedule.visit_cost)
-    by_lanes = (len(rows.lanes) + _LANES_PER_GROUP - 1) // _LANES_PER_GROUP
-    groups = max(1, min(wanted, affordable, by_lanes))
+    by_groups = (len(rows.groups) + _GROUPS_PER_RANGE - 1) // _GROUPS_PER_RANGE
+    ranges = max(1, min(wanted, affordable, by_groups))
     in_page = node_rows // (len(rows.page_starts) - 1)
     bins = plan.efforts[len(grower.tiles)].fixed // EFFORT_PER_BIN
     worthwhile = min(in_page // _LEAST_ROWS_PER_PART, in_page * schedule.row_cost // (4 * bins))
     # Parts are equal, so half as many tasks keep the threads as busy.
-    parts = min(wanted // groups, max(2, wanted // (2 * groups)))
+    parts = min(wanted // ranges, max(2, wanted // (2 * ranges)))
     parts = max(1, min(parts, worthwhile, spare_slots + 1))
-    groups = max(groups, wanted // (2 * parts)) if parts > 1 else wanted
+    ranges = max(ranges, wanted // (2 * parts)) if parts > 1 else wanted
     needed = (schedule.threads * effort - 1) // (total * parts) + 1
-    return min(groups, max(1, affordable // needed) * needed), parts
+    return min(ranges, max(1, affordable // needed) * needed), parts
 
 
 @inlined
-def _end_of_group(efforts: Array, node_rows: int, first: int, groups: int, step: int) -> int:
+def _end_of_range(efforts: Array, node_rows: int, first: int, ranges: int, step: int) -> int:
     """Return the end of the first of so many groups of like effort, in whole steps of tiles."""
     tiles = len(efforts) - 1
-    if groups == 1:
+    if ranges == 1:
         return tiles
     before = _effort_before(efforts, node_rows, first)
-    goal = before + (_effort_before(efforts, node_rows, tiles) - before) / groups
-    stop, latest = first + step, ((tiles + step - 1) // step - groups + 1) * step
+    goal = before + (_effort_before(efforts, node_rows, tiles) - before) / ranges
+    stop, latest = first + step, ((tiles + step - 1) // step - ranges + 1) * step
     while stop < latest:
         further = _effort_before(efforts, node_rows, stop + step)
         if further - goal >= goal - _effort_before(efforts, node_rows, stop):

@@ -13,9 +13,9 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.core.matrix.layout import TILE
 from graftboost.updaters.feature_choice import nodes_choose
-from graftboost.updaters.hist.cpu.state import PAIR, SURVEY
+from graftboost.updaters.hist.cpu.state import GRADIENT_STATISTICS, PAIR
 from graftboost.updaters.hist.cuda import quantisation, search
-from graftboost.updaters.hist.cuda.state import JOB, PROGRESS, Codes, Rows
+from graftboost.updaters.hist.cuda.state import JOB, PROGRESS, DeviceBins, Rows
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import (
     CANDIDATE,
@@ -39,24 +39,26 @@ class Search(NamedTuple):
     pool: Scratch
 
 
-def codes_on(device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> Codes:
+def bins_on(device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> DeviceBins:
     """Return the bins on the device, having checked for room to grow trees beside them."""
     layout = bins.layout
-    codes = Codes(bins.words, layout.lanes, layout.columns, bins.entry_starts, bins.entries)
+    matrix = DeviceBins(
+        bins.words, layout.groups, layout.columns, bins.sparse_starts, bins.sparse_bins
+    )
     counted = capacity.channels * PAIR.itemsize * (capacity.channels > capacity.outputs)
-    per_seat = len(layout.columns) * CANDIDATE.itemsize + len(bins.mappers.sizes)
+    per_node = len(layout.columns) * CANDIDATE.itemsize + len(bins.mappers.sizes)
     working = (
         bins.num_rows * (_BYTES_PER_ROW + counted)
         + capacity.slots * histogram_bytes(bins, capacity.channels)
-        + 2 * capacity.batch_splits * per_seat
+        + 2 * capacity.batch_splits * per_node
     )
 
     def upload() -> Any:
-        on_host = sum(part.nbytes for part in codes if isinstance(part, np.ndarray))
+        on_host = sum(part.nbytes for part in matrix if isinstance(part, np.ndarray))
         device.require(working + on_host, "Growing trees")
-        return device.upload(codes)
+        return device.upload(matrix)
 
-    uploaded: Codes = data.derived("device bins", (device, bins), upload)
+    uploaded: DeviceBins = data.derived("device bins", (device, bins), upload)
     device.require(working, "Growing trees")
     return uploaded
 
@@ -81,21 +83,23 @@ def new_mixed_grower(device: Device, bins: BinnedData, capacity: Capacity) -> Gr
 
 
 def new_rows(device: Device, rows: int, grower: Grower) -> Rows:
-    seats = len(grower.batch.seated)
+    batch_size = len(grower.batch.searched)
     return Rows(
         progress=device.empty(1, PROGRESS),
         order=device.empty(2 * rows, np.uint32),
         begins=device.empty(len(grower.nodes.records), np.int64),
-        jobs=device.empty(seats, JOB),
-        tallies=device.empty((seats, 2), np.int64),
+        jobs=device.empty(batch_size, JOB),
+        tallies=device.empty((batch_size, 2), np.int64),
     )
 
 
-def new_surveys(device: Device, rows: int, channels: int) -> Any:
+def new_statistics(device: Device, rows: int, channels: int) -> Any:
     """Return a survey of each channel for each thread of a grid."""
-    affordable = _SCRATCH_BYTES // (channels * SURVEY.itemsize)
-    blocks = device.blocks_for(quantisation.measure, min(rows, affordable))
-    return device.empty((blocks * device.threads_of(quantisation.measure), channels), SURVEY)
+    affordable = _SCRATCH_BYTES // (channels * GRADIENT_STATISTICS.itemsize)
+    blocks = device.blocks_for(quantisation.find_block_maxima, min(rows, affordable))
+    return device.empty(
+        (blocks * device.threads_of(quantisation.find_block_maxima), channels), GRADIENT_STATISTICS
+    )
 
 
 def new_counted_channels(device: Device, capacity: Capacity, data: Dataset) -> Any:
@@ -126,7 +130,7 @@ def new_search(device: Device, columns: Array, capacity: Capacity, are_long: boo
         sides=device.empty((blocks * threads, channels, 2, candidates), np.float64),
         extra=device.empty((blocks * threads, channels, 2), np.float64),
         tallies=device.empty((blocks * threads, 2, candidates), np.float64),
-        codes=device.empty((blocks * threads, candidates), np.int64),
+        bin_indices=device.empty((blocks * threads, candidates), np.int64),
         keys=device.empty((blocks * threads, 3, candidates + KEY_PADDING), np.int64),
     )
     return Search(kernel, blocks, device.upload(listed), pool)
@@ -135,9 +139,11 @@ def new_search(device: Device, columns: Array, capacity: Capacity, are_long: boo
 def new_choice_scratch(device: Device, grower: Grower, rules: Any) -> tuple[Any, Any]:
     """Return each seat's path and lottery, or none if all nodes have the tree's features."""
     has_groups = len(grower.interaction_groups) > 0
-    seats = len(grower.batch.seated) * nodes_choose(
-        rules, grower.lottery, grower.interaction_groups
+    batch_size = len(grower.batch.searched) * nodes_choose(
+        rules, grower.sampling_weights, grower.interaction_groups
     )
     depth = int(min(rules["max_depth"], len(grower.nodes.path))) if has_groups else 0
-    lotteries = np.broadcast_to(grower.lottery, (seats, *grower.lottery.shape))
-    return device.empty((seats, depth), np.int64), device.upload(lotteries)
+    sampling_weights = np.broadcast_to(
+        grower.sampling_weights, (batch_size, *grower.sampling_weights.shape)
+    )
+    return device.empty((batch_size, depth), np.int64), device.upload(sampling_weights)

@@ -46,7 +46,7 @@ def grow_on_gpu(
         engine = None  # Its memory is needed.
         engine = _Engine(device, bins, capacity, request.data)
     grower = engine.grow(growth, request)
-    grown = Grown(grower.counts, grower.units, bins.layout.columns, grower.nodes)
+    grown = Grown(grower.counts, grower.step_sizes, bins.layout.columns, grower.nodes)
     tree = engine.exporter.tree_of(Pinned(grown), growth.leaf.eta / request.parallel_trees)
     request.workspace["cuda engine"] = engine
     fitted = FittedTree(tree, engine.leaf_of_row)
@@ -58,19 +58,19 @@ class _Engine:
 
     def __init__(self, device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> None:
         self.purpose, self._device = (device, bins, capacity), device
-        self._codes = buffers.codes_on(device, bins, capacity, data)
+        self._matrix = buffers.bins_on(device, bins, capacity, data)
         self._template = buffers.new_mixed_grower(device, bins, capacity)
         self.exporter = Exporter(bins, self._template.nodes)
         self._rows = buffers.new_rows(device, bins.num_rows, self._template)
-        self._surveys = buffers.new_surveys(device, bins.num_rows, capacity.channels)
+        self._statistics = buffers.new_statistics(device, bins.num_rows, capacity.channels)
         self._counted = buffers.new_counted_channels(device, capacity, data)
         self._short = buffers.new_search(device, bins.layout.columns, capacity, are_long=False)
         self._long = buffers.new_search(device, bins.layout.columns, capacity, are_long=True)
         self._scales = device.zeros((2, capacity.channels, 2), np.float64)
         self._all_rows = device.empty(0, np.bool_)
         self.leaf_of_row = device.empty(bins.num_rows, np.int32)
-        groups = histogram.plan_groups(bins, device.driver.shared_bytes)
-        self._groups, self._window = device.upload(groups), int(groups["window"].max())
+        strips = histogram.plan_strips(bins, device.driver.shared_bytes)
+        self._strips, self._window = device.upload(strips), int(strips["window"].max())
         self._growth: GrowthParameters | None = None
 
     def grow(self, growth: GrowthParameters, request: TreeRequest) -> Grower:
@@ -106,12 +106,14 @@ class _Engine:
         return gradients.reinterpreted(gradients.shape[:2], PAIR)
 
     def _begin(self, gradients: DeviceArray, sampled: DeviceArray) -> None:
-        device, rows, surveys, scales = self._device, self._rows, self._surveys, self._scales
-        firsts = surveys[:: device.threads_of(quantisation.measure)]
-        device.bind(quantisation.measure, len(firsts), gradients, sampled, surveys)()
+        device, rows, statistics, scales = self._device, self._rows, self._statistics, self._scales
+        firsts = statistics[:: device.threads_of(quantisation.find_block_maxima)]
+        device.bind(quantisation.find_block_maxima, len(firsts), gradients, sampled, statistics)()
         device.bind(quantisation.set_scales, 1, firsts, scales, rows)()
-        device.bind(quantisation.total, len(firsts), gradients, sampled, surveys, scales)()
-        self._bind_dealing(partition.fill_root, sampled)()
+        device.bind(
+            quantisation.sum_block_gradients, len(firsts), gradients, sampled, statistics, scales
+        )()
+        self._bind_partition(partition.fill_root, sampled)()
         device.bind(steps.begin_tree, 1, self._grower, rows, firsts, scales)()
 
     def _finish(self) -> Grower:
@@ -121,12 +123,12 @@ class _Engine:
             name: np.asarray(getattr(grower.nodes, name)[: int(counts["nodes"][0])])
             for name in ("records", "sums", "weights", "goes_right")
         }
-        nodes, units = self._template.nodes._replace(**fetched), np.asarray(grower.units)
-        counts["numbered"] = counts["turns"] = 0
+        nodes, step_sizes = self._template.nodes._replace(**fetched), np.asarray(grower.step_sizes)
+        counts["numbered"] = counts["pending"] = 0
         _number_nodes(nodes, self._template.rules, counts)
         tree = (self._device.upload(nodes.records), grower.nodes.goes_right)
-        self._device.launch(partition.assign_leaves, len(leaves), self._codes, *tree, leaves)
-        return self._template._replace(counts=counts, nodes=nodes, units=units)
+        self._device.launch(partition.assign_leaves, len(leaves), self._matrix, *tree, leaves)
+        return self._template._replace(counts=counts, nodes=nodes, step_sizes=step_sizes)
 
     def _add_nodes(self) -> None:
         begins, nodes = map_leaves(np.asarray, (self._rows.begins, self._grower.nodes))
@@ -154,13 +156,13 @@ class _Engine:
 
     def _bind_histograms(self, gradients: DeviceArray) -> Launch:
         slots, channels, bins = self._grower.histograms.shape
-        tasks = len(self._groups) * channels
+        tasks = len(self._strips) * channels
         return self._device.bind(
             histogram.add_rows,
             tasks * max(1, 2 * self._device.driver.processors // tasks),
             self._rows,
-            self._codes,
-            self._groups,
+            self._matrix,
+            self._strips,
             self._grower.tree_features,
             gradients,
             self._scales,
@@ -178,18 +180,22 @@ class _Engine:
         ]
         judge = grower._replace(batch=batch._replace(candidates=batch.candidates[:, :1]))
         pool, nodes = self._short.pool, grower.nodes
-        judges = min(len(batch.seated), len(pool.sides))
+        judges = min(len(batch.searched), len(pool.sides))
         chunk_rows = partition.ROWS_PER_THREAD * device.threads_of(partition.split_rows)
         return [
             *searches,
-            device.bind(search.settle, judges, judge, batch.candidates, pool),
+            device.bind(search.choose_splits, judges, judge, batch.candidates, pool),
             device.bind(steps.plan_splits, 1, grower, rows, chunk_rows),
-            self._bind_dealing(partition.split_rows, self._codes, nodes.records, nodes.goes_right),
+            self._bind_partition(
+                partition.split_rows, self._matrix, nodes.records, nodes.goes_right
+            ),
         ]
 
-    def _bind_dealing(self, dealer: Kernel, *more: Any) -> Launch:
-        blocks = self._device.blocks_for(dealer, len(self.leaf_of_row))
-        return self._device.bind(dealer, blocks, self._rows, *more, shared=partition.SHARED_BYTES)
+    def _bind_partition(self, partitioner: Kernel, *more: Any) -> Launch:
+        blocks = self._device.blocks_for(partitioner, len(self.leaf_of_row))
+        return self._device.bind(
+            partitioner, blocks, self._rows, *more, shared=partition.SHARED_BYTES
+        )
 
     def _cells(self, *shape: int) -> DeviceArray:
         """Return the histograms as plain integers, which atomics take."""

@@ -20,57 +20,54 @@ from graftboost.core.cuda.primitives import (
     barrier,
     block,
     blocks,
-    grid_thread,
-    grid_threads,
     shared_int32,
     thread,
     threads,
 )
 from graftboost.core.matrix.binned import BinnedData
-from graftboost.updaters.hist.cpu.quantisation import to_units
-from graftboost.updaters.hist.cuda.state import Codes, Rows, job_at
-from graftboost.updaters.hist.grower.missing import WeightedCodes, mark_bins
+from graftboost.updaters.hist.cpu.quantisation import quantise
+from graftboost.updaters.hist.cuda.state import DeviceBins, Rows, job_at
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 
-BYTE_LANES, WIDE_LANES, ENTRIES = range(3)
+BYTE_GROUPS, WIDE_GROUPS, SPARSE = range(3)
 BYTES_PER_BIN = 16
 # In a window, byte lanes lie `stride` apart, which spares looking up their offsets for each row.
 # The other windows are the bins from `offset` on. `cells` is how many a row adds to.
-_GROUP = ("kind", "first_lane", "lane_count", "cells", "stride", "offset", "window")
-GROUP = np.dtype([(name, "i8") for name in _GROUP])
+_STRIP = ("kind", "first_group", "group_count", "cells", "stride", "offset", "window")
+STRIP = np.dtype([(name, "i8") for name in _STRIP])
 
 _LEAST_ROWS_PER_THREAD = 2
 
 
-def plan_groups(bins: BinnedData, shared_bytes: int) -> Array:
+def plan_strips(bins: BinnedData, shared_bytes: int) -> Array:
     """Divide the columns into groups, for blocks with that much shared memory."""
-    lanes, room = bins.layout.lanes, shared_bytes // BYTES_PER_BIN
-    groups: list[tuple[int, ...]] = []
-    for tile in bins.layout.tiles[bins.layout.tiles["lane_count"] > 0]:
-        first, count = int(tile["first_lane"]), int(tile["lane_count"])
-        if lanes["mask"][first] != 0xFF:
+    groups, room = bins.layout.groups, shared_bytes // BYTES_PER_BIN
+    strips: list[tuple[int, ...]] = []
+    for tile in bins.layout.tiles[bins.layout.tiles["group_count"] > 0]:
+        first, count = int(tile["first_group"]), int(tile["group_count"])
+        if groups["mask"][first] != 0xFF:
             window = min(room, tile["size"])
-            groups.append((WIDE_LANES, first, count, count, 0, tile["offset"], window))
+            strips.append((WIDE_GROUPS, first, count, count, 0, tile["offset"], window))
             continue
-        stride = int(lanes["size"][first : first + count].max())
-        if lanes["word"][first] > 0:  # It may join the tiles before it in its panel.
-            _, earlier, joined, _, widest, _, _ = groups[-1]
+        stride = int(groups["size"][first : first + count].max())
+        if groups["word"][first] > 0:  # It may join the tiles before it in its panel.
+            _, earlier, joined, _, widest, _, _ = strips[-1]
             if (joined + count) * max(stride, widest) <= room:
                 first, count, stride = earlier, joined + count, max(stride, widest)
-                groups.pop()
-        groups.append((BYTE_LANES, first, count, count, stride, 0, count * stride))
-    if len(bins.entries) or not groups:
-        offset = int((lanes["offset"] + lanes["size"]).max(initial=0))
-        cells, window = -(-len(bins.entries) // bins.num_rows), bins.layout.bins - offset
-        groups.append((ENTRIES, 0, 0, cells, 0, offset, min(room, window)))
-    return np.array(groups, GROUP)
+                strips.pop()
+        strips.append((BYTE_GROUPS, first, count, count, stride, 0, count * stride))
+    if len(bins.sparse_bins) or not strips:
+        offset = int((groups["offset"] + groups["size"]).max(initial=0))
+        cells, window = -(-len(bins.sparse_bins) // bins.num_rows), bins.layout.bins - offset
+        strips.append((SPARSE, 0, 0, cells, 0, offset, min(room, window)))
+    return np.array(strips, STRIP)
 
 
 @device_kernel(threads=1024)
 def add_rows(
     rows: Rows,
-    codes: Codes,
-    groups: Array,
+    matrix: DeviceBins,
+    strips: Array,
     tree_features: Array,
     gradients: Array,
     scales: Array,
@@ -80,16 +77,16 @@ def add_rows(
 
     The blocks are a multiple of the groups times the channels.
     """
-    progress, tasks = rows.progress[0], len(groups) * len(gradients)
+    progress, tasks = rows.progress[0], len(strips) * len(gradients)
     share = max(-(-progress.length // (blocks() // tasks)), _LEAST_ROWS_PER_THREAD * threads())
     start = block() // tasks * share
     stop = min(start + share, progress.length)
     if start >= stop:
         return
-    group, channel = groups[block() % len(groups)], block() % tasks // len(groups)
-    wanted, index = _wanted_lanes(codes, group, tree_features), job_at(rows, start)
+    strip, channel = strips[block() % len(strips)], block() % tasks // len(strips)
+    wanted, index = _wanted_groups(matrix, strip, tree_features), job_at(rows, start)
     sums = shared_int32()
-    for place in range(thread(), 4 * group.window, threads()):
+    for place in range(thread(), 4 * strip.window, threads()):
         sums[place] = 0
     barrier()
     while start < stop:
@@ -98,29 +95,29 @@ def add_rows(
         order = rows.order[job.begin + start - job.first : job.begin + end - job.first]
         histogram = histograms[job.target, channel]
         # For few rows, emptying the window would take longer than it saves.
-        window = group.window if len(order) * group.cells >= group.window else 0
-        own_scales = scales[progress.is_coarse, channel]
-        _add_job(order, codes, group, wanted, gradients[channel], own_scales, window, histogram)
+        window = strip.window if len(order) * strip.cells >= strip.window else 0
+        own_scales = scales[progress.is_18_bit, channel]
+        _add_job(order, matrix, strip, wanted, gradients[channel], own_scales, window, histogram)
         if window:
             barrier()
-            _empty_window(codes.lanes, group, histogram)
+            _empty_window(matrix.groups, strip, histogram)
             barrier()
         start, index = end, index + 1
 
 
-def _wanted_lanes(codes: Codes, group: Any, tree_features: Array) -> int:
+def _wanted_groups(matrix: DeviceBins, strip: Any, tree_features: Array) -> int:
     wanted = 0
-    for place in range(group.lane_count):
-        lane = codes.lanes[group.first_lane + place]
-        if lane.column_count > 1 or tree_features[codes.columns[lane.first_column].feature]:
+    for place in range(strip.group_count):
+        group = matrix.groups[strip.first_group + place]
+        if group.column_count > 1 or tree_features[matrix.columns[group.first_column].feature]:
             wanted |= 1 << place
     return wanted
 
 
 def _add_job(
     order: Array,
-    codes: Codes,
-    group: Any,
+    matrix: DeviceBins,
+    strip: Any,
     wanted: int,
     gradients: Array,
     scales: Array,
@@ -128,42 +125,44 @@ def _add_job(
     histogram: Array,
 ) -> None:
     # Read once, since the compiler must assume that an atomic changes them.
-    kind, stride, offset = group.kind, group.stride, group.offset
+    kind, stride, offset = strip.kind, strip.stride, strip.offset
     gradient_scale, hessian_scale = scales[GRADIENT], scales[HESSIAN]
-    lanes = codes.lanes[group.first_lane : group.first_lane + group.lane_count]
-    panel, first_word = (lanes[0].panel, lanes[0].word) if len(lanes) else (0, 0)
+    groups = matrix.groups[strip.first_group : strip.first_group + strip.group_count]
+    panel, first_word = (groups[0].panel, groups[0].word) if len(groups) else (0, 0)
     for place in range(thread(), len(order), threads()):
         row = unsigned(order[unsigned(place)])
         pair = (
-            to_units(gradients[row].gradient, gradient_scale),
-            to_units(gradients[row].hessian, hessian_scale),
+            quantise(gradients[row].gradient, gradient_scale),
+            quantise(gradients[row].hessian, hessian_scale),
         )
-        if kind == ENTRIES:
-            for at in range(codes.entry_starts[row], codes.entry_starts[signed(row) + 1]):
-                _add(histogram, offset, window, signed(codes.entries[at]), pair)
-        elif kind == BYTE_LANES and window:
-            for word in range((len(lanes) + 7) // 8):
-                cells = signed(codes.words[panel, row, first_word + word])
+        if kind == SPARSE:
+            for at in range(matrix.sparse_starts[row], matrix.sparse_starts[signed(row) + 1]):
+                _add(histogram, offset, window, signed(matrix.sparse_bins[at]), pair)
+        elif kind == BYTE_GROUPS and window:
+            for word in range((len(groups) + 7) // 8):
+                cells = signed(matrix.words[panel, row, first_word + word])
                 own, first = wanted >> 8 * word, 8 * word * stride
-                for lane in range(8):
-                    if own >> lane & 1:
+                for group in range(8):
+                    if own >> group & 1:
                         _add_to_window(
-                            window, first + lane * stride + (cells >> 8 * lane & 0xFF), pair
+                            window, first + group * stride + (cells >> 8 * group & 0xFF), pair
                         )
         else:
-            for at in range(len(lanes)):
+            for at in range(len(groups)):
                 if wanted >> at & 1:
-                    one = lanes[at]
-                    code = signed(codes.words[panel, row, one.word]) >> one.shift & one.mask
-                    _add(histogram, offset, window, one.offset + code, pair)
+                    one = groups[at]
+                    bin_index = signed(matrix.words[panel, row, one.word]) >> one.shift & one.mask
+                    _add(histogram, offset, window, one.offset + bin_index, pair)
 
 
-def _add(histogram: Array, offset: int, window: int, bin_index: int, pair: tuple[int, int]) -> None:
-    if 0 <= bin_index - offset < window:
-        _add_to_window(window, bin_index - offset, pair)
+def _add(
+    histogram: Array, offset: int, window: int, global_bin: int, pair: tuple[int, int]
+) -> None:
+    if 0 <= global_bin - offset < window:
+        _add_to_window(window, global_bin - offset, pair)
     else:
-        atomic_add(histogram, 2 * bin_index + GRADIENT, pair[GRADIENT])
-        atomic_add(histogram, 2 * bin_index + HESSIAN, pair[HESSIAN])
+        atomic_add(histogram, 2 * global_bin + GRADIENT, pair[GRADIENT])
+        atomic_add(histogram, 2 * global_bin + HESSIAN, pair[HESSIAN])
 
 
 def _add_to_window(window: int, place: int, pair: tuple[int, int]) -> None:
@@ -179,24 +178,17 @@ def _add_to_sum(low: int, high: int, amount: int) -> None:
         atomic_add(sums, unsigned(high), carry)
 
 
-def _empty_window(lanes: Array, group: Any, histogram: Array) -> None:
+def _empty_window(groups: Array, strip: Any, histogram: Array) -> None:
     """Add the window to the histogram, and leave it cleared."""
-    sums, window = shared_int32(), group.window
+    sums, window = shared_int32(), strip.window
     for place in range(thread(), window, threads()):
-        bin_index = group.offset + place
-        if group.kind == BYTE_LANES:
-            lane = place // group.stride
-            bin_index = lanes[group.first_lane + lane].offset + place - lane * group.stride
+        global_bin = strip.offset + place
+        if strip.kind == BYTE_GROUPS:
+            group = place // strip.stride
+            global_bin = groups[strip.first_group + group].offset + place - group * strip.stride
         for part in range(2):
             low, high = part * window + place, (2 + part) * window + place
             total = (signed(sums[high]) << 32) + sums[low]
             if total:
-                atomic_add(histogram, 2 * bin_index + part, total)
+                atomic_add(histogram, 2 * global_bin + part, total)
             sums[low] = sums[high] = 0
-
-
-@device_kernel(threads=256)
-def mark_stored_bins(codes: WeightedCodes, is_stored: Array, rows: int) -> None:
-    """Mark the bins that hold any row of some weight; see grower/missing.py."""
-    for row in range(grid_thread(), rows, grid_threads()):
-        mark_bins(codes, is_stored, row, row + 1)

@@ -17,8 +17,8 @@ from graftboost.core.cuda.primitives import (
     thread,
     threads,
 )
-from graftboost.updaters.hist.cpu.sides import row_goes_left, split_test
-from graftboost.updaters.hist.cuda.state import LEFT, RIGHT, Codes, Rows, job_at
+from graftboost.updaters.hist.cpu.split_test import row_goes_left, split_test
+from graftboost.updaters.hist.cuda.state import LEFT, RIGHT, DeviceBins, Rows, job_at
 from graftboost.updaters.hist.grower.state import NONE
 
 ROWS_PER_THREAD = 8
@@ -39,38 +39,40 @@ def fill_root(rows: Rows, sampled: Array) -> None:
             rows.order[count + first + step] = first + step
             if len(sampled) == 0 or sampled[first + step]:
                 to_left |= 1 << step
-        _deal(rows.order, count + first, own, to_left, 0, count, rows.tallies[0])
+        _scatter(rows.order, count + first, own, to_left, 0, count, rows.tallies[0])
 
 
 @device_kernel(threads=256)
-def split_rows(rows: Rows, codes: Codes, records: Array, goes_right: Array) -> None:
+def split_rows(rows: Rows, matrix: DeviceBins, records: Array, goes_right: Array) -> None:
     """Run the jobs, whose lengths are in chunks."""
     _reset()
     for chunk in range(block(), rows.progress[0].length, blocks()):
         index = job_at(rows, chunk)
         job = rows.jobs[index]
         node, bits = records[job.node], goes_right[job.node]
-        column = codes.columns[node.column]
+        column = matrix.columns[node.column]
         test = split_test(node, column)
         first = ((chunk - job.first) * threads() + thread()) * ROWS_PER_THREAD
         source, own, to_left = job.begin + first, max(0, min(ROWS_PER_THREAD, job.rows - first)), 0
         for step in range(own):
-            if row_goes_left(codes, rows.order[source + step], column, test, bits):
+            if row_goes_left(matrix, rows.order[source + step], column, test, bits):
                 to_left |= 1 << step
         stop = job.target + job.rows
-        _deal(rows.order, source, own, to_left, job.target, stop, rows.tallies[index])
+        _scatter(rows.order, source, own, to_left, job.target, stop, rows.tallies[index])
 
 
 @device_kernel(threads=256)
-def assign_leaves(codes: Codes, records: Array, goes_right: Array, leaf_of_row: Array) -> None:
+def assign_leaves(
+    matrix: DeviceBins, records: Array, goes_right: Array, leaf_of_row: Array
+) -> None:
     """Walk each row down the tree, which serves the unsampled too and writes in order."""
     for row in range(grid_thread(), len(leaf_of_row), grid_threads()):
         index = 0
         while records[index].left != NONE:
             node = records[index]
-            column = codes.columns[node.column]
+            column = matrix.columns[node.column]
             goes_left = row_goes_left(
-                codes, row, column, split_test(node, column), goes_right[index]
+                matrix, row, column, split_test(node, column), goes_right[index]
             )
             index = node.left + 1 - goes_left
         leaf_of_row[row] = records[index].number
@@ -82,7 +84,7 @@ def _reset() -> None:
     barrier()
 
 
-def _deal(
+def _scatter(
     order: Array, source: int, count: int, to_left: int, start: int, stop: int, tally: Array
 ) -> None:
     """With all threads of a block, move each one's `count` rows; `to_left` has a bit for each."""

@@ -16,49 +16,49 @@ from graftboost.core.cuda.primitives import (
     thread,
     threads,
 )
-from graftboost.updaters.hist.cpu.quantisation import choose_scales, measure_shard, total_shard
+from graftboost.updaters.hist.cpu.quantisation import choose_scales, find_maxima, sum_gradients
 from graftboost.updaters.hist.cuda.state import LEFT, RIGHT, Rows
 
 
-class _Shard(NamedTuple):
+class _RowBlock(NamedTuple):
     """What the rule reads of the CPU engine's Rows."""
 
     gradients: Array
     sampled: Array
-    shard_starts: tuple[int, int]
+    block_starts: tuple[int, int]
 
 
 @device_kernel(threads=256)
-def measure(gradients: Array, sampled: Array, surveys: Array) -> None:
-    """`gradients` is (channels, rows) PAIR, and `surveys` (threads of the grid, channels)."""
-    measure_shard(_own_shard(gradients, sampled), 0, surveys[grid_thread() :])  # type: ignore[arg-type]
-    merge_surveys(surveys[block() * threads() : (block() + 1) * threads()], False)
+def find_block_maxima(gradients: Array, sampled: Array, statistics: Array) -> None:
+    """`gradients` is (channels, rows) PAIR, and `statistics` (threads of the grid, channels)."""
+    find_maxima(_own_rows(gradients, sampled), 0, statistics[grid_thread() :])  # type: ignore[arg-type]
+    merge_statistics(statistics[block() * threads() : (block() + 1) * threads()], False)
 
 
 @device_kernel(threads=256)
-def set_scales(surveys: Array, scales: Array, rows: Rows) -> None:
-    """One block, with the first survey of each block of `measure`."""
-    merge_surveys(surveys, False)
+def set_scales(statistics: Array, scales: Array, rows: Rows) -> None:
+    """One block, with the first survey of each block of `find_block_maxima`."""
+    merge_statistics(statistics, False)
     if thread() == 0:
-        rows.progress[0].is_finite = choose_scales(surveys[:1], scales)
+        rows.progress[0].is_finite = choose_scales(statistics[:1], scales)
         rows.tallies[0, LEFT] = rows.tallies[0, RIGHT] = 0
 
 
 @device_kernel(threads=256)
-def total(gradients: Array, sampled: Array, surveys: Array, scales: Array) -> None:
-    total_shard(_own_shard(gradients, sampled), 0, surveys[grid_thread() :], scales)  # type: ignore[arg-type]
-    merge_surveys(surveys[block() * threads() : (block() + 1) * threads()], True)
+def sum_block_gradients(gradients: Array, sampled: Array, statistics: Array, scales: Array) -> None:
+    sum_gradients(_own_rows(gradients, sampled), 0, statistics[grid_thread() :], scales)  # type: ignore[arg-type]
+    merge_statistics(statistics[block() * threads() : (block() + 1) * threads()], True)
 
 
-def merge_surveys(surveys: Array, are_totals: bool) -> None:
+def merge_statistics(statistics: Array, are_totals: bool) -> None:
     """With all threads of a block, merge the measures or else the totals into the first survey."""
-    count = len(surveys)
+    count = len(statistics)
     while count > 1:
         barrier()
         half = (count + 1) // 2
         for place in range(thread(), count - half, threads()):
-            for channel in range(surveys.shape[1]):
-                own, other = surveys[place, channel], surveys[place + half, channel]
+            for channel in range(statistics.shape[1]):
+                own, other = statistics[place, channel], statistics[place + half, channel]
                 if are_totals:
                     for part in range(4):
                         own.small[part] += other.small[part]
@@ -71,6 +71,6 @@ def merge_surveys(surveys: Array, are_totals: bool) -> None:
     barrier()
 
 
-def _own_shard(gradients: Array, sampled: Array) -> _Shard:
+def _own_rows(gradients: Array, sampled: Array) -> _RowBlock:
     own = gradients[:, grid_thread() :: grid_threads()]
-    return _Shard(own, sampled[grid_thread() :: grid_threads()], (0, own.shape[1]))
+    return _RowBlock(own, sampled[grid_thread() :: grid_threads()], (0, own.shape[1]))

@@ -1,6 +1,6 @@
 """Running the grower's split search on the GPU. Each column is a tile of its own.
 
-Most kinds of column get one thread, which runs the grower's `rank_column`. A *long* column, one
+Most kinds of column get one thread, which runs the grower's `search_column`. A *long* column, one
 of numbers with many bins that are all stored, gets a block: its threads share the running sums and
 each ranks a run of the candidates.
 """
@@ -23,28 +23,28 @@ from graftboost.core.matrix.layout import ALL_STORED
 from graftboost.updaters.hist.cuda.state import scratch_of
 from graftboost.updaters.hist.grower.search import (
     beats,
-    rank_column,
-    recover_usual_bin,
-    settle_split,
-    subject_of,
+    choose_best_split,
+    node_stats_of,
+    recover_default_bin,
+    search_column,
     subtract_bin,
 )
 from graftboost.updaters.hist.grower.split_scoring import (
     FIRST_SCAN,
     PLACE_MASK,
     Scratch,
-    best_rank,
+    best_split_key,
     set_extra,
 )
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, NONE, Grower
 
 SHARED_BYTES_PER_THREAD = 16
-_MOST_CODES_FOR_ONE_THREAD = 16
+_MOST_BINS_FOR_ONE_THREAD = 16
 
 
 def are_long(columns: Array) -> Array:
-    is_plain = (columns["usual_code"] == ALL_STORED) & (columns["is_categorical"] == 0)
-    return is_plain & (columns["size"] > _MOST_CODES_FOR_ONE_THREAD)  # type: ignore[no-any-return]
+    is_plain = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
+    return is_plain & (columns["size"] > _MOST_BINS_FOR_ONE_THREAD)  # type: ignore[no-any-return]
 
 
 @device_kernel(threads=32)
@@ -56,15 +56,15 @@ def search_by_threads(grower: Grower, listed: Array, pool: Scratch) -> None:
         column = grower.columns[place]
         _derive_sibling(grower, build, column, 0, 1)
         for index in (build.node, build.sibling):
-            if index == NONE or records[index].seat == NONE:
+            if index == NONE or records[index].batch_index == NONE:
                 continue
-            best = grower.batch.candidates[records[index].seat, place]
-            best.rank, best.column = 0, place
-            if grower.batch.allowed[records[index].seat, column.feature]:
-                if column.usual_code != ALL_STORED:
+            best = grower.batch.candidates[records[index].batch_index, place]
+            best.split_key, best.column = 0, place
+            if grower.batch.allowed[records[index].batch_index, column.feature]:
+                if column.default_bin != ALL_STORED:
                     histogram = grower.histograms[records[index].slot]
-                    recover_usual_bin(histogram, column, grower.nodes.sums[index])
-                best.rank = rank_column(grower, index, column, scratch)
+                    recover_default_bin(histogram, column, grower.nodes.sums[index])
+                best.split_key = search_column(grower, index, column, scratch)
 
 
 @device_kernel(threads=64)
@@ -77,67 +77,67 @@ def search_by_blocks(grower: Grower, listed: Array, pool: Scratch) -> None:
         _derive_sibling(grower, build, column, thread(), threads())
         barrier()
         for index in (build.node, build.sibling):
-            if index == NONE or records[index].seat == NONE:
+            if index == NONE or records[index].batch_index == NONE:
                 continue
-            seat, rank = records[index].seat, 0
-            if grower.batch.allowed[seat, column.feature]:
-                rank = _highest(_rank_own_run(grower, index, column, scratch))
+            batch_index, split_key = records[index].batch_index, 0
+            if grower.batch.allowed[batch_index, column.feature]:
+                split_key = _highest(_search_own_range(grower, index, column, scratch))
             if thread() == 0:
-                best = grower.batch.candidates[seat, place]
-                best.rank, best.column = rank, place
+                best = grower.batch.candidates[batch_index, place]
+                best.split_key, best.column = split_key, place
 
 
 @device_kernel(threads=64)
-def settle(grower: Grower, candidates: Array, pool: Scratch) -> None:
+def choose_splits(grower: Grower, candidates: Array, pool: Scratch) -> None:
     """Bring each seat's best candidate to the front, which is all that `grower` is shown."""
-    for seat in range(block(), grower.counts[0].seats, blocks()):
-        own, count = candidates[seat], candidates.shape[1]
+    for batch_index in range(block(), grower.counts[0].batch_size, blocks()):
+        own, count = candidates[batch_index], candidates.shape[1]
         while count > 1:
             half = (count + 1) // 2
             for place in range(thread(), count - half, threads()):
                 best, other = own[place], own[place + half]
-                if beats(other.rank, other.column, best, grower.columns):
-                    best.rank, best.column = other.rank, other.column
+                if beats(other.split_key, other.column, best, grower.columns):
+                    best.split_key, best.column = other.split_key, other.column
             count = half
             barrier()
         if thread() == 0:
-            settle_split(grower, seat, scratch_of(pool, block()))
+            choose_best_split(grower, batch_index, scratch_of(pool, block()))
 
 
 def _derive_sibling(grower: Grower, build: Any, column: Any, first: int, step: int) -> None:
     """Take every so-manieth bin of a build's column from its parent's."""
     records = grower.nodes.records
-    for channel in range(0 if build.sibling == NONE else len(grower.units)):
+    for channel in range(0 if build.sibling == NONE else len(grower.step_sizes)):
         built = grower.histograms[records[build.node].slot, channel, column.offset :]
         derived = grower.histograms[records[build.sibling].slot, channel, column.offset :]
-        for code in range(first, column.size, step):
-            subtract_bin(derived[code], built[code])
+        for bin_index in range(first, column.size, step):
+            subtract_bin(derived[bin_index], built[bin_index])
 
 
-def _rank_own_run(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
+def _search_own_range(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
     """With all threads of a block, try each threshold as the grower does."""
     rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
-    first = thread() * len(scratch.codes)
-    count = max(0, min(len(scratch.codes), column.size - first))
+    first = thread() * len(scratch.bin_indices)
+    count = max(0, min(len(scratch.bin_indices), column.size - first))
     for channel in range(len(histogram)):
         _running_sums(histogram[channel, column.offset :], first, count, scratch.sides[channel])
     direction = grower.directions[column.feature]
-    subject = subject_of(grower.nodes, index, grower.units, rules.reg_lambda, direction)
+    node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, direction)
     # A run begins at a multiple of its length, so `first + place` is `first ^ place`.
     set_extra(scratch, histogram, column, False, 0.0)
-    rank = best_rank(subject, rules, scratch, count, (FIRST_SCAN | PLACE_MASK) ^ first)
+    split_key = best_split_key(node_stats, rules, scratch, count, (FIRST_SCAN | PLACE_MASK) ^ first)
     if set_extra(scratch, histogram, column, True, 0.0):
         count = max(0, min(count, column.size - 1 - first))
-        rank = max(rank, best_rank(subject, rules, scratch, count, first))
-    return rank
+        split_key = max(split_key, best_split_key(node_stats, rules, scratch, count, first))
+    return split_key
 
 
 def _running_sums(bins: Array, first: int, count: int, sides: Array) -> None:
     """Fill (2, count) `sides` with the sums up to each code from `first`, less the missing code."""
     totals, gradient, hessian = shared_int64(), 0, 0
-    for code in range(max(1, first), first + count):
-        gradient += bins[code].gradient
-        hessian += bins[code].hessian
+    for bin_index in range(max(1, first), first + count):
+        gradient += bins[bin_index].gradient
+        hessian += bins[bin_index].hessian
     totals[2 * thread() + GRADIENT], totals[2 * thread() + HESSIAN] = gradient, hessian
     barrier()
     gradient = hessian = 0
@@ -152,13 +152,13 @@ def _running_sums(bins: Array, first: int, count: int, sides: Array) -> None:
         sides[GRADIENT, place], sides[HESSIAN, place] = gradient, hessian
 
 
-def _highest(rank: int) -> int:
+def _highest(split_key: int) -> int:
     """Return the highest of all threads' ranks to the first thread."""
-    ranks = shared_int64()
-    ranks[thread()] = rank
+    split_keys = shared_int64()
+    split_keys[thread()] = split_key
     barrier()
     if thread() == 0:
         for other in range(threads()):
-            rank = max(rank, ranks[other])
+            split_key = max(split_key, split_keys[other])
     barrier()
-    return rank
+    return split_key

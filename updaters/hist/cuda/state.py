@@ -17,20 +17,20 @@ from graftboost.updaters.hist.grower.split_scoring import Scratch
 
 LEFT, RIGHT = 0, 1
 
-_PROGRESS = ("is_coarse", "is_finite", "has_batch", "is_unfinished", "jobs", "length")
+_PROGRESS = ("is_18_bit", "is_finite", "has_batch", "is_unfinished", "jobs", "length")
 PROGRESS = np.dtype([(name, "i8") for name in _PROGRESS])
 # `first` is where it lies among the jobs. `target` is a histogram's slot, or a place in `order`.
 JOB = np.dtype([(name, "i8") for name in ("node", "begin", "rows", "first", "target")])
 
 
-class Codes(NamedTuple):
+class DeviceBins(NamedTuple):
     """BinnedData, as kernels take it."""
 
     words: Array
-    lanes: Array
+    groups: Array
     columns: Array
-    entry_starts: Array
-    entries: Array
+    sparse_starts: Array
+    sparse_bins: Array
 
 
 class Rows(NamedTuple):
@@ -43,10 +43,10 @@ class Rows(NamedTuple):
     tallies: Array  # (jobs, LEFT or RIGHT): the rows dealt so far
 
 
-def scratch_of(pool: Scratch, member: int) -> Scratch:
+def scratch_of(pool: Scratch, thread: int) -> Scratch:
     """Return one thread's part of a Scratch whose arrays have a first axis for threads."""
-    sides, extra, tallies, codes, keys = pool
-    return Scratch(sides[member], extra[member], tallies[member], codes[member], keys[member])
+    sides, extra, tallies, bin_indices, keys = pool
+    return Scratch(sides[thread], extra[thread], tallies[thread], bin_indices[thread], keys[thread])
 
 
 def add_job(rows: Rows, node: int, count: int, length: int, target: int) -> None:

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from graftboost.core.base.arrays import Array
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import grid_thread, grid_threads, thread
-from graftboost.updaters.hist.cpu.quantisation import choose_units
-from graftboost.updaters.hist.cuda.quantisation import merge_surveys
+from graftboost.updaters.hist.cpu.quantisation import choose_precision
+from graftboost.updaters.hist.cuda.quantisation import merge_statistics
 from graftboost.updaters.hist.cuda.state import LEFT, RIGHT, Rows, add_job
 from graftboost.updaters.hist.grower.state import Grower
 from graftboost.updaters.hist.grower.steps import (
     choose_features,
+    init_root,
     pick_splits,
     plan_histograms,
-    plant_root,
     queue_splits,
     wants_splits,
 )
@@ -27,20 +27,20 @@ class _Plan(NamedTuple):
     """What the rule for units reads of the CPU engine's Plan."""
 
     schedule: Array
-    surveys: Array
+    statistics: Array
     scales: Array
 
 
 @device_kernel(threads=256)
-def begin_tree(grower: Grower, rows: Rows, surveys: Array, scales: Array) -> None:
-    """One block, with the first survey of each block of `total`."""
-    merge_surveys(surveys, True)
+def begin_tree(grower: Grower, rows: Rows, statistics: Array, scales: Array) -> None:
+    """One block, with the first survey of each block of `sum_block_gradients`."""
+    merge_statistics(statistics, True)
     if thread() == 0:
         progress, sampled = rows.progress[0], rows.tallies[0, LEFT]
-        plan = _Plan(rows.progress, surveys[:1], scales)
+        plan = _Plan(rows.progress, statistics[:1], scales)
         if progress.is_finite:  # Else there are no scales.
-            choose_units(plan, sampled / (len(rows.order) // 2), grower)  # type: ignore[arg-type]
-        plant_root(grower)
+            choose_precision(plan, sampled / (len(rows.order) // 2), grower)  # type: ignore[arg-type]
+        init_root(grower)
         grower.nodes.records[0].rows, rows.begins[0] = sampled, 0
         progress.has_batch = progress.is_finite
 
@@ -54,7 +54,7 @@ def plan_builds(grower: Grower, rows: Rows) -> None:
         left = records[job.node].left
         records[left].rows, records[left + 1].rows = tally[LEFT], tally[RIGHT]
         rows.begins[left], rows.begins[left + 1] = job.target, job.target + tally[LEFT]
-    progress.jobs = progress.length = counts.builds = counts.seats = 0
+    progress.jobs = progress.length = counts.builds = counts.batch_size = 0
     if progress.has_batch:
         plan_histograms(grower)
     for index in range(counts.builds):
@@ -64,20 +64,24 @@ def plan_builds(grower: Grower, rows: Rows) -> None:
 
 @device_kernel(threads=256)
 def prepare_builds(
-    grower: Grower, rows: Rows, histograms: Array, paths: Array, lotteries: Array
+    grower: Grower, rows: Rows, histograms: Array, paths: Array, sampling_weights: Array
 ) -> None:
     """Clear the builds' int64 (slots, cells) `histograms`, and choose the seats' features.
 
-    `paths` and `lotteries` are each seat's own, or empty if all seats have the tree's features.
+    `paths` and `sampling_weights` are each seat's own, or empty if all seats have the tree's features.
     """
-    cells, seats, allowed = histograms.shape[1], grower.counts[0].seats, grower.batch.allowed
+    cells, batch_size, allowed = (
+        histograms.shape[1],
+        grower.counts[0].batch_size,
+        grower.batch.allowed,
+    )
     for place in range(grid_thread(), rows.progress[0].jobs * cells, grid_threads()):
         histograms[rows.jobs[place // cells].target, place % cells] = 0
     if len(paths):
-        for seat in range(grid_thread(), seats, grid_threads()):
-            choose_features(grower, seat, paths[seat], lotteries[seat])
+        for batch_index in range(grid_thread(), batch_size, grid_threads()):
+            choose_features(grower, batch_index, paths[batch_index], sampling_weights[batch_index])
     else:
-        for place in range(grid_thread(), seats * allowed.shape[1], grid_threads()):
+        for place in range(grid_thread(), batch_size * allowed.shape[1], grid_threads()):
             feature = place % allowed.shape[1]
             allowed[place // allowed.shape[1], feature] = grower.tree_features[feature]
 

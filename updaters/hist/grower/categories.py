@@ -9,13 +9,13 @@ from typing import Any
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
-from graftboost.updaters.hist.grower.category_order import is_partitioned, order_codes
+from graftboost.updaters.hist.grower.category_order import is_partitioned, order_categories
 from graftboost.updaters.hist.grower.split_scoring import (
     FIRST_SCAN,
     PLACE_MASK,
+    NodeStats,
     Scratch,
-    Subject,
-    best_rank,
+    best_split_key,
     set_extra,
 )
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
@@ -24,17 +24,20 @@ _WHOLE_WORD = 2**32 - 1
 
 
 @bookkeeping
-def rank_categories(
-    histogram: Array, column: Any, subject: Subject, rules: Any, scratch: Scratch
+def search_categories(
+    histogram: Array, column: Any, node_stats: NodeStats, rules: Any, scratch: Scratch
 ) -> int:
     """Return the rank of a column's best split; `histogram` is (channels, bins)."""
     longest = rules.max_cat_threshold - 1
-    best, size = 0, order_codes(histogram, column, subject, rules, (longest, longest), scratch)
+    best, size = (
+        0,
+        order_categories(histogram, column, node_stats, rules, (longest, longest), scratch),
+    )
     for scan in range(2):
-        count = _list_candidates(histogram, column, subject, rules, scratch, size, scan)
+        count = _list_candidates(histogram, column, node_stats, rules, scratch, size, scan)
         set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules), 0.0)
         tag = PLACE_MASK | (0 if scan else FIRST_SCAN)
-        best = max(best, best_rank(subject, rules, scratch, count, tag))
+        best = max(best, best_split_key(node_stats, rules, scratch, count, tag))
     return best
 
 
@@ -42,10 +45,10 @@ def rank_categories(
 def mark_right_side(
     histogram: Array,
     column: Any,
-    subject: Subject,
+    node_stats: NodeStats,
     rules: Any,
     scratch: Scratch,
-    rank: int,
+    split_key: int,
     is_seen: Array,
     goes_right: Array,
     left_sums: Array,
@@ -54,24 +57,24 @@ def mark_right_side(
 
     The (channels, 2) `left_sums` get the sums of the others.
     """
-    scan, place = (0 if rank & FIRST_SCAN else 1), ~rank & PLACE_MASK
+    scan, place = (0 if split_key & FIRST_SCAN else 1), ~split_key & PLACE_MASK
     wanted = (0, place + 1) if scan else (place + 1, 0)
-    size = order_codes(histogram, column, subject, rules, wanted, scratch)
+    size = order_categories(histogram, column, node_stats, rules, wanted, scratch)
     partitioned = is_partitioned(column, rules)
     rest_goes_right = partitioned and scan == 1
     for word in range(len(goes_right)):
         goes_right[word] = _WHOLE_WORD * rest_goes_right
     for channel in range(len(histogram)):
         for part in range(2):
-            left_sums[channel, part] = 0 if rest_goes_right else subject.sums[channel, part]
+            left_sums[channel, part] = 0 if rest_goes_right else node_stats.sums[channel, part]
     for taken in range(0 if partitioned else place, place + 1):
-        code = scratch.codes[size - 1 - taken if rest_goes_right else taken]
-        if is_seen[column.offset + code]:
-            change_side(histogram, column, code, goes_right, left_sums)
+        bin_index = scratch.bin_indices[size - 1 - taken if rest_goes_right else taken]
+        if is_seen[column.offset + bin_index]:
+            change_side(histogram, column, bin_index, goes_right, left_sums)
     # The missing code, and levels with no training rows, go right in any second scan.
-    for code in range(column.size if scan == 1 and not partitioned else 0):
-        if not is_seen[column.offset + code]:
-            change_side(histogram, column, code, goes_right, left_sums)
+    for bin_index in range(column.size if scan == 1 and not partitioned else 0):
+        if not is_seen[column.offset + bin_index]:
+            change_side(histogram, column, bin_index, goes_right, left_sums)
 
 
 @inlined
@@ -81,21 +84,23 @@ def has_bit(words: Array, index: int) -> int:
 
 @bookkeeping
 def change_side(
-    histogram: Array, column: Any, code: int, goes_right: Array, left_sums: Array
+    histogram: Array, column: Any, bin_index: int, goes_right: Array, left_sums: Array
 ) -> None:
     """Move a code to the other side, in `goes_right` and in `left_sums`."""
-    sign = 1 if has_bit(goes_right, code) else -1
-    goes_right[code >> 5] = signed(goes_right[code >> 5]) ^ 1 << (code & 31)
+    sign = 1 if has_bit(goes_right, bin_index) else -1
+    goes_right[bin_index >> 5] = signed(goes_right[bin_index >> 5]) ^ 1 << (bin_index & 31)
     for channel in range(len(histogram)):
-        left_sums[channel, GRADIENT] += sign * histogram[channel, column.offset + code].gradient
-        left_sums[channel, HESSIAN] += sign * histogram[channel, column.offset + code].hessian
+        left_sums[channel, GRADIENT] += (
+            sign * histogram[channel, column.offset + bin_index].gradient
+        )
+        left_sums[channel, HESSIAN] += sign * histogram[channel, column.offset + bin_index].hessian
 
 
 @subroutine
 def _list_candidates(
     histogram: Array,
     column: Any,
-    subject: Subject,
+    node_stats: NodeStats,
     rules: Any,
     scratch: Scratch,
     size: int,
@@ -111,17 +116,17 @@ def _list_candidates(
     for channel in range(len(histogram)):
         gradient = hessian = 0
         for place in range(count):
-            code = scratch.codes[unsigned(first + step * place)]
-            sums = histogram[channel, unsigned(column.offset + code)]
+            bin_index = scratch.bin_indices[unsigned(first + step * place)]
+            sums = histogram[channel, unsigned(column.offset + bin_index)]
             gradient = (gradient if partitioned else 0) + sums.gradient
             hessian = (hessian if partitioned else 0) + sums.hessian
             scratch.sides[channel, GRADIENT, place] = gradient
             scratch.sides[channel, HESSIAN, place] = hessian
     if partitioned and rules.min_data_per_group > 0:
-        least, last_cut = rules.min_data_per_group / subject.units[-1, HESSIAN], 0.0
+        least, last_cut = rules.min_data_per_group / node_stats.step_sizes[-1, HESSIAN], 0.0
         for place in range(count):
             rows = scratch.sides[-1, HESSIAN, place]
-            if min(rows - last_cut, subject.sums[-1, HESSIAN] - rows) >= least:
+            if min(rows - last_cut, node_stats.sums[-1, HESSIAN] - rows) >= least:
                 last_cut = rows
             else:  # A side without hessians is never chosen.
                 for channel in range(len(histogram)):

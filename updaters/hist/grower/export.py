@@ -16,7 +16,7 @@ class Grown(NamedTuple):
     """The fields of a Grower that its tree is read from, for an engine that must fetch them."""
 
     counts: Array
-    units: Array
+    step_sizes: Array
     columns: Array
     nodes: Nodes
 
@@ -93,7 +93,7 @@ def _write_fields(
         is_numeric = is_split and not column.is_categorical
         limit = 0.0
         if is_numeric:
-            limit = fields.limits[fields.limit_starts[column.feature] + node.last_left_code]
+            limit = fields.limits[fields.limit_starts[column.feature] + node.last_left_bin]
         left = nodes.records[node.left].number if is_split else LEAF
         fields.left[number], fields.right[number] = left, left + is_split
         fields.feature[number], fields.threshold[number] = column.feature * is_split, limit
@@ -109,6 +109,6 @@ def _write_fields(
         for output in range(nodes.weights.shape[1]):
             fields.value[number, output] = nodes.weights[index, output] * learning_rate
             is_finite &= abs(fields.value[number, output]) < np.inf
-            hessian = nodes.sums[index, output, HESSIAN] * grower.units[output, HESSIAN]
+            hessian = nodes.sums[index, output, HESSIAN] * grower.step_sizes[output, HESSIAN]
             fields.cover[number] += hessian
     return count, words, is_finite

@@ -14,24 +14,24 @@ from graftboost.updaters.hist.grower.state import NONE, Nodes
 
 @bookkeeping
 def number_nodes(nodes: Nodes, rules: Any, counts: Any) -> None:
-    """Go on until the tree is whole, or the split at the head of `nodes.turns` is not yet made."""
+    """Go on until the tree is whole, or the split at the head of `nodes.pending` is not yet made."""
     records, children = nodes.records, range(int(counts.numbered == 0))
     while True:
         for child in children:
             node = records[child]
             node.number, nodes.numbered[counts.numbered] = counts.numbered, child
             if node.gain > 0:
-                push(nodes.turns, counts.turns, node.gain * rules.numbers_by_gain, node.number)
-                counts.turns += 1
+                push(nodes.pending, counts.pending, node.gain * rules.numbers_by_gain, node.number)
+                counts.pending += 1
             counts.numbered += 1
         counts.leaves = (counts.numbered + 1) // 2
-        if counts.turns == 0 or counts.leaves >= rules.max_leaves:
+        if counts.pending == 0 or counts.leaves >= rules.max_leaves:
             break
-        left = records[nodes.numbered[nodes.turns[0].item]].left
+        left = records[nodes.numbered[nodes.pending[0].item]].left
         if left == NONE:
             return
-        pop(nodes.turns, counts.turns)
-        counts.turns -= 1
+        pop(nodes.pending, counts.pending)
+        counts.pending -= 1
         children = range(left, left + 2)
-    for place in range(counts.turns):
-        records[nodes.numbered[nodes.turns[place].item]].left = NONE
+    for place in range(counts.pending):
+        records[nodes.numbered[nodes.pending[place].item]].left = NONE

@@ -3,16 +3,16 @@
 The grower's steps are compiled functions over these arrays, so a loop in compiled code and a loop
 in Python can drive them alike:
 
-    plant_root
+    init_root
     repeat: plan_histograms
             (engine fills the histograms of `builds`, and ranks the seated nodes' columns)
-            settle_split for each seat, then queue_splits
+            choose_best_split for each seat, then queue_splits
             stop unless wants_splits; else pick_splits
             (engine partitions the rows of `splitting`, and counts them in the children)
     number_nodes
 
 Gradient and hessian sums are integers, which add up alike in any order. They come in *channels*,
-one for each output of the tree, and `units` says what 1 is worth in each. If a rule needs counts of
+one for each output of the tree, and `step_sizes` says what 1 is worth in each. If a rule needs counts of
 rows, they are the hessians of one more channel.
 """
 
@@ -25,8 +25,8 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.contracts.updater import TreeRequest
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
-from graftboost.updaters.feature_choice import check_feature_weights, new_lottery
-from graftboost.updaters.hist.grower.missing import stand_in_codes
+from graftboost.updaters.feature_choice import check_feature_weights, new_sampling_weights
+from graftboost.updaters.hist.grower.missing import fallback_bins
 from graftboost.updaters.scoring import least_gain, weight_range
 from graftboost.updaters.tree_parameters import GrowthParameters
 
@@ -70,8 +70,10 @@ RULES = np.dtype(
     ]
 )
 # How much of each of the Grower's arrays is in use, and how many leaves the tree is sure to have.
-_IN_USE = ("nodes", "frontier", "holders", "numbered", "turns", "free_slots")
-COUNTS = np.dtype([(name, "i8") for name in (*_IN_USE, "splitting", "builds", "seats", "leaves")])
+_IN_USE = ("nodes", "frontier", "cached", "numbered", "pending", "free_slots")
+COUNTS = np.dtype(
+    [(name, "i8") for name in (*_IN_USE, "splitting", "builds", "batch_size", "leaves")]
+)
 NODE = np.dtype(
     [
         ("parent", "i8"),
@@ -80,13 +82,13 @@ NODE = np.dtype(
         ("rows", "i8"),
         ("key", "i8"),  # A hash of the path from the root, for draws.
         ("slot", "i8"),  # Its histogram.
-        ("seat", "i8"),  # Its place among the nodes being searched.
+        ("batch_index", "i8"),  # Its place among the nodes being searched.
         ("number", "i8"),  # Its index in the finished tree, or NONE so far.
         ("priority", "f8"),  # On the frontier
         ("score", "f8"),
         ("gain", "f8"),  # From here on, its best split; the gain is 0 if there is none.
         ("column", "i8"),
-        ("last_left_code", "i8"),
+        ("last_left_bin", "i8"),
         ("default_left", "i8"),
         ("child_lambda", "f8"),
     ]
@@ -94,8 +96,8 @@ NODE = np.dtype(
 # The histogram of `node` comes from its rows. That of `sibling`, if any, is in the parent's slot,
 # and comes from subtracting.
 BUILD = np.dtype([("node", "i8"), ("sibling", "i8")])
-# The best split in a tile; see ranking.py.
-CANDIDATE = np.dtype([("rank", "i8"), ("column", "i8")])
+# The best split in a tile; see split_scoring.py.
+CANDIDATE = np.dtype([("split_key", "i8"), ("column", "i8")])
 # Records rather than an axis of 2: their stride is a constant, so loops over them vectorise.
 SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")], align=True)
 HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
@@ -117,9 +119,9 @@ class Nodes(NamedTuple):
     goes_right: Array  # (nodes, words) uint32: a bit for each code of a categorical split
     path: Array  # Scratch for the features above a node
     frontier: Array  # HEAP_ITEM: the leaves that have a split worth making
-    holders: Array  # HEAP_ITEM: those of them that were left a slot, negated, so the last is first
+    cached: Array  # HEAP_ITEM: those of them that were left a slot, negated, so the last is first
     numbered: Array  # The node of each number
-    turns: Array  # HEAP_ITEM: the numbers of nodes whose children have none yet
+    pending: Array  # HEAP_ITEM: the numbers of nodes whose children have none yet
 
 
 class Batch(NamedTuple):
@@ -127,7 +129,7 @@ class Batch(NamedTuple):
 
     splitting: Array  # The nodes whose rows are to be partitioned
     builds: Array  # BUILD
-    seated: Array  # The node in each seat
+    searched: Array  # The node in each seat
     allowed: Array  # (seats, features) bool
     candidates: Array  # (seats, tiles) CANDIDATE
 
@@ -135,15 +137,15 @@ class Batch(NamedTuple):
 class Grower(NamedTuple):
     rules: Array  # One RULES
     counts: Array  # One COUNTS
-    units: Array  # (channels, 2)
+    step_sizes: Array  # (channels, 2)
     columns: Array
     tiles: Array
     is_seen: Array
-    stand_in_codes: Array  # (features,) for missing values; see missing.py
+    fallback_bins: Array  # (features,) for missing values; see missing.py
     directions: Array  # (features,) monotone constraints
     interaction_groups: Array  # (groups, features) bool
     tree_features: Array  # (features,) bool
-    lottery: Array  # See feature_choice.py
+    sampling_weights: Array  # See feature_choice.py
     histograms: Array  # (slots, channels, bins) SUMS; the engine may own further slots
     free_slots: Array
     nodes: Nodes
@@ -203,7 +205,7 @@ def split_order(growth: GrowthParameters) -> int:
 
 def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower:
     """Allocate a Grower. Slots cost memory only once they are used."""
-    channels, features, seats = (
+    channels, features, batch_size = (
         capacity.channels,
         len(bins.mappers.sizes),
         2 * capacity.batch_splits,
@@ -213,15 +215,15 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
     return Grower(
         rules=np.zeros(1, RULES),
         counts=np.zeros(1, COUNTS),
-        units=np.zeros((channels, 2)),
+        step_sizes=np.zeros((channels, 2)),
         columns=bins.layout.columns,
         tiles=bins.layout.tiles,
         is_seen=bins.is_seen,
-        stand_in_codes=np.empty(0),
+        fallback_bins=np.empty(0),
         directions=np.empty(0),
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
-        lottery=np.empty(0),
+        sampling_weights=np.empty(0),
         histograms=np.empty((capacity.slots + spare_slots, channels, bins.layout.bins), SUMS),
         free_slots=np.zeros(capacity.slots, np.int64),
         nodes=Nodes(
@@ -233,16 +235,16 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
             goes_right=np.zeros((nodes, category_codes // 32 + 2), np.uint32),
             path=np.zeros(nodes, np.int64),
             frontier=np.zeros(nodes, HEAP_ITEM),
-            holders=np.zeros(nodes, HEAP_ITEM),
+            cached=np.zeros(nodes, HEAP_ITEM),
             numbered=np.zeros(nodes, np.int64),
-            turns=np.zeros(nodes, HEAP_ITEM),
+            pending=np.zeros(nodes, HEAP_ITEM),
         ),
         batch=Batch(
             splitting=np.zeros(capacity.batch_splits, np.int64),
-            builds=np.zeros(seats, BUILD),
-            seated=np.zeros(seats, np.int64),
-            allowed=np.zeros((seats, features), np.bool_),
-            candidates=np.zeros((seats, len(bins.layout.tiles)), CANDIDATE),
+            builds=np.zeros(batch_size, BUILD),
+            searched=np.zeros(batch_size, np.int64),
+            allowed=np.zeros((batch_size, features), np.bool_),
+            candidates=np.zeros((batch_size, len(bins.layout.tiles)), CANDIDATE),
         ),
     )
 
@@ -290,8 +292,8 @@ def with_rules(
     if rules["allows_all"]:
         grower.batch.allowed[:] = True
     return grower._replace(
-        stand_in_codes=stand_in_codes(bins, data, request.context.threads),
-        lottery=new_lottery(data),
+        fallback_bins=fallback_bins(bins, data, request.context.threads),
+        sampling_weights=new_sampling_weights(data),
         directions=directions,
         interaction_groups=groups,
     )

@@ -25,42 +25,44 @@ _SPARE_LEAVES_PER_GUESS = 3
 
 
 @bookkeeping
-def plant_root(grower: Grower) -> None:
-    """Begin a tree. The engine has set `units`, and the root's sums and rows."""
+def init_root(grower: Grower) -> None:
+    """Begin a tree. The engine has set `step_sizes`, and the root's sums and rows."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
     counts.nodes = counts.leaves = 1
-    counts.frontier = counts.holders = counts.splitting = counts.numbered = counts.turns = 0
+    counts.frontier = counts.cached = counts.splitting = counts.numbered = counts.pending = 0
     counts.free_slots = len(grower.free_slots)
     for index in range(counts.free_slots):
         grower.free_slots[index] = counts.free_slots - 1 - index
-    choose_for_tree(grower.tree_features, grower.lottery, rules.colsample_bytree, rules.key)
+    choose_for_tree(
+        grower.tree_features, grower.sampling_weights, rules.colsample_bytree, rules.key
+    )
     for output in range(nodes.weights.shape[1]):
         nodes.bounds[0, output, LOWER] = -rules.largest_weight
         nodes.bounds[0, output, UPPER] = rules.largest_weight
-    _make_leaf(nodes, 0, NONE, 0, rules.key, rules.reg_lambda, rules, grower.units)
+    _make_leaf(nodes, 0, NONE, 0, rules.key, rules.reg_lambda, rules, grower.step_sizes)
 
 
 @bookkeeping
 def plan_histograms(grower: Grower) -> None:
     """Seat the new leaves that may be split, and list the histograms to build for them."""
     rules, counts, records = grower.rules[0], grower.counts[0], grower.nodes.records
-    counts.seats = counts.builds = 0
+    counts.batch_size = counts.builds = 0
     first_new = counts.nodes - max(1, 2 * counts.splitting)
     for index in range(first_new, counts.nodes):
-        if _may_split(grower.nodes, index, rules, counts, grower.units):
-            _seat(grower, index)
+        if _may_split(grower.nodes, index, rules, counts, grower.step_sizes):
+            _add_to_batch(grower, index)
 
     for index in range(first_new, counts.nodes):
         node, sibling = records[index], NONE
         if index > 0 and records[node.parent].slot != NONE:
             other = 2 * records[node.parent].left + 1 - index
             if (node.rows, index) > (records[other].rows, other):
-                if node.seat != NONE:
+                if node.batch_index != NONE:
                     continue  # It comes from its smaller sibling's build.
-            elif records[other].seat != NONE:
+            elif records[other].batch_index != NONE:
                 sibling = other
                 records[sibling].slot = records[node.parent].slot
-        if node.seat != NONE or sibling != NONE:
+        if node.batch_index != NONE or sibling != NONE:
             counts.free_slots -= 1
             node.slot = grower.free_slots[counts.free_slots]
             build = grower.batch.builds[counts.builds]
@@ -94,13 +96,13 @@ def queue_splits(grower: Grower) -> None:
         if node.gain <= 0 or node.rows < grower.rules[0].fewest_rows_kept:
             _release(node, counts, grower.free_slots)
         elif order != NEWEST_FIRST:
-            push(grower.nodes.holders, counts.holders, -node.priority, -index)
-            counts.holders += 1
+            push(grower.nodes.cached, counts.cached, -node.priority, -index)
+            counts.cached += 1
     # No more leaves can be split than the tree has room for, so the last in line need no histogram.
     room = grower.rules[0].max_leaves - counts.leaves
-    while counts.holders > 0 and len(grower.free_slots) - counts.free_slots > room:
-        last = records[-pop(grower.nodes.holders, counts.holders)]
-        counts.holders -= 1
+    while counts.cached > 0 and len(grower.free_slots) - counts.free_slots > room:
+        last = records[-pop(grower.nodes.cached, counts.cached)]
+        counts.cached -= 1
         if last.left == NONE:  # Else a child has its slot.
             _release(last, counts, grower.free_slots)
     # If the next batch could run short, some nodes' children will both be built from their rows.
@@ -130,7 +132,7 @@ def pick_splits(grower: Grower) -> None:
     ):
         index = nodes.frontier[0].item
         if guesses and counts.splitting == 0:
-            index = nodes.numbered[nodes.turns[0].item]
+            index = nodes.numbered[nodes.pending[0].item]
         counts.leaves += not guesses or counts.splitting == 0
         grower.batch.splitting[counts.splitting] = index
         counts.splitting += 1
@@ -146,16 +148,18 @@ def pick_splits(grower: Grower) -> None:
                 nodes.sums[left, channel, part] = left_sum
                 nodes.sums[left + 1, channel, part] = nodes.sums[index, channel, part] - left_sum
         direction = grower.directions[grower.columns[parent.column].feature]
-        _bound_children(nodes, index, direction, rules, grower.units)
+        _bound_children(nodes, index, direction, rules, grower.step_sizes)
         for side in range(2):
             key, depth = child_key(parent.key, side), parent.depth + 1
             _make_leaf(
-                nodes, left + side, index, depth, key, parent.child_lambda, rules, grower.units
+                nodes, left + side, index, depth, key, parent.child_lambda, rules, grower.step_sizes
             )
 
 
 @bookkeeping
-def _bound_children(nodes: Nodes, index: int, direction: int, rules: Any, units: Array) -> None:
+def _bound_children(
+    nodes: Nodes, index: int, direction: int, rules: Any, step_sizes: Array
+) -> None:
     """Pass a node's bounds on to its children, narrowed if its feature is monotone."""
     left = nodes.records[index].left
     for output in range(nodes.weights.shape[1]):
@@ -165,19 +169,21 @@ def _bound_children(nodes: Nodes, index: int, direction: int, rules: Any, units:
         left_bounds[UPPER] = right_bounds[UPPER] = upper
         if direction:
             terms = (rules.reg_lambda, rules.reg_alpha, lower, upper)
-            left_weight = leaf_weight(*(_real_sums(nodes.sums[left], units, output) + terms))
-            right_weight = leaf_weight(*(_real_sums(nodes.sums[left + 1], units, output) + terms))
+            left_weight = leaf_weight(*(_real_sums(nodes.sums[left], step_sizes, output) + terms))
+            right_weight = leaf_weight(
+                *(_real_sums(nodes.sums[left + 1], step_sizes, output) + terms)
+            )
             if direction * (right_weight - left_weight) < 0:
-                tied = tied_weight(*(_real_sums(nodes.sums[index], units, output) + terms))
+                tied = tied_weight(*(_real_sums(nodes.sums[index], step_sizes, output) + terms))
                 left_weight = right_weight = tied
             separate_bounds(direction, left_weight, right_weight, left_bounds, right_bounds)
 
 
 @inlined
-def _real_sums(sums: Array, units: Array, output: int) -> tuple[float, float]:
+def _real_sums(sums: Array, step_sizes: Array, output: int) -> tuple[float, float]:
     return (
-        sums[output, GRADIENT] * units[output, GRADIENT],
-        sums[output, HESSIAN] * units[output, HESSIAN],
+        sums[output, GRADIENT] * step_sizes[output, GRADIENT],
+        sums[output, HESSIAN] * step_sizes[output, HESSIAN],
     )
 
 
@@ -190,15 +196,15 @@ def _make_leaf(
     key: int,
     reg_lambda: float,
     rules: Any,
-    units: Array,
+    step_sizes: Array,
 ) -> None:
     """Fill in a node whose sums and bounds are set. `reg_lambda` is that of the parent's split."""
     node = nodes.records[index]
     node.parent, node.depth, node.key = parent, depth, key
-    node.left = node.slot = node.seat = node.number = NONE
-    node.score = node.gain = node.column = node.last_left_code = node.default_left = 0
+    node.left = node.slot = node.batch_index = node.number = NONE
+    node.score = node.gain = node.column = node.last_left_bin = node.default_left = 0
     for output in range(nodes.weights.shape[1]):
-        gradient, hessian = _real_sums(nodes.sums[index], units, output)
+        gradient, hessian = _real_sums(nodes.sums[index], step_sizes, output)
         lower, upper = nodes.bounds[index, output, LOWER], nodes.bounds[index, output, UPPER]
         alpha = rules.reg_alpha
         nodes.weights[index, output] = leaf_weight(
@@ -209,10 +215,10 @@ def _make_leaf(
 
 
 @bookkeeping
-def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) -> bool:
+def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, step_sizes: Array) -> bool:
     node, outputs, hessian = nodes.records[index], nodes.weights.shape[1], 0.0
     for output in range(outputs):
-        hessian += _real_sums(nodes.sums[index], units, output)[HESSIAN]
+        hessian += _real_sums(nodes.sums[index], step_sizes, output)[HESSIAN]
     return bool(
         node.depth < rules.max_depth
         and counts.leaves < rules.max_leaves
@@ -222,25 +228,32 @@ def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, units: Array) 
 
 
 @bookkeeping
-def _seat(grower: Grower, index: int) -> None:
+def _add_to_batch(grower: Grower, index: int) -> None:
     """Give a node a seat. An engine that passes no `allowed` calls `choose_features` itself."""
     counts = grower.counts[0]
-    grower.nodes.records[index].seat, grower.batch.seated[counts.seats] = counts.seats, index
+    grower.nodes.records[index].batch_index, grower.batch.searched[counts.batch_size] = (
+        counts.batch_size,
+        index,
+    )
     if len(grower.batch.allowed) and not grower.rules[0].allows_all:
-        choose_features(grower, counts.seats, grower.nodes.path, grower.lottery)
-    counts.seats += 1
+        choose_features(grower, counts.batch_size, grower.nodes.path, grower.sampling_weights)
+    counts.batch_size += 1
 
 
 @bookkeeping
-def choose_features(grower: Grower, seat: int, path: Array, lottery: Array) -> None:
-    """Choose the features that a seated node may split on. `path` and `lottery` are written to."""
-    rules, records, index = grower.rules[0], grower.nodes.records, grower.batch.seated[seat]
-    node, allowed = records[index], grower.batch.allowed[seat]
+def choose_features(grower: Grower, batch_index: int, path: Array, sampling_weights: Array) -> None:
+    """Choose the features that a seated node may split on. `path` and `sampling_weights` are written to."""
+    rules, records, index = (
+        grower.rules[0],
+        grower.nodes.records,
+        grower.batch.searched[batch_index],
+    )
+    node, allowed = records[index], grower.batch.allowed[batch_index]
     level_share, node_share = rules.colsample_bylevel, rules.colsample_bynode
     choose_for_node(
         allowed,
         grower.tree_features,
-        lottery,
+        sampling_weights,
         level_share,
         node_share,
         rules.key,

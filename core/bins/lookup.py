@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.bins.mappers import MISSING_CODE, BinMappers
+from graftboost.core.bins.mappers import MISSING_BIN, BinMappers
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.compute import simd
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
@@ -16,7 +16,7 @@ _WINDOW = 16  # Two vectors
 _PLAIN, _ZERO_IS_MISSING, _MISSING_IS_ZERO = range(3)
 
 
-class Coder(NamedTuple):
+class BinLookup(NamedTuple):
     """BinMappers, as kernels take them."""
 
     starts: Array
@@ -24,7 +24,7 @@ class Coder(NamedTuple):
     policies: Array  # (features,) for zeros and missing values
 
     @classmethod
-    def of(cls, mappers: BinMappers) -> "Coder":
+    def of(cls, mappers: BinMappers) -> "BinLookup":
         policies = policies_of(mappers.parameters, mappers.is_categorical)
         return cls(read_only(mappers.starts), read_only(mappers.limits), policies)
 
@@ -35,38 +35,40 @@ def policies_of(parameters: BinParameters, is_categorical: Array) -> Array:
     return np.where(is_categorical, _PLAIN, policy if parameters.use_missing else _MISSING_IS_ZERO)
 
 
-def codes_of(coder: Coder, features: Array, values: Array) -> Array:
+def bins_of(lookup: BinLookup, features: Array, values: Array) -> Array:
     """Return the uint16 code of each float32 value, given its feature."""
-    codes = np.empty(values.shape, np.uint16)
+    bin_indices = np.empty(values.shape, np.uint16)
     features = np.broadcast_to(features, values.shape).astype(np.int64, order="C")
-    _fill_codes(coder, features.reshape(-1), read_only(values.reshape(-1)), codes.reshape(-1))
-    return codes
+    _fill_bins(lookup, features.reshape(-1), read_only(values.reshape(-1)), bin_indices.reshape(-1))
+    return bin_indices
 
 
 @kernel
-def _fill_codes(coder: Coder, features: Array, values: Array, codes: Array) -> None:
+def _fill_bins(lookup: BinLookup, features: Array, values: Array, bin_indices: Array) -> None:
     for place in range(len(values)):
-        codes[place] = code_of(coder, features[place], values[place])
+        bin_indices[place] = bin_of(lookup, features[place], values[place])
 
 
-def code_table(coder: Coder, rows: Array, codes: Array) -> None:
+def bin_table(lookup: BinLookup, rows: Array, bin_indices: Array) -> None:
     """Write the codes of finite float32 (rows, features) values to an array of that shape."""
-    _code_table(coder, rows, codes, *new_scratch())
+    _bin_table(lookup, rows, bin_indices, *new_scratch())
 
 
 def new_scratch() -> tuple[Array, Array]:
-    """Return the `values` and `codes` of `code_column`, for up to `len(codes)` rows."""
+    """Return the `values` and `bin_indices` of `bin_column`, for up to `len(bin_indices)` rows."""
     return np.empty(_ROWS_PER_SEARCH + _WINDOW, np.float32), np.empty(_ROWS_PER_SEARCH, np.uint32)
 
 
 @kernel
-def _code_table(coder: Coder, rows: Array, table: Array, values: Array, codes: Array) -> None:
-    for start in range(0, len(rows), len(codes)):
-        target = table[start : start + len(codes)]
+def _bin_table(
+    lookup: BinLookup, rows: Array, table: Array, values: Array, bin_indices: Array
+) -> None:
+    for start in range(0, len(rows), len(bin_indices)):
+        target = table[start : start + len(bin_indices)]
         for feature in range(rows.shape[1]):
-            code_column(coder, rows[start : start + len(codes)], feature, values, codes)
+            bin_column(lookup, rows[start : start + len(bin_indices)], feature, values, bin_indices)
             for row in range(len(target)):
-                target[row, feature] = codes[row]
+                target[row, feature] = bin_indices[row]
 
 
 @inlined
@@ -76,41 +78,43 @@ def under_policy(value: Any, policy: int) -> Any:
 
 
 @inlined
-def code_of(coder: Coder, feature: int, value: float) -> int:
-    value = under_policy(value, coder.policies[unsigned(feature)])
-    first = coder.starts[unsigned(feature)]
-    place, span = first, coder.starts[unsigned(feature + 1)] - first - 1
+def bin_of(lookup: BinLookup, feature: int, value: float) -> int:
+    value = under_policy(value, lookup.policies[unsigned(feature)])
+    first = lookup.starts[unsigned(feature)]
+    place, span = first, lookup.starts[unsigned(feature + 1)] - first - 1
     while span > 1:
         half = span // 2
-        place += half * (coder.limits[unsigned(place + half)] <= value)
+        place += half * (lookup.limits[unsigned(place + half)] <= value)
         span -= half
-    return MISSING_CODE if np.isnan(value) else int(place - first + 1)
+    return MISSING_BIN if np.isnan(value) else int(place - first + 1)
 
 
 @subroutine
-def code_column(coder: Coder, rows: Array, feature: int, values: Array, codes: Array) -> bool:
+def bin_column(
+    lookup: BinLookup, rows: Array, feature: int, values: Array, bin_indices: Array
+) -> bool:
     """Write the codes of one feature of (rows, features). Return False if a value is infinite.
 
     There are no branches on the values, so the core overlaps their searches.
     """
-    policy, is_finite = coder.policies[feature], True
+    policy, is_finite = lookup.policies[feature], True
     for row in range(len(rows)):
         values[row] = under_policy(rows[row, unsigned(feature)], policy)
         is_finite &= abs(values[row]) != np.inf
-        codes[row] = 0
-    edges = coder.limits[coder.starts[feature] + 1 : coder.starts[feature + 1] - 1]
+        bin_indices[row] = 0
+    edges = lookup.limits[lookup.starts[feature] + 1 : lookup.starts[feature + 1] - 1]
     span = len(edges) + 1
     if _WINDOW <= len(edges) <= _WINDOW * _WINDOW:
-        _count_by_windows(edges, values[: len(rows)], values[_ROWS_PER_SEARCH:], codes)
+        _count_by_windows(edges, values[: len(rows)], values[_ROWS_PER_SEARCH:], bin_indices)
         span = 1
     while span > 1:
         half = span // 2
         probes = edges[half - 1 :]
         for row in range(len(rows)):
-            codes[row] += half * (probes[codes[row]] <= values[row])
+            bin_indices[row] += half * (probes[bin_indices[row]] <= values[row])
         span -= half
     for row in range(len(rows)):
-        codes[row] = MISSING_CODE if np.isnan(values[row]) else codes[row] + 1
+        bin_indices[row] = MISSING_BIN if np.isnan(values[row]) else bin_indices[row] + 1
     return is_finite
 
 

@@ -20,23 +20,23 @@ _CELL_BITS = 32
 _CELLS_PER_BUCKET = 128
 
 
-class EntryIndex(NamedTuple):
+class SparseIndex(NamedTuple):
     cells: Array  # (entries,) uint32: the bin's place << row_bits | the row's place
     starts: Array  # (shards, buckets + 1) places in `cells`
     first_bins: Array  # (buckets,) uint32
     row_bits: Array  # One number
 
 
-def index_entries(
-    bins: BinnedData, shard_starts: Array, folder: Path | None, threads: int
-) -> EntryIndex:
-    shards, most_rows = len(shard_starts) - 1, int(np.diff(shard_starts).max())
+def index_sparse_bins(
+    bins: BinnedData, block_starts: Array, folder: Path | None, threads: int
+) -> SparseIndex:
+    blocks, most_rows = len(block_starts) - 1, int(np.diff(block_starts).max())
     row_bits = most_rows.bit_length()
-    has_any = len(bins.entries) > 0
+    has_any = len(bins.sparse_bins) > 0
     first_bins = _cut_buckets(bins, most_rows, 1 << _CELL_BITS - row_bits) if has_any else [0]
-    index = EntryIndex(
-        cells=storage.zeros(bins.entries.shape, np.uint32, folder),
-        starts=storage.zeros((shards, len(first_bins) + 1), np.int64, folder),
+    index = SparseIndex(
+        cells=storage.zeros(bins.sparse_bins.shape, np.uint32, folder),
+        starts=storage.zeros((blocks, len(first_bins) + 1), np.int64, folder),
         first_bins=np.array(first_bins, np.uint32),
         row_bits=np.array([row_bits]),
     )
@@ -44,35 +44,35 @@ def index_entries(
         sizes = np.diff(first_bins, append=bins.layout.bins)
         buckets = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
 
-        def fill(shard: int) -> None:
-            entry_starts = bins.entry_starts[shard_starts[shard] : shard_starts[shard + 1] + 1]
-            _deal_entries(bins.entries, entry_starts, buckets, index, shard)
+        def fill(block: int) -> None:
+            sparse_starts = bins.sparse_starts[block_starts[block] : block_starts[block + 1] + 1]
+            _sort_by_bucket(bins.sparse_bins, sparse_starts, buckets, index, block)
 
-        map_tasks(threads, fill, shards)
+        map_tasks(threads, fill, blocks)
     return index
 
 
-def _cut_buckets(bins: BinnedData, shard_rows: int, most_bins: int) -> Array:
+def _cut_buckets(bins: BinnedData, block_rows: int, most_bins: int) -> Array:
     """Return each bucket's first bin."""
-    filled = np.cumsum(bins.entry_shares) * shard_rows // _CELLS_PER_BUCKET
+    filled = np.cumsum(bins.sparse_shares) * block_rows // _CELLS_PER_BUCKET
     firsts = bins.layout.columns["offset"][np.flatnonzero(np.diff(filled, prepend=0))]
     return np.union1d(firsts, np.arange(0, bins.layout.bins, most_bins))
 
 
 @kernel
-def _deal_entries(
-    entries: Array, entry_starts: Array, buckets: Array, index: EntryIndex, shard: int
+def _sort_by_bucket(
+    sparse_bins: Array, sparse_starts: Array, buckets: Array, index: SparseIndex, block: int
 ) -> None:
-    """Fill in a shard, given its (rows + 1,) `entry_starts` and each bin's bucket."""
-    cursors, row_bits = index.starts[shard, 1:], unsigned(index.row_bits[0])
-    for bin_index in entries[entry_starts[0] : entry_starts[-1]]:
-        cursors[buckets[bin_index]] += 1
-    index.starts[shard, 0] = total = entry_starts[0]
+    """Fill in a shard, given its (rows + 1,) `sparse_starts` and each bin's bucket."""
+    cursors, row_bits = index.starts[block, 1:], unsigned(index.row_bits[0])
+    for global_bin in sparse_bins[sparse_starts[0] : sparse_starts[-1]]:
+        cursors[buckets[global_bin]] += 1
+    index.starts[block, 0] = total = sparse_starts[0]
     for bucket in range(len(cursors)):  # Each cursor ends as the next bucket's start.
         cursors[bucket], total = total, total + cursors[bucket]
-    for row in range(len(entry_starts) - 1):
-        for bin_index in entries[entry_starts[row] : entry_starts[row + 1]]:
-            own = buckets[bin_index]
-            bin_place = unsigned(bin_index - index.first_bins[own])
+    for row in range(len(sparse_starts) - 1):
+        for global_bin in sparse_bins[sparse_starts[row] : sparse_starts[row + 1]]:
+            own = buckets[global_bin]
+            bin_place = unsigned(global_bin - index.first_bins[own])
             index.cells[unsigned(cursors[own])] = bin_place << row_bits | unsigned(row)
             cursors[own] += 1

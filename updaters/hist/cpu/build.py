@@ -2,7 +2,7 @@
 
 A task goes through its rows a block at a time, and for each block through its tiles a *stretch* at
 a time: a panel's with byte lanes, one with wider lanes, or some that have none. A stretch is
-cleared, filled and searched while it is in the cache. Few rows go the way of few_rows.py.
+cleared, filled and searched while it is in the cache. Few rows go the way of small_nodes.py.
 """
 
 from typing import Any
@@ -11,8 +11,6 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.compute.intrinsics import clear
 from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
 from graftboost.core.compute.simd import add_pair, load_pair
-from graftboost.updaters.hist.cpu.entries import add_entries, set_cursors
-from graftboost.updaters.hist.cpu.few_rows import add_few, fill_best_column
 from graftboost.updaters.hist.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
     add_packed,
@@ -21,12 +19,14 @@ from graftboost.updaters.hist.cpu.histogram import (
     unpack,
     unpack_gradients,
 )
-from graftboost.updaters.hist.cpu.runs import count_rows, list_rows
-from graftboost.updaters.hist.cpu.search import are_last_tiles, search_tile, settle_splits
+from graftboost.updaters.hist.cpu.row_sets import count_rows, list_rows
+from graftboost.updaters.hist.cpu.search import are_last_tiles, choose_best_splits, search_tile
+from graftboost.updaters.hist.cpu.small_nodes import add_small_node, fill_best_column
+from graftboost.updaters.hist.cpu.sparse_histogram import add_sparse_bins, set_cursors
 from graftboost.updaters.hist.cpu.state import (
-    BLOCK_ROWS,
     CHUNK_ROWS,
-    MOST_RANKED_ROWS,
+    GATHER_ROWS,
+    MOST_COMPACTED_ROWS,
     Buffers,
     Plan,
     Rows,
@@ -35,7 +35,7 @@ from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import Grower
 
 # Each stretch costs a visit to each row, so more rows take more tiles without lanes at a time.
-_LEAST_TILES_WITHOUT_LANES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
+_LEAST_TILES_WITHOUT_GROUPS, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
 
 
 @bookkeeping
@@ -44,69 +44,69 @@ def run_build(
 ) -> None:
     """Add a task's part of the current page's rows to its tiles. If that is all, search them."""
     schedule, node = plan.schedule[0], grower.batch.builds[task.build].node
-    runs = rows.runs[rows.page_starts[schedule.page] : rows.page_starts[schedule.page + 1]]
-    in_page = count_rows(runs, node)
+    row_sets = rows.row_sets[rows.page_starts[schedule.page] : rows.page_starts[schedule.page + 1]]
+    in_page = count_rows(row_sets, node)
     start, stop = in_page * task.part // task.parts, in_page * (task.part + 1) // task.parts
     is_last_page = schedule.page + 2 == len(rows.page_starts)
     searches = is_last_page and task.parts == 1 and not schedule.has_peers
-    is_few = searches and schedule.page == 0 and 0 < in_page <= MOST_RANKED_ROWS
-    blocks = max(1, (stop - start + BLOCK_ROWS - 1) // BLOCK_ROWS)
-    for block in range(blocks):
-        first_row = start + (stop - start) * block // blocks
-        count = start + (stop - start) * (block + 1) // blocks - first_row
-        listed = buffers.rows[: min(count + CHUNK_ROWS, stop - first_row)]
+    is_small = searches and schedule.page == 0 and 0 < in_page <= MOST_COMPACTED_ROWS
+    chunks = max(1, (stop - start + CHUNK_ROWS - 1) // CHUNK_ROWS)
+    for chunk in range(chunks):
+        first_row = start + (stop - start) * chunk // chunks
+        count = start + (stop - start) * (chunk + 1) // chunks - first_row
+        listed = buffers.rows[: min(count + GATHER_ROWS, stop - first_row)]
         list_rows(rows, rows.page_starts[schedule.page], node, first_row, listed)
-        ends = (schedule.page == 0 and block == 0, searches and block == blocks - 1)
-        _add_block(grower, rows, plan, task, count, ends, is_few, buffers, scratch)
+        ends = (schedule.page == 0 and chunk == 0, searches and chunk == chunks - 1)
+        _add_chunk(grower, rows, plan, task, count, ends, is_small, buffers, scratch)
     if searches and are_last_tiles(plan, task.build, task.stop_tile - task.first_tile):
-        if is_few:
+        if is_small:
             fill_best_column(grower, rows, plan, node, in_page, buffers)
-        settle_splits(grower, task.build, scratch)
+        choose_best_splits(grower, task.build, scratch)
 
 
 @bookkeeping
-def _add_block(
+def _add_chunk(
     grower: Grower,
     rows: Rows,
     plan: Plan,
     task: Any,
     count: int,
     ends: tuple[bool, bool],
-    is_few: bool,
+    is_small: bool,
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
     """Add the first `count` listed rows. `ends` says whether to clear first, and to search last."""
-    tiles, is_coarse, channels = grower.tiles, plan.schedule[0].is_coarse, len(grower.units)
+    tiles, is_18_bit, channels = grower.tiles, plan.schedule[0].is_18_bit, len(grower.step_sizes)
     first, cursors = task.first_tile, -1
     is_packed = (
-        is_coarse == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
+        is_18_bit == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
     )
     while first < task.stop_tile:
-        if is_few and count <= plan.most_ranked_rows[first]:
+        if is_small and count <= plan.most_compacted_rows[first]:
             if first == task.first_tile:
-                scales = plan.scales[is_coarse, 0]
+                scales = plan.scales[is_18_bit, 0]
                 gather_gradients(rows.gradients[0], scales, 0, count, False, buffers)
-            add_few(grower, rows, task.build, tiles[first], count, buffers)
+            add_small_node(grower, rows, task.build, tiles[first], count, buffers)
             search_tile(grower, plan, task.build, first, count, buffers, scratch)
             first += 1
             continue
-        limit = first + 1 if is_few and tiles[first].lane_count else task.stop_tile
-        stop = _end_of_stretch(tiles, first, limit, rows, count)
-        has_entries = _has_entries(tiles[first:stop])
+        limit = first + 1 if is_small and tiles[first].group_count else task.stop_tile
+        stop = _end_of_strip(tiles, first, limit, rows, count)
+        has_sparse = _has_sparse(tiles[first:stop])
         first_bin, stop_bin = tiles[first].offset, tiles[stop - 1].offset + tiles[stop - 1].size
-        if has_entries and cursors < 0:
-            skipped_bins = first_bin if _has_entries(tiles[:first]) else 0
+        if has_sparse and cursors < 0:
+            skipped_bins = first_bin if _has_sparse(tiles[:first]) else 0
             cursors = set_cursors(rows, skipped_bins, count, buffers)
         for channel in range(channels):
-            histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_coarse]
+            histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_18_bit]
             # The first stretch gathers the gradients, and the others find them ready.
             ungathered = rows.gradients[
                 channel, : len(rows.order) * (first == task.first_tile or channels > 1)
             ]
             if ends[0]:
                 clear(histogram[first_bin:stop_bin])
-            _add_lanes(
+            _add_groups(
                 grower,
                 rows,
                 first,
@@ -118,18 +118,20 @@ def _add_block(
                 buffers,
                 histogram,
             )
-            if has_entries:
+            if has_sparse:
                 listed, is_last = buffers.cursors[:cursors], channel == channels - 1
-                add_entries(rows.entries, listed, stop_bin, is_last, is_packed, buffers, histogram)
+                add_sparse_bins(
+                    rows.sparse_bins, listed, stop_bin, is_last, is_packed, buffers, histogram
+                )
         for tile_index in range(first, stop if ends[1] else first):
             search_tile(grower, plan, task.build, tile_index, 0, buffers, scratch)
         first = stop
 
 
 @inlined
-def _end_of_stretch(tiles: Array, first: int, limit: int, rows: Rows, count: int) -> int:
-    if tiles[first].lane_count == 0:
-        wanted = _LEAST_TILES_WITHOUT_LANES + count * count // _SQUARED_ROWS_PER_TILE
+def _end_of_strip(tiles: Array, first: int, limit: int, rows: Rows, count: int) -> int:
+    if tiles[first].group_count == 0:
+        wanted = _LEAST_TILES_WITHOUT_GROUPS + count * count // _SQUARED_ROWS_PER_TILE
         return min(limit, first + wanted)
     stop = first + 1
     while stop < limit and stop % rows.words.shape[2] and _has_bytes(tiles[stop], rows):
@@ -138,20 +140,20 @@ def _end_of_stretch(tiles: Array, first: int, limit: int, rows: Rows, count: int
 
 
 @inlined
-def _has_entries(tiles: Array) -> bool:
+def _has_sparse(tiles: Array) -> bool:
     place = 0
-    while place < len(tiles) and not tiles[place].has_entries:
+    while place < len(tiles) and not tiles[place].has_sparse:
         place += 1
     return place < len(tiles)
 
 
 @inlined
 def _has_bytes(tile: Any, rows: Rows) -> bool:
-    return bool(tile.lane_count > 0 and rows.lanes[tile.first_lane].mask == 0xFF)
+    return bool(tile.group_count > 0 and rows.groups[tile.first_group].mask == 0xFF)
 
 
 @bookkeeping
-def _add_lanes(
+def _add_groups(
     grower: Grower,
     rows: Rows,
     first: int,
@@ -165,33 +167,33 @@ def _add_lanes(
 ) -> None:
     """Add the listed rows to the lanes of a stretch, first gathering any `ungathered` gradients."""
     tiles, width = grower.tiles[first:stop], rows.words.shape[2]
-    lane_count = tiles[-1].first_lane + tiles[-1].lane_count - tiles[0].first_lane
-    lanes, wanted = rows.lanes[tiles[0].first_lane :][:lane_count], 0
-    for lane in lanes:
-        feature = grower.columns[lane.first_column].feature
-        if lane.column_count > 1 or grower.tree_features[feature]:
-            wanted |= 1 << 8 * (lane.word - first % width) + lane.shift // (
-                8 if lane.mask == 0xFF else 16
+    group_count = tiles[-1].first_group + tiles[-1].group_count - tiles[0].first_group
+    groups, wanted = rows.groups[tiles[0].first_group :][:group_count], 0
+    for group in groups:
+        feature = grower.columns[group.first_column].feature
+        if group.column_count > 1 or grower.tree_features[feature]:
+            wanted |= 1 << 8 * (group.word - first % width) + group.shift // (
+                8 if group.mask == 0xFF else 16
             )
     packs = is_packed and _has_bytes(tiles[0], rows)
-    step = CHUNK_ROWS if packs else BLOCK_ROWS
+    step = GATHER_ROWS if packs else CHUNK_ROWS
     for start in range(0, count, step):
         end = min(count, start + step)
         if len(ungathered):
             gather_gradients(ungathered, scales, start, end, is_packed, buffers)
         if wanted and packs:
-            cells = rows.flat_couples[first // width, 4 * (first % width) :]
-            chunk = (buffers.rows[start:], buffers.packed[start:end], ungathered)
-            add_packed(cells, 4 * width, tiles, wanted, *chunk, buffers.packed_histogram)
+            cells = rows.flat_byte_pairs[first // width, 4 * (first % width) :]
+            gathered = (buffers.rows[start:], buffers.packed[start:end], ungathered)
+            add_packed(cells, 4 * width, tiles, wanted, *gathered, buffers.packed_histogram)
     if wanted and packs:
-        unpack(lanes, buffers, histogram)
+        unpack(groups, buffers, histogram)
     elif wanted and is_packed:
         unpack_gradients(count, buffers)
     for place in range(0 if packs else len(tiles)):
         own = wanted >> 8 * place & 0xFF
         if own:
-            lanes = rows.lanes[tiles[place].first_lane :][: tiles[place].lane_count]
-            add_pairs(rows.words[first // width], lanes, own, count, buffers, histogram)
+            groups = rows.groups[tiles[place].first_group :][: tiles[place].group_count]
+            add_pairs(rows.words[first // width], groups, own, count, buffers, histogram)
 
 
 @subroutine

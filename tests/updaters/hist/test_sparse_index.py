@@ -9,7 +9,7 @@ from graftboost.core.bins import sample
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.matrix import layout
 from graftboost.core.matrix.binned import binned
-from graftboost.updaters.hist.cpu import entry_index, lane_copies
+from graftboost.updaters.hist.cpu import group_copies, sparse_index
 from support import assert_same_trees, train, trees_of
 
 ROWS, CATEGORICAL, MOSTLY_MISSING = 20_000, 3, 11
@@ -33,29 +33,29 @@ def thin():
 
 
 @pytest.mark.parametrize("cell_bits", [32, 18])
-@pytest.mark.parametrize("shard_starts", [[0, ROWS], [0, 1, 4096, 4096 + 8191, ROWS]], ids=len)
-def test_the_index_holds_each_entry_in_its_bucket(thin, shard_starts, cell_bits, monkeypatch):
-    monkeypatch.setattr(entry_index, "_CELL_BITS", cell_bits)
+@pytest.mark.parametrize("block_starts", [[0, ROWS], [0, 1, 4096, 4096 + 8191, ROWS]], ids=len)
+def test_the_index_holds_each_entry_in_its_bucket(thin, block_starts, cell_bits, monkeypatch):
+    monkeypatch.setattr(sparse_index, "_CELL_BITS", cell_bits)
     bins = binned(gb.Dataset(thin[0]), BinParameters(), False, Context())
-    index = entry_index.index_entries(bins, np.array(shard_starts), None, 2)
+    index = sparse_index.index_sparse_bins(bins, np.array(block_starts), None, 2)
     assert index.cells.max() < 2**cell_bits
     sizes, row_bits = np.diff(index.starts).ravel(), index.row_bits[0]
-    shards, buckets = np.divmod(np.repeat(np.arange(len(sizes)), sizes), len(index.first_bins))
-    rows = np.take(shard_starts, shards) + index.cells % 2**row_bits
+    blocks, buckets = np.divmod(np.repeat(np.arange(len(sizes)), sizes), len(index.first_bins))
+    rows = np.take(block_starts, blocks) + index.cells % 2**row_bits
     own_bins = index.first_bins[buckets] + (index.cells >> row_bits)
     np.testing.assert_array_equal(np.searchsorted(index.first_bins, own_bins, "right") - 1, buckets)
     order = np.lexsort((own_bins, rows))
-    np.testing.assert_array_equal(own_bins[order], bins.entries)
-    np.testing.assert_array_equal(rows[order], np.arange(ROWS).repeat(np.diff(bins.entry_starts)))
+    np.testing.assert_array_equal(own_bins[order], bins.sparse_bins)
+    np.testing.assert_array_equal(rows[order], np.arange(ROWS).repeat(np.diff(bins.sparse_starts)))
 
 
 @pytest.mark.parametrize(
     "patches",
     [
         [],
-        [(entry_index, "_CELL_BITS", 18)],  # Columns span buckets.
-        [(entry_index, "_CELLS_PER_BUCKET", 3000)],  # Buckets span columns.
-        [(lane_copies, "_LEAST_LANES", 1), (lane_copies, "_AFFORDABLE_BYTES", 0)],
+        [(sparse_index, "_CELL_BITS", 18)],  # Columns span buckets.
+        [(sparse_index, "_CELLS_PER_BUCKET", 3000)],  # Buckets span columns.
+        [(group_copies, "_LEAST_GROUPS", 1), (group_copies, "_AFFORDABLE_BYTES", 0)],
     ],
     ids=["usual", "small buckets", "large buckets", "lanes not copied"],
 )
@@ -64,7 +64,7 @@ def test_the_trees_are_those_of_dense_storage(thin, params, patches, monkeypatch
     (X, y, types), params = thin, {**params, "max_depth": 14}
     monkeypatch.setattr(sample, "_SAMPLE_ROWS", 4096)  # So that clashes go unseen at first
     with monkeypatch.context() as dense:
-        dense.setattr(layout, "_MOST_UNUSUAL_FOR_BUNDLING", -1)
+        dense.setattr(layout, "_MOST_NON_DEFAULT_FOR_BUNDLING", -1)
         expected = train(X, y, 4, params, feature_types=types)
     for patch in patches:
         monkeypatch.setattr(*patch)
@@ -74,6 +74,6 @@ def test_the_trees_are_those_of_dense_storage(thin, params, patches, monkeypatch
         learner = gb.Learner.create(params, enable_bundle=enable_bundle).fit(data, 4)
         assert_same_trees(expected, learner)
         columns = binned(data, BinParameters(), enable_bundle, learner.context).layout.columns
-        split = columns[np.isin(columns["feature"], used) & (columns["has_entries"] == 1)]
-        assert (split["lane"] != layout.NO_LANE).any() if enable_bundle else len(split) > 50
+        split = columns[np.isin(columns["feature"], used) & (columns["has_sparse"] == 1)]
+        assert (split["group"] != layout.NO_GROUP).any() if enable_bundle else len(split) > 50
     assert {CATEGORICAL, MOSTLY_MISSING} <= set(split["feature"])

@@ -18,61 +18,67 @@ from graftboost.core.matrix.binned import BinnedData
 
 NOT_COPIED = -1
 
-_LEAST_LANES, _AFFORDABLE_BYTES = 11, 6 << 20
+_LEAST_GROUPS, _AFFORDABLE_BYTES = 11, 6 << 20
 _MOST_TREES_BETWEEN_REVIEWS = 32
 _ROWS_PER_THREAD, _ROWS_AT_ONCE = 20_000, 1024
 
 
-class LaneCopies:
-    """`cells[places[lane]]` holds a lane's codes. The engine adds to `uses` the rows it divides."""
+class GroupCopies:
+    """`cells[places[group]]` holds a lane's codes. The engine adds to `uses` the rows it divides."""
 
     def __init__(self, bins: BinnedData, folder: Path | None, threads: int) -> None:
         self._bins, self._threads, self._trees = bins, threads, 0
-        lanes = int(np.count_nonzero(bins.layout.lanes["mask"] == 0xFF))
-        count = min(lanes, max(_LEAST_LANES, _AFFORDABLE_BYTES // bins.num_rows))
+        groups = int(np.count_nonzero(bins.layout.groups["mask"] == 0xFF))
+        count = min(groups, max(_LEAST_GROUPS, _AFFORDABLE_BYTES // bins.num_rows))
         # Padded, since the rows of a mask's last word are all read.
         self.cells = storage.zeros((count, bins.num_rows + WORD_BITS), np.uint8, folder)
-        self.places = np.full(len(bins.layout.lanes), NOT_COPIED)
-        self.uses, self._byte_lanes = np.zeros_like(self.places), lanes
+        self.places = np.full(len(bins.layout.groups), NOT_COPIED)
+        self.uses, self._byte_groups = np.zeros_like(self.places), groups
         self._copy(np.arange(count), np.arange(count))
 
     def review(self) -> None:
         """Call before each tree. Ever more seldom, it trades idle lanes for busier ones."""
         trees, self._trees = self._trees, self._trees + 1
         is_due = trees.bit_count() == 1 or trees % _MOST_TREES_BETWEEN_REVIEWS == 0
-        if is_due and len(self.cells) < self._byte_lanes:
-            is_copied = self.places[: self._byte_lanes] != NOT_COPIED
-            ranked = np.lexsort((~is_copied, -self.uses[: self._byte_lanes]))
-            busiest, others = np.split(ranked, [len(self.cells)])
+        if is_due and len(self.cells) < self._byte_groups:
+            is_copied = self.places[: self._byte_groups] != NOT_COPIED
+            by_use = np.lexsort((~is_copied, -self.uses[: self._byte_groups]))
+            busiest, others = np.split(by_use, [len(self.cells)])
             dropped = others[is_copied[others]]
             places, self.places[dropped] = self.places[dropped], NOT_COPIED
             self._copy(busiest[~is_copied[busiest]], places)
             self.uses //= 2
 
-    def _copy(self, lanes: Array, places: Array) -> None:
-        words, table = self._bins.words, self._bins.layout.lanes[lanes]
+    def _copy(self, groups: Array, places: Array) -> None:
+        words, table = self._bins.words, self._bins.layout.groups[groups]
         map_ranges(
             self._threads,
-            lambda start, stop: _copy_lanes(words, table, places, start, stop, self.cells),
+            lambda start, stop: _copy_groups(words, table, places, start, stop, self.cells),
             self._bins.num_rows,
             _ROWS_PER_THREAD,
         )
-        self.places[lanes] = places
+        self.places[groups] = places
 
 
 @kernel
-def _copy_lanes(
-    words: Array, lanes: Array, places: Array, start: int, stop: int, cells: Array
+def _copy_groups(
+    words: Array, groups: Array, places: Array, start: int, stop: int, cells: Array
 ) -> None:
     """Copy some rows of each lane to its place in the (places, rows) `cells`."""
     for first in range(start, stop, _ROWS_AT_ONCE):
-        for index in range(len(lanes)):
-            copy_lane(words, lanes[index], first, cells[places[index], first:stop][:_ROWS_AT_ONCE])
+        for index in range(len(groups)):
+            copy_group(
+                words, groups[index], first, cells[places[index], first:stop][:_ROWS_AT_ONCE]
+            )
 
 
 @subroutine
-def copy_lane(words: Array, lane: Any, first_row: int, target: Array) -> None:
+def copy_group(words: Array, group: Any, first_row: int, target: Array) -> None:
     """Fill `target` with a byte lane's codes from a row on."""
-    source, word, shift = words[lane.panel, first_row:], unsigned(lane.word), unsigned(lane.shift)
+    source, word, shift = (
+        words[group.panel, first_row:],
+        unsigned(group.word),
+        unsigned(group.shift),
+    )
     for row in range(len(target)):
         target[row] = source[row, word] >> shift

@@ -5,7 +5,7 @@ from graftboost.core.compute.bits import count_bits
 from graftboost.core.compute.intrinsics import clear
 from graftboost.core.compute.jit import bookkeeping, signed, subroutine, unsigned
 from graftboost.updaters.hist.cpu.masks import (
-    fill_run,
+    fill_row_set,
     list_mask,
     mask_span,
     mask_words,
@@ -25,10 +25,10 @@ from graftboost.updaters.hist.grower.state import NONE
 
 
 @subroutine
-def fill_root(rows: Rows, shard: int, buffers: Buffers) -> None:
+def fill_root(rows: Rows, block: int, buffers: Buffers) -> None:
     """Put all of a shard's rows in the root."""
-    start, stop, kept = rows.shard_starts[shard], rows.shard_starts[shard + 1], 0
-    for word in range(mask_words(rows, shard)):
+    start, stop, kept = rows.block_starts[block], rows.block_starts[block + 1], 0
+    for word in range(mask_words(rows, block)):
         first = start + MASK_ROWS * word
         count = min(MASK_ROWS, stop - first)
         present = sampled = (2 << count - 1) - 1
@@ -36,52 +36,54 @@ def fill_root(rows: Rows, shard: int, buffers: Buffers) -> None:
             sampled ^= signed(not rows.sampled[unsigned(first + place)]) << place
         buffers.masks[SAMPLED, word], buffers.masks[UNSAMPLED, word] = sampled, present ^ sampled
         kept += count_bits(sampled)
-    runs = rows.runs[shard, 0]
-    fill_run(rows, shard, runs[SAMPLED], start, start + kept, buffers.masks[SAMPLED])
-    fill_run(rows, shard, runs[UNSAMPLED], start + kept, stop, buffers.masks[UNSAMPLED])
+    row_sets = rows.row_sets[block, 0]
+    fill_row_set(rows, block, row_sets[SAMPLED], start, start + kept, buffers.masks[SAMPLED])
+    fill_row_set(rows, block, row_sets[UNSAMPLED], start + kept, stop, buffers.masks[UNSAMPLED])
 
 
 @bookkeeping
-def count_rows(runs: Array, index: int) -> int:
+def count_rows(row_sets: Array, index: int) -> int:
     """Return the number of a node's sampled rows."""
     count = 0
-    for shard in range(len(runs)):
-        count += signed(runs[shard, index, SAMPLED, END] - runs[shard, index, SAMPLED, BEGIN])
+    for block in range(len(row_sets)):
+        count += signed(
+            row_sets[block, index, SAMPLED, END] - row_sets[block, index, SAMPLED, BEGIN]
+        )
     return count
 
 
 @bookkeeping
-def list_rows(rows: Rows, shard: int, index: int, skipped: int, block: Array) -> None:
-    """Fill `block` with a node's sampled rows from a shard on, leaving out the first `skipped`."""
-    while len(block):
-        run = rows.runs[shard, index, SAMPLED]
-        beyond = signed(run[END] - run[BEGIN]) - skipped
+def list_rows(rows: Rows, block: int, index: int, skipped: int, chunk: Array) -> None:
+    """Fill `chunk` with a node's sampled rows from a shard on, leaving out the first `skipped`."""
+    while len(chunk):
+        row_set = rows.row_sets[block, index, SAMPLED]
+        beyond = signed(row_set[END] - row_set[BEGIN]) - skipped
         if beyond > 0:
-            list_run(rows, shard, run, skipped, block[:beyond])
-            block = block[beyond:]
-        shard, skipped = shard + 1, max(0, -beyond)
+            list_row_set(rows, block, row_set, skipped, chunk[:beyond])
+            chunk = chunk[beyond:]
+        block, skipped = block + 1, max(0, -beyond)
 
 
 @bookkeeping
-def list_run(rows: Rows, shard: int, run: Array, skipped: int, target: Array) -> None:
+def list_row_set(rows: Rows, block: int, row_set: Array, skipped: int, target: Array) -> None:
     """Fill `target` with a run's rows, leaving out the first `skipped`."""
-    if run[IS_MASK]:
-        total = signed(run[END] - run[BEGIN])
+    if row_set[IS_MASK]:
+        total = signed(row_set[END] - row_set[BEGIN])
         list_mask(
-            rows.masks[mask_span(rows, shard, run)],
+            rows.masks[mask_span(rows, block, row_set)],
             total,
-            rows.shard_starts[shard],
+            rows.block_starts[block],
             skipped,
             target,
         )
     else:
-        copy_rows(rows.order[signed(run[BEGIN]) + skipped :], target)
+        copy_rows(rows.order[signed(row_set[BEGIN]) + skipped :], target)
 
 
 @subroutine
-def assign_leaves(rows: Rows, shard: int, records: Array, buffers: Buffers) -> None:
+def assign_leaves(rows: Rows, block: int, records: Array, buffers: Buffers) -> None:
     """Write over a shard's part of `order` with the number of each row's leaf."""
-    start, leaves = unsigned(rows.shard_starts[shard]), buffers.spill
+    start, leaves = unsigned(rows.block_starts[block]), buffers.spill
     clear(leaves)
     for index in range(len(records)):
         leaf = records[index]
@@ -89,14 +91,14 @@ def assign_leaves(rows: Rows, shard: int, records: Array, buffers: Buffers) -> N
             leaf = records[leaf.parent]
         number = leaf.number
         for kind in range(2):
-            run = rows.runs[shard, index, kind]
-            if run[IS_MASK]:
-                write_where_set(rows.masks[mask_span(rows, shard, run)], number, leaves)
+            row_set = rows.row_sets[block, index, kind]
+            if row_set[IS_MASK]:
+                write_where_set(rows.masks[mask_span(rows, block, row_set)], number, leaves)
                 continue
-            order = rows.order[run[BEGIN] : run[END]]
+            order = rows.order[row_set[BEGIN] : row_set[END]]
             for place in range(len(order)):
                 leaves[order[place] - start] = number
-    copy_rows(leaves, rows.order[start : rows.shard_starts[shard + 1]])
+    copy_rows(leaves, rows.order[start : rows.block_starts[block + 1]])
 
 
 @subroutine

@@ -6,7 +6,7 @@ meaning from then on. All then take the best of each other's splits.
 
 import numpy as np
 
-from graftboost.core.cluster.histograms import Scatter
+from graftboost.core.cluster.histograms import ReduceScatter
 from graftboost.core.cluster.shard import Shard
 from graftboost.updaters.hist.cpu import loop
 from graftboost.updaters.hist.cpu.state import Plan
@@ -20,21 +20,21 @@ class Peers:
         self._communicator, columns = shard.communicator, grower.columns
         # In int64 values, of which a bin has two.
         cuts = 2 * np.append(columns["offset"].astype(np.int64), grower.histograms.shape[2])
-        self._scatter = Scatter(shard.communicator, cuts)
+        self._scatter = ReduceScatter(shard.communicator, cuts)
         self._is_own = np.zeros(len(grower.tree_features), np.bool_)
         self._is_own[columns["feature"][self._scatter.own]] = True
 
     def combine(self, grower: Grower, plan: Plan) -> None:
         """Turn what the latest phase found in this worker's rows into what holds for all rows."""
         phase = plan.schedule["phase"][0]
-        if phase == loop.MERGE:
+        if phase == loop.MERGE_HISTOGRAMS:
             self._add_histograms(grower)
-        elif phase == loop.SEARCH:
+        elif phase == loop.FIND_SPLITS:
             self._choose_splits(grower)
-        elif phase == loop.PARTITION:
+        elif phase == loop.PARTITION_ROWS:
             _estimate_rows(grower)
         else:
-            self._add_surveys(grower, plan, is_total=phase == loop.TOTAL)
+            self._add_statistics(grower, plan, is_total=phase == loop.SUM_GRADIENTS)
 
     def _add_histograms(self, grower: Grower) -> None:
         counts, (_, channels, bins) = grower.counts[0], grower.histograms.shape
@@ -42,34 +42,34 @@ class Peers:
         lines = (channels * slots[:, None] + np.arange(channels)).ravel()
         if len(lines):
             self._scatter.add_up(grower.histograms.view(np.int64).reshape(-1, 2 * bins), lines)
-        grower.batch.allowed[: counts["seats"]] &= self._is_own
+        grower.batch.allowed[: counts["batch_size"]] &= self._is_own
 
     def _choose_splits(self, grower: Grower) -> None:
         """As on one machine, the lowest feature wins among equal gains."""
-        seated, nodes = grower.batch.seated[: grower.counts["seats"][0]], grower.nodes
-        if not len(seated):
+        searched, nodes = grower.batch.searched[: grower.counts["batch_size"][0]], grower.nodes
+        if not len(searched):
             return
         # As plain integers, which pickle much faster than records.
         records = nodes.records.view(np.int64).reshape(len(nodes.records), -1)
         tables = (records, nodes.left_sums, nodes.goes_right)
-        offers = self._communicator.all_gather([table[seated] for table in tables])
+        offers = self._communicator.all_gather([table[searched] for table in tables])
         stacks = [np.stack(parts) for parts in zip(*offers, strict=True)]
         splits = stacks[0].view(nodes.records.dtype)[..., 0]
         order = np.lexsort((grower.columns["feature"][splits["column"]], -splits["gain"]), axis=0)
         for table, stack in zip(tables, stacks, strict=True):
-            table[seated] = stack[order[0], np.arange(len(seated))]
+            table[searched] = stack[order[0], np.arange(len(searched))]
 
-    def _add_surveys(self, grower: Grower, plan: Plan, is_total: bool) -> None:
+    def _add_statistics(self, grower: Grower, plan: Plan, is_total: bool) -> None:
         """Let the first survey speak for all rows."""
-        surveys, added = plan.surveys, ("sums", "small") if is_total else ("active",)
-        own = [surveys[name].sum(axis=0) for name in added]
-        largest, rows = surveys["largest"].max(axis=0), grower.nodes.records["rows"]
+        statistics, added = plan.statistics, ("sums", "small") if is_total else ("active",)
+        own = [statistics[name].sum(axis=0) for name in added]
+        largest, rows = statistics["largest"].max(axis=0), grower.nodes.records["rows"]
         offers = self._communicator.all_gather((largest, int(rows[0]), *own))
         maxima, counts, *sums = zip(*offers, strict=True)
-        surveys["largest"], rows[0] = np.max(maxima, axis=0), sum(counts) * is_total
+        statistics["largest"], rows[0] = np.max(maxima, axis=0), sum(counts) * is_total
         for name, parts in zip(added, sums, strict=True):
-            surveys[name] = 0
-            surveys[name][0] = np.sum(parts, axis=0)
+            statistics[name] = 0
+            statistics[name][0] = np.sum(parts, axis=0)
 
 
 def _estimate_rows(grower: Grower) -> None:

@@ -1,0 +1,53 @@
+"""To which side of a split a code, or a row, belongs."""
+
+from typing import Any
+
+from graftboost.core.base.arrays import Array
+from graftboost.core.compute.jit import inlined, signed, unsigned
+from graftboost.core.matrix.layout import NO_GROUP
+from graftboost.updaters.hist.grower.categories import has_bit
+
+
+@inlined
+def row_goes_left(
+    rows: Any, row: int, column: Any, test: tuple[int, int, int], goes_right: Array
+) -> bool:
+    """Find a row's code wherever it is kept, and test it. `rows` has words, lanes and entries."""
+    found = -1
+    if column.has_sparse:
+        sparse_bins = rows.sparse_bins[rows.sparse_starts[row] : rows.sparse_starts[row + 1]]
+        at = first_at_least(sparse_bins, signed(column.offset))
+        found = sparse_bins[at] - column.offset if at < len(sparse_bins) else -1
+    if column.group != NO_GROUP and not 0 <= found < column.size:
+        group = rows.groups[column.group]
+        found = signed(rows.words[group.panel, row, group.word]) >> group.shift & group.mask
+        found -= column.offset - group.offset
+    bin_index = found if 0 <= found < column.size else column.default_bin
+    return bin_goes_left(bin_index, test, goes_right)
+
+
+@inlined
+def split_test(node: Any, column: Any) -> tuple[int, int, int]:
+    # The missing code is 0, so what a threshold sends left is one range of codes either way.
+    return 1 - node.default_left, node.last_left_bin, column.is_categorical
+
+
+@inlined
+def _is_in_range(bin_index: int, test: tuple[int, int, int]) -> bool:
+    return bool(unsigned(bin_index - test[0]) < unsigned(test[1] - test[0] + 1))
+
+
+@inlined
+def bin_goes_left(bin_index: int, test: tuple[int, int, int], goes_right: Array) -> bool:
+    return has_bit(goes_right, bin_index) == 0 if test[2] else _is_in_range(bin_index, test)
+
+
+@inlined
+def first_at_least(sparse_bins: Array, global_bin: int) -> int:
+    """Bisect a row's entries, without branches."""
+    place, span = 0, len(sparse_bins) + 1
+    while span > 1:
+        half = span // 2
+        place += half * (sparse_bins[unsigned(place + half - 1)] < global_bin)
+        span -= half
+    return place
