@@ -24,7 +24,7 @@ class Corrections(NamedTuple):
     default_shares: Array  # (features,) among all rows, where the sample had one value only
     # (features,) each, as in FoundEdges but among the values that the sample lacks
     lowest: Array
-    above_usual: Array
+    above_default: Array
     merged: Array  # Features in which one float32 value fills a bin, but stands for several
 
 
@@ -37,12 +37,12 @@ def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: b
     may_merge &= sample.has_wide_values and not are_wide
     may_hide = is_numeric & _has_dominant_value(found, bins) & sample.is_partial
     is_lowest = may_hide & (found.lowest == found.default_values)
-    is_highest = may_hide & np.isnan(found.above_usual)
+    is_highest = may_hide & np.isnan(found.above_default)
     is_counted = lists_others | may_merge | is_lowest | is_highest
-    lowest, above_usual = np.full((2, len(bins)), np.nan, found.lowest.dtype)
+    lowest, above_default = np.full((2, len(bins)), np.nan, found.lowest.dtype)
     if not is_counted.any():
         no_cells, no_features = np.empty(0, CELL), np.empty(0, np.intp)
-        return Corrections(no_cells, found.default_shares, lowest, above_usual, no_features)
+        return Corrections(no_cells, found.default_shares, lowest, above_default, no_features)
 
     features, values = _bin_starts(found, is_counted, with_nan=True)
     default_values = found.default_values.astype(np.float64)
@@ -72,13 +72,13 @@ def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: b
     beyond = others[may_hide[others["feature"]]]
     above = beyond[beyond["value"] > default_values[beyond["feature"]]]
     np.fmin.at(lowest, beyond["feature"], beyond["value"])
-    np.fmin.at(above_usual, above["feature"], above["value"])
+    np.fmin.at(above_default, above["feature"], above["value"])
     room = bins - found.counts - ~np.isnan(found.lowest)
     return Corrections(
         rare=_chosen(others, room, sample.parameters.min_data_in_bin),
         default_shares=np.where(lists_others & is_constant, shares, found.default_shares),
         lowest=lowest,
-        above_usual=above_usual,
+        above_default=above_default,
         merged=np.flatnonzero(is_merged & may_merge),
     )
 
@@ -111,7 +111,7 @@ def with_dominant_values_apart(
     default, counts = found.default_values[features], found.counts[features]
     starts = np.cumsum(found.counts)[features] - counts
     lowest = np.fmin(found.lowest, corrections.lowest)[features]
-    above = np.fmin(found.above_usual, corrections.above_usual)[features]
+    above = np.fmin(found.above_default, corrections.above_default)[features]
     hides_lower = (lowest < default) & (default < found.edges[starts])
     hides_higher = np.isfinite(above) & (default >= found.edges[starts + counts - 1])
     edges = found.edges.copy()

@@ -22,7 +22,7 @@ class FoundEdges(NamedTuple):
     default_values: Array  # (features,) the most frequent value, which may be NaN
     default_shares: Array  # (features,) its share of the rows
     lowest: Array  # (features,) the least value, or NaN if all are missing
-    above_usual: Array  # (features,) the least value above the most frequent, or NaN if none is
+    above_default: Array  # (features,) the least value above the most frequent, or NaN if none is
     has_room: Array  # (features,) whether there are fewer distinct values than bins
 
 
@@ -38,7 +38,7 @@ def find_edges(
         default_values=np.empty(len(lengths), columns.values.dtype),
         default_shares=np.empty(len(lengths)),
         lowest=np.empty(len(lengths), columns.values.dtype),
-        above_usual=np.empty(len(lengths), columns.values.dtype),
+        above_default=np.empty(len(lengths), columns.values.dtype),
         has_room=np.empty(len(lengths), np.bool_),
     )
     ordered, total = (
@@ -73,7 +73,7 @@ def _find_edges(
             present += item.rows
             if item.rows > most:
                 most, after, found.default_values[feature] = item.rows, index + 1, item.value
-        found.above_usual[feature] = distinct[after].value if after < len(distinct) else np.nan
+        found.above_default[feature] = distinct[after].value if after < len(distinct) else np.nan
         if rows - present > most:
             most, found.default_values[feature] = rows - present, np.nan
         found.default_shares[feature] = most / rows

@@ -1,7 +1,7 @@
-"""Each feature's map from values to codes.
+"""Bin mappers: each feature's map from values to bin indices.
 
-A value's code is 0 if it is missing, else 1 plus the number of its feature's edges at or below it.
-A category's code is 1 plus its own.
+A value's *bin index* is 0 if it is missing, else 1 plus the number of its feature's edges at or
+below it. A category's bin index is 1 plus its code.
 """
 
 from collections.abc import Mapping
@@ -19,11 +19,16 @@ MISSING_BIN = 0
 
 @attrs.frozen(eq=False, kw_only=True)
 class BinMappers:
-    """`limits[starts[feature] + bin_index]` is the value at which that code's values end.
+    """The bin edges of all features, end to end.
 
-    So a feature's limits are -inf, its edges, and inf. `default_values` and `default_shares` give its
-    most frequent value in the sample, and `is_constant` whether it had no other. Limits and usual
-    values are float32, so for a wide feature they are the numbers of its `buckets`.
+    `limits[starts[feature] + bin_index]` is the exclusive upper limit of a bin, so a feature's
+    limits are -inf, its edges, and inf.
+
+    A feature's *default value* is its most frequent one in the sample, and its *default bin* is the
+    bin of that value. `default_shares` is the share of the rows that have it.
+
+    Limits and default values are float32. For a *wide* feature, one that needs float64 edges, they
+    are the numbers of its `buckets`.
     """
 
     parameters: BinParameters
@@ -36,7 +41,7 @@ class BinMappers:
 
     @property
     def sizes(self) -> Array:
-        """Each feature's number of codes, the missing one included."""
+        """Each feature's number of bins, with the one for missing values."""
         return np.diff(self.starts)
 
     @property
@@ -64,7 +69,7 @@ class BinMappers:
         return limits
 
     def representatives(self) -> Array:
-        """Return a value of each code, indexed as `limits` is."""
+        """Return one value from each bin, indexed as `limits` is."""
         limits, firsts = self.wide_limits(), self.starts[:-1] + 1
         lowest = np.roll(limits, 1)
         below_first_edge = np.nextafter(as_float32(limits[firsts]), np.float32("-inf"))

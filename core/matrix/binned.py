@@ -2,7 +2,6 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
@@ -21,11 +20,9 @@ from graftboost.core.compute.pool import map_ranges
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data import storage
 from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.encoding import Encoder, WeightedBins, mark_bins_on_cpu
 from graftboost.core.matrix.layout import ALL_STORED, NO_GROUP, SPARSE_COST, Layout, lay_out
-
-if TYPE_CHECKING:
-    from graftboost.core.dataset import Dataset
 
 _CELLS_PER_THREAD, _CELLS_PER_CALL = 1 << 20, 1 << 27
 _BLOCKS_AT_ONCE = 64
@@ -37,10 +34,12 @@ _DENSE_CELLS_PER_BLOCK, _ENOUGH_ROWS = 1 << 18, 2048
 
 @attrs.frozen(eq=False, kw_only=True)
 class BinnedData:
-    """`words` is (panels, rows, tiles of a panel).
+    """A Dataset's bin indices, stored as `layout` says.
 
-    A row's entries are `sparse_bins[sparse_starts[row]:sparse_starts[row + 1]]`; without any, both are
-    empty. `is_seen` marks the histogram bins of the categories that have rows of some weight.
+    `words` is uint64 (panels, rows, tiles of a panel), and holds the feature groups. The sparse
+    bins are in CSR form: a row's are `sparse_bins[sparse_starts[row]:sparse_starts[row + 1]]`. If
+    no row has any, both arrays are empty. `is_seen` marks the global bins of the categories that
+    occur in a row of weight above zero.
     """
 
     mappers: BinMappers
@@ -70,7 +69,7 @@ class BinnedData:
 
 
 def binned(
-    data: "Dataset", parameters: BinParameters, enable_bundle: bool, context: Context
+    data: Dataset, parameters: BinParameters, enable_bundle: bool, context: Context
 ) -> BinnedData:
     """Return a data set's bins, building them on first use."""
 
@@ -83,7 +82,7 @@ def binned(
     return data.derived("bins", (parameters, enable_bundle, is_on_device), build)
 
 
-def _mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
+def _mappers_of(data: Dataset, sample: Sample) -> BinMappers:
     """Return the mappers that a data set was fixed to, or else make them from its sample."""
     if data.mappers is None:
         return fit_to_weights(sample, data.weight)
@@ -98,7 +97,7 @@ def _mappers_of(data: "Dataset", sample: Sample) -> BinMappers:
 
 
 def encode(
-    data: "Dataset", sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
+    data: Dataset, sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
 ) -> BinnedData:
     """Lay a data set out, and write its codes."""
     features = mappers.buckets.applied_to(data.features.at_bin_precision())
@@ -151,7 +150,7 @@ def encode(
         is_on_disk=folder is not None,
         shard=shard,
     )
-    message = "Binned %r: %d columns in %d lanes and %d entries"
+    message = "Binned %r: %d columns in %d feature groups and %d sparse bins"
     context.log(
         logging.DEBUG, message, data, len(layout.columns), len(groups), len(bins.sparse_bins)
     )
@@ -166,7 +165,7 @@ def _block_rows(features: Features) -> int:
     return min(wanted, features.block_rows)
 
 
-def _seen_categories(data: "Dataset", layout: Layout) -> Array:
+def _seen_categories(data: Dataset, layout: Layout) -> Array:
     is_seen = np.zeros(layout.bins, np.bool_)
     columns = layout.columns[layout.columns["is_categorical"] == 1]
     features, step = data.features.at_bin_precision(), (1 << 18) // max(1, len(columns)) + 1
@@ -200,7 +199,7 @@ class BinnedFeatures(BinValues):
         return np.asarray(words >> groups["shift"] & groups["mask"])
 
 
-def features_with_missing(bins: BinnedData, data: "Dataset", threads: int) -> Array:
+def features_with_missing(bins: BinnedData, data: Dataset, threads: int) -> Array:
     """Return for each feature whether it is missing in a row of some weight, on any worker."""
     weight = np.empty(0, np.float32) if data.weight is None else data.weight
     matrix = WeightedBins(

@@ -1,6 +1,6 @@
 """Writing the codes of features that are on a GPU, as `encoding.py` does on the host."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,9 @@ from graftboost.core.bins.mappers import MISSING_BIN
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import grid_thread, grid_threads
 from graftboost.core.data.device_features import DeviceFeatures
+from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.encoding import WeightedBins, infinite_value, mark_bins, store
 from graftboost.core.matrix.layout import Layout
-
-if TYPE_CHECKING:
-    from graftboost.core.dataset import Dataset
 
 _NO_FEATURE = -1
 
@@ -29,7 +27,7 @@ class Encoded(NamedTuple):
 
 
 def encode_on_device(
-    data: "Dataset", lookup: BinLookup, layout: Layout, shape: tuple[int, ...]
+    data: Dataset, lookup: BinLookup, layout: Layout, shape: tuple[int, ...]
 ) -> Encoded:
     """Return words of that shape, and entries, on the device; mark the columns with entries."""
     assert isinstance(data.features, DeviceFeatures)

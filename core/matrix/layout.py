@@ -93,7 +93,7 @@ def lay_out(
 
 
 def _assign_groups(bundles: Array, non_default: Array, may_skip: Array) -> tuple[Array, float]:
-    """Return a number that each feature shares with those in its lane, or NO_GROUP, and the cost."""
+    """Return a label of each feature's group, or NO_GROUP for sparse bins, and the cost per row."""
     labels = np.where(bundles == NO_BUNDLE, bundles.max() + 1 + np.arange(len(bundles)), bundles)
     is_thin = may_skip & (np.bincount(labels, non_default)[labels] < _LEAST_NON_DEFAULT_FOR_GROUP)
     as_sparse = _COST_OF_SPARSE_ROW + SPARSE_COST * non_default[is_thin].sum()

@@ -57,7 +57,8 @@ def test_bundles_and_entries():
         data = gb.Dataset(scipy.sparse.csr_array(X), y)
         learner = assert_same_on_both(data, {"enable_bundle": enable_bundle}, 1)
         bins = binned(data, BinParameters(max_bin=8), enable_bundle, learner.context)
-        assert (bins.layout.groups["column_count"] > 1).any() if enable_bundle else len(bins.sparse_bins)
+        is_bundled = (bins.layout.groups["column_count"] > 1).any()
+        assert is_bundled if enable_bundle else len(bins.sparse_bins)
 
 
 @pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])

@@ -14,13 +14,13 @@ import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError
 from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.precision import differ
 from graftboost.core.dataset import Dataset
+from graftboost.core.matrix.encoding import infinite_value
 
 # Zero has the key 0. Where missing values have cells, they come last.
 MISSING_KEY = 2**31 - 1
@@ -94,10 +94,7 @@ def _keys_by_column(data: Dataset, threads: int) -> tuple[Array, Array, Array, d
     rounded = as_float32(values)
     if (infinite := np.flatnonzero(np.isinf(rounded))).size:
         feature = int(np.searchsorted(starts, infinite[0], "right")) - 1
-        raise DataError(
-            f"Cannot train on {data.schema.describe(feature)}: it has an infinite value, "
-            "or one too large for float32. Use NaN for a missing value."
-        )
+        raise infinite_value(data.schema, feature)
     keys, wide_values = rounded.view(np.int32), {}
     _turn_into_keys(keys)
     suspects = np.flatnonzero((np.diff(starts) > 1) & data.features.has_wide_values)

@@ -105,7 +105,7 @@ def _number_rows(
     counts: Array,
     positions: Array,
 ) -> None:
-    """Number the rows that count within their leaves, in (rows,) `positions`, and count them by node.
+    """Number the rows that count within their leaves, in (rows,) `positions`, and count by node.
 
     A row of weight zero has no gradient or hessian, and does not count.
     """

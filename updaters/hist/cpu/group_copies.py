@@ -24,7 +24,11 @@ _ROWS_PER_THREAD, _ROWS_AT_ONCE = 20_000, 1024
 
 
 class GroupCopies:
-    """`cells[places[group]]` holds a lane's codes. The engine adds to `uses` the rows it divides."""
+    """The copies: `cells[places[group]]` holds a feature group's byte for each row.
+
+    `places` is NOT_COPIED for the other groups. The engine adds to `uses[group]` the rows that it
+    partitions by that group.
+    """
 
     def __init__(self, bins: BinnedData, folder: Path | None, threads: int) -> None:
         self._bins, self._threads, self._trees = bins, threads, 0

@@ -3,7 +3,7 @@
 *Coarse* units give the largest value 18 bits, so that a gradient and a hessian share one 64-bit
 add. *Fine* units give it up to 50. Fine ones are used for small data, where near-ties between
 splits should fall as in exact arithmetic, and wherever coarse ones could lose signal: see
-`_loses_signal`. The choice rests on maxima and counts alone, which do not depend on how the rows are
+`_loses_signal`. It rests on maxima and counts alone, which do not depend on how the rows are
 divided. Scales are powers of two, so scaling is exact.
 """
 

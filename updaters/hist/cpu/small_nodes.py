@@ -84,7 +84,11 @@ def _read_words(rows: Rows, tile: Any, count: int, buffers: Buffers) -> None:
 
 @subroutine
 def _add_compacted(groups: int, count: int, buffers: Buffers) -> None:
-    """Fill `count + 1` of each lane's `buffers.compacted_bins`. Missing values stay in the first."""
+    """Fill the first `count + 1` of each group's `buffers.compacted_bins`.
+
+    A row's compacted bin index is the number of lower bin indices among the rows and one added 0.
+    So missing values stay in bin 0, and all others come after it.
+    """
     words, compacted = buffers.words, buffers.compacted
     words[count] = 0  # Every code but the missing one is above this.
     for first in range(0, count, 4):

@@ -66,9 +66,10 @@ def plan_builds(grower: Grower, rows: Rows) -> None:
 def prepare_builds(
     grower: Grower, rows: Rows, histograms: Array, paths: Array, sampling_weights: Array
 ) -> None:
-    """Clear the builds' int64 (slots, cells) `histograms`, and choose the seats' features.
+    """Clear the builds' int64 (slots, cells) `histograms`, and sample each batch node's features.
 
-    `paths` and `sampling_weights` are each seat's own, or empty if all seats have the tree's features.
+    `paths` and `sampling_weights` have a row of scratch for each node of the batch. They are empty
+    if all nodes use the tree's features.
     """
     cells, batch_size, allowed = (
         histograms.shape[1],

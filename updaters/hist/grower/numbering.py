@@ -14,7 +14,7 @@ from graftboost.updaters.hist.grower.state import NONE, Nodes
 
 @bookkeeping
 def number_nodes(nodes: Nodes, rules: Any, counts: Any) -> None:
-    """Go on until the tree is whole, or the split at the head of `nodes.pending` is not yet made."""
+    """Go on until the tree is whole, or the split at the head of `nodes.pending` is not made."""
     records, children = nodes.records, range(int(counts.numbered == 0))
     while True:
         for child in children:

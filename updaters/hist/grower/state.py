@@ -12,8 +12,8 @@ in Python can drive them alike:
     number_nodes
 
 Gradient and hessian sums are integers, which add up alike in any order. They come in *channels*,
-one for each output of the tree, and `step_sizes` says what 1 is worth in each. If a rule needs counts of
-rows, they are the hessians of one more channel.
+one for each output of the tree, and `step_sizes` says what 1 is worth in each. If a rule needs
+counts of rows, they are the hessians of one more channel.
 """
 
 from typing import NamedTuple

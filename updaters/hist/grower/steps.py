@@ -242,7 +242,10 @@ def _add_to_batch(grower: Grower, index: int) -> None:
 
 @bookkeeping
 def choose_features(grower: Grower, batch_index: int, path: Array, sampling_weights: Array) -> None:
-    """Choose the features that a seated node may split on. `path` and `sampling_weights` are written to."""
+    """Choose the features that a node of the batch may split on.
+
+    `path` and `sampling_weights` are scratch, and are written to.
+    """
     rules, records, index = (
         grower.rules[0],
         grower.nodes.records,
