@@ -18,7 +18,7 @@ from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.contracts.metric import MeanMetric, Metric
 from graftboost.core.contracts.model_format import ModelFormat
 from graftboost.core.contracts.objective import Objective, StepLimits
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner

@@ -59,7 +59,7 @@ def join_cuts(cuts: Sequence[Cut], name: str) -> Array | None:
 
 def read_piece(reader: Reader, data: Cut, fields: Mapping[str, Sequence[Cut]]) -> Piece:
     with keeping_warnings() as warnings:
-        contents = reader(_rows_of(*data))._contents
+        contents = reader(_rows_of(*data)).contents
     values = {name: join_cuts(cuts, name) for name, cuts in fields.items()}
     return Piece(contents, {name: it for name, it in values.items() if it is not None}, warnings)
 
@@ -87,7 +87,7 @@ def assemble(
     if query_starts is not None:
         fields["qid"] = np.searchsorted(query_starts, shard.numbers(), side="right")
     targets = targets_from(features.num_rows, fields, shard)
-    return Dataset._of(
+    return Dataset.from_contents(
         pieces[0].contents._replace(features=features, schema=schema, targets=targets)
     )
 

@@ -12,7 +12,7 @@ import cloudpickle
 
 import graftboost
 from graftboost.core.base.errors import ParameterError
-from graftboost.core.contracts.shardwise import is_shardwise
+from graftboost.core.contracts.placement import is_shardwise
 from graftboost.core.learner import configuration, pickling, registries
 from graftboost.core.learner.wiring import Components, wire
 from graftboost.dask.errors import ClusterError

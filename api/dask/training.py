@@ -9,8 +9,7 @@ from distributed import Client
 from graftboost.core.base.errors import DataTypeError, blaming
 from graftboost.core.contracts.callback import Callback, Scores
 from graftboost.core.learner import Learner
-from graftboost.core.learner.callbacks import Checkpoint, EarlyStopping, PrintScores
-from graftboost.core.learner.progress import ProgressBar
+from graftboost.core.learner.callbacks import Checkpoint, EarlyStopping, PrintScores, ProgressBar
 from graftboost.core.learner.training import Plan, named_sets
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.recipe import refuse_what_needs_all_rows

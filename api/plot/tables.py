@@ -86,7 +86,7 @@ class Table:
         return self._changed(SparseFeatures(matrix, features.absent), self.data.targets)
 
     def _changed(self, features: Features, targets: Targets) -> "Table":
-        data = self.data._changed(features=features, schema=self.schema, targets=targets)
+        data = self.data.replace(features=features, schema=self.schema, targets=targets)
         return attrs.evolve(self, data=data)
 
 

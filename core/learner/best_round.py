@@ -11,7 +11,7 @@ import functools
 import json
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 import numpy as np
@@ -21,13 +21,21 @@ from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.core.model.tree import Forest, Member
 
-if TYPE_CHECKING:
-    from graftboost.core.learner.learner import Learner
-
 BEST_ROUNDS = "best_rounds"
 
 # A linear model's score on a cluster depends on how the rows are divided, within rounding.
 _SAME_SCORE = 1e-5
+
+
+class HasAttributes(Protocol):
+    """The part of a Learner that this module uses."""
+
+    attributes: dict[str, str]
+
+    @property
+    def num_rounds(self) -> int: ...
+
+    def snapshot(self) -> Snapshot: ...
 
 
 class Watched(NamedTuple):
@@ -49,7 +57,7 @@ class BestRound:
 
     @classmethod
     def noted_in(
-        cls, learner: "Learner", watched: Watched, score_of: Callable[[Snapshot], float]
+        cls, learner: HasAttributes, watched: Watched, score_of: Callable[[Snapshot], float]
     ) -> "BestRound | None":
         """Return the best round that the attributes name, if it gets the same score again.
 
@@ -71,7 +79,7 @@ class BestRound:
                 return cls(watched, index, score, snapshot)
         return None
 
-    def note_in(self, learner: "Learner") -> None:
+    def note_in(self, learner: HasAttributes) -> None:
         """Note all that resuming needs, in place of this callback's earlier note."""
         self._mark(learner)
         lines = learner.attributes.get(BEST_ROUNDS, "").splitlines()
@@ -80,12 +88,12 @@ class BestRound:
         own = self._line_with_model if is_past else self._line({})
         learner.attributes[BEST_ROUNDS] = "\n".join([*others, own])
 
-    def mark_as_final(self, learner: "Learner") -> None:
+    def mark_as_final(self, learner: HasAttributes) -> None:
         """Leave only XGBoost's two attributes, as training has ended."""
         learner.attributes.pop(BEST_ROUNDS, None)
         self._mark(learner)
 
-    def _mark(self, learner: "Learner") -> None:
+    def _mark(self, learner: HasAttributes) -> None:
         learner.attributes.update(best_iteration=str(self.index), best_score=repr(self.score))
 
     @functools.cached_property
@@ -109,12 +117,12 @@ class BestRound:
         return self._line(facts)
 
 
-def watched_metrics(learner: "Learner") -> list[str]:
+def watched_metrics(learner: HasAttributes) -> list[str]:
     """Return the metrics that an unfinished run was stopping early on."""
     return [str(note["watched"].metric) for note in _notes(learner)]
 
 
-def _notes(learner: "Learner") -> list[dict[str, Any]]:
+def _notes(learner: HasAttributes) -> list[dict[str, Any]]:
     """Users can edit attributes, so lines that cannot be read count as none."""
     try:
         notes = map(json.loads, learner.attributes.get(BEST_ROUNDS, "").splitlines())

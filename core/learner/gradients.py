@@ -9,7 +9,6 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError, blaming
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.contracts.device_ready import is_device_ready, report_host_work, through_host
 from graftboost.core.contracts.objective import (
     DirectObjective,
     GuardedObjective,
@@ -21,7 +20,12 @@ from graftboost.core.contracts.objective import (
     limits_of,
     runs_on_shards,
 )
-from graftboost.core.contracts.shardwise import gathered
+from graftboost.core.contracts.placement import (
+    gathered,
+    is_device_ready,
+    report_host_work,
+    through_host,
+)
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets

@@ -1,6 +1,7 @@
 """The Learner, which holds a model and delegates all work on it to its components."""
 
 import copy
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, final
@@ -19,35 +20,36 @@ from graftboost.core.base.errors import (
 )
 from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
 from graftboost.core.contracts.callback import Callback, History, Scores
-from graftboost.core.contracts.device_ready import through_host
 from graftboost.core.contracts.metric import Metric
+from graftboost.core.contracts.placement import through_host
 from graftboost.core.cuda.array import on_host
-from graftboost.core.data.numbers import as_numbers
+from graftboost.core.data.numbers import as_numbers, require
 from graftboost.core.data.shared import checked_once
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import (
     configuration,
+    evaluation,
     gradients,
-    guards,
+    initialisation,
     model_files,
     model_input,
     pickling,
-    state,
     training,
     zeros,
 )
-from graftboost.core.learner.describing import describe
 from graftboost.core.learner.explaining import Explanation
+from graftboost.core.learner.few_rows import FewRowsPredictor
 from graftboost.core.learner.margins import (
     CachedMargin,
     MarginCache,
     compute_margin,
     starting_margin,
 )
-from graftboost.core.learner.shortcut import Shortcut
 from graftboost.core.learner.wiring import Components, wire
 from graftboost.core.model.rounds import rounds_at, rounds_in
 from graftboost.core.model.snapshot import Snapshot, squeezed
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
 
 _EARLY_STOPPING_ATTRIBUTES = (
     "best_iteration",
@@ -56,6 +58,7 @@ _EARLY_STOPPING_ATTRIBUTES = (
     "best_msg",
     "best_rounds",
 )
+_MOST_PARAMETERS = 8  # That a repr shows
 
 
 @final
@@ -73,7 +76,7 @@ class Learner:
         self._own_params: dict[str, Any] = {}  # Those that a schedule has replaced for a while
         self._snapshot = snapshot
         self._margins = MarginCache()
-        self._shortcut: Shortcut | None = None
+        self._few_rows: FewRowsPredictor | None = None
 
     @classmethod
     def create(cls, params: Mapping[str, Any] | None = None, /, **more: Any) -> "Learner":
@@ -88,7 +91,7 @@ class Learner:
         """
         saved, base_score = model_files.read(source), params.pop("base_score", None)
         components = configuration.components_of(saved, params)
-        learner = cls(components, state.carry_over(saved.snapshot, components, components))
+        learner = cls(components, initialisation.carry_over(saved.snapshot, components, components))
         learner._read_attributes(saved.attributes)
         return learner if base_score is None else learner.set_params(base_score=base_score)
 
@@ -171,7 +174,7 @@ class Learner:
                 _checked(data).check_unchanged(self.context.threads)
                 aligned = self._for_prediction(data, snapshot)
                 margin = on_host(self._margins.to_score(aligned, snapshot, components))
-            scores[name] = guards.scores(components, margin, aligned.targets, name)
+            scores[name] = evaluation.scores(components, margin, aligned.targets, name)
         return scores
 
     def predict(
@@ -191,9 +194,9 @@ class Learner:
             raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
         snapshot, components = self.snapshot(), self._components
         is_plain = output != "leaf" and iteration_range is None and base_margin is None
-        if not (shortcut := self._shortcut) or not shortcut.serves(components, snapshot):
-            shortcut = self._shortcut = Shortcut(components, snapshot)
-        if is_plain and (quick := shortcut.margins(data)) is not None:
+        if not (few_rows := self._few_rows) or not few_rows.serves(components, snapshot):
+            few_rows = self._few_rows = FewRowsPredictor(components, snapshot)
+        if is_plain and (quick := few_rows.margins(data)) is not None:
             return (
                 squeezed(quick)
                 if output == "margin"
@@ -296,7 +299,7 @@ class Learner:
         self._read_attributes(packed["attributes"])
 
     def __repr__(self) -> str:
-        return describe(self._components, self._snapshot, self.best_iteration)
+        return _describe(self._components, self._snapshot, self.best_iteration)
 
     @property
     def components(self) -> Components:
@@ -409,7 +412,7 @@ class Learner:
     def _set_components(self, components: Components) -> Self:
         """Use these components from now on. Raise if they cannot continue the model."""
         if self._snapshot is not None:
-            self._snapshot = state.carry_over(self._snapshot, self._components, components)
+            self._snapshot = initialisation.carry_over(self._snapshot, self._components, components)
         self._components = components
         return self
 
@@ -421,7 +424,7 @@ class Learner:
     def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
         _checked(train)
         if self._snapshot is None:
-            return state.first_snapshot(self._components, train, own_outputs)
+            return initialisation.first_snapshot(self._components, train, own_outputs)
         model_input.require_base_margin(self._snapshot, train.targets, self._components)
         return model_input.continued_on(self._snapshot, train)
 
@@ -435,7 +438,7 @@ class Learner:
         components, data = self._components, model_input.as_model_reads(snapshot, train)
         entry = self._margins.current(data, snapshot, components)
         if uses_objective and entry.workspace.get("checked for") is not components.objective:
-            state.check_outputs(components, data.targets, snapshot)
+            initialisation.check_outputs(components, data.targets, snapshot)
             entry.workspace["checked for"] = components.objective
         pairs = _gradient_buffer(entry)
         step = Round(
@@ -453,7 +456,7 @@ class Learner:
         # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
         entry.snapshot = None
         model = components.booster.boost(snapshot.model, step)
-        guards.check_round(components, snapshot.model, model, entry.margin)
+        _check_round(components, snapshot.model, model, entry.margin)
         train.check_unchanged(components.context.threads, only_if_read=True)
         known = getattr(compute, "next_state", snapshot.objective_state)
         self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=known)
@@ -492,3 +495,48 @@ def _gradient_buffer(entry: CachedMargin) -> Array:
             entry.margin, dtype=np.float32, order="C", shape=shape
         )
     return pairs
+
+
+def _check_round(components: Components, earlier: object, model: object, margin: Array) -> None:
+    """Raise unless a booster has left a model and a finite margin."""
+    if is_built_in(components.booster):
+        return
+    if not isinstance(model, type(earlier)):
+        raise PluginError(
+            f"The booster {components.booster_name!r} must return a {type(earlier).__name__} "
+            f"from boost; got {type(model).__name__}."
+        )
+    with blaming(f"booster {components.booster_name!r}"):
+        require(np.isfinite(margin), margin, "The margin must be finite")
+
+
+class _BriefRepr(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel, self.maxlist, self.maxtuple, self.maxdict = 2, 4, 4, 3
+        self.maxstring = self.maxother = 40
+
+    def repr1(self, x: Any, level: int) -> str:
+        if isinstance(x, np.ndarray | np.generic):
+            x = x.tolist()
+        return f"{x:.6g}" if isinstance(x, float) else super().repr1(x, level)
+
+
+def _describe(components: Components, snapshot: Snapshot | None, best_round: int | None) -> str:
+    """Return a Learner's repr: its components, its model's size, and the given parameters."""
+    parts = [f"booster={components.booster_name!r}", f"objective={components.objective_name!r}"]
+    if snapshot is None:
+        parts.append("unfitted")
+    else:
+        parts += [f"rounds={snapshot.model.num_rounds}", f"features={snapshot.schema.num_features}"]
+        if snapshot.num_outputs > 1:
+            parts.append(f"outputs={snapshot.num_outputs}")
+        if best_round is not None:
+            parts.append(f"best_iteration={best_round}")
+    given = [item for item in components.given.items() if item[0] not in ("booster", "objective")]
+    brief = _BriefRepr()
+    settings = [f"{name}={brief.repr(value)}" for name, value in given[:_MOST_PARAMETERS]]
+    if len(given) > _MOST_PARAMETERS:
+        settings.append(f"and {len(given) - _MOST_PARAMETERS} more")
+    groups = [", ".join(group) for group in (parts, settings) if group]
+    return f"Learner({'; '.join(groups)})"

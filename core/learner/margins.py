@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.contracts.device_ready import device_for, is_device_ready
+from graftboost.core.contracts.placement import device_for, is_device_ready
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
 from graftboost.core.dataset import Dataset

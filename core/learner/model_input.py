@@ -1,14 +1,17 @@
 """Giving a model data other than what it began with: to predict, to score or to go on training."""
 
+import copy
 import math
 
 import attrs
 
 from graftboost.core.base.arrays import read_only
 from graftboost.core.base.errors import DataError
+from graftboost.core.bins.rounding import RoundedFeatures
+from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
-from graftboost.core.learner import imported, zeros
+from graftboost.core.learner import zeros
 from graftboost.core.learner.new_categories import with_new_categories
 from graftboost.core.learner.wiring import Components
 from graftboost.core.model.snapshot import Snapshot
@@ -16,9 +19,28 @@ from graftboost.core.model.snapshot import Snapshot
 
 def as_model_reads(snapshot: Snapshot, data: Dataset) -> Dataset:
     """Return the rows with the model's columns and categories, and its idea of what is missing."""
-    data = imported.as_writer_reads(snapshot, data.read_as(snapshot.schema))
+    data = data.read_as(snapshot.schema)
+    if snapshot.absent_is_missing:  # As XGBoost reads a sparse matrix
+        data = with_absent(data, math.nan)
     data = data.with_missing(snapshot.missing).aligned_to(snapshot.schema)
     return zeros.with_zeros_missing(snapshot, data)
+
+
+def with_absent(data: Dataset, absent: float) -> Dataset:
+    """Return the same rows, with 0 or NaN for the absent cells if they are a sparse matrix."""
+    cells = data.features.at_bin_precision()
+    if not isinstance(cells, SparseFeatures) or math.isnan(cells.absent) == math.isnan(absent):
+        return data
+
+    def build() -> Dataset:
+        twin = copy.copy(cells)
+        twin.absent = absent
+        features: Features = twin
+        if data.mappers is not None and cells is not data.features:
+            features = RoundedFeatures(twin, data.mappers)
+        return data.replace(features=features, source=None)
+
+    return data.derived("absent cells", None, build)
 
 
 def continued_on(snapshot: Snapshot, train: Dataset) -> Snapshot:

@@ -49,7 +49,7 @@ def _grown_levels(schema: Schema, train: Dataset) -> dict[int, Levels]:
     """Return the levels of the features that have new categories."""
     train.aligned_to(schema)  # Refuses data of the wrong kind.
     places, grown = schema.locate_in(train.schema) or range(schema.num_features), {}
-    is_frame = train._contents.is_frame
+    is_frame = train.contents.is_frame
     for feature, known in schema.levels.items():
         place, subject = places[feature], schema.describe(feature)
         column = ModelColumn(train.features, train.schema, place, is_frame, schema, feature)

@@ -14,8 +14,7 @@ from graftboost.core.base.machine import has_audience
 from graftboost.core.contracts.callback import Callback, Scores, Training
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import registries
-from graftboost.core.learner.callbacks import EarlyStopping, format_scores
-from graftboost.core.learner.progress import ProgressBar
+from graftboost.core.learner.callbacks import EarlyStopping, ProgressBar, format_scores
 from graftboost.core.model.snapshot import Snapshot
 
 if TYPE_CHECKING:

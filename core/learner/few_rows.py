@@ -16,13 +16,13 @@ _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _CALLS_BEFORE_READY = 3
 
 
-class Shortcut:
+class FewRowsPredictor:
     """Serves one model, for input that needs no converting, aligning or warning."""
 
     def __init__(self, components: Components, snapshot: Snapshot) -> None:
         self.components, self.snapshot = components, snapshot
         self._shape, self._calls = (snapshot.schema.num_features,), 0
-        self._way: FewRows | None = None
+        self._predictor: FewRows | None = None
 
     def serves(self, components: Components, snapshot: Snapshot) -> bool:
         return self.components is components and self.snapshot is snapshot
@@ -34,13 +34,13 @@ class Shortcut:
         if self._calls <= _CALLS_BEFORE_READY:
             self._calls += 1
             if self._calls > _CALLS_BEFORE_READY:
-                self._way = self._find_way()
-        way = self._way
-        if way is None or len(data) > way.most_rows or data.dtype not in _FLOATS:
+                self._predictor = self._find_predictor()
+        predictor = self._predictor
+        if predictor is None or len(data) > predictor.most_rows or data.dtype not in _FLOATS:
             return None
-        return way.margins(data if data.flags.carray else data.copy())
+        return predictor.margins(data if data.flags.carray else data.copy())
 
-    def _find_way(self) -> FewRows | None:
+    def _find_predictor(self) -> FewRows | None:
         snapshot, booster = self.snapshot, self.components.booster
         is_plain = math.isnan(snapshot.missing) and not snapshot.schema.levels
         if (
