@@ -22,13 +22,12 @@ from graftboost.core.io.files.numerals import (
     respelled_where_numeric,
 )
 from graftboost.core.io.files.options import Dialect
-from graftboost.core.io.files.reference import Notation, Reference
+from graftboost.core.io.files.reference import DEFAULT_NA_VALUES, Notation, Reference
 from graftboost.core.io.files.text import all_match, has, misfits, show_cell, tidy
 
-_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "NaT", "\\N")
 # Among words these can be categories, but not among numbers.
 _MISSING_NUMBER = (
-    *(word.lower() for word in _MISSING),
+    *(word.lower() for word in DEFAULT_NA_VALUES),
     *("n.a.", "none", "nil", "missing", "?", "-", "--", "."),
 )
 
@@ -60,7 +59,7 @@ def is_kept_as_written(category: Any) -> bool:
     """Whether a cell that holds this category gives just that, even with no model to go by."""
     return not isinstance(category, str) or (
         category == tidy(category)
-        and category not in ("", *_MISSING)
+        and category not in Notation().gaps
         and not re.match(_WHOLE_WITH_MARK, category)
     )
 
@@ -134,7 +133,7 @@ class CellReader:
 
     @property
     def _gaps(self) -> list[str]:
-        return ["", *(_MISSING if self._na_values is None else self._na_values)]
+        return self.notation({}).gaps
 
     def _numeric_markers(self) -> list[float]:
         """Return the `na_values` that are numbers. They match by value, so -9 covers -9.0."""

@@ -12,6 +12,11 @@ from graftboost.core.data.schema import Schema
 
 AS_IN_TRAINING = " To read it as a model's training data was read, pass the model as reference."
 
+DEFAULT_NA_VALUES = (
+    *("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"),
+    *("<NA>", "#N/A", "NaT", "\\N"),
+)
+
 _TEXT = instance_of(str)
 _TEXTS = deep_iterable(_TEXT, instance_of(list))
 
@@ -43,6 +48,11 @@ class Notation:
                 f"The note of how the training file was read is damaged, or needs a newer "
                 f"graftboost: {error.args[0]}"
             ) from None
+
+    @property
+    def gaps(self) -> list[str]:
+        """The texts that mean a missing value in any column."""
+        return ["", *(DEFAULT_NA_VALUES if self.na_values is None else self.na_values)]
 
     def as_json(self) -> dict[str, Any]:
         usual = attrs.asdict(Notation())
