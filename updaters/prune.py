@@ -5,10 +5,11 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import kernel
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.model.topology import UNREACHABLE, checked_parents
 from graftboost.core.model.tree import LEAF, LinearLeaves, Tree
-from graftboost.updaters.checks import UNREACHABLE, checked_leaves, checked_parents
+from graftboost.updaters.checks import checked_leaves
 from graftboost.updaters.tree_parameters import SizeParameters
 
 

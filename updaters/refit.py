@@ -11,15 +11,15 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.parameters import parameter
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.jit import kernel, unsigned
-from graftboost.core.contracts.device_ready import device_ready
 from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.objective import Slopes
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import device_ready, shardwise
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.cuda.array import on_host
 from graftboost.core.data.numbers import as_float32
+from graftboost.core.model.topology import UNREACHABLE, checked_parents
 from graftboost.core.model.tree import LEAF, Tree
-from graftboost.updaters.checks import UNREACHABLE, checked_leaves, checked_parents
+from graftboost.updaters.checks import checked_leaves
 from graftboost.updaters.constraints import monotone_directions, separate_bounds
 from graftboost.updaters.tree_parameters import LeafParameters
 

@@ -10,11 +10,10 @@ from graftboost.core.base.errors import ParameterError
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
+from graftboost.core.model.topology import UNREACHABLE, checked_parents
 from graftboost.core.model.tree import LEAF, Tree
 from graftboost.updaters.checks import (
-    UNREACHABLE,
     checked_leaves,
-    checked_parents,
     gradients_not_finite,
     refuse_monotone_linear_leaves,
 )

@@ -88,7 +88,7 @@ def test_nodes_that_no_path_reaches_are_dropped():
 
 @pytest.mark.parametrize("child", [0, 4, 9, -2])
 def test_unsound_links_are_refused(child):
-    with pytest.raises(gb.PluginError, match="one parent"):
+    with pytest.raises(gb.PluginError, match=r"Node \d of tree 0"):
         prune(attrs.evolve(TREE, left=[1, 3, child, -1, -1, 7, -1, -1, -1]))
 
 

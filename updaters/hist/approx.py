@@ -5,7 +5,7 @@ import numpy as np
 
 from graftboost.core.bins.fitting import BinFitter
 from graftboost.core.bins.sample import Sample
-from graftboost.core.contracts.device_ready import report_host_work
+from graftboost.core.contracts.placement import report_host_work
 from graftboost.core.contracts.updater import TreeRequest
 from graftboost.core.matrix.binned import BinnedData, encode
 from graftboost.updaters.hist.updater import Hist

@@ -3,8 +3,7 @@
 import attrs
 
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.contracts.device_ready import device_for, device_ready
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import device_for, device_ready, shardwise
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.matrix.binned import BinnedData, binned
 from graftboost.core.model.tree import out_of_buckets

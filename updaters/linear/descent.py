@@ -10,7 +10,7 @@ from graftboost.core.base.errors import ParameterError, warn
 from graftboost.core.base.keys import derive_key
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.pool import map_tasks
-from graftboost.core.contracts.shardwise import shardwise
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.linear_columns import Columns, linear_columns

@@ -9,9 +9,9 @@ from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.contracts.updater import TreeRequest
 from graftboost.core.data.column_reader import ColumnReader
+from graftboost.core.model.topology import UNREACHABLE, checked_parents
 from graftboost.core.model.tree import LEAF, Tree
 from graftboost.plugins.errors import PluginError
-from graftboost.updaters.checks import UNREACHABLE, checked_parents
 
 _LEFT_OUT = -1
 _ALL_ROWS = np.empty(0, np.bool_)

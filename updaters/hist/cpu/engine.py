@@ -31,8 +31,8 @@ from graftboost.updaters.hist.grower.export import Exporter
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import (
     BEST_FIRST,
-    HESSIAN,
     Capacity,
+    count_channel,
     histogram_bytes,
     new_grower,
     split_order,
@@ -131,9 +131,7 @@ class Engine:
     def _take_gradients(self, request: TreeRequest) -> None:
         channels = np.ascontiguousarray(request.gradients, np.float32)
         if len(channels) < len(self.grower.value.step_sizes):
-            counts = np.zeros_like(channels[:1])
-            counts[0, :, HESSIAN] = 1 if request.data.weight is None else request.data.weight > 0
-            channels = np.concatenate([channels, counts])
+            channels = np.concatenate([channels, count_channel(request.data)[None]])
         self.rows.replace("gradients", read_only(np.ndarray(channels.shape[:2], PAIR, channels)))
         self._gradients = channels  # Mostly the very buffer that the next tree's come in.
 

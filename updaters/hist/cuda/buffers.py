@@ -19,9 +19,9 @@ from graftboost.updaters.hist.cuda.state import JOB, PROGRESS, DeviceBins, Rows
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import (
     CANDIDATE,
-    HESSIAN,
     Capacity,
     Grower,
+    count_channel,
     histogram_bytes,
     new_grower,
 )
@@ -106,10 +106,8 @@ def new_counted_channels(device: Device, capacity: Capacity, data: Dataset) -> A
     """Return room for gradients before a last channel that counts rows, or None without one."""
     if capacity.channels == capacity.outputs:
         return None
-    counts = np.zeros((data.num_rows, 2), np.float32)
-    counts[:, HESSIAN] = 1 if data.weight is None else data.weight > 0
-    channels = device.empty((capacity.channels, *counts.shape), np.float32)
-    channels[-1] = counts
+    channels = device.empty((capacity.channels, data.num_rows, 2), np.float32)
+    channels[-1] = count_channel(data)
     return channels
 
 

@@ -23,6 +23,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.contracts.updater import TreeRequest
+from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.feature_choice import check_feature_weights, new_sampling_weights
@@ -191,6 +192,13 @@ class Capacity:
             batch_splits=batch,
             slots=slots,
         )
+
+
+def count_channel(data: Dataset) -> Array:
+    """Return the (rows, 2) channel that counts rows: a hessian of 1 for each that has weight."""
+    channel = np.zeros((data.num_rows, 2), np.float32)
+    channel[:, HESSIAN] = 1 if data.weight is None else data.weight > 0
+    return channel
 
 
 def histogram_bytes(bins: BinnedData, channels: int) -> int:
