@@ -76,16 +76,22 @@ def test_integer_weights_are_repeated_rows(scale):
     np.testing.assert_allclose(margins(weighted, X[rows]), margins(repeated, X[rows]), atol=1e-4)
 
 
-@pytest.mark.parametrize("is_weighted", [True, False])
-def test_workers_agree_on_the_unit(is_weighted):
-    # The first worker's rows alone would not count as light.
-    weight = np.where(np.arange(len(Y)) < 20, 0.6, 1e-3) if is_weighted else None
-    label = SHARE * (1 if is_weighted else 1e-6)
+@pytest.mark.parametrize(
+    ("label", "weight"),
+    [
+        (SHARE, np.where(np.arange(len(Y)) < 20, 0.6, 1e-3)),  # The first worker's are not light.
+        (SHARE, np.where(np.arange(len(Y)) < 2, 300, 1e-3)),
+        (Y > 2, np.where(Y > 2, 0.01, 1)),
+        (SHARE * 1e-6, None),
+    ],
+    ids=["light", "heavy rows", "light class", "small loss"],
+)
+def test_workers_agree_on_the_unit(label, weight):
     data, params = gb.Dataset(X, label, weight=weight), {"objective": "reg:logistic", "nthread": 1}
 
     def work(shard):
         rows = shard.numbers()
-        own = {"label": label[rows]} | ({"weight": weight[rows]} if is_weighted else {})
+        own = {"label": label[rows]} | ({} if weight is None else {"weight": weight[rows]})
         targets = targets_from(len(rows), own, shard)
         part = data._changed(features=data.features.take(rows), targets=targets)
         return gb.Learner.create(params).fit(part, 3)
@@ -97,6 +103,46 @@ def test_workers_agree_on_the_unit(is_weighted):
 def test_ordinary_weights_keep_xgboosts_results():
     weight = np.random.default_rng(0).uniform(0, 0.5, len(Y))
     assert_margins_match_xgboost(X, Y, {}, weight=weight)
+
+
+RARE = np.sort(Y)[-11] <= Y
+LOGISTIC = {"objective": "binary:logistic"}
+
+
+@pytest.mark.parametrize("weight", [0.09, 0.1, 0.15, 0.3, 0.5, 0.85])
+def test_equal_weights_have_no_cliff_with_a_rare_class(weight):
+    weighted = train(X, RARE, 10, LOGISTIC, weight=np.full(len(Y), weight))
+    plain = train(X, RARE, 10, LOGISTIC)
+    np.testing.assert_allclose(margins(weighted, X), margins(plain, X), atol=1e-3)
+
+
+@pytest.mark.parametrize("heavy", [[1], [50], [1e6], [300, 300, 1e4]], ids=str)
+@pytest.mark.parametrize("params", [{}, LOGISTIC], ids=str)
+def test_a_few_heavy_rows_do_not_hide_light_ones(heavy, params):
+    weight = np.r_[heavy, np.full(len(Y) - len(heavy), 1e-3)]
+    learner = train(X, Y > 0, 40, params, weight=weight)
+    assert np.mean((learner.predict(X) > 0.5) == (Y > 0)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "label",
+    [RARE, Y > 0, np.digitize(Y, np.quantile(Y, [0.6, 0.8]))],
+    ids=["rare", "even", "three"],
+)
+def test_a_light_class_is_still_learnt(label):
+    params = LOGISTIC if label.max() == 1 else {"objective": "multi:softprob"}
+    learner = train(X, label, 30, params, weight=np.where(label == 1, 1e-3, 1))
+    margin = margins(learner, X).reshape(len(Y), -1)[:, int(label.max()) - 1]
+    assert np.mean(margin[label == 1, None] > margin[label != 1]) > 0.95
+
+
+@pytest.mark.parametrize(("low", "high", "rows"), [(0.5, 2, 300), (0, 1, 3000)])
+@pytest.mark.parametrize("positives", [20, 150])
+def test_weights_of_about_one_keep_xgboosts_results_with_a_rare_class(low, high, rows, positives):
+    features, score = table(rows, missing=0)
+    weight = np.random.default_rng(0).uniform(low, high, rows)
+    label = np.sort(score)[-positives] <= score
+    assert_margins_match_xgboost(features.round(1), label, LOGISTIC, weight=weight)
 
 
 def test_many_weightless_rows_do_not_make_the_weights_small():
