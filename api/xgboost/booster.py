@@ -13,6 +13,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.learner.zeros import cell_kinds, has_trees
 from graftboost.xgboost import fields, matching, native, prediction, reading, rounds, tables, zeros
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.holder import LearnerHolder
@@ -215,6 +216,11 @@ class Booster(LearnerHolder):
                 return pandas.DataFrame(counts, columns=["SplitValue", "Count"])
         return counts
 
+    def read_dataset(self, data: Any, missing: float | None = None) -> Dataset:
+        """Read rows as `predict(DMatrix(data))` does, into a Dataset for the native Learner."""
+        rows = DMatrix(data, missing=missing).dataset
+        return rows if rows.feature_names else matching.by_position(rows, self._model())
+
     def _take_names(self, matrix: DMatrix) -> None:
         """Have a model without names adopt those of its data."""
         known, given = self.feature_names, matrix.feature_names
@@ -241,13 +247,13 @@ class Booster(LearnerHolder):
             data = matching.by_position(data, learner, is_for_training=True)
         dtrain.bin_parameters = rounds.bin_parameters(learner)
         learner.attributes.pop(rounds.UNTRAINED, None)
-        attributes, is_new = dict(learner.attributes), not zeros.has_trees(learner)
+        attributes, is_new = dict(learner.attributes), is_first or not has_trees(learner.snapshot())
         try:
             yield learner, data
         finally:
             learner.attributes.update(attributes)  # A new round has cleared the best one's.
-            if zeros.has_trees(learner):
-                zeros.note_training(learner, zeros.census_of(data.features), is_new)
+            if learner.is_fitted and has_trees(learner.snapshot()):
+                zeros.note_training(learner, cell_kinds(data.features), is_new)
             if is_first and self._is_fitted:
                 self._started(learner)
                 self._outline, self._described = None, {}

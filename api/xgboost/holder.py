@@ -19,11 +19,11 @@ from graftboost.core.base.errors import (
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner, model_files
 from graftboost.core.model.snapshot import Snapshot
-from graftboost.xgboost import configuration, native, parameters, rounds, tables, zeros
+from graftboost.xgboost import configuration, native, parameters, rounds, tables
 from graftboost.xgboost.categories import Categories
 
 _PICKLE_VERSION = 1
-_HIDDEN_ATTRIBUTES = (*zeros.ATTRIBUTES, rounds.UNTRAINED)
+_HIDDEN_ATTRIBUTES = (rounds.UNTRAINED,)
 
 
 class LearnerHolder:

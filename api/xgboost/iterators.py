@@ -12,7 +12,8 @@ from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures, SparseFeatures
 from graftboost.core.dataset import Dataset
-from graftboost.xgboost import fields, tables, zeros
+from graftboost.core.learner.zeros import cell_kinds
+from graftboost.xgboost import fields, tables
 
 
 class DataIter(abc.ABC):
@@ -112,9 +113,9 @@ class _Reader:
 
     def _in_first_form(self, table: Table) -> Table:
         is_sparse = isinstance(table.features, SparseFeatures)
-        census = zeros.census_of(table.features)
-        self.has_absent_cells |= census.has_absent_cells
-        self.has_dense_zeros |= bool(census.zero_columns) and not census.is_sparse
+        kinds = cell_kinds(table.features)
+        self.has_absent_cells |= kinds.has_absent_cells
+        self.has_dense_zeros |= bool(kinds.zero_columns) and not kinds.is_sparse
         if self.has_absent_cells and self.has_dense_zeros:
             raise DataError(
                 "Some batches are dense, where zeros are values, and others sparse, where they are "

@@ -10,8 +10,10 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.data.features import SparseFeatures
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.learner.zeros import cell_kinds, takes_zeros_as_missing
 from graftboost.core.model.snapshot import Snapshot
-from graftboost.xgboost import native, zeros
+from graftboost.xgboost import zeros
+from graftboost.xgboost.quantile import with_values
 
 
 def check_names(known: Sequence[str] | None, given: Sequence[str] | None) -> None:
@@ -34,6 +36,8 @@ def by_position(
 ) -> Dataset:
     """Return the data as the Learner is to read it. Only training may bring new categories."""
     snapshot, own = learner.snapshot(), data.schema
+    if data.mappers is not None and _has_more_missing_values(snapshot, data):
+        data = with_values(data)
     width, features = snapshot.schema.num_features, data.features
     # A LIBSVM file does not tell of columns after the last in which it has a value.
     is_narrow = isinstance(features, SparseFeatures) and own.num_features < width and not own.types
@@ -45,17 +49,17 @@ def by_position(
     if own.levels and own is not snapshot.schema and not is_for_training:
         data.derived("known categories", snapshot.schema, lambda: _check_categories(data, snapshot))
     if not is_narrow and own.names in (None, snapshot.schema.names):
-        return zeros.as_in_training(data, learner)
+        return zeros.as_in_training(data, snapshot)
 
     def build() -> Dataset:
         schema = attrs.evolve(own, num_features=width, names=None)
         if not isinstance(features, SparseFeatures):
-            return native.changed(data, schema=schema)
+            return data.replace(schema=schema)
         cells = features.wide_matrix
         wide = type(cells)((cells.data, cells.indices, cells.indptr), shape=(data.num_rows, width))
-        return native.changed(data, features=SparseFeatures(wide, math.nan), schema=schema)
+        return data.replace(features=SparseFeatures(wide, math.nan), schema=schema)
 
-    return zeros.as_in_training(data.derived("by position", width, build), learner)
+    return zeros.as_in_training(data.derived("by position", width, build), snapshot)
 
 
 def means_the_same_natively(data: object, missing: float | None, learner: Learner) -> bool:
@@ -67,9 +71,17 @@ def means_the_same_natively(data: object, missing: float | None, learner: Learne
         and data.dtype.kind == "f"
         and missing != missing
         and math.isnan(snapshot.missing)
-        and not zeros.takes_zeros_as_missing(learner)
-        and zeros.TRAINED_ON_SPARSE not in learner.attributes
     )
+
+
+def _has_more_missing_values(snapshot: Snapshot, data: Dataset) -> bool:
+    """Whether the model takes values as missing that this data has binned as numbers."""
+    if not math.isnan(snapshot.missing) and snapshot.missing != data.missing:
+        return True
+    if not takes_zeros_as_missing(snapshot):
+        return False
+    kinds = cell_kinds(data.features)
+    return bool(kinds.zero_columns) and not kinds.is_sparse
 
 
 def _check_categories(data: Dataset, snapshot: Snapshot) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.cuda.array import on_host
-from graftboost.core.data.marking import _MarkedFeatures
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 from graftboost.core.learner.wiring import Components
@@ -45,13 +44,3 @@ def prediction_to_score(learner: Learner, data: Dataset, as_margin: bool) -> Arr
 def changed(data: Dataset, **contents: Any) -> Dataset:
     """Return the same rows with other `features`, `schema` or `mappers`."""
     return data._changed(**contents)
-
-
-def with_zeros_missing(data: Dataset, kept: list[int]) -> Dataset:
-    """Return dense rows in which zeros are missing, but for those of the `kept` columns."""
-    return changed(data, features=_MarkedFeatures(data.features, 0, kept), mappers=None)
-
-
-def share_bins(source: Dataset, target: Dataset) -> None:
-    """Let training find the bins that were built for the same rows in another Dataset."""
-    target._derived["bins"] = source._derived["bins"]

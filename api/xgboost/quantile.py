@@ -1,23 +1,28 @@
-"""Matrices that keep only their bins."""
+"""QuantileDMatrix and ExtMemQuantileDMatrix, which keep bin indices in place of values."""
 
+import functools
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.base.routing import Router
+from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.bins.rounding import RoundedFeatures, round_to_bins
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.dataset import Dataset
-from graftboost.xgboost import native, tables, zeros
+from graftboost.core.learner.zeros import cell_kinds
+from graftboost.xgboost import tables
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter
 from graftboost.xgboost.matrix import DMatrix
+from graftboost.xgboost.source import Source
 
 
 class _BinnedMatrix(DMatrix):
@@ -33,31 +38,46 @@ class _BinnedMatrix(DMatrix):
         self._ref = ref
 
     def _kept(self, table: Table) -> Table:
-        # Otherwise it is binned before the user can change it.
+        # A table that is binned at once needs no copy.
         return super()._kept(table) if self._keeps_values else table
 
-    def _bin(self, max_bin: int | None, ref: DMatrix | None) -> None:
+    def _bin(self, given: Any, max_bin: int | None, ref: DMatrix | None, **reading: Any) -> None:
+        """Replace the values with their bins. `reading` are the arguments that read `given`."""
         data = self.dataset if ref is None else self._dataset  # Borrowed bins need no weights.
         params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
         try:
             if ref is not None:
-                self._dataset = _like(ref, data, params)
+                binned = _like(ref, data, params)
             elif self._keeps_values:
-                self._dataset = _require_cells(data).binned(keep_raw=True, **params)
+                binned = _require_cells(data).binned(keep_raw=True, **params)
             else:
-                self._dataset = _for_training(data, params, self._threads)
+                binned = _for_training(data, params, self._threads)
         except DataError:
-            tables.refuse_infinity(data.features)  # In the words that a DMatrix would use.
+            tables.refuse_infinity(data.features)  # Its error is in the words of a DMatrix.
             raise
-        if not self._keeps_values:
-            zeros.keep_census(self._dataset.features, zeros.census_of(data.features))
-        self.ref = None if ref is None else weakref.ref(ref)
+        self._dataset, self.ref = binned, None if ref is None else weakref.ref(ref)
+        if self._keeps_values:
+            return
+        mappers, schema = binned.mappers, binned.schema
+        assert mappers is not None
+        read = functools.partial(_read_without_copy, **reading)
+        source = Source(given, read, data, bool(mappers.buckets), self._threads)
+        bins = _Bins(
+            binned.features.at_bin_precision(),
+            mappers,
+            lambda: source.read_again().aligned_to(schema).features,
+        )
+        cell_kinds(data.features)  # Bins do not tell where the zeros were, so scan the values.
+        bins.share_derived(cell_kinds, data.features)
+        self._dataset = binned.replace(features=bins)
+        self._dataset.share_derived("bins", binned)
 
 
 class QuantileDMatrix(_BinnedMatrix):
     """A DMatrix for `hist` that keeps a byte for each cell. `ref` lends a training set's bins.
 
-    Without labels or `ref` it is taken to be for prediction, and keeps its values for any model.
+    For a model that splits inside its bins, it reads the values from `data` again. Without labels
+    or `ref` it is taken to be for prediction, and keeps a copy of them.
     """
 
     @keywords_preferred
@@ -106,7 +126,14 @@ class QuantileDMatrix(_BinnedMatrix):
             data_split_mode=data_split_mode,
         )
         self._dataset.features.folder = None  # Even if batches went to disk, their bins do not.
-        self._bin(max_bin, ref)
+        self._bin(
+            data,
+            max_bin,
+            ref,
+            missing=missing,
+            feature_names=feature_names,
+            feature_types=feature_types,
+        )
 
 
 class ExtMemQuantileDMatrix(_BinnedMatrix):
@@ -130,11 +157,15 @@ class ExtMemQuantileDMatrix(_BinnedMatrix):
         super().__init__(
             data, missing=missing, nthread=nthread, enable_categorical=enable_categorical
         )
-        self._bin(max_bin, ref)
+        self._bin(data, max_bin, ref, missing=missing)
 
 
 class _Bins(RoundedFeatures):
-    """Bins whose errors are in XGBoost's terms."""
+    """Features at the precision of their bins. `values` reads the exact ones from the source."""
+
+    def __init__(self, bins: Features, mappers: BinMappers, values: Callable[[], Features]) -> None:
+        super().__init__(bins, mappers)
+        self.values = values
 
     def read(self, *_: Any, **__: Any) -> Any:
         raise DataError(
@@ -142,14 +173,51 @@ class _Bins(RoundedFeatures):
             "Use a DMatrix."
         )
 
+    def take(self, rows: Array) -> Features:
+        return self.changed(lambda features: features.take(rows))
+
     def comparable_with(self, splits: Splits) -> Features:
         try:
             return super().comparable_with(splits)
-        except DataError:
-            raise DataError(
-                "The model splits inside this QuantileDMatrix's bins, which are all that it "
-                "keeps. Pass the model's training set as its `ref`, or use a DMatrix."
-            ) from None
+        except DataError:  # A threshold lies inside a bin.
+            return self.values().comparable_with(splits)
+
+    def changed(self, change: Callable[[Features], Features]) -> "_Bins":
+        """Apply a change to the bins now, and to the values when they are read."""
+        values = self.values
+        return _Bins(change(self.at_bin_precision()), self._mappers, lambda: change(values()))
+
+
+class _UncopiedMatrix(DMatrix):
+    def _kept(self, table: Table) -> Table:
+        return table
+
+
+def changed_values(data: Dataset, change: Callable[[Features], Features]) -> Dataset:
+    """Return the rows with `change` applied to their features, which may be only bins."""
+    features = data.features
+    if isinstance(features, _Bins):
+        return data.replace(features=features.changed(change))
+    changed = change(features.at_bin_precision())
+    if isinstance(features, RoundedFeatures) and data.mappers is not None:  # From a binary file
+        changed = RoundedFeatures(changed, data.mappers)
+    return data.replace(features=changed)
+
+
+def with_values(data: Dataset) -> Dataset:
+    """Return a QuantileDMatrix's rows with a copy of their values in place of the bins."""
+    if not isinstance(bins := data.features, _Bins):
+        return data
+
+    def build() -> Dataset:
+        values = tables.owned(Table(bins.values(), data.schema)).features
+        return data.replace(features=values, mappers=None)
+
+    return data.derived("values", None, build)
+
+
+def _read_without_copy(data: Any, **reading: Any) -> Dataset:
+    return _UncopiedMatrix(data, **reading).dataset
 
 
 def _require_cells(data: Dataset) -> Dataset:
@@ -159,7 +227,7 @@ def _require_cells(data: Dataset) -> Dataset:
 
 
 def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Dataset:
-    """Build now the bins that training would, and keep as little else as can be."""
+    """Build the binned matrix now, and read the features from it if its layout allows."""
     from graftboost.core.matrix.binned import binned  # These load numba.
     from graftboost.core.matrix.lanes import LaneFeatures
 
@@ -170,8 +238,8 @@ def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Datase
         features = LaneFeatures(bins, features.folder)
     else:
         features = round_to_bins(features, bins.mappers, threads).at_bin_precision()
-    result = native.changed(data, features=_Bins(features, bins.mappers), mappers=bins.mappers)
-    native.share_bins(data, result)
+    result = data.replace(features=features, mappers=bins.mappers)
+    result.share_derived("bins", data)
     return result
 
 
@@ -188,6 +256,4 @@ def _like(ref: DMatrix, data: Dataset, params: dict[str, Any]) -> Dataset:
         raise ParameterError(
             f"Inconsistent `max_bin`: {params['max_bin']}, but ref has {fixed.parameters.max_bin}."
         )
-    coded = data.binned(ref.dataset, **params)
-    assert coded.mappers is not None
-    return native.changed(coded, features=_Bins(coded.features.at_bin_precision(), coded.mappers))
+    return data.binned(ref.dataset, **params)

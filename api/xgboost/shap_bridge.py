@@ -12,8 +12,9 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.learner.zeros import takes_zeros_as_missing, with_zeros_missing
 from graftboost.core.model.tree import Forest, Member
-from graftboost.xgboost import native, zeros
+from graftboost.xgboost import native
 
 _LOSSES = {
     "binary:logistic": {"objective": "binary_crossentropy", "tree_output": "log_odds"},
@@ -77,11 +78,12 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
 
     def _as_trees_read(self, rows: Any) -> Any:
         """Return rows on which shap's own walk takes the paths that ours does."""
-        if not (self._buckets or zeros.takes_zeros_as_missing(self._learner)):
+        snapshot = self._learner.snapshot()
+        if not (self._buckets or takes_zeros_as_missing(snapshot)):
             return rows
         if isinstance(rows, shap.maskers.Masker):
             return type(rows)(self._as_trees_read(rows.data), max_samples=len(rows.data))
-        data = zeros.as_in_training(Dataset(np.atleast_2d(rows)), self._learner)
+        data = with_zeros_missing(snapshot, Dataset(np.atleast_2d(rows)))
         return self._buckets.applied_to(data.features).read(slice(None)).reshape(np.shape(rows))
 
 

@@ -23,15 +23,11 @@ from graftboost.xgboost.objective import CustomObjective
 
 @attrs.frozen
 class WithFunctions(Routine):
-    """`obj` gets each worker's rows. `metric` gets the fields of all rows, but no features.
-
-    `attributes` are those of the client's Learner, which tell how the model reads zeros.
-    """
+    """`obj` gets each worker's rows. `metric` gets the fields of all rows, but no features."""
 
     obj: CustomObjective | None
     metric: CustomMetric | None
     first_round: int
-    attributes: dict[str, str] = attrs.Factory(dict)
 
     def start(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> None:
         if not native.is_fitted(learner) and self.obj is not None:
@@ -39,7 +35,7 @@ class WithFunctions(Routine):
         super().start(learner, train, evals)
 
     def one_round(self, learner: Learner, train: Dataset, evals: Mapping[str, Dataset]) -> Scores:
-        train = self._as_in_training(train, learner)
+        train = zeros.as_in_training(train, learner.snapshot())
         if self.obj is None:
             learner.update(train)
         else:
@@ -49,16 +45,13 @@ class WithFunctions(Routine):
         return self.scores(learner, evals)
 
     def scores(self, learner: Learner, evals: Mapping[str, Dataset]) -> Scores:
-        evals = {name: self._as_in_training(data, learner) for name, data in evals.items()}
+        snapshot = learner.snapshot()
+        evals = {name: zeros.as_in_training(data, snapshot) for name, data in evals.items()}
         scores = learner.evaluate(evals)
         for name, data in evals.items() if self.metric else ():
             prediction = native.prediction_to_score(learner, data, self.obj is not None)
             scores[name].update(on_all_rows(self._score, data.targets, prediction))
         return scores
-
-    def _as_in_training(self, data: Dataset, learner: Learner) -> Dataset:
-        learner.attributes.update(self.attributes)
-        return zeros.as_in_training(data, learner)
 
     def _score(self, targets: Targets, prediction: Array) -> list[tuple[str, float]]:
         assert self.metric is not None

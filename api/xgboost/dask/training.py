@@ -10,6 +10,7 @@ from distributed import Client
 from graftboost.core.base.errors import DataTypeError, ParameterError, warn
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.learner import Learner
+from graftboost.core.learner.zeros import CellKinds, cell_kinds, has_trees
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.pieces import Piece
 from graftboost.dask.remote import RemoteRounds
@@ -79,7 +80,7 @@ def _run(
     rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, routine)
     with contextlib.closing(rounds):
         rounds.begin()
-        routine.attributes.update(_note_training(client, booster.learner, dtrain.table()))
+        _note_training(client, booster.learner, dtrain.table())
         if not is_new and epochs and container.resume(booster, rounds.scores_of):
             epochs = range(0)
         for epoch in epochs:
@@ -94,17 +95,17 @@ def _run(
     return {"booster": container.after_training(booster), "history": container.history}
 
 
-def _note_training(client: Client, learner: Learner, table: Table) -> dict[str, str]:
-    """Have the model remember what all the pieces hold. Return the attributes that say so."""
-    parts = client.gather(client.map(_census_of, table.futures, pure=False))
-    census, is_first = (
-        functools.reduce(zeros.Census.joined_with, parts),
-        not zeros.has_trees(learner),
+def _note_training(client: Client, learner: Learner, table: Table) -> None:
+    """Have the model remember the zeros and missing values of all partitions."""
+    parts = client.gather(client.map(_cell_kinds_of, table.futures, pure=False))
+    kinds = CellKinds(
+        is_sparse=parts[0].is_sparse,
+        has_absent_cells=any(part.has_absent_cells for part in parts),
+        has_missing=any(part.has_missing for part in parts),
+        zero_columns=frozenset().union(*(part.zero_columns for part in parts)),
     )
-    if is_first or census.is_sparse == learner.snapshot().absent_is_missing:
-        zeros.note_training(learner, census, is_first)
-    return {key: text for key, text in learner.attributes.items() if key in zeros.ATTRIBUTES}
+    zeros.note_training(learner, kinds, is_first=not has_trees(learner.snapshot()))
 
 
-def _census_of(piece: Piece) -> zeros.Census:
-    return zeros.census_of(piece.contents.features)
+def _cell_kinds_of(piece: Piece) -> CellKinds:
+    return cell_kinds(piece.contents.features)

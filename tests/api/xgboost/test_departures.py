@@ -118,18 +118,6 @@ def test_a_binary_file_keeps_all_fields(tmp_path):
     assert marked.num_nonmissing() == data.num_nonmissing() - (DENSE == -2).sum() < SPARSE.nnz
 
 
-def test_bins_of_another_table_are_refused_unless_the_values_are_kept():
-    rng = np.random.default_rng(0)
-    data = xgb.QuantileDMatrix(rows := rng.normal(size=(300, 4)), Y)
-    booster = fit(data)
-    explained = [booster.predict(m, pred_contribs=True) for m in (data, xgb.DMatrix(rows))]
-    np.testing.assert_array_equal(*explained)
-    with pytest.raises(gb.DataError, match="`ref`, or use a DMatrix"):
-        booster.predict(xgb.QuantileDMatrix(rows + 0.01, Y))
-    for later in (xgb.QuantileDMatrix(rows + 0.01), xgb.QuantileDMatrix(rows + 0.01, Y, ref=data)):
-        np.testing.assert_array_equal(booster.predict(later), booster.inplace_predict(rows + 0.01))
-
-
 def test_only_a_new_category_that_occurs_is_refused():
     frame = pd.DataFrame({"kind": pd.Categorical(np.where(Y > 0, "up", "down"))})
     booster = fit(xgb.DMatrix(frame, Y))

@@ -65,6 +65,27 @@ def test_a_run_that_has_stopped_gets_more_rounds_and_keeps_its_best():
     assert second.attributes() == first.attributes()
 
 
+def test_a_schedule_counts_from_each_call_as_in_xgboost_and_can_be_shifted_to_resume():
+    def rate(epoch):
+        return 0.9 * 0.8**epoch
+
+    def run(rounds, schedule, library=xgb, params=(), **options):
+        callbacks = [library.callback.LearningRateScheduler(schedule)]
+        return library.train(
+            dict(params), library.DMatrix(X, Y), rounds, callbacks=callbacks, **options
+        )
+
+    for library in (xgb, xgboost()):
+        asked = []
+        run(
+            2, lambda at, log=asked: log.append(at) or 0.1, library, xgb_model=run(3, rate, library)
+        )
+        assert asked == [0, 1]
+    start = run(4, rate).save_raw()
+    resumed = run(5, lambda at: rate(4 + at), params={"eta": rate(3)}, xgb_model=start)
+    assert resumed.save_raw("json") == run(9, rate).save_raw("json")
+
+
 def test_other_rows_start_afresh():
     first = fit({})
     assert fit({}, 3, xgb_model=first, valid=slice(100)).best_iteration > first.best_iteration + 4

@@ -44,8 +44,10 @@ def test_a_pickle(name, method, rows):
 
 
 def test_a_model_of_sparse_data_refuses_dense_zeros():
-    with pytest.raises(gb.DataError, match="does not tell"):
-        unpickled("booster-sparse").inplace_predict(X)
+    booster = unpickled("booster-sparse")
+    for predict in (booster.inplace_predict, gb.Learner.load(booster.save_raw()).predict):
+        with pytest.raises(gb.DataError, match="stored zeros or absent"):
+            predict(X)
 
 
 def test_an_early_stopped_estimators_file():

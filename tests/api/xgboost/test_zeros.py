@@ -9,6 +9,7 @@ import scipy.sparse
 
 import graftboost as gb
 import graftboost.xgboost as xgb
+from graftboost.sklearn import GraftRegressor
 from support import train, train_xgboost, xgboost
 
 RNG = np.random.default_rng(0)
@@ -100,13 +101,33 @@ def test_dense_zeros_are_refused_where_training_had_stored_zeros_and_absent_cell
     )
 
 
+def test_a_model_of_sparse_data_reads_dense_zeros_alike_outside_this_layer(tmp_path):
+    model = xgb.XGBRegressor(n_estimators=4).fit(SPARSE, Y)
+    model.save_model(path := tmp_path / "model.json")
+    expected, learner = model.predict(SPARSE), model.get_booster().learner
+    twins = [gb.Learner.load(path), GraftRegressor.load(path), pickle.loads(pickle.dumps(learner))]
+    for twin in (learner, *twins):
+        for rows in (DENSE, SPARSE, pd.DataFrame(DENSE)):
+            np.testing.assert_array_equal(twin.predict(rows), expected)
+        for row in range(8):  # Repeated calls of a few rows take a quicker path.
+            assert twin.predict(DENSE[[row]]) == expected[row]
+
+
+def test_a_learner_refuses_dense_zeros_once_it_has_trained_on_stored_zeros():
+    cells = SPARSE.copy()
+    cells.data[(cells.indices == 0) & (cells.data == 1)] = 0
+    for learner in (fit(cells).learner, fit(SPARSE).learner.fit(gb.Dataset(cells, Y), 2)):
+        with pytest.raises(gb.DataError, match="stored zeros or absent"):
+            gb.Learner.load(learner.to_bytes()).predict(DENSE)
+
+
 def test_bins_of_the_other_form():
     dense, sparse = xgb.QuantileDMatrix(DENSE, Y), xgb.QuantileDMatrix(SPARSE, Y)
     from_dense, from_sparse = (xgb.train({}, data, 3) for data in (dense, sparse))
     later = xgb.QuantileDMatrix(SPARSE, Y, ref=dense)
     np.testing.assert_array_equal(from_dense.predict(later), from_dense.predict(dense))
-    with pytest.raises(gb.DataError, match="binned them as values"):
-        from_sparse.predict(xgb.QuantileDMatrix(DENSE, Y, ref=sparse))
+    later = xgb.QuantileDMatrix(DENSE, Y, ref=sparse)
+    np.testing.assert_array_equal(from_sparse.predict(later), from_sparse.predict(sparse))
 
 
 def test_a_model_of_xgboosts_reads_both_forms_as_xgboost_does():
