@@ -2,6 +2,9 @@
 
 It lists the values that the sample lacked, such as a flag set in 10 of a million rows, and finds
 the values that stand for several distinct ones, such as timestamps that float32 has made equal.
+
+Nearly every cell repeats an earlier one of its column. A small hash table of the cells seen so far
+lets the kernels pass over those in a few instructions.
 """
 
 from collections.abc import Iterator
@@ -11,48 +14,50 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.bins.lookup import under_policy
-from graftboost.core.compute.intrinsics import bits_of_float32
-from graftboost.core.compute.jit import inlined, kernel, unsigned
+from graftboost.core.compute.intrinsics import bits_of_float64
+from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.column_reader import ColumnReader
-from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.features import Features, FrameFeatures, SparseFeatures
 from graftboost.core.data.targets import Targets
 
 CELL = np.dtype([("feature", "i8"), ("value", "f8"), ("rows", "i8")])
 
-_CELLS_PER_BLOCK, _CELLS_PER_TASK = 1 << 15, 1 << 24
-_CACHE_BITS = 13
+_CELLS_PER_BLOCK = 1 << 15
+_LEAST_CELLS_PER_TASK, _MOST_CELLS_PER_TASK = 1 << 20, 1 << 24
+_HASH_BITS, _HASH_FACTOR = 14, 0x1E3779B97F4A7C15
 _ALL_ROWS = read_only(np.empty(0, np.int64))
 
 
 class Known(NamedTuple):
-    """The values to count. Features that have none, not even NaN, are skipped."""
+    """The values to look for. Features that have none, not even NaN, are skipped."""
 
     starts: Array  # (features + 1,) places in `values`
-    values: Array  # float64; each feature's rise, and end with NaN
+    values: Array  # float64; each feature's are in rising order, and end with NaN
     # (features,) each: a cell that holds any other value is listed if it is below or above these.
     listed_below: Array
     listed_above: Array
-    policies: Array  # (features,) for zeros and missing values, as in a Coder
+    policies: Array  # (features,) how zeros and missing values are binned; see lookup.py
     rounds: bool  # Whether cells are rounded to float32 before they are looked up
+    counts_repeats: bool = False  # Slower. Without it, `Census.rows` only tells none from some.
 
 
 class Census(NamedTuple):
     """What the rows of weight above zero hold. The first three line up with `Known.values`."""
 
     rows: Array
-    lowest: Array  # Of the unrounded cells
+    lowest: Array  # The least unrounded cell that holds the value
     highest: Array
-    stored: Array  # (features,) cells visited
-    others: Array  # CELL, unrounded and in no order
+    stored: Array  # (features,) how many cells a sparse matrix stores
+    others: Array  # The listed cells, as CELL: unrounded, and in no order
 
 
 def take_census(features: Features, targets: Targets, known: Known, threads: int) -> Census:
-    """Count all rows, on all workers."""
+    """Look at all rows, on all workers."""
     columns = np.flatnonzero(np.diff(known.starts))
     cells = features.num_stored if isinstance(features, SparseFeatures) else None
     per_row = max(1, len(columns) if cells is None else cells // max(1, features.num_rows))
-    step = max(1, _CELLS_PER_BLOCK // per_row)
+    step = max(1, _CELLS_PER_BLOCK // (1 if isinstance(features, FrameFeatures) else per_row))
 
     def count(first: int, last: int) -> Census:
         blocks = [slice(start, min(start + step, last)) for start in range(first, last, step)]
@@ -60,7 +65,8 @@ def take_census(features: Features, targets: Targets, known: Known, threads: int
             return _count(known, _count_cells, _stored_cells(features, targets, blocks))
         return _count(known, _count_table, _tables(features, targets, blocks, columns))
 
-    parts = map_ranges(threads, count, features.num_rows, 8 * step, _CELLS_PER_TASK // per_row + 1)
+    sizes = (_LEAST_CELLS_PER_TASK // per_row, _MOST_CELLS_PER_TASK // per_row + 1)
+    parts = map_ranges(threads, count, features.num_rows, *sizes)
     census = _joined(targets.shard.communicator.all_gather(_joined(parts)))
     if not isinstance(features, SparseFeatures):
         return census
@@ -79,11 +85,11 @@ def _count(known: Known, count_block: Any, blocks: Iterator[tuple[Array, ...]]) 
         stored=np.zeros(len(known.policies), np.int64),
         others=np.empty(0, CELL),
     )
-    cache, others = np.zeros(1 << _CACHE_BITS, np.int64), []
+    seen, others = np.zeros(1 << _HASH_BITS, np.uint64), []
     for block in blocks:
         if len(census.others) < block[0].size:
             census = census._replace(others=np.empty(block[0].size, CELL))
-        others.append(census.others[: count_block(*block, known, cache, census)].copy())
+        others.append(census.others[: count_block(*block, known, seen, census)].copy())
     return census._replace(others=np.concatenate(others))
 
 
@@ -107,19 +113,26 @@ def _counted(targets: Targets, rows: slice) -> Array:
 def _tables(
     features: Features, targets: Targets, blocks: list[slice], columns: Array
 ) -> Iterator[tuple[Array, ...]]:
-    is_converted = features.has_wide_values or features.device is not None
+    """Yield the arguments of `_count_table`, reading the cells in the way that costs least."""
+    read = features.read_wide if features.has_wide_values else features.read
     reader = ColumnReader(features, columns)
     for rows in blocks:
-        if is_converted:
-            table, places = features.read_wide(rows, columns), np.arange(len(columns))
+        counted = _counted(targets, rows)
+        if isinstance(features, FrameFeatures):  # It is stored by column.
+            for column in columns[:, None]:
+                table = read(rows, slice(column[0], column[0] + 1))
+                yield read_only(table), np.arange(1), column, counted
+        elif features.has_wide_values or features.device is not None:
+            table = features.read_wide(rows, columns)
+            yield read_only(table), np.arange(len(columns)), columns, counted
         else:
-            table, places = reader.read(rows.start, rows.stop), reader.places
-        yield read_only(table), places, columns, _counted(targets, rows)
+            yield reader.read(rows.start, rows.stop), reader.places, columns, counted
 
 
 def _stored_cells(
     features: SparseFeatures, targets: Targets, blocks: list[slice]
 ) -> Iterator[tuple[Array, ...]]:
+    """Yield the arguments of `_count_cells`."""
     matrix, dtype = features.wide_matrix, np.float64 if features.has_wide_values else np.float32
     for rows in blocks:
         starts, counted = matrix.indptr[rows.start : rows.stop + 1], _counted(targets, rows)
@@ -137,59 +150,70 @@ def _count_table(
     features: Array,
     counted: Array,
     known: Known,
-    cache: Array,
+    seen: Array,
     census: Census,
 ) -> int:
     """Count a table whose column `places[i]` is `features[i]`. Return how many cells are listed."""
     listed = 0
-    for row in range(len(table)):
-        if len(counted) == 0 or counted[row]:
-            for index in range(len(features)):
-                value = table[row, unsigned(places[index])]
-                listed = _count_cell(features[index], value, 1, known, cache, census, listed)
+    for index in range(len(features)):
+        feature, place = features[index], unsigned(places[index])
+        for row in range(len(table)):
+            cell = np.float64(table[row, place])
+            if not _is_seen(seen, feature, cell) and (len(counted) == 0 or counted[row]):
+                listed += _count_cell(feature, cell, 1, known, seen, census, listed)
     return listed
 
 
 @kernel
 def _count_cells(
-    values: Array, features: Array, counted: Array, known: Known, cache: Array, census: Census
+    values: Array, features: Array, counted: Array, known: Known, seen: Array, census: Census
 ) -> int:
     """Count cells that stand for `counted` rows each. Return how many are listed."""
-    listed = 0
-    for cell in range(len(values)):
-        feature, rows = features[cell], counted[cell] if len(counted) else 1
-        if rows and known.starts[unsigned(feature)] < known.starts[unsigned(feature + 1)]:
-            listed = _count_cell(feature, values[cell], rows, known, cache, census, listed)
+    listed, stored, starts = 0, census.stored, known.starts
+    for index in range(len(values)):
+        feature, cell = np.int64(features[index]), np.float64(values[index])
+        rows = counted[index] if len(counted) else 1
+        stored[unsigned(feature)] += rows
+        if not _is_seen(seen, feature, cell) and rows and starts[feature] < starts[feature + 1]:
+            listed += _count_cell(feature, cell, rows, known, seen, census, listed)
     return listed
 
 
 @inlined
+def _hash_of(feature: int, cell: Any) -> Any:
+    """Unequal cells of a feature never have the same hash. Its top bits are its place in `seen`."""
+    bits, factor = unsigned(bits_of_float64(cell)), unsigned(_HASH_FACTOR)
+    return ((bits ^ (bits >> unsigned(32))) + unsigned(feature + 1) * factor) * factor
+
+
+@inlined
+def _is_seen(seen: Array, feature: int, cell: Any) -> Any:
+    hashed = _hash_of(feature, cell)
+    return seen[hashed >> unsigned(64 - _HASH_BITS)] == hashed
+
+
+@subroutine
 def _count_cell(
-    feature: int, cell: Any, rows: int, known: Known, cache: Array, census: Census, listed: int
+    feature: int, given: Any, rows: int, known: Known, seen: Array, census: Census, listed: int
 ) -> int:
-    """`cache` remembers, by a hash of feature and value, where a value was last found."""
-    own = unsigned(feature)
-    first, missing = known.starts[own], known.starts[own + unsigned(1)] - 1
-    cell = under_policy(cell, known.policies[own])
+    """Count a cell under its known value, or else list it at `listed`. Return 1 if it is listed."""
+    cell = under_policy(given, known.policies[feature])
     value = np.float64(np.float32(cell) if known.rounds else cell)
-    census.stored[own] += rows
-    mixed = (np.int64(bits_of_float32(np.float32(cell))) + feature) * 0x1E3779B97F4A7C15
-    line = unsigned(mixed) >> unsigned(64 - _CACHE_BITS)
-    place = missing if np.isnan(value) else cache[line]
-    if not (np.isnan(value) or (first <= place < missing and known.values[place] == value)):
-        place, end = first, missing
-        while place < end:
-            middle = (place + end) // 2
-            place, end = (middle + 1, end) if known.values[middle] < value else (place, middle)
-        if known.values[place] != value:
-            other = census.others[listed]
-            other.feature, other.value, other.rows = feature, cell, rows
-            return listed + int(value < known.listed_below[own] or value > known.listed_above[own])
-        cache[line] = place
-    at = unsigned(place)
-    census.rows[at] += rows
-    if cell < census.lowest[at]:
-        census.lowest[at] = cell
-    if cell > census.highest[at]:
-        census.highest[at] = cell
-    return listed
+    place, end = known.starts[feature], known.starts[feature + 1] - 1
+    while place < end:  # A binary search, which takes NaN to the end
+        middle = (place + end) // 2
+        place, end = (place, middle) if known.values[middle] >= value else (middle + 1, end)
+    if known.values[place] == value or np.isnan(value):
+        census.rows[place] += rows
+        if cell < census.lowest[place]:
+            census.lowest[place] = cell
+        if cell > census.highest[place]:
+            census.highest[place] = cell
+    elif value < known.listed_below[feature] or value > known.listed_above[feature]:
+        other = census.others[listed]
+        other.feature, other.value, other.rows = feature, cell, rows
+        return 1
+    if not known.counts_repeats:
+        hashed = _hash_of(feature, given)
+        seen[hashed >> unsigned(64 - _HASH_BITS)] = hashed
+    return 0

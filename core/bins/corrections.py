@@ -57,13 +57,19 @@ def find_corrections(sample: Sample, found: FoundEdges, bins: Array, are_wide: b
     census = take_census(sample.source, sample.targets, known, sample.threads)
     default = found.default_values[features]
     is_default = (values == default) | (np.isnan(values) & np.isnan(default))
-    shares = np.bincount(features, census.rows * is_default, len(bins)) / sample.total_rows
+    # Each other known value that occurs is counted as one row, which is enough to tell a constant.
+    other_rows = np.bincount(features, (census.rows > 0) & ~is_default, len(bins))
+    other_rows += np.bincount(census.others["feature"], census.others["rows"], len(bins))
+    shares = 1 - other_rows / sample.total_rows
 
     others = census.others[np.lexsort((census.others["value"], census.others["feature"]))]
     is_merged = np.zeros(len(bins), np.bool_)
-    if may_merge.any():
-        is_full = found.has_room[features] | (census.rows * bins[features] >= sample.total_rows)
-        is_merged[features[is_full & _are_merged(census)]] = True
+    are_merged = may_merge[features] & _are_merged(census)
+    if (are_merged & ~found.has_room[features]).any():
+        known = known._replace(counts_repeats=True)
+        rows = take_census(sample.source, sample.targets, known, sample.threads).rows
+        are_merged &= found.has_room[features] | (rows * bins[features] >= sample.total_rows)
+    is_merged[features[are_merged]] = True
     if not are_wide:
         unrounded = others["value"].copy()
         others["value"] = as_float32(unrounded)
