@@ -3,6 +3,8 @@
 The names in `__all__` are the public API. The packages below this one are not.
 """
 
+import sys as _sys
+
 from graftboost import registry
 from graftboost.core.base.errors import (
     DataError,
@@ -22,6 +24,7 @@ from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.learner import pickling as _pickling
 from graftboost.core.learner.callbacks import (
     Checkpoint,
     EarlyStopping,
@@ -62,3 +65,6 @@ __all__ = [
     "registry",
     "shardwise",
 ]
+
+_pickling.use_public_paths(__name__)
+_sys.meta_path.append(_pickling.OldModuleFinder())

@@ -1,6 +1,7 @@
 """Training and prediction on a Dask cluster. See docs/dask.md."""
 
 from graftboost.core.base.extras import require_extra
+from graftboost.core.learner.pickling import use_public_paths
 
 require_extra("distributed", "dask", "Training on a cluster")
 
@@ -9,3 +10,5 @@ from graftboost.dask.prediction import explain, predict  # noqa: E402
 from graftboost.dask.training import fit  # noqa: E402
 
 __all__ = ["ClusterError", "explain", "fit", "predict"]
+
+use_public_paths(__name__)

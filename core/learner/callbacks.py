@@ -84,7 +84,7 @@ class EarlyStopping(Callback):
                 self._learner.restore(self._last_scored)
             self._best.note_in(self._learner)
         self._best = None
-        del self._learner, self._last_scored
+        del self._learner, self._last_scored, self._watched
 
 
 class PrintScores(Callback):
