@@ -23,7 +23,7 @@ from graftboost.core.data.targets import Targets
 
 CELL = np.dtype([("feature", "i8"), ("value", "f8"), ("rows", "i8")])
 
-_CELLS_PER_BLOCK = 1 << 15
+_CELLS_PER_BLOCK, _ROWS_OF_A_FRAME = 1 << 15, 1 << 17
 _LEAST_CELLS_PER_TASK, _MOST_CELLS_PER_TASK = 1 << 20, 1 << 24
 _HASH_BITS, _HASH_FACTOR = 14, 0x1E3779B97F4A7C15
 _ALL_ROWS = read_only(np.empty(0, np.int64))
@@ -57,7 +57,9 @@ def take_census(features: Features, targets: Targets, known: Known, threads: int
     columns = np.flatnonzero(np.diff(known.starts))
     cells = features.num_stored if isinstance(features, SparseFeatures) else None
     per_row = max(1, len(columns) if cells is None else cells // max(1, features.num_rows))
-    step = max(1, _CELLS_PER_BLOCK // (1 if isinstance(features, FrameFeatures) else per_row))
+    step = (
+        _ROWS_OF_A_FRAME if isinstance(features, FrameFeatures) else _CELLS_PER_BLOCK // per_row + 1
+    )
 
     def count(first: int, last: int) -> Census:
         blocks = [slice(start, min(start + step, last)) for start in range(first, last, step)]
