@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from graftboost.xgboost import callback, collective, config, core, interpret, objective, training
 from graftboost.xgboost.config import config_context, get_config, set_config
-from graftboost.xgboost.configuration import XGBOOST_RELEASE
 from graftboost.xgboost.core import (
     Booster,
     DataIter,
@@ -14,6 +13,7 @@ from graftboost.xgboost.core import (
     QuantileDMatrix,
     build_info,
 )
+from graftboost.xgboost.saved_config import XGBOOST_RELEASE
 from graftboost.xgboost.training import cv, train
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Arguments that older programs pass by position."""
+"""Keyword-only arguments, which programs for older releases of XGBoost pass by position."""
 
 import functools
 import inspect

@@ -1,32 +1,47 @@
-"""The Booster."""
+"""The Booster: XGBoost's methods over a Learner. Pickles name this module."""
 
 import contextlib
 import math
+import numbers
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
 from typing import Any, Self
 
+import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.base.errors import (
+    DataError,
+    DataTypeError,
+    ModelFileError,
+    ParameterError,
+    warn,
+)
+from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.dataset import Dataset
-from graftboost.core.learner import Learner
+from graftboost.core.learner import Learner, model_files
 from graftboost.core.learner.zeros import cell_kinds, has_trees
-from graftboost.xgboost import fields, matching, native, prediction, reading, rounds, tables, zeros
+from graftboost.core.model.rounds import RoundIndexError
+from graftboost.xgboost import dumps, fields, matching, prediction, rounds, tables, zeros
 from graftboost.xgboost.arguments import keywords_preferred
-from graftboost.xgboost.holder import LearnerHolder
+from graftboost.xgboost.categories import Categories
+from graftboost.xgboost.dumps import FeatureMap
+from graftboost.xgboost.lazy_learner import UNTRAINED, LazyLearner, blank_model, estimate_intercept
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective
-from graftboost.xgboost.reading import FeatureMap
 
 Evals = Sequence[tuple[DMatrix, str]]
 CustomMetric = Callable[[Array, DMatrix], Any]
 Score = tuple[str, str, float]  # The evaluation set, the metric and its value
 
+_PICKLE_VERSION = 1
+_BIN_PARAMETERS = frozenset(attrs.fields_dict(BinParameters))
 
-class Booster(LearnerHolder):
+
+class Booster:
     """A model and its parameters. `learner` is the native Learner, and `from_learner` wraps one.
 
     The first DMatrix in `cache` gives an untrained model its shape. `model_file` is a path, bytes
@@ -40,26 +55,42 @@ class Booster(LearnerHolder):
         model_file: "Booster | bytearray | os.PathLike[str] | str | None" = None,
     ) -> None:
         matrices = [_checked(matrix, "Each item of cache") for matrix in cache or ()]
-        super().__init__()
+        self._lazy = LazyLearner(Learner.create(), changes={})
         if isinstance(model_file, Booster):
             vars(self).update(vars(model_file.copy()))
         elif model_file is not None:
             self.load_model(model_file)
-        if matrices and not self._is_fitted:
-            self._outline = rounds.outline_of(matrices[0])
+        if matrices and not self._lazy.current.is_fitted:
+            self._lazy.take_shape_of(matrices[0])
         for matrix in matrices:
             self._take_names(matrix)
         self.set_param(params)
+
+    @classmethod
+    def from_learner(cls, learner: Learner) -> Self:
+        """Wrap a native Learner. It is shared, so training either one changes both."""
+        if not isinstance(learner, Learner):
+            raise DataTypeError(f"Expected a Learner; got {type(learner).__name__}.")
+        return cls._around(LazyLearner(learner))
+
+    @property
+    def learner(self) -> Learner:
+        """The native Learner, not a copy. `load_model` replaces it by another."""
+        return self._lazy.configured()
+
+    def set_param(self, params: Any, value: Any = None) -> None:
+        """Set parameters: a dict, a list of pairs, or one name and its value."""
+        self._lazy.set_params([(params, value)] if isinstance(params, str) else params)
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: CustomObjective | None = None) -> None:
         """Add one round, with the objective or with `fobj(margin, dtrain)`."""
         if fobj is not None:
             self.boost(dtrain, iteration, fobj=fobj)
             return
-        is_untrained = rounds.UNTRAINED in self._learner.attributes
+        is_untrained = UNTRAINED in self._lazy.current.attributes
         with self._round_on(dtrain) as (learner, data):
             if is_untrained and not learner.num_rounds:
-                rounds.estimate_intercept(learner, data)
+                estimate_intercept(learner, data)
             learner.update(data)
 
     def boost(
@@ -75,8 +106,8 @@ class Booster(LearnerHolder):
         if not (grad is None) == (hess is None) == (fobj is not None):
             raise ParameterError("Give either both grad and hess, or fobj.")
         with self._round_on(dtrain) as (learner, data):
-            if not self._is_fitted:
-                learner.restore(rounds.blank_model(learner, data))
+            if not self._lazy.current.is_fitted:
+                learner.restore(blank_model(learner, data))
             if fobj is None:
                 rounds.boost_with(learner, data, grad, hess)
             else:
@@ -161,8 +192,8 @@ class Booster(LearnerHolder):
             raise ParameterError(f"predict_type must be 'value' or 'margin'; got {predict_type!r}.")
         if isinstance(data, np.ndarray) and data.ndim == 1:
             data = data[:, None]
-        learner, used = self._model(), prediction.rounds_of(iteration_range)
-        if base_margin is None and matching.means_the_same_natively(data, missing, learner):
+        learner, used = self._lazy.fitted(), prediction.rounds_of(iteration_range)
+        if base_margin is None and matching.needs_no_conversion(data, missing, learner):
             return prediction.values(learner, data, predict_type == "margin", used, strict_shape)
         table = tables.read_table(data, missing)
         if validate_features and table.from_frame:
@@ -175,7 +206,9 @@ class Booster(LearnerHolder):
 
     def __getitem__(self, val: int | slice | EllipsisType) -> Self:
         """Return a Booster of some rounds."""
-        return self.from_learner(self._model()[rounds.chosen(val, self.num_boosted_rounds())])
+        return self.from_learner(
+            self._lazy.fitted()[_chosen_rounds(val, self.num_boosted_rounds())]
+        )
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(self.num_boosted_rounds()))
@@ -184,17 +217,17 @@ class Booster(LearnerHolder):
         self, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text"
     ) -> list[str]:
         """Describe each tree as "text", "json" or "dot". `fmap` is a file of feature names."""
-        return reading.labelled(self._model(), fmap).dump(dump_format, with_stats=with_stats)
+        return dumps.labelled(self._lazy.fitted(), fmap).dump(dump_format, with_stats=with_stats)
 
     def dump_model(
         self, fout: Any, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text"
     ) -> None:
         """Write `get_dump`'s result to a path or an open file."""
-        reading.write_dump(self.get_dump(fmap, with_stats, dump_format), fout, dump_format)
+        dumps.write_dump(self.get_dump(fmap, with_stats, dump_format), fout, dump_format)
 
     def get_score(self, fmap: FeatureMap = "", importance_type: str = "weight") -> dict[str, Any]:
         """Score the used features by "weight", "gain", "cover", "total_gain" or "total_cover"."""
-        return reading.scores(reading.labelled(self._model(), fmap), importance_type)
+        return dumps.scores(dumps.labelled(self._lazy.fitted(), fmap), importance_type)
 
     def get_fscore(self, fmap: FeatureMap = "") -> dict[str, Any]:
         """Count the splits on each feature."""
@@ -202,13 +235,13 @@ class Booster(LearnerHolder):
 
     def trees_to_dataframe(self, fmap: FeatureMap = "") -> Any:
         """Return the nodes of all trees as a pandas frame."""
-        return reading.node_table(reading.labelled(self._model(), fmap))
+        return dumps.node_table(dumps.labelled(self._lazy.fitted(), fmap))
 
     def get_split_value_histogram(
         self, feature: str, fmap: FeatureMap = "", bins: int | None = None, as_pandas: bool = True
     ) -> Any:
         """Return a histogram of a feature's thresholds, as upper edges and counts."""
-        counts = reading.split_histogram(reading.labelled(self._model(), fmap), feature, bins)
+        counts = dumps.split_histogram(dumps.labelled(self._lazy.fitted(), fmap), feature, bins)
         if as_pandas:
             with contextlib.suppress(ImportError):
                 import pandas  # type: ignore[import-untyped,unused-ignore]
@@ -219,44 +252,178 @@ class Booster(LearnerHolder):
     def read_dataset(self, data: Any, missing: float | None = None) -> Dataset:
         """Read rows as `predict(DMatrix(data))` does, into a Dataset for the native Learner."""
         rows = DMatrix(data, missing=missing).dataset
-        return rows if rows.feature_names else matching.by_position(rows, self._model())
+        return rows if rows.feature_names else matching.by_position(rows, self._lazy.fitted())
+
+    def save_config(self) -> str:
+        """Return the parameters as JSON, in XGBoost's layout."""
+        return self._lazy.save_config()
+
+    def load_config(self, config: str) -> None:
+        """Replace the parameters with those from this library's or XGBoost's `save_config`."""
+        self._lazy.load_config(config)
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write the model without its training parameters: as JSON to "*.json", else as UBJSON."""
+        if not isinstance(fname, str | os.PathLike):
+            raise DataTypeError(f"fname must be a string or a path; got {type(fname).__name__}.")
+        path = os.path.expanduser(fname)
+        if not path.lower().endswith((".json", ".ubj")):
+            warn(f"{path!r} ends in neither .json nor .ubj, so it is written as UBJSON.")
+        with _file_errors():
+            self._lazy.without_training_parameters().save(path)
+
+    def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        """Return what `save_model` would write, as "ubj" or "json"."""
+        return bytearray(self._lazy.without_training_parameters().to_bytes(raw_format))
+
+    def load_model(self, fname: str | os.PathLike[str] | bytearray) -> None:
+        """Read a model from a path or from bytes. This Booster's training parameters stay."""
+        with _file_errors():
+            source = os.path.expanduser(fname) if isinstance(fname, str | os.PathLike) else fname
+            loaded = _with_all_rounds(source)
+        self._lazy = self._lazy.with_model_of(loaded)
+
+    def copy(self) -> Self:
+        """Return an independent Booster. The trees never change, so they are shared."""
+        return self._around(self._lazy.copy())
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        lazy = self._lazy
+        return {
+            "version": _PICKLE_VERSION,
+            "learner": lazy.configured() if lazy.template is None else lazy.fitted(),
+            "described": lazy.descriptions,
+            "added": {name: value for name, value in vars(self).items() if name != "_lazy"},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "handle" in state:  # XGBoost's own pickle, if this module replaces it in sys.modules
+            self._lazy = LazyLearner(_with_all_rounds(state["handle"]))
+            return
+        if state["version"] > _PICKLE_VERSION:
+            raise ModelFileError("This pickled Booster needs a newer graftboost.")
+        self._lazy = LazyLearner(state["learner"], descriptions=state["described"])
+        vars(self).update(state["added"])
+
+    def reset(self) -> Self:
+        """Free the cached margins and the training buffers. The model stays."""
+        self._lazy.current.reset()
+        return self
+
+    def attr(self, key: str) -> str | None:
+        return self.attributes().get(key)
+
+    def attributes(self) -> dict[str, str]:
+        listed = self._lazy.current.attributes.items()
+        return {key: value for key, value in listed if key != UNTRAINED}
+
+    def set_attr(self, **kwargs: Any) -> None:
+        """Store values as strings, which model files keep. None removes one."""
+        for key, value in kwargs.items():
+            if value is None:
+                self._lazy.current.attributes.pop(key, None)
+            else:
+                self._lazy.current.attributes[key] = str(value)
+
+    @property
+    def best_iteration(self) -> int:
+        return int(self._from_early_stopping("best_iteration"))
+
+    @best_iteration.setter
+    def best_iteration(self, iteration: int) -> None:
+        self.set_attr(best_iteration=iteration)
+
+    @property
+    def best_score(self) -> float:
+        return float(self._from_early_stopping("best_score"))
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=score)
+
+    @property
+    def feature_names(self) -> Any:
+        return self._lazy.description("feature_names")
+
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        self._lazy.set_description("feature_names", names)
+
+    @property
+    def feature_types(self) -> Any:
+        return self._lazy.description("feature_types")
+
+    @feature_types.setter
+    def feature_types(self, types: Sequence[str] | None) -> None:
+        self._lazy.set_description("feature_types", types)
+
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        return Categories(self._lazy.fitted().snapshot().schema, export_to_arrow)
+
+    def num_boosted_rounds(self) -> int:
+        return self._lazy.current.num_rounds
+
+    def num_features(self) -> int:
+        return self._lazy.fitted().num_features
+
+    @classmethod
+    def _around(cls, lazy: LazyLearner) -> Self:
+        booster: Self = cls.__new__(cls)
+        booster._lazy = lazy
+        return booster
+
+    def _from_early_stopping(self, name: str) -> str:
+        if (value := self.attr(name)) is None:
+            raise AttributeError(f"`{name}` exists only if early stopping is used.")
+        return value
 
     def _take_names(self, matrix: DMatrix) -> None:
         """Have a model without names adopt those of its data."""
         known, given = self.feature_names, matrix.feature_names
         if known is None and given is not None:
             self.feature_names = known = given
-        if not self._is_fitted and self.feature_types is None:
+        if not self._lazy.current.is_fitted and self.feature_types is None:
             self.feature_types = matrix.schema.types
         matching.check_names(known, given)
 
     def _matched(self, matrix: DMatrix, validate: bool) -> tuple[Learner, Dataset]:
-        learner = self._model()
+        """Return the model, and the matrix as a Dataset with the model's columns."""
+        learner = self._lazy.fitted()
         if validate and matrix.num_row():
             matching.check_names(learner.feature_names, matrix.schema.names)
         return learner, matching.by_position(matrix.dataset, learner)
 
     @contextlib.contextmanager
     def _round_on(self, dtrain: DMatrix) -> Iterator[tuple[Learner, Dataset]]:
+        """Give the Learner and the Dataset for one round, and afterwards update the notes on it."""
         if _checked(dtrain, "dtrain").num_col() == 0:
             raise DataError("dtrain has no features.")
         self._take_names(dtrain)
-        learner, is_first = self.learner, not self._is_fitted
+        learner, is_first = self.learner, not self._lazy.current.is_fitted
         data = dtrain.dataset
         if not is_first:
             data = matching.by_position(data, learner, is_for_training=True)
-        dtrain.bin_parameters = rounds.bin_parameters(learner)
-        learner.attributes.pop(rounds.UNTRAINED, None)
+        dtrain.bin_parameters = {
+            name: value for name, value in learner.params.items() if name in _BIN_PARAMETERS
+        }
+        learner.attributes.pop(UNTRAINED, None)
         attributes, is_new = dict(learner.attributes), is_first or not has_trees(learner.snapshot())
         try:
             yield learner, data
         finally:
-            learner.attributes.update(attributes)  # A new round has cleared the best one's.
+            learner.attributes.update(
+                attributes
+            )  # A Learner drops best_iteration; XGBoost keeps it.
             if learner.is_fitted and has_trees(learner.snapshot()):
                 zeros.note_training(learner, cell_kinds(data.features), is_new)
-            if is_first and self._is_fitted:
-                self._started(learner)
-                self._outline, self._described = None, {}
+            if is_first and self._lazy.current.is_fitted:
+                self._lazy.finish_first_round()
 
     def _custom_scores(
         self, evals: Evals, feval: CustomMetric | None, output_margin: bool
@@ -266,7 +433,7 @@ class Booster(LearnerHolder):
         scores = []
         for matrix, name in evals:
             learner, data = self._matched(matrix, True)
-            result = feval(native.prediction_to_score(learner, data, output_margin), matrix)
+            result = feval(prediction.for_metric(learner, data, output_margin), matrix)
             scores += [(name, *item) for item in named_scores(result)]
         return scores
 
@@ -286,3 +453,40 @@ def _checked(matrix: Any, subject: str) -> DMatrix:
     if not isinstance(matrix, DMatrix):
         raise DataTypeError(f"{subject} must be a DMatrix; got {type(matrix).__name__}.")
     return matrix
+
+
+def _chosen_rounds(index: Any, available: int) -> slice:
+    """Turn an index into a slice by XGBoost's rules: nothing is negative, and it is not empty."""
+    if isinstance(index, numbers.Integral):
+        index = slice(index, int(index) + 1)
+    if index is ...:
+        return slice(None)
+    if not isinstance(index, slice):
+        raise DataTypeError(f"Expecting an integer or a slice of rounds; got {index!r}.")
+    parts = zip((index.start, index.stop, index.step), (0, available, 1), strict=True)
+    start, stop, step = (
+        default if part is None or part is ... else operator.index(part) for part, default in parts
+    )
+    if start < 0 or step < 1:
+        raise ParameterError(f"Rounds must start at >= 0, with a step >= 1; got {index!r}.")
+    if max(start, stop) > available:
+        raise RoundIndexError(f"Layer index out of range: the model has {available} rounds.")
+    if stop == 0 == start:  # As in an iteration_range
+        return slice(None, None, step)
+    if stop <= start:
+        raise ParameterError(f"Invalid slice {index!r}. Empty slices make no model.")
+    return slice(start, stop, step)
+
+
+def _with_all_rounds(source: Any) -> Learner:
+    """Load a model. A Booster keeps the rounds after an estimator's best, as XGBoost's does."""
+    return Learner.load(model_files.read_all_rounds(source))
+
+
+@contextlib.contextmanager
+def _file_errors() -> Iterator[None]:
+    """Turn an OSError into an XGBoostError, which is what XGBoost raises."""
+    try:
+        yield
+    except OSError as error:
+        raise ModelFileError(str(error)) from error

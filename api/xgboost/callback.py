@@ -49,7 +49,7 @@ class TrainingCallback(abc.ABC):  # noqa: B024
         return model
 
     def after_training(self, model: Any) -> Any:
-        """Return the model to deliver."""
+        """Return the model that training is to return."""
         return model
 
     def before_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
@@ -81,20 +81,20 @@ class CallbackContainer:
         self.history: EvalsLog = {}
 
     def before_training(self, model: Any) -> Any:
-        return self._through("before_training", model)
+        return self._call_each("before_training", model)
 
     def resume(self, model: Booster, scores_of: Callable[[Snapshot], Scores]) -> bool:
         """Hand the model's best round to early stopping. Return True if the run is over already."""
-        is_over = [each._resume(model, scores_of) for each in self._stoppers]
+        is_over = [each.resume(model, scores_of) for each in self._stoppers]
         model.set_attr(best_iteration=None, best_score=None, **{BEST_ROUNDS: None})
-        for best in filter(None, (each._best for each in self._stoppers)):
+        for best in filter(None, (each.best_round for each in self._stoppers)):
             best.note_in(model.learner)
         return any(is_over)
 
     def after_training(self, model: Any) -> Any:
         if self._stoppers:
             model.set_attr(**{BEST_ROUNDS: None})
-        return self._through("after_training", model)
+        return self._call_each("after_training", model)
 
     def before_iteration(
         self, model: Any, epoch: int, dtrain: DMatrix | None, evals: Evals | None
@@ -108,14 +108,14 @@ class CallbackContainer:
         for name, metric, score in model.scores(*sets, self.metric, self._output_margin):
             self.history.setdefault(name, {}).setdefault(metric, []).append(score)
         for each in self._stoppers:
-            each._note_verdict(model, self.history)
+            each.note_best_round(model, self.history)
         return any(each.after_iteration(model, epoch, self.history) for each in self.callbacks)
 
     @property
     def _stoppers(self) -> "list[EarlyStopping]":
         return [each for each in self.callbacks if isinstance(each, EarlyStopping)]
 
-    def _through(self, step: str, model: Any) -> Any:
+    def _call_each(self, step: str, model: Any) -> Any:
         for callback in self.callbacks:
             model = getattr(callback, step)(model)
             if not (hasattr(model, "cvfolds") if self.is_cv else isinstance(model, Booster)):
@@ -124,7 +124,10 @@ class CallbackContainer:
 
 
 class LearningRateScheduler(TrainingCallback):
-    """After each round, set the next one's learning rate from a function or a list."""
+    """After each round, set the next one's learning rate from a function or a list.
+
+    As in XGBoost, the index counts from 0 in each call of `train`, even with `xgb_model`.
+    """
 
     def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
         if not callable(learning_rates) and not isinstance(learning_rates, Sequence | np.ndarray):
@@ -142,12 +145,12 @@ class EarlyStopping(TrainingCallback):
 
     By default it watches the last metric on the last set. The later rounds stay in the model,
     unless `save_best` is set or they have changed the earlier ones, as in dart and linear models.
-    Training that goes on with the same set keeps the model's best round and the count since.
+    Further training with the same set keeps the best round and the count of rounds since.
     """
 
-    current_rounds: int  # Since the best
+    current_rounds: int  # Rounds since the best one
     best_scores: EvalsLog
-    _best: BestRound | None
+    best_round: BestRound | None
 
     @keywords_preferred
     def __init__(
@@ -189,18 +192,19 @@ class EarlyStopping(TrainingCallback):
         self.current_rounds = 0
         model.set_attr(best_score=score, best_iteration=model.num_boosted_rounds() - 1)
         if isinstance(model, Booster):
-            self._best = self._last_round(model, data, metric, score)
+            self.best_round = self._last_round(model, data, metric, score)
         return False
 
     def after_training(self, model: Any) -> Any:
-        best, self._best = self._best, None
+        best, self.best_round = self.best_round, None
         if best is not None:
-            if self.save_best or not _begins(model.learner.snapshot(), best.snapshot):
+            if self.save_best or not _starts_with(model.learner.snapshot(), best.snapshot):
                 model.learner.restore(best.snapshot)
             best.mark_as_final(model.learner)
         return model
 
-    def _resume(self, model: Booster, scores_of: Callable[[Snapshot], Scores]) -> bool:
+    def resume(self, model: Booster, scores_of: Callable[[Snapshot], Scores]) -> bool:
+        """Continue from the best round that the model has noted. Return True if the run is over."""
         learner = model.learner
         if learner.params.get("process_type") == "update" or not model.attr("best_iteration"):
             return False
@@ -213,17 +217,17 @@ class EarlyStopping(TrainingCallback):
         best = BestRound.noted_in(learner, last.watched, lambda it: scores_of(it)[data][metric])
         if best is None:
             return False
-        # XGBoost's own checkpoints are saved before their last round is judged.
-        self._best = last if self._beats(model, metric, last.score, best.score) else best
-        self.best_scores = {data: {metric: [self._best.score]}}
-        self.current_rounds = last.index - self._best.index
+        # XGBoost's own checkpoints are saved before early stopping has seen their last round.
+        self.best_round = last if self._beats(model, metric, last.score, best.score) else best
+        self.best_scores = {data: {metric: [self.best_round.score]}}
+        self.current_rounds = last.index - self.best_round.index
         is_over = self.current_rounds >= max(1, self.rounds)
         if is_over and not model.attr(BEST_ROUNDS):
-            # This is no checkpoint but a delivered model, whose user asks for more rounds.
+            # This is a finished model and no checkpoint, so its user asks for more rounds.
             self.current_rounds, is_over = 0, False
         return is_over
 
-    def _note_verdict(self, model: Any, evals_log: EvalsLog) -> None:
+    def note_best_round(self, model: Any, evals_log: EvalsLog) -> None:
         """Note the best round so far in the model, before any callback can save a checkpoint."""
         if not isinstance(model, Booster):
             return
@@ -231,7 +235,7 @@ class EarlyStopping(TrainingCallback):
             data, metric = self._watched_in(evals_log)
         except ParameterError:  # Another callback may add the score to the log.
             return
-        score, best = evals_log[data][metric][-1], self._best
+        score, best = evals_log[data][metric][-1], self.best_round
         if best is None or self._beats(model, metric, score, best.score):
             best = self._last_round(model, data, metric, score)
         best.note_in(model.learner)
@@ -253,7 +257,7 @@ class EarlyStopping(TrainingCallback):
         self.starting_round, self.current_rounds = starting_round, 0
         self.stopping_history: EvalsLog = {}
         self.best_scores = {}
-        self._best = None
+        self.best_round = None
 
     def _maximises(self, model: Any, metric: str) -> bool:
         if self.maximize is not None:
@@ -265,7 +269,7 @@ class EarlyStopping(TrainingCallback):
 
 
 class EvaluationMonitor(TrainingCallback):
-    """Pass `logger` the scores of every `period`-th round and the last. This process has rank 0."""
+    """Log the scores of every `period`-th round and of the last one, if `rank` is 0."""
 
     def __init__(
         self,
@@ -277,10 +281,10 @@ class EvaluationMonitor(TrainingCallback):
         if period < 1:
             raise ParameterError(f"period must be >= 1; got {period!r}.")
         self.printer_rank, self.period, self.show_stdv = rank, period, show_stdv
-        self._logger, self._unsaid = logger, ""
+        self._logger, self._pending_line = logger, ""
 
     def before_training(self, model: Any) -> Any:
-        self._unsaid = ""
+        self._pending_line = ""
         return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
@@ -290,19 +294,19 @@ class EvaluationMonitor(TrainingCallback):
                 for data, by_metric in evals_log.items()
                 for metric, log in by_metric.items()
             ]
-            self._unsaid = f"[{epoch}]{''.join(scores)}\n"
+            self._pending_line = f"[{epoch}]{''.join(scores)}\n"
             if epoch % self.period == 0:
-                self._say()
+                self._flush()
         return False
 
     def after_training(self, model: Any) -> Any:
-        self._say()
+        self._flush()
         return model
 
-    def _say(self) -> None:
-        if self._unsaid:
-            self._logger(self._unsaid)
-        self._unsaid = ""
+    def _flush(self) -> None:
+        if self._pending_line:
+            self._logger(self._pending_line)
+        self._pending_line = ""
 
     def _text(self, entry: Any) -> str:
         parts = entry if isinstance(entry, tuple) else (entry,)
@@ -347,7 +351,7 @@ def _chosen(kind: str, wanted: str | None, available: Mapping[str, Any]) -> str:
     return wanted or list(available)[-1]
 
 
-def _begins(last: Snapshot, best: Snapshot) -> bool:
+def _starts_with(last: Snapshot, best: Snapshot) -> bool:
     """Whether the first rounds of the last model are still the best one."""
     if not isinstance(best.model, Forest):
         return False

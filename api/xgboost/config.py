@@ -1,4 +1,4 @@
-"""Settings for all Boosters that a thread goes on to make."""
+"""XGBoost's global configuration: per-thread defaults for Boosters."""
 
 import contextlib
 import contextvars

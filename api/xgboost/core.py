@@ -21,7 +21,7 @@ __all__ = [
     "build_info",
 ]
 
-# The same class, so that no error needs translating on its way out.
+# An alias, so that `except XGBoostError` catches every error of this library.
 XGBoostError = GraftboostError
 
 _ABSENT_PARTS = ("DEBUG", "USE_DLOPEN_NCCL", "USE_FEDERATED", "USE_NCCL", "USE_OPENMP", "USE_RMM")

@@ -18,7 +18,7 @@ from graftboost.core.data.target_input import read_groups, read_numbers
 from graftboost.core.dataset import Dataset
 
 BOUNDS = ("label_lower_bound", "label_upper_bound")
-# The fields that a Dataset keeps as float64 where float32 would blur them.
+# The fields that a Dataset keeps as float64 where float32 would lose digits.
 MARGIN_FIELDS = ("label", "base_margin", *BOUNDS)
 FLOAT_FIELDS = ("label", "weight", "base_margin", *BOUNDS, "feature_weights")
 
@@ -68,7 +68,7 @@ def fields_in(data: Dataset) -> dict[str, Array]:
 
 
 def shared_with(data: Dataset, fields: Mapping[str, Array]) -> dict[str, Array]:
-    """Return the fields that a Dataset was made with, holding none twice that it has as it was."""
+    """Return the fields with the Dataset's arrays in place of equal ones, to store each once."""
     copies = {name: it for name, it in fields_of(data.targets).items() if name != "group"}
     return {
         name: copy if (copy := copies.get(name)) is not None and copy.shape == own.shape else own
@@ -89,7 +89,7 @@ def of_rows(fields: Mapping[str, Array], rows: Array) -> dict[str, Any]:
 
 
 def _by_row(name: str, values: Array, rows: int) -> Array:
-    """Cut a flat list into rows."""
+    """Reshape a flat list to (rows,) or (rows, columns)."""
     if rows and values.size % rows:
         raise DataError(f"Invalid size for {name}: {values.size} values for {rows} rows.")
     if rows and values.size in values.shape:

@@ -1,4 +1,4 @@
-"""The folds of cross-validation. For one seed they are XGBoost's."""
+"""The folds of cross-validation. A seed gives the same folds as in XGBoost."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -117,7 +117,7 @@ def _given_folds(folds: Any, label: Array) -> Sequence[tuple[Any, Any]]:
 
 
 def _stratified_places(label: Array, nfold: int, random: np.random.RandomState) -> Array:
-    """Deal the rows of each class, in the order that classes appear, around the folds."""
+    """Return each row's fold. Each class's rows go round-robin, classes in order of appearance."""
     if label.ndim != 1 or not label.size or (label % 1).any():
         raise DataError("Stratified folds need one whole class label for each row.")
     places, dealt = np.empty(len(label), np.intp), 0

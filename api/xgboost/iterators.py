@@ -19,7 +19,7 @@ from graftboost.xgboost import fields, tables
 class DataIter(abc.ABC):
     """Subclass this, with `next` and `reset`, to make a DMatrix a batch at a time.
 
-    The batches are read once, into nameless files in the folder of `cache_prefix`, or else in the
+    The batches are read once, into unnamed files in the folder of `cache_prefix`, or else in the
     system's temporary folder. The other arguments tune XGBoost's own cache, and change nothing.
     """
 
@@ -112,6 +112,7 @@ class _Reader:
         return {"data": table, "missing": tables.marker(self.missing), **given}
 
     def _in_first_form(self, table: Table) -> Table:
+        """Make a batch dense or sparse, as the first batch was."""
         is_sparse = isinstance(table.features, SparseFeatures)
         kinds = cell_kinds(table.features)
         self.has_absent_cells |= kinds.has_absent_cells

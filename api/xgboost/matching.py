@@ -1,4 +1,4 @@
-"""Bringing a model and a DMatrix together, by XGBoost's rules."""
+"""Matching a DMatrix's columns and categories to a model's, by XGBoost's rules."""
 
 import math
 from collections.abc import Sequence
@@ -34,12 +34,16 @@ def check_names(known: Sequence[str] | None, given: Sequence[str] | None) -> Non
 def by_position(
     data: Dataset, learner: Learner, *, may_be_narrow: bool = True, is_for_training: bool = False
 ) -> Dataset:
-    """Return the data as the Learner is to read it. Only training may bring new categories."""
+    """Return the data with its columns matched to the model's by position, ignoring names.
+
+    With `may_be_narrow`, a sparse matrix may lack trailing columns. Only training may bring new
+    categories.
+    """
     snapshot, own = learner.snapshot(), data.schema
     if data.mappers is not None and _has_more_missing_values(snapshot, data):
         data = with_values(data)
     width, features = snapshot.schema.num_features, data.features
-    # A LIBSVM file does not tell of columns after the last in which it has a value.
+    # A LIBSVM file has no width: it ends at the last column that has a value.
     is_narrow = isinstance(features, SparseFeatures) and own.num_features < width and not own.types
     if own.num_features != width and not (is_narrow and may_be_narrow):
         raise DataError(
@@ -62,7 +66,7 @@ def by_position(
     return zeros.as_in_training(data.derived("by position", width, build), snapshot)
 
 
-def means_the_same_natively(data: object, missing: float | None, learner: Learner) -> bool:
+def needs_no_conversion(data: object, missing: float | None, learner: Learner) -> bool:
     """Whether the Learner can be handed the data as it is, which is quicker for a few rows."""
     snapshot = learner.snapshot()
     return (

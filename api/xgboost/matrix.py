@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
-from graftboost.xgboost import config, fields, native, tables
+from graftboost.xgboost import config, fields, tables
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.categories import Categories
 from graftboost.xgboost.iterators import DataIter, read_batches
@@ -29,8 +29,8 @@ class DMatrix:
 
     _dataset: Dataset
     _fields: dict[str, Any]
-    _stale: frozenset[str]  # The fields that `_dataset` has yet to get
-    bin_parameters: dict[str, Any]  # Those of the latest training
+    _stale: frozenset[str]  # Fields that were set since `_dataset` was last built
+    bin_parameters: dict[str, Any]  # Of the latest training, for get_quantile_cut
 
     @keywords_preferred
     def __init__(
@@ -88,6 +88,14 @@ class DMatrix:
             self._hold(Dataset(self._kept(table), missing=self.missing))
         self.set_info(**given)
 
+    @classmethod
+    def from_dataset(cls, dataset: Dataset) -> Self:
+        """Wrap a native Dataset, without copying it."""
+        matrix: Self = cls.__new__(cls)
+        matrix.missing, matrix.nthread, matrix.silent = dataset.missing, -1, False
+        matrix._hold(dataset)
+        return matrix
+
     @property
     def dataset(self) -> Dataset:
         """The rows and all fields as a native Dataset. A setter replaces it by another."""
@@ -130,7 +138,7 @@ class DMatrix:
         name, values = fields.read_field(field, data, self.num_row() if self.num_col() else 0)
         others = {key: kept for key, kept in self._fields.items() if key != name}
         self._fields = others if values is None else {**others, name: values}
-        # Weights may be those of the queries, and so be spread anew.
+        # Weights may be per query, and then new groups change each row's weight.
         self._stale |= {name, "weight"} if name == "group" and "weight" in others else {name}
 
     set_float_info_npy2d = set_uint_info = set_float_info
@@ -145,7 +153,7 @@ class DMatrix:
         values, dtype = self._fields.get(field, np.empty(0, np.float32)), np.dtype(np.float32)
         if values.dtype == np.float64:
             dtype = values.dtype
-            with contextlib.suppress(DataError):  # Other fields may be yet to come.
+            with contextlib.suppress(DataError):  # The fields may not be complete yet.
                 dtype = self.dataset.targets.margin_dtype
         return np.array(values, dtype)
 
@@ -177,7 +185,7 @@ class DMatrix:
         return np.diff(self.get_uint_info("group_ptr"))
 
     def get_data(self) -> Any:
-        """Return the values that are not missing, as CSR. If only bins are kept, one from each."""
+        """Return the values that are not missing, as CSR. A bin stands for one of its values."""
         return tables.present_cells(self._dataset.features)
 
     def get_quantile_cut(self) -> tuple[Array, Array]:
@@ -210,14 +218,14 @@ class DMatrix:
             raise DataTypeError(f"rindex must be a list of integers; got {rindex!r}.")
         if ((rows < 0) | (rows >= self.num_row())).any():
             raise DataError(f"rindex must lie within the {self.num_row()} rows.")
-        whole, part = self.dataset, DMatrix.__new__(DMatrix)
-        part.missing, part.nthread, part.silent = self.missing, self.nthread, self.silent
+        whole = self.dataset
         if whole.mappers is None:
             has_names = not self.get_categories().empty()
             table = Table(whole.features.take(rows.copy()), whole.schema, has_names)
-            part._hold(Dataset(table, missing=whole.missing))
+            part = DMatrix.from_dataset(Dataset(table, missing=whole.missing))
         else:
-            part._hold(whole.with_fields(group=None).subset(rows))
+            part = DMatrix.from_dataset(whole.with_fields(group=None).subset(rows))
+        part.missing, part.nthread, part.silent = self.missing, self.nthread, self.silent
         part.set_info(**fields.of_rows(self._fields, rows))
         return part
 
@@ -240,7 +248,7 @@ class DMatrix:
     @feature_names.setter
     def feature_names(self, names: Any) -> None:
         schema = tables.with_names(self.schema.renamed(None), names)
-        self._dataset = native.changed(self._dataset, schema=schema)
+        self._dataset = self._dataset.replace(schema=schema)
 
     @property
     def feature_types(self) -> Any:
@@ -252,13 +260,14 @@ class DMatrix:
         table = tables.with_types(Table(data.features, data.schema), types)
         if data.mappers is not None and table.schema.levels != data.schema.levels:
             raise DataError("The categories cannot change once the bins are made.")
-        self._dataset = native.changed(data, features=table.features, schema=table.schema)
+        self._dataset = data.replace(features=table.features, schema=table.schema)
 
     @property
     def _threads(self) -> int:
         return machine.usable_threads(max(0, self.nthread) or config.get_config()["nthread"])
 
     def _kept(self, table: Table) -> Table:
+        """Return the table to store: a copy, so that edits to the user's data change nothing."""
         return tables.owned(table, self._threads)
 
     def _hold(self, dataset: Dataset) -> None:

@@ -19,7 +19,7 @@ OTHER_SPELLING = ALIASES | {alias: name for name, alias in ALIASES.items()}
 
 
 def pairs_of(params: Any) -> list[tuple[str, Any]]:
-    """Return a mapping or a list of pairs as the latter, without the values that are None."""
+    """Return a mapping or a list of pairs as a list of pairs, leaving out None values."""
     try:
         items: Iterable[Any] = params.items() if isinstance(params, Mapping) else params or ()
         return [(str(name), value) for name, value in items if value is not None]
@@ -30,13 +30,16 @@ def pairs_of(params: Any) -> list[tuple[str, Any]]:
 def as_list(metrics: Any) -> list[Any]:
     if isinstance(metrics, list | tuple):
         return list(metrics)
-    if isinstance(metrics, set | frozenset):  # Early stopping watches the last, so fix the order.
+    if isinstance(metrics, set | frozenset):  # Sorted, since early stopping uses the last.
         return sorted(metrics, key=str)
     return [] if metrics is None else [metrics]
 
 
 def merged(earlier: Mapping[str, Any], params: Any, metrics: Any = None) -> dict[str, Any]:
-    """Add to earlier changes. `eval_metric` adds to those, or else to `metrics`."""
+    """Return the `earlier` changes updated with `params`.
+
+    As in XGBoost, `eval_metric` accumulates: onto the earlier changes, or else onto `metrics`.
+    """
     pairs = pairs_of(params)
     replaced = {OTHER_SPELLING.get(name) for name, _ in pairs}
     changes = {name: value for name, value in earlier.items() if name not in replaced}
@@ -53,7 +56,7 @@ def merged(earlier: Mapping[str, Any], params: Any, metrics: Any = None) -> dict
 
 
 def with_defaults(changes: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Add the global settings that neither overrides. An unknown parameter only gets a warning."""
+    """Add the global settings that are not overridden, and have unknown parameters only warn."""
     chosen = {name for name, value in {**given, **changes}.items() if value is not None}
     implied = {
         name: value

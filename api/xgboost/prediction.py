@@ -1,17 +1,20 @@
 """Predictions in XGBoost's shapes and types."""
 
+import copy
 from typing import Any, Literal
 
+import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.model.snapshot import squeezed
 
 
 def rounds_of(iteration_range: Any) -> Any:
-    """Return None for all rounds, for which the Learner may have the margin cached."""
+    """Spell "all rounds" as None, for which the Learner may use its cached margin."""
     return None if iteration_range is None or tuple(iteration_range) == (0, 0) else iteration_range
 
 
@@ -41,13 +44,32 @@ def leaves(learner: Learner, data: Dataset, rounds: Any, strict: bool) -> Array:
 
 
 def contributions(
-    learner: Learner, data: Dataset, approximate: bool, paired: bool, rounds: Any, strict: bool
+    learner: Learner,
+    data: Dataset,
+    approximate: bool,
+    interactions: bool,
+    rounds: Any,
+    strict: bool,
 ) -> Array:
     result: Array = learner.explain(
         data,
-        approximate=approximate and not paired,
-        interactions=paired,
+        approximate=approximate and not interactions,
+        interactions=interactions,
         iteration_range=rounds,
         sparse=False,
     )
     return result[:, None] if strict and learner.snapshot().num_outputs == 1 else result
+
+
+def for_metric(learner: Learner, data: Dataset, as_margin: bool) -> Array:
+    """Predict from the cached margin that metrics get, so that dart walks only changed trees."""
+    margin = squeezed(np.array(learner.evaluation_margin(data)))
+    if as_margin:
+        return margin
+    return np.asarray(learner.components.objective.predict(margin), margin.dtype)
+
+
+def without_base_margin(learner: Learner) -> Learner:
+    """Return a copy that starts from its intercept, even if it was trained on a base margin."""
+    snapshot = attrs.evolve(learner.snapshot(), trained_on_base_margin=False)
+    return copy.copy(learner).restore(snapshot)

@@ -228,14 +228,13 @@ def _require_cells(data: Dataset) -> Dataset:
 
 def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Dataset:
     """Build the binned matrix now, and read the features from it if its layout allows."""
-    from graftboost.core.matrix.binned import binned  # These load numba.
-    from graftboost.core.matrix.lanes import LaneFeatures
+    from graftboost.core.matrix.binned import BinnedFeatures, binned  # Loads numba.
 
     _require_cells(data)
     settings = Router({}, params).build(BinParameters), True  # Bundling is on by default.
     bins, features = binned(data, *settings, Context(threads=threads)), data.features
-    if LaneFeatures.can_read(bins) and not isinstance(features, SparseFeatures):
-        features = LaneFeatures(bins, features.folder)
+    if BinnedFeatures.can_read(bins) and not isinstance(features, SparseFeatures):
+        features = BinnedFeatures(bins, features.folder)
     else:
         features = round_to_bins(features, bins.mappers, threads).at_bin_precision()
     result = data.replace(features=features, mappers=bins.mappers)

@@ -1,8 +1,6 @@
-"""A Booster's rounds: before the first, making one from the user's objective, choosing some."""
+"""Boosting rounds from a custom objective, or from given gradients and hessians."""
 
 import copy
-import numbers
-import operator
 import reprlib
 from collections.abc import Callable
 from typing import Any
@@ -13,85 +11,22 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataTypeError, ParameterError
-from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.base.keys import derive_key
 from graftboost.core.contracts.objective import DirectObjective
-from graftboost.core.contracts.shardwise import shardwise
-from graftboost.core.data.feature_input import Table
-from graftboost.core.data.features import DenseFeatures
+from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
-from graftboost.core.learner import Learner, gradients, state
-from graftboost.core.model.rounds import RoundIndexError
-from graftboost.core.model.snapshot import Snapshot, squeezed
-from graftboost.xgboost import native
+from graftboost.core.learner import Learner, gradients
+from graftboost.core.model.snapshot import squeezed
+from graftboost.core.model.tree import Forest, Member
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective, Objective, TreeObjective
-from graftboost.xgboost.reduced import boost_reduced
 
-Derivatives = Callable[[Array], tuple[Any, Any]]
+Pair = tuple[Any, Any]  # Gradients and hessians
 
-# An attribute of a model that was stored before its first round, so that its intercept is yet to
-# be estimated. Booster.attributes leaves it out.
-UNTRAINED = "graftboost.untrained"
-
-_BIN_PARAMETERS = frozenset(attrs.fields_dict(BinParameters))
-
-
-def outline_of(matrix: DMatrix) -> Dataset:
-    """Return none of the rows, but all that gives an untrained model its shape."""
-    features = DenseFeatures(np.empty((0, matrix.num_col()), np.float32))
-    label = np.empty((0, *matrix.get_label().shape[1:]))
-    return Dataset(Table(features, matrix.schema), label, missing=matrix.missing)
-
-
-def blank_model(learner: Learner, data: Dataset) -> Snapshot:
-    """Return a model of no rounds whose intercept is not estimated."""
-    components = native.components_of(learner)
-    settings, outputs = components.settings, 1
-    if settings.num_class > 1 or settings.num_target not in (None, 1):
-        outputs = max(settings.num_class, settings.num_target or 1)
-    elif data.label is not None and len(data.label):
-        outputs = components.objective.num_outputs(data.targets)
-    elif data.label is not None:
-        outputs = data.targets.num_columns
-    return state.first_snapshot(components, data, outputs)
-
-
-def estimate_intercept(learner: Learner, data: Dataset) -> None:
-    """Give a model of no rounds the intercept that a new one would get."""
-    first = state.first_snapshot(native.components_of(learner), data, None)
-    learner.restore(attrs.evolve(first, schema=learner.snapshot().schema))
-
-
-def begin_run(learner: Learner) -> None:
-    """Ready a fitted Learner for a further call of `train`, as `fit` would."""
-    snapshot = learner.snapshot()
-    model = native.components_of(learner).booster.before_fit(snapshot.model)
-    learner.restore(attrs.evolve(snapshot, model=model))
-
-
-def chosen(index: Any, available: int) -> slice:
-    """Check an index as XGBoost does: none is negative, and a slice holds a round."""
-    if isinstance(index, numbers.Integral):
-        index = slice(index, int(index) + 1)
-    if index is ...:
-        return slice(None)
-    if not isinstance(index, slice):
-        raise DataTypeError(f"Expecting an integer or a slice of rounds; got {index!r}.")
-    parts = zip((index.start, index.stop, index.step), (0, available, 1), strict=True)
-    start, stop, step = (
-        default if part is None or part is ... else operator.index(part) for part, default in parts
-    )
-    if start < 0 or step < 1:
-        raise ParameterError(f"Rounds must start at >= 0, with a step >= 1; got {index!r}.")
-    if max(start, stop) > available:
-        raise RoundIndexError(f"Layer index out of range: the model has {available} rounds.")
-    if stop == 0 == start:  # As in an iteration_range
-        return slice(None, None, step)
-    if stop <= start:
-        raise ParameterError(f"Invalid slice {index!r}. Empty slices make no model.")
-    return slice(start, stop, step)
+# Parameters that fix the number of outputs, which the helper of `_boost_reduced` must not inherit
+_OUTPUT_PARAMETERS = ("base_score", "eval_metric", "num_class", "num_target")
 
 
 def boost(
@@ -99,15 +34,15 @@ def boost(
 ) -> None:
     """Add a round to a fitted Learner from the user's objective."""
 
-    def compute(margin: Array) -> tuple[Any, Any]:
+    def compute(margin: Array) -> Pair:
         if isinstance(custom, Objective):
             return _as_pair(custom(iteration, margin, matrix))
         return _as_pair(custom(margin, matrix))
 
-    def reduce(pair: tuple[Any, Any]) -> tuple[Any, Any] | None:
+    def reduce(pair: Pair) -> Pair | None:
         return custom.split_grad(iteration, *pair) if isinstance(custom, TreeObjective) else None
 
-    def compute_unreduced(margin: Array) -> tuple[Any, Any]:
+    def compute_unreduced(margin: Array) -> Pair:
         if reduce(pair := compute(margin)) is not None:
             raise ParameterError("`split_grad` cannot be combined with dropout.")
         return pair
@@ -115,31 +50,67 @@ def boost(
     if drops_trees(learner):  # Only the booster knows the margin without the dropped trees.
         adapter = _Adapter(compute_unreduced, (data.num_rows, learner.snapshot().num_outputs))
         twin = copy.copy(learner).set_params(objective=adapter, verbosity=0)
-        native.share_margins(learner, twin)
+        twin.share_margin_cache(learner)
         learner.restore(twin.update(data).snapshot())
         return
     pair = compute(learner.predict(data, output="margin"))
     if (for_splits := reduce(pair)) is None:
         boost_with(learner, data, *pair)
     else:
-        boost_reduced(learner, data, pair, for_splits)
+        _boost_reduced(learner, data, pair, for_splits)
 
 
 def boost_with(learner: Learner, data: Dataset, gradient: Any, hessian: Any) -> None:
+    """Add a round to a fitted Learner from the given derivatives."""
     shape = (data.num_rows, learner.snapshot().num_outputs)
     learner.boost(data, *_shaped((gradient, hessian), shape))
 
 
 def drops_trees(learner: Learner) -> bool:
-    booster = native.components_of(learner).booster
+    """Whether training uses dart's dropout."""
+    booster = learner.components.booster
     return bool(getattr(booster, "rate_drop", 0) or getattr(booster, "one_drop", False))
 
 
-def bin_parameters(learner: Learner) -> dict[str, Any]:
-    return {name: value for name, value in learner.params.items() if name in _BIN_PARAMETERS}
+def _boost_reduced(learner: Learner, data: Dataset, for_leaves: Pair, for_splits: Pair) -> None:
+    """Add a round whose splits come from other derivatives than its leaves (`split_grad`).
+
+    A helper Learner grows the trees on `for_splits`, and `refresh` fits their leaves to the others.
+    """
+    snapshot, given = learner.snapshot(), learner.params
+    forest, outputs = snapshot.model, snapshot.num_outputs
+    if given.get("multi_strategy") != "multi_output_tree" or not isinstance(forest, Forest):
+        raise ParameterError("`split_grad` needs multi_strategy='multi_output_tree'.")
+    if "monotone_constraints" in given:
+        raise ParameterError("Monotonic constraints are not supported with reduced gradients.")
+    # The helper starts from no rounds each time, so its seed must tell the rounds apart.
+    seed = derive_key(learner.context.seed, forest.num_rounds) % 2**31
+    helper = copy.copy(learner).set_params(
+        dict.fromkeys(_OUTPUT_PARAMETERS), objective="reg:squarederror", seed=seed, verbosity=0
+    )
+    rows = data
+    if data.base_margin is not None:
+        rows = data.derived("without base_margin", None, lambda: data.with_fields(base_margin=None))
+
+    def one_round(width: int, earlier: tuple[Any, ...], pair: Pair) -> tuple[Member, ...]:
+        model = Forest(forest.num_features, width, earlier)
+        zeros = np.zeros(width, np.float32)
+        start = attrs.evolve(snapshot, intercept=zeros, model=model, trained_on_base_margin=False)
+        helper.restore(start)
+        members: tuple[Member, ...] = helper.boost(rows, *pair).snapshot().model.rounds[0]
+        return members
+
+    grown = one_round(np.size(for_splits[0]) // data.num_rows or 1, (), for_splits)
+    widened = tuple(
+        Member(attrs.evolve(member.tree, value=np.zeros((member.tree.num_nodes, outputs))), 0)
+        for member in grown
+    )
+    helper.set_params(process_type="update", updater="refresh", refresh_leaf=True)
+    rounds = (*forest.rounds, one_round(outputs, (widened,), for_leaves))
+    learner.restore(attrs.evolve(snapshot, model=attrs.evolve(forest, rounds=rounds)))
 
 
-def _as_pair(result: Any) -> tuple[Any, Any]:
+def _as_pair(result: Any) -> Pair:
     try:
         gradient, hessian = result
     except (TypeError, ValueError):
@@ -149,8 +120,8 @@ def _as_pair(result: Any) -> tuple[Any, Any]:
     return gradient, hessian
 
 
-def _shaped(pair: tuple[Any, Any], shape: tuple[int, int]) -> tuple[Array, Array]:
-    """Programs from before XGBoost 2.1 flatten the derivatives of several outputs."""
+def _shaped(pair: Pair, shape: tuple[int, int]) -> tuple[Array, Array]:
+    """Reshape flat derivatives to (rows, outputs). Programs before XGBoost 2.1 flatten them."""
     gradient, hessian = (as_numbers(values, "The derivatives") for values in pair)
     size = shape[0] * shape[1]
     is_flat = gradient.size == hessian.size == size and size in gradient.shape
@@ -158,9 +129,11 @@ def _shaped(pair: tuple[Any, Any], shape: tuple[int, int]) -> tuple[Array, Array
 
 
 class _Adapter(DirectObjective):
+    """A custom objective as a component, so that dart can call it on the margin after dropout."""
+
     default_metric = "rmse"
 
-    def __init__(self, compute: Derivatives, shape: tuple[int, int]) -> None:
+    def __init__(self, compute: Callable[[Array], Pair], shape: tuple[int, int]) -> None:
         self._compute, self._shape = compute, shape
 
     @shardwise

@@ -1,4 +1,4 @@
-"""Our trees in the `shap` package, which knows libraries by their classes' names."""
+"""A `shap.TreeExplainer` of our trees. shap itself recognises models only by class name."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 from graftboost.core.learner.zeros import takes_zeros_as_missing, with_zeros_missing
 from graftboost.core.model.tree import Forest, Member
-from graftboost.xgboost import native
+from graftboost.xgboost.prediction import without_base_margin
 
 _LOSSES = {
     "binary:logistic": {"objective": "binary_crossentropy", "tree_output": "log_odds"},
@@ -24,7 +24,7 @@ _LOSSES = {
 
 
 class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
-    """Without background data, `explain` does the work, so that every kind of split is covered."""
+    """With background data, shap walks the trees. Without, `explain` does, for any split."""
 
     def __init__(
         self, learner: Learner, explain: Callable[..., Array], data: Any, **options: Any
@@ -38,7 +38,7 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
             "trees": [_tree(member, snapshot.num_outputs) for member in members],
             "base_offset": snapshot.intercept.astype(np.float64),
             "input_dtype": np.float32,
-            **_LOSSES.get(native.components_of(learner).objective_name, {}),
+            **_LOSSES.get(learner.components.objective_name, {}),
         }
         is_plain = math.isnan(snapshot.missing) and all(map(_is_plain, members))
         if data is not None and not is_plain:
@@ -50,7 +50,7 @@ class TreeExplainer(shap.TreeExplainer):  # type: ignore[misc]
         self._explain = explain if data is None else None
         if data is None:
             row = np.full((1, learner.num_features), np.nan)
-            bias = native.without_base_margin(learner).explain(row)[0, ..., -1]
+            bias = without_base_margin(learner).explain(row)[0, ..., -1]
             self.expected_value = bias.astype(np.float64)[()]
 
     def shap_values(
@@ -106,7 +106,7 @@ def _tree(member: Member, outputs: int) -> dict[str, Array]:
         "children_right": tree.right,
         "children_default": np.where(tree.default_left, tree.left, tree.right),
         "features": np.where(tree.left < 0, -1, tree.feature),
-        # shap sends a value that equals the threshold left, and we right.
+        # shap goes left on value <= threshold, and we on value < threshold.
         "thresholds": np.nextafter(tree.threshold, np.float32("-inf")).astype(np.float64),
         "values": values,
         "node_sample_weight": tree.cover.copy(),

@@ -18,6 +18,7 @@ from graftboost.xgboost.categories import Categories
 
 
 def marker(missing: float | None) -> float:
+    """Return the value that marks missing cells, where XGBoost's None means NaN."""
     return math.nan if missing is None else missing
 
 
@@ -35,7 +36,7 @@ def read_table(
     if is_frame(data):
         _refuse_unconverted_columns(data)
         _warn_of_sparse_columns(data)
-    elif data.ndim == 2 and data.shape[1] == 0:  # Programs use these to hold fields alone.
+    elif data.ndim == 2 and data.shape[1] == 0:  # Programs use this to hold only labels.
         return Table(DenseFeatures(np.empty(data.shape, np.float32)), Schema(num_features=0))
     features, schema = read_features(data, None, None, marker(missing), check_precision)
     if schema.levels and not enable_categorical:
@@ -97,7 +98,7 @@ def listed(values: Any, argument: str) -> list[Any]:
 
 
 def owned(table: Table, threads: int = 1) -> Table:
-    """Return a table that no change to the user's arrays can reach, in float32 if that is exact."""
+    """Return a copy of the user's data, in float32 if that is exact. Refuse infinities."""
     from graftboost.core.compute.pool import map_ranges
 
     features = table.features
@@ -107,7 +108,7 @@ def owned(table: Table, threads: int = 1) -> Table:
     if not features.num_columns or (table.from_frame and isinstance(features, DenseFeatures)):
         refuse_infinity(features)
         return table  # Reading a frame has copied it.
-    step = max(1, features.block_rows // 8)  # So many rows stay in the cache.
+    step = max(1, features.block_rows // 8)  # A block of rows that fits the CPU cache
     is_wide = features.has_wide_values and any(
         _is_rounded_in(features, slice(at, at + step)) for at in range(0, features.num_rows, step)
     )
@@ -191,7 +192,7 @@ def _as_table(data: Any) -> Any:
 
 
 def _refuse_unconverted_columns(data: Any) -> None:
-    """XGBoost refuses these, and programs rely on that to find columns they forgot to encode."""
+    """Refuse text and time columns, as XGBoost does. Programs rely on it to find unencoded ones."""
     import narwhals as nw
 
     if hasattr(type(data), "iloc") and not data.columns.is_unique:

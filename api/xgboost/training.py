@@ -6,10 +6,13 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
+
 from graftboost.core.base.errors import DataTypeError, ParameterError
 from graftboost.core.contracts.callback import Scores
+from graftboost.core.learner import Learner
 from graftboost.core.model.snapshot import Snapshot
-from graftboost.xgboost import parameters, rounds
+from graftboost.xgboost import parameters
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.booster import Booster, CustomMetric, Evals
 from graftboost.xgboost.callback import (
@@ -42,7 +45,7 @@ def train(
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: CustomMetric | None = None,
 ) -> Booster:
-    """Train a new Booster, or one that goes on from `xgb_model`, which stays as it is.
+    """Train a new Booster, or one that continues from `xgb_model`, which stays as it is.
 
     `evals` holds pairs of a DMatrix and its name; their scores are put in `evals_result`.
     `custom_metric` is given margins if there is an `obj`, and otherwise predictions.
@@ -52,10 +55,10 @@ def train(
         raise DataTypeError("evals must be a list of pairs of a DMatrix and its name.")
     booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
     _check_sets(dtrain, evals)
-    if goes_on := booster.num_boosted_rounds() and num_boost_round:
-        rounds.begin_run(booster.learner)
-    everyone = with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
-    container = CallbackContainer(everyone, custom_metric, output_margin=obj is not None)
+    if is_resumed := booster.num_boosted_rounds() and num_boost_round:
+        _call_before_fit(booster.learner)
+    all_callbacks = with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
+    container = CallbackContainer(all_callbacks, custom_metric, output_margin=obj is not None)
 
     def scores_of(snapshot: Snapshot) -> Scores:
         other = booster.copy()
@@ -66,7 +69,7 @@ def train(
         return scores
 
     booster = container.before_training(booster)
-    is_over = goes_on and container.resume(booster, scores_of)
+    is_over = is_resumed and container.resume(booster, scores_of)
     for epoch in epochs(0 if is_over else num_boost_round):
         if container.before_iteration(booster, epoch, dtrain, evals):
             break
@@ -75,10 +78,10 @@ def train(
             break
     if evals_result is not None:
         evals_result.update(container.history)
-    delivered: Booster = container.after_training(booster)
-    if delivered.num_boosted_rounds():  # A finished pass of revising leaves no trace in files.
-        rounds.begin_run(delivered.learner)
-    return delivered.reset()
+    trained: Booster = container.after_training(booster)
+    if trained.num_boosted_rounds():  # End a finished pass of process_type="update".
+        _call_before_fit(trained.learner)
+    return trained.reset()
 
 
 @keywords_preferred
@@ -118,8 +121,10 @@ def cv(
     prepare = fpreproc or (lambda *fold: fold)
     parts = split(dtrain, nfold, seed, stratified, folds, shuffle)
     model = Folds([CVPack(*prepare(*part, copy.copy(settings))) for part in parts])
-    everyone = with_built_in(callbacks, verbose_eval, show_stdv, early_stopping_rounds, maximize)
-    container = CallbackContainer(everyone, custom_metric, obj is not None, is_cv=True)
+    all_callbacks = with_built_in(
+        callbacks, verbose_eval, show_stdv, early_stopping_rounds, maximize
+    )
+    container = CallbackContainer(all_callbacks, custom_metric, obj is not None, is_cv=True)
     model, kept = container.before_training(model), None
     for epoch in epochs(num_boost_round):
         if container.before_iteration(model, epoch, dtrain, None):
@@ -138,6 +143,13 @@ def epochs(count: Any) -> range:
     if int(count) < 0:
         raise ParameterError(f"num_boost_round, or n_estimators, must be >= 0; got {count!r}.")
     return range(count)
+
+
+def _call_before_fit(learner: Learner) -> None:
+    """Let the booster start a new pass over its model, as `Learner.fit` does."""
+    snapshot = learner.snapshot()
+    model = learner.components.booster.before_fit(snapshot.model)
+    learner.restore(attrs.evolve(snapshot, model=model))
 
 
 def _check_sets(dtrain: DMatrix, evals: Evals) -> None:
@@ -160,12 +172,13 @@ def with_built_in(
     early_stopping_rounds: int | None,
     maximize: bool | None,
 ) -> list[TrainingCallback]:
-    everyone = list(callbacks or ())
+    """Add the callbacks that `verbose_eval` and `early_stopping_rounds` ask for."""
+    all_callbacks = list(callbacks or ())
     if verbose_eval:
-        everyone.append(EvaluationMonitor(period=int(verbose_eval), show_stdv=show_stdv))
+        all_callbacks.append(EvaluationMonitor(period=int(verbose_eval), show_stdv=show_stdv))
     if early_stopping_rounds:
-        everyone.append(EarlyStopping(rounds=early_stopping_rounds, maximize=maximize))
-    return everyone
+        all_callbacks.append(EarlyStopping(rounds=early_stopping_rounds, maximize=maximize))
+    return all_callbacks
 
 
 def _table(history: EvalsLog, kept: int | None, as_pandas: bool) -> Any:

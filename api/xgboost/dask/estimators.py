@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from typing import Any
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -18,12 +18,12 @@ from graftboost.dask.tables import by_rows, partitions_of
 from graftboost.xgboost import sklearn as local
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.dask.matrix import DaskDMatrix
-from graftboost.xgboost.dask.prediction import for_example, for_tasks
+from graftboost.xgboost.dask.prediction import for_example, single_threaded
 from graftboost.xgboost.dask.training import train
 from graftboost.xgboost.sklearn.model import IterationRange, Rows
 
 
-class _OnCluster(local.XGBModel):
+class _DaskModel(local.XGBModel):
     """Takes Dask collections. `client` is the one to use; unset, it is the default client."""
 
     def __init__(self, *, coll_cfg: Any = None, **kwargs: Any) -> None:
@@ -62,7 +62,7 @@ class _OnCluster(local.XGBModel):
         return self._lazily("apply", X, None, iteration_range=iteration_range)
 
     def __await__(self) -> Any:
-        async def itself() -> "_OnCluster":
+        async def itself() -> "_DaskModel":
             return self
 
         return itself().__await__()
@@ -85,29 +85,33 @@ class _OnCluster(local.XGBModel):
         result = train(self.client, params, matrix, coll_cfg=self.coll_cfg, **options)
         return result["booster"], result["history"]
 
+    def _with_booster(self, booster: Booster) -> Self:
+        twin: Self = copy.copy(self)
+        twin._Booster = booster
+        return twin
+
     def _lazily(self, method: str, data: Any, margin: Any, **options: Any) -> Any:
-        twin = copy.copy(self)
-        twin._Booster = for_tasks(self.get_booster())
-        check_columns(twin._Booster.learner, data, by_name=False)
-        nameless = copy.copy(twin)
-        nameless._Booster = for_example(twin._Booster)
+        """Predict with the single-machine `method` on each partition."""
+        booster = single_threaded(self.get_booster())
+        check_columns(booster.learner, data, by_name=False)
+        twin, nameless = self._with_booster(booster), self._with_booster(for_example(booster))
         nameless.feature_types = None
         with keeping_warnings():
             example = _locally(
                 method, options, nameless, np.full((1, self.n_features_in_), np.nan), None
             )
         predictor = functools.partial(_locally, method, options)
-        parcel = Parcel.of(twin, twin._Booster.learner._components)
+        parcel = Parcel.of(twin, booster.learner.components)
         return now_or_awaitable(
             self.client, lambda: map_rows(predictor, parcel, example, data, margin)
         )
 
 
-class DaskXGBRegressor(_OnCluster, local.XGBRegressor):
+class DaskXGBRegressor(_DaskModel, local.XGBRegressor):
     """An XGBRegressor on a cluster."""
 
 
-class DaskXGBClassifier(_OnCluster, local.XGBClassifier):
+class DaskXGBClassifier(_DaskModel, local.XGBClassifier):
     """An XGBClassifier on a cluster."""
 
     def predict_proba(
@@ -126,7 +130,7 @@ class DaskXGBClassifier(_OnCluster, local.XGBClassifier):
         return np.unique(np.concatenate(self.client.gather(self.client.compute(list(parts)))))
 
 
-class DaskXGBRanker(_OnCluster, local.XGBRanker):
+class DaskXGBRanker(_DaskModel, local.XGBRanker):
     """An XGBRanker on a cluster. Queries are kept whole, whatever `allow_group_split` says."""
 
     def __init__(
@@ -162,8 +166,8 @@ class DaskXGBRFClassifier(DaskXGBClassifier, local.XGBRFClassifier):
 
 
 def _locally(
-    method: str, options: dict[str, Any], model: _OnCluster, data: Any, margin: Any
+    method: str, options: dict[str, Any], model: _DaskModel, data: Any, margin: Any
 ) -> Array:
     """Call the method of the estimator for one machine."""
     margins = {} if margin is None else {"base_margin": margin}
-    return np.asarray(getattr(super(_OnCluster, model), method)(data, **options, **margins))
+    return np.asarray(getattr(super(_DaskModel, model), method)(data, **options, **margins))

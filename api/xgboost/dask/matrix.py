@@ -102,7 +102,7 @@ class DaskQuantileDMatrix(DaskDMatrix):
         enable_categorical: bool = True,
         max_quantile_batches: int | None = None,
     ) -> None:
-        # Evaluation reads values and not bins, and bins come from one sample of all partitions.
+        # `ref` is not needed: evaluation reads values, and training samples all partitions.
         arguments = {name: it for name, it in locals().items() if name not in _NOT_PASSED_ON}
         super().__init__(**arguments)
         self.max_bin = max_bin

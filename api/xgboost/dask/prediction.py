@@ -12,10 +12,10 @@ from graftboost.core.base.errors import DataTypeError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
 from graftboost.dask.recipe import Parcel
-from graftboost.xgboost import native
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.dask.matrix import DaskDMatrix
 from graftboost.xgboost.matrix import DMatrix
+from graftboost.xgboost.prediction import without_base_margin
 
 
 def predict(
@@ -80,8 +80,8 @@ def inplace_predict(
     return _lazily(client, model, _in_place, options, data, base_margin, as_array=False)
 
 
-def for_tasks(booster: Booster) -> Booster:
-    """Return a copy that further training leaves alone, and that keeps to a task's one thread."""
+def single_threaded(booster: Booster) -> Booster:
+    """Return a copy for prediction tasks, which by default uses one thread, as Dask expects."""
     twin = booster.copy()
     if not {"nthread", "n_jobs"} & twin.learner.params.keys():
         twin.set_param("nthread", 1)
@@ -89,8 +89,8 @@ def for_tasks(booster: Booster) -> Booster:
 
 
 def for_example(booster: Booster) -> Booster:
-    """Return a copy that predicts for a made-up row, which has neither names nor a base margin."""
-    twin = Booster.from_learner(native.without_base_margin(booster.learner))
+    """Return a copy that accepts a dummy row, from which Dask learns the output's shape."""
+    twin = Booster.from_learner(without_base_margin(booster.learner))
     twin.feature_names = twin.feature_types = None
     return twin
 
@@ -109,14 +109,14 @@ def _lazily(
         given = given["booster"] if isinstance(given, dict) else given
         if not isinstance(given, Booster):
             raise DataTypeError(f"model must be a Booster; got {type(given).__name__}.")
-        booster = for_tasks(given)
+        booster = single_threaded(given)
         check_columns(booster.learner, data, by_name=False)
         with keeping_warnings():
             row = np.full((1, booster.num_features()), np.nan)
             example = predictor(options, for_example(booster), row, None)
         return map_rows(
             functools.partial(predictor, options),
-            Parcel.of(booster, booster.learner._components),
+            Parcel.of(booster, booster.learner.components),
             example,
             data,
             margin,

@@ -19,11 +19,15 @@ from graftboost.xgboost import callback, matching, training, zeros
 from graftboost.xgboost.booster import Booster, CustomMetric
 from graftboost.xgboost.callback import CallbackContainer, TrainingCallback
 from graftboost.xgboost.dask.matrix import DaskDMatrix, DaskQuantileDMatrix
-from graftboost.xgboost.dask.routine import WithFunctions
+from graftboost.xgboost.dask.routine import CustomRoutine
 from graftboost.xgboost.objective import CustomObjective, TreeObjective
 
 # These change nothing between rounds, so the workers need not wait for them.
-_ONLOOKERS = (callback.EarlyStopping, callback.EvaluationMonitor, callback.TrainingCheckPoint)
+_PASSIVE_CALLBACKS = (
+    callback.EarlyStopping,
+    callback.EvaluationMonitor,
+    callback.TrainingCheckPoint,
+)
 
 
 def train(
@@ -55,9 +59,19 @@ def train(
     booster, client = Booster(params, model_file=xgb_model), chosen_client(client)
     if isinstance(dtrain, DaskQuantileDMatrix):
         dtrain.check_bins(booster.learner.params.get("max_bin", BinParameters().max_bin))
-    everyone = training.with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, None)
-    routine = WithFunctions(obj, custom_metric, booster.num_boosted_rounds())
-    arguments = (client, booster, dtrain, sets, training.epochs(num_boost_round), everyone, routine)
+    all_callbacks = training.with_built_in(
+        callbacks, verbose_eval, False, early_stopping_rounds, None
+    )
+    routine = CustomRoutine(obj, custom_metric, booster.num_boosted_rounds())
+    arguments = (
+        client,
+        booster,
+        dtrain,
+        sets,
+        training.epochs(num_boost_round),
+        all_callbacks,
+        routine,
+    )
     return now_or_awaitable(client, functools.partial(_run, *arguments))
 
 
@@ -68,13 +82,13 @@ def _run(
     evals: dict[str, DaskDMatrix],
     epochs: range,
     callbacks: list[TrainingCallback],
-    routine: WithFunctions,
+    routine: CustomRoutine,
 ) -> dict[str, Any]:
     container = CallbackContainer(callbacks)
     booster = container.before_training(booster)
-    ahead = len(epochs) * all(type(each) in _ONLOOKERS for each in callbacks)
+    ahead = len(epochs) * all(type(each) in _PASSIVE_CALLBACKS for each in callbacks)
     tables = {name: matrix.table() for name, matrix in evals.items()}
-    is_new, schema = not booster._is_fitted, dtrain.table().schema
+    is_new, schema = not booster.learner.is_fitted, dtrain.table().schema
     if not is_new:
         matching.check_names(booster.learner.feature_names, schema.names)
     rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, routine)

@@ -1,4 +1,4 @@
-"""Objectives and metrics in scikit-learn's form, `f(y_true, y_pred)`, made fit for `train`."""
+"""Objectives and metrics in scikit-learn's form, `f(y_true, y_pred)`, adapted for `train`."""
 
 import inspect
 import itertools

@@ -11,12 +11,9 @@ from graftboost.auto import labels
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, warn
 from graftboost.core.contracts.callback import History
-from graftboost.core.learner.wiring import Components
-from graftboost.xgboost import native
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.core import Booster
-from graftboost.xgboost.sklearn.model import IterationRange, XGBModel, is_built_in
-from graftboost.xgboost.sklearn.parameters import ArrayLike
+from graftboost.xgboost.sklearn.model import ArrayLike, IterationRange, XGBModel, is_built_in
 
 _BINARY, _MULTICLASS = "binary:logistic", "multi:softprob"
 
@@ -44,9 +41,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         base_margin: ArrayLike | None = None,
         iteration_range: IterationRange = None,
     ) -> Array:
-        """Return each row's likeliest class, or its margins."""
+        """Return each row's most probable class, or its margins."""
         margin = self._predict(X, "margin", iteration_range, validate_features, base_margin)
-        return margin if output_margin else self._likeliest(self._probabilities(margin))
+        return margin if output_margin else self._classes_of(self._probabilities(margin))
 
     def predict_proba(
         self,
@@ -103,25 +100,26 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         super()._adopt(booster, history)
         self.n_classes_ = _count_classes(booster)
         if self.n_classes_ > 2 and (self.objective is None or is_built_in(self.objective)):
-            self.objective = self._components().objective_name
-
-    def _components(self) -> Components:
-        return native.components_of(self._Booster.learner)
+            self.objective = self._Booster.learner.components.objective_name
 
     def _probabilities(self, margin: Array) -> Array:
-        components = self._components()
+        components = self._Booster.learner.components
         if components.objective_name.startswith("rank:"):  # Clipping would lose the order.
-            chances = expit(margin)
+            probabilities = expit(margin)
         else:
-            chances = labels.probabilities(components.objective, margin).astype(np.float32)
-        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+            probabilities = labels.probabilities(components.objective, margin).astype(np.float32)
+        return (
+            np.column_stack([1 - probabilities, probabilities])
+            if probabilities.ndim == 1
+            else probabilities
+        )
 
-    def _likeliest(self, chances: Array) -> Array:
+    def _classes_of(self, probabilities: Array) -> Array:
         """Return classes in the dtypes that XGBoost gives them."""
         if _is_multilabel(self._Booster):
-            return (chances > 0.5).astype(np.float64)
-        is_softmax = self._components().objective_name == "multi:softmax"
-        return np.asarray(chances.argmax(axis=1), np.int32 if is_softmax else np.int64)
+            return (probabilities > 0.5).astype(np.float64)
+        is_softmax = self._Booster.learner.components.objective_name == "multi:softmax"
+        return np.asarray(probabilities.argmax(axis=1), np.int32 if is_softmax else np.int64)
 
 
 def _count_classes(booster: Booster) -> int:
@@ -129,5 +127,5 @@ def _count_classes(booster: Booster) -> int:
 
 
 def _is_multilabel(booster: Booster) -> bool:
-    objective = native.components_of(booster.learner).objective
+    objective = booster.learner.components.objective
     return len(booster.learner.intercept) > 1 and not labels.has_output_per_class(objective)

@@ -1,28 +1,44 @@
-"""Training and predicting.
+"""XGBModel, the base of all estimators, and XGBRegressor."""
 
-A distributed estimator replaces `_create_dmatrix`, `_train` and `_predict`, and keeps the rest.
-"""
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
-
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError, ParameterError, warn
+from graftboost.core.base.errors import DataError, ModelFileError, ParameterError, warn
 from graftboost.core.contracts.callback import History
+from graftboost.core.contracts.model_format import ENDS_AT_BEST, ESTIMATOR_MARK
 from graftboost.core.data.feature_input import Table
 from graftboost.core.learner import registries
+from graftboost.estimators.base import Estimator, live_among, seed_from, shares
 from graftboost.plugins.hooks import PROJECT
 from graftboost.xgboost.arguments import keywords_preferred
+from graftboost.xgboost.callback import TrainingCallback
 from graftboost.xgboost.config import config_context
 from graftboost.xgboost.core import Booster, DMatrix
+from graftboost.xgboost.parameters import as_list
 from graftboost.xgboost.sklearn import callables
-from graftboost.xgboost.sklearn.fitted import Fitted
-from graftboost.xgboost.sklearn.parameters import ArrayLike
 from graftboost.xgboost.tables import refuse_infinity
 from graftboost.xgboost.training import train
+
+ArrayLike: TypeAlias = Any
+
+DEFAULT_N_ESTIMATORS = 100
+
+_NOT_FOR_THE_BOOSTER = (
+    "callbacks",
+    "early_stopping_rounds",
+    "enable_categorical",
+    "feature_types",
+    "feature_weights",
+    "importance_type",
+    "missing",
+    "n_estimators",
+)
 
 # Some of a DMatrix's arguments: `data`, `label`, `weight`, and so on.
 Rows = dict[str, Any]
@@ -38,8 +54,12 @@ _FIELD_OF = {
 }
 
 
+class EstimatorTypeError(ModelFileError, TypeError):
+    """A model file is that of another kind of estimator."""
+
+
 class _TrainingMatrix(DMatrix):
-    """Spares `fit` a float64 copy: the user's array cannot change while that runs."""
+    """A DMatrix that does not copy float64 data, which cannot change while `fit` runs."""
 
     def _kept(self, table: Table) -> Table:
         if not table.features.has_wide_values:
@@ -48,15 +68,80 @@ class _TrainingMatrix(DMatrix):
         return table
 
 
-class XGBModel(Fitted):
+class XGBModel(Estimator):
     """XGBoost's estimator for any objective. Further keywords are the Booster's parameters.
 
     `objective` is a name, or a function `(y_true, margin[, sample_weight])` that returns gradients
     and hessians. `eval_metric` is a name, a function `(y_true, y_pred[, sample_weight])`, or a list
-    of them. `early_stopping_rounds` watches the last metric on the last set of `eval_set`.
+    of them. `early_stopping_rounds` watches the last metric on the last set of `eval_set`. None
+    leaves a parameter at the Booster's default.
     """
 
+    _kind: str | None = None  # The estimator's type in model files
+    _Booster: Booster
     _as_metric = staticmethod(callables.as_metric)
+
+    @keywords_preferred
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        max_leaves: int | None = None,
+        max_bin: int | None = None,
+        grow_policy: str | None = None,
+        learning_rate: float | None = None,
+        n_estimators: int | None = None,
+        verbosity: int | None = None,
+        objective: Any = None,
+        booster: str | None = None,
+        tree_method: str | None = None,
+        n_jobs: int | None = None,
+        gamma: float | None = None,
+        min_child_weight: float | None = None,
+        max_delta_step: float | None = None,
+        subsample: float | None = None,
+        sampling_method: str | None = None,
+        colsample_bytree: float | None = None,
+        colsample_bylevel: float | None = None,
+        colsample_bynode: float | None = None,
+        reg_alpha: float | None = None,
+        reg_lambda: float | None = None,
+        scale_pos_weight: float | None = None,
+        base_score: float | Sequence[float] | None = None,
+        random_state: np.random.RandomState | np.random.Generator | int | None = None,
+        missing: float = np.nan,
+        num_parallel_tree: int | None = None,
+        monotone_constraints: Mapping[str, int] | Sequence[int] | str | None = None,
+        interaction_constraints: Sequence[Sequence[str | int]] | str | None = None,
+        importance_type: str | None = None,
+        device: str | None = None,
+        validate_parameters: bool | None = None,
+        enable_categorical: bool = True,
+        feature_types: Sequence[str] | None = None,
+        feature_weights: ArrayLike | None = None,
+        max_cat_to_onehot: int | None = None,
+        max_cat_threshold: int | None = None,
+        multi_strategy: str | None = None,
+        eval_metric: str | Callable[..., float] | Sequence[Any] | None = None,
+        early_stopping_rounds: int | None = None,
+        callbacks: Sequence[TrainingCallback] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._keep(locals())
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        """Return the Booster's parameters. Functions are not among them."""
+        given = self.get_params(deep=False)
+        params = {name: given[name] for name in given if name not in _NOT_FOR_THE_BOOSTER}
+        params["random_state"] = seed_from(params["random_state"])
+        params["eval_metric"] = callables.split_metrics(params["eval_metric"])[0]
+        if callable(params["objective"]):
+            params["objective"] = None
+        return params
+
+    def get_num_boosting_rounds(self) -> int:
+        """Return how many rounds `fit` adds, unless it stops early."""
+        return DEFAULT_N_ESTIMATORS if self.n_estimators is None else self.n_estimators
 
     @keywords_preferred
     def fit(
@@ -73,7 +158,7 @@ class XGBModel(Fitted):
         base_margin_eval_set: ForEach = None,
         feature_weights: ArrayLike | None = None,
     ) -> Self:
-        """Train afresh, or go on from `xgb_model`: an estimator, a Booster or a model file.
+        """Train a new model, or continue from `xgb_model`: an estimator, a Booster or a model file.
 
         Each `(X, y)` of `eval_set` is scored after every round, and printed every `verbose` rounds.
         """
@@ -102,6 +187,95 @@ class XGBModel(Fitted):
     def apply(self, X: ArrayLike, iteration_range: IterationRange = None) -> Array:
         """Return the (rows, trees) numbers of the leaves that the rows reach."""
         return self._predict(X, "leaf", iteration_range)
+
+    def get_booster(self) -> Booster:
+        """Return the fitted Booster itself, not a copy."""
+        self._require_fitted()
+        return self._Booster
+
+    def evals_result(self) -> History:
+        """Return the scores on `eval_set`, by set ("validation_0", ...), metric and round."""
+        if not hasattr(self, "evals_result_"):
+            raise ParameterError("No evaluation result: fit was given no `eval_set`.")
+        scores: History = self.evals_result_
+        return scores
+
+    def save_model(self, fname: Any) -> None:
+        """Write the model, as JSON to "*.json" and else as UBJSON. XGBoost can read either."""
+        booster = self.get_booster().copy()
+        booster.set_attr(
+            **{ESTIMATOR_MARK: json.dumps({"_estimator_type": self._kind, ENDS_AT_BEST: True})}
+        )
+        booster.save_model(fname)
+
+    def load_model(self, fname: Any) -> None:
+        """Read a model from a path or a buffer, and take on the parameters that define it."""
+        booster = Booster(model_file=fname)
+        kind = _kind_in(booster.attr(ESTIMATOR_MARK))
+        if kind not in (None, self._kind):
+            raise EstimatorTypeError(
+                f"Loading an estimator with different type: the file holds a {kind}, "
+                f"which a {type(self).__name__} cannot use."
+            )
+        booster.set_attr(**{ESTIMATOR_MARK: None})
+        self._adopt(booster, {})
+        self._reconfigure(live_among(self.get_params(deep=False)))
+        config = _config_of(booster)
+        self.objective = config["objective"]["name"]
+        self.booster = config["gradient_booster"]["name"]
+        self.base_score = json.loads(config["learner_model_param"]["base_score"])
+        self.feature_types = booster.feature_types
+        self.enable_categorical = "c" in (self.feature_types or ())
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.get_booster().num_features()
+
+    @property
+    def feature_names_in_(self) -> Array:
+        names = self.get_booster().feature_names
+        if names is None:
+            raise AttributeError("`feature_names_in_` needs a model fitted on named columns.")
+        return np.array(names)
+
+    @property
+    def best_score(self) -> float:
+        """The best score that early stopping saw."""
+        return self.get_booster().best_score
+
+    @property
+    def best_iteration(self) -> int:
+        """The round of the best score, counting from 0. Prediction ends there by default."""
+        return self.get_booster().best_iteration
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Scores of `importance_type`, scaled to a sum of 1.
+
+        The default is "gain". A linear model has "weight", with a column for each output.
+        """
+        scores = self.get_booster().learner.importance(self.importance_type)
+        return shares(scores.astype(np.float32))
+
+    @property
+    def coef_(self) -> Array:
+        """A linear model's weights: (features,), or (outputs, features)."""
+        coefficients = self._coefficients()
+        if coefficients is None:
+            raise AttributeError("Coefficients are not defined for trees, only for 'gblinear'.")
+        weights = coefficients[:-1].T.astype(np.float64)
+        return np.asarray(weights[0] if len(weights) == 1 else weights)
+
+    @property
+    def intercept_(self) -> Array:
+        """For each output, the trees' `base_score`, or the bias that a linear model adds to it."""
+        if (coefficients := self._coefficients()) is not None:
+            return np.array(coefficients[-1])
+        scores = json.loads(_config_of(self._Booster)["learner_model_param"]["base_score"])
+        return np.array(scores, self._Booster.learner.intercept.dtype)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_Booster")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -141,9 +315,26 @@ class XGBModel(Fitted):
                 verbose_eval=verbose,
                 xgb_model=start,
             )
-        # Before any round a Booster has no model, but a slice of it has the intercept.
+        # With zero rounds the Booster has no model, but its slice is a model of the intercept.
         self._adopt(booster if booster.num_boosted_rounds() else booster[:], history)
         return self
+
+    def _adopt(self, booster: Booster, history: History) -> None:
+        """Store a trained or loaded Booster, and its evaluation results."""
+        self._Booster, self.evals_result_ = booster, history
+        if not history:
+            del self.evals_result_
+
+    def _coefficients(self) -> Array | None:
+        return getattr(self.get_booster().learner.snapshot().model, "coefficients", None)
+
+    def _reconfigure(self, params: dict[str, Any]) -> None:
+        if added := as_list(callables.split_metrics(params.pop("eval_metric", None))[0]):
+            # As in XGBoost, the earlier metrics stay. The last metric decides, so add at the end.
+            learner = self._Booster.learner
+            known = as_list(learner.params.get("eval_metric")) or list(learner.metrics)
+            learner.set_params(eval_metric=[name for name in known if name not in added] + added)
+        self._Booster.set_param(params)
 
     def _params_for(self, label: Any, start: Booster | None) -> dict[str, Any]:
         """Return the Booster's parameters that follow from the labels and the model so far."""
@@ -156,6 +347,8 @@ class XGBModel(Fitted):
     def _metric(self) -> callables.Function | None:
         function = callables.split_metrics(self.eval_metric)[1]
         return None if function is None else self._as_metric(function)
+
+    # The Dask estimators replace `_create_dmatrix` and `_train`.
 
     def _create_dmatrix(self, ref: DMatrix | None, **fields: Any) -> DMatrix:
         """Build the training matrix, or with that as `ref`, one to evaluate on."""
@@ -249,6 +442,17 @@ def evaluation_rows(eval_set: EvalSet, **lists: ForEach) -> list[Rows]:
 def is_built_in(objective: Any) -> bool:
     """Whether this is the name of one of XGBoost's objectives, and not of a plugin's."""
     return isinstance(objective, str) and registries.objectives.provider(objective) == PROJECT
+
+
+def _config_of(booster: Booster) -> Any:
+    return json.loads(booster.save_config())["learner"]
+
+
+def _kind_in(mark: str | None) -> Any:
+    try:
+        return json.loads(mark or "{}").get("_estimator_type")
+    except (ValueError, AttributeError):
+        raise ModelFileError(f"The model's attribute {ESTIMATOR_MARK!r} is damaged.") from None
 
 
 def _are_same(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:

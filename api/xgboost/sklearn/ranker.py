@@ -9,6 +9,7 @@ from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.core import DMatrix
 from graftboost.xgboost.sklearn import callables
 from graftboost.xgboost.sklearn.model import (
+    ArrayLike,
     EvalSet,
     ForEach,
     IterationRange,
@@ -17,7 +18,6 @@ from graftboost.xgboost.sklearn.model import (
     evaluation_rows,
     is_built_in,
 )
-from graftboost.xgboost.sklearn.parameters import ArrayLike
 
 
 class XGBRanker(XGBModel):

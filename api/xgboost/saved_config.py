@@ -17,7 +17,6 @@ from graftboost.core.model.snapshot import Snapshot
 from graftboost.formats.xgboost import objective_blocks
 from graftboost.formats.xgboost.fields import as_scores
 from graftboost.formats.xgboost.xgboost_config import leaves
-from graftboost.xgboost import native
 from graftboost.xgboost.parameters import ALIASES, OTHER_SPELLING
 
 XGBOOST_RELEASE = (3, 4, 1)
@@ -52,7 +51,7 @@ _PLACED_APART = ("base_score", "booster", "device", "eval_metric", "objective")
 
 def training_parameters(learner: Learner) -> set[str]:
     """Return the spellings of those parameters that XGBoost's model files leave out."""
-    components = native.components_of(learner)
+    components = learner.components
     names = {*_TREE_DEFAULTS, *_LINEAR_DEFAULTS, "device", "validate_parameters", "verbosity"}
     if hasattr(components.objective, "default_metric"):
         names.add("eval_metric")
@@ -61,15 +60,15 @@ def training_parameters(learner: Learner) -> set[str]:
 
 
 def save(learner: Learner, snapshot: Snapshot | None) -> str:
-    """Parameters for which XGBoost has no place go in a section of their own."""
-    components = native.components_of(learner)
+    """Return the JSON text. Parameters that XGBoost lacks go in a section "graftboost"."""
+    components = learner.components
     values = _effective_values(components)
     objective = _objective(components, snapshot)
     sections = {
         "generic_param": {
             **_block(_GENERIC, values),
             "device": learner.context.device,
-            "rng_state": _fresh_generator(learner.context.seed),
+            "rng_state": _generator_state(learner.context.seed),
             "validate_parameters": "1",
         },
         "gradient_booster": _booster(components, values, snapshot),
@@ -89,27 +88,25 @@ def save(learner: Learner, snapshot: Snapshot | None) -> str:
     placed |= {"validate_parameters", "verbosity"}
     if others := {key: value for key, value in own["params"].items() if key not in placed}:
         config["graftboost"] = {"config_version": CONFIG_VERSION, "params": others}
-    return json.dumps(config, sort_keys=True, separators=(",", ":"), default=_nameless)
+    return json.dumps(config, sort_keys=True, separators=(",", ":"), default=_refuse_instance)
 
 
-def load(text: str | bytes, current_base_score: str) -> dict[str, Any]:
+def load(text: str | bytes, learner: Learner) -> dict[str, Any]:
     """Return the parameters that a configuration sets to other than their defaults."""
+    snapshot = learner.snapshot() if learner.is_fitted else None
+    current_base_score = _shape(learner.components, snapshot)["base_score"]
     try:
         config = json.loads(text)
         params = _read(config["learner"], current_base_score)
         own = config.get("graftboost")
         if own is not None:
-            # The native reader checks the version, and needs every parameter to revive some.
+            # The native reader checks the version, and needs all parameters to decode some.
             whole = {**own, "params": {**params, **own["params"]}, "providers": {}}
             revived = from_json(json.dumps(whole)).given
             params |= {name: revived[name] for name in own["params"]}
     except (LookupError, TypeError, AttributeError, json.JSONDecodeError) as error:
         raise ParameterError(f"This is no configuration from save_config: {error!r}") from None
     return params
-
-
-def base_score_text(learner: Learner, snapshot: Snapshot | None) -> str:
-    return _shape(native.components_of(learner), snapshot)["base_score"]
 
 
 def _read(sections: dict[str, Any], current_base_score: str) -> dict[str, Any]:
@@ -139,8 +136,8 @@ def _read(sections: dict[str, Any], current_base_score: str) -> dict[str, Any]:
     return params
 
 
-def _fresh_generator(seed: int) -> str:
-    """XGBoost reads no configuration without the state of its Mersenne Twister. We keep none."""
+def _generator_state(seed: int) -> str:
+    """Return a newly seeded Mersenne Twister state: XGBoost requires one, and we keep none."""
     state: Any = np.random.RandomState(seed % 2**32).get_state()
     return " ".join(map(str, [*state[1].tolist(), state[2]]))
 
@@ -215,7 +212,7 @@ def _shape(components: Components, snapshot: Snapshot | None) -> dict[str, str]:
 
 
 def _effective_values(components: Components) -> dict[str, Any]:
-    """Return what was given, or better, what the components made of it."""
+    """Return each parameter as the components hold it, or else as the user gave it."""
     values = {
         name: components.given[spelling]
         for name in _TREE_DEFAULTS
@@ -257,5 +254,5 @@ def _text(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), default=lambda item: np.asarray(item).tolist())
 
 
-def _nameless(component: Any) -> str:
+def _refuse_instance(component: Any) -> str:
     raise ParameterError(f"A configuration holds names, not an instance such as {component!r}.")

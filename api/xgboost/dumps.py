@@ -92,7 +92,7 @@ def split_histogram(learner: Learner, feature: str, bins: int | None) -> Array:
         for tree in (member.tree for member in members)
     ]
     thresholds = np.concatenate([np.empty(0), *of_trees])
-    thresholds = thresholds[np.isfinite(thresholds)]  # The others part missing from present.
+    thresholds = thresholds[np.isfinite(thresholds)]  # Others only split off missing values.
     distinct = len(np.unique(thresholds))
     count = distinct if bins is None else min(distinct, bins)
     counts, edges = np.histogram(thresholds, max(1, count))
