@@ -1,7 +1,8 @@
 """Choosing bin edges from sorted values.
 
 Edges are values of the data, as XGBoost's thresholds are. A feature with few enough distinct values
-gets a bin for each, and the others get weighted quantiles.
+gets a bin for each, and the others get weighted quantiles. A row's *mass* is what it weighs in
+those quantiles: its weight under `hist`, and its hessian under `approx`.
 """
 
 from typing import Any, NamedTuple
@@ -29,7 +30,10 @@ class FoundEdges(NamedTuple):
 def find_edges(
     columns: SortedColumns, rows: int, masses: Array | None, bins: Array, least_rows: int
 ) -> FoundEdges:
-    """`masses` weighs the sample's `rows`; `bins` has a limit for every feature of the data."""
+    """Find some features' edges. `masses` has an item for each of the sample's `rows`.
+
+    `bins` has the most bins for every feature of the data, and `least_rows` is `min_data_in_bin`.
+    """
     lengths = np.diff(columns.starts)
     bins = bins[columns.first_feature :][: len(lengths)]
     found = FoundEdges(
@@ -88,7 +92,7 @@ def _find_edges(
 def _merge_equal(
     values: Array, masses: Array, zeros: int, total_mass: float, distinct: Array
 ) -> int:
-    """Fill `distinct` from sorted values and so many unlisted zeros, and return its length."""
+    """Fill `distinct` from sorted values and a number of implicit zeros, and return its length."""
     zeros_mass = float(zeros)
     if zeros and len(masses):
         for mass in masses:
@@ -117,7 +121,7 @@ def _append(distinct: Array, count: int, value: Any, mass: float, rows: int) -> 
 
 @subroutine
 def _cut(distinct: Array, rows_left: int, bins: int, least_rows: int, edges: Array) -> int:
-    """Write edges that share the mass out evenly, and return their count."""
+    """Write edges that give all bins about the same mass, and return their count."""
     mass_left = _cap_heavy_values(distinct, bins)
     count, bin_mass, bin_rows = 0, 0.0, 0
     for index in range(len(distinct)):
@@ -137,7 +141,7 @@ def _cut(distinct: Array, rows_left: int, bins: int, least_rows: int, edges: Arr
 
 @subroutine
 def _cap_heavy_values(distinct: Array, bins: int) -> float:
-    """Count no value as more than one bin's worth, since it cannot fill more. Return the total."""
+    """Cap each value's mass at that of one bin, since it cannot fill more. Return the new total."""
     total = 0.0
     for _ in range(16):
         cap, earlier_total = (total / bins if total else np.inf), total

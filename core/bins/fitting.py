@@ -26,7 +26,7 @@ def fit_to_weights(sample: Sample, weight: Array | None) -> BinMappers:
 
 
 class BinFitter:
-    """Makes a sample's bins. One that `is_reused` keeps the sorted columns for the next time.
+    """Makes a sample's bins. With `is_reused` it keeps the sorted columns, to fit other masses.
 
     Edges are found from float32 values. They are found again from the unrounded values for the
     *wide* features: those in which float32 merges values that bins would have kept apart.
@@ -124,7 +124,7 @@ class BinFitter:
         return FoundEdges(found.edges, *map(spread, found[1:]))
 
     def _wide_edges(self, found: FoundEdges) -> dict[int, Array]:
-        """Return the wide features' edges, with a float32 threshold wherever one serves.
+        """Return the wide features' edges, using a float32 threshold wherever that splits alike.
 
         That is where the value before an edge rounds to a lower float32. A model that splits only
         there is an ordinary one, which XGBoost can load.

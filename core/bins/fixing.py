@@ -1,4 +1,4 @@
-"""Fixing a data set's bins ahead of training, and describing them."""
+"""Fixing a Dataset's bins ahead of training (`Dataset.binned`), and describing them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +25,7 @@ def mappers_for(
     fixed: BinMappers | None,
     given: Mapping[str, Any],
 ) -> BinMappers:
-    """Return the mappers for the `given` bin parameters. Those that are `fixed` may serve."""
+    """Return the mappers for the `given` bin parameters, reusing the `fixed` ones if they match."""
     if fixed is not None and not given:
         return fixed
     if features.num_rows == 0:
@@ -41,7 +41,7 @@ def mappers_for(
 
 
 def describe_bins(features: Features, schema: Schema, mappers: BinMappers, rows: int) -> str:
-    """Return each feature's edges or categories, then the first rows' codes."""
+    """Return each feature's edges or categories, then the first rows' bin indices."""
     lines = [f"{features.num_rows} rows, {features.num_columns} features; bin 0 is missing"]
     for feature, is_constant in enumerate(mappers.is_constant):
         if is_constant:

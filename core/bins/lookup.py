@@ -1,4 +1,4 @@
-"""Finding the codes of values."""
+"""Finding the bin index of a value, by searching its feature's edges."""
 
 from typing import Any, NamedTuple
 
@@ -11,17 +11,17 @@ from graftboost.core.compute import simd
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 
 _ROWS_PER_SEARCH = 256
-_WINDOW = 16  # Two vectors
+_WINDOW = 16  # The edges in two SIMD vectors
 
 _PLAIN, _ZERO_IS_MISSING, _MISSING_IS_ZERO = range(3)
 
 
 class BinLookup(NamedTuple):
-    """BinMappers, as kernels take them."""
+    """The arrays of BinMappers, in a form that kernels take."""
 
     starts: Array
     limits: Array
-    policies: Array  # (features,) for zeros and missing values
+    policies: Array  # (features,) how zeros and missing values are treated
 
     @classmethod
     def of(cls, mappers: BinMappers) -> "BinLookup":
@@ -36,7 +36,7 @@ def policies_of(parameters: BinParameters, is_categorical: Array) -> Array:
 
 
 def bins_of(lookup: BinLookup, features: Array, values: Array) -> Array:
-    """Return the uint16 code of each float32 value, given its feature."""
+    """Return the uint16 bin index of each float32 value, given its feature."""
     bin_indices = np.empty(values.shape, np.uint16)
     features = np.broadcast_to(features, values.shape).astype(np.int64, order="C")
     _fill_bins(lookup, features.reshape(-1), read_only(values.reshape(-1)), bin_indices.reshape(-1))
@@ -50,12 +50,12 @@ def _fill_bins(lookup: BinLookup, features: Array, values: Array, bin_indices: A
 
 
 def bin_table(lookup: BinLookup, rows: Array, bin_indices: Array) -> None:
-    """Write the codes of finite float32 (rows, features) values to an array of that shape."""
+    """Write the bin indices of finite float32 (rows, features) values to an array of that shape."""
     _bin_table(lookup, rows, bin_indices, *new_scratch())
 
 
 def new_scratch() -> tuple[Array, Array]:
-    """Return the `values` and `bin_indices` of `bin_column`, for up to `len(bin_indices)` rows."""
+    """Return `values` and `bin_indices` for `bin_column`, for up to `len(bin_indices)` rows."""
     return np.empty(_ROWS_PER_SEARCH + _WINDOW, np.float32), np.empty(_ROWS_PER_SEARCH, np.uint32)
 
 
@@ -73,12 +73,14 @@ def _bin_table(
 
 @inlined
 def under_policy(value: Any, policy: int) -> Any:
+    """Return a value as it is binned under `zero_as_missing` or `use_missing=False`."""
     value = np.float32(np.nan) if (policy == _ZERO_IS_MISSING) & (value == 0) else value
     return np.float32(0) if (policy == _MISSING_IS_ZERO) & np.isnan(value) else value
 
 
 @inlined
 def bin_of(lookup: BinLookup, feature: int, value: float) -> int:
+    """Return one value's bin index, by a binary search without branches."""
     value = under_policy(value, lookup.policies[unsigned(feature)])
     first = lookup.starts[unsigned(feature)]
     place, span = first, lookup.starts[unsigned(feature + 1)] - first - 1
@@ -93,9 +95,9 @@ def bin_of(lookup: BinLookup, feature: int, value: float) -> int:
 def bin_column(
     lookup: BinLookup, rows: Array, feature: int, values: Array, bin_indices: Array
 ) -> bool:
-    """Write the codes of one feature of (rows, features). Return False if a value is infinite.
+    """Write the bin indices of one feature of (rows, features). Return False for an infinity.
 
-    There are no branches on the values, so the core overlaps their searches.
+    There are no branches on the values, so the core overlaps the rows' searches.
     """
     policy, is_finite = lookup.policies[feature], True
     for row in range(len(rows)):
@@ -120,7 +122,11 @@ def bin_column(
 
 @inlined
 def _count_by_windows(edges: Array, values: Array, ends: Array, counts: Array) -> None:
-    """Count the edges up to each value: first whole windows of them, by their `ends`, then one."""
+    """Count the edges at or below each value, by a two-level SIMD search.
+
+    The first level compares with the last edge of each window of 16 (`ends`), and the second with
+    the edges of one window.
+    """
     last = len(edges) - _WINDOW
     for window in range(_WINDOW):
         ends[window] = edges[min(_WINDOW * window, last) + _WINDOW - 1]

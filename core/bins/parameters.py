@@ -19,7 +19,7 @@ _EDGES = Parameter("", tuple[float, ...], (), Declaration())
 
 
 def _as_pairs(forced: Any) -> Any:
-    """Make a dict comparable and safe from later changes."""
+    """Return `forced_bins` as tuples, which can be compared and which the caller cannot change."""
     if forced is None:
         return None
     try:
@@ -65,7 +65,7 @@ class BinParameters:
                 f"'max_bin_by_feature' has {len(given)} items for {schema.num_features} features."
             )
         bins = np.full(schema.num_features, self.max_bin) if given is None else np.array(given)
-        # The missing code takes one of a byte's values; a 256th bin is not worth twice the memory.
+        # Missing values take one of a byte's 256 bins, and one more is not worth twice the memory.
         return np.where(bins == BINS_PER_BYTE, BINS_PER_BYTE - 1, bins)
 
     def forced_edges(self, schema: Schema) -> dict[int, Array]:

@@ -1,4 +1,4 @@
-"""Features of which only the bins are kept."""
+"""Features that keep only each cell's bin, and not its value, to save memory."""
 
 import abc
 import functools
@@ -21,7 +21,7 @@ _ADVICE = "Bin it with keep_raw=True, or use the raw data."
 
 
 class BinValues(Features):
-    """A table that is stored as codes, and read as a value from each code's bin."""
+    """A table that is stored as bin indices, and read as one value from each cell's bin."""
 
     def __init__(self, rows: int, mappers: BinMappers, folder: Path | None) -> None:
         self.num_rows, self.num_columns, self.folder = rows, len(mappers.sizes), folder
@@ -30,7 +30,7 @@ class BinValues(Features):
 
     @abc.abstractmethod
     def read_bins(self, rows: slice | Array, columns: slice | Array) -> Array:
-        """Return the codes of those cells."""
+        """Return the bin indices of those cells."""
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return read_only(as_float32(self._cells(rows, columns)))
@@ -43,7 +43,7 @@ class BinValues(Features):
 
 
 class BinIndexFeatures(BinValues):
-    """A (rows, features) array of codes."""
+    """A (rows, features) array of bin indices."""
 
     def __init__(self, bin_indices: Array, mappers: BinMappers, folder: Path | None) -> None:
         super().__init__(len(bin_indices), mappers, folder)
@@ -54,7 +54,7 @@ class BinIndexFeatures(BinValues):
 
 
 class RoundedFeatures(Features):
-    """Values that stand for their bins, and so serve only to compare with those bins' edges."""
+    """Values rounded to their bins. They can only be compared with those bins' edges."""
 
     def __init__(self, values: Features, mappers: BinMappers) -> None:
         self.num_rows, self.num_columns = values.num_rows, values.num_columns
@@ -87,7 +87,7 @@ class RoundedFeatures(Features):
 
 
 class _BinnedCells(SparseFeatures):
-    """Each stored cell as its place among all features' bins, until the matrix is asked for."""
+    """A sparse matrix that stores each cell's index into `limits`, until its values are needed."""
 
     def __init__(self, places: Array, like: SparseFeatures, mappers: BinMappers) -> None:
         self.num_rows, self.num_columns, self.absent = like.num_rows, like.num_columns, like.absent
@@ -112,7 +112,7 @@ class _BinnedCells(SparseFeatures):
 
 
 def round_to_bins(features: Features, mappers: BinMappers, threads: int) -> RoundedFeatures:
-    """Return features that keep a byte or two for each cell, or a sparse matrix's stored cells."""
+    """Return features that keep only a bin for each cell, or for a sparse matrix's stored cells."""
     from graftboost.core.bins.lookup import BinLookup, bin_table, bins_of  # Loads numba.
 
     lookup, features = BinLookup.of(mappers), mappers.buckets.applied_to(features)

@@ -21,14 +21,14 @@ Result = TypeVar("Result")
 _SAMPLE_ROWS = 120_000
 _SAMPLE_ROWS_PER_BIN = 16
 _CELLS_AT_ONCE, _CELLS_PER_READ = 1 << 19, 1 << 16
-# A wide table can afford so many, which are a cache line of each row.
+# A table of many columns is read at least this many at a time: one cache line of each row.
 _COLUMNS_PER_LINE = 16
-_CELLS_WORTH_A_CALL = 100
+_CELLS_WORTH_A_CALL = 100  # Shorter sparse columns are sorted together, in one call.
 _NO_ORDER = np.empty(0, np.int32)
 
 
 class SortedColumns(NamedTuple):
-    """Some neighbouring features' sampled values, each rising with NaN last."""
+    """The sampled values of some neighbouring features, each sorted with NaN last."""
 
     first_feature: int
     starts: Array  # (features + 1,) places in `values`
@@ -38,11 +38,13 @@ class SortedColumns(NamedTuple):
 
 
 class Sample:
-    """Rows chosen by a hash of their number, so that bins belong to the data and not to a seed.
+    """Rows chosen by a hash of their number, so that bins depend on the data and not on the seed.
 
-    `local_rows` are the chosen ones among the given features. `rows` are all of the sample in
-    `features`: on a cluster, that is a copy of it which the first worker alone has. `source`
-    is the given features, and `total_rows` counts all workers' rows of weight above zero.
+    - `source` is the given features, and `local_rows` are the chosen rows among them.
+    - `features` holds the whole sample, at `rows`. On one machine these are `source` and
+      `local_rows`. On a cluster they are a copy of all workers' chosen rows, which only the first
+      worker has.
+    - `total_rows` counts all workers' rows of weight above zero.
     """
 
     def __init__(
@@ -75,7 +77,7 @@ class Sample:
             self._by_column = by_column(features.matrix, self.rows)
 
     def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
-        """Sort a few columns at a time, so that the sample is never held whole; use each lot."""
+        """Sort a few columns at a time and `use` them, so that the sample is never held whole."""
         sort = self._sort_dense if self._by_column is None else self._sort_sparse
         return self._map_batches(lambda start, stop: use(sort(start, stop, with_order)))
 
@@ -102,7 +104,10 @@ class Sample:
         return map_tasks(self.threads, sort, len(features))
 
     def rows_other_than(self, features: Array, default: Array) -> tuple[Array, Array]:
-        """Return, as spans of places in the sample, where sorted features are not `default`."""
+        """Find the sampled rows in which each of some rising `features` lacks its `default` value.
+
+        Return (spans, places): the rows of feature `i` are `places[spans[i, 0]:spans[i, 1]]`.
+        """
         if self._by_column is not None:
             starts, places, _ = self._by_column
             return np.column_stack([starts[features], starts[features + 1]]), places
@@ -191,7 +196,7 @@ class Sample:
         return SortedColumns(start, starts, values[order], places, absent)
 
     def _as_binned(self, values: Array, features: Array) -> Array:
-        """Apply the parameters about zeros and missing values, which spare categories."""
+        """Apply `zero_as_missing` and `use_missing`, which leave categorical features alone."""
         if self.parameters.zero_as_missing:
             return np.where(self.is_numeric[features] & (values == 0), np.float32("nan"), values)
         if not self.parameters.use_missing:

@@ -1,4 +1,4 @@
-"""Some rows of a sparse matrix, by column. SciPy would copy the rows first."""
+"""Converting some rows of a CSR matrix to columns (CSC). SciPy would copy the rows first."""
 
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ from graftboost.core.compute.jit import kernel, unsigned
 
 
 class StoredColumns(NamedTuple):
-    starts: Array  # (columns + 1,) places in the other two
-    places: Array  # Each cell's row, as its int32 place among the chosen
+    starts: Array  # (columns + 1,) where each column begins in the other two
+    places: Array  # Each cell's row, as its int32 place among the chosen rows
     values: Array
 
 
@@ -30,7 +30,10 @@ def by_column(matrix: Any, rows: Array) -> StoredColumns:
 def _sort_by_column(
     spans: Array, columns: Array, stored: Array, starts: Array, places: Array, values: Array
 ) -> None:
-    """`spans` is (rows, 2) places in `columns` and `stored`; `starts` is (columns + 2,) zeros."""
+    """Counting sort of the cells by column.
+
+    `spans` is (rows, 2) ranges of `columns` and `stored`, and `starts` is (columns + 2,) zeros.
+    """
     counts, cursors = starts[2:], starts[1:]  # So each cursor ends as the next column's start.
     for place in range(len(spans)):
         for column in columns[spans[place, 0] : spans[place, 1]]:

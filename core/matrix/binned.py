@@ -1,4 +1,4 @@
-"""The binned form of a data set, which is all that histogram engines read. See `layout.py`."""
+"""The binned matrix, which is all that histogram engines read of the features. See `layout.py`."""
 
 import logging
 from pathlib import Path
@@ -27,8 +27,8 @@ from graftboost.core.matrix.layout import ALL_STORED, NO_GROUP, SPARSE_COST, Lay
 _CELLS_PER_THREAD, _CELLS_PER_CALL = 1 << 20, 1 << 27
 _BLOCKS_AT_ONCE = 64
 _STORED_CELLS_PER_BLOCK = 1 << 17
-# A thread's allocator keeps the room of a converted block, so dense ones are small. But a wide
-# table needs enough rows to repay a visit to each column.
+# A thread's allocator holds on to the memory of a converted block, so dense blocks are small. But a
+# table of many columns needs enough rows to repay the overhead of each column.
 _DENSE_CELLS_PER_BLOCK, _ENOUGH_ROWS = 1 << 18, 2048
 
 
@@ -57,12 +57,12 @@ class BinnedData:
 
     @property
     def row_cost(self) -> int:
-        """The time that adding a row to a histogram takes, in cells of a lane."""
+        """The time to add a row to a histogram, where one feature group takes 1."""
         return len(self.layout.groups) + SPARSE_COST * -(-len(self.sparse_bins) // self.num_rows)
 
     @property
     def sparse_shares(self) -> Array:
-        """About what share of the rows have an entry for each column, leaving out clashes."""
+        """Estimate for each column the share of rows with a sparse bin, bundle conflicts aside."""
         columns = self.layout.columns
         non_default = 1 - self.mappers.default_shares[columns["feature"]]
         return np.asarray(non_default * (columns["group"] == NO_GROUP))
@@ -99,7 +99,7 @@ def _mappers_of(data: Dataset, sample: Sample) -> BinMappers:
 def encode(
     data: Dataset, sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
 ) -> BinnedData:
-    """Lay a data set out, and write its codes."""
+    """Choose a data set's layout, and write its bin indices."""
     features = mappers.buckets.applied_to(data.features.at_bin_precision())
     rows, folder = data.num_rows, data.features.folder
     lookup = BinLookup.of(mappers)
@@ -108,7 +108,7 @@ def encode(
     agreed = shard.communicator.from_first(
         lambda: lay_out(mappers, default_bins, sample, enable_bundle)
     )
-    layout = Layout(*(table.copy() for table in agreed))  # Each worker marks its own entries.
+    layout = Layout(*(table.copy() for table in agreed))  # Each worker sets its own flags.
     groups = layout.groups
     shape = (groups["panel"].max(initial=-1) + 1, rows, groups["word"].max(initial=0) + 1)
     if features.device == context.device:
@@ -122,7 +122,8 @@ def encode(
     block_rows = _block_rows(features)
     sparse_bins, sparse_starts = storage.Spool(np.uint32, folder), np.zeros(0, np.int64)
     done = 0
-    while done < rows:  # In lots, so that entries on their way to a file do not pile up.
+    # A few blocks at a time, so that sparse bins bound for a file do not pile up.
+    while done < rows:
         blocks = map_ranges(
             context.threads,
             lambda start, stop, first=done: encoder.encode(first + start, first + stop),  # type: ignore[misc]
@@ -179,7 +180,10 @@ def _seen_categories(data: Dataset, layout: Layout) -> Array:
 
 
 class BinnedFeatures(BinValues):
-    """Bins in which each feature has a lane of its own."""
+    """Features read back from a binned matrix, so that bin indices need not be stored twice.
+
+    Every feature must have a feature group of its own: see `can_read`.
+    """
 
     def __init__(self, bins: BinnedData, folder: Path | None) -> None:
         super().__init__(bins.num_rows, bins.mappers, folder)
@@ -217,6 +221,6 @@ def features_with_missing(bins: BinnedData, data: Dataset, threads: int) -> Arra
         sizes = (_CELLS_PER_THREAD // bins.row_cost, _CELLS_PER_CALL // bins.row_cost)
         map_ranges(threads, lambda *span: mark_bins_on_cpu(matrix, is_stored, *span), rows, *sizes)
     columns, has_missing = bins.layout.columns, np.zeros(data.num_features, np.bool_)
-    is_default = columns["default_bin"] == MISSING_BIN  # A usual code is never stored.
+    is_default = columns["default_bin"] == MISSING_BIN  # A default bin is never stored.
     has_missing[columns["feature"]] = is_stored[columns["offset"] + MISSING_BIN] | is_default
     return np.asarray(bins.shard.maximum(has_missing))

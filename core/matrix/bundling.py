@@ -1,4 +1,9 @@
-"""Grouping features that are never unusual in the same sampled row (Ke et al., 2017)."""
+"""Exclusive feature bundling (EFB; Ke et al., 2017).
+
+Features that never leave their default bin in the same sampled row share one byte per row, and so
+one histogram update. Unlike LightGBM's, the bundling loses nothing: where two of them conflict in a
+row outside the sample, the second is stored as a sparse bin (see `layout.py`).
+"""
 
 import numpy as np
 
@@ -17,11 +22,11 @@ _CELLS_FOR_THREADS = 100_000
 
 
 def find_bundles(spans: Array, places: Array, sizes: Array, rows: int, threads: int) -> list[Array]:
-    """Return each feature's bundle, or NO_BUNDLE, for two orders of greedy grouping.
+    """Bundle greedily in two orders. Return for each order each feature's bundle, or NO_BUNDLE.
 
-    A feature's unusual rows are `places[spans[feature, 0]:spans[feature, 1]]`, and it needs
-    `sizes[feature]` of a byte's codes. The given order suits one-hot columns, which stand together;
-    the other takes the features with most rows first.
+    A feature's non-default rows are `places[spans[feature, 0]:spans[feature, 1]]`, and it needs
+    `sizes[feature]` of a byte's values. The given order suits one-hot columns, which stand
+    together. The other takes the features with the most non-default rows first.
     """
     orders = (np.arange(len(sizes)), np.argsort(spans[:, 0] - spans[:, 1], kind="stable"))
 
@@ -47,7 +52,10 @@ def _bundle_greedily(
     room: Array,
     bundles: Array,
 ) -> None:
-    """Put each feature in the first bundle with room and no clash. `occupied` is (rows, words)."""
+    """Put each feature in the first bundle that has room and no conflict with it.
+
+    `occupied` is (rows, words): a bit for each bundle that has a non-default feature in the row.
+    """
     for feature in order:
         rows = places[spans[feature, 0] : spans[feature, 1]]
         for word in range(_WORDS):

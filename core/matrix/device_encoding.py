@@ -1,4 +1,4 @@
-"""Writing the codes of features that are on a GPU, as `encoding.py` does on the host."""
+"""Writing the bin indices of features that are on a GPU, as `encoding.py` does on the host."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ _NO_FEATURE = -1
 
 
 class Encoded(NamedTuple):
-    """The arrays of BinnedData that hold or follow from the codes."""
+    """The arrays of BinnedData that encoding fills."""
 
     words: Any
     sparse_starts: Any
@@ -29,7 +29,7 @@ class Encoded(NamedTuple):
 def encode_on_device(
     data: Dataset, lookup: BinLookup, layout: Layout, shape: tuple[int, ...]
 ) -> Encoded:
-    """Return words of that shape, and entries, on the device; mark the columns with entries."""
+    """Return words of that shape, and sparse bins, on the device; set the columns' flags."""
     assert isinstance(data.features, DeviceFeatures)
     values, rows = data.features.values, data.num_rows
     device, weight = values.device, np.empty(0, np.float32) if data.weight is None else data.weight
@@ -45,7 +45,7 @@ def encode_on_device(
     if (feature := np.asarray(inputs[-1])[0]) != _NO_FEATURE:
         raise infinite_value(data.schema, int(feature))
     layout.columns[:] = np.asarray(inputs[1].columns)
-    if layout.columns["has_sparse"].any():  # Now that their places are known, write them too.
+    if layout.columns["has_sparse"].any():  # The first pass counted them; a second writes them.
         starts = np.append(0, np.cumsum(np.asarray(counts), dtype=np.int64))
         sparse_bins = device.empty(int(starts[-1]), np.uint32)
         result = result._replace(sparse_starts=device.upload(starts), sparse_bins=sparse_bins)
@@ -64,8 +64,11 @@ def _encode(
     result: Encoded,
     counts: Array,
 ) -> None:
-    """Count each row's entries, and write them if there is room. Threads that race write alike,
-    but for `infinite`, which may name any feature that has such a value."""
+    """Write the words, and count each row's sparse bins; write those too if they have room.
+
+    Threads that race write the same value, except to `infinite`, which may end as any feature that
+    has an infinite value.
+    """
     for row in range(grid_thread(), len(values), grid_threads()):
         count = 0
         for column in layout.columns:

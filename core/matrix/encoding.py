@@ -1,4 +1,4 @@
-"""Writing blocks of rows into a layout's words and entries."""
+"""Writing blocks of rows into a layout's feature groups and sparse bins."""
 
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ _ROWS_IN_CACHE = 1024
 
 
 class Encoder:
-    """Fills zeroed (panels, rows, tiles of a panel) `words`. Threads may call it on other rows."""
+    """Fills zeroed (panels, rows, tiles of a panel) `words`. Threads may encode different rows."""
 
     def __init__(
         self, features: Features, schema: Schema, lookup: BinLookup, layout: Layout, words: Array
@@ -39,7 +39,7 @@ class Encoder:
             np.bitwise_or.at(self._empty_row[:, 0], (groups["panel"], groups["word"]), shifted)
 
     def encode(self, start: int, stop: int) -> tuple[Array, Array]:
-        """Write those rows' words. Return each row's number of entries, and the entries."""
+        """Write those rows' words. Return each row's number of sparse bins, and the sparse bins."""
         features, lookup, layout, words = self._features, self._coder, self._layout, self._words
         if isinstance(features, SparseFeatures):
             matrix = features.matrix
@@ -87,7 +87,8 @@ def _encode_dense(
 ) -> int:
     """Encode (rows, features) values; `values` and `bin_indices` are scratch.
 
-    Entries go to `found`; see ordering.py. Returns their count, or ~feature for an infinity.
+    Sparse bins go to `found`, in the form of ordering.py. Return their count, or ~feature if a
+    feature has an infinite value.
     """
     count = 0
     for start in range(0, len(block), len(bin_indices)):
@@ -123,7 +124,7 @@ def _encode_sparse(
     words: Array,
     found: Array,
 ) -> int:
-    """As `_encode_dense`, for CSR rows whose words already hold the codes of absent cells."""
+    """As `_encode_dense`, for CSR rows whose words already hold the bins of absent cells."""
     count = 0
     for row in range(len(starts) - 1):
         for cell in range(starts[row], starts[row + 1]):
@@ -142,7 +143,11 @@ def _encode_sparse(
 
 @inlined
 def store(words: Array, row: int, groups: Array, column: Any, bin_index: int) -> bool:
-    """Put a code in its lane if that is needed and possible. Return False if it needs an entry."""
+    """Store a bin index in its feature group. Return False if it must be a sparse bin instead.
+
+    That is so if the column has no group, or another feature of its bundle has taken the row's
+    byte. A default bin is not stored at all.
+    """
     if bin_index == column.default_bin:
         return True
     if bin_index == MISSING_BIN and not column.stores_missing:
@@ -178,7 +183,10 @@ def mark_bins_on_cpu(matrix: WeightedBins, is_stored: Array, start: int, stop: i
 
 @subroutine
 def mark_bins(matrix: WeightedBins, is_stored: Array, start: int, stop: int) -> None:
-    """Mark the bins that hold one of those rows. Threads share the marks, so each is set once."""
+    """Mark the global bins that hold one of those rows, unless its weight is zero.
+
+    Threads share the marks, so a mark is read first and written only once.
+    """
     weight = matrix.weight
     for group in matrix.groups:
         words, marks = matrix.words[group.panel, start:stop, group.word], is_stored[group.offset :]

@@ -1,19 +1,27 @@
-"""Where each feature's codes are kept. No choice made here changes the model.
+"""How the binned matrix stores each feature's bin indices. No choice here changes the model.
 
-A *column* is a feature that is not constant; it has a range of bins in a histogram. Its codes are
-kept in one of three ways:
+A *column* is a feature that is not constant. All columns' bins lie end to end in a histogram, and a
+*global bin* is a place there: the column's `offset` plus a bin index. A column is stored in one of
+three ways:
 
-- In a *lane* of its own: a byte for each row, or two if it has more codes.
-- In a lane that it shares with a bundle of others. A row's byte is 0 if all have their usual code,
-  and else names one feature's bin. If several are unusual in one row, the others become entries.
-- As *entries*: for each row, a sorted list of histogram bins.
+- In a *feature group* of its own: a byte for each row, or two if it has over 256 bins.
+- In a feature group that it shares, by exclusive feature bundling (`bundling.py`). A row's byte is
+  0 if all the bundle's features are in their default bin, and else names one feature's bin. If
+  several are outside it in one row, the others become sparse bins.
+- As *sparse bins*: for each row a sorted list of global bins, in CSR form.
 
-The last two store nothing for a column's usual code, whose sums are the node's less the others'.
+The last two store nothing for a column's default bin. Its sums are the node's minus those of the
+column's other bins.
 
-Lanes share a 64-bit word, eight or four to one. Their columns are a *tile*: one load feeds up to
-eight histogram updates, and the tile's histogram fits in the first-level cache. A row's words for
-up to four tiles lie side by side in a *panel*, because a deep node's rows are far apart and each
-cache line fetched should serve many. Columns without a lane are cut into tiles of like size.
+Eight one-byte groups, or four two-byte ones, share a 64-bit *word* for each row. Their columns are
+a *tile*: one load feeds up to eight histogram updates, and the tile's histogram fits in the
+first-level cache. Sparse columns are cut into tiles of about the same number of bins.
+
+A row's words for up to four tiles lie side by side in a *panel*. A deep node's rows are far apart,
+so each cache line that is fetched should serve many features.
+
+    words[panel, row] = | word of tile 0 | word of tile 1 | word of tile 2 | word of tile 3 |
+    one word          = | group 0 | group 1 | ... | group 7 |
 """
 
 import math
@@ -31,7 +39,8 @@ from graftboost.core.matrix.bundling import NO_BUNDLE, find_bundles
 
 NO_GROUP = ALL_STORED = -1
 MOST_PANEL_WORDS = 4
-# The time that an entry takes, and that a row takes for having any, against a lane's cell.
+# The time to add one sparse bin, and a row's overhead for having any, where a feature group takes
+# 1.
 SPARSE_COST, _COST_OF_SPARSE_ROW = 4, 10
 
 COLUMN = np.dtype(
@@ -39,16 +48,16 @@ COLUMN = np.dtype(
         ("feature", "i4"),
         ("offset", "i4"),  # Where its bins begin in a histogram
         ("size", "i4"),
-        ("default_bin", "i4"),  # Or ALL_STORED
-        ("group", "i4"),
+        ("default_bin", "i4"),  # ALL_STORED if it has a group of its own, which stores every bin
+        ("group", "i4"),  # Or NO_GROUP
         ("is_categorical", "u1"),
         ("has_sparse", "u1"),
-        ("stores_missing", "u1"),  # If not, its bin of missing values is empty or the usual one.
+        ("stores_missing", "u1"),  # If not, its missing bin is empty, or is the default bin.
     ],
     align=True,
 )
 _SPAN = [(name, "i8") for name in ("first_column", "column_count", "offset", "size")]
-# A lane's code is (words[panel, row, word] >> shift) & mask, and means the bin `offset` + code.
+# A group's value is (words[panel, row, word] >> shift) & mask. Plus `offset`, that is a global bin.
 GROUP = np.dtype([*_SPAN, *((name, "i8") for name in ("panel", "word", "shift", "mask"))])
 TILE = np.dtype([*_SPAN, *((name, "i8") for name in ("first_group", "group_count", "has_sparse"))])
 
@@ -70,7 +79,7 @@ class Layout(NamedTuple):
 def lay_out(
     mappers: BinMappers, default_bins: Array, sample: Sample, enable_bundle: bool
 ) -> Layout:
-    """Choose lanes, bundles and entries from how often each feature is unusual."""
+    """Choose feature groups, bundles and sparse columns, by each feature's non-default share."""
     features = np.flatnonzero(~mappers.is_constant)
     features = features if len(features) else np.zeros(1, np.int64)
     sizes, non_default = mappers.sizes[features], 1 - mappers.default_shares[features]
@@ -105,7 +114,7 @@ def _assign_groups(bundles: Array, non_default: Array, may_skip: Array) -> tuple
 
 
 def _tabulate(mappers: BinMappers, features: Array, owners: Array, default_bins: Array) -> Layout:
-    """Fill in the tables, with byte lanes first, then wide lanes, then entries, the rarest last."""
+    """Fill in the tables: one-byte groups, two-byte groups, then sparse columns, rarest last."""
     kinds = np.where(owners == NO_GROUP, 2, mappers.sizes[features] > BINS_PER_BYTE)
     order = np.lexsort((mappers.default_shares[features] * (kinds == 2), owners, kinds))
     features, owners, kinds = features[order], owners[order], kinds[order]
@@ -114,7 +123,7 @@ def _tabulate(mappers: BinMappers, features: Array, owners: Array, default_bins:
     firsts = np.flatnonzero(np.diff(owners[:in_groups], prepend=NO_GROUP))
     is_bundle = np.diff(firsts, append=in_groups) > 1
     padding = np.zeros(len(features), np.int64)
-    padding[firsts] = is_bundle  # A bin for the code 0, which nothing reads.
+    padding[firsts] = is_bundle  # A bin for the bundle's value 0, which nothing reads.
     ends = np.cumsum(sizes + padding)
     if ends[-1] >= 2**31:
         raise DataError(f"The features have {ends[-1]} bins in all; lower max_bin.")

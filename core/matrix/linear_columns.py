@@ -11,7 +11,7 @@ from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.dataset import Dataset
 
-# A listed cell takes about five times as long to visit as one of a whole column.
+# A sparse cell takes about five times as long to visit as a dense one.
 _MOST_NONZERO_FOR_SPARSE = 0.2
 _CELLS_PER_THREAD = 200_000
 _TILE_ROWS = 256
@@ -59,7 +59,7 @@ def _from_matrix(features: SparseFeatures) -> Columns:
 
 
 def _from_blocks(features: Features, threads: int) -> Columns:
-    """Choose the form by the values, so that memory follows the non-zeros whatever stores them."""
+    """Return dense or sparse columns by the share of nonzero values, whatever the input's form."""
     rows, width, step = features.num_rows, features.num_columns, features.block_rows
     counts = np.zeros(width, np.int64)
     for start in range(0, rows, step):

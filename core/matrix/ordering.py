@@ -1,4 +1,4 @@
-"""Sorting a block's entries by row and bin. Counting takes a fraction of the time of comparing."""
+"""Sorting a block's sparse bins by row and bin, with a radix sort, which beats comparisons."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _MOST_DIGIT_BITS = 14  # So that a digit's cursors stay in the cache
 
 
 def sorted_by_bin(found: Array, bins: int) -> Array:
-    """Sort entries, each `row << ROW_SHIFT | bin`, by bin alone."""
+    """Sort items of the form `row << ROW_SHIFT | global bin` by bin alone."""
     bits = bins.bit_length()
     passes = -(-bits // _MOST_DIGIT_BITS)
     digit_bits = -(-bits // passes)
@@ -20,7 +20,7 @@ def sorted_by_bin(found: Array, bins: int) -> Array:
 
 
 def grouped_by_row(found: Array, rows: int) -> tuple[Array, Array]:
-    """Return each row's number of entries, and the bins row by row in their given order."""
+    """Return each row's number of sparse bins, and the bins row by row in their given order."""
     found, ends = _sorted_by(found, ROW_SHIFT, -1, rows)
     return np.diff(ends, prepend=0), found.astype(np.uint32)
 
@@ -34,7 +34,7 @@ def _sorted_by(items: Array, shift: int, mask: int, digits: int) -> tuple[Array,
 
 @kernel
 def _counting_sort(items: Array, shift: int, mask: int, cursors: Array, target: Array) -> None:
-    """Sort stably by the digit `item >> shift & mask`. Zero `cursors` end as each digit's end."""
+    """Sort stably by the digit `item >> shift & mask`. `cursors` go from 0 to each digit's end."""
     for item in items:
         cursors[unsigned(item >> shift & mask)] += 1
     total = 0

@@ -1,8 +1,9 @@
-"""Running the tasks into which a batch's histograms are divided.
+"""Building histograms: running one of the tasks that `tasks.py` has planned.
 
-A task goes through its rows a block at a time, and for each block through its tiles a *stretch* at
-a time: a panel's with byte lanes, one with wider lanes, or some that have none. A stretch is
-cleared, filled and searched while it is in the cache. Few rows go the way of small_nodes.py.
+A task goes through its rows a chunk at a time, and for each chunk through its tiles a *strip* at a
+time. A strip is the tiles of one panel that have one-byte feature groups, or one tile of two-byte
+groups, or some tiles of sparse columns. It is cleared, filled and searched while it is in the
+cache. Nodes with very few rows take the path of `small_nodes.py`.
 """
 
 from typing import Any
@@ -16,6 +17,7 @@ from graftboost.updaters.hist.cpu.histogram import (
     add_packed,
     add_pairs,
     gather_gradients,
+    is_group_used,
     unpack,
     unpack_gradients,
 )
@@ -34,15 +36,15 @@ from graftboost.updaters.hist.cpu.state import (
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import Grower
 
-# Each stretch costs a visit to each row, so more rows take more tiles without lanes at a time.
-_LEAST_TILES_WITHOUT_GROUPS, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
+# Each strip costs a visit to each row, so with more rows a strip takes more sparse tiles.
+_LEAST_SPARSE_TILES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
 
 
 @bookkeeping
 def run_build(
     grower: Grower, rows: Rows, plan: Plan, task: Any, buffers: Buffers, scratch: Scratch
 ) -> None:
-    """Add a task's part of the current page's rows to its tiles. If that is all, search them."""
+    """Add a task's share of the page's rows to its tiles, and search them if no rows remain."""
     schedule, node = plan.schedule[0], grower.batch.builds[task.build].node
     row_sets = rows.row_sets[rows.page_starts[schedule.page] : rows.page_starts[schedule.page + 1]]
     in_page = count_rows(row_sets, node)
@@ -76,7 +78,10 @@ def _add_chunk(
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
-    """Add the first `count` listed rows. `ends` says whether to clear first, and to search last."""
+    """Add the first `count` rows of `buffers.rows` to a task's tiles.
+
+    `ends` is (whether to clear the tiles first, whether to search them afterwards).
+    """
     tiles, is_18_bit, channels = grower.tiles, plan.schedule[0].is_18_bit, len(grower.step_sizes)
     first, cursors = task.first_tile, -1
     is_packed = (
@@ -100,7 +105,8 @@ def _add_chunk(
             cursors = set_cursors(rows, skipped_bins, count, buffers)
         for channel in range(channels):
             histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_18_bit]
-            # The first stretch gathers the gradients, and the others find them ready.
+            # The first strip gathers the gradients, and later ones reuse them. With several
+            # channels the buffer is overwritten, so every strip gathers.
             ungathered = rows.gradients[
                 channel, : len(rows.order) * (first == task.first_tile or channels > 1)
             ]
@@ -130,8 +136,9 @@ def _add_chunk(
 
 @inlined
 def _end_of_strip(tiles: Array, first: int, limit: int, rows: Rows, count: int) -> int:
+    """Return the end of the strip that begins at the tile `first`."""
     if tiles[first].group_count == 0:
-        wanted = _LEAST_TILES_WITHOUT_GROUPS + count * count // _SQUARED_ROWS_PER_TILE
+        wanted = _LEAST_SPARSE_TILES + count * count // _SQUARED_ROWS_PER_TILE
         return min(limit, first + wanted)
     stop = first + 1
     while stop < limit and stop % rows.words.shape[2] and _has_bytes(tiles[stop], rows):
@@ -149,6 +156,7 @@ def _has_sparse(tiles: Array) -> bool:
 
 @inlined
 def _has_bytes(tile: Any, rows: Rows) -> bool:
+    """Whether a tile holds one-byte feature groups."""
     return bool(tile.group_count > 0 and rows.groups[tile.first_group].mask == 0xFF)
 
 
@@ -165,13 +173,12 @@ def _add_groups(
     buffers: Buffers,
     histogram: Array,
 ) -> None:
-    """Add the listed rows to the lanes of a stretch, first gathering any `ungathered` gradients."""
+    """Add a chunk's rows to a strip's feature groups. Gather `ungathered` first, unless empty."""
     tiles, width = grower.tiles[first:stop], rows.words.shape[2]
     group_count = tiles[-1].first_group + tiles[-1].group_count - tiles[0].first_group
     groups, wanted = rows.groups[tiles[0].first_group :][:group_count], 0
     for group in groups:
-        feature = grower.columns[group.first_column].feature
-        if group.column_count > 1 or grower.tree_features[feature]:
+        if is_group_used(group, grower.columns, grower.tree_features):  # Eight bits for each tile
             wanted |= 1 << 8 * (group.word - first % width) + group.shift // (
                 8 if group.mask == 0xFF else 16
             )
@@ -200,7 +207,7 @@ def _add_groups(
 def merge_partials(
     grower: Grower, plan: Plan, build: int, tile_index: int, piece: int, pieces: int
 ) -> None:
-    """Add a piece of one tile of a build's partial sums to its own slot."""
+    """Add a build's partial histograms to its own, for one of `pieces` equal pieces of a tile."""
     partials, tile, histograms = plan.partials[build], grower.tiles[tile_index], grower.histograms
     slot = grower.nodes.records[grower.batch.builds[build].node].slot
     start, stop = tile.size * piece // pieces, tile.size * (piece + 1) // pieces

@@ -1,7 +1,8 @@
-"""What the engine's loop pauses for when other workers hold some of the rows.
+"""Distributed training: what the loop pauses for when other workers hold some of the rows.
 
-Each worker is sent the sums of some columns, and searches those alone. Its other bins are of no
-meaning from then on. All then take the best of each other's splits.
+This is LightGBM's data-parallel method. Histograms are summed by a reduce-scatter, so each worker
+gets the totals of some columns and searches only those; its other bins are meaningless from then
+on. The workers then exchange their best splits, and all take the same one.
 """
 
 import numpy as np
@@ -14,11 +15,11 @@ from graftboost.updaters.hist.grower.state import HESSIAN, Grower
 
 
 class Peers:
-    """The other workers, as one engine deals with them."""
+    """Combines this worker's results with those of the others."""
 
     def __init__(self, shard: Shard, grower: Grower) -> None:
         self._communicator, columns = shard.communicator, grower.columns
-        # In int64 values, of which a bin has two.
+        # Where the columns begin, counted in int64 values, of which a bin has two.
         cuts = 2 * np.append(columns["offset"].astype(np.int64), grower.histograms.shape[2])
         self._scatter = ReduceScatter(shard.communicator, cuts)
         self._is_own = np.zeros(len(grower.tree_features), np.bool_)
@@ -37,6 +38,7 @@ class Peers:
             self._add_statistics(grower, plan, is_total=phase == loop.SUM_GRADIENTS)
 
     def _add_histograms(self, grower: Grower) -> None:
+        """Reduce-scatter the built histograms, and allow only this worker's features."""
         counts, (_, channels, bins) = grower.counts[0], grower.histograms.shape
         slots = grower.nodes.records["slot"][grower.batch.builds["node"][: counts["builds"]]]
         lines = (channels * slots[:, None] + np.arange(channels)).ravel()
@@ -45,7 +47,7 @@ class Peers:
         grower.batch.allowed[: counts["batch_size"]] &= self._is_own
 
     def _choose_splits(self, grower: Grower) -> None:
-        """As on one machine, the lowest feature wins among equal gains."""
+        """Take the best of the workers' splits. As on one machine, the lowest feature wins ties."""
         searched, nodes = grower.batch.searched[: grower.counts["batch_size"][0]], grower.nodes
         if not len(searched):
             return
@@ -60,7 +62,7 @@ class Peers:
             table[searched] = stack[order[0], np.arange(len(searched))]
 
     def _add_statistics(self, grower: Grower, plan: Plan, is_total: bool) -> None:
-        """Let the first survey speak for all rows."""
+        """Combine all workers' gradient statistics, and store the totals as the first block's."""
         statistics, added = plan.statistics, ("sums", "small") if is_total else ("active",)
         own = [statistics[name].sum(axis=0) for name in added]
         largest, rows = statistics["largest"].max(axis=0), grower.nodes.records["rows"]
@@ -73,15 +75,14 @@ class Peers:
 
 
 def _estimate_rows(grower: Grower) -> None:
-    """Guess the new nodes' rows from their hessians, alike on all workers and without a message.
+    """Estimate the new nodes' row counts from their hessians, which all workers know alike.
 
-    The counts only steer the work, as long as none is so low that its node goes unsearched.
+    That saves a message. The counts only steer the work, as long as none is so low that its node is
+    not searched.
     """
-    counts, rows, hessians = (
-        grower.counts[0],
-        grower.nodes.records["rows"],
-        grower.nodes.sums[:, 0, HESSIAN],
-    )
+    counts = grower.counts[0]
+    rows = grower.nodes.records["rows"]
+    hessians = grower.nodes.sums[:, 0, HESSIAN]
     new = slice(counts["nodes"] - 2 * counts["splitting"], counts["nodes"])
     shares = np.clip(hessians[new] / max(1, hessians[0]), 0, 1)
     rows[new] = np.maximum(shares * rows[0], 2 * max(1, grower.rules["min_data_in_leaf"][0]))

@@ -42,9 +42,10 @@ from graftboost.updaters.hist.grower.state import (
 from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
 
 _ALL_ROWS = np.empty(0, np.bool_)
-# Below these, handing work to another core takes longer than doing it.
+# The least cells (rows times feature groups) for each thread. With fewer, handing work to another
+# core takes longer than doing it.
 _CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 150_000
-_SPARE_SLOT_BYTES = 256 << 20
+_SPARE_SLOT_BYTES = 256 << 20  # The most memory for partial histograms
 
 
 def grow_on_cpu(
@@ -72,7 +73,7 @@ def _useful_threads(bins: BinnedData, growth: GrowthParameters, threads: int) ->
 
 
 class Engine:
-    """Grows trees of one Capacity on one data set's bins."""
+    """Grows trees of one Capacity on one binned matrix, reusing its buffers."""
 
     def __init__(
         self, bins: BinnedData, capacity: Capacity, threads: int, folder: Path | None
@@ -101,20 +102,22 @@ class Engine:
         self._context: Context | None = None
 
     def serves(self, bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> bool:
-        """Whether it is ready for such a tree as it is."""
+        """Whether the engine can grow the requested tree without new buffers or parameters."""
         own_bins, capacity, _ = self.purpose
         is_alike = own_bins is bins and capacity.outputs == len(request.gradients)
         return is_alike and self._growth is growth and self._context is request.context
 
     def adopt(self, growth: GrowthParameters, request: TreeRequest) -> None:
+        """Take on new growth parameters."""
         self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
         self._growth, self._context = growth, request.context
-        if self._peers is None:  # Else a node has rows that are not here.
+        if self._peers is None:  # On a cluster, a node's rows are not all on this worker.
             limits = self.plan.value.most_compacted_rows
             limits[:] = most_compacted_rows(self.grower.value, self.purpose[0].layout.tiles)
             self.grower.value.rules["fewest_rows_kept"] = limits.max() + 1
 
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:
+        """Load one tree's gradients, row sample and random key, and reset the loop."""
         self._copies.review()
         rules = self.grower.value.rules
         rules["key"] = request.key
@@ -133,19 +136,18 @@ class Engine:
         if len(channels) < len(self.grower.value.step_sizes):
             channels = np.concatenate([channels, count_channel(request.data)[None]])
         self.rows.replace("gradients", read_only(np.ndarray(channels.shape[:2], PAIR, channels)))
-        self._gradients = channels  # Mostly the very buffer that the next tree's come in.
+        self._gradients = channels  # The next tree's gradients mostly come in the same buffer.
 
     def finish(self, learning_rate: float) -> FittedTree:
+        """Run the loop until the tree is complete, serving its pauses, and return the tree."""
         while (outcome := self._run()) != loop.FINISHED:
             if outcome == loop.NOT_FINITE:
                 raise gradients_not_finite()
             if outcome == loop.NEEDS_PEERS and self._peers:
                 self._peers.combine(self.grower.value, self.plan.value)
             if outcome == loop.OUT_OF_NODES:
-                self.grower, row_sets = (
-                    Pinned(with_more_nodes(self.grower.value)),
-                    self.rows.value.row_sets,
-                )
+                self.grower = Pinned(with_more_nodes(self.grower.value))
+                row_sets = self.rows.value.row_sets
                 self.rows.replace(
                     "row_sets", np.concatenate([row_sets, np.zeros_like(row_sets)], axis=1)
                 )
@@ -154,10 +156,9 @@ class Engine:
         return FittedTree(tree, self.rows.value.order.view(np.int32))
 
     def _run(self) -> int:
-        queue, shared = (
-            scheduler.new_task_queue(len(self.working_space)),
-            (self.grower, self.rows, self.plan),
-        )
+        """Run the loop on all threads until it stops, and return why it did."""
+        queue = scheduler.new_task_queue(len(self.working_space))
+        shared = (self.grower, self.rows, self.plan)
         self._schedule["tasks"] = self._schedule["effort"] = 0
 
         def work(thread: int) -> None:

@@ -1,7 +1,7 @@
-"""Keeping a copy, lane by lane, of the byte lanes that trees split on most.
+"""Column-major copies of the one-byte feature groups that trees split on most.
 
-Partitioning reads one lane, and from a panel that means fetching all. A copy of every lane would
-double the data's size, and most rows are divided by a few.
+Partitioning reads one feature group, but in a row-major panel that fetches all its neighbours too.
+A copy of every group would double the data's size, and a few groups decide most splits.
 """
 
 from pathlib import Path
@@ -41,7 +41,7 @@ class GroupCopies:
         self._copy(np.arange(count), np.arange(count))
 
     def review(self) -> None:
-        """Call before each tree. Ever more seldom, it trades idle lanes for busier ones."""
+        """Call before each tree. At growing intervals it replaces little-used copies by busier."""
         trees, self._trees = self._trees, self._trees + 1
         is_due = trees.bit_count() == 1 or trees % _MOST_TREES_BETWEEN_REVIEWS == 0
         if is_due and len(self.cells) < self._byte_groups:
@@ -68,7 +68,7 @@ class GroupCopies:
 def _copy_groups(
     words: Array, groups: Array, places: Array, start: int, stop: int, cells: Array
 ) -> None:
-    """Copy some rows of each lane to its place in the (places, rows) `cells`."""
+    """Copy some rows of each feature group to its place in the (places, rows) `cells`."""
     for first in range(start, stop, _ROWS_AT_ONCE):
         for index in range(len(groups)):
             copy_group(
@@ -78,11 +78,9 @@ def _copy_groups(
 
 @subroutine
 def copy_group(words: Array, group: Any, first_row: int, target: Array) -> None:
-    """Fill `target` with a byte lane's codes from a row on."""
-    source, word, shift = (
-        words[group.panel, first_row:],
-        unsigned(group.word),
-        unsigned(group.shift),
-    )
+    """Fill `target` with a one-byte feature group's values from `first_row` on."""
+    source = words[group.panel, first_row:]
+    word = unsigned(group.word)
+    shift = unsigned(group.shift)
     for row in range(len(target)):
         target[row] = source[row, word] >> shift

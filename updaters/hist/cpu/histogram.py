@@ -1,4 +1,15 @@
-"""Adding up the gradients of a block of a node's rows by their lanes' codes."""
+"""The inner loops of histogram building, over feature groups.
+
+A chunk's gradients are first *gathered*: copied next to each other, and quantised. Then each row's
+pair is added to one bin of each feature group, in one of two ways:
+
+- Packed. At the 18-bit scale a row is one int64, `(hessian << 32) + gradient`, so an update is one
+  addition, into a histogram of half the size. The sums are unpacked after each chunk, before they
+  can overflow.
+- As pairs. Otherwise an update is one SIMD addition of two int64s.
+"""
+
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +24,17 @@ from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 
 # With fewer rows, unpacking the sums takes longer than packing them saves.
 LEAST_ROWS_FOR_PACKING = 768
-_BINS_PER_PASS = 4200
-_NEAR_ROWS = 3  # Listed rows that are on average no further apart are fetched unasked.
-# Coarse units fit in a float32, whose lowest bits hold them once this is added.
+_BINS_PER_PASS = 4200  # The packed bins that fit in the first-level cache
+_NEAR_ROWS = 3  # The processor itself prefetches rows that are on average no further apart.
+# Adding this to a float32 of up to 18 bits rounds it, and leaves the integer in the lowest bits.
 _ROUNDER = np.float32(1.5 * 2**23)
 _ROUNDERS_BITS = int(np.full(2, _ROUNDER).view(np.int64)[0])
+
+
+@inlined
+def is_group_used(group: Any, columns: Array, tree_features: Array) -> bool:
+    """Whether a feature group needs a histogram: it is a bundle, or the tree has its feature."""
+    return bool(group.column_count > 1 or tree_features[columns[group.first_column].feature])
 
 
 @inlined
@@ -29,11 +46,11 @@ def _are_scattered(chunk: Array, count: int) -> bool:
 def gather_gradients(
     gradients: Array, scales: Array, start: int, stop: int, is_packed: bool, buffers: Buffers
 ) -> None:
-    """Copy the gradients of some listed rows, in integer units."""
+    """Quantise the gradients of `buffers.rows[start:stop]` into `buffers.packed` or `.pairs`."""
     chunk, count = buffers.rows[start:], stop - start
     packed, pairs = buffers.packed[start:], buffers.pairs[start:]
     gathered = gradients[chunk[0] :]
-    if signed(chunk[count - 1] - chunk[0]) >= count:  # The rows rise, so else they have no gaps.
+    if signed(chunk[count - 1] - chunk[0]) >= count:  # Else they are consecutive, and need no copy.
         copies, is_scattered = buffers.gradients, _are_scattered(chunk, count)
         for place in range(count):
             if is_scattered:
@@ -66,13 +83,13 @@ def add_packed(
     ungathered: Array,
     histogram: Array,
 ) -> None:
-    """Add a chunk of rows to the packed histogram, for neighbouring tiles of one panel.
+    """Add some rows to the packed histogram, for neighbouring tiles of one panel.
 
-    `cells` has two codes in each item, and a row's for these tiles begin at `cells[row * width]`.
-    `wanted` has a bit for each that is to count. If the sums outgrow the first-level cache they
-    take two passes.
+    `cells` is the panel as uint16, two bin indices to an item; a row's begin at `cells[row *
+    width]`. `wanted` has a bit for each feature group to fill. If the bins outgrow the first-level
+    cache, they are filled in two passes.
 
-    A deep node's rows are far apart, so the passes fetch for the next chunk while they add: first
+    A deep node's rows are far apart, so the passes prefetch for the next call while they add: first
     its `ungathered` gradients, unless that is empty, and then its words.
     """
     bins = tiles[-1].offset + tiles[-1].size - tiles[0].offset
@@ -87,7 +104,7 @@ def add_packed(
         upcoming = (cells.ctypes.data, unsigned(2 * width * is_scattered))
         if first == 0 and len(ungathered):
             upcoming = (ungathered.ctypes.data, unsigned(8 * is_scattered))
-        # The calls with constants get loops of their own, with few tests.
+        # Each call with constants is compiled to its own unrolled loop, with few branches.
         given = (cells[4 * first :], width, chunk, gradients, sums, upcoming)
         if own >> groups or groups > 24:
             _add_rows(0, 0, words, own, *given)
@@ -112,16 +129,16 @@ def _add_rows(
     sums: Array,
     upcoming: tuple[int, int],
 ) -> None:
-    """Add to the first lanes, or else to those in `mask`.
+    """Add rows to the first `8 * whole_words + further_groups` groups, or to those in `mask`.
 
-    `upcoming` is an address and a stride, which is 0 if nothing needs fetching.
+    `upcoming` is an address and a stride to prefetch from. The stride is 0 for no prefetching.
     """
     for place in range(len(gradients)):
         if upcoming[1]:
             prefetch_address(upcoming[0] + chunk[place + GATHER_ROWS] * upcoming[1])
             soon = chunk[place + PREFETCH_DISTANCE // 2] * unsigned(width)
             prefetch(cells, soon)
-            if whole_words == 2 and further_groups:  # Rows of three words can span two lines.
+            if whole_words == 2 and further_groups:  # Rows of three words can span cache lines.
                 prefetch(cells, soon + unsigned(8))
         row, packed = chunk[place] * unsigned(width), gradients[place]
         for word in range(whole_words):
@@ -139,9 +156,9 @@ def _add_rows(
 def _add_word(
     cells: Array, row: int, word: int, groups: int, mask: int, packed: int, sums: Array
 ) -> None:
-    """Add to those of a word's first `groups` that are in `mask`.
+    """Add one row to those of a word's first `groups` feature groups that are in `mask`.
 
-    Reading two codes at a time takes fewer instructions than shifting each out of the word.
+    Loading two bin indices at a time takes fewer instructions than shifting each out of the word.
     """
     at = row + unsigned(4 * word)
     byte_pairs = (
@@ -160,14 +177,14 @@ def _add_word(
 
 @inlined
 def halves(packed: int) -> tuple[int, int]:
-    """Return a gradient and a hessian. A negative gradient has borrowed from the hessian."""
+    """Unpack a gradient and a hessian. A negative gradient has borrowed 1 from the upper half."""
     gradient = (packed << 32) >> 32
     return gradient, (packed - gradient) >> 32
 
 
 @subroutine
 def unpack(groups: Array, buffers: Buffers, histogram: Array) -> None:
-    """Move the packed sums of some lanes to the histogram."""
+    """Add some feature groups' packed sums to the histogram, and clear them."""
     for place in range(len(groups)):
         group = groups[place]
         sums = buffers.packed_histogram[place * GROUP_STRIDE :]
@@ -191,7 +208,7 @@ def unpack_gradients(count: int, buffers: Buffers) -> None:
 def add_pairs(
     panel: Array, groups: Array, wanted: int, count: int, buffers: Buffers, histogram: Array
 ) -> None:
-    """Add the listed rows to the lanes of one tile; `wanted` has a bit for each."""
+    """Add a chunk's rows to the feature groups of one tile; `wanted` has a bit for each group."""
     if groups[0].mask != 0xFF:
         _add_pairs(panel, groups, 16, wanted, count, buffers, histogram)
     elif wanted == 0xFF:
@@ -227,7 +244,10 @@ def _add_pairs(
 
 @inlined
 def _first_bins(groups: Array) -> tuple[int, ...]:
-    """Return a tile's eight offsets as a tuple, which writes to a histogram cannot change."""
+    """Return the histogram offsets of a tile's eight groups, as a tuple that stays in registers.
+
+    From an array they would be loaded again after every write to the histogram.
+    """
     last = len(groups) - 1
     return (
         groups[0].offset,

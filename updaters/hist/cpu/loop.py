@@ -1,4 +1,27 @@
-"""The compiled loop in which a team of threads grows one tree."""
+"""The compiled loop in which all threads grow one tree. It is `grow_tree` of `../reference.py`.
+
+The loop is a sequence of *phases*. Each is a number of tasks that threads take from a work-stealing
+scheduler (`run_task`). The thread that finishes the last task does the serial work and chooses the
+next phase (`next_phase`). So a tree is mostly grown without returning to Python.
+
+    Phase             Reference function   What its tasks do
+    FIND_MAXIMA       quantise_gradients   Find the largest gradient and hessian, which set
+                                           the scales; put all rows in the root
+    SUM_GRADIENTS     quantise_gradients   Sum the root's quantised gradients, and gather the
+                                           statistics that decide between 18 and 50 bits
+    BUILD_HISTOGRAMS  build_histogram      Build the smaller children's histograms from their
+                                           rows; repeated for each page of data on disk
+    MERGE_HISTOGRAMS  build_histogram      Add up the partial histograms of nodes whose rows
+                                           were divided among tasks
+    FIND_SPLITS       subtract_histogram,  Get each sibling by histogram subtraction, and
+                      find_best_split      find both nodes' best splits
+    PARTITION_ROWS    partition_rows       Move the rows of split nodes to their children
+    ASSIGN_LEAVES     grow_tree            Write each row's leaf, once the tree is complete
+
+The four phases from BUILD_HISTOGRAMS to PARTITION_ROWS repeat for each batch of nodes. Two
+shortcuts save phases. A build task that has all of its node's rows searches its tiles at once,
+while they are in the cache. And FIND_SPLITS merges a few partial histograms itself.
+"""
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined, kernel
@@ -26,7 +49,7 @@ from graftboost.updaters.hist.grower.steps import (
     wants_splits,
 )
 
-# Phases. The loop is entered with no tasks, as if the phase in the schedule had just ended.
+# START and PAUSED have no tasks: the loop is entered as if the schedule's phase had just ended.
 (
     START,
     PAUSED,
@@ -38,14 +61,16 @@ from graftboost.updaters.hist.grower.steps import (
     PARTITION_ROWS,
     ASSIGN_LEAVES,
 ) = range(9)
-# Why it returned. For NEEDS_PEERS, see distributed.py.
+# Why the loop returned to Python. For NEEDS_PEERS, see distributed.py.
 FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME, NEEDS_PEERS = range(5)
 
 STOP = -1
 _EFFORT_PER_PARTITIONED_ROW = 4
-# Many partial sums are merged in a phase of their own, which has more tasks than there are tiles.
+# With more partial histograms than this, merging is a phase of its own, with several tasks for each
+# tile.
 _MOST_PARTIALS_IN_SEARCH, _MERGES_PER_TILE = 8, 8
-# Python sees Ctrl-C only between calls, so one lasts about half a second on each thread.
+# Python sees Ctrl-C only between calls, so the loop returns after about half a second's work on
+# each thread.
 _EFFORT_PER_CALL = 1 << 30
 
 
@@ -59,7 +84,7 @@ def take_part(
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
-    """Run tasks until the tree is finished or paused; `plan.schedule` then has the outcome."""
+    """Run tasks on one thread until the loop stops; `plan.schedule` then has the outcome."""
     schedule = plan.schedule[0]
     task, is_alone = claim(queue, thread), False
     while task != NO_TASK:
@@ -70,7 +95,7 @@ def take_part(
             continue
         if is_alone or finish(queue):
             schedule.tasks = next_phase(grower, rows, plan)
-            # A small phase stays with this thread, whose cache has its data.
+            # A small phase is not shared: it stays with this thread, whose cache has its data.
             is_alone = schedule.tasks != STOP and (schedule.tasks <= 1 or not schedule.is_shared)
             if is_alone:
                 task = 0
@@ -83,6 +108,7 @@ def take_part(
 def run_task(
     task: int, grower: Grower, rows: Rows, plan: Plan, buffers: Buffers, scratch: Scratch
 ) -> None:
+    """Run one task of the current phase."""
     phase, counts, records = plan.schedule[0].phase, grower.counts[0], grower.nodes.records
     if phase == FIND_MAXIMA:
         fill_root(rows, task, buffers)
@@ -109,7 +135,11 @@ def run_task(
 
 @bookkeeping
 def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
-    """Do the serial work after a phase. Return the next one's number of tasks, or STOP."""
+    """Do the serial work after a phase. Return the next phase's number of tasks, or STOP.
+
+    On a cluster it is called twice for most phases. The first call stops the loop, so that Python
+    can combine the workers' results; the second goes on from there.
+    """
     schedule, counts, records = plan.schedule[0], grower.counts[0], grower.nodes.records
     ended, blocks = schedule.phase, len(rows.row_sets)
     schedule.is_shared = True
@@ -135,6 +165,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         schedule.phase, schedule.outcome = SUM_GRADIENTS, NOT_FINITE
         return blocks if choose_scales(plan.statistics, plan.scales) else STOP
     if ended == SUM_GRADIENTS:
+        # The precision is chosen once for the tree.
         sampled_share = records[0].rows / schedule.total_rows
         grower.rules[0].has_small_sums = choose_precision(plan, sampled_share, grower)
         init_root(grower)
@@ -153,6 +184,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     if ended == FIND_SPLITS:
         queue_splits(grower)
 
+    # Only FIND_SPLITS and PAUSED come this far: finish the tree, or split the next batch.
     if not wants_splits(grower.rules[0], counts):
         number_nodes(grower.nodes, grower.rules[0], counts)
         schedule.phase = ASSIGN_LEAVES
@@ -174,7 +206,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
 
 @bookkeeping
 def _plan_searches(grower: Grower, plan: Plan) -> int:
-    """List the builds that their own tasks did not search. Return the next phase's tasks."""
+    """List the builds that their own tasks did not search. Return the next phase's task count."""
     schedule, waiting, most = plan.schedule[0], 0, 0
     is_merged = schedule.phase == MERGE_HISTOGRAMS
     for build in range(grower.counts[0].builds):

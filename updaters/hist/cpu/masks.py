@@ -1,7 +1,8 @@
-"""Runs that hold a *mask*, with a bit for each row of their shard, in place of a list of rows.
+"""Row sets stored as a bit *mask*, with a bit for each row of the row block, in place of a list.
 
-Most splits take a few rows off a large node. A mask is split 32 rows at a time, and only the rows
-that leave it are ever listed. It lies in the room that the run's list would take.
+Most splits take a few rows off a large node. A mask is partitioned 32 rows to a SIMD instruction,
+and only the rows that leave it are ever listed. It is stored in the memory that the row set's list
+would take.
 """
 
 from typing import Any
@@ -14,7 +15,8 @@ from graftboost.core.compute.bits import add_where_set, count_bits, lowest_bit, 
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.updaters.hist.cpu.state import BEGIN, END, IS_MASK, MASK_ROWS, Rows
 
-# With fewer rows to a word a list is split sooner, and the rows are found sooner one by one.
+# Below the first of these, in rows for each word of a mask, a list is partitioned faster. Below the
+# second, a mask's rows are listed faster one by one than with SIMD.
 _LEAST_ROWS_PER_WORD, _DENSE_ROWS_PER_WORD = 6, 8
 _ROWS_PER_STEP = 4
 # For each byte, the places of its bits that are set, 4 bits to a place.
@@ -25,7 +27,7 @@ _PLACES = (np.argsort(1 - _BITS, kind="stable") << _SHIFTS).sum(axis=1, dtype=np
 
 @inlined
 def set_places(byte: int) -> Any:
-    """Return a vector with the places of a byte's bits, those that are set first."""
+    """Return a SIMD vector with the places of a byte's bits, those that are set first."""
     return _PLACES[unsigned(byte)] >> simd.load(_SHIFTS, 0) & 7
 
 
@@ -37,16 +39,16 @@ def mask_words(rows: Rows, block: int) -> int:
 
 @inlined
 def mask_span(rows: Rows, block: int, row_set: Array) -> slice:
-    """Return where a run's mask is in `rows.masks`."""
+    """Return where a row set's mask is in `rows.masks`."""
     first = (signed(row_set[BEGIN]) + 1) >> 1
     return slice(first, first + mask_words(rows, block))
 
 
 @subroutine
 def split_mask(mask: Array, cells: Array, members: Array, lefts: Array, rights: Array) -> int:
-    """Deal a mask's bits by whether their rows' `cells` are among the 256 bits of `members`.
+    """Partition a mask into `lefts` and `rights`, and return how many rows go left.
 
-    Return how many go left.
+    A row goes left if the bit for its byte in `cells` is set, among the 256 bits of `members`.
     """
     table, kept = simd.load(members, 0), 0
     for word in range(len(mask)):
@@ -61,7 +63,7 @@ def split_mask(mask: Array, cells: Array, members: Array, lefts: Array, rights: 
 
 @subroutine
 def fill_row_set(rows: Rows, block: int, row_set: Array, begin: int, end: int, mask: Array) -> None:
-    """Give a run the rows of a mask, in whichever form suits their number."""
+    """Give a row set the rows of a mask: as a mask if they are many, and else as a list."""
     words = mask_words(rows, block)
     is_mask = simd.permutes_quickly() and end - begin >= _LEAST_ROWS_PER_WORD * words
     row_set[BEGIN], row_set[END], row_set[IS_MASK] = begin, end, is_mask
@@ -75,7 +77,7 @@ def fill_row_set(rows: Rows, block: int, row_set: Array, begin: int, end: int, m
 
 @bookkeeping
 def list_mask(mask: Array, total: int, first_row: int, skipped: int, target: Array) -> None:
-    """Fill `target` with a mask's rows, of which there are `total`, leaving out the first few."""
+    """Fill `target` with a mask's `total` rows, leaving out the first `skipped`."""
     word = count = 0
     while count < len(target):
         if skipped == 0:
@@ -94,9 +96,9 @@ def list_mask(mask: Array, total: int, first_row: int, skipped: int, target: Arr
 def _list_words(
     mask: Array, first: int, first_row: int, is_dense: bool, target: Array, count: int
 ) -> tuple[int, int]:
-    """List whole words while there is room to write past their rows, which saves branches.
+    """List the rows of whole words, for as long as `target` has room to write past them.
 
-    Return the next word and the rows listed so far.
+    Writing too many saves branches. Return the next word, and the number of rows listed so far.
     """
     room = len(target) - 8
     for word in range(first, len(mask)):
@@ -122,7 +124,10 @@ def _list_words(
 
 @subroutine
 def write_where_set(mask: Array, value: int, target: Array) -> None:
-    """`target` is 0 at the mask's rows, and has room for all those of its last word."""
+    """Write `value` to `target` at a mask's rows.
+
+    `target` must be 0 there, and have room for all rows of the mask's last word.
+    """
     for word in range(len(mask)):
         bits = mask[word]
         for shift in range(0, MASK_ROWS, 8):

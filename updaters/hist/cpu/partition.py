@@ -1,4 +1,9 @@
-"""Dividing the rows of the nodes being split between their children."""
+"""Row partitioning: moving the rows of the nodes being split to their children.
+
+Each split is first turned into a lookup table, `rows.sides`, that says for each value of the
+column's feature group whether it goes left. Numeric splits, categorical splits and missing values
+are then all one lookup. The partition is stable, so a node's rows stay in rising order.
+"""
 
 from typing import Any
 
@@ -21,15 +26,16 @@ from graftboost.updaters.hist.cpu.state import BEGIN, END, IS_MASK, PREFETCH_DIS
 from graftboost.updaters.hist.grower.state import Grower
 
 _VECTOR_ROWS = 8
-# Values are fetched ahead unless they are few enough to stay cached, or lie near one another.
+# Bin indices are prefetched unless they are few enough to stay cached, or lie near one another.
 _CACHED_BYTES, _NEAR_BYTES = 1 << 17, 4
 
 
 @subroutine
 def tabulate_sides(grower: Grower, rows: Rows) -> None:
-    """For each node being split, write which values of its column's lane go left.
+    """For each node being split, write which values of its column's feature group go left.
 
-    A column without a lane is given one in which 0 is its usual code's side, and 1 the other.
+    A sparse column has no group, so it gets a table of two values: 0 for the side of its default
+    bin, and 1 for the other side. `densify_column` writes those values.
     """
     for place in range(grower.counts[0].splitting):
         index = grower.batch.splitting[place]
@@ -41,7 +47,8 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
         if column.group != NO_GROUP:
             rows.group_uses[column.group] += node.rows
             group = rows.groups[column.group]
-            for value in range(group.size):  # A bundle's other columns have values too.
+            # Values of a bundle's other columns mean this one's default.
+            for value in range(group.size):
                 sides[value] = default_goes_left
             sides = sides[column.offset - group.offset :]
             for bin_index in range(column.size):
@@ -52,19 +59,20 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
 
 @inlined
 def _is_all_in_group(column: Any) -> bool:
+    """Whether a column has a feature group, and no row has it among its sparse bins."""
     return bool(column.group != NO_GROUP and not column.has_sparse)
 
 
 @bookkeeping
 def partition_block(grower: Grower, rows: Rows, block: int, buffers: Buffers) -> None:
-    """Pass a shard's rows of the nodes being split on to their children, keeping the order."""
+    """Partition one row block's rows, for all the nodes being split."""
     row_sets, spill, start = rows.row_sets[block], buffers.spill, rows.block_starts[block]
     lefts, rights = buffers.masks[0], buffers.masks[1]
     for place in range(grower.counts[0].splitting):
         index = grower.batch.splitting[place]
         node = grower.nodes.records[index]
         column = grower.columns[node.column]
-        # A byte for each row from `first_row` on, if there is such a lane.
+        # The column's byte for each row from `first_row` on; empty if there is no such array.
         cells, first_row = buffers.group[:0], 0
         if column.group != NO_GROUP and rows.copy_places[column.group] != NOT_COPIED:
             cells = rows.copied_groups[rows.copy_places[column.group]]
@@ -72,11 +80,9 @@ def partition_block(grower: Grower, rows: Rows, block: int, buffers: Buffers) ->
             is_dense = densify_column(grower, rows, block, place, cells, buffers.group)
             cells, first_row = buffers.group[: len(buffers.group) * is_dense], start
         for kind in range(2):
-            row_set, left, right = (
-                row_sets[index, kind],
-                row_sets[node.left, kind],
-                row_sets[node.left + 1, kind],
-            )
+            row_set = row_sets[index, kind]
+            left = row_sets[node.left, kind]
+            right = row_sets[node.left + 1, kind]
             begin, end = signed(row_set[BEGIN]), signed(row_set[END])
             if row_set[IS_MASK] and len(cells):
                 mask, members = rows.masks[mask_span(rows, block, row_set)], rows.side_bits[place]
@@ -100,7 +106,10 @@ def partition_block(grower: Grower, rows: Rows, block: int, buffers: Buffers) ->
 def _split_list(
     grower: Grower, rows: Rows, place: int, cells: Array, first_row: int, order: Array, spill: Array
 ) -> int:
-    """Move the rows that go left to the front of `order`, and the others to `spill`."""
+    """Move the rows that go left to the front of `order`, and the others to `spill`.
+
+    Return how many go left.
+    """
     index, sides = grower.batch.splitting[place], rows.sides[place]
     node = grower.nodes.records[index]
     column = grower.columns[node.column]
@@ -123,7 +132,10 @@ def _divide(
     sides: Array,
     spill: Array,
 ) -> int:
-    """A row's value begins at `cells[(row - first_row) * stride]`; `sides` says if it goes left."""
+    """As `_split_list`, given that a row's value begins at `cells[(row - first_row) * stride]`.
+
+    Eight rows at a time are looked up, and moved to both sides by two SIMD permutations.
+    """
     kept, vectorised = 0, len(order) // _VECTOR_ROWS * _VECTOR_ROWS * simd.permutes_quickly()
     span, first = signed(order[-1] - order[0]) * stride, unsigned(first_row)
     is_scattered = len(cells) > _CACHED_BYTES and span > _NEAR_BYTES * len(order)
@@ -158,7 +170,7 @@ def _value_at(cells: Array, place: int, is_wide: bool) -> Any:
 def _divide_by_lookup(
     rows: Rows, order: Array, node: Any, column: Any, goes_right: Array, spill: Array
 ) -> int:
-    """As `_split_list`, for a column whose codes may be among a row's entries."""
+    """As `_split_list`, for a column that may have to be found among each row's sparse bins."""
     test, kept = split_test(node, column), 0
     for place in range(len(order)):
         if column.group != NO_GROUP:
@@ -176,7 +188,8 @@ def _scatter(order: Array, spill: Array, place: int, kept: int, goes_left: bool)
     return kept + goes_left
 
 
-# Looking a row's code up takes as long as reading so many cells, and that as copying so many rows.
+# Looking up one row's bin takes as long as reading 16 cells of the sparse index, and reading one
+# cell as long as copying 64 rows.
 _CELLS_PER_LOOKUP, _COPIED_PER_CELL = 16, 64
 
 
@@ -184,10 +197,11 @@ _CELLS_PER_LOOKUP, _COPIED_PER_CELL = 16, 64
 def densify_column(
     grower: Grower, rows: Rows, block: int, place: int, copy: Array, target: Array
 ) -> bool:
-    """Write a shard's part of the lane that a split's column would have without entries.
+    """Give a split's sparse column a byte for each row of a block, in `target`.
 
-    `copy` is that of the column's own lane, or empty. Return False, and write nothing, if the node
-    has so few rows here that looking each one up is quicker.
+    It can then be partitioned like a dense one. `copy` is the column-major copy of the column's
+    feature group, or empty. Return False, and write nothing, if the node has so few rows in the
+    block that looking each one up is quicker.
     """
     index, sparse_index = grower.batch.splitting[place], rows.sparse_index
     node, row_sets = grower.nodes.records[index], rows.row_sets[block, index]
@@ -211,10 +225,8 @@ def densify_column(
     for bucket in range(first, stop):
         first_index = signed(sparse_index.first_bins[bucket]) - column.offset
         for cell in sparse_index.cells[starts[bucket] : starts[bucket + 1]]:
-            bin_index, row = (
-                first_index + (signed(cell) >> row_bits),
-                signed(cell) & (1 << row_bits) - 1,
-            )
+            bin_index = first_index + (signed(cell) >> row_bits)
+            row = signed(cell) & (1 << row_bits) - 1
             if not 0 <= bin_index < column.size:
                 continue
             if column.group == NO_GROUP:

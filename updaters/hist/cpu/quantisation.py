@@ -1,10 +1,18 @@
-"""Choosing the integer units in which a tree's gradients are added up.
+"""Gradient quantisation: a tree's gradients and hessians are rounded to integers.
 
-*Coarse* units give the largest value 18 bits, so that a gradient and a hessian share one 64-bit
-add. *Fine* units give it up to 50. Fine ones are used for small data, where near-ties between
-splits should fall as in exact arithmetic, and wherever coarse ones could lose signal: see
-`_loses_signal`. It rests on maxima and counts alone, which do not depend on how the rows are
-divided. Scales are powers of two, so scaling is exact.
+Integer sums are the same in any order, so the tree does not depend on threads, pages or workers,
+and histogram subtraction is exact. A value is multiplied by a *scale* and rounded. The *step size*,
+1 / scale, is what the integer 1 stands for. Scales are powers of two, so scaling itself is exact.
+
+Each tree uses one of two scales:
+
+- The 18-bit scale gives the largest value 18 bits. A gradient and a hessian then share one 64-bit
+  addition, which is faster.
+- The 50-bit scale gives it up to 50. It is used for small data, where near-ties between splits
+  should fall as in exact arithmetic, and wherever 18 bits could lose signal (`_loses_signal`).
+
+The choice rests on the *gradient statistics*: maxima and counts, which do not depend on how the
+rows are divided.
 """
 
 import numpy as np
@@ -20,37 +28,45 @@ SCALE_50_BIT, SCALE_18_BIT = 0, 1
 
 _FULL_BITS = 50
 _LEAST_ROWS_FOR_18_BITS = 10_000
-# A table with so many features is no longer small at a quarter of the rows.
+# With this many features, a quarter of those rows is enough for the 18-bit scale.
 _LEAST_FEATURES_OF_WIDE, _WIDE_DISCOUNT = 200, 4
 _MOST_WEIGHT_RATIO_FOR_18_BITS = 256
-# A survey counts the rows with a value that is not zero, but below so many coarse units:
+# The statistics count the rows with a nonzero value that has few steps of the 18-bit scale:
 #   _LOW_PRECISION: a gradient or a hessian below _LOW_PRECISION_STEPS
 #   _LOW_HESSIAN: a hessian below _LOW_PRECISION_STEPS
-#   _ZEROED: a gradient that rounds to zero, with a hessian that is not light
+#   _ZEROED: a gradient that rounds to zero, with a hessian that is not low
 #   _LOW_GRADIENT: a gradient below _LOW_GRADIENT_STEPS
 _LOW_PRECISION, _LOW_HESSIAN, _ZEROED, _LOW_GRADIENT = range(4)
 _LOW_PRECISION_STEPS, _ZEROED_STEPS, _LOW_GRADIENT_STEPS = 16.0, 0.5, 256.0
 _ROWS_PER_LOW_PRECISION_ROW = 100
 _NEGLIGIBLE_SHARE_OF_LEAF = 0.25
 _DEVIATIONS_BY_CHANCE = 4
-_EQUAL_BY_CHANCE = 4  # Rows with one label in the same leaves have one residual.
-# A float32 that is not starved has no more bits than these below a coarse unit. If all are so,
-# fine units are shortened to them, which loses nothing.
+_EQUAL_BY_CHANCE = 4  # Rows with the same label and the same leaves have equal gradients.
+# A float32 of at least _LOW_PRECISION_STEPS has at most this many bits below an 18-bit step. With
+# no low-precision rows, the 50-bit scale is shortened to that, which loses nothing and keeps sums
+# small.
 _BITS_BELOW_A_STEP = 19
 _MOST_ROWS_FOR_SHORTENING = 1 << 51 - PACKED_BITS - _BITS_BELOW_A_STEP
-_LEAST_EXPONENT = PACKED_BITS - 127  # So that a coarse scale fits in a float32
+_LEAST_EXPONENT = PACKED_BITS - 127  # So that the 18-bit scale fits in a float32
 _MAGNITUDE_BITS, _INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
 
 
 @inlined
 def quantise(value: float, scale: float) -> int:
-    """Round to the nearest unit, in a way that vectorises."""
+    """Return `value * scale` rounded to the nearest integer.
+
+    Adding ROUNDER leaves that integer in the float's lowest bits. Unlike a conversion, this
+    compiles to SIMD instructions.
+    """
     return int(bits_of_float64(np.float64(value) * scale + ROUNDER) - bits_of_float64(ROUNDER))
 
 
 @subroutine
 def find_maxima(rows: Rows, block: int, statistics: Array) -> None:
-    """Find a shard's largest magnitudes, and count its active rows."""
+    """Find a row block's largest |gradient| and |hessian|, and count its nonzero rows.
+
+    Magnitudes are compared by their bits, among which NaN and infinity are the highest.
+    """
     for channel in range(len(rows.gradients)):
         pairs = rows.gradients[channel, rows.block_starts[block] : rows.block_starts[block + 1]]
         largest_gradient = largest_hessian = np.int32(0)
@@ -68,7 +84,10 @@ def find_maxima(rows: Rows, block: int, statistics: Array) -> None:
 
 @bookkeeping
 def choose_scales(statistics: Array, scales: Array) -> bool:
-    """Set the fine and coarse scales. Return False if a value is not finite."""
+    """Set the 50-bit and 18-bit scales from the maxima. Return False if a value is not finite.
+
+    With many rows the first gets fewer than 50 bits, so that no sum overflows an int64.
+    """
     for channel in range(statistics.shape[1]):
         active = 0
         for block in range(len(statistics)):
@@ -95,16 +114,19 @@ def choose_scales(statistics: Array, scales: Array) -> bool:
 
 @subroutine
 def sum_gradients(rows: Rows, block: int, statistics: Array, scales: Array) -> None:
-    """Add up a shard's sampled rows in both units, and count the rows that coarse ones blur."""
+    """Sum a row block's sampled gradients and hessians at both quantisation scales.
+
+    Also count the low-precision rows: those with a nonzero value under 16 steps of the 18-bit
+    scale.
+    """
     start, stop = rows.block_starts[block], rows.block_starts[block + 1]
     sampled, is_sampling = rows.sampled[start:stop], len(rows.sampled) > 0
     for channel in range(len(rows.gradients)):
         pairs, stats = rows.gradients[channel, start:stop], statistics[block, channel]
         scale_50, scale_18 = scales[SCALE_50_BIT, channel], scales[SCALE_18_BIT, channel]
         gradient_50 = hessian_50 = gradient_18 = hessian_18 = 0
-        low_precision = low_hessian = zeroed = low_gradient = np.uint32(
-            0
-        )  # In 32 bits, which vectorise better
+        # Counted in 32 bits, of which a SIMD vector holds more.
+        low_precision = low_hessian = zeroed = low_gradient = np.uint32(0)
         low_limit = _size(np.float32(_LOW_PRECISION_STEPS / scale_18[GRADIENT]))
         hessian_limit = _size(np.float32(_LOW_PRECISION_STEPS / scale_18[HESSIAN]))
         zeroed_limit = _size(np.float32(_ZEROED_STEPS / scale_18[GRADIENT]))
@@ -136,16 +158,14 @@ def _size(value: np.float32) -> np.int32:
 
 @bookkeeping
 def choose_precision(plan: Plan, sampled_share: float, grower: Grower) -> bool:
-    """Settle on fine or coarse units; set the Grower's units and its root's sums.
+    """Choose the 18-bit or the 50-bit scale; set the Grower's step sizes and its root's sums.
 
-    Return whether all sums stay below 2**51, which makes them quicker to search.
+    Return whether all sums stay below 2**51. The split search converts such sums to floats faster.
     """
-    statistics, choice, step_sizes, root_sums = (
-        plan.statistics,
-        SCALE_18_BIT,
-        grower.step_sizes,
-        grower.nodes.sums[0],
-    )
+    statistics = plan.statistics
+    choice = SCALE_18_BIT
+    step_sizes = grower.step_sizes
+    root_sums = grower.nodes.sums[0]
     is_wide = len(grower.tree_features) >= _LEAST_FEATURES_OF_WIDE
     least_rows = _LEAST_ROWS_FOR_18_BITS // (_WIDE_DISCOUNT if is_wide else 1)
     may_shorten, rules = True, grower.rules[0]
@@ -156,10 +176,8 @@ def choose_precision(plan: Plan, sampled_share: float, grower: Grower) -> bool:
         for block in range(len(statistics)):
             small = statistics[block, channel].small
             active += statistics[block, channel].active
-            low_precision, low_hessian = (
-                low_precision + small[_LOW_PRECISION],
-                low_hessian + small[_LOW_HESSIAN],
-            )
+            low_precision = low_precision + small[_LOW_PRECISION]
+            low_hessian = low_hessian + small[_LOW_HESSIAN]
             zeroed, low_gradient = zeroed + small[_ZEROED], low_gradient + small[_LOW_GRADIENT]
         least_leaf = rules.least_hessian * plan.scales[SCALE_18_BIT, channel, HESSIAN]
         is_lossy = _loses_signal(
@@ -191,11 +209,12 @@ def _loses_signal(
     low_gradient: int,
     least_leaf: float,
 ) -> bool:
-    """Whether coarse units could lose signal. `least_leaf` is `min_child_weight` in those units.
+    """Whether the 18-bit scale could lose signal. `least_leaf` is `min_child_weight` in its steps.
 
-    A few starved rows are harmless in two cases. Well-fitted rows of a classifier have hessians too
-    small to matter in any leaf. And among residuals spread around zero, some are small by chance.
-    Those lie evenly, so more erased ones than their share are a group on a finer scale.
+    A few low-precision rows are harmless in two cases. The well-fitted rows of a classifier have
+    hessians too small to matter in any leaf. And among residuals spread around zero, some are small
+    by chance. Those are spread evenly, so a known share of them rounds to zero. Many more than that
+    mean a set of rows whose labels are on a smaller scale.
     """
     if low_precision * _ROWS_PER_LOW_PRECISION_ROW > rows or 2 * low_gradient > rows:
         return True

@@ -1,6 +1,7 @@
-"""Leaving out the tiles whose columns are all too rare to split on, as most words of a text are.
+"""Skipping the tiles whose columns are all too rare to split on, as most words of a text are.
 
-One side of a split holds a column's unusual rows alone, and must reach `min_child_weight`.
+One side of any split holds only rows outside the column's default bin, and must reach
+`min_child_weight`. If all such rows cannot, even with the largest hessian, no histogram is needed.
 """
 
 import bisect
@@ -15,7 +16,7 @@ _BINS_AT_ONCE = 1 << 18
 
 
 class RareTiles:
-    """The layout puts the rarest columns last, so the useful tiles are the first so many."""
+    """Finds the useful tiles. They come first, since the layout puts the rarest columns last."""
 
     def __init__(self, bins: BinnedData) -> None:
         self._tiles = self._useful = tiles = bins.layout.tiles
@@ -25,12 +26,12 @@ class RareTiles:
             counts += np.bincount(bins.sparse_bins[start : start + step], minlength=len(counts))
         by_column = np.add.reduceat(counts, bins.layout.columns["offset"])
         by_tile = np.maximum.reduceat(by_column, tiles["first_column"])[tiles["group_count"] == 0]
-        # The most unusual rows of any column, from the last tile back.
+        # From the last tile backwards: the most non-default rows of any column in it or after it.
         self._most_rows = np.maximum.accumulate(by_tile[::-1]).tolist()
 
     @staticmethod
     def may_be_in(bins: BinnedData) -> bool:
-        """On a cluster, a column that is rare here may not be elsewhere."""
+        """Whether there are sparse tiles, and no other workers, on which they may be less rare."""
         return bool(bins.shard.is_whole and bins.layout.tiles["group_count"][-1] == 0)
 
     def useful_tiles(self, gradients: Array, least_hessian: float) -> Array:
@@ -38,6 +39,6 @@ class RareTiles:
         heaviest, least = float(gradients[..., HESSIAN].max()), ROUNDING_ALLOWANCE * least_hessian
         rare = bisect.bisect(self._most_rows, False, key=lambda rows: not rows * heaviest < least)
         useful = max(1, len(self._tiles) - rare)
-        if useful != len(self._useful):  # The engine passes over the same array more quickly.
+        if useful != len(self._useful):  # The engine skips its update if given the same array.
             self._useful = self._tiles[:useful]
         return self._useful

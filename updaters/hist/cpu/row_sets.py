@@ -1,4 +1,4 @@
-"""Putting a shard's rows in the root, and reading back which rows a node has."""
+"""Row sets: putting a row block's rows in the root, and reading back which rows a node has."""
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.bits import count_bits
@@ -26,7 +26,7 @@ from graftboost.updaters.hist.grower.state import NONE
 
 @subroutine
 def fill_root(rows: Rows, block: int, buffers: Buffers) -> None:
-    """Put all of a shard's rows in the root."""
+    """Put all of a row block's rows in the root, the sampled ones apart from the others."""
     start, stop, kept = rows.block_starts[block], rows.block_starts[block + 1], 0
     for word in range(mask_words(rows, block)):
         first = start + MASK_ROWS * word
@@ -54,7 +54,7 @@ def count_rows(row_sets: Array, index: int) -> int:
 
 @bookkeeping
 def list_rows(rows: Rows, block: int, index: int, skipped: int, chunk: Array) -> None:
-    """Fill `chunk` with a node's sampled rows from a shard on, leaving out the first `skipped`."""
+    """Fill `chunk` with a node's sampled rows from `block` on, leaving out the first `skipped`."""
     while len(chunk):
         row_set = rows.row_sets[block, index, SAMPLED]
         beyond = signed(row_set[END] - row_set[BEGIN]) - skipped
@@ -66,7 +66,7 @@ def list_rows(rows: Rows, block: int, index: int, skipped: int, chunk: Array) ->
 
 @bookkeeping
 def list_row_set(rows: Rows, block: int, row_set: Array, skipped: int, target: Array) -> None:
-    """Fill `target` with a run's rows, leaving out the first `skipped`."""
+    """Fill `target` with a row set's rows, leaving out the first `skipped`."""
     if row_set[IS_MASK]:
         total = signed(row_set[END] - row_set[BEGIN])
         list_mask(
@@ -82,12 +82,12 @@ def list_row_set(rows: Rows, block: int, row_set: Array, skipped: int, target: A
 
 @subroutine
 def assign_leaves(rows: Rows, block: int, records: Array, buffers: Buffers) -> None:
-    """Write over a shard's part of `order` with the number of each row's leaf."""
+    """Overwrite a row block's part of `order` with the number of each row's leaf."""
     start, leaves = unsigned(rows.block_starts[block]), buffers.spill
     clear(leaves)
     for index in range(len(records)):
         leaf = records[index]
-        while leaf.number == NONE:  # It came of a split that was dropped; see numbering.py.
+        while leaf.number == NONE:  # Its split was dropped; see grower/numbering.py.
             leaf = records[leaf.parent]
         number = leaf.number
         for kind in range(2):

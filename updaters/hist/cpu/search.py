@@ -1,7 +1,10 @@
-"""Ranking a tile's columns on the CPU, with a quick way for the usual ones.
+"""Histogram subtraction and the split search, a tile at a time, while the tile is in the cache.
 
-That way finds how much a column can gain, but not where. Only the best column of all is then
-ranked in full, by `choose_best_split`.
+Each tile reports its best column, and the grower's `choose_best_split` takes the best of those.
+
+Most columns are numeric and have no constraint or L1 penalty. For them a SIMD scan finds the
+highest gain proxy, but not the threshold that has it. `choose_best_split` looks for the threshold
+in the winning column alone. Other columns go through the grower's general `search_column`.
 """
 
 from typing import Any
@@ -40,18 +43,22 @@ from graftboost.updaters.hist.grower.state import (
     Grower,
 )
 
-# About the bins of a panel, which is what the engine builds and searches next.
+# How far ahead to prefetch: about one panel's bins, which are built and searched next.
 _BINS_AHEAD = 8192
 
 
 @inlined
 def are_last_tiles(plan: Plan, build_index: int, searched: int) -> bool:
-    """Report tiles of a build searched. Whoever reports its last must call `choose_best_splits`."""
+    """Count some tiles of a build as searched, and return whether they were its last.
+
+    The thread that gets True must call `choose_best_splits`.
+    """
     return bool(atomic_add(plan.tiles_left, build_index, -searched) == searched)
 
 
 @bookkeeping
 def choose_best_splits(grower: Grower, build_index: int, scratch: Scratch) -> None:
+    """Choose the splits of a build's node and its sibling, once all their tiles are searched."""
     build, records = grower.batch.builds[build_index], grower.nodes.records
     for index in (build.node, build.sibling):
         if index != NONE and records[index].batch_index != NONE:
@@ -68,9 +75,11 @@ def search_tile(
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
-    """With one tile of a build's histogram whole, derive its sibling's and rank both's columns.
+    """Search a finished tile of a build, and get the sibling's by histogram subtraction.
 
-    With `compacted_rows`, it is in `buffers.compacted_bins`, and the sibling's is ready.
+    The sibling's slot holds the parent's histogram, so subtracting in place leaves the sibling's
+    own, which is then searched too. With `compacted_rows` above 0, the built tile is in
+    `buffers.compacted_bins`, and the subtraction is already done.
     """
     build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
     records = grower.nodes.records
@@ -98,11 +107,10 @@ def _search_columns(
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
+    """Write a node's best column in a tile, with its split key, to `grower.batch.candidates`."""
     rules, node, tile = grower.rules[0], grower.nodes.records[index], grower.tiles[tile_index]
-    histogram, best = (
-        grower.histograms[node.slot],
-        grower.batch.candidates[node.batch_index, tile_index],
-    )
+    histogram = grower.histograms[node.slot]
+    best = grower.batch.candidates[node.batch_index, tile_index]
     best.split_key, best.column = 0, tile.first_column
     node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, 0)
     terms, may_be_quick = plain_terms(node_stats, rules), is_plain(node_stats, rules)
@@ -133,13 +141,13 @@ def _search_columns(
 
 @inlined
 def _best_proxy(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahead: int) -> float:
-    """Return the highest merit of a column's thresholds, with missing values on either side."""
+    """Return the highest gain proxy of a column's thresholds, missing values going either way."""
     missing, best = bins[MISSING_BIN], 0.0
     for adds_missing in range(1 + (missing.gradient | missing.hessian != 0)):
         extra = (float(missing.gradient * adds_missing), float(missing.hessian * adds_missing))
         if adds_missing:
             best = _higher(best, extra[GRADIENT], extra[HESSIAN], terms)
-        # The last code can go left only if missing values stay on the right.
+        # The last bin can go left only if there are missing values, and they go right.
         stop = size - (adds_missing or missing.gradient | missing.hessian == 0)
         bin_index, gradient, hessian = 1 + (stop - 1) // 4 * 4, 0, 0
         if bin_index > 1 and are_small:
@@ -174,13 +182,15 @@ def _best_by_fours(
     are_small: bool,
     ahead: int,
 ) -> tuple[float, int, int]:
-    """Raise `best` to the merits of the codes from 1 to `stop`. Return it, and the codes' sums.
+    """Raise `best` to the gain proxies of the bins from 1 to `stop`, four thresholds at a time.
 
-    A vector holds the sums up to two neighbouring codes. Adding two overlapping pairs of bins moves
-    both on by two. Small sums added to ROUNDER's bits are floats already.
+    Return it, with those bins' gradient and hessian sums. A SIMD vector holds the prefix sums up to
+    two neighbouring bins, and adding two overlapping pairs of bins moves both on by two. Sums below
+    2**51 (`are_small`) are kept added to ROUNDER's bits, so they can be read as floats with no
+    conversion.
 
-    Each step of the arithmetic takes what the step before it made in the previous turn, so that the
-    core is not full of instructions that wait.
+    The loop is software-pipelined: each step uses what the step before it made in the previous
+    iteration, so that the core does not stall on the division.
     """
     missing, bias = bins[MISSING_BIN], bits_of_float64(ROUNDER) if are_small else 0
     extra_gradient = extra[GRADIENT] - ROUNDER * are_small
@@ -217,17 +227,22 @@ def _as_floats(sums: Any, are_small: bool) -> Any:
 
 @subroutine
 def list_columns(grower: Grower, node: Any, tile: Any, buffers: Buffers) -> int:
-    """Write the tile's columns that are worth ranking to `buffers.columns`; return how many."""
+    """Write the tile's columns that are worth searching to `buffers.columns`; return how many.
+
+    That leaves out the features that the node may not use, and the columns whose non-default bins
+    cannot reach `min_child_weight`. A column near that limit is listed, so that rounding here never
+    decides a split.
+    """
     columns, listed = grower.columns[tile.first_column :], buffers.columns
     skips_default, rules = tile.column_count > tile.group_count, grower.rules[0]
     for place in range(tile.column_count):
         listed[place] = not skips_default
     for output in range(grower.nodes.weights.shape[1] * skips_default):
-        # One side of any split holds unusual codes alone, and mostly those are too few.
+        # One side of any split has only non-default bins, and mostly their hessians are too small.
         least = ROUNDING_ALLOWANCE * rules.least_hessian / grower.step_sizes[output, HESSIAN]
         least_steps, offset = max(1, int(min(least, 2.0**62))), tile.offset
         bins, before = grower.histograms[node.slot, output, offset:], buffers.hessians
-        before[0] = total = unsigned(0)  # It may wrap around, which differences do not mind.
+        before[0] = total = unsigned(0)  # It may overflow, which leaves differences right.
         for place in range(tile.size):
             total += unsigned(max(0, bins[place].hessian))
             before[place + 1] = total

@@ -1,8 +1,10 @@
-"""Listing the columns that may hold a node's best split, in a tile of many with few bins each.
+"""Finding the columns that may hold a node's best split, in a tile of many columns of few bins.
 
-Words and one-hot columns have a threshold or two, so a loop for each would be all overhead. One
-side of each threshold is without the usual code, and is another such side plus one bin. So a table
-of *steps* gives all the tile's sides in one loop, and a second loop gives their merits.
+Word counts and one-hot columns have a threshold or two, so a loop for each column would be all
+overhead. Each threshold has one *side* without the default bin, and that side is a single bin, or
+the side of the threshold before it plus one bin. So a precomputed table of *steps* gives the sums
+of all the tile's sides in one loop, and a second loop gives their gain proxies. Only the columns
+near the highest are then searched.
 """
 
 from typing import Any, NamedTuple
@@ -20,18 +22,21 @@ from graftboost.core.matrix.layout import ALL_STORED
 from graftboost.updaters.hist.grower.split_scoring import PlainTerms, gain_proxy
 from graftboost.updaters.hist.grower.state import ROUNDING_ALLOWANCE, SUMS, Grower
 
-# `keep` is -1 to add the bin to the side before, and 0 to begin anew.
+# `keep` is a mask: -1 adds the bin to the previous side, and 0 begins a new side.
 _STEP = np.dtype([("bin", "u4"), ("keep", "i4")], align=True)
 _MOST_BINS_PER_COLUMN = 8
 
 
 class Steps(NamedTuple):
-    """Each tile's steps, and its *guards*: the bins of missing values that no step adds."""
+    """Each tile's steps, and its *guards*: the bins of missing values that no step adds.
+
+    A column whose guard is not empty is always searched.
+    """
 
     steps: Array
-    columns: Array  # (steps,) uint32
-    guards: Array  # uint32
-    guarded: Array  # (guards,) uint32 columns
+    columns: Array  # (steps,) uint32: the column of each step
+    guards: Array  # uint32 global bins
+    guarded: Array  # (guards,) uint32: the column of each guard
     starts: Array  # (tiles + 1, 2) places among the steps and the guards
 
 
@@ -39,7 +44,7 @@ class Sides(NamedTuple):
     """One thread's working space."""
 
     sums: Array  # (steps of a tile + 4,) SUMS
-    proxies: Array  # As many floats
+    proxies: Array  # The gain proxy of each
 
     @classmethod
     def allocate(cls, steps: Steps) -> "Sides":
@@ -59,7 +64,8 @@ def plan_steps(bins: BinnedData) -> Steps:
     # Another worker's rows may have missing values.
     is_guarded = (columns["stores_missing"][chosen] == 1) | (not bins.shard.is_whole)
     is_guarded &= default != MISSING_BIN
-    # Up from the first code and down from the last. Usual missing values may join either side.
+    # Sides grow up from the first bin and down from the last, towards the default bin. If that is
+    # the missing one, both go through the whole column, since missing values may join either side.
     ups, downs = np.where(default == MISSING_BIN, sizes - 2, default - 1), sizes - 1 - default
     lengths = np.column_stack([ups, downs]).ravel()
     firsts = np.column_stack([offsets + 1, offsets + sizes - 1]).ravel()
@@ -83,9 +89,9 @@ def list_short_columns(
     sides: Sides,
     listed: Array,
 ) -> int:
-    """Write the columns worth ranking to `listed`, some maybe twice; return how many.
+    """Write the columns worth searching to `listed`, some maybe twice; return how many.
 
-    The gain must be plain, with no monotone feature, and the sums small.
+    The node must satisfy `is_plain`, no feature may be monotone, and sums must be below 2**51.
     """
     bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.batch_index]
     start, stop = table.starts[tile_index], table.starts[tile_index + 1]
@@ -117,7 +123,7 @@ def list_short_columns(
 
 @subroutine
 def _write_proxies(sides: Sides, count: int, terms: PlainTerms) -> float:
-    """Write the merits of each four sides, in some order, and return the highest."""
+    """Write the sides' gain proxies, and return the highest. Within each four the order differs."""
     highest, bias = simd.vector_of((0.0, 0.0, 0.0, 0.0)), bits_of_float64(ROUNDER)
     for first in range(0, count, 4):
         gradients, hessians = simd.unzip(

@@ -1,8 +1,11 @@
-"""Histograms of nodes with so few rows that most bins would be empty.
+"""Histograms of small nodes, which have so few rows that most bins would be empty.
 
-Such a node's codes are replaced by their ranks among its rows. That keeps their order, and so every
-gain, in as many bins as there are rows. Only the column that wins gets its true histogram. The
-sibling's comes from taking the rows out of the parent's one by one.
+Clearing, subtracting and searching all bins would cost more than adding the rows. So each bin index
+is replaced by a *compacted bin index*: its place in sorted order among the node's rows. That keeps
+the order of the rows, and so every gain, in only as many bins as there are rows.
+
+Only the winning column then gets its real histogram, from which the threshold is read. The
+sibling's histogram comes from subtracting the rows from the parent's one by one.
 """
 
 from typing import Any
@@ -19,14 +22,18 @@ from graftboost.updaters.hist.cpu.state import MOST_COMPACTED_ROWS, Buffers, Pla
 from graftboost.updaters.hist.grower.search import best_tile
 from graftboost.updaters.hist.grower.state import NONE, Grower
 
-# Ranking a row takes about as long as clearing, subtracting and searching so many bins.
+# Compacting a row takes about as long as clearing, subtracting and searching this many bins.
 _BINS_PER_ROW = 2
 
 
 def most_compacted_rows(grower: Grower, tiles: Array) -> Array:
-    """Return for each tile the most rows that are ranked. It takes plain numbers, a byte each."""
+    """Return for each tile the most rows that a node may have for its bins to be compacted.
+
+    It is 0 unless all of the tile's columns are numeric, with a one-byte feature group each.
+    """
     rules, columns = grower.rules[0], grower.columns
-    # This must imply `ranking.is_plain` for every node: only that search reads ranks.
+    # This must imply `split_scoring.is_plain` for every node: only that search reads compacted
+    # bins.
     is_free = rules["reg_alpha"] == 0 and rules["largest_weight"] == np.inf
     is_plain = is_free and len(grower.step_sizes) == 1 and not rules["is_monotone"]
     is_simple = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
@@ -41,7 +48,7 @@ def most_compacted_rows(grower: Grower, tiles: Array) -> Array:
 def add_small_node(
     grower: Grower, rows: Rows, build_index: int, tile: Any, count: int, buffers: Buffers
 ) -> None:
-    """Add the listed rows to a tile's bins by rank, and take them out of the sibling's bins."""
+    """Add a node's rows to a tile's compacted bins, and subtract them from the sibling's bins."""
     build, records = grower.batch.builds[build_index], grower.nodes.records
     _read_words(rows, tile, count, buffers)
     if records[build.node].batch_index != NONE:
@@ -56,16 +63,14 @@ def add_small_node(
 def fill_best_column(
     grower: Grower, rows: Rows, plan: Plan, index: int, count: int, buffers: Buffers
 ) -> None:
-    """If the best column of a node, whose rows are listed, was added by rank, add it by code."""
+    """Build the real histogram of a node's best column, if it was searched in compacted bins."""
     node = grower.nodes.records[index]
     if node.batch_index == NONE:
         return
     tile_index = best_tile(grower, node.batch_index)
     if count <= plan.most_compacted_rows[tile_index]:
-        tile, place = (
-            grower.tiles[tile_index],
-            grower.batch.candidates[node.batch_index, tile_index].column,
-        )
+        tile = grower.tiles[tile_index]
+        place = grower.batch.candidates[node.batch_index, tile_index].column
         column = grower.columns[place]
         bins = grower.histograms[node.slot, 0, column.offset : column.offset + column.size]
         _read_words(rows, tile, count, buffers)
@@ -75,7 +80,7 @@ def fill_best_column(
 
 @subroutine
 def _read_words(rows: Rows, tile: Any, count: int, buffers: Buffers) -> None:
-    """Copy the listed rows' words for a tile to `buffers.words`."""
+    """Copy a tile's word for each row of the chunk to `buffers.words`."""
     group, chunk, words = rows.groups[tile.first_group], buffers.rows, buffers.words
     panel, word = rows.words[group.panel], unsigned(group.word)
     for place in range(count):
@@ -90,7 +95,7 @@ def _add_compacted(groups: int, count: int, buffers: Buffers) -> None:
     So missing values stay in bin 0, and all others come after it.
     """
     words, compacted = buffers.words, buffers.compacted
-    words[count] = 0  # Every code but the missing one is above this.
+    words[count] = 0  # Every bin index but the missing one is above this.
     for first in range(0, count, 4):
         own = simd.load(words, first)
         lower = own - own
@@ -105,7 +110,7 @@ def _add_compacted(groups: int, count: int, buffers: Buffers) -> None:
 
 @inlined
 def _add_group(words: Array, group: int, pairs: Array, is_taken_out: bool, bins: Array) -> None:
-    """Add each row's pair to the bin that a byte of its word names, or take it out."""
+    """Add each row's pair to the bin named by one byte of its word, or subtract it."""
     for place in range(len(pairs)):
         pair, bin_index = simd.load_pair(pairs, place), words[place] >> unsigned(8 * group)
         simd.add_pair(bins, bin_index & unsigned(0xFF), 0 - pair if is_taken_out else pair)

@@ -1,6 +1,7 @@
-"""Adding up the gradients of a block of a node's rows by their entries.
+"""The inner loop of histogram building, over sparse (CSR) bins.
 
-Each row that has any gets a *cursor*, so that a histogram can be filled a few tiles at a time.
+Each row of a chunk that has sparse bins gets a *cursor* into its sorted list. So the histogram can
+be filled a strip of tiles at a time, each strip going on where the one before it stopped.
 """
 
 from graftboost.core.base.arrays import Array
@@ -18,7 +19,11 @@ _BINS_PER_LINE, _LINES_FETCHED = 16, 4
 
 @subroutine
 def set_cursors(rows: Rows, first_bin: int, count: int, buffers: Buffers) -> int:
-    """Point at the listed rows' entries from `first_bin` on. Return the number of cursors."""
+    """Point a cursor at each chunk row's sparse bins from `first_bin` on. Return how many.
+
+    If very few rows of the data have sparse bins, those are looked up in the chunk by binary
+    search.
+    """
     chunk, used = buffers.rows[:count], 0
     if 0 < len(rows.sparse_rows) * _ROWS_PER_BISECTION < count:
         for row in rows.sparse_rows:
@@ -55,7 +60,7 @@ def add_sparse_bins(
     buffers: Buffers,
     histogram: Array,
 ) -> None:
-    """Add the entries from each cursor up to `stop_bin`."""
+    """Add each cursor's row to its sparse bins below `stop_bin`; with `moves_on`, advance it."""
     for index in range(len(cursors)):
         _fetch_ahead(sparse_bins, cursors, index)
         cursor = cursors[index]
@@ -73,7 +78,7 @@ def add_sparse_bins(
 
 @inlined
 def _fetch_ahead(sparse_bins: Array, cursors: Array, index: int) -> None:
-    """Ask for a later cursor's next cache lines; the processor follows a longer row by itself."""
+    """Prefetch a later cursor's next cache lines. The processor follows a longer row by itself."""
     later = cursors[unsigned(min(index + _CURSORS_AHEAD, len(cursors) - 1))]
     for line in range(_LINES_FETCHED):
         prefetch(sparse_bins, min(later.next + line * _BINS_PER_LINE, later.stop - 1))

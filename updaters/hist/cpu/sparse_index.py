@@ -1,7 +1,8 @@
-"""Each shard's entries again, by bin, so that a split need not search every row for its column.
+"""An inverted (column-major) index of each row block's sparse bins, for partitioning.
 
-Neighbouring bins form a *bucket*: a column, or several that are rare. A shard's *cells* are sorted
-by bucket, and each holds a row's place in the shard and a bin's place in the bucket.
+Without it, a split on a sparse column would search every row's list. Neighbouring global bins form
+a *bucket*: one column, or several rare ones. A block's *cells*, one for each sparse bin, are sorted
+by bucket. Each holds the row's place in the block and the bin's place in the bucket.
 """
 
 from pathlib import Path
@@ -16,14 +17,14 @@ from graftboost.core.data import storage
 from graftboost.core.matrix.binned import BinnedData
 
 _CELL_BITS = 32
-# Reading so many cells takes less time than the rest of a shard's split.
+# Reading this many cells takes less time than the rest of partitioning a row block.
 _CELLS_PER_BUCKET = 128
 
 
 class SparseIndex(NamedTuple):
-    cells: Array  # (entries,) uint32: the bin's place << row_bits | the row's place
-    starts: Array  # (shards, buckets + 1) places in `cells`
-    first_bins: Array  # (buckets,) uint32
+    cells: Array  # (sparse bins,) uint32: the bin's place << row_bits | the row's place
+    starts: Array  # (blocks, buckets + 1) places in `cells`
+    first_bins: Array  # (buckets,) uint32: each bucket's first global bin
     row_bits: Array  # One number
 
 
@@ -63,7 +64,7 @@ def _cut_buckets(bins: BinnedData, block_rows: int, most_bins: int) -> Array:
 def _sort_by_bucket(
     sparse_bins: Array, sparse_starts: Array, buckets: Array, index: SparseIndex, block: int
 ) -> None:
-    """Fill in a shard, given its (rows + 1,) `sparse_starts` and each bin's bucket."""
+    """Counting sort of one row block, given its (rows + 1,) `sparse_starts` and bins' buckets."""
     cursors, row_bits = index.starts[block, 1:], unsigned(index.row_bits[0])
     for global_bin in sparse_bins[sparse_starts[0] : sparse_starts[-1]]:
         cursors[buckets[global_bin]] += 1

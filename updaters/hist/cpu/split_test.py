@@ -1,4 +1,4 @@
-"""To which side of a split a code, or a row, belongs."""
+"""Whether a bin, or a row, goes to the left of a split. The GPU's engine uses these too."""
 
 from typing import Any
 
@@ -12,7 +12,10 @@ from graftboost.updaters.hist.grower.categories import has_bit
 def row_goes_left(
     rows: Any, row: int, column: Any, test: tuple[int, int, int], goes_right: Array
 ) -> bool:
-    """Find a row's code wherever it is kept, and test it. `rows` has words, lanes and entries."""
+    """Find a row's bin index in its sparse bins or its feature group, and test it.
+
+    If it is stored in neither, it is the default bin. `rows` is a Rows or a DeviceBins.
+    """
     found = -1
     if column.has_sparse:
         sparse_bins = rows.sparse_bins[rows.sparse_starts[row] : rows.sparse_starts[row + 1]]
@@ -28,7 +31,11 @@ def row_goes_left(
 
 @inlined
 def split_test(node: Any, column: Any) -> tuple[int, int, int]:
-    # The missing code is 0, so what a threshold sends left is one range of codes either way.
+    """Return a split as (first bin that goes left, last bin that goes left, is categorical).
+
+    Missing values are in bin 0. So a numeric split sends one range of bins left, which begins at 0
+    if missing values go left (`default_left`), and at 1 if they go right.
+    """
     return 1 - node.default_left, node.last_left_bin, column.is_categorical
 
 
@@ -39,12 +46,13 @@ def _is_in_range(bin_index: int, test: tuple[int, int, int]) -> bool:
 
 @inlined
 def bin_goes_left(bin_index: int, test: tuple[int, int, int], goes_right: Array) -> bool:
+    """Apply a `split_test`. For a categorical split, `goes_right` has a bit for each bin."""
     return has_bit(goes_right, bin_index) == 0 if test[2] else _is_in_range(bin_index, test)
 
 
 @inlined
 def first_at_least(sparse_bins: Array, global_bin: int) -> int:
-    """Bisect a row's entries, without branches."""
+    """Return where the first item of at least that value is: a binary search without branches."""
     place, span = 0, len(sparse_bins) + 1
     while span > 1:
         half = span // 2

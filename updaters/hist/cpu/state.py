@@ -1,13 +1,17 @@
 """The CPU engine's arrays.
 
-Rows are cut into *shards* of neighbouring rows, and each shard keeps its own rows ordered by node.
-So threads partition shards without sharing anything, and a shard's data stays in the cache while
-all nodes of a batch visit it. A node's rows within a shard are a *run*: a list, or if they are
-many a mask (see masks.py). Rows that are not sampled have runs of their own: they find their
-leaves, but enter no histogram.
+The rows are cut into *row blocks* of neighbouring rows, and each block keeps its own rows ordered
+by node. So threads partition blocks without sharing anything, and a block's data stays in the cache
+while all nodes of a batch visit it.
 
-Data on disk is read a *page* of shards at a time, by all of a batch's builds together, so that each
-page is fetched once for a batch and not once for each node.
+A node's rows within a block are a *row set*: a list, or a bit mask if they are many (see
+`masks.py`). Rows that `subsample` left out have row sets of their own, so that they reach their
+leaves but enter no histogram.
+
+Histograms are built a *chunk* of a node's rows at a time, which is listed in `Buffers.rows`.
+
+Data on disk is read a *page* of row blocks at a time, by all of a batch's builds together. So each
+page is fetched once for a batch, and not once for each node.
 """
 
 from pathlib import Path
@@ -26,43 +30,48 @@ from graftboost.updaters.hist.cpu.sparse_index import SparseIndex, index_sparse_
 from graftboost.updaters.hist.grower.state import SUMS, Capacity
 
 SAMPLED, UNSAMPLED = 0, 1
-BEGIN, END, IS_MASK = range(3)
-MASK_ROWS = WORD_BITS  # In a word of a mask
-BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)
-PREFETCH_DISTANCE, GATHER_ROWS = 64, 1024
+BEGIN, END, IS_MASK = range(3)  # The fields of a row set
+MASK_ROWS = WORD_BITS  # The rows in one word of a mask
+BY_SHAPE, BY_ROWS, BY_COLUMNS = range(3)  # How a histogram is divided among threads
+PREFETCH_DISTANCE = 64  # In rows
+GATHER_ROWS = 1024  # Gradients are gathered for this many rows of a chunk at a time.
 TASKS_PER_THREAD, EFFORT_PER_BIN = 8, 8
 MOST_COMPACTED_ROWS = 96  # See small_nodes.py.
 
-# So many gradients of up to 2**PACKED_BITS add up within 32 bits.
+# A chunk's gradients of up to 2**PACKED_BITS add up within 32 bits, so a gradient sum and a hessian
+# sum can be packed into one int64.
 CHUNK_ROWS, PACKED_BITS = 8191, 18
-# Not a power of two, so that the same code in two lanes does not map to one cache set.
+# The distance between feature groups in a packed histogram. It is not a power of two, so that the
+# same bin of two groups does not map to one cache set.
 GROUP_STRIDE = BINS_PER_BYTE + 8
 
 PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
+# The loop's settings and its progress, in one record that all threads see.
 _SETTINGS = ("threads", "row_cost", "visit_cost", "division", "total_rows", "has_peers")
 _PROGRESS = ("phase", "page", "tasks", "is_shared", "is_18_bit", "is_combined", "effort", "outcome")
 SCHEDULE = np.dtype([(name, "i8") for name in _SETTINGS + _PROGRESS])
 GRADIENT_STATISTICS = np.dtype(
     [
-        ("largest", "i8", (2,)),  # The bits of the largest magnitudes
-        ("active", "i8"),  # Rows that are not all zero
-        ("small", "i8", (4,)),  # Counts of rows that coarse units would blur; see units.py
-        ("sums", "i8", (2, 2)),  # In fine and in coarse units
+        ("largest", "i8", (2,)),  # The float32 bits of the largest |gradient| and |hessian|
+        ("active", "i8"),  # Rows whose gradient or hessian is not zero
+        ("small", "i8", (4,)),  # Counts of low-precision rows; see quantisation.py
+        ("sums", "i8", (2, 2)),  # (50-bit or 18-bit scale, gradient or hessian)
     ]
 )
-# Some of a build: a part of its node's rows and a range of tiles, added up in `slot`.
+# A task of a build: one of `parts` shares of the node's rows and a range of tiles, summed in
+# `slot`.
 TASK = np.dtype(
     [(name, "i8") for name in ("build", "slot", "part", "parts", "first_tile", "stop_tile")]
 )
-# The time that building and searching some tiles takes; see tasks.py.
+# The estimated time to build and search some tiles; see tasks.py.
 EFFORT = np.dtype([("fixed", "i8"), ("per_row", "f8")])
-# The spare slots in which all but the first range of a build's rows are added up.
+# The spare slots with a build's partial histograms. Its first part uses the node's own slot.
 PARTIALS = np.dtype([("first_slot", "i8"), ("count", "i8")])
-# A listed row's entries that are yet to be added.
+# The range of a row's sparse bins that are yet to be added, and the row's place in the chunk.
 CURSOR = np.dtype([(name, "i8") for name in ("place", "next", "stop")])
 
 _ROWS_PER_RARE_SPARSE_BIN = 256
-_VISIT_COST = 80  # Of fetching a row's entries and finding a tile's among them, as effort
+_VISIT_COST = 80  # The effort of fetching a row's sparse bins and finding a tile's among them
 _BLOCK_ROWS = 32_768
 _SMALLEST_BLOCK = 2048
 _PAGE_BYTES = 64 << 20
@@ -73,61 +82,60 @@ class Rows(NamedTuple):
     """The data, and where each row is in the tree."""
 
     words: Array  # (panels, rows, tiles of a panel)
-    flat_byte_pairs: Array  # The same, with each panel flat, as uint16
-    flat_bytes: Array  # And that as bytes
+    flat_byte_pairs: Array  # The same memory as (panels, uint16 items)
+    flat_bytes: Array  # And as (panels, bytes)
     groups: Array
-    copied_groups: Array  # These three are those of LaneCopies.
+    copied_groups: Array  # These three are `cells`, `places` and `uses` of GroupCopies.
     copy_places: Array
     group_uses: Array
     sparse_starts: Array
     sparse_bins: Array
     sparse_index: SparseIndex
-    sparse_rows: Array  # The rows that have any, if those are few; else empty
+    sparse_rows: Array  # The rows that have sparse bins, if those are few; else empty
     gradients: Array  # (channels, rows) PAIR
     sampled: Array  # (rows,) bool, or empty for all
-    block_starts: Array  # (shards + 1,)
-    page_starts: Array  # (pages + 1,) shards
-    order: Array  # (rows,) uint32; once the tree is finished, each row's leaf
-    masks: Array  # The same memory, as int64
-    row_sets: (
-        Array  # (shards, nodes, SAMPLED or UNSAMPLED, 3): BEGIN and END in `order`, and IS_MASK
-    )
-    sides: Array  # (splits of a batch, values of a lane) uint8
-    side_bits: Array  # (splits of a batch, 8) uint32: the first 256 of those
+    block_starts: Array  # (blocks + 1,) the first row of each row block
+    page_starts: Array  # (pages + 1,) the first row block of each page
+    order: Array  # (rows,) uint32: the row sets' lists; at the end, each row's leaf
+    masks: Array  # The same memory as int64, for the row sets that are masks
+    # (blocks, nodes, SAMPLED or UNSAMPLED, 3): BEGIN and END in `order`, and IS_MASK
+    row_sets: Array
+    sides: Array  # (splits of a batch, values of a feature group) uint8: 1 if it goes left
+    side_bits: Array  # (splits of a batch, 8) uint32: the first 256 of those, as bits
 
 
 class Plan(NamedTuple):
-    """What the threads are doing."""
+    """The current phase and its tasks, shared by all threads."""
 
     schedule: Array  # One SCHEDULE
-    statistics: Array  # (shards, channels) GRADIENT_STATISTICS
-    scales: Array  # (fine or coarse, channels, 2): what turns a gradient into integer units
+    statistics: Array  # (blocks, channels) GRADIENT_STATISTICS
+    scales: Array  # (50-bit or 18-bit, channels, 2): the factors that quantise gradients
     tasks: Array  # TASK
     partials: Array  # (builds,) PARTIALS
-    unsearched: Array  # The builds that wait for their partial sums
-    tiles_left: Array  # (builds,) how many are yet to be searched
+    unsearched: Array  # The builds that wait for their partial histograms
+    tiles_left: Array  # (builds,) how many tiles are yet to be searched
     efforts: Array  # (tiles + 1,) EFFORT of the tiles before each
-    most_compacted_rows: Array  # (tiles,)
-    steps: Steps
+    most_compacted_rows: Array  # (tiles,) see small_nodes.py
+    steps: Steps  # See short_columns.py
 
 
 class Buffers(NamedTuple):
     """One thread's working space."""
 
-    rows: Array  # (CHUNK_ROWS + GATHER_ROWS,) uint32: a block, and rows to fetch ahead
-    gradients: Array  # (CHUNK_ROWS,) PAIR
-    pairs: Array  # (CHUNK_ROWS,) SUMS
-    packed: Array  # (CHUNK_ROWS,) int64
-    packed_histogram: Array  # (lanes of a panel * GROUP_STRIDE,) int64, all zero between uses
-    spill: Array  # (rows of a shard + MASK_ROWS,) uint32
-    masks: Array  # (2, words of a shard) int64
-    group: Array  # (rows of a shard + MASK_ROWS,) uint8: see spreading.py
+    rows: Array  # (CHUNK_ROWS + GATHER_ROWS,) uint32: a chunk, and later rows to prefetch
+    gradients: Array  # (CHUNK_ROWS,) PAIR: gradients as gathered
+    pairs: Array  # (CHUNK_ROWS,) SUMS: those quantised
+    packed: Array  # (CHUNK_ROWS,) int64: those quantised to 18 bits, and packed
+    packed_histogram: Array  # (groups of a panel * GROUP_STRIDE,) int64, all zero between uses
+    spill: Array  # (rows of a block + MASK_ROWS,) uint32: rows on their way to a right child
+    masks: Array  # (2, mask words of a block) int64: the children's masks
+    group: Array  # (rows of a block + MASK_ROWS,) uint8: see `densify_column`
     cursors: Array  # (CHUNK_ROWS,) CURSOR
-    columns: Array  # (twice the columns of a tile + 1,) uint32
-    hessians: Array  # (bins of a tile + 1,) uint64
-    words: Array  # (MOST_COMPACTED_ROWS + a vector,) uint64
-    compacted: Array  # The same
-    compacted_bins: Array  # (lanes of a tile, MOST_COMPACTED_ROWS + 1) SUMS
+    columns: Array  # (twice the columns of a tile + 1,) uint32: the columns worth searching
+    hessians: Array  # (bins of a tile + 1,) uint64: prefix sums of hessians
+    words: Array  # (MOST_COMPACTED_ROWS + 4,) uint64: a small node's words for one tile
+    compacted: Array  # The same, with compacted bin indices
+    compacted_bins: Array  # (groups of a tile, MOST_COMPACTED_ROWS + 1) SUMS
     sides: Sides
 
 

@@ -1,4 +1,8 @@
-"""Dividing a batch's histograms into tasks, by rows, by tiles or by both."""
+"""Dividing a batch's histograms into tasks for the threads.
+
+A build can be cut into *ranges* of tiles (LightGBM's column-wise histograms), into *parts* of its
+rows (row-wise), or both. Each part after the first fills a partial histogram in a spare slot.
+"""
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined
@@ -12,7 +16,7 @@ from graftboost.updaters.hist.cpu.state import (
 )
 from graftboost.updaters.hist.grower.state import Grower
 
-# Effort is counted in histogram updates, of about half a nanosecond each.
+# *Effort* is estimated time, counted in histogram updates of about half a nanosecond each.
 SMALLEST_TASK = 16_000
 _LEAST_ROWS_PER_PART = 2048
 _GROUPS_PER_RANGE = 32
@@ -64,12 +68,12 @@ def _effort_of(grower: Grower, plan: Plan, node_rows: int) -> int:
 def _divide(
     grower: Grower, rows: Rows, plan: Plan, node_rows: int, total: int, spare_slots: int
 ) -> tuple[int, int]:
-    """Return into how many groups of tiles and parts of the rows a build is cut.
+    """Return into how many ranges of tiles and parts of the rows a build is cut.
 
-    Each group gathers the gradients again, and each part needs a histogram of its own. So tiles
-    are divided first as far as rows have many lanes, then rows, and tiles again if that is not
-    enough. Each group also visits every row's entries to find its own. Where that would be much of
-    the work, there are only as many groups as keep the threads busy.
+    Each range gathers the gradients again, and each part needs a histogram of its own. So tiles are
+    divided first, as far as rows have many feature groups; then rows; and then tiles again if that
+    is not enough. Each range also visits every row's sparse bins to find its own. Where that would
+    be much of the work, there are only as many ranges as keep the threads busy.
     """
     schedule, effort = plan.schedule[0], _effort_of(grower, plan, node_rows)
     share = max(SMALLEST_TASK, total // (TASKS_PER_THREAD * schedule.threads) + 1)
@@ -94,7 +98,10 @@ def _divide(
 
 @inlined
 def _end_of_range(efforts: Array, node_rows: int, first: int, ranges: int, step: int) -> int:
-    """Return the end of the first of so many groups of like effort, in whole steps of tiles."""
+    """Cut the tiles from `first` on into ranges of equal effort, and return the first one's end.
+
+    Ranges end at multiples of `step` tiles.
+    """
     tiles = len(efforts) - 1
     if ranges == 1:
         return tiles

@@ -31,7 +31,7 @@ _BYTES_PER_ROW = 12  # Two places in `order`, and its leaf
 
 
 class Search(NamedTuple):
-    """The launch that searches some columns. `pool` has a first axis for the grid's threads."""
+    """The launch that searches some columns. `pool` has a Scratch for each thread of the grid."""
 
     kernel: Kernel
     blocks: int
@@ -94,7 +94,7 @@ def new_rows(device: Device, rows: int, grower: Grower) -> Rows:
 
 
 def new_statistics(device: Device, rows: int, channels: int) -> Any:
-    """Return a survey of each channel for each thread of a grid."""
+    """Return (threads of a grid, channels) gradient statistics."""
     affordable = _SCRATCH_BYTES // (channels * GRADIENT_STATISTICS.itemsize)
     blocks = device.blocks_for(quantisation.find_block_maxima, min(rows, affordable))
     return device.empty(
@@ -103,7 +103,7 @@ def new_statistics(device: Device, rows: int, channels: int) -> Any:
 
 
 def new_counted_channels(device: Device, capacity: Capacity, data: Dataset) -> Any:
-    """Return room for gradients before a last channel that counts rows, or None without one."""
+    """Return room for the gradients followed by the count channel, or None if none is needed."""
     if capacity.channels == capacity.outputs:
         return None
     channels = device.empty((capacity.channels, data.num_rows, 2), np.float32)
@@ -112,12 +112,10 @@ def new_counted_channels(device: Device, capacity: Capacity, data: Dataset) -> A
 
 
 def new_search(device: Device, columns: Array, capacity: Capacity, are_long: bool) -> Search:
-    """Plan the search of the long columns, or else of the others."""
+    """Plan the search of the long columns (see search.py), or else of the others."""
     kernel = search.search_by_blocks if are_long else search.search_by_threads
-    listed, threads = (
-        np.flatnonzero(search.are_long(columns) == are_long),
-        device.threads_of(kernel),
-    )
+    listed = np.flatnonzero(search.are_long(columns) == are_long)
+    threads = device.threads_of(kernel)
     candidates, channels = int(columns["size"][listed].max(initial=1)), capacity.channels
     wanted = 2 * capacity.batch_splits * max(1, len(listed))
     if are_long:
@@ -135,7 +133,10 @@ def new_search(device: Device, columns: Array, capacity: Capacity, are_long: boo
 
 
 def new_choice_scratch(device: Device, grower: Grower, rules: Any) -> tuple[Any, Any]:
-    """Return each seat's path and lottery, or none if all nodes have the tree's features."""
+    """Return scratch for sampling each batch node's features: paths, and sampling weights.
+
+    Both are empty if all nodes use the tree's features.
+    """
     has_groups = len(grower.interaction_groups) > 0
     batch_size = len(grower.batch.searched) * nodes_choose(
         rules, grower.sampling_weights, grower.interaction_groups

@@ -1,4 +1,16 @@
-"""Growing a tree on a GPU: the order of the launches."""
+"""Growing a tree on a GPU: the order of the kernel launches.
+
+These are the phases of `../cpu/loop.py`. `_begin` does the gradient quantisation. Each batch of
+nodes then takes these launches:
+
+    steps.plan_builds, steps.prepare_builds   List and clear the histograms to build
+    histogram.add_rows                        Build them
+    search.search_by_blocks, _by_threads      Histogram subtraction, and the split search
+    search.choose_splits                      Choose each node's best split
+    steps.plan_splits, partition.split_rows   Pick the nodes to split, and partition their rows
+
+The host queues many batches before it waits to see whether the tree is finished.
+"""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -30,7 +42,7 @@ from graftboost.updaters.tree_parameters import GrowthParameters
 
 Launch = Callable[[], None]
 
-# A batch is as large as one for so many of the CPU's threads, which mostly is a whole level.
+# A batch is sized as for this many CPU threads, which mostly makes it a whole level.
 _THREADS_WORTH = 512
 _MOST_BATCHES_UNCHECKED = 16
 
@@ -43,7 +55,7 @@ def grow_on_gpu(
     # Taken out while in use, so that buffers left half written by an error are never used again.
     engine = request.workspace.pop("cuda engine", None)
     if engine is None or engine.purpose != (device, bins, capacity):
-        engine = None  # Its memory is needed.
+        engine = None  # Free its device memory before allocating anew.
         engine = _Engine(device, bins, capacity, request.data)
     grower = engine.grow(growth, request)
     grown = Grown(grower.counts, grower.step_sizes, bins.layout.columns, grower.nodes)
@@ -54,7 +66,7 @@ def grow_on_gpu(
 
 
 class _Engine:
-    """`_grower` is on the device. `_template` is what it was uploaded from."""
+    """Grows trees on one binned matrix. `_grower` is on the device, uploaded from `_template`."""
 
     def __init__(self, device: Device, bins: BinnedData, capacity: Capacity, data: Dataset) -> None:
         self.purpose, self._device = (device, bins, capacity), device
@@ -97,7 +109,7 @@ class _Engine:
                 self._add_nodes()
 
     def _channels(self, gradients: Any) -> Any:
-        """Return the (channels, rows) PAIR, with the counts of rows if those are needed."""
+        """Return the gradients as (channels, rows) PAIR, with the count channel if needed."""
         if not isinstance(gradients, DeviceArray):
             gradients = self._device.upload(np.asarray(gradients, np.float32))
         if self._counted is not None:
@@ -106,6 +118,7 @@ class _Engine:
         return gradients.reinterpreted(gradients.shape[:2], PAIR)
 
     def _begin(self, gradients: DeviceArray, sampled: DeviceArray) -> None:
+        """Choose the quantisation scale, and put the sampled rows in the root."""
         device, rows, statistics, scales = self._device, self._rows, self._statistics, self._scales
         firsts = statistics[:: device.threads_of(quantisation.find_block_maxima)]
         device.bind(quantisation.find_block_maxima, len(firsts), gradients, sampled, statistics)()
@@ -131,6 +144,7 @@ class _Engine:
         return self._template._replace(counts=counts, nodes=nodes, step_sizes=step_sizes)
 
     def _add_nodes(self) -> None:
+        """Double the room for nodes."""
         begins, nodes = map_leaves(np.asarray, (self._rows.begins, self._grower.nodes))
         self._template = with_more_nodes(self._template._replace(nodes=nodes))
         self.exporter = Exporter(self.purpose[1], self._template.nodes)
@@ -198,7 +212,7 @@ class _Engine:
         )
 
     def _cells(self, *shape: int) -> DeviceArray:
-        """Return the histograms as plain integers, which atomics take."""
+        """Return the histograms as plain int64 arrays, since atomic additions need those."""
         return cast(DeviceArray, self._grower.histograms).reinterpreted(shape, np.int64)
 
 

@@ -1,11 +1,12 @@
-"""Adding up the histograms of all of a batch's builds in one launch.
+"""Building the histograms of a whole batch in one launch.
 
-A block takes one channel, one *group* of columns and a share of the jobs' rows. A group is the byte
-lanes of a panel, which one cache sector holds for a row; or a tile of wide lanes; or all entries.
-As many of its bins as fit are its *window* in shared memory, and any others are added to directly.
+A thread block takes one channel, one *strip* of columns and a share of the jobs' rows. A strip is
+the one-byte feature groups of a panel, which one cache sector holds for a row; or a tile of
+two-byte groups; or all sparse bins. As many of its bins as fit are summed in shared memory, its
+*window*, and any others directly in global memory.
 
 Shared memory has fast atomics for 32 bits only. So a sum is a low and a high word, and the high one
-is touched only by a carry. In coarse units that is rare, and a sum costs one atomic.
+is touched only by a carry. At the 18-bit scale that is rare, and an update costs one atomic.
 """
 
 from typing import Any
@@ -25,14 +26,15 @@ from graftboost.core.cuda.primitives import (
     threads,
 )
 from graftboost.core.matrix.binned import BinnedData
+from graftboost.updaters.hist.cpu.histogram import is_group_used
 from graftboost.updaters.hist.cpu.quantisation import quantise
 from graftboost.updaters.hist.cuda.state import DeviceBins, Rows, job_at
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 
 BYTE_GROUPS, WIDE_GROUPS, SPARSE = range(3)
 BYTES_PER_BIN = 16
-# In a window, byte lanes lie `stride` apart, which spares looking up their offsets for each row.
-# The other windows are the bins from `offset` on. `cells` is how many a row adds to.
+# In a window, one-byte groups lie `stride` apart, which saves looking up their offsets for each
+# row. Other windows hold the global bins from `offset` on. `cells` is how many bins a row adds to.
 _STRIP = ("kind", "first_group", "group_count", "cells", "stride", "offset", "window")
 STRIP = np.dtype([(name, "i8") for name in _STRIP])
 
@@ -40,7 +42,7 @@ _LEAST_ROWS_PER_THREAD = 2
 
 
 def plan_strips(bins: BinnedData, shared_bytes: int) -> Array:
-    """Divide the columns into groups, for blocks with that much shared memory."""
+    """Divide the columns into strips, for thread blocks with that much shared memory."""
     groups, room = bins.layout.groups, shared_bytes // BYTES_PER_BIN
     strips: list[tuple[int, ...]] = []
     for tile in bins.layout.tiles[bins.layout.tiles["group_count"] > 0]:
@@ -73,9 +75,9 @@ def add_rows(
     scales: Array,
     histograms: Array,
 ) -> None:
-    """Run the jobs, into cleared int64 (slots, channels, 2 * bins) `histograms`.
+    """Add the jobs' rows to the cleared int64 (slots, channels, 2 * bins) `histograms`.
 
-    The blocks are a multiple of the groups times the channels.
+    The number of thread blocks must be a multiple of the strips times the channels.
     """
     progress, tasks = rows.progress[0], len(strips) * len(gradients)
     share = max(-(-progress.length // (blocks() // tasks)), _LEAST_ROWS_PER_THREAD * threads())
@@ -106,10 +108,10 @@ def add_rows(
 
 
 def _wanted_groups(matrix: DeviceBins, strip: Any, tree_features: Array) -> int:
+    """Return a bit for each of a strip's feature groups that needs a histogram."""
     wanted = 0
     for place in range(strip.group_count):
-        group = matrix.groups[strip.first_group + place]
-        if group.column_count > 1 or tree_features[matrix.columns[group.first_column].feature]:
+        if is_group_used(matrix.groups[strip.first_group + place], matrix.columns, tree_features):
             wanted |= 1 << place
     return wanted
 
@@ -124,6 +126,7 @@ def _add_job(
     window: int,
     histogram: Array,
 ) -> None:
+    """Quantise the gradients of the rows in `order`, and add them to a strip's bins."""
     # Read once, since the compiler must assume that an atomic changes them.
     kind, stride, offset = strip.kind, strip.stride, strip.offset
     gradient_scale, hessian_scale = scales[GRADIENT], scales[HESSIAN]
@@ -166,7 +169,7 @@ def _add(
 
 
 def _add_to_window(window: int, place: int, pair: tuple[int, int]) -> None:
-    """The window has four planes: the low words of gradients and hessians, then the high ones."""
+    """Add to one bin. The window is four arrays: both sums' low words, then their high words."""
     _add_to_sum(place, 2 * window + place, pair[GRADIENT])
     _add_to_sum(window + place, 3 * window + place, pair[HESSIAN])
 

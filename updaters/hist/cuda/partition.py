@@ -1,7 +1,7 @@
-"""Dealing rows to the children of a batch's splits, and finding each row's leaf at the end.
+"""Row partitioning for a batch's splits, and finding each row's leaf at the end.
 
-A block deals a *chunk* of one node's rows. It reserves room for them with one atomic for each side:
-the left fills the children's range from its start, and the right from its end.
+A thread block partitions a *chunk* of one node's rows. It reserves room for them with one atomic
+for each side: left rows fill the children's range from its start, and right rows from its end.
 """
 
 from graftboost.core.base.arrays import Array
@@ -22,7 +22,7 @@ from graftboost.updaters.hist.cuda.state import LEFT, RIGHT, DeviceBins, Rows, j
 from graftboost.updaters.hist.grower.state import NONE
 
 ROWS_PER_THREAD = 8
-# Shared memory holds the chunk's count, of lefts + rights << 16, and where each side goes.
+# Shared memory holds where each side's rows go, and the chunk's counts as lefts + (rights << 16).
 SHARED_BYTES, _COUNTS = 16, 2
 _UINT32 = 0xFFFFFFFF
 
@@ -44,7 +44,7 @@ def fill_root(rows: Rows, sampled: Array) -> None:
 
 @device_kernel(threads=256)
 def split_rows(rows: Rows, matrix: DeviceBins, records: Array, goes_right: Array) -> None:
-    """Run the jobs, whose lengths are in chunks."""
+    """Partition the jobs' rows. The jobs' lengths are in chunks."""
     _reset()
     for chunk in range(block(), rows.progress[0].length, blocks()):
         index = job_at(rows, chunk)
@@ -65,7 +65,7 @@ def split_rows(rows: Rows, matrix: DeviceBins, records: Array, goes_right: Array
 def assign_leaves(
     matrix: DeviceBins, records: Array, goes_right: Array, leaf_of_row: Array
 ) -> None:
-    """Walk each row down the tree, which serves the unsampled too and writes in order."""
+    """Walk each row down the tree. This covers unsampled rows too, and its writes are coalesced."""
     for row in range(grid_thread(), len(leaf_of_row), grid_threads()):
         index = 0
         while records[index].left != NONE:
@@ -87,7 +87,10 @@ def _reset() -> None:
 def _scatter(
     order: Array, source: int, count: int, to_left: int, start: int, stop: int, tally: Array
 ) -> None:
-    """With all threads of a block, move each one's `count` rows; `to_left` has a bit for each."""
+    """Move each thread's `count` rows to their sides; `to_left` has a bit for each row.
+
+    All threads of the block must call this.
+    """
     shared, lefts = shared_int32(), 0
     for step in range(count):
         lefts += to_left >> step & 1

@@ -1,7 +1,8 @@
-"""Surveying a tree's gradients, by the rule of `updaters/hist/cpu/quantisation.py`.
+"""Gradient quantisation on the GPU: gathering the statistics for `../cpu/quantisation.py`.
 
-Each thread takes every so-manieth row for its shard, so that neighbours read neighbouring memory.
-A block merges its threads' surveys into the first, and one block then merges those.
+Each thread runs the CPU's functions on a strided set of rows, as if that were a row block, so that
+neighbouring threads read neighbouring memory. Each thread block reduces its threads' statistics
+into its first thread's, and one block then reduces those.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from graftboost.updaters.hist.cuda.state import LEFT, RIGHT, Rows
 
 
 class _RowBlock(NamedTuple):
-    """What the rule reads of the CPU engine's Rows."""
+    """One thread's rows, with the fields that the CPU's functions read from their Rows."""
 
     gradients: Array
     sampled: Array
@@ -37,7 +38,7 @@ def find_block_maxima(gradients: Array, sampled: Array, statistics: Array) -> No
 
 @device_kernel(threads=256)
 def set_scales(statistics: Array, scales: Array, rows: Rows) -> None:
-    """One block, with the first survey of each block of `find_block_maxima`."""
+    """Choose the scales. Launch one block, with each block's result of `find_block_maxima`."""
     merge_statistics(statistics, False)
     if thread() == 0:
         rows.progress[0].is_finite = choose_scales(statistics[:1], scales)
@@ -51,7 +52,7 @@ def sum_block_gradients(gradients: Array, sampled: Array, statistics: Array, sca
 
 
 def merge_statistics(statistics: Array, are_totals: bool) -> None:
-    """With all threads of a block, merge the measures or else the totals into the first survey."""
+    """Reduce the maxima, or else the sums, into `statistics[0]`. All of a block must call this."""
     count = len(statistics)
     while count > 1:
         barrier()

@@ -1,8 +1,8 @@
-"""Running the grower's split search on the GPU. Each column is a tile of its own.
+"""Histogram subtraction and the grower's split search, on the GPU. Each column is its own tile.
 
-Most kinds of column get one thread, which runs the grower's `search_column`. A *long* column, one
-of numbers with many bins that are all stored, gets a block: its threads share the running sums and
-each ranks a run of the candidates.
+Most kinds of column get one thread, which runs the grower's `search_column`. A *long* column is
+numeric and has many bins, all of them stored. It gets a thread block, whose threads compute the
+prefix sums together and each score a range of the thresholds.
 """
 
 from typing import Any
@@ -69,7 +69,7 @@ def search_by_threads(grower: Grower, listed: Array, pool: Scratch) -> None:
 
 @device_kernel(threads=64)
 def search_by_blocks(grower: Grower, listed: Array, pool: Scratch) -> None:
-    """The same for long columns. A Scratch holds a thread's run, which is a power of two."""
+    """Search long columns. A Scratch holds a thread's range, whose length is a power of two."""
     scratch, records = scratch_of(pool, grid_thread()), grower.nodes.records
     for task in range(block(), grower.counts[0].builds * len(listed), blocks()):
         build, place = grower.batch.builds[task // len(listed)], listed[task % len(listed)]
@@ -89,7 +89,10 @@ def search_by_blocks(grower: Grower, listed: Array, pool: Scratch) -> None:
 
 @device_kernel(threads=64)
 def choose_splits(grower: Grower, candidates: Array, pool: Scratch) -> None:
-    """Bring each seat's best candidate to the front, which is all that `grower` is shown."""
+    """Reduce each node's candidates to the best, and record it with `choose_best_split`.
+
+    The best ends in `candidates[:, 0]`, which is the only candidate that `grower` is given.
+    """
     for batch_index in range(block(), grower.counts[0].batch_size, blocks()):
         own, count = candidates[batch_index], candidates.shape[1]
         while count > 1:
@@ -105,7 +108,7 @@ def choose_splits(grower: Grower, candidates: Array, pool: Scratch) -> None:
 
 
 def _derive_sibling(grower: Grower, build: Any, column: Any, first: int, step: int) -> None:
-    """Take every so-manieth bin of a build's column from its parent's."""
+    """Histogram subtraction, for every `step`th bin of a column from `first` on."""
     records = grower.nodes.records
     for channel in range(0 if build.sibling == NONE else len(grower.step_sizes)):
         built = grower.histograms[records[build.node].slot, channel, column.offset :]
@@ -115,7 +118,7 @@ def _derive_sibling(grower: Grower, build: Any, column: Any, first: int, step: i
 
 
 def _search_own_range(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
-    """With all threads of a block, try each threshold as the grower does."""
+    """Return the best split key in this thread's range. All threads of the block must call this."""
     rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
     first = thread() * len(scratch.bin_indices)
     count = max(0, min(len(scratch.bin_indices), column.size - first))
@@ -123,7 +126,7 @@ def _search_own_range(grower: Grower, index: int, column: Any, scratch: Scratch)
         _running_sums(histogram[channel, column.offset :], first, count, scratch.sides[channel])
     direction = grower.directions[column.feature]
     node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, direction)
-    # A run begins at a multiple of its length, so `first + place` is `first ^ place`.
+    # A range begins at a multiple of its length, so `first + place` is `first ^ place`.
     set_extra(scratch, histogram, column, False, 0.0)
     split_key = best_split_key(node_stats, rules, scratch, count, (FIRST_SCAN | PLACE_MASK) ^ first)
     if set_extra(scratch, histogram, column, True, 0.0):
@@ -133,7 +136,7 @@ def _search_own_range(grower: Grower, index: int, column: Any, scratch: Scratch)
 
 
 def _running_sums(bins: Array, first: int, count: int, sides: Array) -> None:
-    """Fill (2, count) `sides` with the sums up to each code from `first`, less the missing code."""
+    """Fill (2, count) `sides` with the prefix sums up to each bin from `first`, without bin 0."""
     totals, gradient, hessian = shared_int64(), 0, 0
     for bin_index in range(max(1, first), first + count):
         gradient += bins[bin_index].gradient
@@ -153,7 +156,7 @@ def _running_sums(bins: Array, first: int, count: int, sides: Array) -> None:
 
 
 def _highest(split_key: int) -> int:
-    """Return the highest of all threads' ranks to the first thread."""
+    """Return the highest of all threads' split keys to the first thread."""
     split_keys = shared_int64()
     split_keys[thread()] = split_key
     barrier()

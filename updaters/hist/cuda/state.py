@@ -1,11 +1,12 @@
 """The GPU engine's arrays.
 
-`order` lists the sampled rows by node, and has two halves. A node's rows are a range of one half;
-its children get the same range of the other. Their order within a range is left to chance, which
-integer sums do not mind.
+`order` lists the sampled rows by node, and is double-buffered: a node's rows are a range of one
+half, and its children get the same range of the other. The order within a range varies from run to
+run, which does not change integer sums.
 
-The rows of a batch's nodes are laid end to end as *jobs*, and blocks take equal shares of that. So
-the host launches without knowing how many nodes there are, or how large.
+A *job* is one node's rows, to be added to a histogram or partitioned. A batch's jobs are laid end
+to end, and thread blocks take equal shares of the whole. So the host launches kernels without
+knowing how many nodes there are, or how large.
 """
 
 from typing import NamedTuple
@@ -19,12 +20,13 @@ LEFT, RIGHT = 0, 1
 
 _PROGRESS = ("is_18_bit", "is_finite", "has_batch", "is_unfinished", "jobs", "length")
 PROGRESS = np.dtype([(name, "i8") for name in _PROGRESS])
-# `first` is where it lies among the jobs. `target` is a histogram's slot, or a place in `order`.
+# `begin` is where its rows are in `order`, and `first` where it lies among the jobs. `target` is a
+# histogram's slot, or the place in `order` of the children's rows.
 JOB = np.dtype([(name, "i8") for name in ("node", "begin", "rows", "first", "target")])
 
 
 class DeviceBins(NamedTuple):
-    """BinnedData, as kernels take it."""
+    """The arrays of BinnedData, on the device."""
 
     words: Array
     groups: Array
@@ -40,7 +42,7 @@ class Rows(NamedTuple):
     order: Array  # (2 * rows,) uint32
     begins: Array  # (nodes,) places in `order`
     jobs: Array  # JOB
-    tallies: Array  # (jobs, LEFT or RIGHT): the rows dealt so far
+    tallies: Array  # (jobs, LEFT or RIGHT): the rows sent to each side so far
 
 
 def scratch_of(pool: Scratch, thread: int) -> Scratch:
@@ -50,7 +52,7 @@ def scratch_of(pool: Scratch, thread: int) -> Scratch:
 
 
 def add_job(rows: Rows, node: int, count: int, length: int, target: int) -> None:
-    """List `count` rows of a node as a job of that length."""
+    """Append a job for `count` rows of a node. Its `length` is in rows, or in chunks of them."""
     progress = rows.progress[0]
     job = rows.jobs[progress.jobs]
     job.node, job.begin, job.rows = node, rows.begins[node], count

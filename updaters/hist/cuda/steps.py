@@ -1,7 +1,7 @@
 """The grower's bookkeeping, run by one thread between the parallel kernels.
 
 The host queues batch after batch without waiting. Once a tree is finished or out of nodes, these
-leave no jobs, builds or seats, and the kernels that are still queued do nothing.
+kernels leave the batch and its jobs empty, and the kernels that are still queued do nothing.
 """
 
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from graftboost.updaters.hist.grower.steps import (
 
 
 class _Plan(NamedTuple):
-    """What the rule for units reads of the CPU engine's Plan."""
+    """The fields that `choose_precision` reads from the CPU engine's Plan."""
 
     schedule: Array
     statistics: Array
@@ -33,7 +33,7 @@ class _Plan(NamedTuple):
 
 @device_kernel(threads=256)
 def begin_tree(grower: Grower, rows: Rows, statistics: Array, scales: Array) -> None:
-    """One block, with the first survey of each block of `sum_block_gradients`."""
+    """Make the root. Launch one block, with each block's result of `sum_block_gradients`."""
     merge_statistics(statistics, True)
     if thread() == 0:
         progress, sampled = rows.progress[0], rows.tallies[0, LEFT]
@@ -71,11 +71,9 @@ def prepare_builds(
     `paths` and `sampling_weights` have a row of scratch for each node of the batch. They are empty
     if all nodes use the tree's features.
     """
-    cells, batch_size, allowed = (
-        histograms.shape[1],
-        grower.counts[0].batch_size,
-        grower.batch.allowed,
-    )
+    cells = histograms.shape[1]
+    batch_size = grower.counts[0].batch_size
+    allowed = grower.batch.allowed
     for place in range(grid_thread(), rows.progress[0].jobs * cells, grid_threads()):
         histograms[rows.jobs[place // cells].target, place % cells] = 0
     if len(paths):
