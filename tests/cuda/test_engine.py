@@ -34,7 +34,7 @@ def test_ways_of_growing(name):
 
 def test_weights_of_rows_and_features():
     X, y = table(rows(), 3)
-    weight = np.arange(len(y)) % 3 * 10.0 ** (np.arange(len(y)) % 5 - 4)  # These need fine units.
+    weight = np.arange(len(y)) % 3 * 10.0 ** (np.arange(len(y)) % 5 - 4)  # These need 50 bits.
     data = gb.Dataset(X, y, weight=weight, feature_weights=[3, 1, 2], base_margin=y / 3)
     assert_same_on_both(data, {"colsample_bynode": 0.7, "min_child_weight": 0})
 
@@ -47,7 +47,7 @@ def test_categories(guards):
     assert trees_of(learner)[0].is_categorical.any()
 
 
-def test_bundles_and_entries():
+def test_bundles_and_sparse_bins():
     rng, count = np.random.default_rng(0), rows(100)
     one_hot = np.eye(5)[rng.integers(5, size=count)]
     rare = (rng.random((count, 40)) < 0.04) * rng.integers(1, 4, (count, 40))
@@ -83,7 +83,7 @@ def test_a_tree_outgrows_its_first_nodes(monkeypatch):
         (4, {"max_depth": 11, "max_bin": 32}),
         (4, {"max_depth": 0, "max_leaves": 60, "grow_policy": "lossguide", "max_bin": 256}),
     ],
-    ids=["panels", "wide lanes", "deep", "many leaves"],
+    ids=["panels", "two-byte groups", "deep", "many leaves"],
 )
 def test_large_shapes(columns, params):
     assert_same_on_both(gb.Dataset(*table(20_000, columns, levels=0)), params)

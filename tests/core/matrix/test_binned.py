@@ -37,7 +37,7 @@ def thresholds(learner, feature):
     st.sampled_from([2, 5, 256]),
     st.sampled_from([np.asarray, scipy.sparse.csr_array]),
 )
-def test_each_stored_code_is_the_bin_that_holds_its_value(X, max_bin, form):
+def test_each_stored_index_is_the_bin_that_holds_its_value(X, max_bin, form):
     bins = binned(gb.Dataset(form(X)), BinParameters(max_bin=max_bin), True, Context())
     columns, groups, _ = bins.layout
     stored = np.zeros((len(X), bins.layout.bins), bool)
@@ -203,7 +203,7 @@ def test_what_bins_alone_cannot_do_is_refused(action, message):
 
 
 @pytest.mark.parametrize("levels", [16, 17, 18, 32, 33, 100, 241, 255, 256, 257, 258])
-def test_each_level_gets_its_own_code(levels):
+def test_each_level_gets_its_own_bin(levels):
     column = np.r_[np.random.default_rng(0).permutation(3 * levels) % levels - 7.0, np.nan]
     bins = binned(gb.Dataset(np.c_[column]), BinParameters(max_bin=300), True, Context())
     np.testing.assert_array_equal(bins.words.ravel(), np.nan_to_num(column + 8))

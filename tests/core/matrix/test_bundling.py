@@ -18,10 +18,10 @@ def first_fit(order, rows_of, sizes):
     return bundles
 
 
-@pytest.mark.parametrize(("most_rows", "most_codes"), [(60, 3), (3, 200)], ids=["clash", "full"])
-def test_each_feature_joins_the_first_bundle_that_can_take_it(most_rows, most_codes):
+@pytest.mark.parametrize(("most_rows", "most_bins"), [(60, 3), (3, 200)], ids=["conflict", "full"])
+def test_each_feature_joins_the_first_bundle_that_can_take_it(most_rows, most_bins):
     rng = np.random.default_rng(0)
-    lengths, sizes = rng.integers(most_rows, size=900), rng.integers(1, most_codes, 900)
+    lengths, sizes = rng.integers(most_rows, size=900), rng.integers(1, most_bins, 900)
     rows_of = [np.sort(rng.choice(200, length, replace=False)) for length in lengths]
     spans = np.column_stack([np.cumsum(lengths) - lengths, np.cumsum(lengths)])
     found = find_bundles(spans, np.concatenate(rows_of, dtype=np.int32), sizes, 200, 1)

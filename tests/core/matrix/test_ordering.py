@@ -6,7 +6,7 @@ from graftboost.core.matrix.ordering import ROW_SHIFT, grouped_by_row, sorted_by
 
 @pytest.mark.parametrize("count", [0, 1, 5000])
 @pytest.mark.parametrize("bins", [1, 300, 2**14 - 1, 2**14, 2**28, 2**32 - 1])
-def test_entries_come_out_as_a_comparing_sort_gives_them(bins, count):
+def test_sparse_bins_come_out_as_a_comparing_sort_gives_them(bins, count):
     rng = np.random.default_rng(0)
     rows, own_bins = rng.integers(70, size=count), rng.integers(bins, size=count)
     own_bins[:1] = bins - 1

@@ -23,7 +23,7 @@ def assert_splits_of_the_general_search(X, y, params):
         np.testing.assert_allclose(ours.gain, theirs.gain, rtol=1e-8)
 
 
-@pytest.mark.parametrize("rows", [900, 12_000])  # For fine units, and for coarse ones
+@pytest.mark.parametrize("rows", [900, 12_000])  # For 50 bits, and for 18
 @pytest.mark.parametrize("max_bin", [2, 3, 5, 6, 7, 8, 9, 256, 700])
 def test_the_quick_search_finds_what_the_general_one_does(rows, max_bin):
     X, y = table(rows, 10, levels=None)
@@ -101,11 +101,11 @@ def test_tiny_gradients_give_the_tree_of_ordinary_ones(exponent):
     ],
     ids=str,
 )
-def test_ranking_few_rows_gives_the_same_model(rows, params, monkeypatch):
+def test_compacting_small_nodes_gives_the_same_model(rows, params, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, 45)).round(2)
     X[:, 20:28] = X[:, 20:28].round()  # Ties, and tiles of unlike sizes
-    X[:, 36:] *= rng.random((rows, 9)) < 0.05  # Tiles that are not ranked
+    X[:, 36:] *= rng.random((rows, 9)) < 0.05  # Tiles that are not compacted
     y = np.sin(X @ rng.normal(size=45) / 3) + X[:, 40] + rng.normal(size=rows) / 4
     X[:, ::3][rng.random((rows, 15)) < 0.2] = np.nan
     y, params, limits = y > 0 if "objective" in params else y, {"max_depth": 12, **params}, []
@@ -115,10 +115,10 @@ def test_ranking_few_rows_gives_the_same_model(rows, params, monkeypatch):
         return limits[-1]
 
     monkeypatch.setattr("graftboost.updaters.hist.cpu.engine.most_compacted_rows", watched)
-    ranked = train(X, y, 3, params)
+    compacted = train(X, y, 3, params)
     assert limits[0].max() >= 8
     monkeypatch.setattr("graftboost.updaters.hist.cpu.engine.most_compacted_rows", lambda *given: 0)
-    assert_same_trees(ranked, train(X, y, 3, params))
+    assert_same_trees(compacted, train(X, y, 3, params))
 
 
 @pytest.mark.parametrize("columns", [*range(1, 10), 15, 16, 17, 23, 24, 25, 32])
@@ -159,11 +159,11 @@ def test_a_plan_for_many_threads_gives_the_same_model(columns, monkeypatch):
     assert_same_trees(alone, train(X, y, 2, {"nthread": 32}))
 
 
-def test_rare_entries_are_all_found(monkeypatch):
+def test_rare_sparse_bins_are_all_found(monkeypatch):
     rng = np.random.default_rng(0)
     X = np.eye(40, dtype=np.float32)[rng.integers(40, size=30_000)]
-    clashes = np.r_[0, rng.integers(len(X), size=12), len(X) - 1]
-    X[clashes, rng.integers(40, size=len(clashes))] = 1
+    conflicts = np.r_[0, rng.integers(len(X), size=12), len(X) - 1]
+    X[conflicts, rng.integers(40, size=len(conflicts))] = 1
     y, matrix, found = X @ rng.normal(size=40), scipy.sparse.csr_array(X), []
     params = {"max_depth": 12, "min_child_weight": 0}
     expected = train(matrix, y, 2, {**params, "enable_bundle": False})

@@ -115,7 +115,7 @@ def test_a_tree_equals_the_naive_one(seed, shape, params):
 
 @pytest.fixture(scope="module")
 def large():
-    """Large enough for several threads, shards, blocks and panels, and for coarse units."""
+    """Large enough for several threads, row blocks, chunks and panels, and for 18 bits."""
     X, y = table(70_000, 35, levels=None)
     X[:, 5] = np.random.default_rng(0).integers(300, size=len(X))
     return X, y + np.sin(X[:, 5]), ["c" if column == 5 else "q" for column in range(35)]
@@ -158,7 +158,7 @@ def test_large_trees_hold_the_sums_of_their_rows(columns, max_bin):
     np.testing.assert_array_equal(learner.predict(data), learner.predict(X))
 
 
-def test_negative_hessians_add_up_in_coarse_units():
+def test_negative_hessians_add_up_at_the_18_bit_scale():
     X, y = table(20_000, 3)
     hessian = np.where(np.arange(len(y)) % 3, 2.0, -1.0)
     learner = gb.Learner.create(max_depth=3).boost(gb.Dataset(X), y, hessian)

@@ -8,7 +8,7 @@ import graftboost as gb
 from support import assert_same_trees, classes_of, margins, train
 from support.naive_tree import naive_leaf, naive_outputs
 
-# Around the sizes of lanes, words, panels and blocks
+# Around the sizes of feature groups, words, panels and chunks
 ROWS = [1, 2, 3, 15, 63, 64, 65, 129, 257, 600]
 MANY_ROWS = [8191, 8193, 12_000, 33_000]
 COLUMNS = [1, 2, 7, 8, 9, 31, 33, 70]

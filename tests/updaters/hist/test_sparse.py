@@ -1,4 +1,4 @@
-"""Bundles, entries, pages and the division of work must never change the model."""
+"""Bundles, sparse bins, pages and the division of work must never change the model."""
 
 import tracemalloc
 
@@ -24,7 +24,7 @@ from support import (
 
 
 def mixed_table(rows):
-    """Dense columns, one-hot groups with rare clashes, thin columns, and thin missing ones."""
+    """Dense columns, one-hot groups with rare conflicts, thin columns, and thin missing ones."""
     rng = np.random.default_rng(0)
     dense, y = table(rows, 4, levels=300)
     one_hot = [np.eye(count)[rng.integers(count, size=rows)] for count in (3, 20, 120)]
@@ -47,7 +47,7 @@ def mixed():
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    """So that clashes go unseen until all rows are encoded."""
+    """So that conflicts go unseen until all rows are encoded."""
     monkeypatch.setattr(sample, "_SAMPLE_ROWS", 4096)
 
 

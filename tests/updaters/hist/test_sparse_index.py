@@ -1,4 +1,4 @@
-"""The index from which columns that have entries are split."""
+"""The index from which sparse columns are split."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ ROWS, CATEGORICAL, MOSTLY_MISSING = 20_000, 3, 11
 
 @pytest.fixture(scope="module")
 def thin():
-    """Thin columns of every kind, ever rarer; then indicators that clash in a few rows."""
+    """Thin columns of every kind, ever rarer; then indicators that conflict in a few rows."""
     rng = np.random.default_rng(0)
     X = rng.integers(-40, 400, (ROWS, 150)) * (rng.random((ROWS, 150)) < 0.5 / np.arange(5, 155))
     X = X.astype(np.float32)
@@ -34,7 +34,7 @@ def thin():
 
 @pytest.mark.parametrize("cell_bits", [32, 18])
 @pytest.mark.parametrize("block_starts", [[0, ROWS], [0, 1, 4096, 4096 + 8191, ROWS]], ids=len)
-def test_the_index_holds_each_entry_in_its_bucket(thin, block_starts, cell_bits, monkeypatch):
+def test_the_index_holds_each_sparse_bin_in_its_bucket(thin, block_starts, cell_bits, monkeypatch):
     monkeypatch.setattr(sparse_index, "_CELL_BITS", cell_bits)
     bins = binned(gb.Dataset(thin[0]), BinParameters(), False, Context())
     index = sparse_index.index_sparse_bins(bins, np.array(block_starts), None, 2)
@@ -57,12 +57,12 @@ def test_the_index_holds_each_entry_in_its_bucket(thin, block_starts, cell_bits,
         [(sparse_index, "_CELLS_PER_BUCKET", 3000)],  # Buckets span columns.
         [(group_copies, "_LEAST_GROUPS", 1), (group_copies, "_AFFORDABLE_BYTES", 0)],
     ],
-    ids=["usual", "small buckets", "large buckets", "lanes not copied"],
+    ids=["usual", "small buckets", "large buckets", "groups not copied"],
 )
 @pytest.mark.parametrize("params", [{"nthread": 1}, {"subsample": 0.5, "nthread": 2}], ids=str)
 def test_the_trees_are_those_of_dense_storage(thin, params, patches, monkeypatch):
     (X, y, types), params = thin, {**params, "max_depth": 14}
-    monkeypatch.setattr(sample, "_SAMPLE_ROWS", 4096)  # So that clashes go unseen at first
+    monkeypatch.setattr(sample, "_SAMPLE_ROWS", 4096)  # So that conflicts go unseen at first
     with monkeypatch.context() as dense:
         dense.setattr(layout, "_MOST_NON_DEFAULT_FOR_BUNDLING", -1)
         expected = train(X, y, 4, params, feature_types=types)
