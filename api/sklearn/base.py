@@ -12,7 +12,8 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ModelFileError, ParameterError
 from graftboost.core.contracts.callback import Callback, History
 from graftboost.core.data.feature_input import read_missing
-from graftboost.core.learner import model_files
+from graftboost.core.learner import Learner, model_files
+from graftboost.core.model.tree import Forest
 from graftboost.estimators.base import Estimator, seed_from, shares
 from graftboost.estimators.inputs import checked_features, checked_labels
 
@@ -65,7 +66,8 @@ class GraftEstimator(Estimator):
     def load(cls, source: model_files.Source, /, **params: Any) -> Self:
         """Read a model from a path or bytes. `params` are the estimator's and the model's."""
         estimator = cls(**params)
-        estimator.model_ = auto.AutoModel.load(source, **estimator._learner_params())
+        learner = Learner.load(source, **estimator._learner_params())
+        estimator.model_ = auto.AutoModel.of(_up_to_best_round(learner))
         if (task := estimator.model_.task) != cls._task:
             raise ModelFileError(f"This model is for {task}, so {cls.__name__} cannot load it.")
         if "missing" in params:
@@ -153,3 +155,11 @@ class GraftEstimator(Estimator):
 
     def _reconfigure(self, params: dict[str, Any]) -> None:
         self.model_.learner.set_params(params)
+
+
+def _up_to_best_round(learner: Learner) -> Learner:
+    """Drop the trees after `best_iteration`, as XGBoost's estimators do with a Booster's file."""
+    best = learner.attributes.get("best_iteration", "")
+    is_past = best.isdecimal() and float(best) + 1 < learner.num_rounds
+    has_trees = isinstance(learner.snapshot().model, Forest)
+    return learner[: int(best) + 1] if is_past and has_trees else learner

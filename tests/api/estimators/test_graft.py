@@ -397,3 +397,14 @@ def test_missing_may_be_given_in_loading_a_model_with_derived_columns(tmp_path):
 def test_advice_is_in_the_estimators_own_terms(params, message):
     with pytest.raises(gb.ParameterError, match=message):
         GraftRegressor(**params).fit(X, y)
+
+
+def test_a_boosters_file_predicts_with_its_best_round(tmp_path):
+    theirs = xgboost().XGBRegressor(n_estimators=99, early_stopping_rounds=3, n_jobs=1)
+    theirs.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False)
+    theirs.get_booster().save_model(tmp_path / "model.json")
+    model = GraftRegressor.load(tmp_path / "model.json")
+    assert (
+        model.n_estimators_ == theirs.best_iteration + 1 < theirs.get_booster().num_boosted_rounds()
+    )
+    np.testing.assert_allclose(model.predict(X), theirs.predict(X), atol=1e-5)
