@@ -13,13 +13,12 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.data.identity import (
     DATES,
-    FLOAT64_INTEGERS,
     Kind,
     is_date,
     number_of,
     value_of,
 )
-from graftboost.core.data.numbers import as_float32
+from graftboost.core.data.numbers import FLOAT64_INTEGERS, as_float32
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.data.times import as_datetimes
 
@@ -166,7 +165,7 @@ class ModelColumn(NamedTuple):
         names, numbers = None, None
         if given is not None and given.names is not None:
             names = None if self._goes_by_own_codes(given) else self.unrounded(given.names)
-        elif self._may_hold_names():
+        elif self._holds_names():
             cells = self.distinct_cells()
             if (names := self.names_of(cells)) is not None:
                 numbers = cells
@@ -176,20 +175,20 @@ class ModelColumn(NamedTuple):
 
     def names_of(self, numbers: Array) -> Sequence[Any] | None:
         """Return the categories that the column's distinct numbers are, or None for codes."""
-        if not (len(numbers) and self._may_hold_names()):
+        if not (len(numbers) and self._holds_names()):
             return None
         known, kind = self.model.levels[self.feature], self.own.kinds.get(self.place, Kind.NUMBERS)
         names = self.unrounded([number_of(number) for number in numbers.tolist()])
         if kind in DATES:
             names = as_datetimes(numbers, datetime.UTC if kind == Kind.ZONED_TIMES else None)
-        if not self._holds_values() and self._are_codes(numbers, names):
-            return None
+        if not self._is_in_table():
+            self._refuse_codes(numbers, names)
         if kind not in (Kind.NUMBERS, *DATES) or not known.known_names.could_include(names):
             raise self._mismatch("categorical", _described(kind))
         if (np.isfinite(numbers) & (np.abs(numbers) >= FLOAT64_INTEGERS)).any():
             raise DataError(
                 f"The numbers in {self._subject} are too large to name its categories exactly. "
-                "Give the column as text, or as a categorical."
+                "Give the column as integers, as text, or as a categorical."
             )
         self.features.read(slice(0, 0))  # Refuses if only the bins of the numbers are kept.
         return names
@@ -204,37 +203,31 @@ class ModelColumn(NamedTuple):
     def _subject(self) -> str:
         return self.model.describe(self.feature)
 
-    def _holds_values(self) -> bool:
-        """Whether the numbers are a table's own values, and so cannot be meant as codes."""
-        is_table = self.is_frame or self.place in self.own.kinds
-        return is_table and self.place not in self.own.levels
+    def _is_in_table(self) -> bool:
+        """Whether the column is from a frame or a file, whose numbers are never codes."""
+        return self.is_frame or self.place in self.own.kinds
 
-    def _may_hold_names(self) -> bool:
-        """Whether the numbers may be anything but codes."""
-        given, known = self.own.levels.get(self.place), self.model.levels[self.feature]
-        if known.names is None or known.may_be_cut:
-            return False
-        if self._holds_values():
-            return True
-        # A model that does not know its kinds, such as an imported one, takes an array for codes.
-        is_open = self.feature in self.model.kinds and (given is None or given.count > known.count)
-        return is_open and known.known_names.are_all_numbers
-
-    def _are_codes(self, numbers: Array, names: Sequence[Any]) -> bool:
-        """Tell what an array holds for categories that are numbers themselves, or raise."""
+    def _holds_names(self) -> bool:
+        """Whether the column's numbers name categories, and are not codes. Types alone decide."""
         known = self.model.levels[self.feature]
-        as_names = known.known_names.places_of(names)
-        as_codes = np.where(np.isin(numbers, np.arange(known.count)), numbers, -1)
-        is_name, is_code = as_names >= 0, as_codes >= 0
-        if not (differs := is_name & (as_names != as_codes)).any():
-            return True
-        if (is_name & ~is_code).any() and not (is_code & ~is_name).any():
+        if known.names is None or known.may_be_cut or self.place in self.own.levels:
             return False
-        raise DataError(
-            f"The categories of {self._subject} are numbers, so an array's {numbers[differs][0]:g} "
-            "may be a category or a category's code. Give the categories in a frame, or mark codes "
-            "with 'c' in a Dataset's feature_types."
-        )
+        if self._is_in_table():
+            return True
+        # An array holds codes, unless the categories are numbers themselves. A model that does not
+        # know its kinds, such as an imported one, always takes codes.
+        return self.feature in self.model.kinds and known.known_names.are_all_numbers
+
+    def _refuse_codes(self, numbers: Array, names: Sequence[Any]) -> None:
+        """Raise if an array has a code that is no category: it was probably meant as a code."""
+        known = self.model.levels[self.feature]
+        is_code = np.isin(numbers, np.arange(known.count))
+        for number in numbers[is_code & (known.known_names.places_of(names) < 0)][:1]:
+            raise DataError(
+                f"The categories of {self._subject} are numbers, so an array must hold those. Its "
+                f"{number:g} is none of them, and may be a category's code. Mark codes with 'c' in "
+                "a Dataset's feature_types, or give unseen categories in a frame."
+            )
 
     def _goes_by_own_codes(self, given: Levels) -> bool:
         """Whether named categories keep their codes. Raise if their names cannot be matched."""

@@ -15,7 +15,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.derived import HasDerived
-from graftboost.core.data.numbers import as_float32, as_numbers
+from graftboost.core.data.numbers import as_float32, as_numbers, exceeds_float64, is_present
 from graftboost.core.data.shared import SharedArrays
 
 BLOCK_CELLS = 1 << 20
@@ -46,6 +46,14 @@ class Features(HasDerived, abc.ABC):
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         """Return those cells unrounded, as a new C-ordered float64 array."""
         return self.read(rows, columns).astype(np.float64)
+
+    def verbatim(self, column: int) -> Array | None:
+        """Return a column as the user gave it, if reading it as numbers lost something.
+
+        That is so for text such as "1.10", and for integers beyond 2**53: a model may know either
+        as the names of categories. The result is (rows,) objects, with None for missing values.
+        """
+        return None
 
     def take(self, rows: Array) -> "Features":
         """Return a table of those rows."""
@@ -82,14 +90,24 @@ class _SomeRows(Features):
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return self._source.read_wide(self._rows[rows], columns)
 
+    def verbatim(self, column: int) -> Array | None:
+        given = self._source.verbatim(column)
+        return None if given is None else given[self._rows]
+
 
 class DenseFeatures(Features):
-    """An array of any real dtype and layout. It is not copied."""
+    """An array of any real dtype and layout. It is not copied.
 
-    def __init__(self, values: Array, missing: float = np.nan) -> None:
+    `verbatim` holds, by column index, the integers or objects that `values` was converted from.
+    """
+
+    def __init__(
+        self, values: Array, missing: float = np.nan, verbatim: Mapping[int, Array] | None = None
+    ) -> None:
         self.num_rows, self.num_columns = values.shape
         self._values = values
         self._missing = missing
+        self._verbatim = verbatim or {}
         self.has_wide_values = is_wide(values.dtype)
 
     @classmethod
@@ -109,6 +127,14 @@ class DenseFeatures(Features):
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         return widened(self._cells(rows, columns), self._missing)
 
+    def verbatim(self, column: int) -> Array | None:
+        if (given := self._verbatim.get(column)) is None:
+            given = self._values[:, column]
+            if given.dtype.kind not in "iu" or not exceeds_float64(given).any():
+                return None
+        is_missing = ~is_present(given) if given.dtype == object else given == self._missing
+        return np.where(is_missing, np.array(None), given.astype(object))
+
     def _cells(self, rows: slice | Array, columns: slice | Array) -> Array:
         self.note_reading()
         if isinstance(rows, slice) or isinstance(columns, slice):
@@ -123,8 +149,10 @@ class FrameFeatures(DenseFeatures):
     copies it before an edit to the frame.
     """
 
-    def __init__(self, values: Array, originals: Mapping[int, Any]) -> None:
-        super().__init__(values)
+    def __init__(
+        self, values: Array, originals: Mapping[int, Any], verbatim: Mapping[int, Array]
+    ) -> None:
+        super().__init__(values, verbatim=verbatim)
         self._originals, self.has_wide_values = originals, bool(originals)
 
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:

@@ -25,6 +25,7 @@ _TIME_KINDS: dict[Any, Kind] = {
 
 def unwrapped(column: Column) -> Column:
     """Return the plain column inside one of pandas's wrappers or Arrow's rarer types."""
+    column = _with_pandas_types(column)
     if column.implementation.is_pandas_like():
         native = column.to_native()
         if hasattr(native.dtype, "pyarrow_dtype"):
@@ -33,11 +34,37 @@ def unwrapped(column: Column) -> Column:
             column = nw.from_native(native.sparse.to_dense(), series_only=True)
         elif hasattr(native.dtype, "freq"):
             column = nw.from_native(native.dt.start_time, series_only=True)
+        elif hasattr(native.dtype, "closed"):  # Intervals
+            column = nw.from_native(native.astype("category"), series_only=True)
     if column.implementation.is_pyarrow():
         native = column.to_native()
         if plain := _PLAIN_ARROW_TYPES.get(str(native.type)):
             column = nw.from_native(native.cast(plain), series_only=True)
     return column
+
+
+def _with_pandas_types(column: Column) -> Column:
+    """Hand periods and intervals, which Arrow and polars hold as extension types, to pandas."""
+    if column.implementation.is_pandas_like():
+        return column
+    native = column.to_native()
+    if column.implementation.is_polars():
+        if "pandas." not in str(native.dtype):
+            return column
+        native = native.to_frame().to_arrow().column(0)
+    is_encoded = hasattr(native.type, "index_type")
+    stored = native.type.value_type if is_encoded else native.type
+    if not getattr(stored, "extension_name", "").startswith("pandas."):
+        return column
+    import pandas
+
+    if is_encoded:
+        native = native.combine_chunks().dictionary_decode()
+    # Nulls are put back afterwards, since pandas cannot convert them among intervals of integers.
+    values = stored.to_pandas_dtype().__from_arrow__(native.drop_null())
+    rows = np.flatnonzero(np.asarray(native.is_valid()))
+    series = pandas.Series(values, rows, "category" if is_encoded else None)
+    return nw.from_native(series.reindex(range(len(native))), series_only=True)
 
 
 def kind_of(column: Column, subject: str) -> Kind:

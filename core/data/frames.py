@@ -18,8 +18,9 @@ from graftboost.core.data.frame_columns import (
     read_numbers,
     unwrapped,
 )
-from graftboost.core.data.identity import FLOAT32_INTEGERS, FLOAT64_INTEGERS, Kind
-from graftboost.core.data.objects import merges_python_integers
+from graftboost.core.data.identity import Kind
+from graftboost.core.data.numbers import FLOAT32_INTEGERS, FLOAT64_INTEGERS
+from graftboost.core.data.objects import as_exact_integers, merges_python_integers
 from graftboost.core.data.precision import merges_integers
 from graftboost.core.data.schema import CATEGORICAL, FILE_OPTIONS_KEY, Levels, Schema
 
@@ -39,7 +40,7 @@ def read_frame(
     frame = _in_memory(native, "data")
     values = np.empty(frame.shape, np.float32, order="F")
     types, levels, kinds, losses, originals = [], {}, {}, [], {}
-    float32_columns = []
+    float32_columns, verbatim = [], {}
     for place, given in enumerate(frame.iter_columns()):
         column, cells, subject = unwrapped(given), values[:, place], f"Column {given.name!r}"
         kinds[place] = kind = kind_of(column, subject)
@@ -63,12 +64,11 @@ def read_frame(
             largest = max(np.fmax.reduce(cells, initial=0), -np.fmin.reduce(cells, initial=0))
             if (original := _unrounded(column, numbers, cells, largest)) is not None:
                 originals[place] = original
-            if (
-                check_precision
-                and largest >= FLOAT64_INTEGERS
-                and _merges_integers(column, numbers)
-            ):
-                losses.append(place)
+            if largest >= FLOAT64_INTEGERS and not column.dtype.is_float():
+                if check_precision and _merges_integers(column, numbers):
+                    losses.append(place)
+                if (integers := _exact_integers(column, numbers, original)) is not None:
+                    verbatim[place] = integers
         if kind == Kind.NUMBERS and not np.isnan(missing):
             cells[numbers == missing] = np.nan
         dtype = column.dtype
@@ -85,7 +85,7 @@ def read_frame(
         float32_columns=tuple(float32_columns),
     )
     names = tuple(str(name) for name in frame.columns)
-    return FrameFeatures(values, originals), schema.renamed(names), losses
+    return FrameFeatures(values, originals, verbatim), schema.renamed(names), losses
 
 
 def require_fixed_order(native: Any, name: str) -> None:
@@ -133,9 +133,16 @@ def _unrounded(column: Column, numbers: Array, cells: Array, largest: float) -> 
 
 
 def _merges_integers(column: Column, numbers: Array) -> bool:
-    if column.dtype.is_float() or numbers.dtype.kind != "f":
+    if numbers.dtype.kind != "f":
         return merges_integers(numbers)
     return merges_python_integers(column.to_list())  # Its nulls or objects made `numbers` floats.
+
+
+def _exact_integers(column: Column, numbers: Array, copy: Array | None) -> Array | None:
+    """Return a column's integers unrounded. `copy` is a copy of `numbers`, if there is one yet."""
+    if numbers.dtype.kind != "f":
+        return numbers.copy() if copy is None else copy
+    return as_exact_integers(np.array(column.to_list(), object))
 
 
 def _file_options(frame: "nw.DataFrame[Any]") -> dict[str, Any]:

@@ -18,16 +18,15 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError
+from graftboost.core.data.numbers import FLOAT32_INTEGERS, FLOAT64_INTEGERS
 from graftboost.core.data.times import objects_as_seconds
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?0?[0-9]{1,2})?|[+-]?inf")
+_INTERVAL = re.compile(r"([(\[])([^,]+),([^,]+)([)\]])")  # As pandas writes one: (0, 10]
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _ZERO_PADDED = re.compile(r"\s*0\d")
 _SPACES = re.compile(r"[\s\0\u200b\ufeff]")
 _BOOLEANS = {"false": 0, "true": 1}
-
-# From these on, the types round some integers.
-FLOAT32_INTEGERS, FLOAT64_INTEGERS = 2**24, 2**53
 
 
 class Kind(enum.StrEnum):
@@ -211,17 +210,22 @@ def _meaning(name: Any) -> Hashable:
         with contextlib.suppress(ValueError):
             return datetime.datetime.fromisoformat(text.strip())
     text = _SPACES.sub("", text).casefold().replace("\u2212", "-")
+    if parts := _INTERVAL.fullmatch(text):
+        opening, *ends, closing = parts.groups()
+        if all(map(_NUMBER.fullmatch, ends)):  # pandas turns 0 into 0.0 once a value is missing.
+            return f"{opening}{number_of(ends[0])},{number_of(ends[1])}{closing}"
     if not _NUMBER.fullmatch(text):
         return _BOOLEANS.get(text, text)
     # A long ID has more digits than a float holds.
     return number if abs(number := float(text)) < FLOAT64_INTEGERS else decimal.Decimal(text)
 
 
-def _texts_are_numbers(values: Iterable[Any]) -> bool:
-    """Whether each string among the values spells a number, as `float` reads them."""
+def _texts_are_numbers(values: Array) -> bool:
+    """Whether each category among the values is text that spells a number, as `float` reads it."""
+    textual = {own for own in set(map(type, values)) if _kind_of_type(own) == Kind.CATEGORIES}
     try:
-        for text in {value for value in values if isinstance(value, str)}:
-            float(text)
+        for text in {value for value in values if type(value) in textual}:
+            float(str(text))
     except ValueError:
         return False
     return True
@@ -236,9 +240,9 @@ def _rounded(meaning: Hashable) -> float | None:
 
 def _kind_of_type(own: type) -> Kind:
     """What is neither text nor a time counts as a number, and is refused if it does not convert."""
-    if issubclass(own, str):
+    if issubclass(own, str) or hasattr(own, "closed_left"):  # Text, or a pandas Interval
         return Kind.CATEGORIES
-    if issubclass(own, datetime.date | np.datetime64):
+    if issubclass(own, datetime.date | np.datetime64) or hasattr(own, "start_time"):  # Or a Period
         return Kind.NAIVE_TIMES
     if issubclass(own, datetime.timedelta | np.timedelta64):
         return Kind.DURATIONS

@@ -1,5 +1,7 @@
 """Reading a further value as missing, as a model does that was trained with `missing`."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
@@ -9,15 +11,20 @@ from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import Schema
 
 
-def with_missing(features: Features, schema: Schema, missing: float) -> Features:
-    """Return a table with NaN for the numbers that equal `missing`. Named categories stay."""
+def with_missing(
+    features: Features, schema: Schema, missing: float, kept: Iterable[int] = ()
+) -> Features:
+    """Return a table with NaN for the numbers that equal `missing`.
+
+    Columns of named categories stay as they are, as do a dense table's `kept` columns.
+    """
     if features is not features.at_bin_precision():
         raise DataError(
             f"The model was trained with missing={missing}, but this Dataset was binned without."
         )
     if not isinstance(features, SparseFeatures):
         named = [feature for feature, levels in schema.levels.items() if levels.names is not None]
-        return _MarkedFeatures(features, missing, named)
+        return _MarkedFeatures(features, missing, [*named, *kept])
     matrix = features.wide_matrix
     values = np.where(_is_marker(matrix.data, missing), np.float32("nan"), matrix.data)
     result = SparseFeatures(with_data(matrix, values), np.nan if missing == 0 else features.absent)

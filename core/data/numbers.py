@@ -10,6 +10,9 @@ from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.cuda.interface import adopted, is_foreign
 
+# Up to these, float32 and float64 hold every integer exactly.
+FLOAT32_INTEGERS, FLOAT64_INTEGERS = 2**24, 2**53
+
 
 def as_numbers(values: Any, name: str) -> Array:
     """Return an array of a real dtype, without a copy where it is one. Gaps become NaN."""
@@ -44,6 +47,11 @@ def as_float32(array: Array, copy: bool = False) -> Array:
         return array
     with np.errstate(over="ignore"):
         return array.astype(np.float32, order="C")
+
+
+def exceeds_float64(values: Array) -> Array:
+    """Return where values are so large that float64 may merge neighbouring integers."""
+    return np.asarray((values >= FLOAT64_INTEGERS) | (values <= -FLOAT64_INTEGERS))
 
 
 def require(condition: Array, values: Array, message: str, shard: Shard | None = None) -> None:

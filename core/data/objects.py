@@ -1,6 +1,6 @@
 """Reading columns of Python objects, whether a frame or an array holds them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.identity import Kind, kind_in_array, kinds_of_types
-from graftboost.core.data.numbers import as_numbers, is_present
+from graftboost.core.data.numbers import as_numbers, exceeds_float64, is_present
 from graftboost.core.data.precision import DEFAULT_BINS
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.times import objects_as_seconds
@@ -22,7 +22,8 @@ def read_objects(objects: Array, missing: float) -> tuple[DenseFeatures, Schema]
     """
     if kinds_of_types(objects[is_present(objects)]) <= {Kind.NUMBERS}:
         schema = Schema(num_features=objects.shape[1])
-        return DenseFeatures(as_numbers(objects, "data"), missing), schema
+        values = as_numbers(objects, "data")
+        return DenseFeatures(values, missing, _verbatim(objects, values, {})), schema
     values, kinds, levels = np.empty(objects.shape), {}, {}
     for place, (column, cells) in enumerate(zip(objects.T, values.T, strict=True)):
         subject, present = f"Column {place}", column[is_present(column)]
@@ -37,7 +38,25 @@ def read_objects(objects: Array, missing: float) -> tuple[DenseFeatures, Schema]
             kinds[place] = kind
     types = tuple(CATEGORICAL if at in levels else "float" for at in range(objects.shape[1]))
     schema = Schema(num_features=len(types), types=types, levels=levels, kinds=kinds)
-    return DenseFeatures(values), schema
+    return DenseFeatures(values, verbatim=_verbatim(objects, values, kinds)), schema
+
+
+def _verbatim(objects: Array, values: Array, kinds: Mapping[int, Kind]) -> dict[int, Array]:
+    """Copy the columns that became numbers from text, or from integers that float64 rounds."""
+    is_large, kept = exceeds_float64(values).any(axis=0), {}
+    for place, column in enumerate(objects.T):
+        if kinds.get(place) == Kind.NUMBERS and Kind.CATEGORIES in kinds_of_types(column):
+            kept[place] = column.copy()
+        elif is_large[place] and (integers := as_exact_integers(column)) is not None:
+            kept[place] = integers
+    return kept
+
+
+def as_exact_integers(objects: Array) -> Array | None:
+    """Return a copy of a column of integers or decimals, or None if it has other values."""
+    types = set(map(type, objects[is_present(objects)]))
+    is_exact = all(issubclass(own, int | np.integer | Decimal) for own in types)
+    return objects.copy() if is_exact else None
 
 
 def merges_python_integers(values: Iterable[Any]) -> bool:
@@ -61,8 +80,12 @@ def objects_as_numbers(column: Array, kind: Kind, subject: str) -> Array:
 
 
 def objects_as_categories(column: Array) -> tuple[Array, tuple[str, ...]]:
-    """Return each text's place among the sorted texts, which is -1 for a gap, and those."""
+    """Return each row's code, which is -1 where it is missing, and the sorted names of the codes.
+
+    A value that is not text, such as an interval, is named by its text.
+    """
     codes, has_value = np.full(len(column), -1), is_present(column)
-    places = {name: place for place, name in enumerate(sorted(set(column[has_value])))}
-    codes[has_value] = [places[name] for name in column[has_value]]
+    texts = list(map(str, column[has_value]))
+    places = {name: place for place, name in enumerate(sorted(set(texts)))}
+    codes[has_value] = [places[name] for name in texts]
     return codes, tuple(places)

@@ -8,7 +8,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.data.numbers import as_float32
+from graftboost.core.data.numbers import as_float32, exceeds_float64
 from graftboost.core.data.schema import Schema
 
 _LABEL_SAMPLE_ROWS = 1024
@@ -79,7 +79,7 @@ def _is_blurred(label: Array, base_margin: Array | None = None) -> bool:
 
 def merges_integers(column: Array) -> bool:
     """Whether float64 makes integers of a column equal that would each have had a bin."""
-    if not _may_exceed_float64(column.dtype) or not _exceeds_float64(column).any():
+    if not _may_exceed_float64(column.dtype) or not exceeds_float64(column).any():
         return False
     distinct = np.unique(column)
     return len(np.unique(distinct.astype(np.float64))) < min(len(distinct), DEFAULT_BINS)
@@ -90,10 +90,10 @@ def merged_columns(data: Any) -> list[int]:
     if not _may_exceed_float64(data.dtype) or not data.shape[0]:
         return []
     if isinstance(data, np.ndarray):
-        is_large = _exceeds_float64(data.max(axis=0)) | _exceeds_float64(data.min(axis=0))
+        is_large = exceeds_float64(data.max(axis=0)) | exceeds_float64(data.min(axis=0))
         return [int(at) for at in np.flatnonzero(is_large) if merges_integers(data[:, at])]
     matrix = data.tocsr()
-    suspects = np.unique(matrix.indices[_exceeds_float64(matrix.data)])
+    suspects = np.unique(matrix.indices[exceeds_float64(matrix.data)])
     return [int(at) for at in suspects if merges_integers(matrix.data[matrix.indices == at])]
 
 
@@ -107,7 +107,3 @@ def refuse_merged(features: Sequence[int], schema: Schema) -> None:
 
 def _may_exceed_float64(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 8
-
-
-def _exceeds_float64(integers: Array) -> Array:
-    return np.asarray((integers > 2**53) | (integers < -(2**53)))

@@ -36,6 +36,7 @@ def as_datetimes(seconds: Array, zone: datetime.tzinfo | None) -> list[datetime.
 
 
 def _since_epoch(value: Any) -> Any:
+    value = getattr(value, "start_time", value)  # A pandas Period counts as its start.
     if isinstance(value, np.datetime64):
         return value - np.datetime64(0, "us")
     if isinstance(value, datetime.timedelta | np.timedelta64):

@@ -55,6 +55,7 @@ def places(model, data):
         (["2024-05-01 00:00:00"], "2024-05-01", 0),
         (["2024-05-01 02:00:00+02:00"], "2024-05-01T00:00Z", 0),
         (["1.5", "15"], "1-5", -1),
+        (["[0, 10)", "(0, 10]"], "(0.0, 10.0]", 1),
     ],
 )
 def test_an_exact_name_wins_and_another_must_fit_just_one(known, name, place):
@@ -144,7 +145,7 @@ ZONED = DAYS.tz_localize("America/Denver")
         (DAYS, [20240501], "it holds numbers"),
         (DAYS - DAYS[0], DAYS, "held durations"),
         ([1, 2, 3], ["1", "?"], r"like '\?'"),
-        (pd.Categorical([2**60, 2**60 + 1]), [2**60], "too large"),
+        (pd.Categorical([2**60, 2**60 + 1]), [2.0**60], "too large"),
     ],
 )
 def test_what_cannot_be_told_is_refused(known, given, message):
@@ -191,22 +192,44 @@ def test_text_in_an_array_of_objects_is_numbers_unless_it_is_identifiers():
     ("known", "cells", "expected"),
     [
         ([4, 6, 8], [8, 4, 6, 12, np.nan], [2, 0, 1, GAP, GAP]),
-        ([4, 6, 8], [2, 0, 1], [2, 0, 1]),
+        ([4, 6, 8], [12], [GAP]),
+        ([1, 2, 3], [1, 2], [0, 1]),
         ([1, 2, 3], [1, 2, 3], [0, 1, 2]),
         ([0, 1, 2], [2, 0], [2, 0]),
         (["ash", "elm", "oak"], [2, 0], [2, 0]),
     ],
 )
-def test_an_array_holds_numbered_categories_or_else_their_codes(known, cells, expected):
-    assert places(model_of(pd.Categorical(known)), np.c_[cells]) == expected
+def test_an_array_holds_numbered_categories_and_the_codes_of_others(known, cells, expected):
+    model = model_of(pd.Categorical(known))
+    assert places(model, np.c_[cells]) == expected
+    assert [places(model, np.c_[[cell]])[0] for cell in cells] == expected
 
 
-@pytest.mark.parametrize("cells", [[1], [1, 2], [0, 3]])
-def test_an_array_that_may_hold_either_is_refused(cells):
-    model = model_of(pd.Categorical([1, 2, 3]))
-    with pytest.raises(gb.DataError, match=r"'x' .* a category or a category's code"):
+@pytest.mark.parametrize("cells", [[1], [1, 2], [1, 8]])
+def test_codes_of_numbered_categories_must_be_marked(cells):
+    model = model_of(pd.Categorical([4, 6, 8]))
+    with pytest.raises(gb.DataError, match=r"'x' .* 1 is none of them, and may be a category's"):
         model.predict(np.c_[cells])
-    assert places(model, gb.Dataset(np.c_[[1, 2]], feature_types=["c"])) == [1, 2]
+    marked = gb.Dataset(np.c_[cells], feature_types=["c"])
+    assert places(model, marked) == [cell if cell < 3 else GAP for cell in cells]
+
+
+@pytest.mark.parametrize("has_gap", [False, True])
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.cut([1, 12, 25], [0, 10, 20, 30]),
+        pd.interval_range(0, 3),
+        pd.period_range("2024Q1", periods=3, freq="Q"),
+    ],
+    ids=["cut", "intervals", "periods"],
+)
+def test_intervals_and_periods_survive_conversion(values, has_gap):
+    model = model_of(values)
+    frame = pd.DataFrame({"x": values}).reindex(range(3 + has_gap))
+    objects = frame.astype(object)
+    for data in (frame, objects, frame.to_numpy(), pa.table(frame), pl.from_pandas(frame)):
+        assert places(model, data) == [0, 1, 2, GAP][: len(frame)]
 
 
 def test_an_integer_in_a_constraint_is_a_name_or_a_place_but_never_either():
