@@ -22,8 +22,8 @@ FILE_OPTIONS_KEY = b"graftboost.file_options"
 _TYPES = ("float", "int", "i", "q", CATEGORICAL)
 
 
-class _PickledByFields:
-    """A field that is newer than a pickle has its default, and one that is gone is dropped."""
+class PickledByFields:
+    """Loads older pickles of an attrs class: new fields get defaults, removed ones are dropped."""
 
     __slots__ = ()
 
@@ -37,7 +37,7 @@ class _PickledByFields:
 
 
 @attrs.frozen(getstate_setstate=False)
-class Levels(_PickledByFields):
+class Levels(PickledByFields):
     """The categories of one feature. Codes run from 0 to `count - 1`, and may have names.
 
     A value that is none of them counts as missing. With `has_spare`, it takes the last code
@@ -58,7 +58,7 @@ class Levels(_PickledByFields):
 
 
 @attrs.frozen(kw_only=True, getstate_setstate=False)
-class Schema(_PickledByFields):
+class Schema(PickledByFields):
     """The columns of a data set, or those that a model was trained on."""
 
     num_features: int
