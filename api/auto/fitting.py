@@ -21,8 +21,7 @@ from graftboost.core.base.machine import has_audience
 from graftboost.core.contracts.callback import Callback
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
-from graftboost.core.learner.callbacks import EarlyStopping, LearningRateSchedule
-from graftboost.core.learner.progress import ProgressBar
+from graftboost.core.learner.callbacks import EarlyStopping, LearningRateSchedule, ProgressBar
 from graftboost.core.learner.training import named_sets
 from graftboost.core.learner.wiring import wire
 

@@ -11,11 +11,9 @@ from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.callback import History
-from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner, model_files
-from graftboost.core.learner.wiring import wire
 from graftboost.core.model.tree import Forest
 
 _CLASSIFYING = ("binary:", "multi:")
@@ -25,11 +23,12 @@ class AutoModel:
     """A Learner, with the encoding of its columns and the names of its classes.
 
     `data` is always the raw table, or a Dataset of it. `learner` sees the encoded columns, which
-    `encode` makes. `history` has the curves that chose the rounds, by set, metric and round.
+    `encode` makes. `record` is what the model file keeps beside the Learner. `history` has the
+    curves that chose the rounds, by set, metric and round.
     """
 
     def __init__(self, learner: Learner, record: Record, history: History | None = None) -> None:
-        self.learner, self.history, self._record = learner, history or {}, record
+        self.learner, self.history, self.record = learner, history or {}, record
 
     @classmethod
     def load(cls, source: model_files.Source, /, **params: Any) -> "AutoModel":
@@ -42,7 +41,7 @@ class AutoModel:
         snapshot = learner.snapshot()
         if ATTRIBUTE in learner.attributes:
             return cls(learner, Record.from_text(learner.attributes[ATTRIBUTE], snapshot))
-        task = task_of(wire({**learner.params, "verbosity": 0}).objective_name)
+        task = task_of(learner.components.objective_name)
         return cls(learner, Record(task=task, encoding=Encoding(schema=snapshot.schema)))
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
@@ -51,12 +50,12 @@ class AutoModel:
 
     def set_missing(self, missing: float) -> None:
         """Change the value that marks gaps in raw rows. XGBoost's files do not hold theirs."""
-        if (encoding := self._record.encoding).is_plain:
+        if (encoding := self.record.encoding).is_plain:
             self.learner.restore(attrs.evolve(self.learner.snapshot(), missing=missing))
         else:
             encoding = attrs.evolve(encoding, missing=missing)
-            self._record = attrs.evolve(self._record, encoding=encoding)
-            self.learner.attributes[ATTRIBUTE] = self._record.to_text()
+            self.record = attrs.evolve(self.record, encoding=encoding)
+            self.learner.attributes[ATTRIBUTE] = self.record.to_text()
 
     def read(self, data: Any, **fields: Any) -> Dataset:
         """Return a Dataset of raw rows. `fields` are its arguments, and may hold class labels."""
@@ -64,9 +63,9 @@ class AutoModel:
             for name in (name for name, value in fields.items() if value is not None):
                 raise ParameterError(f"With a Dataset, pass {name} to the Dataset itself.")
             return data
-        encoding = self._record.encoding
+        encoding = self.record.encoding
         missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
-        fields = labels.with_class_numbers({"missing": missing, **fields}, self._record.classes)
+        fields = labels.with_class_numbers({"missing": missing, **fields}, self.record.classes)
         rows = Dataset(data, **fields)
         if ATTRIBUTE in self.learner.attributes:
             recipes.check_dates(rows, encoding, self.params)
@@ -74,7 +73,7 @@ class AutoModel:
 
     def encode(self, data: Any, **fields: Any) -> Dataset:
         """Do as `read` does, and return the rows with the columns that `learner` takes."""
-        return self._record.encoding.apply(self.read(data, **fields))
+        return self.record.encoding.apply(self.read(data, **fields))
 
     def predict(
         self,
@@ -93,7 +92,7 @@ class AutoModel:
         if self.task != "classification":
             raise ParameterError(f"A model for {self.task} has no classes.")
         margin = self.predict(data, output="margin", **options)
-        chances = labels.probabilities(self._objective(), margin)
+        chances = labels.probabilities(self.learner.components.objective, margin)
         return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
 
     def predict_class(self, data: Any, **options: Any) -> Array:
@@ -113,15 +112,15 @@ class AutoModel:
         self, data: Any, *, interactions: bool = False, base_margin: Any = None, **options: Any
     ) -> Array:
         """Do as `Learner.explain` does, with all credit going to the user's own columns."""
-        if options.get("sparse") and not self._record.encoding.is_plain:
+        if options.get("sparse") and not self.record.encoding.is_plain:
             raise ParameterError("With derived columns, SHAP values are dense; leave out 'sparse'.")
-        rows, credit = self.encode(data, base_margin=base_margin), self._record.encoding.credit
+        rows, credit = self.encode(data, base_margin=base_margin), self.record.encoding.credit
         values = credit(self.learner.explain(rows, interactions=interactions, **options))
         return credit(values, axis=-2) if interactions else values
 
     def importance(self, kind: str | None = None) -> Array:
         """Do as `Learner.importance` does, for the user's own columns."""
-        encoding, scores = self._record.encoding, self.learner.importance(kind)
+        encoding, scores = self.record.encoding, self.learner.importance(kind)
         if encoding.is_plain:
             return scores
         if kind in ("gain", "cover") or (kind is None and self.has_trees):  # Means over splits
@@ -131,20 +130,20 @@ class AutoModel:
 
     @property
     def task(self) -> Task:
-        return self._record.task
+        return self.record.task
 
     @property
     def classes(self) -> Array | None:
         """The labels in the order of the probabilities; None for other tasks."""
-        if self._record.classes is None and self.task == "classification":
+        if self.record.classes is None and self.task == "classification":
             return np.arange(2 if self.is_multilabel else max(2, len(self.learner.intercept)))
-        return self._record.classes
+        return self.record.classes
 
     @property
     def is_multilabel(self) -> bool:
         """Whether each output is a label of its own, and not a class."""
         return len(self.learner.intercept) > 1 and not labels.has_output_per_class(
-            self._objective()
+            self.learner.components.objective
         )
 
     @property
@@ -163,12 +162,12 @@ class AutoModel:
     @property
     def validation_scores(self) -> dict[str, float]:
         """Scores by metric on the rows that chose the rounds; empty if none did."""
-        return dict(self._record.scores)
+        return dict(self.record.scores)
 
     @property
     def schema(self) -> Schema:
         """The user's columns."""
-        return self._record.encoding.schema
+        return self.record.encoding.schema
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -178,15 +177,14 @@ class AutoModel:
     def num_features(self) -> int:
         return self.schema.num_features
 
+    _record = property(lambda self: self.record)
+
     def __repr__(self) -> str:
         return f"AutoModel(task={self.task!r}, features={self.num_features}, {self.learner!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The record goes as its versioned text, which is among the Learner's attributes."""
-        return _revive, (self.learner, self._record.classes, self.history)
-
-    def _objective(self) -> Objective:
-        return wire({**self.learner.params, "verbosity": 0}).objective
+        return _revive, (self.learner, self.record.classes, self.history)
 
 
 def task_of(objective: str) -> Task:
@@ -197,4 +195,4 @@ def task_of(objective: str) -> Task:
 
 
 def _revive(learner: Learner, classes: Array | None, history: History) -> AutoModel:
-    return AutoModel(learner, attrs.evolve(AutoModel.of(learner)._record, classes=classes), history)
+    return AutoModel(learner, attrs.evolve(AutoModel.of(learner).record, classes=classes), history)

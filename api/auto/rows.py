@@ -11,7 +11,7 @@ from graftboost.auto.splitting import units_of
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.dataset import Dataset
-from graftboost.core.learner.state import first_snapshot
+from graftboost.core.learner.initialisation import first_snapshot
 from graftboost.core.learner.wiring import Components
 from graftboost.core.model.snapshot import squeezed
 
