@@ -22,8 +22,7 @@ from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features, join_schemas
 from graftboost.core.data.marking import with_missing
 from graftboost.core.data.schema import Schema
-from graftboost.core.data.target_fields import fields_of, targets_from
-from graftboost.core.data.target_input import read_feature_weights
+from graftboost.core.data.target_input import fields_of, read_feature_weights, targets_from
 from graftboost.core.data.targets import Targets
 from graftboost.core.io import batches as batch_input
 from graftboost.core.io import saving

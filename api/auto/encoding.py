@@ -16,7 +16,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.schema import CATEGORICAL, Schema
-from graftboost.core.data.target_fields import fields_of
+from graftboost.core.data.target_input import fields_of
 from graftboost.core.dataset import Dataset
 
 _CALENDAR = ("hour", "day of week", "day of month", "day of year")

@@ -1,5 +1,6 @@
-"""Validating and copying the user's labels, weights and groups."""
+"""Targets to and from a Dataset's fields: labels, weights, base margins, queries and bounds."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,30 +13,28 @@ from graftboost.core.data.features import is_rounded
 from graftboost.core.data.numbers import as_float32, as_numbers, require
 from graftboost.core.data.precision import needs_float64
 from graftboost.core.data.targets import Targets
+from graftboost.plugins.errors import suggest
+
+_BOUNDS = ("label_lower_bound", "label_upper_bound")
+FIELDS = frozenset({"label", "weight", "base_margin", "qid", "group", *_BOUNDS})
 
 _LARGE_LABEL = 2**16  # From here on, float32 cannot hold hundredths.
 
 
-def read_targets(
-    rows: int,
-    label: Any,
-    weight: Any,
-    base_margin: Any,
-    group_starts: Array | None,
-    bounds: tuple[Any, Any],
-    shard: Shard,
-) -> Targets:
-    """Check each array against the number of rows, and against its own rules."""
-    label, margin = (
-        _read(label, "label", rows, shard),
-        _read(base_margin, "base_margin", rows, shard),
-    )
-    lower, upper = _read_bounds(rows, *bounds, shard)
+def targets_from(rows: int, fields: Mapping[str, Any], shard: Shard | None = None) -> Targets:
+    """Validate and copy the fields of `rows` rows. Those that are absent or None are unset."""
+    for name in fields.keys() - FIELDS:
+        raise DataError(f"A Dataset has no field {name!r}.{suggest(name, FIELDS)}")
+    get, shard = fields.get, shard or Shard.whole(rows)
+    group_starts = read_groups(rows, get("qid"), get("group"))
+    label = _read(get("label"), "label", rows, shard)
+    margin = _read(get("base_margin"), "base_margin", rows, shard)
+    lower, upper = _read_bounds(rows, get(_BOUNDS[0]), get(_BOUNDS[1]), shard)
     if label is not None:
         is_wide = needs_float64(label, margin, shard)
     elif lower is not None:
         is_wide = needs_float64(lower, None, shard)
-    else:  # These rows may be for a model with float64 margins to predict.
+    else:  # Without labels, keep float64 if needed: the model may have float64 margins.
         is_wide = margin is not None and is_rounded(margin.ravel(), as_float32(margin).ravel())
 
     def copied(values: Array | None) -> Array | None:
@@ -49,13 +48,29 @@ def read_targets(
         num_rows=rows,
         optional_label=kept,
         unrounded_label=unrounded,
-        weight=_read_weight(weight, rows, group_starts, shard),
+        weight=_read_weight(get("weight"), rows, group_starts, shard),
         base_margin=copied(margin),
         group_starts=group_starts,
         label_lower_bound=copied(lower),
         label_upper_bound=copied(upper),
         shard=shard,
     )
+
+
+def fields_of(targets: Targets, rows: Array | None = None) -> dict[str, Array]:
+    """Return the fields that are set, for all rows or for some."""
+    per_row = {name: getattr(targets, name) for name in ("weight", "base_margin", *_BOUNDS)}
+    label = targets.optional_label if targets.unrounded_label is None else targets.unrounded_label
+    fields = {
+        name: values if rows is None else values[rows]
+        for name, values in {"label": label, **per_row}.items()
+        if values is not None
+    }
+    if targets.group_starts is not None and rows is None:
+        fields["group"] = np.diff(targets.group_starts)
+    elif targets.group_starts is not None and rows is not None:
+        fields["qid"] = np.searchsorted(targets.group_starts, rows, side="right")
+    return fields
 
 
 def _has_lost_digits(given: Array, kept: Array) -> bool:

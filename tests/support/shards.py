@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from graftboost.core.cluster.communicator import Communicator
 from graftboost.core.cluster.shard import Shard
-from graftboost.core.data.target_fields import fields_of, targets_from
+from graftboost.core.data.target_input import fields_of, targets_from
 
 
 class Mailboxes(Communicator):
@@ -53,4 +53,4 @@ def shard_of(data, shard):
     """Return one worker's part of a Dataset. Its fields are read as the worker would read them."""
     rows = shard.numbers()
     targets = targets_from(len(rows), fields_of(data.targets, rows), shard)
-    return data._changed(features=data.features.take(rows), targets=targets)
+    return data.replace(features=data.features.take(rows), targets=targets)

@@ -6,7 +6,7 @@ import scipy.sparse
 
 import graftboost as gb
 from graftboost import formula
-from graftboost.core.data.target_fields import targets_from
+from graftboost.core.data.target_input import targets_from
 from support.shards import on_shards
 
 ROWS = 24_000
@@ -114,7 +114,7 @@ def fit(params, features, fields, shard=None, types="qqqqqc"):
     if shard is not None:
         rows = shard.numbers()
         own = {name: values[rows] for name, values in fields.items() if values is not None}
-        data = data._changed(
+        data = data.replace(
             features=data.features.take(rows), targets=targets_from(len(rows), own, shard)
         )
     learner = gb.Learner.create({"nthread": 1, "max_depth": 4, **params})
