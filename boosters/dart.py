@@ -1,4 +1,4 @@
-"""Boosted trees with dropout (Rashmi and Gilad-Bachrach, 2015)."""
+"""DART: boosted trees with dropout (Rashmi and Gilad-Bachrach, 2015)."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -78,11 +78,11 @@ class Dart(ForestBooster):
         )
         old_factor, new_weight = self._factors(len(chosen))
         rounds, dropped, reweighted = list(model.rounds), [], []
-        for round_, place in index.places_of(chosen):
-            members, old = rounds[round_], rounds[round_][place]
+        for round_, offset in index.locate(chosen):
+            members, old = rounds[round_], rounds[round_][offset]
             dropped.append(old)
             reweighted.append(attrs.evolve(old, weight=old.weight * old_factor))
-            rounds[round_] = (*members[:place], reweighted[-1], *members[place + 1 :])
+            rounds[round_] = (*members[:offset], reweighted[-1], *members[offset + 1 :])
 
         start, grid = step.starting_margin(), fine_grid(model)
         total = _take_sum(step.workspace, model, grid, step.data, start, step.context)
@@ -114,8 +114,8 @@ class Dart(ForestBooster):
     ) -> Array:
         grid, margin = fine_grid(model), starting_margin()
         if data.derived("is mostly offset", None, lambda: _is_mostly_offset(data)):
-            # Prediction adds each tree to a large margin, and so rounds it to that one's spacing.
-            # Here that would show in the score, so the sum is rounded alike.
+            # Prediction adds each tree to a large margin, which rounds it to the margin's float
+            # spacing. With such labels that changes the score, so round the sum in the same way.
             grid = max(grid, float(np.spacing(np.abs(intercept).min())))
         total = workspace["dart sum", grid] = _take_sum(
             workspace, model, grid, data, margin, context
@@ -150,20 +150,20 @@ class Dart(ForestBooster):
 
 
 class _TreeIndex:
-    """A forest's trees by number, kept from round to round so that none has to list them all."""
+    """Each tree's weight and round. It is updated each round, to avoid listing all trees again."""
 
     def __init__(self, forest: Forest) -> None:
         self.forest = forest
         self.weights = np.array([it.weight for it in forest.members(range(forest.num_rounds))])
         self._round_starts = np.cumsum([0, *map(len, forest.rounds)])
 
-    def places_of(self, numbers: Array) -> Iterator[tuple[int, int]]:
-        """Yield each of those trees' round, and its place in that round."""
+    def locate(self, numbers: Array) -> Iterator[tuple[int, int]]:
+        """Yield each of those trees' round, and its index in that round."""
         rounds = np.searchsorted(self._round_starts, numbers, "right") - 1
         return zip(rounds.tolist(), (numbers - self._round_starts[rounds]).tolist(), strict=True)
 
     def advance(self, forest: Forest, dropped: Array, factor: float) -> None:
-        """Follow a round that has scaled the dropped trees by that factor."""
+        """Record a round that scaled the dropped trees by `factor` and added new ones."""
         self.weights[dropped] *= factor
         self.weights = np.append(self.weights, [member.weight for member in forest.rounds[-1]])
         self.forest, self._round_starts = forest, np.append(self._round_starts, len(self.weights))
@@ -177,7 +177,7 @@ def _take_sum(
     margin: Array,
     context: Context,
 ) -> ExactSum:
-    """Return the forest's sum. It leaves the workspace, as an interrupt may leave it half made."""
+    """Return the forest's sum. It is popped, so that an interrupt cannot leave it half updated."""
     total: ExactSum | None = workspace.pop(("dart sum", grid), None)
     if total is not None:
         total.threads = context.threads

@@ -1,6 +1,5 @@
-"""Predicting from a Forest and reading it, which all tree boosters do alike."""
+"""What all tree boosters share: predicting from a Forest, explaining it and dumping it."""
 
-import weakref
 from typing import Any
 
 import numpy as np
@@ -22,14 +21,9 @@ from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 from graftboost.core.model.tree import Forest
 
-_latest_packing: "weakref.WeakKeyDictionary[Forest, tuple[range, PackedTrees]]"
-_latest_packing = weakref.WeakKeyDictionary()
-_latest_explainer: "weakref.WeakKeyDictionary[Forest, tuple[range, Explainer]]"
-_latest_explainer = weakref.WeakKeyDictionary()
-
 
 class ForestBooster(Booster[Forest]):
-    """All of a tree booster but its rounds of training."""
+    """The base of tree boosters. A subclass adds `boost`."""
 
     updater_contract = TreeUpdater
 
@@ -101,8 +95,8 @@ class ForestBooster(Booster[Forest]):
         self, model: Forest, rounds: range, data: Dataset, context: Context, dtype: Any = np.float32
     ) -> Array:
         if not rounds:
-            places = model.num_features + 1
-            return np.zeros((data.num_rows, model.num_outputs, places, places), dtype)
+            columns = model.num_features + 1
+            return np.zeros((data.num_rows, model.num_outputs, columns, columns), dtype)
         features = _comparable(data, model, rounds)
         return _explainer(model, rounds).interactions(features, context.threads, dtype)
 
@@ -114,20 +108,14 @@ class ForestBooster(Booster[Forest]):
 
 
 def _comparable(data: Dataset, forest: Forest, rounds: range) -> Features:
-    """A data set that keeps only its bins can be explained by trees that split between them."""
+    """Return the features. If only bins are kept, all thresholds must lie at their edges."""
     return data.features.comparable_with(lambda: numeric_splits(_packed(forest, rounds)))
 
 
 def _explainer(forest: Forest, rounds: range) -> Explainer:
-    kept = _latest_explainer.get(forest)
-    if kept is None or kept[0] != rounds:
-        kept = _latest_explainer[forest] = (rounds, Explainer.of(forest, rounds))
-    return kept[1]
+    return forest.derived("explainer", rounds, lambda: Explainer.of(forest, rounds))
 
 
 def _packed(forest: Forest, rounds: range) -> PackedTrees:
-    kept = _latest_packing.get(forest)
-    if kept is None or kept[0] != rounds:
-        trees = pack(forest.members(rounds), forest.num_features, forest.num_outputs)
-        kept = _latest_packing[forest] = (rounds, trees)
-    return kept[1]
+    shape = (forest.num_features, forest.num_outputs)
+    return forest.derived("packed", rounds, lambda: pack(forest.members(rounds), *shape))

@@ -87,20 +87,20 @@ class GBTree(ForestBooster):
     def check_updaters(self, updaters: Sequence[Any]) -> None:
         if self.updater and self.tree_method != "auto" and self.process_type == "default":
             warn("Parameter 'tree_method' has no effect, since 'updater' is given.")
-        for place, (name, updater) in enumerate(zip(self.updater_names(), updaters, strict=True)):
+        for index, (name, updater) in enumerate(zip(self.updater_names(), updaters, strict=True)):
             if self.process_type == "update" and updater.grows:
                 raise ParameterError(
                     f"process_type='update' revises trees, but {name!r} grows them. "
                     "Set 'updater' to 'refresh', 'prune' or both."
                 )
-            if self.process_type == "default" and updater.grows != (place == 0):
+            if self.process_type == "default" and updater.grows != (index == 0):
                 raise ParameterError(
                     f"'updater' must list one updater that grows trees, then any that revise them; "
                     f"{name!r} is out of place. To revise a model, set process_type='update'."
                 )
 
     def before_fit(self, model: Forest) -> Forest:
-        """After a whole pass of revising, another may begin."""
+        """Let process_type='update' start again, if it has been through all rounds."""
         return attrs.evolve(model, unrevised=None) if model.unrevised == () else model
 
     def next_round(self, model: Forest) -> int:
@@ -117,7 +117,7 @@ class GBTree(ForestBooster):
         guard = StepGuard(step, self._eta_per_share(step))
         members: list[Member] = []
         trusted = self._add_trees(model, members, gradients, unit, guard, step)
-        while (shorter := guard.take_back()) is not None:
+        while (shorter := guard.undo_if_overshot()) is not None:
             del members[trusted:]
             self._add_trees(model, members, shorter, unit, guard, step)
         if not model.rounds and all(member.tree.num_nodes == 1 for member in members):
@@ -137,19 +137,19 @@ class GBTree(ForestBooster):
         guard: StepGuard,
         step: Round,
     ) -> int:
-        """Fit and add the round's trees that `members` lacks; return how many the guard trusts."""
+        """Fit the round's remaining trees into `members`. Return how many need no check."""
         trusted = 0
         for outputs, earlier in self._trees_to_fit(model)[len(members) :]:
             key = derive_key(step.context.seed, model.num_rounds, len(members))
             fitted = self._fit_tree(earlier, gradients, outputs, key, unit, step)
             members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
             moves = fitted.tree.value if fitted.tree.linear is None else None
-            trusted += not guard.doubts(moves, outputs, self.num_parallel_tree)
+            trusted += not guard.needs_check(moves, outputs, self.num_parallel_tree)
             _add_to_margin(members[-1], fitted.leaf_of_row, step)
         return trusted
 
     def _eta_per_share(self, step: Round) -> float:
-        """Return `eta` over the share of rows in a round, or 0 if it sees all large errors."""
+        """Return `eta` over the round's share of rows, or 0 unless it samples them uniformly."""
         share = self.sampling.subsample * self.num_parallel_tree
         if share >= 1 or self.sampling.sampling_method != "uniform":
             return 0.0
@@ -179,6 +179,7 @@ class GBTree(ForestBooster):
         unit: float,
         step: Round,
     ) -> FittedTree:
+        """Fit one tree: sample the rows, then run each updater in turn."""
         slopes, names = step.slopes()[outputs], self.updater_names()
         if outputs.stop - outputs.start < len(gradients):
             gradients = gradients[outputs]
@@ -202,13 +203,13 @@ class GBTree(ForestBooster):
             weight_unit=unit,
         )
         fitted = FittedTree(earlier.tree) if earlier else None
-        for place, (name, updater) in enumerate(zip(names, _updaters_for(unit, step), strict=True)):
+        for index, (name, updater) in enumerate(zip(names, _updaters_for(unit, step), strict=True)):
             was_linear = fitted is not None and fitted.tree.linear is not None
             if step.context.device != "cpu" and not is_device_ready(updater.update):
                 report_host_work(step.context, step.data.targets, f"The updater {name!r}")
                 fitted, request = fitted and fitted.on_host(), request.on_host()
             fitted = _checked_update(name, updater, fitted, request)
-            if was_linear and fitted.tree.linear is None and _LINEAR_LEAVES not in names[place:]:
+            if was_linear and fitted.tree.linear is None and _LINEAR_LEAVES not in names[index:]:
                 raise ParameterError(
                     f"The updater {name!r} would drop a tree's linear leaves. To fit them again, "
                     f"set linear_tree=True, with {_LINEAR_LEAVES!r} last if 'updater' lists it."
@@ -217,15 +218,16 @@ class GBTree(ForestBooster):
         return fitted
 
 
-@functools.lru_cache  # It is asked for each tree.
+@functools.lru_cache  # Called for each tree
 def _names_of(listed: str, is_linear: bool, refits: bool) -> tuple[str, ...]:
+    """Return the updaters to run: those listed, plus `linear_leaves` or `refit` if needed."""
     names = tuple(name.strip() for name in listed.split(","))
     if is_linear and _LINEAR_LEAVES not in names:
         return (*names, _LINEAR_LEAVES)
     if refits and _LINEAR_LEAVES not in names and _REFIT not in names:
-        # Once the leaves are settled, but before a plugin has its say on their values.
-        place = 1 + len(list(itertools.takewhile(("prune", "refresh").__contains__, names[1:])))
-        return (*names[:place], _REFIT, *names[place:])
+        # After pruning has fixed the leaves, but before any plugin changes their values.
+        index = 1 + len(list(itertools.takewhile(("prune", "refresh").__contains__, names[1:])))
+        return (*names[:index], _REFIT, *names[index:])
     return names
 
 
@@ -241,7 +243,7 @@ def _updaters_for(unit: float, step: Round) -> tuple[Any, ...]:
 
 
 def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Array:
-    """Raise a formula's hessians until no row's step is unsafe: linear leaves are not refitted."""
+    """Raise a formula loss's hessians to bound each row's step: linear leaves get no refit."""
     bounded = gradients.copy()
     for pairs, own in zip(bounded, slopes, strict=True):
         if own is not None and own.curvature is not None:
@@ -252,7 +254,7 @@ def _with_short_steps(gradients: Array, slopes: Sequence[Slopes | None]) -> Arra
 def _checked_update(
     name: str, updater: Any, earlier: FittedTree | None, request: TreeRequest
 ) -> FittedTree:
-    """Run an updater. The faults of a plugin's are found at once, while they can be put to it."""
+    """Run an updater. A plugin's result is checked at once, so that the error can name it."""
     if is_built_in(updater):
         return cast(FittedTree, updater.update(earlier, request))
     data, outputs = request.data, len(request.gradients)

@@ -53,20 +53,20 @@ class Linear(Booster[LinearModel]):
             step.workspace["warned of device"] = True
             step.context.warn("The linear booster runs on the CPU, whatever the device.")
         gradients = step.gradients(step.margin)
-        if self._is_settled(model) and self._stays_settled(model, gradients, step):
+        if self._has_converged(model) and self._stays_converged(model, gradients, step):
             return attrs.evolve(model, num_rounds=model.num_rounds + 1)
 
         def stepped(gradients: Array) -> LinearModel:
             moved = self._updated(model, gradients, model.num_rounds, step)
-            # From scratch, not by changes: the margin must not depend on how the model got here.
+            # Recompute, since adding changes would make the margin depend on the model's history.
             step.margin[:] = step.starting_margin()
             add_in_training(moved, step.data, step.margin, step.context.threads)
             return moved
 
         guard = StepGuard(step)
-        guard.doubts(moves=None)
+        guard.needs_check(moves=None)
         moved = stepped(gradients)
-        while (shorter := guard.take_back()) is not None:
+        while (shorter := guard.undo_if_overshot()) is not None:
             moved = stepped(shorter)
         _require_finite(step.margin, _DIVERGED)
         return moved
@@ -88,7 +88,7 @@ class Linear(Booster[LinearModel]):
         approximate: bool,
         dtype: Any = np.float32,
     ) -> Array:
-        """Return the margin's terms, which is also what the approximation comes to."""
+        """Return each value times its coefficient. The approximate method gives the same."""
         _refuse_categories(data.schema)
         values = terms(model.select(rounds), data.features, context.threads, dtype)
         _require_finite(values, _INFINITE_FEATURE)
@@ -104,7 +104,7 @@ class Linear(Booster[LinearModel]):
         dtype: Any,
     ) -> SparseRows:
         margin = np.zeros((data.num_rows, model.num_outputs), dtype)
-        self.add_margin(model, rounds, data, margin, context)  # It refuses what has no terms.
+        self.add_margin(model, rounds, data, margin, context)  # For its checks of the data
         return sparse_terms(model, data.features, dtype)
 
     def interactions(
@@ -117,9 +117,9 @@ class Linear(Booster[LinearModel]):
     ) -> Array:
         """Return the contributions on the diagonal, as no two features interact."""
         alone = self.contributions(model, rounds, data, context, False, dtype)
-        places = np.arange(alone.shape[-1])
-        values = np.zeros((*alone.shape, len(places)), dtype)
-        values[..., places, places] = alone
+        diagonal = np.arange(alone.shape[-1])
+        values = np.zeros((*alone.shape, len(diagonal)), dtype)
+        values[..., diagonal, diagonal] = alone
         return values
 
     def importance(self, model: LinearModel, kind: str | None) -> Array:
@@ -154,7 +154,7 @@ class Linear(Booster[LinearModel]):
         with np.errstate(over="ignore", invalid="ignore"):
             change = float(np.abs(coefficients - given).max())
             if shifted is not None or model.is_wide:
-                # Only the moves are taken over, as `given` has lost digits of the bias.
+                # Apply only the changes, since rounding `given` to float32 lost digits of the bias.
                 moves = np.subtract(as_float32(coefficients), given, dtype=np.float64)
                 moves[-1] -= 0 if shifted is None else shifted.terms_at_centres(moves)
                 coefficients = model.coefficients + moves
@@ -162,14 +162,14 @@ class Linear(Booster[LinearModel]):
         with blaming(f"updater {self.updater!r}"):
             return LinearModel(coefficients, model.num_rounds + 1, change, is_wide)
 
-    def _is_settled(self, model: LinearModel) -> bool:
+    def _has_converged(self, model: LinearModel) -> bool:
         return self.tolerance > 0 and model.last_change <= self.tolerance
 
-    def _stays_settled(self, model: LinearModel, gradients: Array, step: Round) -> bool:
-        """Whether a trial round is within the tolerance too.
+    def _stays_converged(self, model: LinearModel, gradients: Array, step: Round) -> bool:
+        """Whether a trial round stays within the tolerance too.
 
         It need not be if the data, the objective or the penalties have changed. The trial is
-        repeated only when one of its inputs differs, so that a settled round costs next to nothing.
+        repeated only when one of its inputs differs, so that a skipped round costs next to nothing.
         """
         inputs = (
             self,
@@ -178,10 +178,10 @@ class Linear(Booster[LinearModel]):
             model.coefficients.tobytes(),
             gradients.tobytes(),
         )
-        if step.data.targets.shard.maximum(step.workspace.get("settled for") != inputs):
-            if not self._is_settled(self._updated(model, gradients.copy(), "trial", step)):
+        if step.data.targets.shard.maximum(step.workspace.get("converged for") != inputs):
+            if not self._has_converged(self._updated(model, gradients.copy(), "trial", step)):
                 return False
-            step.workspace["settled for"] = inputs
+            step.workspace["converged for"] = inputs
         return True
 
 

@@ -48,7 +48,7 @@ def _centred(data: Dataset) -> Centred | None:
         low, high = _extremes(features, columns, step)
         low, high = -maximum(-low), maximum(high)
         with np.errstate(invalid="ignore"):
-            is_far = np.maximum(low, -high) > _FAR * (high - low)  # Never with NaN, which is zero
+            is_far = np.maximum(low, -high) > _FAR * (high - low)  # NaN counts as zero: not far
         columns, low, high = columns[is_far], low[is_far], high[is_far]
     varies = differ(low, high)
     if not varies.any():

@@ -12,7 +12,7 @@ from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.cuda.array import DeviceArray, on_host
 
-# The weight of the hessian beside the gradient in a row's importance, as XGBoost has it.
+# A row's importance is sqrt(gradient² + this * hessian²), as in XGBoost.
 _HESSIAN_WEIGHT = 0.1
 
 
@@ -68,7 +68,7 @@ def _chances(importance: Array, expected_rows: float, shard: Shard) -> Array:
     """Return chances in proportion to importance, but at most 1, that add up to `expected_rows`."""
     if shard.add(np.count_nonzero(importance)) <= expected_rows:
         return (importance > 0).astype(np.float64)
-    # The rows that are not yet certain share what is left, which may make some more of them so.
+    # Cap chances at 1 and share the rest among the other rows, until no more reach the cap.
     is_certain, certain = np.zeros(len(importance), np.bool_), 0
     while True:
         factor = (expected_rows - certain) / shard.total(np.where(is_certain, 0, importance))

@@ -28,7 +28,7 @@ def _are_probabilities(prediction: Array, targets: Targets) -> bool:
     return not targets.shard.maximum(((prediction <= 0) | (prediction >= 1)).any())
 
 
-def _surprise(probability: Array) -> Array:
+def _negative_log(probability: Array) -> Array:
     return np.asarray(-np.log(np.maximum(probability, _LEAST_PROBABILITY)))
 
 
@@ -39,7 +39,9 @@ class LogLoss(MeanMetric):
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label = binary_labels(targets)
         _require_probabilities(prediction)
-        return np.asarray(label * _surprise(prediction) + (1 - label) * _surprise(1 - prediction))
+        return np.asarray(
+            label * _negative_log(prediction) + (1 - label) * _negative_log(1 - prediction)
+        )
 
 
 @attrs.frozen(kw_only=True)
@@ -74,7 +76,7 @@ class MulticlassLogLoss(_MulticlassMetric):
     def losses(self, prediction: Array, targets: Targets) -> Array:
         classes = targets.classes(prediction.shape[1])
         _require_probabilities(prediction)
-        return _surprise(prediction[np.arange(len(classes)), classes])
+        return _negative_log(prediction[np.arange(len(classes)), classes])
 
 
 @attrs.frozen

@@ -163,11 +163,11 @@ def _precision_recall_areas(
     for query in range(len(areas)):
         start, stop = starts[query], starts[query + 1]
         integral = true = false = more_true = more_false = 0.0
-        for place in range(start, stop):
-            row = start + order[place]
+        for index in range(start, stop):
+            row = start + order[index]
             more_true += label[row]
             more_false += 1.0 - label[row]
-            if place + 1 == stop or score[start + order[place + 1]] != score[row]:
+            if index + 1 == stop or score[start + order[index + 1]] != score[row]:
                 integral += _precision_integral(true, false, more_true, more_false)
                 true, false, more_true, more_false = true + more_true, false + more_false, 0.0, 0.0
         areas[query] = integral / true if true > 0 and false > 0 else math.nan
@@ -187,9 +187,9 @@ def _share_pairs_in_order(
 
     A tie of scores counts half. `scratch` is int64, (2, longest query + 1).
     """
-    # A row's place is 1 more than the number of rows with higher labels, so equal labels share one.
-    # `seen` is a Fenwick tree over the places of the rows that scored higher.
-    places, seen = scratch[0], scratch[1]
+    # A row's label rank is 1 + the number of rows with higher labels, so equal labels share one.
+    # `seen` is a Fenwick tree that counts, by label rank, the rows that scored higher.
+    label_ranks, seen = scratch[0], scratch[1]
     for query in range(len(areas)):
         start, size = starts[query], starts[query + 1] - starts[query]
         pairs = higher = 0
@@ -197,19 +197,19 @@ def _share_pairs_in_order(
             position = ideal_order[start + rank]
             if label[start + position] < label[start + ideal_order[start + higher]]:
                 higher = rank
-            places[position], seen[rank + 1] = higher + 1, 0
+            label_ranks[position], seen[rank + 1] = higher + 1, 0
             pairs += higher
         in_order = out_of_order = first_tied = 0
         for rank in range(size):
             position = order[start + rank]
             while score[start + order[start + first_tied]] > score[start + position]:
-                node = places[order[start + first_tied]]
+                node = label_ranks[order[start + first_tied]]
                 while node <= size:
                     seen[node] += 1
                     node += node & -node
                 first_tied += 1
-            in_order += _count_up_to(seen, places[position] - 1)
-            out_of_order += first_tied - _count_up_to(seen, places[position])
+            in_order += _count_up_to(seen, label_ranks[position] - 1)
+            out_of_order += first_tied - _count_up_to(seen, label_ranks[position])
         areas[query] = (pairs + in_order - out_of_order) / (2 * pairs) if pairs else math.nan
 
 

@@ -38,7 +38,7 @@ class PoissonLoss(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label, mean = _amounts(targets), np.maximum(positive_predictions(prediction), _LEAST_MEAN)
-        # A perfect prediction's loss and the excess are kept apart, or large counts would drown it.
+        # Compute the least possible loss and the excess apart, or large counts would swamp it.
         some = np.where(label > 0, label, 1)
         least = log_gamma(label + 1) + label - label * np.log(some)
         return np.asarray(least + ((mean - label) - label * np.log(mean / some)))

@@ -20,7 +20,7 @@ _SUFFIX = re.compile(r"(?:@(?P<cutoff>[0-9]+))?(?P<minus>-)?")
 
 
 @attrs.frozen(kw_only=True)
-class _TopOfQueries(ThreadedMetric):
+class _TopKMetric(ThreadedMetric):
     """The weighted mean of a score for each query. Tied predictions rank in the order given."""
 
     rank_cutoff: int = parameter(
@@ -63,7 +63,7 @@ class _TopOfQueries(ThreadedMetric):
 
 
 @attrs.frozen(kw_only=True)
-class Precision(_TopOfQueries):
+class Precision(_TopKMetric):
     """The share of relevant rows among each query's top k, as in `pre@10`; labels are 0 or 1."""
 
     def _by_query(self, queries: Queries, score: Array, threads: int) -> Array:
@@ -72,7 +72,7 @@ class Precision(_TopOfQueries):
 
 
 @attrs.frozen(kw_only=True)
-class _ShareOfBest(_TopOfQueries):
+class _NormalisedTopKMetric(_TopKMetric):
     score_without_relevant: float = parameter(
         1.0,
         "The score of a query that has no relevant row; a trailing `-` makes it 0.",
@@ -86,7 +86,7 @@ class _ShareOfBest(_TopOfQueries):
 
 
 @attrs.frozen(kw_only=True)
-class Ndcg(_ShareOfBest):
+class Ndcg(_NormalisedTopKMetric):
     """The normalised discounted cumulative gain of each query's top k, as in `ndcg@10`."""
 
     ndcg_exp_gain: bool = parameter(True, "A label's gain is 2^label - 1; otherwise the label.")
@@ -98,7 +98,7 @@ class Ndcg(_ShareOfBest):
 
 
 @attrs.frozen(kw_only=True)
-class MeanAveragePrecision(_ShareOfBest):
+class MeanAveragePrecision(_NormalisedTopKMetric):
     """The average precision of each query's top k, as in `map@10`; labels are 0 or 1."""
 
     def _by_query(self, queries: Queries, score: Array, threads: int) -> Array:

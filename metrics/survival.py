@@ -1,7 +1,6 @@
 """Metrics for censored times."""
 
 import math
-import weakref
 from collections.abc import Callable
 
 import attrs
@@ -17,9 +16,6 @@ from graftboost.metrics.likelihood import positive_predictions
 from graftboost.metrics.special import erfc
 
 _LEAST_LIKELIHOOD = 1e-12
-
-# Each row's place among the distinct times, so that a data set is sorted once and not every round.
-_places_in_time: weakref.WeakKeyDictionary[Targets, Array] = weakref.WeakKeyDictionary()
 
 
 @attrs.frozen
@@ -61,9 +57,9 @@ class CoxLoss(Metric):
         if not is_event.any():
             raise DataError("Labels must include an event, but all that have weight are censored.")
         hazard = positive_predictions(prediction)
-        if targets not in _places_in_time:
-            _places_in_time[targets] = np.unique(np.abs(label), return_inverse=True)[1]
-        time = _places_in_time[targets]
+        time = targets.derived(  # Each row's index among the sorted distinct times
+            CoxLoss, None, lambda: np.unique(np.abs(label), return_inverse=True)[1]
+        )
         at_risk = np.bincount(time, hazard * weight)[::-1].cumsum()[::-1]
         losses = np.log(at_risk[time[is_event]] / hazard[is_event])
         return float(np.average(losses, weights=weight[is_event].astype(np.float64)))
@@ -95,7 +91,7 @@ class AftLoss(_IntervalMetric):
             likelihood[is_exact] = noise.density(low[is_exact]) / scale / lower[is_exact]
             low, high = low[~is_exact], high[~is_exact]
             likelihood[~is_exact] = noise.mass_above(low) - noise.mass_above(high)
-        # A density falls with the time's unit, and so must its floor, or long times would all tie.
+        # A density is inversely proportional to the time. So is its floor, or long times would tie.
         least = _LEAST_LIKELIHOOD / np.where(is_exact, np.maximum(lower, 1), 1).astype(np.float64)
         return np.asarray(-np.log(np.maximum(likelihood, least)))
 

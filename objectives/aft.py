@@ -9,28 +9,26 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.jit import inlined, kernel
-from graftboost.core.compute.pool import map_ranges
 from graftboost.core.contracts.objective import DirectObjective, StepLimits, sound_intercept
 from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.objectives.distributions import NAMES, density_derivatives, tail
-from graftboost.objectives.elementwise import (
-    ROWS_PER_THREAD,
-    column_of,
-    require_one_column,
-    weights_of,
-)
+from graftboost.objectives.elementwise import require_one_column
 from graftboost.objectives.log_link import LogLink
+from graftboost.objectives.loops import (
+    bounds_for,
+    run_by_rows,
+    weights_for,
+)
 from graftboost.objectives.maths import expm1, log
 
 _LARGEST_DERIVATIVE = 15.0
 _LEAST_HESSIAN = 1e-16
 _XGBOOSTS_FIRST_TIME = 0.5
-# A narrower interval counts as its midpoint: its mass is a difference that would lose its digits.
+# A narrower interval is taken as its midpoint: subtracting its two tails would cancel all digits.
 _LEAST_WIDTH = 1e-4
-# A tail that is smaller than another by this logarithm vanishes beside it.
+# The far tail is ignored if its log-probability is this much below the near tail's.
 _NEGLIGIBLE = 50.0
 
 
@@ -70,25 +68,9 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        (lower, upper), weight = targets.bounds(), weights_of(targets)
         noise = NAMES.index(self.aft_loss_distribution), float(self.aft_loss_distribution_scale)
-        if isinstance(margin, DeviceArray):
-            from graftboost.objectives import device_loops
-
-            device_loops.write_bounded(_aft_gradients, margin, targets, *noise, pairs)
-            return
-
-        def write(start: int, stop: int) -> None:
-            _aft_gradients(
-                column_of(margin[start:stop], 0),
-                lower[start:stop],
-                upper[start:stop],
-                weight[start:stop],
-                *noise,
-                pairs[0, start:stop],
-            )
-
-        map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // 8, largest=1 << 20)
+        inputs = (*bounds_for(margin, targets), weights_for(margin, targets), *noise)
+        run_by_rows(_aft_gradients, margin, inputs, pairs, context.threads, 8)
 
 
 @inlined
@@ -98,7 +80,7 @@ def _interval_derivatives(distribution: int, low: float, high: float) -> tuple[f
         return density_derivatives(distribution, 0.5 * (low + high))
     if low == -math.inf and high == math.inf:
         return 0.0, 0.0
-    # The mass is one tail less another. On the interval's own side, those are the small ones.
+    # The mass is a difference of two tails. Mirror if need be, so that both are the small tails.
     is_mirrored = low + high < 0
     near, far = (-high, -low) if is_mirrored else (low, high)
     loss, slope, curvature = tail(distribution, near, is_mirrored)
@@ -119,19 +101,22 @@ def _aft_gradients(
     weight: Array,
     distribution: int,
     noise_scale: float,
+    start: int,
+    stop: int,
+    scratch: Array,
     pairs: Array,
 ) -> None:
-    """`margin` and the bounds are (rows,), and `pairs` (rows, 2)."""
-    for row in range(len(margin)):
+    """`margin` is (rows, 1), the bounds (rows,), and `pairs` (1, rows, 2). `scratch` is unused."""
+    for row in range(start, stop):
         low, high = -math.inf, math.inf
         if lower[row] > 0:
-            low = (log(np.float64(lower[row])) - margin[row]) / noise_scale
+            low = (log(np.float64(lower[row])) - margin[row, 0]) / noise_scale
         if upper[row] == lower[row]:
             high = low
         elif upper[row] < math.inf:
-            high = (log(np.float64(upper[row])) - margin[row]) / noise_scale
+            high = (log(np.float64(upper[row])) - margin[row, 0]) / noise_scale
         slope, curvature = _interval_derivatives(distribution, low, high)
         gradient, hessian = -slope / noise_scale, curvature / (noise_scale * noise_scale)
         scale = weight[row] if len(weight) else 1.0
-        pairs[row, 0] = min(max(gradient, -_LARGEST_DERIVATIVE), _LARGEST_DERIVATIVE) * scale
-        pairs[row, 1] = min(max(hessian, _LEAST_HESSIAN), _LARGEST_DERIVATIVE) * scale
+        pairs[0, row, 0] = min(max(gradient, -_LARGEST_DERIVATIVE), _LARGEST_DERIVATIVE) * scale
+        pairs[0, row, 1] = min(max(hessian, _LEAST_HESSIAN), _LARGEST_DERIVATIVE) * scale

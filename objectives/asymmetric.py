@@ -7,27 +7,23 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.compute.jit import kernel
-from graftboost.core.compute.pool import map_ranges
 from graftboost.core.contracts.objective import DirectObjective, StepLimits
 from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import (
-    ROWS_PER_THREAD,
+from graftboost.objectives.elementwise import ElementwiseObjective, over_rows, require_one_column
+from graftboost.objectives.loops import (
     Constants,
-    ElementwiseObjective,
-    over_rows,
-    require_one_column,
-    weights_of,
+    labels_for,
+    run_by_rows,
+    weights_for,
 )
 from graftboost.objectives.maths import softplus, tanh
-from graftboost.objectives.memory import once_per_targets
 from graftboost.objectives.residuals import label_quantiles, typical_residuals
 
 # The share of the typical residual over which the pinball loss's corner is rounded.
@@ -131,7 +127,7 @@ class Expectile(DirectObjective):
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:
-        """Each margin's step alone corrects all higher expectiles, so together they overshoot."""
+        """Check every round: each margin moves all higher expectiles, so the steps add up."""
         if len(self.expectile_alpha) == 1:
             return StepLimits()
         # A small gap grows by the exponential of its margin, and a large one by the margin itself.
@@ -153,29 +149,19 @@ class Expectile(DirectObjective):
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        # In float32 as in XGBoost, so that sums of hessians reach min_child_weight when its do.
+        # float32, so that a sum of hessians reaches min_child_weight exactly when XGBoost's does.
         levels = np.array(self.expectile_alpha, np.float32)
-        constants = (levels, self._scales(targets))
-        if isinstance(margin, DeviceArray):
-            from graftboost.objectives import device_loops
-
-            device_loops.write_joint(_expectile_gradients, margin, targets, constants, pairs)
-            return
-        margin, label, weight = read_only(margin), targets.label, weights_of(targets)
-
-        def write(start: int, stop: int) -> None:
-            residuals = np.empty(len(levels))
-            _expectile_gradients(margin, label, weight, *constants, start, stop, residuals, pairs)
-
-        map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // (4 * len(levels)))
+        label, weight = labels_for(margin, targets), weights_for(margin, targets)
+        inputs = (label, weight, levels, self._scales(targets))
+        run_by_rows(_expectile_gradients, margin, inputs, pairs, context.threads, 4 * len(levels))
 
     def link(self, value: Array) -> Array:
         gaps = np.diff(value)
         if (gaps < 0).any():
             return np.full(len(value), np.nan)
-        # A gap of zero has no gradient, and would stay shut.
-        is_shut = (gaps == 0) & (np.diff(self.expectile_alpha) > 0)
-        return np.where(np.append(False, is_shut), 0.0, _margins_of(value))
+        # A gap of zero has no gradient and would never open, so start it at a margin of 0.
+        is_closed = (gaps == 0) & (np.diff(self.expectile_alpha) > 0)
+        return np.where(np.append(False, is_closed), 0.0, _margins_of(value))
 
     def inverse_link(self, margin: Array) -> Array:
         if margin.ndim == 1:
@@ -197,10 +183,13 @@ class Expectile(DirectObjective):
         return np.append(1.0, np.where(is_small, np.maximum(gaps, _LEAST_GAP) ** -2, 1.0))
 
 
-@once_per_targets
 def _deviation(targets: Targets) -> float:
     """Return the labels' standard deviation."""
-    return math.sqrt(targets.mean(np.square(targets.label - targets.mean(targets.label))))
+    return targets.derived(
+        _deviation,
+        None,
+        lambda: math.sqrt(targets.mean(np.square(targets.label - targets.mean(targets.label)))),
+    )
 
 
 def _margins_of(expectiles: Array) -> Array:

@@ -9,11 +9,9 @@ from graftboost.core.compute.exponential import sigmoid
 from graftboost.core.contracts.objective import StepLimits, sound_intercept
 from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import (
-    LIMITS_OF_LOG_ODDS,
+from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS, ElementwiseObjective, over_rows
+from graftboost.objectives.loops import (
     Constants,
-    ElementwiseObjective,
-    over_rows,
 )
 
 _LEAST_HESSIAN = 1e-16
@@ -75,7 +73,7 @@ class LogitRaw(Logistic):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        """XGBoost takes the mean label for a margin, which is far off for a very rare class."""
+        """XGBoost uses the mean label as the margin. Correct that where a class is very rare."""
         return sound_intercept(self, targets, super().intercept(targets))
 
     def link(self, value: Array) -> Array:

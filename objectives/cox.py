@@ -10,23 +10,29 @@ from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import kernel
 from graftboost.core.contracts.objective import DirectObjective
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import column_of, require_one_column, weights_of
+from graftboost.objectives.elementwise import require_one_column
 from graftboost.objectives.log_link import LogLink
-from graftboost.objectives.memory import once_per_targets
+from graftboost.objectives.loops import (
+    column_of,
+    weights_for,
+)
 
 # Below this, the square of a hazard relative to the largest would underflow.
 _LEAST_LOG_HAZARD = -300.0
-# Trees that can put all times in order lower the loss for ever by spreading the margins. A squared
-# penalty beyond this size stops them, short of the 88 at which float32 hazard ratios overflow.
+# If the trees can order all times, spreading the margins lowers the loss without end. A squared
+# penalty beyond this size stops that before 88, where float32 hazard ratios overflow.
 _LARGEST_FREE_MARGIN = 64.0
 
 
-@once_per_targets
 def _timeline(targets: Targets) -> tuple[Array, Array]:
-    """Return each row's place among the distinct times, and the events' weight at each time."""
-    _, time_of_row = np.unique(np.abs(targets.label), return_inverse=True)
-    weight = 1.0 if targets.weight is None else targets.weight
-    return time_of_row, np.bincount(time_of_row, (targets.label > 0) * weight)
+    """Return each row's index among the sorted distinct times, and each time's event weight."""
+
+    def build() -> tuple[Array, Array]:
+        _, time_of_row = np.unique(np.abs(targets.label), return_inverse=True)
+        weight = 1.0 if targets.weight is None else targets.weight
+        return time_of_row, np.bincount(time_of_row, (targets.label > 0) * weight)
+
+    return targets.derived(_timeline, None, build)
 
 
 @attrs.frozen
@@ -59,7 +65,7 @@ class Cox(LogLink, DirectObjective):
             largest,
             min(max(lowest, 0.0), largest),
             targets.label,
-            weights_of(targets),
+            weights_for(margin, targets),
             time_of_row,
             events,
             np.empty(len(margin)),
@@ -89,7 +95,7 @@ def _cox_gradients(
         hazards[row] = exp(max(np.float64(margin[row]) - largest, _LEAST_LOG_HAZARD))
     for row in range(len(margin)):
         sums[time_of_row[row], 0] += hazards[row] * (weight[row] if len(weight) else 1.0)
-    # The hazard of all who are still at risk, at each time.
+    # The total hazard of the risk set at each time.
     for time in range(len(events) - 2, -1, -1):
         sums[time, 0] += sums[time + 1, 0]
     # Over the events up to each time, the sums of its reciprocal and of that squared.
@@ -105,7 +111,7 @@ def _cox_gradients(
         scale = weight[row] if len(weight) else 1.0
         distance = margin[row] - centre
         excess = distance - min(max(distance, -_LARGEST_FREE_MARGIN), _LARGEST_FREE_MARGIN)
-        # A heavy row curves as its copies do together, each of which has its own margin.
+        # A row of weight w gets the summed hessians of w copies, each with a margin of its own.
         hessian = max(expected - min(scale, 1.0) * hazard * hazard * sums[time, 1], 0.0)
         pairs[row, 0] = (expected - (label[row] > 0) + excess) * scale
         pairs[row, 1] = (hessian + (excess != 0)) * scale

@@ -1,6 +1,6 @@
 """The noise of an accelerated failure time model: standard normal, logistic or extreme-value.
 
-All is in logarithms and ratios, which stay exact far out, where densities and masses underflow.
+They use logarithms and ratios, which stay accurate in the tails, where probabilities underflow.
 """
 
 from graftboost.core.compute.exponential import exp, sigmoid

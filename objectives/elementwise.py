@@ -1,28 +1,32 @@
-"""Losses of one margin and one label at a time."""
+"""Elementwise losses: each gradient depends on one margin and one label."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError
-from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.compute.jit import inlined
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.contracts.objective import DirectObjective, StepLimits
 from graftboost.core.contracts.placement import device_ready, shardwise
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
+from graftboost.objectives.loops import (
+    ROWS_PER_THREAD,
+    Constants,
+    column_of,
+    labels_like,
+    named_kernel,
+    weights_for,
+)
 
-Constants = tuple[float, ...]
 Derivatives = Callable[[float, float, Constants], tuple[float, float]]
 
-ROWS_PER_THREAD = 50_000
-# For margins that are log-odds. A rare class rightly takes long steps, so none is ruled out.
+# For margins that are log-odds. A rare class needs long steps, so there is no longest one.
 LIMITS_OF_LOG_ODDS = StepLimits(trusted=8.0)
-
-_NO_WEIGHTS = read_only(np.empty(0, np.float32))
 
 
 def over_rows(
@@ -43,29 +47,11 @@ def over_rows(
             pairs[2 * row] = gradient * scale
             pairs[2 * row + 1] = hessian * scale
 
-    # The disk cache tells kernels apart by name.
-    loop.__qualname__ = f"{derivatives.__module__}.{derivatives.__qualname__}"
-    return staticmethod(kernel(loop))
-
-
-def weights_of(targets: Targets) -> Array:
-    """Return the weights as kernels take them: empty if there are none."""
-    return _NO_WEIGHTS if targets.weight is None else targets.weight
-
-
-def labels_like(margin: Array, targets: Targets) -> Array:
-    """Return a label for each of (rows, outputs) margins; a single column serves all outputs."""
-    label = targets.label.reshape(len(margin), -1)
-    return read_only(label) if label.shape == margin.shape else np.broadcast_to(label, margin.shape)
-
-
-def column_of(table: Array, column: int) -> Array:
-    """Return a column as kernels take it."""
-    return read_only(np.ascontiguousarray(table[:, column]))
+    return staticmethod(named_kernel(loop, f"{derivatives.__module__}.{derivatives.__qualname__}"))
 
 
 def require_one_column(targets: Targets) -> None:
-    """Refuse several labels to a row."""
+    """Raise unless each row has a single label."""
     if targets.num_columns != 1:
         raise DataError(
             f"Multi-target labels are not supported; their shape is {targets.label.shape}."
@@ -92,16 +78,16 @@ class ElementwiseObjective(DirectObjective):
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        loop, weight = type(self).loop, weights_of(targets)
+        loop = type(self).loop
+        label, weight = labels_like(margin, targets), weights_for(margin, targets)
         constants = [
             tuple(map(float, own)) for own in self.constants_by_output(margin, targets, context)
         ]
         if isinstance(margin, DeviceArray):
             from graftboost.objectives import device_loops
 
-            device_loops.write_elementwise(loop, margin, targets, constants, pairs)
+            device_loops.run_elementwise(loop, margin, label, weight, constants, pairs)
             return
-        label = labels_like(margin, targets)
 
         def write(start: int, stop: int) -> None:
             for output in range(len(pairs)):

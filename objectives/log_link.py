@@ -13,8 +13,10 @@ from graftboost.core.compute.exponential import exp
 from graftboost.core.contracts.objective import Objective, StepLimits
 from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
-from graftboost.objectives.memory import once_per_targets
+from graftboost.objectives.elementwise import ElementwiseObjective, over_rows
+from graftboost.objectives.loops import (
+    Constants,
+)
 
 _MEAN_OF_ZEROS = 1e-6
 _SMALL_MEAN = 0.05
@@ -38,7 +40,7 @@ class LogLink(Objective):
         return np.asarray(np.minimum(powers, np.finfo(powers.dtype).max))
 
 
-class _MeanOfAmounts(LogLink, ElementwiseObjective):
+class _LogMeanObjective(LogLink, ElementwiseObjective):
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels(targets.label >= 0, "0 or more")
 
@@ -48,19 +50,22 @@ class _MeanOfAmounts(LogLink, ElementwiseObjective):
         return self.link(np.where(mean > 0, mean, _MEAN_OF_ZEROS))
 
 
-@once_per_targets
-def _units(targets: Targets) -> Array:
-    """Return the mean of each column of amounts that are small only by their unit, else 1.
+def _label_scales(targets: Targets) -> Array:
+    """Return each label column's mean if its values are all tiny, and else 1.
 
-    Hessians shrink with the unit, and `min_child_weight` would stop all splits. So derivatives are
-    taken as for a mean of 1, which moves no minimum. Rare counts, which reach 1, are left as they
-    are, and so are rates that their weights turn into counts.
+    Hessians shrink with the labels, and `min_child_weight` would stop all splits. So derivatives
+    are rescaled as for a mean of 1, which leaves the minimum where it is. Rare counts, which reach
+    1, are not rescaled, and nor are rates that their weights turn into counts.
     """
-    label, shard = targets.label.reshape(targets.num_rows, -1), targets.shard
-    mean = targets.mean(label)
-    exposure = 1.0 if targets.weight is None else max(1.0, float(shard.mean(targets.weight)))
-    is_small = (shard.maximum(label.max(axis=0)) < 1) & (mean * exposure < _SMALL_MEAN)
-    return np.where(is_small & (mean > 0), mean, 1.0)
+
+    def build() -> Array:
+        label, shard = targets.label.reshape(targets.num_rows, -1), targets.shard
+        mean = targets.mean(label)
+        exposure = 1.0 if targets.weight is None else max(1.0, float(shard.mean(targets.weight)))
+        is_small = (shard.maximum(label.max(axis=0)) < 1) & (mean * exposure < _SMALL_MEAN)
+        return np.where(is_small & (mean > 0), mean, 1.0)
+
+    return targets.derived(_label_scales, None, build)
 
 
 def _poisson(margin: float, label: float, constants: Constants) -> tuple[float, float]:
@@ -69,7 +74,7 @@ def _poisson(margin: float, label: float, constants: Constants) -> tuple[float, 
 
 
 @attrs.frozen(kw_only=True)
-class Poisson(_MeanOfAmounts):
+class Poisson(_LogMeanObjective):
     """The Poisson likelihood, for counts or rates; predicts the mean."""
 
     max_delta_step: float = parameter(
@@ -82,7 +87,7 @@ class Poisson(_MeanOfAmounts):
     def constants_by_output(
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
-        return [(self.max_delta_step, 1 / unit) for unit in _units(targets)]
+        return [(self.max_delta_step, 1 / scale) for scale in _label_scales(targets)]
 
     def implied_parameters(self) -> Mapping[str, Any]:
         return {"max_delta_step": self.max_delta_step}
@@ -95,7 +100,7 @@ def _gamma(margin: float, label: float, constants: Constants) -> tuple[float, fl
 
 
 @attrs.frozen(kw_only=True)
-class Gamma(_MeanOfAmounts):
+class Gamma(_LogMeanObjective):
     """The gamma likelihood, for positive amounts; predicts the mean."""
 
     scale_pos_weight: float = parameter(1.0, "Extra weight of rows whose label is 1.", at_least=0)
@@ -124,7 +129,7 @@ def _tweedie(margin: float, label: float, constants: Constants) -> tuple[float, 
 
 
 @attrs.frozen(kw_only=True)
-class Tweedie(_MeanOfAmounts):
+class Tweedie(_LogMeanObjective):
     """The Tweedie likelihood, for amounts that are often zero; predicts the mean."""
 
     tweedie_variance_power: float = parameter(
@@ -141,4 +146,4 @@ class Tweedie(_MeanOfAmounts):
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
         power = self.tweedie_variance_power
-        return [(power, unit ** (power - 2)) for unit in _units(targets)]
+        return [(power, scale ** (power - 2)) for scale in _label_scales(targets)]

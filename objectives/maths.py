@@ -1,4 +1,4 @@
-"""Functions made of the four basic operations alone, so that every machine gives the same bits."""
+"""Elementary functions from +, -, * and / alone, so that every machine gives the same bits."""
 
 from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits

@@ -9,12 +9,15 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.base.parameters import parameter
 from graftboost.core.compute.exponential import exp
 from graftboost.core.compute.jit import kernel
-from graftboost.core.compute.pool import map_ranges
 from graftboost.core.contracts.objective import DirectObjective, StepLimits
 from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import MAX_CLASSES, Targets
-from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS, ROWS_PER_THREAD, weights_of
+from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS
+from graftboost.objectives.loops import (
+    labels_for,
+    run_by_rows,
+    weights_for,
+)
 
 _LEAST_HESSIAN = 1e-16
 _FREQUENCY_OF_UNSEEN = 1e-6
@@ -59,17 +62,8 @@ class Softprob(DirectObjective):
     def write_gradients(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> None:
-        if isinstance(margin, DeviceArray):
-            from graftboost.objectives import device_loops
-
-            device_loops.write_joint(_softmax_gradients, margin, targets, (), pairs)
-            return
-        label, weight = targets.label, weights_of(targets)
-
-        def write(start: int, stop: int) -> None:
-            _softmax_gradients(margin, label, weight, start, stop, np.empty(len(pairs)), pairs)
-
-        map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // (4 * len(pairs)))
+        inputs = (labels_for(margin, targets), weights_for(margin, targets))
+        run_by_rows(_softmax_gradients, margin, inputs, pairs, context.threads, 4 * len(pairs))
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:

@@ -121,7 +121,7 @@ class LambdaRank(StatefulObjective):
         numbers = queries.row_numbers if self._draws_pairs else _NO_ORDER
         discounts, bias = queries.discounts, self._bias_in(state, queries)
         debiasing = lambdas.Debiasing(bias, np.zeros((2, len(score) if bias.size else 0)))
-        recipe = lambdas.Recipe(
+        settings = lambdas.PairSettings(
             measure=self.measure,
             draws_pairs=self._draws_pairs,
             pair_count=self._pair_count,
@@ -133,14 +133,14 @@ class LambdaRank(StatefulObjective):
         def write(which: slice, starts: Array, order: Array) -> None:
             longest = queries.sizes[which].max()
             lambdas.write_lambdas(
-                recipe,
+                settings,
                 lambdas.Rows(score, gains, order, ideal_order, numbers),
                 starts,
                 weights[which],
                 ideal_gains[which],
                 discounts,
                 debiasing,
-                np.zeros((lambdas.SCRATCH_LINES, longest)),
+                np.zeros((lambdas.SCRATCH_ROWS, longest)),
                 np.empty(longest, np.int64),
                 pairs[0],
             )
@@ -156,9 +156,9 @@ class LambdaRank(StatefulObjective):
         """Return (2, positions) biases; a position that has no estimate yet starts at 1."""
         positions = _POSITIONS_UNDER_MEAN if self._draws_pairs else self._pair_count
         bias = np.ones((2, min(positions, queries.longest) if self.lambdarank_unbiased else 0))
-        for line, name in zip(bias, _BIAS_NAMES, strict=True):
-            known = state.get(name, _NO_NUMBERS)[: len(line)]
-            line[: len(known)] = known
+        for own, name in zip(bias, _BIAS_NAMES, strict=True):
+            known = state.get(name, _NO_NUMBERS)[: len(own)]
+            own[: len(known)] = known
         return bias
 
     def _estimate_bias(

@@ -11,13 +11,15 @@ from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.objective import StepLimits, newton_intercept
 from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
+from graftboost.objectives.elementwise import ElementwiseObjective, over_rows
+from graftboost.objectives.loops import (
+    Constants,
+)
 from graftboost.objectives.maths import log
-from graftboost.objectives.memory import once_per_targets
 
 _LEAST_HESSIAN = 1e-6
 _FLOOR = 0.01  # As a share of the distance from -1 to the label, or to 0 if that is nearer
-# From here on, a leaf of XGBoost's needs thousands of rows to reach a min_child_weight of 1.
+# Above this label size, XGBoost needs thousands of rows in a leaf to reach min_child_weight=1.
 _LARGE_LEVEL = 50.0
 
 
@@ -45,39 +47,45 @@ class SquaredError(ElementwiseObjective):
         return super().intercept(targets)
 
 
-@once_per_targets
 def _levels(targets: Targets) -> tuple[Array, Array]:
-    """Return each column's geometric mean of 1 + label, and the unit of its derivatives.
+    """Return each column's geometric mean of 1 + label, and the scale for its derivatives.
 
-    The unit is that mean too, unless the labels are so widely spread that many lie far above it.
+    The scale is that mean too, unless the labels are so widely spread that many lie far above it.
     """
-    logs = np.log1p(targets.label.reshape(targets.num_rows, -1), dtype=np.float64)
-    mean = targets.mean(logs)
-    deviation = np.sqrt(targets.mean(np.square(logs - mean)))
-    return np.exp(mean), np.exp(mean + 2 * np.maximum(deviation - 1, 0))
+
+    def build() -> tuple[Array, Array]:
+        logs = np.log1p(targets.label.reshape(targets.num_rows, -1), dtype=np.float64)
+        mean = targets.mean(logs)
+        deviation = np.sqrt(targets.mean(np.square(logs - mean)))
+        return np.exp(mean), np.exp(mean + 2 * np.maximum(deviation - 1, 0))
+
+    return targets.derived(_levels, None, build)
 
 
-@once_per_targets
 def _limits(targets: Targets) -> StepLimits:
-    """Trust half the way to -1: from the lowest label, or from the level of large labels.
+    """Trust a step of half the way to -1: from the lowest label, or the mean of large labels.
 
     The hessians of large labels keep each row's step short already.
     """
-    (levels, units), (lowest, _) = _levels(targets), targets.label_range()
-    is_large = units > _LARGE_LEVEL
-    trusted = np.where(is_large, levels, 1 + lowest) / 2
-    return StepLimits(trusted=trusted, short=np.where(is_large, np.inf, levels / 2))
+
+    def build() -> StepLimits:
+        (levels, label_scales), (lowest, _) = _levels(targets), targets.label_range()
+        is_large = label_scales > _LARGE_LEVEL
+        trusted = np.where(is_large, levels, 1 + lowest) / 2
+        return StepLimits(trusted=trusted, short=np.where(is_large, np.inf, levels / 2))
+
+    return targets.derived(_limits, None, build)
 
 
 def _squared_log_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    (unit,) = constants
-    is_large = unit > _LARGE_LEVEL
+    (label_scale,) = constants
+    is_large = label_scale > _LARGE_LEVEL
     # Below a floor the loss goes on as a parabola, so that a row which strays there comes back.
     shifted = max(1.0 + margin, min(1.0, 1.0 + label) * _FLOOR)
     error, square = log(shifted / (1.0 + label)), shifted * shifted
     hessian = (1.0 + abs(error)) / square if is_large else max((1 - error) / square, _LEAST_HESSIAN)
     gradient = error / shifted + hessian * (1.0 + margin - shifted)
-    scale = unit * unit if is_large else 1.0
+    scale = label_scale * label_scale if is_large else 1.0
     return gradient * scale, hessian * scale
 
 
@@ -96,12 +104,12 @@ class SquaredLogError(ElementwiseObjective):
     def constants_by_output(
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
-        return [(unit,) for unit in _levels(targets)[1]]
+        return [(label_scale,) for label_scale in _levels(targets)[1]]
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        levels, units = _levels(targets)
-        return np.where(units > _LARGE_LEVEL, levels - 1, newton_intercept(self, targets))
+        levels, label_scales = _levels(targets)
+        return np.where(label_scales > _LARGE_LEVEL, levels - 1, newton_intercept(self, targets))
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:

@@ -7,12 +7,18 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
-from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.compute.jit import inlined
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.contracts.placement import on_all_rows
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import ROWS_PER_THREAD, column_of, labels_like
+from graftboost.objectives.loops import (
+    ROWS_PER_THREAD,
+    column_of,
+    labels_like,
+    named_kernel,
+    weights_for,
+)
 
 Mean = Callable[[Array, Targets, Context, float], Array]
 
@@ -25,16 +31,17 @@ def mean_over_rows(term: Callable[[float, float], float]) -> Mean:
         for row in range(len(margin)):
             terms[row] = term(np.float64(margin[row]) - np.float64(label[row]), constant)
 
-    # The disk cache tells kernels apart by name.
-    fill.__qualname__ = f"{term.__module__}.{term.__qualname__}"
-    compiled = kernel(fill)
+    compiled = named_kernel(fill, f"{term.__module__}.{term.__qualname__}")
 
     def mean(margin: Array, targets: Targets, context: Context, constant: float) -> Array:
+        label = labels_like(margin, targets)
         if isinstance(margin, DeviceArray):
             from graftboost.objectives import device_loops
 
-            return device_loops.mean_term(compiled, margin, targets, float(constant))
-        label, terms = labels_like(margin, targets), np.empty(margin.shape[::-1])
+            weight = weights_for(margin, targets)
+            sums = device_loops.sum_terms(compiled, margin, label, weight, float(constant))
+            return sums / targets.derived(_total_weight, None, lambda: _total_weight(targets))
+        terms = np.empty(margin.shape[::-1])
 
         def write(start: int, stop: int) -> None:
             for output in range(len(terms)):
@@ -47,6 +54,11 @@ def mean_over_rows(term: Callable[[float, float], float]) -> Mean:
         return targets.mean(terms.T)
 
     return mean
+
+
+def _total_weight(targets: Targets) -> float:
+    weight = targets.weight
+    return float(targets.num_rows if weight is None else targets.shard.total(weight))
 
 
 def _root_of_size(residual: float, _: float) -> float:

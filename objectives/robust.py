@@ -12,8 +12,10 @@ from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.objective import StepLimits
 from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import Constants, ElementwiseObjective, over_rows
-from graftboost.objectives.memory import once_per_targets
+from graftboost.objectives.elementwise import ElementwiseObjective, over_rows
+from graftboost.objectives.loops import (
+    Constants,
+)
 from graftboost.objectives.residuals import (
     constant_margin,
     label_quantiles,
@@ -23,11 +25,11 @@ from graftboost.objectives.residuals import (
 
 # A Newton step on a residual of z slopes is 1 + z² times too long, so at the default eta of 0.3 it
 # lands further off than it began once z passes 2.4.
-_WIDE_IN_SLOPES = 2.4
-# For normal errors the typical residual is the median one. Far above that, a few labels set it.
-_WIDE_IN_MEDIANS = 2.4
-_CORNER_IN_MEDIANS = 0.25
-# With a sharper corner, the rows that sit in it outweigh all others, and hold their leaf still.
+_SPREAD_OUT_IN_SLOPES = 2.4
+# For normal errors the typical residual is about the median one. Far above that, outliers set it.
+_SPREAD_OUT_IN_MEDIANS = 2.4
+_SMOOTHING_IN_MEDIANS = 0.25
+# With a smaller slope, rows with tiny residuals get nearly all the hessian, and stall their leaf.
 _LEAST_SLOPE_IN_RESIDUALS = 0.04
 
 
@@ -38,25 +40,29 @@ def _starting_margin(targets: Targets) -> Array:
     return constant_margin(label_quantiles(targets, 0.5), targets)
 
 
-@once_per_targets
 def _spread(targets: Targets) -> Array:
     """Return each column's typical residual from the start."""
-    return typical_residuals(_starting_margin(targets), targets, Context())
+    return targets.derived(
+        _spread, None, lambda: typical_residuals(_starting_margin(targets), targets, Context())
+    )
 
 
-@once_per_targets
-def _widest_corners(targets: Targets) -> Array:
-    """Return how far each column's loss may be smoothed: without limit, unless it is wide."""
-    start = _starting_margin(targets)
-    sizes = np.abs(targets.label.reshape(start.shape) - start.astype(np.float64))
-    medians = label_quantiles(attrs.evolve(targets, optional_label=sizes), 0.5)
-    is_wide = (medians > 0) & (_spread(targets) > _WIDE_IN_MEDIANS * medians)
-    return np.where(is_wide, _CORNER_IN_MEDIANS * medians, np.inf)
+def _smoothing_limits(targets: Targets) -> Array:
+    """Return how far each column's loss may be smoothed: without limit, unless it has outliers."""
+
+    def build() -> Array:
+        start = _starting_margin(targets)
+        sizes = np.abs(targets.label.reshape(start.shape) - start.astype(np.float64))
+        medians = label_quantiles(attrs.evolve(targets, optional_label=sizes), 0.5)
+        is_spread_out = (medians > 0) & (_spread(targets) > _SPREAD_OUT_IN_MEDIANS * medians)
+        return np.where(is_spread_out, _SMOOTHING_IN_MEDIANS * medians, np.inf)
+
+    return targets.derived(_smoothing_limits, None, build)
 
 
 def _absolute_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    residual, (size, corner) = margin - label, constants
-    norm = math.sqrt(corner * corner + residual * residual)
+    residual, (size, smoothing) = margin - label, constants
+    norm = math.sqrt(smoothing * smoothing + residual * residual)
     hessian = size / norm if norm > 0 else 1.0
     return residual * hessian, hessian
 
@@ -76,17 +82,21 @@ class AbsoluteError(ElementwiseObjective):
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
         sizes = typical_residuals(margin, targets, context)
-        return list(zip(sizes, np.minimum(sizes, _widest_corners(targets)), strict=True))
+        return list(zip(sizes, np.minimum(sizes, _smoothing_limits(targets)), strict=True))
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        """Return the mean, moved by one Newton step; or for wide labels the median."""
+        """Return the mean, moved by one Newton step; or the median if there are outliers."""
         margin = constant_margin(targets.mean(targets.label), targets)
         pairs = np.empty((*margin.shape[::-1], 2), np.float32)
         self.write_gradients(margin, targets, pairs, Context())
         gradient, hessian = map(targets.shard.total, pairs.T)
-        start, are_wide = margin[0] - gradient / hessian, np.isfinite(_widest_corners(targets))
-        return np.where(are_wide, label_quantiles(targets, 0.5), start) if are_wide.any() else start
+        start, spread_out = margin[0] - gradient / hessian, np.isfinite(_smoothing_limits(targets))
+        return (
+            np.where(spread_out, label_quantiles(targets, 0.5), start)
+            if spread_out.any()
+            else start
+        )
 
 
 def _bounding_hessian(residual: float, slope: float) -> float:
@@ -98,9 +108,9 @@ _mean_bounding_hessian = mean_over_rows(_bounding_hessian)
 
 
 def _pseudo_huber(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    slope, is_wide, scale = constants
+    slope, is_spread_out, scale = constants
     bound = _bounding_hessian(margin - label, slope)
-    hessian = bound if is_wide else bound * bound * bound
+    hessian = bound if is_spread_out else bound * bound * bound
     return (margin - label) * bound * scale, hessian * scale
 
 
@@ -129,16 +139,16 @@ class PseudoHuber(ElementwiseObjective):
         self, margin: Array, targets: Targets, context: Context
     ) -> Sequence[Constants]:
         sizes = typical_residuals(margin, targets, context)
-        are_wide = self._are_wide(sizes, targets)
-        if not are_wide.any():
-            return [(self.huber_slope, False, 1.0)] * len(are_wide)
-        least = np.minimum(_LEAST_SLOPE_IN_RESIDUALS * sizes, _widest_corners(targets))
+        spread_out = self._are_spread_out(sizes, targets)
+        if not spread_out.any():
+            return [(self.huber_slope, False, 1.0)] * len(spread_out)
+        least = np.minimum(_LEAST_SLOPE_IN_RESIDUALS * sizes, _smoothing_limits(targets))
         slopes = np.fmax(self.huber_slope, least)
         scales = sizes / slopes  # As for the absolute error, which a widened loss nearly is
-        if (are_own := ~(self.huber_slope < _LEAST_SLOPE_IN_RESIDUALS * sizes)).any():
+        if (keeps_slope := ~(self.huber_slope < _LEAST_SLOPE_IN_RESIDUALS * sizes)).any():
             mean = _mean_bounding_hessian(margin, targets, context, self.huber_slope)
-            scales = np.where(are_own, np.where(are_wide, 1 / mean, 1), scales)
-        return list(zip(slopes, are_wide, scales, strict=True))
+            scales = np.where(keeps_slope, np.where(spread_out, 1 / mean, 1), scales)
+        return list(zip(slopes, spread_out, scales, strict=True))
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
@@ -148,14 +158,16 @@ class PseudoHuber(ElementwiseObjective):
         with np.errstate(all="ignore"):
             step = targets.mean(label * bound) / targets.mean(bound * bound * bound)
             sizes = typical_residuals(constant_margin(step, targets), targets, Context())
-        return np.where(self._are_wide(sizes, targets), label_quantiles(targets, 0.5), step)
+        return np.where(self._are_spread_out(sizes, targets), label_quantiles(targets, 0.5), step)
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:
         """Only the true hessian needs limits."""
-        are_wide = self._are_wide(np.zeros(1), targets)
-        return StepLimits(trusted=np.where(are_wide, np.inf, _WIDE_IN_SLOPES * self.huber_slope))
+        spread_out = self._are_spread_out(np.zeros(1), targets)
+        return StepLimits(
+            trusted=np.where(spread_out, np.inf, _SPREAD_OUT_IN_SLOPES * self.huber_slope)
+        )
 
-    def _are_wide(self, sizes: Array, targets: Targets) -> Array:
+    def _are_spread_out(self, sizes: Array, targets: Targets) -> Array:
         sizes = np.maximum(sizes, _spread(targets))
-        return np.asarray(~(sizes <= _WIDE_IN_SLOPES * self.huber_slope))  # NaN is wide too.
+        return np.asarray(~(sizes <= _SPREAD_OUT_IN_SLOPES * self.huber_slope))  # Also for NaN

@@ -4,7 +4,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.dataset import Dataset
-from graftboost.core.learner import guards
+from graftboost.core.learner import evaluation
 from graftboost.testing.case import Case, require, require_close
 
 
@@ -37,7 +37,7 @@ def check_row_order(case: Case) -> None:
 def _scores(case: Case, data: Dataset, rows: Array | slice = slice(None)) -> dict[str, float]:
     """Score the fitted model's margins of those rows against the data's targets."""
     margin = case.margins(case.trained)[rows].reshape(data.num_rows, -1)
-    return guards.scores(case.components, margin, data.targets, "the data")
+    return evaluation.scores(case.components, margin, data.targets, "the data")
 
 
 CHECKS = {"direction": check_direction, "weights": check_weights, "row order": check_row_order}

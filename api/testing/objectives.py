@@ -68,7 +68,7 @@ def check_weights(case: Case) -> None:
     objective = case.components.objective
     weighted, repeated, rows = case.weighted_and_repeated()
     fault = "Weights must count as repeated rows do"
-    if not isinstance(objective, GuardedObjective):  # That one is not given the weights.
+    if not isinstance(objective, GuardedObjective):  # Its `loss` never sees the weights.
         margin = _probe(case, weighted.targets)[0]
         expected = np.zeros((*margin.shape, 2))
         np.add.at(expected, rows, _pairs(case, margin[rows], repeated.targets))

@@ -1,1 +1,1 @@
-"""Reading a tree model: SHAP values, importances and dumps."""
+"""Explaining a model: SHAP values, importances and dumps."""

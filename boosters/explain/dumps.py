@@ -75,7 +75,7 @@ def dump(forest: Forest, schema: Schema, format: str, with_stats: bool) -> list[
 def _nodes(
     member: Member, visits: list[list[int]], schema: Schema, wide: frozenset[int], with_stats: bool
 ) -> _Nodes:
-    """Yield what there is to say of each node, given (number, depth) pairs.
+    """Yield a description of each node, given (number, depth) pairs.
 
     All splits on a `wide` feature are given as wide ones, so that a reader has one rule for it.
     """

@@ -1,4 +1,4 @@
-"""Sharing a forest's margins out among the features, a block of rows at a time.
+"""Computing a forest's SHAP values, a block of rows at a time.
 
 Only the features that the trees use are read and worked on, so unused ones cost nothing.
 """
@@ -40,16 +40,16 @@ class _Method(NamedTuple):
     """
 
     fill: Callable[[Array, int, Array], Array]
-    axes: int  # Of features: 2 for interactions
+    axes: int  # Feature axes in the result: 2 for interactions
     steps: int
     lane_bytes: int
 
 
 @attrs.frozen(eq=False)
 class Explainer:
-    """At least one tree, made ready to explain any rows. Results are as `Explains` has them.
+    """One or more trees, prepared for explaining. Results have the shapes that `Explains` gives.
 
-    `outline` and `terms` number the features by their places in `used`.
+    `outline` and `terms` number the features by their indices in `used`.
     """
 
     used: Array
@@ -87,16 +87,16 @@ class Explainer:
         self, features: Features, threads: int, approximate: bool, dtype: Any
     ) -> SparseRows:
         method = self._approximate() if approximate else self._exact(with_pairs=False)
-        places, outputs = np.append(self.used, features.num_columns), len(self.paths.bias)
-        step = threads * max(_FEWEST_LANES, BLOCK_CELLS // (outputs * len(places)))
+        indices, outputs = np.append(self.used, features.num_columns), len(self.paths.bias)
+        step = threads * max(_FEWEST_LANES, BLOCK_CELLS // (outputs * len(indices)))
 
         def blocks() -> Iterator[tuple[Array, Array, Array]]:
             bucketed = self.buckets.applied_to(features)
             for start in range(0, features.num_rows, step):
                 rows = min(step, features.num_rows - start)
-                values = np.zeros((rows, outputs, len(places)), dtype)
+                values = np.zeros((rows, outputs, len(indices)), dtype)
                 self._fill(method, features, bucketed, start, values, threads)
-                yield SparseRows.block_of(values, places)
+                yield SparseRows.block_of(values, indices)
 
         return SparseRows(features.num_rows * self._most_per_row(approximate), blocks())
 
@@ -117,15 +117,15 @@ class Explainer:
         return outputs + int((np.minimum(counts, on_paths) if approximate else counts).sum())
 
     def _approximate(self) -> _Method:
-        outputs, slots = len(self.paths.bias), len(self.paths.slot_features)
+        outputs, columns = len(self.paths.bias), len(self.paths.column_features)
 
         def fill(block: Array, lanes: int, part: Array) -> Array:
-            totals = np.empty((lanes, slots, outputs))
+            totals = np.empty((lanes, columns, outputs))
             approximate_block(self.outline, self.paths, block, totals, part)
             return part
 
         steps = self.depths * int(self.paths.output_counts.sum())
-        return _Method(fill, 1, steps, 8 * slots * outputs)
+        return _Method(fill, 1, steps, 8 * columns * outputs)
 
     def _exact(self, with_pairs: bool) -> _Method:
         outline, paths, rules = self.outline, self.paths, self.rules
@@ -145,8 +145,8 @@ class Explainer:
         return _Method(fill, 1 + with_pairs, int(steps.sum()), lane_bytes)
 
     def _dense(self, method: _Method, features: Features, threads: int, dtype: Any) -> Array:
-        places = [features.num_columns + 1] * method.axes
-        result = np.zeros((features.num_rows, len(self.paths.bias), *places), dtype)
+        indices = [features.num_columns + 1] * method.axes
+        result = np.zeros((features.num_rows, len(self.paths.bias), *indices), dtype)
         self._fill(method, features, self.buckets.applied_to(features), 0, result, threads)
         return result
 
@@ -159,10 +159,10 @@ class Explainer:
         result: Array,
         threads: int,
     ) -> None:
-        """`result` is zeros from `first_row` on, with places for all features or for the used."""
+        """`result` is zeros from `first_row` on, with columns for all features or the used."""
         shape = (len(self.paths.bias), *[len(self.used) + 1] * method.axes)
         columns = slice(None) if len(self.used) == features.num_columns else self.used
-        places = np.ix_(*[np.append(self.used, features.num_columns)] * method.axes)
+        indices = np.ix_(*[np.append(self.used, features.num_columns)] * method.axes)
         is_in_place = result.shape[1:] == shape
 
         def run(start: int, stop: int) -> None:
@@ -177,7 +177,7 @@ class Explainer:
                 values = block if bucketed is features else features.read(rows, columns)
                 credit_terms(self.outline, self.terms, block, values, cells)
             if not is_in_place:
-                result[start:stop, :, *places] = part
+                result[start:stop, :, *indices] = part
 
         smallest = max(_FEWEST_LANES, _STEPS_PER_THREAD // method.steps)
         most_cells = max(_FEWEST_LANES, BLOCK_CELLS // int(np.prod(shape)))

@@ -1,9 +1,9 @@
 """Crediting features with what linear leaves add beyond their plain values.
 
 In the leaf that a row reaches, each term's feature gets its coefficient times the row's distance
-from the term's centre. What the model at its centre differs from the plain value by is shared
+from the term's centre. The *remainder*, the model at its centre less the plain value, is shared
 equally among the terms, or goes to the bias if there are none. So the total is exact. Without
-centres, distances are from zero and that remainder goes to the bias.
+centres, distances are from zero and the remainder goes to the bias.
 """
 
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ def terms_of(members: Sequence[Member], num_features: int, num_outputs: int) -> 
         first_outputs=trees.first_outputs,
         output_counts=trees.output_counts,
         starts=starts,
-        features=trees.slot_features[trees.terms.slots],
+        features=trees.variant_features[trees.terms.variants],
         coefficients=coefficients,
         centres=centres,
         remainders=remainders,

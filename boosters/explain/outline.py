@@ -1,4 +1,4 @@
-"""Trees in depth-first order, so that reading them is a loop, however deep they are."""
+"""Trees flattened in depth-first order, so that SHAP and dumps need no recursion."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from graftboost.core.model.tree import LEAF, Member
 
 
 class Outline(NamedTuple):
-    """The nodes that a root leads to, tree after tree. A left child is next after its parent."""
+    """The reachable nodes, tree after tree, in preorder: a left child follows its parent."""
 
     starts: Array  # (trees + 1,)
     number: Array  # (nodes,) within the Tree
     depth: Array  # (nodes,)
-    right: Array  # (nodes,) the right child's place here, or LEAF
+    right: Array  # (nodes,) the right child's index here, or LEAF
     feature: Array  # (nodes,)
     threshold: Array  # (nodes,)
     default_left: Array  # (nodes,)
@@ -44,18 +44,18 @@ def outline_of(members: Sequence[Member], num_features: int, num_outputs: int) -
     left, right = (
         np.where(is_split, joined(side) + tree_start, LEAF) for side in ("left", "right")
     )
-    place, depth = np.full(len(left), LEAF), np.zeros(len(left), np.int64)
-    order, waiting = np.empty_like(place), np.empty(sizes.max() + 1, np.int64)
-    count = _visit(roots, left, right, waiting, order, place, depth)
+    index, depth = np.full(len(left), LEAF), np.zeros(len(left), np.int64)
+    order, stack = np.empty_like(index), np.empty(sizes.max() + 1, np.int64)
+    count = _visit(roots, left, right, stack, order, index, depth)
     order = order[:count]
 
     word_count = np.concatenate([np.diff(tree.category_starts) for tree in trees])
     threshold = joined("threshold")
     return Outline(
-        starts=np.append(place[roots], count),
+        starts=np.append(index[roots], count),
         number=order - tree_start[order],
         depth=depth[order],
-        right=np.where(is_split, place[right], LEAF)[order],
+        right=np.where(is_split, index[right], LEAF)[order],
         feature=joined("feature")[order],
         threshold=threshold[order],
         default_left=joined("default_left")[order],
@@ -70,7 +70,7 @@ def outline_of(members: Sequence[Member], num_features: int, num_outputs: int) -
 
 @inlined
 def goes_right(outline: Outline, node: int, value: float) -> bool:
-    """Route one value at a split."""
+    """Whether a value goes right at a split. A missing one takes the default direction."""
     if np.isnan(value) or (outline.zero_is_missing[node] and value == 0):
         return not outline.default_left[node]
     if outline.word_count[node] == 0:
@@ -86,25 +86,25 @@ def _visit(
     roots: Array,
     left: Array,
     right: Array,
-    waiting: Array,
+    stack: Array,
     order: Array,
-    place: Array,
+    index: Array,
     depth: Array,
 ) -> int:
-    """Fill `order`, its inverse `place`, and `depth`; all are (nodes,). `waiting` is scratch.
+    """Fill `order`, its inverse `index`, and `depth`; all are (nodes,). `stack` is scratch.
 
     Returns how many nodes were reached.
     """
     count = 0
     for root in roots:
-        waiting[0], height = root, 1
+        stack[0], height = root, 1
         while height:
             height -= 1
-            node = waiting[height]
-            order[count], place[node] = node, count
+            node = stack[height]
+            order[count], index[node] = node, count
             count += 1
             if left[node] != LEAF:
-                waiting[height], waiting[height + 1] = right[node], left[node]
+                stack[height], stack[height + 1] = right[node], left[node]
                 depth[left[node]] = depth[right[node]] = depth[node] + 1
                 height += 2
     return count

@@ -15,15 +15,16 @@ from graftboost.core.model.tree import LEAF, Member
 class Paths(NamedTuple):
     """Arrays over an Outline's nodes. A node's *branch* is the step to it from its parent.
 
-    Features that some tree splits on are numbered by *slot*, so that unused ones cost nothing.
+    Each feature that some tree splits on gets a *column* of the kernels' scratch arrays, so
+    unused features cost nothing.
     """
 
-    slot: Array  # (nodes,) of the feature that the node splits on
+    column: Array  # (nodes,) of the feature that the node splits on
     share: Array  # (nodes,) of the parent's cover
     feature_share: Array  # (nodes,) product of the path's shares on the branch's feature
     earlier: Array  # (nodes,) depth of the previous branch on that feature, or 0
     expected: Array  # (nodes, outputs of a tree) mean of the leaves below, tree's weight applied
-    slot_features: Array  # (slots,)
+    column_features: Array  # (columns,)
     first_outputs: Array  # (trees,)
     output_counts: Array  # (trees,)
     longest: Array  # (trees,) the most distinct features on one path
@@ -31,33 +32,33 @@ class Paths(NamedTuple):
 
 
 def paths_of(outline: Outline, members: Sequence[Member], num_outputs: int) -> Paths:
-    """Work out the paths of the trees that were outlined."""
+    """Compute the paths of the trees in an Outline."""
     splits = np.flatnonzero(outline.right != LEAF)
-    slot_features, slots = np.unique(outline.feature[splits], return_inverse=True)
+    column_features, columns = np.unique(outline.feature[splits], return_inverse=True)
     count = len(outline.depth)
     output_counts = np.array([member.tree.num_outputs for member in members])
     paths = Paths(
-        slot=np.zeros(count, np.int64),
+        column=np.zeros(count, np.int64),
         share=_shares(outline, splits),
         feature_share=np.ones(count),
         earlier=np.zeros(count, np.int64),
         expected=np.zeros((count, output_counts.max())),
-        slot_features=slot_features.astype(np.int64),
+        column_features=column_features.astype(np.int64),
         first_outputs=np.array([member.first_output for member in members], np.int64),
         output_counts=output_counts,
         longest=np.zeros(len(members), np.int64),
         bias=np.zeros(num_outputs),
     )
-    paths.slot[splits] = slots
+    paths.column[splits] = columns
     for member, start, stop in zip(members, outline.starts[:-1], outline.starts[1:], strict=True):
         values = member.values[outline.number[start:stop]]
         paths.expected[start:stop, : member.tree.num_outputs] = values
-    _trace(outline, paths, np.empty(outline.depth.max() + 1, np.int64), np.zeros_like(paths.slot))
+    _trace(outline, paths, np.empty(outline.depth.max() + 1, np.int64), np.zeros_like(paths.column))
     return paths
 
 
 def _shares(outline: Outline, splits: Array) -> Array:
-    """Divide by the sum of two siblings, since a stored parent's cover may not be quite that."""
+    """Return each node's cover over its own plus its sibling's. The parent's may differ a bit."""
     children = np.stack([splits + 1, outline.right[splits]])
     covers = outline.cover[children]
     if not (np.isfinite(covers) & (covers >= 0)).all():
@@ -73,7 +74,7 @@ def _shares(outline: Outline, splits: Array) -> Array:
 
 @kernel
 def _trace(outline: Outline, paths: Paths, path: Array, latest: Array) -> None:
-    """Complete `paths`. `path` is (depths,) scratch, and `latest` at least (slots,) zeros."""
+    """Complete `paths`. `path` is (depths,) scratch, and `latest` at least (columns,) zeros."""
     for tree in range(len(paths.longest)):
         root, stop = outline.starts[tree], outline.starts[tree + 1]
         paths.longest[tree] = _link_branches(outline, paths, root, stop, path, latest)
@@ -97,14 +98,14 @@ def _link_branches(
     for node in range(root + 1, stop):
         depth = outline.depth[node]
         path[depth] = node
-        slot = paths.slot[path[depth - 1]]
-        earlier = paths.earlier[node] = latest[slot]
+        column = paths.column[path[depth - 1]]
+        earlier = paths.earlier[node] = latest[column]
         paths.feature_share[node] = paths.feature_share[path[earlier]] * paths.share[node]
-        latest[slot] = depth
+        latest[column] = depth
         distinct += earlier == 0
         longest = max(longest, distinct)
         for finished in range(depth, next_depth(outline, node, stop) - 1, -1):
-            latest[paths.slot[path[finished - 1]]] = paths.earlier[path[finished]]
+            latest[paths.column[path[finished - 1]]] = paths.earlier[path[finished]]
             distinct -= paths.earlier[path[finished]] == 0
     return longest
 

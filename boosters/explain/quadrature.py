@@ -1,6 +1,6 @@
 """Gauss-Legendre rules on [0, 1].
 
-NumPy's come from LAPACK, in cubic time and with last digits that may depend on its threads.
+NumPy's own use LAPACK, which takes cubic time, and whose last digits may depend on its threads.
 """
 
 import functools
@@ -14,7 +14,7 @@ _NEWTON_STEPS = 6  # Each doubles the correct digits, and the first guess has ab
 
 
 class Rules(NamedTuple):
-    """A rule for each tree, as a stretch of `points` and `weights`."""
+    """A rule for each tree, as a slice of `points` and `weights`."""
 
     starts: Array  # (trees,)
     counts: Array  # (trees,)

@@ -1,4 +1,4 @@
-"""Exact path-dependent SHAP values and interactions, in one walk over each tree.
+"""Exact path-dependent TreeSHAP values and interactions, in one walk over each tree.
 
 Let each feature be known with probability t. For a feature on a leaf's path, let z be the product
 of its branches' shares of cover, and o be 1 if the row follows all those branches, else 0. The
@@ -18,8 +18,8 @@ credits its feature with that sum times the change that it makes to the feature'
 a path the changes add up to the slope at the leaf. No step down increases reach, and slopes are
 at most 1 / t or 1 / (1 - t), so nothing overflows or divides by zero, at any depth or cover.
 
-Rows go through a tree together, each in a *lane*: the innermost loops run over lanes, and become
-vector instructions. No arithmetic crosses lanes, so a row's result does not depend on its company.
+Rows go through a tree together, one in each SIMD lane: the innermost loops run over lanes, and the
+compiler vectorises them. No arithmetic crosses lanes, so a row's result depends on no other row.
 """
 
 from typing import NamedTuple
@@ -42,32 +42,32 @@ class Scratch(NamedTuple):
     inverse: Array  # (depths, points) 1 / (t + z (1 - t))
     slope: Array  # (depths, points) where o is 1
     gone_slope: Array  # (points,) where o is 0, whatever z is
-    columns: Array  # (slots, lanes) feature values
+    columns: Array  # (columns, lanes) feature values
     turns_right: Array  # (depths, lanes)
     follows: Array  # (depths, lanes) o, as a float so that vectors have one width
     reach: Array  # (depths, points, lanes)
     below: Array  # (depths, outputs of a tree, points, lanes) sum of value * reach
     credit: Array  # (points, lanes)
-    singles: Array  # (outputs, slots, lanes)
-    pairs: Array  # (outputs, slots, slots, lanes), with no slots unless interactions are wanted
+    singles: Array  # (outputs, columns, lanes)
+    pairs: Array  # (outputs, columns, columns, lanes), or empty without interactions
 
 
 def scratch_for(depths: int, paths: Paths, rules: Rules, lanes: int, with_pairs: bool) -> Scratch:
-    points, slots, outputs = rules.counts.max(), len(paths.slot_features), len(paths.bias)
+    points, columns, outputs = rules.counts.max(), len(paths.column_features), len(paths.bias)
     return Scratch(
         path=np.empty(depths, np.int64),
         is_superseded=np.zeros(depths, np.bool_),
         inverse=np.ones((depths, points)),
         slope=np.zeros((depths, points)),
         gone_slope=np.empty(points),
-        columns=np.empty((slots, lanes), np.float32),
+        columns=np.empty((columns, lanes), np.float32),
         turns_right=np.empty((depths, lanes), np.bool_),
         follows=np.ones((depths, lanes)),
         reach=np.ones((depths, points, lanes)),
         below=np.empty((depths, paths.expected.shape[1], points, lanes)),
         credit=np.empty((points, lanes)),
-        singles=np.empty((outputs, slots, lanes)),
-        pairs=np.empty((outputs, slots * with_pairs, slots, lanes)),
+        singles=np.empty((outputs, columns, lanes)),
+        pairs=np.empty((outputs, columns * with_pairs, columns, lanes)),
     )
 
 
@@ -75,16 +75,16 @@ def scratch_for(depths: int, paths: Paths, rules: Rules, lanes: int, with_pairs:
 def explain_block(
     outline: Outline, paths: Paths, rules: Rules, block: Array, scratch: Scratch, result: Array
 ) -> None:
-    """Write the used features' places in `result` for a (rows, features) block.
+    """Write the used features' values into `result` for a (rows, features) block.
 
     `result` is (rows, outputs, features + 1, 1), or for interactions (..., features + 1).
     """
     width = scratch.follows.shape[1]
     for start in range(0, len(block), width):
         lanes = min(width, len(block) - start)
-        for slot, feature in enumerate(paths.slot_features):
+        for column, feature in enumerate(paths.column_features):
             for lane in range(lanes):
-                scratch.columns[slot, lane] = block[start + lane, feature]
+                scratch.columns[column, lane] = block[start + lane, feature]
         scratch.singles.fill(0)
         scratch.pairs.fill(0)
         for tree in range(len(paths.longest)):
@@ -92,7 +92,7 @@ def explain_block(
                 _walk(outline, paths, rules, tree, 1, scratch)
             else:
                 _walk(outline, paths, rules, tree, lanes, scratch)
-        _write(paths.slot_features, scratch.singles, scratch.pairs, result[start : start + lanes])
+        _write(paths.column_features, scratch.singles, scratch.pairs, result[start : start + lanes])
 
 
 @inlined
@@ -111,7 +111,11 @@ def _walk(
             _enter(paths, points, depth, lanes, scratch)
         if not is_leaf:
             _route(
-                outline, node, scratch.columns[paths.slot[node]], lanes, scratch.turns_right[depth]
+                outline,
+                node,
+                scratch.columns[paths.column[node]],
+                lanes,
+                scratch.turns_right[depth],
             )
         for output in range(paths.output_counts[tree]):
             value = paths.expected[node, output] if is_leaf else 0.0
@@ -136,7 +140,7 @@ def _route(outline: Outline, node: int, values: Array, lanes: int, turns_right: 
 
 @inlined
 def _enter(paths: Paths, points: Array, depth: int, lanes: int, scratch: Scratch) -> None:
-    """Step down a branch, whose feature's factor in reach takes the place of its earlier one."""
+    """Step down a branch. Its factor in reach replaces any earlier one of the same feature."""
     node = scratch.path[depth]
     earlier, is_right = paths.earlier[node], node != scratch.path[depth - 1] + 1
     scratch.is_superseded[earlier] = True
@@ -162,11 +166,11 @@ def _leave(
     paths: Paths, tree: int, weights: Array, depth: int, lanes: int, scratch: Scratch
 ) -> None:
     """Step back up a branch, crediting its feature for the leaves below."""
-    earlier, slot = paths.earlier[scratch.path[depth]], paths.slot[scratch.path[depth - 1]]
+    earlier, column = paths.earlier[scratch.path[depth]], paths.column[scratch.path[depth - 1]]
     follows, followed = scratch.follows[depth], scratch.follows[earlier]
     for output in range(paths.output_counts[tree]):
         target = paths.first_outputs[tree] + output
-        total = scratch.singles[target, slot]
+        total = scratch.singles[target, column]
         for point in range(len(weights)):
             earlier_slope = scratch.slope[earlier, point]
             if_following = weights[point] * (scratch.slope[depth, point] - earlier_slope)
@@ -181,7 +185,7 @@ def _leave(
             for lane in range(lanes):
                 above[lane] += below[lane]
         if scratch.pairs.shape[1]:
-            _credit_pairs(paths, len(weights), depth, lanes, scratch, scratch.pairs[target, slot])
+            _credit_pairs(paths, len(weights), depth, lanes, scratch, scratch.pairs[target, column])
     scratch.is_superseded[earlier] = False
 
 
@@ -189,11 +193,11 @@ def _leave(
 def _credit_pairs(
     paths: Paths, points: int, depth: int, lanes: int, scratch: Scratch, totals: Array
 ) -> None:
-    """Add to (slots, lanes) `totals` the branch's credit times each other feature's slope."""
+    """Add to (columns, lanes) `totals` the branch's credit times each other feature's slope."""
     for other in range(1, depth):
         if scratch.is_superseded[other]:
             continue
-        total, follows = totals[paths.slot[scratch.path[other - 1]]], scratch.follows[other]
+        total, follows = totals[paths.column[scratch.path[other - 1]]], scratch.follows[other]
         for point in range(points):
             if_following, if_gone = scratch.slope[other, point], scratch.gone_slope[point]
             credit = scratch.credit[point]
@@ -203,13 +207,15 @@ def _credit_pairs(
 
 @subroutine
 def _write(features: Array, singles: Array, pairs: Array, result: Array) -> None:
-    """Round the totals. The diagonal gets what its interactions leave of a feature's value."""
+    """Store the totals. The diagonal gets a feature's value less its interactions."""
     for output in range(len(singles)):
-        for slot, feature in enumerate(features):
-            total = singles[output, slot]
+        for column, feature in enumerate(features):
+            total = singles[output, column]
             for other in range(pairs.shape[1]):
                 for lane in range(len(result)):
-                    half = (pairs[output, slot, other, lane] + pairs[output, other, slot, lane]) / 2
+                    half = (
+                        pairs[output, column, other, lane] + pairs[output, other, column, lane]
+                    ) / 2
                     result[lane, output, feature, features[other]] = half
                     total[lane] -= half
             for lane in range(len(result)):

@@ -1,1 +1,1 @@
-"""From a model to margins."""
+"""From a model to margins. Start at packing.py, which also explains how missing values go."""

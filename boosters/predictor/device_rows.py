@@ -1,4 +1,4 @@
-"""Predicting and drawing rows on a GPU. Each thread runs the CPU's kernel on a row at a time."""
+"""Predicting and sampling rows on a GPU. Each thread calls the CPU's kernel on one row."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from graftboost.boosters.predictor.packing import PackedTerms, PackedTrees
-from graftboost.boosters.predictor.prediction import _add_values, _walk_block
-from graftboost.boosters.predictor.sparse_prediction import _Rows, _walk_rows, sparse_walker
-from graftboost.boosters.predictor.walking import LANES
+from graftboost.boosters.predictor.sparse_prediction import CsrRows, sparse_walker, walk_sparse
+from graftboost.boosters.predictor.walking import BLOCK_ROWS, add_leaf_values, walk_dense
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.draws import uniform
 from graftboost.core.cuda.array import DeviceArray
@@ -18,7 +17,7 @@ from graftboost.core.cuda.primitives import grid_thread, grid_threads, shared_in
 from graftboost.core.data.device_features import resident
 from graftboost.core.data.features import Features
 
-_KEY_BYTES = 256 << 20
+_ENCODED_BYTES = 256 << 20
 _BLOCKS_PER_COPY = 64
 
 
@@ -31,31 +30,31 @@ def walk(
     leaves: Any,
 ) -> None:
     """Add the trees to a margin on the device, or write the leaves there."""
-    sparse, slots = sparse_walker(trees, features), len(trees.slot_features)
-    kernel = _walk_sparse if sparse else _walk_dense
-    blocks = device.blocks_for(kernel, min(features.num_rows, _KEY_BYTES // (4 * slots)))
+    sparse, variants = sparse_walker(trees, features), len(trees.variant_features)
+    kernel = _sparse_kernel if sparse else _dense_kernel
+    blocks = device.blocks_for(kernel, min(features.num_rows, _ENCODED_BYTES // (4 * variants)))
     threads = device.threads_of(kernel)
-    keys = device.empty((-(-blocks * threads // LANES), slots * LANES), np.int32)
+    encoded = device.empty((-(-blocks * threads // BLOCK_ROWS), variants * BLOCK_ROWS), np.int32)
     on_device = device.upload((trees, terms))
     for start, rows in _parts(device, features, sparse[1](0, 0) if sparse else None):
-        arguments = (*on_device, rows, start, keys, margin, leaves)
+        arguments = (*on_device, rows, start, encoded, margin, leaves)
         device.bind(kernel, blocks, *arguments, shared=4 * threads)()
 
 
 def add_values(values: Array, first_output: int, leaf_of_row: Any, margin: DeviceArray) -> None:
     """Add a tree's (nodes, outputs) values to the margin of rows whose leaves are known."""
     values, leaves = margin.device.upload((values, leaf_of_row))
-    margin.device.launch(_add_leaves, len(margin), values, first_output, leaves, margin)
+    margin.device.launch(_leaf_values_kernel, len(margin), values, first_output, leaves, margin)
 
 
-def draw_rows(device: Device, key: int, rows: int, chance: float) -> Any:
+def draw_rows(device: Device, value: int, rows: int, chance: float) -> Any:
     """Return a mask that holds each row with that chance."""
     mask = device.empty(rows, np.bool_)
-    device.launch(_fill_mask, rows, mask, key, float(chance))
+    device.launch(_fill_mask, rows, mask, value, float(chance))
     return mask
 
 
-def _parts(device: Device, features: Features, sparse: _Rows | None) -> Iterator[tuple[int, Any]]:
+def _parts(device: Device, features: Features, sparse: CsrRows | None) -> Iterator[tuple[int, Any]]:
     """Yield the first row and the rows of each part of the table, on the device."""
     whole, step = resident(features, device), _BLOCKS_PER_COPY * features.block_rows
     if sparse:
@@ -67,39 +66,53 @@ def _parts(device: Device, features: Features, sparse: _Rows | None) -> Iterator
             yield start, device.upload(features.read(slice(start, start + step)))
 
 
-def _own_scratch(keys: Array) -> tuple[Array, Array]:
-    """Return a thread's keys and its place. Neighbouring threads are the lanes of one group."""
-    lanes = keys[grid_thread() // LANES]
-    return lanes[grid_thread() % LANES :], shared_int32()[thread() : thread() + 1]
+def _thread_scratch(encoded: Array) -> tuple[Array, Array]:
+    """Return a thread's `encoded` and `positions`. BLOCK_ROWS threads share a block's buffer."""
+    block = encoded[grid_thread() // BLOCK_ROWS]
+    return block[grid_thread() % BLOCK_ROWS :], shared_int32()[thread() : thread() + 1]
 
 
 @device_kernel(threads=256)
-def _walk_dense(
-    trees: PackedTrees, terms: Any, rows: Array, first: int, keys: Array, margin: Any, leaves: Any
+def _dense_kernel(
+    trees: PackedTrees,
+    terms: Any,
+    rows: Array,
+    first: int,
+    encoded: Array,
+    margin: Any,
+    leaves: Any,
 ) -> None:
-    own, place = _own_scratch(keys)
+    own, position = _thread_scratch(encoded)
     for row in range(grid_thread(), len(rows), grid_threads()):
-        _walk_block(trees, terms, rows[row : row + 1], first + row, own, place, margin, leaves)
+        walk_dense(trees, terms, rows[row : row + 1], first + row, own, position, margin, leaves)
 
 
 @device_kernel(threads=256)
-def _walk_sparse(
-    trees: PackedTrees, terms: Any, rows: _Rows, first: int, keys: Array, margin: Any, leaves: Any
+def _sparse_kernel(
+    trees: PackedTrees,
+    terms: Any,
+    rows: CsrRows,
+    first: int,
+    encoded: Array,
+    margin: Any,
+    leaves: Any,
 ) -> None:
-    own, place = _own_scratch(keys)
-    starts, columns, values, absent_keys, first_slots, shift = rows
+    own, position = _thread_scratch(encoded)
+    starts, columns, values, variant_absent, first_variants, shift = rows
     for row in range(grid_thread(), len(starts) - 1, grid_threads()):
-        one = _Rows(starts[row : row + 2], columns, values, absent_keys, first_slots, shift)
-        _walk_rows(trees, terms, one, first + row, own, place, margin, leaves)
+        one = CsrRows(starts[row : row + 2], columns, values, variant_absent, first_variants, shift)
+        walk_sparse(trees, terms, one, first + row, own, position, margin, leaves)
 
 
 @device_kernel(threads=256)
-def _add_leaves(values: Array, first_output: int, leaf_of_row: Array, margin: Array) -> None:
+def _leaf_values_kernel(
+    values: Array, first_output: int, leaf_of_row: Array, margin: Array
+) -> None:
     for row in range(grid_thread(), len(margin), grid_threads()):
-        _add_values(values, first_output, leaf_of_row[row : row + 1], margin[row:])
+        add_leaf_values(values, first_output, leaf_of_row[row : row + 1], margin[row:])
 
 
 @device_kernel(threads=256)
-def _fill_mask(mask: Array, key: int, chance: float) -> None:
+def _fill_mask(mask: Array, value: int, chance: float) -> None:
     for row in range(grid_thread(), len(mask), grid_threads()):
-        mask[row] = uniform(key, row) < chance
+        mask[row] = uniform(value, row) < chance

@@ -1,8 +1,8 @@
-"""A forest's sum on one data set, from which trees can be taken out again without a trace.
+"""A forest's sum on one data set, from which DART can subtract trees without rounding error.
 
-Floats added and subtracted round after round would drift, and a resumed run would differ from a
-straight one. So tree values are rounded to a fine grid, on which float64 sums are exact. So is
-what a linear leaf adds to each row.
+Floats that are added and subtracted round after round would drift, and a resumed run would differ
+from a straight one. So each tree's output for a row is rounded to a multiple of a small power of
+two, the *grid*, which makes float64 sums exact.
 """
 
 import math
@@ -28,7 +28,7 @@ def fine_grid(forest: Forest) -> float:
 
 
 class ExactSum:
-    """`values` is the float64 (rows, outputs) sum of the trees of `forest`, beside `margin`."""
+    """`values` is the float64 (rows, outputs) sum of `forest`, on the device of `margin`."""
 
     def __init__(
         self, forest: Forest, grid: float, features: Features, margin: Array, threads: int
@@ -38,7 +38,7 @@ class ExactSum:
         (self.values,) = self.of(forest.members(range(forest.num_rounds)))
 
     def catch_up(self, forest: Forest) -> bool:
-        """Become the sum of a forest that reweights these trees and adds more, or return False."""
+        """Update the sum to a forest that reweights these trees and adds more, or return False."""
         if forest is self.forest:
             return True
         known, changed = self.forest.num_rounds, forest.rounds_unlike(self.forest)
@@ -76,7 +76,7 @@ class ExactSum:
                 )
                 trees = trees._replace(terms=terms)
             add_trees(trees, self._features, sums, self.threads)
-        return [sums[:, place::count] for place in range(count)]
+        return [sums[:, index::count] for index in range(count)]
 
 
 def _trees(members: Sequence[Member]) -> list[tuple[Tree, int]]:

@@ -17,7 +17,7 @@ from graftboost.core.model.linear_model import LinearModel
 
 _PRODUCTS_PER_THREAD = 300_000
 _PRODUCTS_PER_CALL = 1 << 27
-# So many rows' totals stay in the core's own cache while the columns stream past.
+# The totals of this many rows stay in the core's cache while the columns are read.
 _BLOCK_ROWS = 8192
 
 
@@ -102,8 +102,8 @@ def _add_dense_rows(coefficients: Array, block: Array, margin: Array) -> None:
                     totals[2] + _product(third[feature], coefficient),
                     totals[3] + _product(fourth[feature], coefficient),
                 )
-            for lane in range(min(4, len(block) - start)):
-                margin[start + lane, output] += totals[lane]
+            for offset in range(min(4, len(block) - start)):
+                margin[start + offset, output] += totals[offset]
 
 
 @kernel
@@ -118,9 +118,9 @@ def _add_sparse_rows(
         own = coefficients[output]
         for row in range(len(margin)):
             total = np.float64(own[-1])
-            for place in range(unsigned(starts[row]), unsigned(starts[row + 1])):
-                if not np.isnan(values[place]):
-                    total += np.float64(values[place]) * own[unsigned(features[place])]
+            for cell in range(unsigned(starts[row]), unsigned(starts[row + 1])):
+                if not np.isnan(values[cell]):
+                    total += np.float64(values[cell]) * own[unsigned(features[cell])]
             margin[row, output] += total
 
 
@@ -153,7 +153,7 @@ def _add_sparse_columns(
     for feature in range(len(starts) - 1):
         coefficient = np.float64(coefficients[output, feature])
         if coefficient != 0:
-            for place in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
-                totals[rows[place]] += values[place] * coefficient
+            for cell in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
+                totals[rows[cell]] += values[cell] * coefficient
     for row in range(len(margin)):
         margin[row, output] += totals[row]

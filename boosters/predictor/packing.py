@@ -1,9 +1,14 @@
-"""Laying trees out for prediction, and checking them first, since kernels check no bounds.
+"""Packing trees into flat arrays for prediction, after checking them: kernels check no bounds.
 
-Values are compared as int32 keys that sort as the floats do. A feature gets one *slot* of keys
-for each direction that its missing values take, in which they are the lowest or the highest key,
-so that a step down a tree is a single comparison. Splits that take zero for missing have slots of
-their own. The terms of linear leaves read their values back from keys.
+How a missing value finds its side: each split has a default direction, `Tree.default_left`, which
+training chose. The walk never tests for NaN. Instead, `walking.encode` turns each float32 value
+into an int32 that sorts in the same order, and turns NaN into MISSING_GOES_LEFT, the lowest int32,
+or MISSING_GOES_RIGHT, the highest. A step down the tree is then one integer comparison.
+
+Splits on one feature may have different default directions, so a feature is encoded once for each
+way in which it is used. Such a *variant* is a feature, a default direction, and whether zero counts
+as missing. `_pack` gives each split its variant. Linear leaves decode their values from variants
+too.
 """
 
 from collections.abc import Sequence
@@ -21,23 +26,26 @@ from graftboost.core.model.topology import Topology
 from graftboost.core.model.tree import LEAF, Member
 from graftboost.plugins.errors import PluginError
 
-NODE = np.dtype([("slot", "u4"), ("last_left_key", "i4"), ("children", "u4", (2,))], align=True)
-LOWEST_KEY, HIGHEST_KEY = -(2**31), 2**31 - 1
+# A row goes to children[1] if its encoded value of the variant is above last_left.
+NODE = np.dtype([("variant", "u4"), ("last_left", "i4"), ("children", "u4", (2,))], align=True)
+# How a missing value is encoded: below or above every threshold, even an infinite one.
+MISSING_GOES_LEFT, MISSING_GOES_RIGHT = -(2**31), 2**31 - 1
+MAGNITUDE_BITS = 2**31 - 1  # All of a float32 but its sign
 
 
 class PackedTerms(NamedTuple):
-    """The linear models of all trees' nodes, with the trees' weights applied."""
+    """The linear leaves of all trees, with the trees' weights applied."""
 
     is_linear: Array  # (trees,)
     starts: Array  # (nodes + 1,)
-    slots: Array  # (terms,) in which zero is itself and a missing value is the highest key
+    variants: Array  # (terms,) in which zero stays zero, and NaN is MISSING_GOES_RIGHT
     coefficients: Array  # (terms, outputs of a tree) float64
     intercepts: Array  # (nodes, outputs of a tree) float64
     grid: float  # Unless this is 0, what a model adds is rounded to a multiple of it.
 
 
 class PackedTrees(NamedTuple):
-    """All trees' nodes, end to end. Both children of a leaf are the leaf itself."""
+    """All trees' nodes, concatenated. Both children of a leaf are the leaf itself."""
 
     nodes: Array  # NODE
     values: Array  # (nodes, outputs of a tree) float32, with the tree's weight applied
@@ -45,9 +53,9 @@ class PackedTrees(NamedTuple):
     depths: Array  # (trees,) the most steps from the root to a leaf
     first_outputs: Array  # (trees,)
     output_counts: Array  # (trees,)
-    slot_features: Array  # (slots,)
-    slot_missing_keys: Array  # (slots,)
-    slot_zero_keys: Array  # (slots,) 0, or the missing key
+    variant_features: Array  # (variants,)
+    variant_missing: Array  # (variants,) the encoding of NaN: MISSING_GOES_LEFT or _RIGHT
+    variant_zero: Array  # (variants,) the encoding of zero: 0, or that of NaN
     category_starts: Array  # (nodes + 1,)
     category_words: Array
     has_categories: Array  # (trees,)
@@ -56,14 +64,14 @@ class PackedTrees(NamedTuple):
 
 
 class WideSplits(NamedTuple):
-    """The nodes for unrounded values, which split bucket numbers; see core/data/buckets.py."""
+    """The nodes to use on float64 data. They split on bucket numbers; see core/data/buckets.py."""
 
     nodes: Array
     buckets: Buckets
 
 
 def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
-    """Pack at least one tree."""
+    """Check and pack one or more trees."""
     trees = _pack(members, num_features, num_outputs)
     if np.isnan(np.concatenate([member.tree.wide_threshold for member in members])).all():
         return trees
@@ -71,8 +79,8 @@ def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pack
     return trees._replace(wide=WideSplits(_pack(members, num_features, num_outputs).nodes, buckets))
 
 
-def fitted_to(trees: PackedTrees, features: Features) -> tuple[PackedTrees, Features]:
-    """Return trees and a table that kernels can take, which compare float32 values only."""
+def prepared_for(trees: PackedTrees, features: Features) -> tuple[PackedTrees, Features]:
+    """Return the trees and the table in a form in which comparing float32 values is enough."""
     features = features.comparable_with(lambda: numeric_splits(trees))
     if trees.wide is None:
         return trees, features
@@ -82,13 +90,13 @@ def fitted_to(trees: PackedTrees, features: Features) -> tuple[PackedTrees, Feat
     trees = trees._replace(nodes=trees.wide.nodes, wide=None)
     if trees.terms is None:
         return trees, table
-    # Linear leaves need the values themselves, so they get slots in a second copy of the columns.
-    slots, count = trees.slot_features, len(trees.slot_features)
+    # Linear leaves need the values themselves, so they read a second copy of the columns.
+    variants, count = trees.variant_features, len(trees.variant_features)
     return trees._replace(
-        slot_features=np.append(slots, slots + features.num_columns),
-        slot_missing_keys=np.tile(trees.slot_missing_keys, 2),
-        slot_zero_keys=np.tile(trees.slot_zero_keys, 2),
-        terms=trees.terms._replace(slots=trees.terms.slots + count),
+        variant_features=np.append(variants, variants + features.num_columns),
+        variant_missing=np.tile(trees.variant_missing, 2),
+        variant_zero=np.tile(trees.variant_zero, 2),
+        terms=trees.terms._replace(variants=trees.terms.variants + count),
     ), join_features(table, features)
 
 
@@ -113,6 +121,7 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
         raise PluginError(f"A tree adds to an output beyond the model's {num_outputs}.")
 
     zero_is_missing = joined("zero_is_missing") & (word_counts == 0)
+    # Identify each split's variant by three fields: feature, zero_is_missing, default_left.
     uses = np.where(is_split, 4 * feature + 2 * zero_is_missing + joined("default_left"), 0)
     term_features = [tree.linear.features for tree in trees if tree.linear is not None]
     if term_features:
@@ -120,11 +129,11 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
         if ((of_terms < 0) | (of_terms >= num_features)).any():
             raise PluginError("A linear leaf has a feature out of range.")
         uses = np.append(uses, 4 * of_terms)
-    slots, slot_of_use = np.unique(uses, return_inverse=True)
-    missing_keys = np.where(slots % 2, LOWEST_KEY, HIGHEST_KEY).astype(np.int32)
+    variants, variant_of_use = np.unique(uses, return_inverse=True)
+    missing = np.where(variants % 2, MISSING_GOES_LEFT, MISSING_GOES_RIGHT).astype(np.int32)
     nodes = np.empty(len(index), NODE)
-    nodes["slot"] = slot_of_use[: len(index)]
-    nodes["last_left_key"] = _keys(threshold) - 1
+    nodes["variant"] = variant_of_use[: len(index)]
+    nodes["last_left"] = _encode_thresholds(threshold) - 1
     left, right = nodes["children"].T
     left[:] = right[:] = index
     left[links.splits], right[links.splits] = links.left_child, links.right_child
@@ -137,28 +146,31 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
         depths=depths[roots],
         first_outputs=first_outputs,
         output_counts=output_counts,
-        slot_features=slots // 4,
-        slot_missing_keys=missing_keys,
-        slot_zero_keys=missing_keys * (slots & 2 != 0),
+        variant_features=variants // 4,
+        variant_missing=missing,
+        variant_zero=missing * (variants & 2 != 0),
         category_starts=np.append(0, np.cumsum(word_counts)),
         category_words=joined("category_words"),
         has_categories=np.array([len(tree.category_words) > 0 for tree in trees]),
-        terms=_packed_terms(members, slot_of_use[len(index) :]) if term_features else None,
+        terms=_packed_terms(members, variant_of_use[len(index) :]) if term_features else None,
     )
 
 
 def numeric_splits(trees: PackedTrees) -> tuple[Array, Array] | None:
-    """Return the splits' features and float64 thresholds, or None if they ask more of a value."""
-    if trees.terms is not None or trees.slot_zero_keys.any():
+    """Return the numeric splits' features and float64 thresholds.
+
+    Return None if comparing with those is not enough: under linear leaves, or zero as missing.
+    """
+    if trees.terms is not None or trees.variant_zero.any():
         return None
     is_split = trees.nodes["children"][:, 0] != np.arange(len(trees.nodes))
     is_numeric = is_split & (np.diff(trees.category_starts) == 0)
 
     def thresholds(nodes: Array) -> Array:
-        keys = nodes["last_left_key"][is_numeric] + 1
-        return np.asarray(np.copysign(np.abs(keys).view(np.float32), keys, dtype="f4"))
+        encoded = nodes["last_left"][is_numeric] + 1
+        return np.asarray(np.copysign(np.abs(encoded).view(np.float32), encoded, dtype="f4"))
 
-    features = trees.slot_features[trees.nodes["slot"][is_numeric]]
+    features = trees.variant_features[trees.nodes["variant"][is_numeric]]
     result = as_wide_thresholds(thresholds(trees.nodes))
     if trees.wide is not None:
         numbers = thresholds(trees.wide.nodes)
@@ -174,7 +186,7 @@ def joined_values(members: Sequence[Member]) -> Array:
 
 
 def joined_models(members: Sequence[Member]) -> tuple[Array, Array]:
-    """Return all terms' coefficients and all nodes' intercepts, weighted and padded alike."""
+    """Return all linear leaves' coefficients and intercepts, weighted and padded likewise."""
     coefficients, intercepts = [], []
     for member in members:
         linear, weight = member.tree.linear, np.float32(member.weight)
@@ -194,7 +206,7 @@ def stacked(parts: Sequence[Array]) -> Array:
     return values
 
 
-def _packed_terms(members: Sequence[Member], slots: Array) -> PackedTerms:
+def _packed_terms(members: Sequence[Member], variants: Array) -> PackedTerms:
     trees = [member.tree for member in members]
     counts = [
         np.zeros(tree.num_nodes, np.int64) if tree.linear is None else np.diff(tree.linear.starts)
@@ -202,17 +214,18 @@ def _packed_terms(members: Sequence[Member], slots: Array) -> PackedTerms:
     ]
     is_linear = np.array([tree.linear is not None for tree in trees])
     starts = np.append(0, np.cumsum(np.concatenate(counts)))
-    return PackedTerms(is_linear, starts, slots, *joined_models(members), grid=0.0)
+    return PackedTerms(is_linear, starts, variants, *joined_models(members), grid=0.0)
 
 
 @kernel
 def _find_depths(nodes: Array, depths: Array) -> None:
     """Fill the zeros of (nodes,) `depths` with the most steps from each node to a leaf."""
-    for place in range(len(nodes) - 1, -1, -1):
-        left, right = nodes[place].children[0], nodes[place].children[1]
-        depths[place] = max(depths[left], depths[right]) + (left != place)
+    for node in range(len(nodes) - 1, -1, -1):
+        left, right = nodes[node].children[0], nodes[node].children[1]
+        depths[node] = max(depths[left], depths[right]) + (left != node)
 
 
-def _keys(values: Array) -> Array:
+def _encode_thresholds(values: Array) -> Array:
+    """Do what `walking.encode` does, for an array without NaN."""
     bits = values.view(np.int32)
-    return np.where(bits < 0, -(bits & HIGHEST_KEY), bits)
+    return np.where(bits < 0, -(bits & MAGNITUDE_BITS), bits)

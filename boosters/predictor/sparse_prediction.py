@@ -1,7 +1,8 @@
-"""Predicting for a sparse matrix, in time and memory that follow its stored cells and the trees.
+"""Predicting for a CSR matrix, in time and memory that depend on its stored cells and the trees.
 
-All keys start as those of an absent cell. Stored cells of features that the trees use overwrite
-theirs, and put them back once their rows have been walked.
+The buffer of encoded values (see packing.py) starts as if all cells were absent. Stored cells of
+the features that the trees use overwrite their entries, which are reset after the walk. An absent
+cell is zero or missing, as `features.absent` says.
 """
 
 from collections.abc import Callable
@@ -10,25 +11,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftboost.boosters.predictor.packing import PackedTerms, PackedTrees
-from graftboost.boosters.predictor.walking import LANES, key_of, walk_lanes
+from graftboost.boosters.predictor.walking import BLOCK_ROWS, encode, walk_block
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.jit import kernel, subroutine, unsigned
 from graftboost.core.data.features import Features, SparseFeatures
 
-_BUCKET_BITS = 22
+_LOOKUP_BITS = 22
 _CELLS_PER_CALL = 50_000_000
 
 
-class _Rows(NamedTuple):
-    """Some rows of a CSR matrix, and the way from a column to its slots."""
+class CsrRows(NamedTuple):
+    """Some rows of a CSR matrix, and a lookup table from columns to their variants."""
 
     starts: Array  # (rows + 1,) into the next two
     columns: Array
     values: Array
-    absent_keys: Array  # (slots,)
-    # By `column >> shift`, one more than the first slot of any such column, or 0 if they have none.
+    variant_absent: Array  # (variants,) the encoding of an absent cell
+    # Indexed by `column >> shift`: 1 + the first variant of those columns, or 0 if they have none.
     # The last entry stands for all further columns.
-    first_slots: Array
+    first_variants: Array
     shift: int
 
 
@@ -39,63 +40,71 @@ def sparse_walker(
     if not isinstance(features, SparseFeatures):
         return None
     matrix = features.matrix
-    absent_keys = trees.slot_missing_keys if np.isnan(features.absent) else trees.slot_zero_keys
-    shift = max(0, int(trees.slot_features[-1]).bit_length() - _BUCKET_BITS)
-    buckets, slots = np.unique(trees.slot_features >> shift, return_index=True)
-    first_slots = np.zeros(buckets[-1] + 2, np.int32)
-    first_slots[buckets] = slots + 1
+    variant_absent = trees.variant_missing if np.isnan(features.absent) else trees.variant_zero
+    shift = max(0, int(trees.variant_features[-1]).bit_length() - _LOOKUP_BITS)
+    entries, variants = np.unique(trees.variant_features >> shift, return_index=True)
+    first_variants = np.zeros(entries[-1] + 2, np.int32)
+    first_variants[entries] = variants + 1
     starts, columns, values = (
         read_only(np.ascontiguousarray(part))
         for part in (matrix.indptr, matrix.indices, matrix.data)
     )
 
-    def read(start: int, stop: int) -> _Rows:
-        return _Rows(starts[start : stop + 1], columns, values, absent_keys, first_slots, shift)
+    def read(start: int, stop: int) -> CsrRows:
+        return CsrRows(
+            starts[start : stop + 1], columns, values, variant_absent, first_variants, shift
+        )
 
-    return _walk_rows, read, max(LANES, _CELLS_PER_CALL * features.num_rows // max(1, len(values)))
+    return (
+        walk_sparse,
+        read,
+        max(BLOCK_ROWS, _CELLS_PER_CALL * features.num_rows // max(1, len(values))),
+    )
 
 
 @kernel
-def _walk_rows(
+def walk_sparse(
     trees: PackedTrees,
     terms: PackedTerms | None,
-    rows: _Rows,
+    rows: CsrRows,
     first_row: int,
-    keys: Array,
-    places: Array,
+    encoded: Array,
+    positions: Array,
     margin: Array | None,
     leaves: Array | None,
 ) -> None:
-    """`rows` begin at `first_row`; for the rest see `walk_lanes`."""
-    count, slots = len(rows.starts) - 1, len(rows.absent_keys)
-    for start in range(0, count, LANES):
-        lanes = min(LANES, count - start)
-        if start and slots * LANES > 8 * (rows.starts[start] - rows.starts[start - LANES]):
-            _write_stored(trees, rows, start - LANES, LANES, True, keys)
-        else:  # With few slots, a sweep is quicker than going over the last rows again.
-            for slot in range(slots):
-                absent_key, of_slot = rows.absent_keys[slot], keys[slot * LANES :]
-                for lane in range(lanes):
-                    of_slot[lane] = absent_key
-        _write_stored(trees, rows, start, lanes, False, keys)
-        walk_lanes(trees, terms, keys, places[:lanes], first_row + start, margin, leaves)
+    """`rows` begin at `first_row`; for the rest see `walk_block`."""
+    count, variants = len(rows.starts) - 1, len(rows.variant_absent)
+    for start in range(0, count, BLOCK_ROWS):
+        size = min(BLOCK_ROWS, count - start)
+        if start and variants * BLOCK_ROWS > 8 * (
+            rows.starts[start] - rows.starts[start - BLOCK_ROWS]
+        ):
+            _write_stored(trees, rows, start - BLOCK_ROWS, BLOCK_ROWS, True, encoded)
+        else:  # With few variants, resetting all is quicker than revisiting the last block.
+            for variant in range(variants):
+                absent, of_variant = rows.variant_absent[variant], encoded[variant * BLOCK_ROWS :]
+                for row in range(size):
+                    of_variant[row] = absent
+        _write_stored(trees, rows, start, size, False, encoded)
+        walk_block(trees, terms, encoded, positions[:size], first_row + start, margin, leaves)
 
 
 @subroutine
 def _write_stored(
-    trees: PackedTrees, rows: _Rows, start: int, lanes: int, erases: bool, keys: Array
+    trees: PackedTrees, rows: CsrRows, start: int, size: int, erases: bool, encoded: Array
 ) -> None:
-    """Write the keys of the cells that some rows store, or else put absent keys in their place."""
-    features, last_bucket = trees.slot_features, len(rows.first_slots) - 1
-    for lane in range(lanes):
-        first, stop = rows.starts[start + lane], rows.starts[start + lane + 1]
+    """Encode the stored cells of `size` rows from `start` on, or with `erases`, reset them."""
+    features, last_entry = trees.variant_features, len(rows.first_variants) - 1
+    for row in range(size):
+        first, stop = rows.starts[start + row], rows.starts[start + row + 1]
         for cell in range(unsigned(first), unsigned(stop)):
             column = rows.columns[cell]
-            slot = rows.first_slots[unsigned(min(column >> rows.shift, last_bucket))] - 1
-            while 0 <= slot < len(features) and features[slot] <= column:
-                if features[slot] == column and erases:
-                    keys[slot * LANES + lane] = rows.absent_keys[slot]
-                elif features[slot] == column:
-                    key = key_of(rows.values[cell], trees.slot_missing_keys[slot])
-                    keys[slot * LANES + lane] = key or trees.slot_zero_keys[slot]
-                slot += 1
+            variant = rows.first_variants[unsigned(min(column >> rows.shift, last_entry))] - 1
+            while 0 <= variant < len(features) and features[variant] <= column:
+                if features[variant] == column and erases:
+                    encoded[variant * BLOCK_ROWS + row] = rows.variant_absent[variant]
+                elif features[variant] == column:
+                    value = encode(rows.values[cell], trees.variant_missing[variant])
+                    encoded[variant * BLOCK_ROWS + row] = value or trees.variant_zero[variant]
+                variant += 1

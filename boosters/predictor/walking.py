@@ -1,212 +1,296 @@
-"""Walking a few rows, whose keys are written, down packed trees.
+"""The prediction kernels: walking a block of rows down packed trees.
 
-Rows go down a tree together, each in a *lane*. Their steps are independent, so the core overlaps
-them. `keys` holds LANES keys for each slot. Branches on an argument that may be None are settled
-when compiling, so no caller pays for what it does not use.
+The rows of a block go down each tree together. Their steps are independent, so the CPU overlaps
+them. `encoded` is (variants, BLOCK_ROWS), flattened, and `positions` holds the node that each row
+is at. packing.py explains variants, and how the encoding routes missing values.
+
+A test of `argument is None` is resolved when compiling, so callers pay only for what they use.
 """
 
 from typing import Any
 
 import numpy as np
 
-from graftboost.boosters.predictor.packing import HIGHEST_KEY, PackedTerms, PackedTrees
+from graftboost.boosters.predictor.packing import (
+    MAGNITUDE_BITS,
+    MISSING_GOES_RIGHT,
+    PackedTerms,
+    PackedTrees,
+)
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute import simd
 from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits, prefetch
-from graftboost.core.compute.jit import inlined, on_gpu, subroutine, unsigned
+from graftboost.core.compute.jit import inlined, kernel, on_gpu, subroutine, unsigned
 
-LANES = 64
-# So many walks fit in registers, and are enough to keep the core busy while loads arrive.
+BLOCK_ROWS = 64
+# Walks that are interleaved. Eight fit in registers, and hide the latency of each other's loads.
 GROUP = 8
-_INFINITE_KEY = 0x7F800000
-# Beyond this depth a tree is likely to be lopsided, and it pays to see whether all have arrived.
+_ENCODED_INFINITY = 0x7F800000
+# A deeper tree is likely to be unbalanced, so further steps stop once all walks are at leaves.
 _STEPS_UNCHECKED = 8
 _TOP_LEVELS = 3
 _NODES_FETCHED_PER_ROW, _NODES_PER_LINE = 8, 4
 
 
 @inlined
-def key_of(value: float | np.float32, missing_key: int) -> int:
+def encode(value: float | np.float32, if_missing: int) -> int:
+    """Return an int32 that sorts as the float32 does, or `if_missing` for NaN."""
     bits = bits_of_float32(value)
-    key: int = -(bits & HIGHEST_KEY) if bits < 0 else bits
-    return missing_key if np.isnan(value) else key
+    ordered: int = -(bits & MAGNITUDE_BITS) if bits < 0 else bits
+    return if_missing if np.isnan(value) else ordered
+
+
+@kernel
+def walk_dense(
+    trees: PackedTrees,
+    terms: PackedTerms | None,
+    block: Array,
+    first_row: int,
+    encoded: Array,
+    positions: Array,
+    margin: Array | None,
+    leaves: Array | None,
+) -> None:
+    """Walk (rows, features) values, which start at `first_row`. For the rest see `walk_block`."""
+    for start in range(0, len(block), BLOCK_ROWS):
+        rows = block[start : start + BLOCK_ROWS]
+        _encode_rows(
+            trees.variant_features, trees.variant_missing, trees.variant_zero, rows, encoded
+        )
+        walk_block(trees, terms, encoded, positions[: len(rows)], first_row + start, margin, leaves)
+
+
+@subroutine
+def _encode_rows(features: Array, missing: Array, zero: Array, rows: Array, encoded: Array) -> None:
+    """Fill `encoded` from (rows, features) values. The first three arguments are (variants,)."""
+    for variant in range(len(features)):
+        feature, if_missing = unsigned(features[variant]), missing[variant]
+        for row in range(len(rows)):
+            encoded[variant * BLOCK_ROWS + row] = encode(rows[row, feature], if_missing)
+        if zero[variant]:
+            for cell in range(variant * BLOCK_ROWS, variant * BLOCK_ROWS + len(rows)):
+                encoded[cell] = encoded[cell] or if_missing
 
 
 @inlined
-def walk_lanes(
+def walk_block(
     trees: PackedTrees,
     terms: PackedTerms | None,
-    keys: Array,
-    places: Array,
+    encoded: Array,
+    positions: Array,
     start: int,
     margin: Array | None,
     leaves: Array | None,
 ) -> None:
-    """Add to a (rows, outputs) margin, or write (rows, trees) leaves, from row `start` on.
+    """Walk the encoded rows down all trees. They are the data's rows from `start` on.
 
-    `places` is scratch, with an entry for each lane in use.
+    Add to a (rows, outputs) `margin`, or write (rows, trees) `leaves`. `positions` is scratch, with
+    an entry for each row of the block.
     """
     for tree in range(len(trees.roots)):
-        _descend(trees, tree, keys, places)
+        _descend(trees, tree, encoded, positions)
         if leaves is not None:
-            for row in range(len(places)):
-                leaves[start + row, tree] = places[row] - trees.roots[tree]
+            for row in range(len(positions)):
+                leaves[start + row, tree] = positions[row] - trees.roots[tree]
         if margin is not None:
-            margins = margin[start : start + len(places)]
+            margins = margin[start : start + len(positions)]
             if terms is not None:  # noqa: SIM102
                 if terms.is_linear[tree]:
-                    _add_models(trees, terms, tree, keys, places, margins)
+                    _add_linear_leaves(trees, terms, tree, encoded, positions, margins)
                     continue
             for output in range(trees.output_counts[tree]):
                 target = unsigned(trees.first_outputs[tree] + output)
-                for row in range(len(places)):
-                    margins[row, target] += trees.values[places[row], output]
+                for row in range(len(positions)):
+                    margins[row, target] += trees.values[positions[row], output]
 
 
 @subroutine
-def _add_models(
-    trees: PackedTrees, terms: PackedTerms, tree: int, keys: Array, places: Array, margins: Array
+def _add_linear_leaves(
+    trees: PackedTrees,
+    terms: PackedTerms,
+    tree: int,
+    encoded: Array,
+    positions: Array,
+    margins: Array,
 ) -> None:
-    """Add what a tree's linear leaves give the rows that have arrived at `places`."""
+    """Add a tree's linear leaves. A row without all their values gets the leaf's plain value."""
     for output in range(trees.output_counts[tree]):
         target = unsigned(trees.first_outputs[tree] + output)
-        for row in range(len(places)):
-            place = places[row]
-            total, is_complete = terms.intercepts[place, output], True
-            for term in range(unsigned(terms.starts[place]), unsigned(terms.starts[place + 1])):
-                key = keys[unsigned(terms.slots[term] * LANES + row)]
-                is_complete &= abs(key) < _INFINITE_KEY
-                value = float32_of_bits(abs(key) | key & ~HIGHEST_KEY)
+        for row in range(len(positions)):
+            leaf = positions[row]
+            total, is_complete = terms.intercepts[leaf, output], True
+            for term in range(unsigned(terms.starts[leaf]), unsigned(terms.starts[leaf + 1])):
+                bits = encoded[unsigned(terms.variants[term] * BLOCK_ROWS + row)]
+                is_complete &= abs(bits) < _ENCODED_INFINITY
+                value = float32_of_bits(abs(bits) | bits & ~MAGNITUDE_BITS)
                 total += terms.coefficients[term, output] * value
             if terms.grid:
                 total = np.rint(total / terms.grid) * terms.grid
-            margins[row, target] += total if is_complete else trees.values[place, output]
+            margins[row, target] += total if is_complete else trees.values[leaf, output]
 
 
 @subroutine
-def _descend(trees: PackedTrees, tree: int, keys: Array, places: Array) -> None:
+def _descend(trees: PackedTrees, tree: int, encoded: Array, positions: Array) -> None:
     """Move all rows from the root to their leaves, a level at a time."""
-    grouped = 0 if trees.has_categories[tree] else _descend_groups(trees, tree, keys, places)
-    for row in range(grouped, len(places)):
-        places[row] = trees.roots[tree]
-    while _step_down(trees, keys[grouped:], places[grouped:]):
+    grouped = 0 if trees.has_categories[tree] else _descend_groups(trees, tree, encoded, positions)
+    for row in range(grouped, len(positions)):
+        positions[row] = trees.roots[tree]
+    while _step_down(trees, encoded[grouped:], positions[grouped:]):
         pass
 
 
-def _descend_no_groups(trees: PackedTrees, tree: int, keys: Array, places: Array) -> int:
-    """A GPU's thread has one row."""
+def _descend_no_groups(trees: PackedTrees, tree: int, encoded: Array, positions: Array) -> int:
+    """The GPU's version: a thread has one row, so there are no groups."""
     return 0
 
 
 @on_gpu(_descend_no_groups)
 @inlined
-def _descend_groups(trees: PackedTrees, tree: int, keys: Array, places: Array) -> int:
-    """Move the rows that make whole groups down a numeric tree. Return how many they are."""
-    grouped = len(places) // GROUP * GROUP
-    _descend_top(trees.nodes, trees.roots[tree], keys, places[:grouped])
+def _descend_groups(trees: PackedTrees, tree: int, encoded: Array, positions: Array) -> int:
+    """Move whole groups of rows down a tree of numeric splits. Return how many rows that is."""
+    grouped = len(positions) // GROUP * GROUP
+    _descend_top(trees.nodes, trees.roots[tree], encoded, positions[:grouped])
     following = trees.roots[min(tree + 1, len(trees.roots) - 1)]
     depth = trees.depths[tree] - _TOP_LEVELS
     for start in range(0, grouped, GROUP):
-        _fetch(trees, following + start * _NODES_FETCHED_PER_ROW)
-        descend_group(trees.nodes, keys[start:], LANES, 1, depth, places[start:])
+        _prefetch_next_tree(trees, following + start * _NODES_FETCHED_PER_ROW)
+        descend_group(trees.nodes, encoded[start:], BLOCK_ROWS, 1, depth, positions[start:])
     return grouped
 
 
 @inlined
-def _descend_top(nodes: Array, root: int, keys: Array, places: Array) -> None:
-    """Take whole groups _TOP_LEVELS steps down, trying each of those few nodes on all rows."""
-    top = _fork_at(nodes, root)
-    left, right = _fork_at(nodes, top[2]), _fork_at(nodes, top[3])
-    under_left = (_fork_at(nodes, left[2]), _fork_at(nodes, left[3]))
-    under_right = (_fork_at(nodes, right[2]), _fork_at(nodes, right[3]))
-    for start in range(0, len(places), GROUP):
-        if_left = _two_steps(left, under_left, keys, start)
-        if_right = _two_steps(right, under_right, keys, start)
-        simd.store(places, start, simd.choose(_go_right(top, keys, start), if_left, if_right))
+def _descend_top(nodes: Array, root: int, encoded: Array, positions: Array) -> None:
+    """Take the first _TOP_LEVELS steps with SIMD: test all 7 top nodes, a row in each lane."""
+    top = _load_split(nodes, root)
+    left, right = _load_split(nodes, top[2]), _load_split(nodes, top[3])
+    under_left = (_load_split(nodes, left[2]), _load_split(nodes, left[3]))
+    under_right = (_load_split(nodes, right[2]), _load_split(nodes, right[3]))
+    for start in range(0, len(positions), GROUP):
+        if_left = _two_steps(left, under_left, encoded, start)
+        if_right = _two_steps(right, under_right, encoded, start)
+        simd.store(positions, start, simd.choose(_go_right(top, encoded, start), if_left, if_right))
 
 
 @inlined
-def _fork_at(nodes: Array, place: int) -> tuple[int, int, int, int]:
-    """Return a node's first key, its last left key and its children, which no store can change."""
-    node = nodes[unsigned(place)]
+def _load_split(nodes: Array, position: int) -> tuple[int, int, int, int]:
+    """Return a node's offset in `encoded`, its `last_left` and its children.
+
+    They are copied into a tuple, so that the compiler need not reload them after each store.
+    """
+    node = nodes[unsigned(position)]
     return (
-        unsigned(node.slot) * unsigned(LANES),
-        node.last_left_key,
+        unsigned(node.variant) * unsigned(BLOCK_ROWS),
+        node.last_left,
         node.children[0],
         node.children[1],
     )
 
 
 @inlined
-def _go_right(fork: Any, keys: Array, start: int) -> Any:
-    return simd.load(keys, fork[0] + unsigned(start)) > fork[1]
+def _go_right(split: Any, encoded: Array, start: int) -> Any:
+    return simd.load(encoded, split[0] + unsigned(start)) > split[1]
 
 
 @inlined
-def _two_steps(fork: Any, under: Any, keys: Array, start: int) -> Any:
+def _two_steps(split: Any, under: Any, encoded: Array, start: int) -> Any:
     left, right = under
     return simd.choose(
-        _go_right(fork, keys, start),
-        simd.choose(_go_right(left, keys, start), left[2], left[3]),
-        simd.choose(_go_right(right, keys, start), right[2], right[3]),
+        _go_right(split, encoded, start),
+        simd.choose(_go_right(left, encoded, start), left[2], left[3]),
+        simd.choose(_go_right(right, encoded, start), right[2], right[3]),
     )
 
 
 @inlined
-def _fetch(trees: PackedTrees, first: int) -> None:
-    """Start loading a group's share of the next tree: a large model does not stay in the cache."""
+def _prefetch_next_tree(trees: PackedTrees, first: int) -> None:
+    """Prefetch a group's part of the next tree, since a large model does not stay in the cache."""
     for line in range(GROUP * _NODES_FETCHED_PER_ROW // _NODES_PER_LINE):
         prefetch(trees.nodes, first + line * _NODES_PER_LINE)
 
 
 @inlined
 def descend_group(
-    nodes: Array, keys: Array, slot_stride: int, lane_stride: int, depth: int, places: Array
+    nodes: Array,
+    encoded: Array,
+    variant_stride: int,
+    walk_stride: int,
+    depth: int,
+    positions: Array,
 ) -> None:
-    """Move the first GROUP `places` down numeric splits to their leaves, within `depth` steps."""
+    """Move the first GROUP `positions` down numeric splits to their leaves, in `depth` steps.
 
-    def step(place: Any, lane: int) -> Any:
-        node = nodes[place]
-        key = keys[unsigned(node.slot) * unsigned(slot_stride) + unsigned(lane * lane_stride)]
-        return unsigned(node.children[unsigned(key > node.last_left_key)])
+    The walks may be several rows in one tree, or one row in several trees (`walk_stride` 0).
+    """
 
-    def step_four(at: Any, lane: int) -> Any:
+    def step(position: Any, walk: int) -> Any:
+        node = nodes[position]
+        value = encoded[
+            unsigned(node.variant) * unsigned(variant_stride) + unsigned(walk * walk_stride)
+        ]
+        return unsigned(node.children[unsigned(value > node.last_left)])
+
+    def step_four(at: Any, walk: int) -> Any:
         return (
-            step(at[0], lane),
-            step(at[1], lane + 1),
-            step(at[2], lane + 2),
-            step(at[3], lane + 3),
+            step(at[0], walk),
+            step(at[1], walk + 1),
+            step(at[2], walk + 2),
+            step(at[3], walk + 3),
         )
 
-    first = (unsigned(places[0]), unsigned(places[1]), unsigned(places[2]), unsigned(places[3]))
-    last = (unsigned(places[4]), unsigned(places[5]), unsigned(places[6]), unsigned(places[7]))
-    for _ in range(min(depth, _STEPS_UNCHECKED)):  # A loop of its own, or registers run short.
+    first = (
+        unsigned(positions[0]),
+        unsigned(positions[1]),
+        unsigned(positions[2]),
+        unsigned(positions[3]),
+    )
+    last = (
+        unsigned(positions[4]),
+        unsigned(positions[5]),
+        unsigned(positions[6]),
+        unsigned(positions[7]),
+    )
+    for _ in range(min(depth, _STEPS_UNCHECKED)):  # Two loops, or registers would spill.
         first, last = step_four(first, 0), step_four(last, 4)
     for _ in range(_STEPS_UNCHECKED, depth):
         before = (first, last)
         first, last = step_four(first, 0), step_four(last, 4)
         if before == (first, last):
             break
-    places[0], places[1], places[2], places[3] = first
-    places[4], places[5], places[6], places[7] = last
+    positions[0], positions[1], positions[2], positions[3] = first
+    positions[4], positions[5], positions[6], positions[7] = last
 
 
 @inlined
-def _step_down(trees: PackedTrees, keys: Array, places: Array) -> int:
-    """Return whether any row moved."""
+def _step_down(trees: PackedTrees, encoded: Array, positions: Array) -> int:
+    """Take one step with each row, at a numeric or categorical split. Return whether any moved."""
     moved = 0
-    for row in range(len(places)):
-        place = places[row]
-        node = trees.nodes[place]
-        key = keys[unsigned(node.slot) * unsigned(LANES) + unsigned(row)]
-        goes_right = key > node.last_left_key
-        start, stop = trees.category_starts[place], trees.category_starts[place + 1]
-        if start < stop:
-            code = float32_of_bits(key) if key >= 0 else np.float32(np.inf)
-            goes_right = key == HIGHEST_KEY
+    for row in range(len(positions)):
+        position = positions[row]
+        node = trees.nodes[position]
+        value = encoded[unsigned(node.variant) * unsigned(BLOCK_ROWS) + unsigned(row)]
+        goes_right = value > node.last_left
+        start, stop = trees.category_starts[position], trees.category_starts[position + 1]
+        if start < stop:  # Categorical: listed codes go right, and missing values by default.
+            code = float32_of_bits(value) if value >= 0 else np.float32(np.inf)
+            goes_right = value == MISSING_GOES_RIGHT
             if code < 32 * (stop - start):
                 word = trees.category_words[start + (int(code) >> 5)]
                 goes_right = word >> (int(code) & 31) & 1 == 1
-        places[row] = node.children[unsigned(goes_right)]
-        moved |= places[row] != place
+        positions[row] = node.children[unsigned(goes_right)]
+        moved |= positions[row] != position
     return moved
+
+
+@kernel
+def add_leaf_values(values: Array, first_output: int, leaf_of_row: Array, margin: Array) -> bool:
+    """Add each row's leaf value to its margin. If a leaf is out of range, only return False."""
+    highest = np.uint32(0)
+    for row in range(len(leaf_of_row)):
+        highest = max(highest, np.uint32(leaf_of_row[row]))
+    if highest >= len(values):
+        return False
+    for output in range(values.shape[1]):
+        target = unsigned(first_output + output)
+        for row in range(len(leaf_of_row)):
+            margin[row, target] += values[np.uint32(leaf_of_row[row]), output]
+    return True

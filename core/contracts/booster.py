@@ -31,13 +31,14 @@ BoosterModel = TypeVar("BoosterModel", bound=Model)
 class Round:
     """What a booster is given for one round.
 
-    `margin` is the model's (rows, outputs) margin on `data`. `gradients` maps any such
-    margin to weighted gradient and hessian pairs, float32 (outputs, rows, 2), in a buffer that the
-    next call reuses. `gradients_are_fixed` says that they are the caller's own for the model's
-    margin, whatever margin is passed. `workspace` lasts from round to round on one data set, but
-    may be emptied between any two, so it is for buffers and never for what shapes the model.
-    `slopes` returns what the latest call of `gradients` left for refitting leaves: see TreeRequest.
-    `step_limits` returns the limits for a StepGuard, or None if none can be used.
+    - `margin` is the model's (rows, outputs) margin on `data`.
+    - `gradients` maps any such margin to weighted gradient and hessian pairs, float32
+      (outputs, rows, 2), in a buffer that the next call reuses.
+    - `gradients_are_fixed` means that the user supplied them, so the margin passed is ignored.
+    - `workspace` lasts from round to round on one data set, but may be emptied between any two. Use
+      it for buffers, never for anything that shapes the model.
+    - `slopes` returns the Slopes from the latest call of `gradients`, for refitting leaves.
+    - `step_limits` returns the limits for a StepGuard, or None if none can be used.
     """
 
     data: Dataset
@@ -63,7 +64,7 @@ class Booster(abc.ABC, Generic[BoosterModel]):
 
     @classmethod
     def stand_in(cls, given: Mapping[str, Any]) -> str | None:
-        """Return the name of another booster, if the user's parameters ask for what that does."""
+        """Return another booster's name if the parameters call for it, as `rate_drop` does dart."""
         return None
 
     def updater_names(self) -> tuple[str, ...]:
@@ -132,10 +133,10 @@ class FewRows(NamedTuple):
 
 @runtime_checkable
 class PredictsFewRows(Protocol):
-    """A booster that can spare a few rows the making of a Dataset."""
+    """A booster with a fast path that predicts a few rows without building a Dataset."""
 
     def few_rows(self, model: Any, intercept: Array) -> FewRows | None:
-        """Return a quick way to the very margins that `add_margin` gives, if there is one."""
+        """Return the fast path, or None. It must give the same bits as `add_margin`."""
 
 
 @runtime_checkable
@@ -148,10 +149,10 @@ class PredictsLeaves(Protocol):
 
 @runtime_checkable
 class Explains(Protocol):
-    """A booster that can share its margins out among the features.
+    """A booster that computes SHAP values.
 
-    Results are float32, with a last place among the features for the part that is nobody's. They
-    add up to what `add_margin` adds: the Learner puts in the intercept.
+    Results are float32, with the bias after the last feature. They sum to what `add_margin` adds:
+    the Learner puts in the intercept.
     """
 
     def contributions(
@@ -166,25 +167,25 @@ class Explains(Protocol):
 class SparseRows(NamedTuple):
     """SHAP values without their zeros, with a row for each output of each row of the data.
 
-    Each of `blocks` has the values of the next rows, their places among the features, and how many
-    each row has. The bias is always stored, last. `most_stored` is no less than all their values.
+    Each of `blocks` has the values of the next rows, their column indices, and how many each row
+    has. The bias is always stored, last. `most_stored` is an upper bound on the number of values.
     """
 
     most_stored: int
     blocks: Iterable[tuple[Array, Array, Array]]
 
     @staticmethod
-    def block_of(values: Array, places: Array) -> tuple[Array, Array, Array]:
-        """Return the block for (rows, outputs, places) values."""
+    def block_of(values: Array, columns: Array) -> tuple[Array, Array, Array]:
+        """Return the block for (rows, outputs, columns) values."""
         is_stored = values != 0
         is_stored[..., -1] = True
-        own_places = np.broadcast_to(places, values.shape)[is_stored]
-        return values[is_stored], own_places, is_stored.sum(axis=-1).ravel()
+        stored_columns = np.broadcast_to(columns, values.shape)[is_stored]
+        return values[is_stored], stored_columns, is_stored.sum(axis=-1).ravel()
 
 
 @runtime_checkable
 class ExplainsSparsely(Protocol):
-    """A booster that explains without a value for every cell, and in float64 if asked.
+    """A booster that can return sparse SHAP values, and float64 ones if asked.
 
     Where float64 is needed, its `contributions` and `interactions` are given that as `dtype` too.
     """
@@ -203,7 +204,7 @@ class ExplainsSparsely(Protocol):
 
 @runtime_checkable
 class Describes(Protocol):
-    """A booster whose model can be read."""
+    """A booster that offers feature importances and dumps."""
 
     def importance(self, model: Any, kind: str | None) -> Array:
         """Return (features,) or (features, outputs) scores; None asks for the usual kind."""

@@ -1,4 +1,4 @@
-"""Finding how far groups of rows should move, from the slopes of their losses alone."""
+"""Line search from slopes alone: bracket the minimum, then use secant and bisection."""
 
 from collections.abc import Callable
 

@@ -2,14 +2,12 @@
 
 import abc
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from graftboost.core.base.errors import ParameterError
-
-if TYPE_CHECKING:
-    from graftboost.core.model.snapshot import Snapshot
+from graftboost.core.model.snapshot import Snapshot
 
 # The attribute in which XGBoost's estimators describe themselves as JSON, and a key that ours add.
 ESTIMATOR_MARK, ENDS_AT_BEST = "scikit_learn", "ends_at_best"
@@ -17,7 +15,7 @@ ESTIMATOR_MARK, ENDS_AT_BEST = "scikit_learn", "ends_at_best"
 
 @attrs.frozen(eq=False, kw_only=True)
 class Summary:
-    """What a writer must know of the components, to tell whether other libraries have their like.
+    """What a writer needs to know of the components, to tell if other libraries support them.
 
     The names are the registered ones; a class that is not registered has None.
     """
@@ -39,7 +37,7 @@ class SavedModel:
     `best_iteration`, as XGBoost's estimators do. Readers leave `summary` out.
     """
 
-    snapshot: "Snapshot"
+    snapshot: Snapshot
     params: Mapping[str, Any]
     attributes: Mapping[str, str] = attrs.Factory(dict)
     providers: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)

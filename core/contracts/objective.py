@@ -20,12 +20,10 @@ from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
 from graftboost.core.model.snapshot import ObjectiveState
 
-# What an objective has learnt beside the model: read-only arrays by name, which files can hold.
-
 
 @attrs.frozen(eq=False)
 class Slopes:
-    """One output's gradients away from a round's margin, for searching along the loss itself.
+    """One output's gradients at any shift from a round's margin, for line search.
 
     `at` maps a shift of each row, float64 (rows,), to the unweighted float32 gradients there.
     `curvature` is the round's weighted hessians, or None if the rows' weights stand in for them.
@@ -42,7 +40,7 @@ class StepLimits:
     """How far one round may move a margin: each limit is one number, or one for each output.
 
     A move up to `trusted` is taken as it is, and one up to `longest` if the round lowers the loss.
-    Otherwise the round is taken again, with Newton steps of at most `short`.
+    Otherwise the round is retried, with Newton steps of at most `short`.
     """
 
     trusted: float | Array = math.inf
@@ -51,9 +49,10 @@ class StepLimits:
 
 
 _NO_LIMITS = StepLimits()
-# Without limits, an estimated intercept is near enough within this, or within half of its own size.
+# Without step limits, an estimated intercept is kept if the minimum is within this distance of it,
+# or within half of its size.
 _NEAR = 8.0
-_LEVEL, _MOST_TRIALS = 1e-4, 120
+_FLAT_SLOPE, _MOST_TRIALS = 1e-4, 120
 
 
 class Objective(abc.ABC):
@@ -137,7 +136,7 @@ class Objective(abc.ABC):
 
 
 class DirectObjective(Objective):
-    """An objective that applies weights itself and writes in place, as a compiled one wants to."""
+    """An objective that applies weights itself and writes in place, which suits compiled loops."""
 
     @abc.abstractmethod
     def write_gradients(
@@ -157,15 +156,15 @@ class DirectObjective(Objective):
 
 
 class GuardedObjective(DirectObjective):
-    """An objective that replaces hessians which are no guide, and then has its leaves refitted."""
+    """An objective that replaces unusable hessians, and has leaves refitted by a line search."""
 
     @abc.abstractmethod
     def write_guarded(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> list[Slopes | None]:
-        """Do as `write_gradients` does, and return the slopes of each output that is no parabola.
+        """Do as `write_gradients` does, and return each output's Slopes, or None for no refit.
 
-        They stay those of this `margin`, even once the array has changed.
+        The Slopes must keep a copy of `margin`, since the booster goes on to change it.
         """
 
     def write_gradients(
@@ -270,8 +269,8 @@ def _has_minimum_near(
     if not math.isfinite(slope):
         return False
     # Where only differences of margins matter, as in ranking, the mean slope is rounding noise.
-    is_level = abs(slope) <= _LEVEL * float(targets.mean(np.abs(own)))
-    return is_level or not slope * targets.mean(slopes(value - math.copysign(reach, slope))) > 0
+    is_flat = abs(slope) <= _FLAT_SLOPE * float(targets.mean(np.abs(own)))
+    return is_flat or not slope * targets.mean(slopes(value - math.copysign(reach, slope))) > 0
 
 
 def _best_constant(slopes: Callable[[float], Array], targets: Targets) -> float:

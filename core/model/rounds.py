@@ -1,4 +1,4 @@
-"""Reading a user's choice of rounds."""
+"""Turning an `iteration_range`, an index or a slice into a checked range of rounds."""
 
 import numbers
 from typing import Any
@@ -25,7 +25,7 @@ def rounds_in(iteration_range: Any, available: int) -> range:
 
 
 def rounds_at(index: int | slice, available: int) -> range:
-    """Index as a list does, but refuse bounds past the end: fewer rounds are another model."""
+    """Index as a list does, but refuse bounds past the end, which would silently lose rounds."""
     parts = (index.start, index.stop, index.step) if isinstance(index, slice) else (index,)
     if index is None or not all(
         part is None or isinstance(part, numbers.Integral) for part in parts

@@ -12,6 +12,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.buckets import Buckets, as_wide_thresholds, ceil_to_float32
+from graftboost.core.data.derived import HasDerived
 from graftboost.plugins.errors import PluginError
 
 LEAF = -1
@@ -27,7 +28,7 @@ def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
 
 
 def _divides(starts: Array, nodes: int, items: int) -> bool:
-    """Whether `starts` cuts that many items into a run for each node."""
+    """Whether `starts` is a valid CSR index that shares `items` among `nodes`."""
     return bool(
         starts.shape == (nodes + 1,)
         and starts[0] == 0
@@ -45,7 +46,7 @@ class LinearLeaves:
     any of its leaf's terms gets the tree's plain `value` instead.
 
     `centres`, shaped like `coefficients`, holds the mean of each term's feature over the leaf's
-    training rows. Prediction does not read it, and `explain` refuses a tree that has none.
+    training rows. Only `explain` reads it, and it may be empty.
     """
 
     starts: Array = _frozen_array(np.int64)
@@ -75,21 +76,22 @@ class LinearLeaves:
 
 @attrs.frozen(eq=False, kw_only=True)
 class Tree:
-    """Arrays with one entry per node. Node 0 is the root, and children follow their parent.
+    """A decision tree, as arrays with one entry per node. Node 0 is the root.
 
-    A row goes `left` if its `feature` is below `threshold`, or is missing and `default_left` is
-    set. Both children of a leaf are -1. `value` is (nodes, outputs): what the node adds to the
-    margin as a leaf, learning rate included. `cover` is the sum of its training rows' hessians.
+    Children have higher numbers than their parent, and both children of a leaf are -1. `value` is
+    (nodes, outputs): what the node adds to the margin as a leaf, learning rate included. `cover` is
+    the sum of its training rows' hessians.
 
-    A split is categorical if it has words, `category_words[category_starts[node]:]` up to the next
-    node's start. Bit `code % 32` of word `code // 32` is set for the categories that go right. All
-    others go left, and missing values as `default_left` says.
+    A row's way through a split:
 
-    At a numeric split marked in `zero_is_missing`, a value of zero goes as a missing one does.
-
-    Values are rounded to float32 before they are compared, except at a *wide* split. There the
-    float64 `wide_threshold`, which is NaN elsewhere, is compared with the unrounded value, and
-    `threshold` is set to the least float32 that goes right.
+    - A missing value takes the default direction: left if `default_left`, else right. So does a
+      zero, at a numeric split marked in `zero_is_missing`. See boosters/predictor/packing.py.
+    - At a numeric split, a row goes `left` if its `feature`, rounded to float32, is below
+      `threshold`.
+    - A *wide* split compares the unrounded value with the float64 `wide_threshold`, which is NaN at
+      all other nodes. Its `threshold` is set to the least float32 that goes right.
+    - A categorical split has a bitset, `category_words[category_starts[node]:]` up to the next
+      node's start. A category goes right if bit `code % 32` of word `code // 32` is set.
     """
 
     left: Array = _frozen_array(np.int32)
@@ -111,7 +113,7 @@ class Tree:
     linear: LinearLeaves | None = None
 
     def __attrs_post_init__(self) -> None:
-        if not self.is_wide:  # So a maker that knows nothing of wide splits may drop nodes.
+        if not self.is_wide:  # Resize it, for updaters that drop nodes and ignore this array.
             object.__setattr__(self, "wide_threshold", no_wide_splits(self.left.size))
         per_node = (self.right, self.feature, self.threshold, self.default_left, self.gain)
         shapes = {self.value.shape[:-1], self.cover.shape, self.zero_is_missing.shape}
@@ -162,12 +164,12 @@ class Tree:
 
 @functools.lru_cache(maxsize=4096)
 def no_wide_splits(nodes: int) -> Array:
-    """Return so many NaN, which take no memory."""
+    """Return a `wide_threshold` of all NaN, as a view that takes no memory."""
     return np.broadcast_to(np.nan, nodes)
 
 
 def unchecked_tree(arrays: dict[str, Array]) -> Tree:
-    """Return a Tree that takes over all its arrays as they are, from a maker who vouches for them.
+    """Return a Tree that takes over the arrays, unchecked. Only for built-in updaters.
 
     Converting and checking them would take a tenth of a round on a small table.
     """
@@ -182,7 +184,7 @@ def unchecked_tree(arrays: dict[str, Array]) -> Tree:
 
 @attrs.frozen(eq=False)
 class Member:
-    """A tree's place in a forest: it adds `weight` times its values, from `first_output` on."""
+    """A tree in a forest. It adds `weight` times its values to outputs from `first_output` on."""
 
     tree: Tree
     first_output: int
@@ -198,11 +200,11 @@ class Member:
         return self.tree.value if self.weight == 1 else self.tree.value * np.float32(self.weight)
 
 
-@attrs.frozen(eq=False)
-class Forest:
+@attrs.frozen(eq=False, slots=False)
+class Forest(HasDerived):
     """The model of a tree booster: for each round, its trees by output and then in parallel.
 
-    While a model is being revised, `unrevised` holds the rounds to come. They predict nothing.
+    Under process_type='update', `unrevised` holds the rounds still to update. They predict nothing.
     """
 
     num_features: int
@@ -225,7 +227,7 @@ class Forest:
         return frozenset(itertools.chain.from_iterable(found))
 
     def rounds_unlike(self, other: "Forest") -> list[int]:
-        """Return the rounds that both forests have, but do not share."""
+        """Return the indices of the rounds that both forests have, but not as the same object."""
         differ = map(operator.is_not, self.rounds, other.rounds)  # Quicker than a loop in Python
         return list(itertools.compress(itertools.count(), differ))
 
@@ -236,7 +238,7 @@ class Forest:
 
 
 def out_of_buckets(tree: Tree, buckets: Buckets) -> Tree:
-    """Return a tree that was grown on bucket numbers, as one that splits the values themselves.
+    """Convert a tree grown on bucket numbers (core/data/buckets.py) to one on feature values.
 
     A split is wide only where no float32 threshold divides all values alike.
     """

@@ -87,7 +87,7 @@ def _codes_in_range(info: str) -> float:
 
 
 def _place_lists(sizes: list[int], fewest: Array, is_categorical: Array) -> list[int | None] | None:
-    """Return each list's column, None for one that is in doubt, or None if they cannot all fit.
+    """Return each list's column, None where that is ambiguous, or None if they cannot all fit.
 
     The file has a list for each category column of the frame, in order, but not their positions.
     They need not be the categorical features: an ordered column is split as a number, and a column

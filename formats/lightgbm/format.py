@@ -46,7 +46,7 @@ class LightGbmText(ModelFormat):
         ]
         intercept = np.asarray(scale * offsets.sum(axis=0), "f8" if offsets.any() else "f4")
         members = [Member(tree, index % outputs) for index, tree in enumerate(trees)]
-        if is_averaged:  # Some of a mean's terms are no model, so a random forest is one round.
+        if is_averaged:  # A random forest is one round: a part of its mean is not a valid model.
             rounds = [sorted(members, key=lambda member: member.first_output)]
         else:
             rounds = [members[at : at + outputs] for at in range(0, len(members), outputs)]

@@ -59,7 +59,7 @@ def read_tree(section: Section, num_features: int, scale: float, offset: float) 
         _statistic(section, "internal_count", splits), _statistic(section, "leaf_count", leaves)
     )
     values = np.append(_statistic(section, "internal_value", splits), leaf_values) - offset
-    # The splits' values have six digits, none of which the offset leaves.
+    # Splits' values are stored with six digits, which an offset cancels. Recompute them.
     for node in reversed(range(splits if offset else 0)):
         below = children[:, node]
         values[node] = np.average(values[below], weights=cover[below].clip(1, 2**63))

@@ -12,10 +12,10 @@ from graftboost.core.base.errors import ModelFileError
 from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.tree import Forest, Member
 from graftboost.formats.xgboost import fields
-from graftboost.formats.xgboost.tree_reading import Table, Trees, read_trees
+from graftboost.formats.xgboost.tree_reading import FileTrees, ReadTrees, read_trees
 
 # The booster's name in a file that XGBoost would misread. It refuses a name that it does not know.
-OURS_ALONE = "needs graftboost"
+NEEDS_GRAFTBOOST = "needs graftboost"
 
 
 @attrs.frozen(eq=False)
@@ -33,7 +33,7 @@ class LinearSection:
             return cls(model, weights.astype(np.float32).reshape(-1, outputs))
 
     @property
-    def telling_arrays(self) -> list[Array]:
+    def fingerprint_arrays(self) -> list[Array]:
         return [self.weights]
 
     def read(self, own: dict[str, Any] | None) -> LinearModel:
@@ -55,7 +55,7 @@ class ForestSection:
     """The trees of a model, wherever its booster keeps them, and their weights if it has any."""
 
     model: dict[str, Any]
-    table: Table
+    table: FileTrees
     weights: Array | None
     features: int
     outputs: int
@@ -67,20 +67,20 @@ class ForestSection:
         declared = fields.count(fields.field(model, "gbtree_model_param", dict), "num_trees")
         if declared != len(sections):
             raise ModelFileError(f"'num_trees' is {declared}, but it holds {len(sections)} trees.")
-        ids = [fields.count(section, "id", place) for place, section in enumerate(sections)]
+        ids = [fields.count(section, "id", index) for index, section in enumerate(sections)]
         if sorted(ids) != list(range(len(ids))):
             raise ModelFileError("Its trees' ids do not run from 0 without a gap.")
         holder, weights = model if "weight_drop" in model else booster, None
         if "weight_drop" in holder:
             weights = fields.sized(fields.reals(holder, "weight_drop"), "weight_drop", len(ids))
-        table = Table.of([sections[place] for place in np.argsort(ids)], outputs)
+        table = FileTrees.of([sections[index] for index in np.argsort(ids)], outputs)
         return cls(model, table, weights, features, outputs)
 
     @property
-    def telling_arrays(self) -> list[Array]:
-        return self.table.telling_arrays
+    def fingerprint_arrays(self) -> list[Array]:
+        return self.table.fingerprint_arrays
 
-    def read(self, own: dict[str, Any] | None, parallel_trees: int) -> tuple[Forest, Trees]:
+    def read(self, own: dict[str, Any] | None, parallel_trees: int) -> tuple[Forest, ReadTrees]:
         found = read_trees(self.table, self.features, own)
         size, weights = len(found.trees), np.ones(len(found.trees))
         if own is not None:
@@ -101,7 +101,7 @@ class ForestSection:
         return Forest(self.features, self.outputs, rounds), found
 
     def parallel_trees(self, attributes: dict[str, str], configured: Any) -> int:
-        """Return the trees of a round for each output. Before 1.6 there are only traces of it."""
+        """Return the trees of a round for each output. Before 1.6 it must be inferred."""
         stated = fields.count(self.model["gbtree_model_param"], "num_parallel_tree", 0)
         # A 1 may be no more than the placeholder of an older file that was saved again.
         if stated > 1 or (stated and "iteration_indptr" in self.model):

@@ -1,4 +1,4 @@
-"""Turning the lists of categories in XGBoost's splits into our sets of bits."""
+"""Turning the lists of categories in XGBoost's splits into our bitsets."""
 
 from typing import Any
 

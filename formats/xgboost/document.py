@@ -13,14 +13,18 @@ from graftboost.core.contracts.model_format import ENDS_AT_BEST, ESTIMATOR_MARK,
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.formats.xgboost import categories, fields, notes
-from graftboost.formats.xgboost.booster_reading import OURS_ALONE, ForestSection, LinearSection
+from graftboost.formats.xgboost.booster_reading import (
+    NEEDS_GRAFTBOOST,
+    ForestSection,
+    LinearSection,
+)
 from graftboost.formats.xgboost.objective_blocks import (
     Version,
     margin_of,
     read_objective,
     read_state,
 )
-from graftboost.formats.xgboost.tree_reading import Trees
+from graftboost.formats.xgboost.tree_reading import ReadTrees
 from graftboost.formats.xgboost.xgboost_config import training_params
 
 _MOST_OUTPUTS = 2**20
@@ -59,11 +63,11 @@ def read_document(document: Any, *, base_score_is_margin: bool = False) -> Saved
         for key in notes.KEYS:
             del parts.attributes[key]
         fingerprint = notes.fingerprint(
-            objective, [parts.base_score, *parts.booster.telling_arrays]
+            objective, [parts.base_score, *parts.booster.fingerprint_arrays]
         )
         if fingerprint == fields.count(own.facts, "fingerprint", at_most=2**32):
             return _read_own(parts, own)
-    if OURS_ALONE in (parts.booster_name, objective):
+    if NEEDS_GRAFTBOOST in (parts.booster_name, objective):
         raise ModelFileError("It is damaged: graftboost's notes in it do not match the model.")
     return _read_foreign(parts, fields.field(document, "Config", dict, {}), base_score_is_margin)
 
@@ -93,7 +97,7 @@ def _parts(document: dict[str, Any]) -> _Parts:
         raise ModelFileError(str(error)) from None
     booster = fields.field(learner, "gradient_booster", dict)
     name = fields.field(booster, "name", str)
-    if name not in ("gbtree", "dart", "gblinear", OURS_ALONE):
+    if name not in ("gbtree", "dart", "gblinear", NEEDS_GRAFTBOOST):
         raise ModelFileError(f"Its booster is {name[:40]!r}, which no release of XGBoost has.")
     is_linear = name == "gblinear" or "weights" in fields.field(booster, "model", dict, {})
     return _Parts(
@@ -115,10 +119,10 @@ def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
         model = parts.booster.read(fields.field(arrays, "model", dict))
     else:
         model, _ = parts.booster.read(fields.field(arrays, "model", dict), 1)
-        if (waiting := fields.field(arrays, "unrevised", dict, None)) is not None:
-            booster = fields.field(waiting, "booster", dict)
+        if (unrevised := fields.field(arrays, "unrevised", dict, None)) is not None:
+            booster = fields.field(unrevised, "booster", dict)
             section = ForestSection.of(booster, schema.num_features, parts.outputs)
-            rest, _ = section.read(fields.field(waiting, "own", dict), 1)
+            rest, _ = section.read(fields.field(unrevised, "own", dict), 1)
             model = attrs.evolve(model, unrevised=rest.rounds)
     state = fields.field(arrays, "objective_state", dict)
     intercept = fields.sized(fields.reals(arrays, "intercept"), "intercept", parts.outputs)
@@ -191,7 +195,7 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
     )
 
 
-def _levels(parts: _Parts, cats: dict[str, Any], trees: Trees) -> dict[int, Levels]:
+def _levels(parts: _Parts, cats: dict[str, Any], trees: ReadTrees) -> dict[int, Levels]:
     """Return each categorical feature's levels, with a spare one for all that no split lists."""
     schema, largest = parts.schema, trees.largest_codes
     names = categories.read_names(cats, schema.num_features)

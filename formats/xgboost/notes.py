@@ -1,4 +1,4 @@
-"""What XGBoost's schema has no place for, kept in two attributes that other readers pass over.
+"""Our *notes*: what XGBoost's schema has no field for, in two attributes that others ignore.
 
 `graftboost` is JSON: the format version, parameters and category names. `graftboost.arrays` is
 UBJSON in base64: the exact intercept, and whatever else is numbers.
@@ -56,7 +56,7 @@ class Notes:
 
 
 def fingerprint(objective: str, arrays: Iterable[Array]) -> int:
-    """Sum up a model. XGBoost keeps our notes when it changes one, and then they no longer hold."""
+    """Checksum a model. XGBoost keeps our notes when it changes the model, so they may be stale."""
     checksum = zlib.crc32(objective.encode(errors="replace"))
     for array in arrays:
         for start in range(0, len(array), _VALUES_AT_ONCE):
@@ -87,7 +87,7 @@ def unpack_array(section: dict[str, Any], key: str) -> Array:
 
 
 def shortened(parts: Sequence[Array]) -> tuple[Array, Array]:
-    """Join float64 arrays as float32. Also return what that loses, or nothing if it loses none."""
+    """Concatenate float64 arrays as float32. Also return the bits lost, or an empty array."""
     size = sum(map(len, parts))
     rounded, lost, start = np.empty(size, ">f4"), np.empty(0, ">i4"), 0
     # In batches that stay in the cache: fresh memory costs more than the arithmetic.
@@ -105,6 +105,7 @@ def shortened(parts: Sequence[Array]) -> tuple[Array, Array]:
 
 
 def with_lost_bits(rounded: Array, section: dict[str, Any], key: str) -> Array:
+    """Undo `shortened`: add the lost bits under `key`, if any, back to the rounded values."""
     with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
         exact, lost = rounded.astype(np.float64), fields.integers(section, key, [])
     if len(lost):

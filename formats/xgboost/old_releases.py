@@ -1,6 +1,6 @@
 """Making the releases of XGBoost that would misread a file refuse it.
 
-XGBoost pays no heed to a file's version, and passes over what it does not know. So the file is
+XGBoost ignores a file's version, and any field that it does not know. So the file is
 given a form that only the later releases can parse.
 """
 

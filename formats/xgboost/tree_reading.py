@@ -1,6 +1,6 @@
 """Turning the trees of XGBoost's files into ours.
 
-All trees' nodes are laid end to end, so that each check is one pass and not one for each tree.
+All trees' nodes are concatenated, so that each check is one pass and not one for each tree.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ from graftboost.plugins.errors import PluginError
 
 
 @attrs.frozen(eq=False)
-class Table:
+class FileTrees:
     """The trees' arrays as the file has them, and each tree's number of outputs."""
 
     sections: list[dict[str, Any]]
@@ -28,9 +28,9 @@ class Table:
     values: list[Array]  # The base_weights of each tree
 
     @classmethod
-    def of(cls, sections: list[dict[str, Any]], outputs: int) -> "Table":
+    def of(cls, sections: list[dict[str, Any]], outputs: int) -> "FileTrees":
         sizes, widths, values = [0], [], []
-        for place, section in enumerate(sections):
+        for index, section in enumerate(sections):
             try:
                 header = fields.field(section, "tree_param", dict)
                 size = fields.count(header, "num_nodes")
@@ -40,7 +40,7 @@ class Table:
                 weights = fields.reals(section, "base_weights")
                 values.append(fields.sized(weights, "base_weights", size * width))
             except ModelFileError as error:
-                raise ModelFileError(f"In tree {place}: {error}") from None
+                raise ModelFileError(f"In tree {index}: {error}") from None
             sizes.append(size)
             widths.append(width)
         columns = {
@@ -59,13 +59,13 @@ class Table:
         return cls(sections, np.cumsum(sizes), widths, columns, values)
 
     @property
-    def telling_arrays(self) -> list[Array]:
-        """What changes if XGBoost adds to the trees, slices, prunes or refreshes them."""
+    def fingerprint_arrays(self) -> list[Array]:
+        """The arrays that change if XGBoost adds, slices, prunes or refreshes trees."""
         return [self.columns["split_conditions"], self.columns["sum_hessian"]]
 
 
 @attrs.frozen(eq=False)
-class Trees:
+class ReadTrees:
     """`largest_codes` has the highest category that any split lists, by feature."""
 
     trees: list[Tree]
@@ -73,7 +73,7 @@ class Trees:
     numeric_features: Array
 
 
-def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> Trees:
+def read_trees(table: FileTrees, num_features: int, own: dict[str, Any] | None) -> ReadTrees:
     """Check the trees and build them. `own` is our notes on them, if the file is ours."""
     columns = table.columns
     in_file = Topology.of(
@@ -108,8 +108,8 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
         noted = fields.reals(own, "wide_thresholds")
         with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
             wide[splits] = fields.sized(noted, "wide_thresholds", len(splits))
-            is_astray = ~np.isnan(wide) & ~(is_numeric & (ceil_to_float32(wide) == threshold))
-        in_file.refuse(np.flatnonzero(is_astray), "has two thresholds that disagree")
+            disagrees = ~np.isnan(wide) & ~(is_numeric & (ceil_to_float32(wide) == threshold))
+        in_file.refuse(np.flatnonzero(disagrees), "has two thresholds that disagree")
     values = _values(table, in_file, is_own=own is not None)
     owners, codes = category_sets.listed_categories(table.sections, in_file, splits[is_categorical])
     word_counts = category_sets.count_words(
@@ -121,9 +121,9 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
         topology, former = rearranging.renumbered(in_file, misplaced)
         nodes = {key: array[former] for key, array in nodes.items()}
         values, word_counts = values[former], word_counts[former]
-        place = np.zeros(len(is_split), np.int64)
-        place[former] = np.arange(len(former))
-        owners = place[owners]
+        new_index = np.zeros(len(is_split), np.int64)
+        new_index[former] = np.arange(len(former))
+        owners = new_index[owners]
     if not np.isfinite(values).all():
         topology.refuse(
             np.flatnonzero(~np.isfinite(values).all(1)), "has a value that is not finite"
@@ -131,7 +131,7 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
     if own is None:
         _estimate_splits(topology, values, nodes["cover"])
     nodes["left"], nodes["right"] = topology.left, topology.right
-    if max(table.widths, default=1) > 1 or own is None:  # A leaf's entry may have other uses.
+    if max(table.widths, default=1) > 1 or own is None:  # XGBoost reuses a leaf's entry.
         nodes["right"] = np.where(topology.left == LEAF, LEAF, topology.right)
 
     largest = dict.fromkeys(np.unique(features[is_categorical]).tolist(), -1)
@@ -149,7 +149,7 @@ def read_trees(table: Table, num_features: int, own: dict[str, Any] | None) -> T
             trees[index] = attrs.evolve(tree, linear=leaves)
     if own and "mirrored" in own:
         trees = _unmirrored(trees, fields.integers(own, "mirrored"))
-    return Trees(trees, largest, features[~is_categorical])
+    return ReadTrees(trees, largest, features[~is_categorical])
 
 
 def _unmirrored(trees: list[Tree], noted: Array) -> list[Tree]:
@@ -221,8 +221,8 @@ def _column(
         return np.concatenate(parts or [np.empty(0)], dtype=dtype, casting="unsafe")
 
 
-def _values(table: Table, topology: Topology, is_own: bool) -> Array:
-    """Return float32 (nodes, outputs of the widest tree). Only our files value the splits."""
+def _values(table: FileTrees, topology: Topology, is_own: bool) -> Array:
+    """Return float32 (nodes, outputs of the widest tree). Only ours have values at splits."""
     widest = max(table.widths, default=1)
     if len(topology.left) * widest > 64 * sum(part.size for part in table.values) + 2**24:
         raise ModelFileError(f"Few of its trees have {widest} outputs, and most have one.")
@@ -240,10 +240,10 @@ def _values(table: Table, topology: Topology, is_own: bool) -> Array:
             values[rows, :width] = table.values[index].reshape(-1, width)
             if "leaf_weights" in section and not is_own:
                 leaves = rows.start + np.flatnonzero(topology.left[rows] == LEAF)
-                weights, slots = fields.reals(section, "leaf_weights"), topology.right[leaves]
-                is_bad = (slots < 0) | (slots >= len(weights) // width)
+                weights, entries = fields.reals(section, "leaf_weights"), topology.right[leaves]
+                is_bad = (entries < 0) | (entries >= len(weights) // width)
                 topology.refuse(leaves[is_bad], "has no entry in 'leaf_weights'")
-                values[leaves] = weights[slots[:, None] * np.int64(width) + np.arange(width)]
+                values[leaves] = weights[entries[:, None] * np.int64(width) + np.arange(width)]
     if not is_own:
         values[topology.splits] = 0
     return values
@@ -255,12 +255,12 @@ def _estimate_splits(topology: Topology, values: Array, cover: Array) -> None:
     In a tree that records no covers, each leaf gets a cover of 1.
     """
     topology.refuse(np.flatnonzero(~np.isfinite(cover)), "has a cover that is not finite")
-    is_bare = np.repeat(cover[topology.bounds[:-1]] == 0, np.diff(topology.bounds))
-    cover[is_bare] = 1
+    lacks_cover = np.repeat(cover[topology.bounds[:-1]] == 0, np.diff(topology.bounds))
+    cover[lacks_cover] = 1
     for splits, children in reversed(topology.levels()):
         first, second = children.T
         total = cover[first] + cover[second]
-        cover[splits] = np.where(is_bare[splits], total, cover[splits])
+        cover[splits] = np.where(lacks_cover[splits], total, cover[splits])
         share = np.divide(cover[first], total, np.full(len(total), 0.5), where=total > 0)
         share = np.clip(share, 0, 1)[:, None]
         values[splits] = share * values[first] + (1 - share) * values[second]

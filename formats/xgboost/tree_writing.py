@@ -26,7 +26,7 @@ _NO_CATEGORIES = {
 
 @attrs.frozen(eq=False, kw_only=True)
 class WrittenTrees:
-    """`own` holds our notes on the trees; `telling_arrays` are as a Table will find them.
+    """`own` holds our notes on the trees; `fingerprint_arrays` are as the reader will find them.
 
     `weights` are those that XGBoost must apply.
     """
@@ -34,7 +34,7 @@ class WrittenTrees:
     sections: list[dict[str, Any]]
     weights: list[float]
     own: dict[str, Any]
-    telling_arrays: list[Array]
+    fingerprint_arrays: list[Array]
 
     @property
     def fit_xgboost(self) -> bool:
@@ -141,7 +141,7 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
             1.0 if member.tree.num_outputs > 1 else float(member.weight) for member in members
         ],
         own=own,
-        telling_arrays=[conditions, short_cover],
+        fingerprint_arrays=[conditions, short_cover],
     )
 
 

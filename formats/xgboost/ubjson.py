@@ -52,7 +52,7 @@ def pieces(document: Any) -> list[Any]:
 
 
 def _value(content: bytes, at: int, depth: int) -> tuple[Any, int]:
-    """Return the value that starts at a place, and the place after it."""
+    """Return the value that starts at an offset, and the offset after it."""
     marker = content[at]
     if marker == _ARRAY:
         return _array(content, at + 1, depth)
@@ -119,7 +119,7 @@ def _object(content: bytes, at: int, depth: int) -> tuple[Any, int]:
 
 
 def _layout_of(example: dict[str, Any]) -> _Layout:
-    """Return how XGBoost would spell an object's entries, up to where like objects differ."""
+    """Return the bytes with which XGBoost starts each entry of an object with these keys."""
     layout: _Layout = []
     for key, value in example.items():
         kind: Any = None
@@ -137,7 +137,7 @@ def _layout_of(example: dict[str, Any]) -> _Layout:
 def _object_like(layout: _Layout, content: bytes, at: int, depth: int) -> tuple[Any, int] | None:
     """Read an object from after its brace, or return None if it is not laid out so.
 
-    A forest is thousands of like objects, and this halves the cost of reading it.
+    A forest is thousands of objects with one layout, and this halves the cost of reading it.
     """
     values: dict[str, Any] = {}
     for key, lead, lead_size, kind in layout:

@@ -12,7 +12,7 @@ from graftboost.core.data.schema import Schema
 from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.tree import Forest, Member
 from graftboost.formats.xgboost import categories, fields, notes, objective_blocks, old_releases
-from graftboost.formats.xgboost.booster_reading import OURS_ALONE
+from graftboost.formats.xgboost.booster_reading import NEEDS_GRAFTBOOST
 from graftboost.formats.xgboost.tree_writing import WrittenTrees, write_trees
 
 # The release whose schema and predictions the files follow.
@@ -31,11 +31,11 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
         base_score[:] = base_score[0]
     scores = fields.as_scores(base_score)
     has_one_score = len(set(scores)) == 1
-    shift = _shortfall(saved, name, base_score)
-    booster, arrays, telling_arrays = _booster(saved, name, shift, has_one_score)
+    shift = _intercept_error(saved, name, base_score)
+    booster, arrays, fingerprint_arrays = _booster(saved, name, shift, has_one_score)
     arrays["intercept"] = snapshot.intercept
     if snapshot.intercept.dtype == np.float64:
-        booster["name"] = OURS_ALONE
+        booster["name"] = NEEDS_GRAFTBOOST
     arrays["objective_state"] = {
         key: notes.pack_array(np.asarray(array)) for key, array in snapshot.objective_state.items()
     }
@@ -47,7 +47,7 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
         "absent_is_missing": snapshot.absent_is_missing,
         **({} if np.isnan(snapshot.missing) else {"missing": repr(snapshot.missing)}),
         "attributes": {key: saved.attributes[key] for key in notes.KEYS if key in saved.attributes},
-        "fingerprint": notes.fingerprint(name, [base_score, *telling_arrays]),
+        "fingerprint": notes.fingerprint(name, [base_score, *fingerprint_arrays]),
     }
     objective_params = {**saved.summary.objective_params, "num_class": classes}
     learner = {
@@ -75,21 +75,22 @@ def _objective_name(saved: SavedModel) -> str:
     name = objective_blocks.current_name(summary.objective or "")
     if name in objective_blocks.BLOCKS and summary.objective_params.get("sort_quantiles", True):
         return name
-    return "reg:squarederror" if summary.predicts_margins else OURS_ALONE
+    return "reg:squarederror" if summary.predicts_margins else NEEDS_GRAFTBOOST
 
 
-def _shortfall(saved: SavedModel, name: str, base_score: Array) -> Array:
-    """Return what XGBoost's margins would lack, for each output, through base_score alone.
+def _intercept_error(saved: SavedModel, name: str, base_score: Array) -> Array:
+    """Return, for each output, the part of the intercept that base_score cannot express.
 
-    A probability near 1 cannot hold a margin's digits, and its linear model has one intercept.
+    A probability near 1 cannot hold a margin's digits, and XGBoost's linear model has only one
+    intercept. The caller adds this part to the first leaves, or to the bias.
     """
     snapshot = saved.snapshot
     margin = objective_blocks.margin_of(base_score, name, _RELEASE).astype(np.float64)
     is_linear = isinstance(snapshot.model, LinearModel)
-    shortfall = snapshot.intercept - (margin[0] if is_linear else margin)
-    # A base_margin replaces the intercept, so then no part of that may hide in the model.
+    error = snapshot.intercept - (margin[0] if is_linear else margin)
+    # A base_margin replaces the intercept, so then none of it may move into the model.
     is_kept_out = snapshot.trained_on_base_margin or snapshot.intercept.dtype == np.float64
-    return np.where((abs(shortfall) < _NEGLIGIBLE) | is_kept_out, 0, shortfall)
+    return np.where((abs(error) < _NEGLIGIBLE) | is_kept_out, 0, error)
 
 
 def _booster(
@@ -104,7 +105,7 @@ def _booster(
         weights = model.coefficients.astype(np.float32)
         weights[-1] += shift
         content = {"boosted_rounds": model.num_rounds, "weights": weights.ravel()}
-        section, telling = {"model": content, "name": "gblinear"}, [weights]
+        section, fingerprinted = {"model": content, "name": "gblinear"}, [weights]
         own = {"bias": model.coefficients[-1], "last_change": np.array([model.last_change], float)}
         if model.is_wide:
             own["wide"], fits_xgboost = model.coefficients.ravel(), False
@@ -115,7 +116,7 @@ def _booster(
             section["model"]["cats"] = cats
         first = old_releases.first_to_read(saved, objective, has_one_score, bool(shift.any()))
         section = old_releases.booster_for(first, section, written.weights)
-        arrays, telling = {"model": written.own}, written.telling_arrays
+        arrays, fingerprinted = {"model": written.own}, written.fingerprint_arrays
         fits_xgboost &= written.fit_xgboost
         if model.unrevised is not None:
             rest, written = _forest(model.unrevised, schema, np.zeros_like(shift))
@@ -126,8 +127,8 @@ def _booster(
             "Pickle the Learner, or use a format that the booster's plugin offers."
         )
     if not fits_xgboost:
-        section["name"] = OURS_ALONE
-    return section, arrays, telling
+        section["name"] = NEEDS_GRAFTBOOST
+    return section, arrays, fingerprinted
 
 
 def _forest(

@@ -8,45 +8,69 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array, as_floats, read_only
-from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.compute.jit import inlined
 from graftboost.core.compute.pool import map_ranges
+from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import ROWS_PER_THREAD, Constants, weights_of
 from graftboost.objectives.formula.maths import COMPILED
 from graftboost.objectives.formula.source import Formula, define
+from graftboost.objectives.loops import (
+    ROWS_PER_THREAD,
+    Constants,
+    labels_for,
+    named_kernel,
+    weights_for,
+)
 
-# What `Rows.write_pairs` counts: rows with a gradient; those of them whose Newton step is too long,
-# or leads uphill; rows whose hessian is of no use; and rows whose gradient is not finite.
-SLOPED, FLAT, UNCURVED, NOT_FINITE = range(4)
+# Indices into the counts that `Rows.write_pairs` returns. They count the rows:
+# - WITH_GRADIENT: whose gradient is not zero;
+# - FLAT: among those, whose Newton step is too long or goes uphill;
+# - BAD_HESSIAN: whose hessian is not positive and finite, unless both derivatives are zero;
+# - NOT_FINITE: whose gradient is not finite.
+WITH_GRADIENT, FLAT, BAD_HESSIAN, NOT_FINITE = range(4)
 
 _LARGEST = float(np.finfo(np.float32).max)
 _MOST_ROWS = 1 << 18
 
 
-class Limits(NamedTuple):
-    """Hessians as shares of the gradient: below which a row is FLAT, and the least to write."""
+class HessianLimits(NamedTuple):
+    """Both are relative to |gradient|: a row is FLAT below `flat`, and is raised to `least`."""
 
     flat: float
     least: float
 
 
-EXACT = Limits(0.0, 0.0)
+EXACT = HessianLimits(0.0, 0.0)
 
 
 @attrs.frozen(eq=False)
 class Rows:
-    """A formula at the (rows, outputs) margins of some rows."""
+    """A formula evaluated at the (rows, outputs) margins of a data set.
+
+    If the margin is on a GPU, only `write_pairs` works. `on_host()` gives Rows for the rest.
+    """
 
     formula: Formula
     constants: Constants
-    margin: Array = attrs.field(converter=as_floats)
+    margin: Array
     targets: Targets
     threads: int
+    copy_to_host: Callable[[], "Rows"] | None = None
 
-    def write_pairs(self, output: int, pairs: Array, limits: Limits = EXACT) -> Array:
-        """Fill float32 (rows, 2) `pairs` with weighted derivatives, and count over all rows."""
-        loop, weight = _pairs_loop(self.formula), weights_of(self.targets)
+    def on_host(self) -> "Rows":
+        return self if self.copy_to_host is None else self.copy_to_host()
+
+    def write_pairs(self, output: int, pairs: Array, limits: HessianLimits = EXACT) -> Array:
+        """Fill float32 (rows, 2) `pairs` with weighted derivatives, and return the four counts."""
+        loop, weight = _pairs_loop(self.formula), weights_for(self.margin, self.targets)
+        if isinstance(self.margin, DeviceArray):
+            from graftboost.objectives.device_loops import run_formula
+
+            shape = (len(self.margin), len(self.formula.labels))
+            label = labels_for(self.margin, self.targets).reinterpreted(shape)
+            settings = (self.constants, output, limits)
+            return run_formula(loop, self.margin, label, weight, settings, pairs)
 
         def write(rows: slice, *inputs: Any) -> Any:
             return loop(*inputs, output, weight[rows], limits, pairs[rows].reshape(-1))
@@ -87,25 +111,25 @@ def _pairs_loop(formula: Formula) -> Callable[..., Any]:
         constants: Constants,
         output: int,
         weight: Array,
-        limits: Limits,
+        limits: HessianLimits,
         pairs: Array,
     ) -> tuple[int, int, int, int]:
-        sloped = flat = uncurved = not_finite = 0
+        with_gradient = flat = bad_hessian = not_finite = 0
         is_weighted = len(weight) > 0
         for row in range(len(pairs) // 2):
             gradient, hessian = at(margin, label, constants, row, output, 0.0)
             scale = np.float64(weight[row]) if is_weighted else 1.0
             gradient, hessian = gradient * scale, hessian * scale
-            is_sloped, is_curved = gradient != 0.0, (hessian > 0.0) & (hessian < _LARGEST)
-            sloped += is_sloped
-            flat += is_sloped & ~(is_curved & (abs(gradient) * limits.flat < hessian))
-            uncurved += ~is_curved & (is_sloped | (hessian != 0.0))
+            has_gradient, has_curvature = gradient != 0.0, (hessian > 0.0) & (hessian < _LARGEST)
+            with_gradient += has_gradient
+            flat += has_gradient & ~(has_curvature & (abs(gradient) * limits.flat < hessian))
+            bad_hessian += ~has_curvature & (has_gradient | (hessian != 0.0))
             not_finite += not abs(gradient) < _LARGEST
             pairs[2 * row] = gradient
             pairs[2 * row + 1] = (
-                max(hessian, abs(gradient) * limits.least) if is_curved else hessian
+                max(hessian, abs(gradient) * limits.least) if has_curvature else hessian
             )
-        return sloped, flat, uncurved, not_finite
+        return with_gradient, flat, bad_hessian, not_finite
 
     return _compiled(write_pairs, formula.derivatives)
 
@@ -139,18 +163,18 @@ def _reading_rows(formula: Formula, source: str, results: int) -> Callable[..., 
     outputs, labels = len(formula.margins), len(formula.labels)
     arguments = [
         *(
-            f"real(margin[{outputs} * row + {place}]) + where(output == {place}, shift, 0.0)"
-            for place in range(outputs)
+            f"real(margin[{outputs} * row + {index}]) + where(output == {index}, shift, 0.0)"
+            for index in range(outputs)
         ),
-        *(f"real(label[{labels} * row + {place}])" for place in range(labels)),
-        *(f"constants[{place}]" for place in range(len(formula.constants))),
+        *(f"real(label[{labels} * row + {index}])" for index in range(labels)),
+        *(f"constants[{index}]" for index in range(len(formula.constants))),
     ]
     lines = [
         "def at(margin, label, constants, row, output, shift):",
         f"values = function({', '.join(arguments)})",
         *(
-            f"if output == {place}: return values[{2 * place}:{2 * place + 2}]"
-            for place in range(1, outputs if results == 2 else 1)
+            f"if output == {index}: return values[{2 * index}:{2 * index + 2}]"
+            for index in range(1, outputs if results == 2 else 1)
         ),
         f"return values[:{results}]",
     ]
@@ -159,6 +183,5 @@ def _reading_rows(formula: Formula, source: str, results: int) -> Callable[..., 
 
 
 def _compiled(loop: Callable[..., Any], source: str) -> Callable[..., Any]:
-    # The disk cache tells kernels apart by name.
-    loop.__qualname__ = f"{loop.__name__}_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-    return kernel(loop)
+    name = f"{loop.__name__}_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    return named_kernel(loop, name)

@@ -16,7 +16,7 @@ _SHIFT = 10
 
 @inlined
 def log(value: float) -> float:
-    """Return the logarithm of any float64: a value that has none must show."""
+    """Return the logarithm of any float64: NaN below zero, and -inf at zero."""
     result = maths.log(value) if value < math.inf else value
     result = -math.inf if value < _LEAST_NORMAL else result
     return math.nan if value < 0.0 else result

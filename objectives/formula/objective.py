@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
+from graftboost.core.base.arrays import Array, as_floats
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError, ParameterError, blaming
 from graftboost.core.contracts.line_search import descend
@@ -18,18 +18,19 @@ from graftboost.core.contracts.objective import GuardedObjective, Objective, Slo
 from graftboost.core.contracts.placement import device_ready, report_host_work, shardwise
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula.kernels import Rows
 from graftboost.objectives.formula.maths import FOR_ARRAYS
-from graftboost.objectives.formula.scales import Units, memory_of, units_at
+from graftboost.objectives.formula.scales import TypicalScale, typical_scales
 from graftboost.objectives.formula.source import Formula, define
 from graftboost.objectives.formula.steps import (
     NoMinimum,
     best_constant,
     write_guarded,
-    write_on_device,
 )
 from graftboost.objectives.formula.tracing import trace
+from graftboost.objectives.loops import (
+    Constants,
+)
 from graftboost.plugins.errors import PluginError
 
 _LINK_SWEEPS = 100
@@ -58,8 +59,8 @@ class FormulaObjective(GuardedObjective):
 
     def traced(self) -> tuple[Formula, Constants]:
         """Return the formula, whose sources any back end can compile, and its constants' values."""
-        with self._naming_itself():
-            return _remembered(self) if _is_a_value(self) else trace(self)
+        with self._named_in_errors():
+            return _cached_trace(self) if _is_hashable(self) else trace(self)
 
     def implied_parameters(self) -> Mapping[str, Any]:
         return {"refit_leaves": self.newton_steps is not True}
@@ -85,10 +86,22 @@ class FormulaObjective(GuardedObjective):
     def write_guarded(
         self, margin: Array, targets: Targets, pairs: Array, context: Context
     ) -> list[Slopes | None]:
-        if isinstance(margin, DeviceArray):
-            return self._write_from_device(margin, targets, pairs, context)
-        rows = self._rows(margin.copy(), targets, context.threads)  # The booster adds to its own.
-        return self._write_on_host(rows, pairs)
+        kept = np.empty_like(margin)  # A copy, since the booster goes on to change its margin.
+        kept[:] = margin
+
+        @functools.cache
+        def copy_to_host() -> Rows:
+            report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
+            return self._rows(np.asarray(kept), targets, context.threads)
+
+        if isinstance(kept, DeviceArray):
+            rows = Rows(*self._formula_for(targets), kept, targets, context.threads, copy_to_host)
+        else:
+            rows = self._rows(kept, targets, context.threads)
+        return [
+            write_guarded(rows, output, pairs[output], self.newton_steps, typical)
+            for output, typical in enumerate(self._typical_scales(targets))
+        ]
 
     def losses(self, margin: Array, targets: Targets, threads: int = 1) -> Array:
         """Return each row's unweighted loss."""
@@ -96,20 +109,20 @@ class FormulaObjective(GuardedObjective):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        kept = memory_of(*self._formula_for(targets), targets)
-        if "intercept" not in kept:
+        def build() -> Array:
             zeros = np.zeros((targets.num_rows, self.outputs), targets.label.dtype)
             rows = self._rows(zeros, targets)
-            with self._naming_itself():
-                kept["intercept"] = best_constant(rows)
-        return np.array(kept["intercept"])
+            with self._named_in_errors():
+                return best_constant(rows)
+
+        return np.array(targets.derived(("intercept", *self._formula_for(targets)), None, build))
 
     def inverse_link(self, margin: Array) -> Array:
         if type(self).prediction is FormulaObjective.prediction:
             return margin
         formula, constants = self.traced()
         columns = np.reshape(margin, (-1, self.outputs)).T.astype(np.float64)
-        with self._naming_itself(), np.errstate(all="ignore"):
+        with self._named_in_errors(), np.errstate(all="ignore"):
             values = _for_arrays(formula.prediction)(*columns, *map(np.float64, constants))
             if len(values) != self.outputs:
                 raise PluginError(f"Its prediction() must return {self.outputs} expressions.")
@@ -146,49 +159,20 @@ class FormulaObjective(GuardedObjective):
             Objective.predict,
         )
 
-    def _write_from_device(
-        self, margin: Any, targets: Targets, pairs: Any, context: Context
-    ) -> list[Slopes | None]:
-        """Newton steps are computed on the device. Guards, and searches in leaves, on the host."""
-        kept = np.empty_like(margin)
-        kept[:] = margin
-
-        @functools.cache
-        def on_the_host() -> Rows:
-            report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
-            return self._rows(np.asarray(kept), targets, context.threads)
-
-        formula = self._formula_for(targets)
-        choices = (self.newton_steps, self._units(targets))
-        found = write_on_device(*formula, margin, targets, pairs, *choices, on_the_host)
-        if found is not None:
-            return found
-        host_pairs = np.empty(pairs.shape, np.float32)
-        slopes = self._write_on_host(on_the_host(), host_pairs)
-        pairs[:] = host_pairs
-        return slopes
-
-    def _write_on_host(self, rows: Rows, pairs: Array) -> list[Slopes | None]:
-        return [
-            write_guarded(rows, output, pairs[output], self.newton_steps, units)
-            for output, units in enumerate(self._units(rows.targets))
-        ]
-
-    def _units(self, targets: Targets) -> list[Units]:
-        kept = memory_of(*self._formula_for(targets), targets)
-        if "units" not in kept:
+    def _typical_scales(self, targets: Targets) -> list[TypicalScale]:
+        def build() -> list[TypicalScale]:
             try:
                 best = FormulaObjective.intercept(self, targets)
             except NoMinimum:
-                kept["units"] = [Units()] * self.outputs
-            else:
-                kept["units"] = units_at(self._rows(np.tile(best, (targets.num_rows, 1)), targets))
-        return list(kept["units"])
+                return [TypicalScale()] * self.outputs
+            return typical_scales(self._rows(np.tile(best, (targets.num_rows, 1)), targets))
+
+        return targets.derived(("typical scales", *self._formula_for(targets)), None, build)
 
     def _rows(self, margin: Array, targets: Targets, threads: int = 1) -> Rows:
         formula, constants = self._formula_for(targets)
         table = np.reshape(margin, (targets.num_rows, self.outputs))
-        return Rows(formula, constants, table, targets, threads)
+        return Rows(formula, constants, as_floats(table), targets, threads)
 
     def _formula_for(self, targets: Targets) -> tuple[Formula, Constants]:
         if targets.num_columns != self.label_columns:
@@ -197,11 +181,11 @@ class FormulaObjective(GuardedObjective):
                 f"but the labels have shape {targets.label.shape}."
             )
         formula, constants = self.traced()
-        with self._naming_itself():
-            _ = formula.loss, formula.derivatives  # Written now, so that a fault gets the name.
+        with self._named_in_errors():
+            _ = formula.loss, formula.derivatives  # Generate now, so that errors name it.
         return formula, constants
 
-    def _naming_itself(self) -> AbstractContextManager[None]:
+    def _named_in_errors(self) -> AbstractContextManager[None]:
         return blaming(f"objective {type(self).__name__}")
 
 
@@ -218,13 +202,13 @@ class MeanLoss(MarginMetric):
         return float(targets.mean(self.objective.losses(margin, targets, threads)))
 
 
-def _is_a_value(objective: FormulaObjective) -> bool:
-    """Whether it is frozen and hashable, so that what was traced for its equal holds for it."""
+def _is_hashable(objective: FormulaObjective) -> bool:
+    """Whether it is frozen and hashable, so that its traced formula can be cached by equality."""
     try:
         return hash(objective) == hash(attrs.evolve(objective))  # type: ignore[misc]
     except (TypeError, attrs.exceptions.NotAnAttrsClassError):
         return False
 
 
-_remembered = functools.lru_cache(256)(trace)
+_cached_trace = functools.lru_cache(256)(trace)
 _for_arrays = functools.lru_cache(64)(lambda source: define(source, FOR_ARRAYS))

@@ -1,4 +1,4 @@
-"""Rewriting a formula so that it and its derivatives keep their digits at any margin.
+"""Rewriting a formula so that it and its derivatives are numerically stable at any margin.
 
 `1 - 1 / (1 + exp(-m))` is zero from m = 37 on, and its logarithm infinite. Such terms become
 sigmoids and softpluses, whose derivatives are products of sigmoids. Functions with a corner become
@@ -15,7 +15,7 @@ Expression = Any
 
 
 def _function(name: str, partial: Callable[..., Expression], **facts: bool) -> Any:
-    """Declare a function by its derivative, which is given the argument's place and all of them."""
+    """Declare a SymPy function by its partial derivative, `partial(argument index, *arguments)`."""
 
     def fdiff(self: Expression, argindex: int = 1) -> Expression:
         return sympy.sympify(partial(argindex - 1, *self.args))
@@ -23,8 +23,8 @@ def _function(name: str, partial: Callable[..., Expression], **facts: bool) -> A
     return type(name, (sympy.Function,), {"fdiff": fdiff, "is_real": True, **facts})
 
 
-def _power_partial(place: int, base: Expression, exponent: Expression) -> Expression:
-    if place == 0:  # Not SymPy's exponent * power / base, which is NaN where the base is zero.
+def _power_partial(index: int, base: Expression, exponent: Expression) -> Expression:
+    if index == 0:  # Not SymPy's exponent * power / base, which is NaN where the base is zero.
         return exponent * _power(base, exponent - 1)
     return _power(base, exponent) * sympy.log(base)
 
@@ -33,7 +33,7 @@ _sigmoid: Any = _function("sigmoid", lambda _, x: _sigmoid(x) * _sigmoid(-x), is
 _softplus = _function("softplus", lambda _, x: _sigmoid(x), is_positive=True)
 _sign = _function("sign", lambda _, x: 0)
 _absolute = _function("absolute", lambda _, x: _sign(x))
-_maximum = _function("maximum", lambda place, *x: (1 + _sign(x[place] - x[1 - place])) / 2)
+_maximum = _function("maximum", lambda index, *x: (1 + _sign(x[index] - x[1 - index])) / 2)
 _power = _function("power", _power_partial)
 
 _PLAINER: dict[Any, Callable[..., Expression]] = {

@@ -1,38 +1,25 @@
-"""The sizes that are usual for a formula on a data set, so that its guards hold in any units."""
+"""The typical scale of a formula's derivatives, so that step limits hold for labels of any size."""
 
-import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula.kernels import Rows
-from graftboost.objectives.formula.source import Formula
 
 # Below this, a mean hessian would let `min_child_weight` and `lambda` stop all learning.
 _LEAST_MEAN_HESSIAN = 1 / 16
 
-_found: "weakref.WeakKeyDictionary[Targets, dict[Any, dict[str, Any]]]" = (
-    weakref.WeakKeyDictionary()
-)
 
-
-class Units(NamedTuple):
-    """What counts as a step of 1 for an output, and the factor on its derivatives."""
+class TypicalScale(NamedTuple):
+    """For one output: the margin change that counts as a step of 1, and a factor on derivatives."""
 
     step: float = 1.0
     factor: float = 1.0
 
 
-def memory_of(formula: Formula, constants: Constants, targets: Targets) -> dict[str, Any]:
-    """Return a place for what follows from a formula and its targets alone."""
-    return _found.setdefault(targets, {}).setdefault((formula, constants), {})
-
-
-def units_at(rows: Rows) -> list[Units]:
-    """Measure each output's derivatives at `rows.margin`, which is the best constant."""
+def typical_scales(rows: Rows) -> list[TypicalScale]:
+    """Measure each output's scale at `rows.margin`, which must be the best constant."""
     targets, pairs = rows.targets, np.empty((rows.targets.num_rows, 2), np.float32)
     weight = 1.0 if targets.weight is None else float(targets.unweighted().mean(targets.weight))
 
@@ -44,6 +31,6 @@ def units_at(rows: Rows) -> list[Units]:
         rows.write_pairs(output, pairs)
         slope, curvature = mean(np.abs(pairs[:, 0])), mean(np.maximum(pairs[:, 1], 0))
         step = 2 * slope / curvature if 0 < 2 * slope < curvature else 1.0
-        is_faint = is_fixed and 0 < curvature < _LEAST_MEAN_HESSIAN
-        found.append(Units(step, 1 / curvature if is_faint else 1.0))
+        is_too_small = is_fixed and 0 < curvature < _LEAST_MEAN_HESSIAN
+        found.append(TypicalScale(step, 1 / curvature if is_too_small else 1.0))
     return found

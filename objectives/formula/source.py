@@ -19,7 +19,7 @@ FUNCTION_NAMES = (
 )
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False)
 class Formula:
     """A loss and a prediction in symbols, and the sources that follow from them.
 
@@ -63,8 +63,8 @@ class Formula:
 
     def _source(self, name: str, results: list[Expression], labels: Sequence[Expression]) -> str:
         arguments = (*self.margins, *labels, *self.constants)
-        if strangers := sympy.Tuple(*results).free_symbols - set(arguments):
-            raise PluginError(f"The formula has a symbol of its own, {min(map(str, strangers))}.")
+        if unknown := sympy.Tuple(*results).free_symbols - set(arguments):
+            raise PluginError(f"The formula has a symbol of its own, {min(map(str, unknown))}.")
         steps, results = sympy.cse(results, sympy.numbered_symbols("step"))
         show = _Printer().doprint
         lines = [f"def {name}({', '.join(map(str, arguments))}):"]

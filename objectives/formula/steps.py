@@ -1,7 +1,6 @@
-"""Turning a formula's exact derivatives into steps that are safe to take, and its intercept."""
+"""Turning a formula's exact derivatives into safe steps, and finding its intercept."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -9,26 +8,24 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
 from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.objective import Slopes
+from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.numbers import as_float32, require
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula.kernels import (
+    BAD_HESSIAN,
     EXACT,
     FLAT,
     NOT_FINITE,
-    SLOPED,
-    UNCURVED,
-    Limits,
+    WITH_GRADIENT,
+    HessianLimits,
     Rows,
-    _pairs_loop,
 )
-from graftboost.objectives.formula.scales import Units
-from graftboost.objectives.formula.source import Formula
+from graftboost.objectives.formula.scales import TypicalScale
 
-# Newton's method is given up for a round if over a quarter of the rows would step further than
-# 16. Under a well-calibrated log loss a sixteenth may, and for a normal's log scale a seventh.
-# Without a least hessian, `min_child_weight` would never let a few such rows be split off.
-# Steps are in the output's Units.
+# Steps are in multiples of the output's `TypicalScale.step`.
+# A round gives up Newton's method if over a quarter of the rows would step further than 16. That is
+# well above a calibrated log loss's share of 1/16, and 1/7 for the log scale of a normal.
+# Hessians are raised until no step exceeds 64, or `min_child_weight` would never let a few such
+# rows be split off. Leaves that step further than 4 are refitted by a line search.
 _FLAT_STEP, _LONGEST_STEP, _LONGEST_SAFE_STEP, _MOST_FLAT = 16, 64, 4, 0.25
 # Bisecting by these factors finds a distance between 2**-64 and 2**64 to within √2.
 _FACTORS = tuple(2.0 ** (2.0**order) for order in range(5, -2, -1))
@@ -41,87 +38,68 @@ class NoMinimum(DataError):
 
 
 def write_guarded(
-    rows: Rows, output: int, pairs: Array, is_newton: bool | None, units: Units
+    rows: Rows, output: int, pairs: Array, is_newton: bool | None, typical: TypicalScale
 ) -> Slopes | None:
     """Fill an output's (rows, 2) `pairs`. Return its slopes, unless Newton steps will do.
 
     `is_newton` forces the choice. Without Newton's method, each row's hessian is 1, and the
     gradients are scaled to the rows' typical distance from their own minima. A booster that refits
-    nothing then still takes steps of the right size, whatever the labels' units.
+    nothing then still takes steps of the right size, whatever the labels' scale.
     """
     is_trusted = rows.formula.has_fixed_curvature[output] or is_newton
-    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _limits(units))
-    gradient, hessian = pairs.T
+    counts = rows.write_pairs(output, pairs, EXACT if is_trusted else _limits(typical))
+    if (takes_newton_steps := is_newton) is None:
+        takes_newton_steps = counts[FLAT] <= _MOST_FLAT * counts[WITH_GRADIENT]
+    if isinstance(pairs, DeviceArray) and (
+        counts[NOT_FINITE] or counts[BAD_HESSIAN] or typical.factor != 1 or not takes_newton_steps
+    ):  # Only plain Newton steps are computed on a GPU.
+        host_pairs = np.empty(pairs.shape, np.float32)
+        found = write_guarded(rows.on_host(), output, host_pairs, is_newton, typical)
+        pairs[:] = host_pairs
+        return found
+    gradient, hessian = pairs[:, 0], pairs[:, 1]
     if counts[NOT_FINITE]:
         require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
-    if _takes_newton_steps(counts, is_newton):
-        if counts[UNCURVED]:
-            _lend_curvature(rows, gradient / np.float32(units.step), hessian)
-        if units.factor != 1:
-            pairs *= np.float32(units.factor)
-        at = _slopes_from(lambda: rows, output, 1)
-        return None if is_trusted else Slopes(at, hessian, _LONGEST_SAFE_STEP * units.step)
+    if takes_newton_steps:
+        if counts[BAD_HESSIAN]:
+            _replace_bad_hessians(rows, gradient / np.float32(typical.step), hessian)
+        if typical.factor != 1:
+            pairs *= np.float32(typical.factor)
+        at = _slopes_from(rows, output, 1)
+        return None if is_trusted else Slopes(at, hessian, _LONGEST_SAFE_STEP * typical.step)
     slopes = rows.slopes(output, np.zeros(len(pairs)))
     size = rows.targets.mean(np.abs(slopes))
     scale = float(_typical_distance(rows, output, slopes) / size if size else 1)
     hessian[:] = 1 if rows.targets.weight is None else rows.targets.weight
     gradient[:] = slopes * np.float64(scale) * hessian
-    return Slopes(_slopes_from(lambda: rows, output, scale), None)
+    return Slopes(_slopes_from(rows, output, scale), None)
 
 
-def write_on_device(
-    formula: Formula,
-    constants: Constants,
-    margin: Any,
-    targets: Targets,
-    pairs: Any,
-    is_newton: bool | None,
-    all_units: list[Units],
-    on_the_host: Callable[[], Rows],
-) -> list[Slopes | None] | None:
-    """Do as `write_guarded` does for all outputs, on a GPU. Return None if one needs a guard."""
-    from graftboost.objectives.device_loops import write_formula
-
-    found: list[Slopes | None] = []
-    for output, units in enumerate(all_units):
-        if units.factor != 1:
-            return None
-        is_trusted = formula.has_fixed_curvature[output] or is_newton
-        settings = (constants, output, EXACT if is_trusted else _limits(units))
-        counts = write_formula(_pairs_loop(formula), margin, targets, settings, pairs[output])
-        if counts[NOT_FINITE] or counts[UNCURVED] or not _takes_newton_steps(counts, is_newton):
-            return None
-        at = _slopes_from(on_the_host, output, 1)
-        slopes = Slopes(at, pairs[output, :, 1], _LONGEST_SAFE_STEP * units.step)
-        found.append(None if is_trusted else slopes)
-    return found
+def _limits(typical: TypicalScale) -> HessianLimits:
+    return HessianLimits(
+        flat=1 / (_FLAT_STEP * typical.step), least=1 / (_LONGEST_STEP * typical.step)
+    )
 
 
-def _limits(units: Units) -> Limits:
-    return Limits(flat=1 / (_FLAT_STEP * units.step), least=1 / (_LONGEST_STEP * units.step))
-
-
-def _takes_newton_steps(counts: Array, is_newton: bool | None) -> bool:
-    return bool(counts[FLAT] <= _MOST_FLAT * counts[SLOPED]) if is_newton is None else is_newton
-
-
-def _slopes_from(rows: Callable[[], Rows], output: int, scale: float) -> Callable[[Array], Array]:
+def _slopes_from(rows: Rows, output: int, scale: float) -> Callable[[Array], Array]:
     def at(shifts: Array) -> Array:
         with np.errstate(over="ignore"):
-            return as_float32(rows().slopes(output, shifts) * np.float64(scale))
+            return as_float32(rows.on_host().slopes(output, shifts) * np.float64(scale))
 
     return at
 
 
-def _lend_curvature(rows: Rows, gradient: Array, hessian: Array) -> None:
-    """Give rows without curvature the mean one, or enough to keep their step within 1."""
+def _replace_bad_hessians(rows: Rows, gradient: Array, hessian: Array) -> None:
+    """Give rows without a usable hessian the mean one, or enough to keep their step within 1."""
     targets = rows.targets
     lacking = np.flatnonzero(~((hessian > 0) & (hessian < np.inf)))
     hessian[lacking] = 0
-    usual = targets.unweighted().mean(hessian)
+    mean_hessian = targets.unweighted().mean(hessian)
     if targets.weight is not None:
-        usual = usual / targets.unweighted().mean(targets.weight) * targets.weight[lacking]
-    hessian[lacking] = np.maximum(np.abs(gradient[lacking]), usual)
+        mean_hessian = (
+            mean_hessian / targets.unweighted().mean(targets.weight) * targets.weight[lacking]
+        )
+    hessian[lacking] = np.maximum(np.abs(gradient[lacking]), mean_hessian)
 
 
 def _typical_distance(rows: Rows, output: int, slopes: Array) -> float:

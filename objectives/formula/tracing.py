@@ -1,28 +1,25 @@
 """Reading an objective's formula, by calling its methods with symbols."""
 
 import copy
+import functools
 import math
-import threading
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 import sympy
 
 from graftboost.core.base.parameters import fields_of
-from graftboost.objectives.elementwise import Constants
 from graftboost.objectives.formula.rewriting import Expression
 from graftboost.objectives.formula.source import Formula
+from graftboost.objectives.loops import (
+    Constants,
+)
 from graftboost.plugins.errors import PluginError
 
 _ADVICE = (
     "Margins, labels and float parameters are SymPy symbols here: use the functions of "
     "graftboost.formula in place of NumPy's, and `where` with `Eq` or `<` for `if` and `==`."
 )
-
-# By class, and then by what was traced. Compiled loops are kept by Formula, so these are shared.
-_formulas: "weakref.WeakKeyDictionary[type, dict[Any, Formula]]" = weakref.WeakKeyDictionary()
-_lock = threading.Lock()
 
 
 def trace(objective: Any) -> tuple[Formula, Constants]:
@@ -35,17 +32,14 @@ def trace(objective: Any) -> tuple[Formula, Constants]:
     if len(loss) != 1:
         raise PluginError(f"The loss must be one expression, not {len(loss)}.")
     _refuse_branching(objective, loss[0], margins, labels, values)
-    formula = Formula(
-        margins=margins,
-        labels=labels,
-        constants=tuple(values),
-        written_loss=loss[0],
-        written_prediction=prediction,
-    )
-    with _lock:
-        known = _formulas.setdefault(type(objective), {})
-        formula = known.setdefault((margins, labels, len(values), loss, prediction), formula)
+    formula = _shared_formula(type(objective), margins, labels, tuple(values), loss[0], prediction)
     return formula, tuple(values.values())
+
+
+@functools.lru_cache(256)
+def _shared_formula(owner: type, *fields: Any) -> Formula:
+    """Return one Formula for all equal traces of a class, so that they share compiled loops."""
+    return Formula(*fields)
 
 
 def _with_symbols(component: Any, values: dict[Expression, float]) -> Any:
@@ -53,7 +47,7 @@ def _with_symbols(component: Any, values: dict[Expression, float]) -> Any:
         values[symbol := sympy.Symbol(f"constant{len(values)}", real=True)] = float(value)
         return symbol
 
-    twin = copy.copy(component)
+    symbolic = copy.copy(component)
     for field in fields_of(type(component)):
         value = getattr(component, field.name)
         if field.is_group:
@@ -62,8 +56,8 @@ def _with_symbols(component: Any, values: dict[Expression, float]) -> Any:
             value = tuple(map(symbol_for, value))
         elif value is not None and field.type in (float, float | None):
             value = symbol_for(value)
-        object.__setattr__(twin, field.name, value)
-    return twin
+        object.__setattr__(symbolic, field.name, value)
+    return symbolic
 
 
 def _call(method: Callable[..., Any], *groups: tuple[Expression, ...]) -> tuple[Expression, ...]:
@@ -84,7 +78,7 @@ def _refuse_branching(
     values: dict[Expression, float],
 ) -> None:
     """`label == 1` is plain False for a symbol, so compare with the loss of real numbers."""
-    margin = tuple(sympy.Float(0.3 + 0.1 * place) for place in range(len(margins)))
+    margin = tuple(sympy.Float(0.3 + 0.1 * index) for index in range(len(margins)))
     for number in map(sympy.Integer, (0, 1)):
         point = {**values, **dict(zip(margins, margin, strict=True))}
         try:

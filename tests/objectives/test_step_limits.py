@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.contracts.step_guard import _rises
+from graftboost.core.contracts.step_guard import _loss_rises
 from graftboost.objectives.binary import Logistic
 from graftboost.objectives.multiclass import Softprob
 from graftboost.objectives.regression import SquaredError
@@ -94,7 +94,7 @@ def test_a_rise_is_found_from_slopes_wherever_the_minimum_lies(corner, change):
     def slope(share):
         return -1 / corner if share < corner else (1 + change) / (1 - corner)
 
-    assert _rises(slope) == (change > 0)
+    assert _loss_rises(slope) == (change > 0)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def damaged(fault: str) -> ModelFileError:
 
 @attrs.define
 class Cursor:
-    """A place in a file. Each method's `subject` names what is being read, for messages."""
+    """A position in a file. Each method's `subject` names what is being read, for messages."""
 
     content: bytes
     position: int = 0

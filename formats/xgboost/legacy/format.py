@@ -9,7 +9,6 @@ import numpy as np
 from graftboost.core.base.errors import ModelFileError
 from graftboost.core.contracts.model_format import ModelFormat, SavedModel
 from graftboost.formats.xgboost.document import read_document
-from graftboost.formats.xgboost.legacy import spark
 from graftboost.formats.xgboost.legacy.cursor import Cursor, damaged
 from graftboost.formats.xgboost.legacy.layout import (
     BOOSTERS,
@@ -21,6 +20,7 @@ from graftboost.formats.xgboost.legacy.layout import (
 )
 
 _MAGIC, _BASE64, _SNAPSHOT = b"binf", b"bs64", b"CONFIG-offset:"
+_CLASSIFIER, _REGRESSOR = _SPARK_WRAPPERS = (b"\0\5_cls_", b"\0\5_reg_")
 _STORED_BOOSTERS = tuple(struct.pack("<Q", len(name)) + name.encode() for name in BOOSTERS)
 
 
@@ -31,7 +31,7 @@ class LegacyBinary(ModelFormat):
     is_last_resort = True
 
     def recognises(self, content: bytes) -> bool:
-        if content.startswith((_MAGIC, _BASE64, _SNAPSHOT, *spark.WRAPPERS)):
+        if content.startswith((_MAGIC, _BASE64, _SNAPSHOT, *_SPARK_WRAPPERS)):
             return True
         names = content[HEADER_SIZE : HEADER_SIZE + 256]
         fields, reserved = content[:HEADER_FIELDS_SIZE], content[HEADER_FIELDS_SIZE:HEADER_SIZE]
@@ -39,9 +39,9 @@ class LegacyBinary(ModelFormat):
         return is_header or any(booster in names for booster in _STORED_BOOSTERS)
 
     def read(self, content: bytes) -> SavedModel:
-        if content.startswith(spark.WRAPPERS):
+        if content.startswith(_SPARK_WRAPPERS):
             try:
-                return self._read(spark.unwrapped(content))
+                return self._read(_without_spark_wrapper(content))
             except ModelFileError as error:
                 raise ModelFileError(f"It is in XGBoost4J-Spark's wrapper. {error}") from None
         return self._read(content)
@@ -66,3 +66,22 @@ def _model(content: bytes) -> Document:
             raise damaged(f"is truncated or damaged in its base64: {error}") from None
         return read_model(decoded, had_magic=True)
     return read_model(content.removeprefix(_MAGIC), had_magic=content.startswith(_MAGIC))
+
+
+def _without_spark_wrapper(content: bytes) -> bytes:
+    """Return the model in a file of XGBoost4J-Spark's `saveModelAsHadoopFile`.
+
+    The wrapper is in Java's big-endian types. It names the columns of features, labels and
+    predictions. A classifier's adds that of raw predictions, the classes and their thresholds.
+    """
+    cursor, subject = Cursor(content, len(_CLASSIFIER)), "Spark's wrapper"
+
+    def number(size: int) -> int:
+        return int.from_bytes(cursor.take(size, subject), "big", signed=size == 4)
+
+    for _ in range(3 if content.startswith(_REGRESSOR) else 4):
+        cursor.take(number(2), subject)
+    if content.startswith(_CLASSIFIER):
+        number(4)
+        cursor.take(8 * max(number(4), 0), subject)
+    return cursor.rest()

@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import attrs
@@ -48,5 +49,15 @@ def test_a_malformed_tree_never_reaches_a_kernel(learner, field, value):
     tree, snapshot = trees_of(learner)[0], learner.snapshot()
     broken = attrs.evolve(tree, **{field: np.append(value, getattr(tree, field)[1:])})
     forest = attrs.evolve(snapshot.model, rounds=((Member(broken, 0),),))
-    with pytest.raises(gb.PluginError, match="out of range"):
+    with pytest.raises(
+        gb.PluginError, match=r"Node 0 of tree 0 .*(out of range|not after its parent)"
+    ):
         learner[:].restore(attrs.evolve(snapshot, model=forest)).predict(np.zeros((1, 6)))
+
+
+def test_a_forest_is_pickled_without_what_prediction_has_cached(learner):
+    model = learner[:]
+    before = pickle.dumps(model.snapshot().model)
+    model.explain(np.zeros((2, 6)))
+    model.predict(np.zeros((2, 6)))
+    assert pickle.dumps(model.snapshot().model) == before
