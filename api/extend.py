@@ -17,6 +17,7 @@ from graftboost.core.contracts.updater import (
     TreeUpdater,
 )
 from graftboost.core.dataset import Dataset
+from graftboost.core.learner.pickling import use_public_paths
 from graftboost.core.model.tree import LEAF, Forest, Member, Tree
 from graftboost.plugins.hooks import PLUGIN_API_VERSION
 
@@ -61,3 +62,6 @@ def uniform_draws(key: int, count: int) -> Array:
     draws = np.empty(count)
     fill_uniform(draws, key)
     return draws
+
+
+use_public_paths(__name__)

@@ -11,6 +11,7 @@ except ImportError as error:
 
 from sympy import Abs, Eq, Max, Min, Piecewise, exp, log, loggamma, sqrt
 
+from graftboost.core.learner.pickling import use_public_paths
 from graftboost.objectives.formula.objective import FormulaObjective
 
 __all__ = [
@@ -57,3 +58,6 @@ def logsumexp(*values: Any) -> Any:
 def where(condition: Any, if_true: Any, if_false: Any) -> Any:
     """Choose by a condition such as `margin < label` or `Eq(label, 1)`."""
     return Piecewise((if_true, condition), (if_false, True))
+
+
+use_public_paths(__name__)
