@@ -22,7 +22,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ParameterError
-from graftboost.core.bins.mappers import MISSING_CODE, BinMappers
+from graftboost.core.bins.mappers import MISSING_BIN, BinMappers
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.compute.draws import child_key
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
@@ -56,7 +56,7 @@ class Rules(NamedTuple):
 
     growth: GrowthParameters
     features: list[Feature]
-    scales: Array  # (3,) what one integer step of G, H and COUNT is worth
+    step_sizes: Array  # (3,) what the integer 1 is worth in G, H and COUNT
     directions: Array  # (features,) monotone constraints: 1 rising, -1 falling, 0 free
     least_gain: float
 
@@ -83,7 +83,7 @@ def bin_features(data: Dataset, mappers: BinMappers) -> tuple[Array, list[Featur
     source, policy = data.features.at_bin_precision(), mappers.parameters
     table = mappers.buckets.applied_to(source).read(slice(None))  # See core/data/buckets.py.
     has_weight = slice(None) if data.weight is None else data.weight > 0
-    is_mostly_zero = (mappers.usual_values == 0) & (mappers.usual_shares > 0.75)
+    is_mostly_zero = (mappers.default_values == 0) & (mappers.default_shares > 0.75)
     bins, features = np.empty(table.shape, np.uint16), []
     for index, upper_edges in enumerate(np.split(mappers.limits, mappers.starts[1:-1])):
         values, is_categorical = table[:, index], bool(mappers.is_categorical[index])
@@ -92,14 +92,14 @@ def bin_features(data: Dataset, mappers: BinMappers) -> tuple[Array, list[Featur
         if not policy.use_missing and not is_categorical:
             values = np.nan_to_num(values)
         found = np.searchsorted(upper_edges, values, side="right")
-        bins[:, index] = np.where(np.isnan(values), MISSING_CODE, found)
+        bins[:, index] = np.where(np.isnan(values), MISSING_BIN, found)
 
         is_seen = np.isin(np.arange(len(upper_edges)), bins[has_weight, index])
         as_missing = ~is_seen & is_categorical
-        as_missing[MISSING_CODE] = True
+        as_missing[MISSING_BIN] = True
         # Category 0 is a zero only in sparse data, which leaves it out.
         has_zero = not is_categorical or is_mostly_zero[index] or isinstance(source, SparseFeatures)
-        zero_bin = int(np.sum(upper_edges <= 0)) if has_zero and not is_seen[MISSING_CODE] else None
+        zero_bin = int(np.sum(upper_edges <= 0)) if has_zero and not is_seen[MISSING_BIN] else None
         features.append(Feature(upper_edges, is_categorical, as_missing, zero_bin))
     return bins, features
 
@@ -108,15 +108,15 @@ def quantise_gradients(pairs: Array, counted: Array) -> tuple[Array, Array]:
     """Gradient quantisation: round (rows, 2) gradients and hessians to integers.
 
     Integer sums are exact, so neither the order of rows nor histogram subtraction changes them.
-    Return int64 (rows, 3), with `counted` as the COUNT, and the (3,) scales that convert them back.
+    Return int64 (rows, 3), with `counted` as the COUNT, and the (3,) step sizes: what 1 is worth.
     """
     if not np.isfinite(pairs).all():
         raise gradients_not_finite()
     # The largest value gets this many bits: fewer with many rows, so that no sum overflows.
     bits = min(GRADIENT_BITS, 62 - int(pairs.any(axis=1).sum()).bit_length())
     _, exponents = np.frexp(np.abs(pairs).max(axis=0))
-    scales = np.append(2.0 ** (exponents - bits), 1)
-    return np.rint(np.column_stack([pairs, counted]) / scales).astype(np.int64), scales
+    step_sizes = np.append(2.0 ** (exponents - bits), 1)
+    return np.rint(np.column_stack([pairs, counted]) / step_sizes).astype(np.int64), step_sizes
 
 
 def build_histogram(bins: Array, quantised: Array, rows: Array, num_bins: int) -> Array:
@@ -149,8 +149,8 @@ def leaf_score(sums: Array, weight: Array, leaf: LeafParameters) -> Array:
 def split_gains(left_sums: Array, node: Node, direction: int, rules: Rules) -> Array:
     """Return the gain of each (candidates, 3) left side, or 0 where the split is not allowed."""
     leaf, search = rules.growth.leaf, rules.growth.search
-    parent = node.sums * rules.scales
-    children = np.stack([left_sums, node.sums - left_sums]) * rules.scales
+    parent = node.sums * rules.step_sizes
+    children = np.stack([left_sums, node.sums - left_sums]) * rules.step_sizes
     weights = leaf_weight(children, node.bounds, leaf)
     parent_score = leaf_score(parent, leaf_weight(parent, node.bounds, leaf), leaf)
     gains = leaf_score(children, weights, leaf).sum(axis=0) - parent_score
@@ -176,15 +176,15 @@ def scans(sums: Array, feature: Feature, rules: Rules) -> Iterator[Scan]:
     present, limits = np.arange(1, len(sums)), rules.growth.categories
     if not feature.is_categorical:
         yield Scan(present, to_left=True)  # Upwards, so missing values stay on the right.
-        if sums[MISSING_CODE, :COUNT].any():
+        if sums[MISSING_BIN, :COUNT].any():
             yield Scan(present[::-1], to_left=False)  # Downwards, so they stay on the left.
     elif len(present) < limits.max_cat_to_onehot:  # One category against the rest
         yield from (Scan(np.array([one]), to_left=False) for one in present)
-        yield from (Scan(np.array([MISSING_CODE, one]), to_left=False, first=1) for one in present)
+        yield from (Scan(np.array([MISSING_BIN, one]), to_left=False, first=1) for one in present)
     else:  # The best partition is a cut in the order of the categories' weights (Fisher, 1958).
         leaf, most = rules.growth.leaf, min(limits.max_cat_threshold, len(present)) - 1
         bounds = (-leaf.largest_weight, leaf.largest_weight)
-        weights = leaf_weight(sums[present] * rules.scales, bounds, leaf)
+        weights = leaf_weight(sums[present] * rules.step_sizes, bounds, leaf)
         order = present[np.argsort(weights, kind="stable")]
         yield Scan(order[:most], to_left=False)
         yield Scan(order[::-1][:most], to_left=True)
@@ -220,8 +220,8 @@ def default_left(goes_left: Array, sums: Array, feature: Feature) -> bool:
     sparse matrix for missing, then predicts as we do.
     """
     zero_bin = feature.zero_bin
-    if zero_bin is None or feature.as_missing[zero_bin] or sums[MISSING_CODE, :COUNT].any():
-        return bool(goes_left[MISSING_CODE])
+    if zero_bin is None or feature.as_missing[zero_bin] or sums[MISSING_BIN, :COUNT].any():
+        return bool(goes_left[MISSING_BIN])
     return bool(goes_left[zero_bin])
 
 
@@ -244,7 +244,7 @@ def make_children(
     )
     if direction := rules.directions[split.feature]:
         # A monotone constraint: no leaf below either child may cross the middle of their weights.
-        sums = np.stack([left.sums, right.sums]) * rules.scales
+        sums = np.stack([left.sums, right.sums]) * rules.step_sizes
         middle = float(leaf_weight(sums, node.bounds, rules.growth.leaf).mean())
         low, high = (left, right) if direction > 0 else (right, left)
         low.bounds, high.bounds = (lower, middle), (middle, upper)
@@ -255,7 +255,7 @@ def allowed_features(node: Node, growth: GrowthParameters, request: TreeRequest)
     """Return the features that column sampling and interaction constraints leave to a node."""
     search, data = growth.search, request.data
     of_tree, allowed = np.ones((2, data.num_features), np.bool_)
-    odds, key = feature_choice.new_lottery(data), request.key
+    odds, key = feature_choice.new_sampling_weights(data), request.key
     shares = search.colsample_bylevel, search.colsample_bynode
     with np.errstate(over="ignore"):  # The engine's own draws, which are hashes that wrap around
         feature_choice.choose_for_tree(of_tree, odds, search.colsample_bytree, key)
@@ -275,9 +275,9 @@ def grow_tree(mappers: BinMappers, growth: GrowthParameters, request: TreeReques
     data, num_bins = request.data, int(mappers.sizes.max())
     bins, features = bin_features(data, mappers)
     counted = np.ones(data.num_rows) if data.weight is None else data.weight > 0
-    quantised, scales = quantise_gradients(request.gradients[0], counted)
+    quantised, step_sizes = quantise_gradients(request.gradients[0], counted)
     directions = monotone_directions(growth.search.monotone_constraints, data.schema)
-    rules = Rules(growth, features, scales, directions, least_gain(request))
+    rules = Rules(growth, features, step_sizes, directions, least_gain(request))
     nodes: list[Node] = []
     queue: list[tuple[float, int, Split, Array]] = []  # The leaves that have a split worth making
 
@@ -317,13 +317,13 @@ def as_tree(nodes: list[Node], rules: Rules, learning_rate: float, binning: BinP
     arrays: dict[str, Any] = {name: np.zeros(len(nodes)) for name in names}
     value, words = np.zeros((len(nodes), 1)), [np.empty(0, np.uint32)] * len(nodes)
     for index, node in enumerate(nodes):
-        sums = node.sums * rules.scales
+        sums = node.sums * rules.step_sizes
         value[index] = learning_rate * leaf_weight(sums, node.bounds, rules.growth.leaf)
         arrays["cover"][index] = sums[H]
         if node.split is None:
             continue
         arrays["gain"][index], arrays["feature"][index], goes_left = node.split
-        arrays["default_left"][index] = goes_left[MISSING_CODE]
+        arrays["default_left"][index] = goes_left[MISSING_BIN]
         feature = rules.features[node.split.feature]
         if feature.is_categorical:  # A bit for each category that goes right
             bits = np.pad(~goes_left[1:], (0, -len(goes_left[1:]) % 32))
