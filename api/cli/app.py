@@ -1,4 +1,4 @@
-"""The commands, put together, and the one place where a failure becomes a line of text.
+"""The entry point: registers the commands, and prints any error as one line.
 
 Each command imports the heavy libraries only when it runs, so that `--help` is quick.
 """
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import typer
 
-from graftboost.cli import convert, cv, evaluate, inspect, plugins, predict, train, warmup
+from graftboost.cli import models, plugins, prediction, training, warmup
 from graftboost.cli.terminal import complain
 from graftboost.plugins.errors import GraftboostError
 
@@ -23,12 +23,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(train.train)
-app.command()(predict.predict)
-app.command("eval")(evaluate.evaluate)
-app.command()(cv.cv)
-app.command()(inspect.inspect)
-app.command()(convert.convert)
+app.command()(training.train)
+app.command()(prediction.predict)
+app.command("eval")(prediction.evaluate)
+app.command()(training.cv)
+app.command()(models.inspect)
+app.command()(models.convert)
 app.command()(warmup.warmup)
 app.add_typer(plugins.app, name="plugins")
 

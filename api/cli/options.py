@@ -45,7 +45,7 @@ _NOT_TEXT = ("header", "skip_rows", "num_features", "first_index", "missing")
 def training_arguments(
     config: Path | None, settings: list[str] | None, rounds: int | None
 ) -> dict[str, Any]:
-    """Return the parameters and the plan of rounds, as arguments of `auto.fit`."""
+    """Return the arguments of `auto.fit` that set the parameters and the number of rounds."""
     pairs = [(name, _typed(text)) for name, text in _pairs(settings, "--set")]
     changes = dict(pairs)
     if len(metrics := [value for name, value in pairs if name == "eval_metric"]) > 1:
@@ -81,7 +81,7 @@ def check_output(out: Path, *inputs: Path | None) -> None:
 
 
 def _without_overruled(params: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Drop what `changes` set anew under another of its names."""
+    """Drop the parameters that `changes` sets under an alias, such as eta for learning_rate."""
     from graftboost.core.learner.wiring import wire
 
     latest = {name: value for name, value in params.items() if name in changes}
@@ -98,7 +98,7 @@ def _pairs(items: list[str] | None, flag: str) -> list[tuple[str, str]]:
 
 
 def _typed(text: str) -> Any:
-    """Read a value as TOML does. What is none, such as a bare word, is text."""
+    """Read a value as TOML does. Anything else, such as a bare word, is text."""
     try:
         return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")[
             "value"

@@ -1,7 +1,6 @@
 """`graftboost plugins`: list the components, show one, or start a package of your own."""
 
 import inspect
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import attrs
 import typer
 
 from graftboost.cli.scaffold import write_package
+from graftboost.cli.terminal import show_table
 from graftboost.core.base.parameters import Parameter, describe_type, parameters_of
 from graftboost.core.learner import registries
 from graftboost.plugins.discovery import DISABLING
@@ -31,7 +31,7 @@ def list_components() -> None:
     discovery = registries.discovery
     rows += [("-", "-", provider, f"failed: {cause}") for provider, cause in discovery.problems]
     rows += [("-", "-", provider, f"disabled by {DISABLING}") for provider in discovery.disabled]
-    _print_table([("KIND", "NAME", "DISTRIBUTION", "STATUS"), *rows])
+    show_table([("KIND", "NAME", "DISTRIBUTION", "STATUS"), *rows], indent="")
 
 
 @app.command()
@@ -49,7 +49,7 @@ def show(name: Annotated[str, typer.Argument(help="A name from `plugins list`.")
         typer.echo(f"{name}: {_kind(registry)} from {registry.provider(name)}")
         typer.echo(inspect.cleandoc(component.__doc__ or "").partition("\n\n")[0] + "\n")
         if rows := list(dict.fromkeys(map(_describe, parameters_of(component)))):
-            _print_table([("PARAMETER", "DEFAULT", "VALUES", "MEANING"), *rows])
+            show_table([("PARAMETER", "DEFAULT", "VALUES", "MEANING"), *rows], indent="")
         else:
             typer.echo("It has no parameters.")
 
@@ -69,7 +69,7 @@ def _status(registry: Registry[Any], name: str) -> str:
     try:
         parameters_of(registry.get(name))
     except PluginError as error:
-        return f"failed: {error}"
+        return f"failed: {error}".replace("\n", " ")
     return "ok"
 
 
@@ -82,10 +82,3 @@ def _describe(field: Parameter) -> tuple[str, ...]:
         "required" if default is attrs.NOTHING else "unset" if default is None else repr(default)
     )
     return ", ".join(field.spellings), shown, values, declaration.help
-
-
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    """Keep each row on one line however long, for grep."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).replace("\n", " ").rstrip())

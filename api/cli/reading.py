@@ -1,4 +1,4 @@
-"""Files as the arguments of a Dataset: for training, and as a model needs them."""
+"""Reading a command's data files as `Rows`: the keyword arguments of a Dataset."""
 
 import json
 import re
@@ -14,16 +14,17 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ModelFileError, ParameterError
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
-from graftboost.core.io import files
 from graftboost.core.io.files.layout import TARGETS
 from graftboost.core.io.files.options import Dialect, LibsvmOptions, RawColumns
+from graftboost.core.io.files.reading import format_of, read
 from graftboost.core.io.files.reference import AS_IN_TRAINING, Notation
+from graftboost.core.io.files.source import take_rows
 
 Rows = dict[str, Any]
 
-_ATTRIBUTE = "graftboost.cli"
+_ATTRIBUTE = "graftboost.cli"  # The model attribute that names the columns of labels, weights, ...
 _VERSION = 1
-# Older models hold these in the attribute too. Newer ones have them in their schema.
+# Some stored models have these options in that attribute, and not in their schema.
 _ONCE_REMEMBERED = ("na_values", "date_format", "first_index")
 _OPTIONS = {
     "libsvm": {*attrs.fields_dict(LibsvmOptions)},
@@ -44,7 +45,7 @@ def read_labelled(path: Path, options: Mapping[str, Any]) -> Rows:
 def read_alike(path: Path, train: Rows, options: Mapping[str, Any]) -> Rows:
     """Read a second file, with the training file's columns."""
     schema = Dataset(train["data"]).schema
-    # The schema holds the rest, and gives way to a file that is plainly written otherwise.
+    # The schema implies these options, and unlike them it yields to a file in another notation.
     settled = ("ignore", "categorical", "decimal", "date_format")
     own = {name: value for name, value in options.items() if name not in settled}
     if "label" in train and isinstance(train["label"].flat[0], str):
@@ -64,7 +65,7 @@ def read_for(model: AutoModel, path: Path, options: Mapping[str, Any], is_labell
     if is_labelled:
         rows = _labelled(rows)
     if model.learner.snapshot().absent_is_missing and hasattr(rows["data"], "tocsr"):
-        # As in XGBoost, absent cells are missing. A written zero is not, so it moves by a hair.
+        # As in XGBoost, absent cells are missing. Zero marks them, so nudge written zeros.
         cells = rows["data"].data
         cells[cells == 0] = np.finfo(np.float32).tiny
         rows.setdefault("missing", 0)
@@ -72,7 +73,7 @@ def read_for(model: AutoModel, path: Path, options: Mapping[str, Any], is_labell
 
 
 def remember(model: AutoModel, rows: Rows, options: Mapping[str, Any]) -> None:
-    """Note in a model how its training file was read. A table brings its own notation along."""
+    """Save in a model which columns were its targets, and a LIBSVM file's `first_index`."""
     learner = model.learner
     if hasattr(rows["data"], "tocsr"):
         snapshot, notation = learner.snapshot(), Notation(first_index=options.get("first_index", 0))
@@ -83,6 +84,7 @@ def remember(model: AutoModel, rows: Rows, options: Mapping[str, Any]) -> None:
 
 
 def remembered(model: AutoModel) -> dict[str, Any]:
+    """Return the reader's options that `remember` saved."""
     if (text := model.learner.attributes.get(_ATTRIBUTE)) is None:
         return {}
     try:
@@ -100,31 +102,28 @@ def take(rows: Rows, which: Array) -> Rows:
     """Return some of the rows, by a mask or by their places."""
     places = np.flatnonzero(which) if which.dtype == bool else which
     return {
-        name: values if name == "missing" else _take(values, places)
+        name: values if name == "missing" else take_rows(values, places)
         for name, values in rows.items()
     }
-
-
-def _take(values: Any, places: Array) -> Any:
-    return values.take(places) if hasattr(values, "column_names") else values[places]
 
 
 def _read_as(
     schema: Schema, path: Path, given: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> Rows:
-    """A column is read as it was in training, whatever it looks like in this file."""
-    known = _OPTIONS.get(given.get("format") or files.format_of(path) or "", _TEXT_OPTIONS)
+    """Read a file by a model's schema. Of the `defaults`, use those that its format has."""
+    known = _OPTIONS.get(given.get("format") or format_of(path) or "", _TEXT_OPTIONS)
     fitting = {name: defaults[name] for name in known & defaults.keys()}
     return _read(path, {**fitting, **given, "reference": schema})
 
 
 def _read(path: Path, options: Mapping[str, Any]) -> Rows:
+    """Read a file, and reword the advice in errors for the command line."""
     options = dict(options)
     marker = {"missing": options.pop("missing")} if "missing" in options else {}
     if "classes" in options:
         raise ParameterError("'classes' is not needed here: class labels are kept as they are.")
     try:
-        rows = files.read(path, options, RawColumns).arguments
+        rows = read(path, options, RawColumns).arguments
     except (DataError, ParameterError) as error:
         hint = " Give such options as --read NAME=VALUE."
         advises = re.search(rf"(?i)\bpass\b.*\b({_ADVISED})\b", str(error))
@@ -148,6 +147,7 @@ def _as_array(label: Any) -> Array:
 
 
 def _plain(column: Any) -> Array:
+    """Return an Arrow column's values, decoding a dictionary."""
     kind = getattr(column.type, "value_type", None) if hasattr(column.type, "ordered") else None
     return np.asarray((column if kind is None else column.cast(kind)).to_numpy())
 

@@ -1,4 +1,4 @@
-"""Telling what kind of model a file asks for."""
+"""Inferring the task (classification, regression or ranking) from the labels."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -59,7 +59,7 @@ def _infer_task(rows: Mapping[str, Any], params: Mapping[str, Any]) -> tuple[str
 def _with_readable_metrics(
     params: Mapping[str, Any], task: str, rows: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Report a plain figure too. The loss comes last, so it still decides when to stop."""
+    """Add a metric that is easy to read. The loss comes last, so early stopping still uses it."""
     if params.keys() & {"objective", "eval_metric", "num_class"} or task == "ranking":
         return dict(params)
     objective = "reg:squarederror"

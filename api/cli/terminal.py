@@ -1,4 +1,4 @@
-"""Printing. Names come from files, so nothing in them may steer the terminal."""
+"""Printing. Names come from files, so their control characters are escaped."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ def complain(kind: str, message: str) -> None:
 
 
 def show_table(rows: Sequence[Sequence[object]], indent: str = "  ") -> None:
+    """Print aligned columns. Each row stays on one line however long, for grep."""
     cells = [
         [printable(f"{at:.6g}" if isinstance(at, float) else at) for at in row] for row in rows
     ]

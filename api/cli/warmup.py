@@ -50,11 +50,11 @@ def warmup(
             data = Dataset(features, label, label_lower_bound=label, label_upper_bound=label)
             learner = Learner.create(params).fit(data, 2, evals={"data": data}, progress=False)
             learner.explain(features)
-            for _ in range(5):  # Later calls take another way than the first.
+            for _ in range(5):  # Repeated calls switch to other kernels.
                 learner.predict(features)
             if params.get("booster") != "linear":
                 learner.predict(features, output="leaf")
-    rare_columns = Dataset(np.eye(_ROWS), values[:, 0])  # Unbundled, these are kept as entries.
+    rare_columns = Dataset(np.eye(_ROWS), values[:, 0])  # Without EFB, these get sparse bins.
     Learner.create(enable_bundle=False).fit(rare_columns, 1, progress=False)
     typer.echo("The kernels are compiled.")
 

@@ -1,11 +1,11 @@
-"""`graftboost predict`."""
+"""`graftboost predict` and `graftboost eval`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from graftboost.cli import options
+from graftboost.cli import options, terminal
 from graftboost.core.base.arrays import Array
 
 if TYPE_CHECKING:
@@ -56,3 +56,25 @@ def _by_output(name: str, values: Array) -> dict[str, Array]:
     if values.ndim == 1:
         return {name: values}
     return {f"{name}_{output}": column for output, column in enumerate(values.T)}
+
+
+def evaluate(
+    model_file: options.Model,
+    data: options.Data,
+    label: options.Label = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A metric, in place of the model's.")
+    ] = None,
+    weight: options.Weight = None,
+    qid: options.Qid = None,
+    ignore: options.Ignore = None,
+    read: options.Read = None,
+) -> None:
+    """Score a model on labelled rows."""
+    how = options.reader_options(read, label=label, weight=weight, qid=qid, ignore=ignore)
+    from graftboost.auto import AutoModel
+    from graftboost.cli import reading
+
+    model = AutoModel.load(model_file, **({"eval_metric": metric} if metric else {}))
+    rows = reading.read_for(model, data, how, is_labelled=True)
+    terminal.show_table(list(model.evaluate(**rows).items()), indent="")
