@@ -21,7 +21,7 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.data.storage import mapped_copy
 
 MAGIC = b"\x89GBDATA\n"
-VERSION = 2  # It added float64 values and fields, the columns' kinds, and wide bin edges.
+VERSION = 2  # Version 1 has no float64 values, fields or bin edges, and no column kinds.
 
 _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 64
@@ -29,7 +29,7 @@ _DTYPES = ("|b1", "|u1", "<u2", "<i4", "<i8", "<f4", "<f8")
 
 
 class Blocks(NamedTuple):
-    """An array that is produced piece by piece, as often as it is asked for."""
+    """An array as blocks of rows. `pieces` is called twice: for the checksum, then to write."""
 
     dtype: Any
     shape: tuple[int, ...]

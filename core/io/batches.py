@@ -89,7 +89,7 @@ def _fields(given: Mapping[str, Any], rows: int) -> dict[str, Array]:
 
 
 class _Table:
-    """Features on their way into files, in the first batch's order of columns."""
+    """Appends batches of features to temporary files, in the first batch's column order."""
 
     def __init__(self, features: Features, schema: Schema, folder: Path) -> None:
         self._schema, self._folder, self._rows = schema, folder, 0
@@ -97,7 +97,7 @@ class _Table:
         self._values, self._indices = Spool(np.float32, folder), Spool(np.int32, folder)
         self._row_lengths = [np.zeros(1, np.int64)]
         self._has_values = np.zeros(schema.num_features, np.bool_)
-        self._is_merged: set[int] = set()
+        self._is_merged: set[int] = set()  # The features that gained categories in a later batch
 
     def append(self, features: Features, schema: Schema, from_frame: bool) -> None:
         order = self._schema.locate_in(schema)
@@ -140,7 +140,7 @@ class _Table:
         schema = self._schema
         known = schema.levels.get(feature)
         if levels == known or (known is None and self._has_values[feature]):
-            return  # In the second case, aligning reports the change of type.
+            return  # If numbers became categories, `align` raises the error.
         if known is None or not known.count:
             merged = levels
         elif known.names is None or levels.names is None:

@@ -16,7 +16,7 @@ class Contents(NamedTuple):
     features: Features
     schema: Schema
     targets: Targets
-    is_frame: bool  # Then its numbers are never taken for the codes of named categories.
+    is_frame: bool  # A frame's numbers are values, never the codes of named categories.
     missing: float
     mappers: BinMappers | None = None  # The bins that `Dataset.binned` fixed
     feature_weights: Array | None = None

@@ -1,6 +1,6 @@
-"""What a saved Dataset holds: values or codes, fields, schema and bin edges.
+"""Saving and loading a Dataset: values or bin indices, fields, schema and bin edges.
 
-The engine's layout is left out, so that it may change without a new version of the format.
+The training matrix is rebuilt after loading, so its layout may change without a new file version.
 """
 
 import os
@@ -16,7 +16,7 @@ from graftboost.core.base.errors import DataError, blaming
 from graftboost.core.base.routing import Router
 from graftboost.core.bins.mappers import BinMappers
 from graftboost.core.bins.parameters import MOST_BINS, BinParameters
-from graftboost.core.bins.rounding import CodedFeatures, RoundedFeatures
+from graftboost.core.bins.rounding import BinIndexFeatures, RoundedFeatures
 from graftboost.core.data.buckets import Buckets
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
 from graftboost.core.data.schema import Levels, Schema
@@ -26,24 +26,32 @@ from graftboost.core.io import array_file
 from graftboost.core.io.array_file import Blocks
 from graftboost.core.io.contents import Contents
 
-_MAPPER_ARRAYS = {"starts": "i8", "limits": "f4", "usual_values": "f4", "usual_shares": "f8"}
+# For each array of BinMappers, its key in the file and its dtype.
+_MAPPER_ARRAYS = {
+    "starts": ("bins/starts", "i8"),
+    "limits": ("bins/limits", "f4"),
+    "default_values": ("bins/usual_values", "f4"),
+    "default_shares": ("bins/usual_shares", "f8"),
+}
 
 
 def save(path: str | os.PathLike[str], saved: Contents) -> None:
-    """Write the file whole or not at all."""
+    """Write the file atomically."""
     schema, mappers, values = saved.schema, saved.mappers, saved.features.at_bin_precision()
     arrays = {f"field/{name}": Blocks.of(array) for name, array in fields_of(saved.targets).items()}
     if saved.feature_weights is not None:
         arrays["feature_weights"] = Blocks.of(saved.feature_weights)
     if mappers is not None:
-        arrays |= {f"bins/{name}": Blocks.of(getattr(mappers, name)) for name in _MAPPER_ARRAYS}
+        arrays |= {
+            key: Blocks.of(getattr(mappers, name)) for name, (key, _) in _MAPPER_ARRAYS.items()
+        }
         arrays |= {f"buckets/{at}": Blocks.of(it) for at, it in mappers.buckets.edges.items()}
     if isinstance(values, SparseFeatures):
         matrix, dtype = values.wide_matrix, np.float64 if values.has_wide_values else np.float32
         arrays["csr/data"] = Blocks.of(matrix.data)._replace(dtype=dtype)
         arrays |= {"csr/indices": Blocks.of(matrix.indices), "csr/indptr": Blocks.of(matrix.indptr)}
-    elif isinstance(values, CodedFeatures):
-        arrays["codes"] = Blocks.of(values.codes)
+    elif isinstance(values, BinIndexFeatures):
+        arrays["codes"] = Blocks.of(values.bin_indices)
     else:
         step, shape = values.block_rows, (values.num_rows, values.num_columns)
         blocks = [slice(start, start + step) for start in range(0, values.num_rows, step)]
@@ -75,7 +83,7 @@ def save(path: str | os.PathLike[str], saved: Contents) -> None:
 
 
 def load(path: str | os.PathLike[str], folder: Path | None) -> Contents:
-    """Map a copy of a file, and check all that kernels will rely on."""
+    """Memory-map a private copy of a file. Validate it fully, since kernels check no bounds."""
     with blaming(f"file {os.fspath(path)!r}"):
         try:
             return _restore(*array_file.read(path, folder), folder)
@@ -100,7 +108,7 @@ def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Con
         _require(mappers is not None and codes.dtype.kind == "u", "codes")
         assert mappers is not None
         _require((codes.max(axis=0, initial=0) < mappers.sizes).all(), "codes")
-        features = CodedFeatures(codes, mappers, folder)
+        features = BinIndexFeatures(codes, mappers, folder)
     elif "values" in arrays:
         features = DenseFeatures(arrays["values"])
     else:
@@ -132,11 +140,11 @@ def _mappers(content: Any, arrays: dict[str, Array], schema: Schema) -> BinMappe
         parameters=Router({}, content["bin_parameters"]).build(BinParameters),
         buckets=_buckets(arrays, schema),
         is_categorical=np.isin(np.arange(schema.num_features), list(schema.levels)),
-        **{name: arrays[f"bins/{name}"].astype(dtype) for name, dtype in _MAPPER_ARRAYS.items()},
+        **{name: arrays[key].astype(dtype) for name, (key, dtype) in _MAPPER_ARRAYS.items()},
     )
     sizes, per_feature = mappers.sizes, (schema.num_features,)
     _require(
-        sizes.shape == mappers.usual_values.shape == mappers.usual_shares.shape == per_feature
+        sizes.shape == mappers.default_values.shape == mappers.default_shares.shape == per_feature
         and mappers.starts[0] == 0
         and mappers.limits.shape == (mappers.starts[-1],)
         and ((sizes >= 2) & (sizes <= MOST_BINS + 1)).all()

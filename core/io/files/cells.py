@@ -1,4 +1,4 @@
-"""Deciding what the text in each column of a file stands for."""
+"""Converting columns of text to numbers, booleans, times or categories."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -10,35 +10,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftboost.core.base.errors import DataError
-from graftboost.core.data.identity import Kind, match_names, number_of
+from graftboost.core.data.identity import Kind, match_names
 from graftboost.core.io.files import dates
-from graftboost.core.io.files.layout import Layout, as_text, as_written, is_text
-from graftboost.core.io.files.numerals import (
-    NUMBER,
-    Marks,
-    decimal_mark,
-    plain_numbers,
-    respelled,
-    respelled_where_numeric,
-)
+from graftboost.core.io.files.layout import Layout, as_text, is_text
+from graftboost.core.io.files.numerals import NUMBER, Marks, decimal_mark, plain_numbers, respelled
 from graftboost.core.io.files.options import Dialect
 from graftboost.core.io.files.reference import DEFAULT_NA_VALUES, Notation, Reference
 from graftboost.core.io.files.text import all_match, has, misfits, show_cell, tidy
 
-# Among words these can be categories, but not among numbers.
+# These mean missing in a numeric column, in any letter case. Among words they can be categories.
 _MISSING_NUMBER = (
     *(word.lower() for word in DEFAULT_NA_VALUES),
     *("n.a.", "none", "nil", "missing", "?", "-", "--", "."),
 )
 
 _WHOLE_WITH_MARK = r"^(-?\d+)[.,]0$"  # An export may write 7 as 7.0 once the column has a gap.
+# Text that was probably meant as a number: an amount ("$5", "5%") or a measure ("5 kg").
 _AMOUNT = r"^[-+(<>~\p{Sc} ]*[.,]?\d[\d.,\pZ]*([eE][+-]?\d+)?[-)%\p{Sc}\pZ]*$"
 _MEASURE = r"^([-+]?\p{Nd}[\p{Nd}.,]*\pZ?[\pL°/²³]*|\pL+\.?\pZ[-+]?[\d.,]+[.,]\d+)$"
 # Beside ranges such as "1-10%", values such as "0%" and "<100" are categories too.
 _RANGE = r"\d%?\s*(-|\x{2013}|to|<=?\pL<=?)\s*\p{Sc}?\d"
-_MOST_GRADES = 20  # So few values, such as "36 months" and "60 months", serve well as categories.
-_MOST_UNITS = 3  # With more, the values are codes, such as the seats 12A to 12F.
-_EVIDENCE_ROWS = 2000
+_MOST_GRADES = 20  # Up to so many measures, such as "36 months", are fine as categories.
+_MOST_UNITS = 3  # With more suffixes they are not units, as in the seats 12A to 12F.
+_EVIDENCE_ROWS = 2000  # The decimal mark is looked for in these first.
 
 
 def is_number(text: str) -> bool:
@@ -56,7 +50,7 @@ def is_missing(text: str) -> bool:
 
 
 def is_kept_as_written(category: Any) -> bool:
-    """Whether a cell that holds this category gives just that, even with no model to go by."""
+    """Whether reading leaves a cell with this category unchanged, even without a reference."""
     return not isinstance(category, str) or (
         category == tidy(category)
         and category not in Notation().gaps
@@ -66,20 +60,26 @@ def is_kept_as_written(category: Any) -> bool:
 
 @attrs.define
 class CellReader:
-    """Turns one file's columns of text into numbers, booleans, times or categories.
+    """Converts the columns of one file, which share a decimal mark and an order of day and month.
 
-    A column that the reference knows is read as it was then. Where its cells can be read in two
-    ways, the options decide, or else the file's other cells, or else the reference.
+    A column that the reference knows gets the type that it had in training. Where a cell can be
+    read in two ways, the options decide, or else the file's other cells, or else the reference.
     """
 
     dialect: Dialect
     reference: Reference  # By the file's own names for the columns
     delimiter: str | None = None
-    _mark: str | None = attrs.field(init=False, default=None)
-    _date_formats: dict[str, str] = attrs.field(init=False, factory=dict)
+    notation: Notation = attrs.field(init=False)  # How the cells turn out to be written
 
-    def read(self, cells: Any, layout: Layout) -> Any:
-        """Return the columns that are used, from a table of text."""
+    def __attrs_post_init__(self) -> None:
+        given = self.dialect.na_values
+        na_values = self.reference.notation.na_values if given is None else list(given)
+        self.notation = Notation(
+            delimiter=self.delimiter, quote=self.dialect.quote, na_values=na_values
+        )
+
+    def read(self, cells: Any, layout: Layout) -> dict[str, Any]:
+        """Convert the features and targets in an Arrow table of text."""
         known = self.reference.categories
         texts = layout.categorical | known.keys() | set(layout.targets.get("qid", ()))
         texts |= set(layout.targets["label"] if layout.classes else ())
@@ -90,14 +90,14 @@ class CellReader:
         for name in texts:
             text = self._with_iso_dates(name, cells[name])
             columns[name] = self._as_categories(name, text, is_asked=True)
-        for part, names in layout.targets.items():
+        for role, names in layout.targets.items():
             for name in names:
                 if (row := pc.index(pc.is_null(columns[name]), True).as_py()) >= 0:
                     raise DataError(
-                        f"The {part} column {name!r} has no value in row {row + 1} of the data. "
+                        f"The {role} column {name!r} has no value in row {row + 1} of the data. "
                         "Fill it in, or remove the line if it holds units, notes or totals."
                     )
-        return pa.table(columns | {as_written(name): cells[name] for name in layout.kept or ()})
+        return columns
 
     def read_as_trained(self, columns: Mapping[str, Any]) -> dict[str, Any]:
         """Read typed Arrow columns, of Parquet or a frame, as the training file's cells were.
@@ -112,59 +112,40 @@ class CellReader:
             elif not is_categorical and name in self.reference.categories:
                 result[name] = as_text(column)
             else:
-                result[name] = self._without_markers(column)
+                result[name] = self._without_numeric_gaps(column)
         self._find_mark(texts, {})
         return result | self._all_typed(texts)
 
-    def notation(self, renamed: Mapping[str, str]) -> Notation:
-        """Return how the cells turned out to be written."""
-        return Notation(
-            delimiter=self.delimiter,
-            quote=self.dialect.quote,
-            decimal=self._mark,
-            date_formats={renamed.get(name, name): it for name, it in self._date_formats.items()},
-            na_values=None if self._na_values is None else list(self._na_values),
-        )
-
     @property
-    def _na_values(self) -> Any:
-        given = self.dialect.na_values
-        return self.reference.notation.na_values if given is None else given
+    def _numeric_gaps(self) -> list[float]:
+        """A model's `na_values` are written with its own decimal mark."""
+        return (self.reference if self.dialect.na_values is None else self).notation.numeric_gaps
 
-    @property
-    def _gaps(self) -> list[str]:
-        return self.notation({}).gaps
-
-    def _numeric_markers(self) -> list[float]:
-        """Return the `na_values` that are numbers. They match by value, so -9 covers -9.0."""
-        if not (texts := list(filter(is_number, self._na_values or ()))):
-            return []
-        mark = self.reference.notation.decimal or self._mark or "."
-        numbers = map(number_of, respelled_where_numeric(pa.array(texts), mark).to_pylist())
-        return [float(number) for number in numbers if number is not None]
-
-    def _without_markers(self, column: Any) -> Any:
+    def _without_numeric_gaps(self, column: Any) -> Any:
+        """Make null the numbers that are among `na_values`."""
         is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-        if not (is_numeric and (markers := self._numeric_markers())):
+        if not (is_numeric and (gaps := self._numeric_gaps)):
             return column
-        is_marker = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(markers))
-        return pc.if_else(is_marker, None, column)
+        is_gap = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(gaps))
+        return pc.if_else(is_gap, None, column)
 
     def _without_missing(self, column: Any, among_numbers: bool = False) -> Any:
+        """Trim the cells, and make null those whose text means missing."""
         column = pc.utf8_trim_whitespace(column)
-        is_gap = pc.is_in(column, pa.array(self._gaps))
+        is_gap = pc.is_in(column, pa.array(self.notation.gaps))
         if among_numbers:
             is_gap = pc.or_(is_gap, pc.is_in(pc.ascii_lower(column), pa.array(_MISSING_NUMBER)))
         return pc.if_else(is_gap, None, column)
 
     def _find_mark(self, used: Mapping[str, Any], unused: Mapping[str, Any]) -> None:
-        self._mark = self.dialect.decimal
-        if self._mark is None:
+        """Settle the file's decimal mark."""
+        if (mark := self.dialect.decimal) is None:
             if not (marks := self._marks_in(used, _EVIDENCE_ROWS)).sure:
                 marks = self._marks_in(used, None)
-            # In a comma-separated file, a cell such as "1,2" that nobody asked for is a list.
+            # In a comma-separated file, "1,2" in an unused column is more likely a list.
             others = self._marks_in({} if self.delimiter == "," else unused, _EVIDENCE_ROWS)
-            self._mark = decimal_mark(marks, others, self.delimiter, self.reference)
+            mark = decimal_mark(marks, others, self.delimiter, self.reference)
+        self.notation = attrs.evolve(self.notation, decimal=mark)
 
     def _marks_in(self, columns: Mapping[str, Any], rows: int | None) -> Marks:
         marks = Marks({}, {})
@@ -181,6 +162,7 @@ class CellReader:
         return [format] if format and self.reference.kinds.get(name) is not Kind.NUMBERS else []
 
     def _all_typed(self, texts: Mapping[str, Any]) -> dict[str, Any]:
+        """Convert columns, then choose one format for each that holds dates."""
         columns = {name: self._typed(name, text) for name, text in texts.items()}
         readings = {name: found for name, found in columns.items() if isinstance(found, dict)}
         trained = self.reference.notation.date_formats
@@ -190,17 +172,17 @@ class CellReader:
                 column = self._without_missing(texts[name], among_numbers=True)
                 cell = show_cell(name, column, pc.is_valid(column))
                 self._refuse(name, f"{cell}, whose day may come first or second. Pass {choice}.")
-            self._date_formats[name], columns[name] = format, readings[name][format]
+            self.notation.date_formats[name], columns[name] = format, readings[name][format]
         return columns
 
     def _typed(self, name: str, text: Any) -> Any:
-        """Return a column, or for dates that need a format, a column by each format that fits."""
-        mark, formats = self._mark or ".", self._expected_formats(name)
+        """Convert one column. For dates not in ISO 8601, return a column per fitting format."""
+        mark, formats = self.notation.decimal or ".", self._expected_formats(name)
         column, is_known = self._without_missing(text), name in self.reference.kinds
         if not formats and mark == "." and (numbers := plain_numbers(column)) is not None:
-            return self._without_markers(numbers)
+            return self._without_numeric_gaps(numbers)
         has_words = column.null_count < len(column)
-        if is_known or self._na_values is None:
+        if is_known or self.notation.na_values is None:
             column = self._without_missing(text, among_numbers=True)
         if not len(distinct := column.unique().drop_null()):  # Nothing, or words such as "None"
             is_empty = is_known or not has_words
@@ -209,7 +191,7 @@ class CellReader:
             is_given = self.dialect.date_format is not None
             return readings if is_given else readings | dates.read_by_usual_formats(column)
         if all_match(distinct, NUMBER[mark]):
-            return self._without_markers(plain_numbers(respelled(column, mark)))
+            return self._without_numeric_gaps(plain_numbers(respelled(column, mark)))
         if all_match(distinct, "(?i)^(true|false)$"):
             return pc.equal(pc.ascii_lower(column), "true")
         trained = self.reference.kinds.get(name, Kind.TIMES_OF_DAY)
@@ -221,11 +203,11 @@ class CellReader:
         return self._as_categories(name, text)
 
     def _check_is_text(self, name: str, column: Any) -> None:
-        """Stop a column of numbers or dates with a few flaws from becoming categories."""
+        """Raise if a column is mostly numbers or dates, so a typo does not make it categorical."""
         values, counts = column.drop_null().value_counts().flatten()
 
         def share(pattern: str) -> float:
-            """Of the cells or of the values, whichever is more: one word may fill most cells."""
+            """Return the share of cells or of distinct values that match, whichever is larger."""
             fits = pc.match_substring_regex(values, pattern).to_numpy(zero_copy_only=False)
             return float(max(fits.mean(), np.average(fits, weights=counts.to_numpy())))
 
@@ -233,14 +215,12 @@ class CellReader:
         was_timed = kind not in (Kind.CATEGORIES, Kind.NUMBERS, None)
         # Seasons, such as 2011-12 and 2012-13, look like months in part.
         if was_timed or share(dates.DATE) >= 0.5 or share(dates.MONTH) >= 0.9:
-            cell = show_cell(
-                name, column, dates.first_unreadable(column, self._expected_formats(name))
-            )
+            flags = dates.first_unreadable(column, self._expected_formats(name))
             self._refuse(
                 name,
-                f"{cell}, and seems to hold dates. They must all be valid and written alike, with "
-                "zones on all or none. Unless they are like 2024-01-31 12:00, pass date_format, "
-                "such as '%d/%m/%y'.",
+                f"{show_cell(name, column, flags)}, and seems to hold dates. They must all be "
+                "valid and written alike, with zones on all or none. Unless they are like "
+                "2024-01-31 12:00, pass date_format, such as '%d/%m/%y'.",
             )
         is_measure = len(values) > _MOST_GRADES and share(_MEASURE) >= 0.9
         if is_measure:
@@ -248,7 +228,7 @@ class CellReader:
             is_measure = len(units) <= _MOST_UNITS
         is_amount = share(_AMOUNT) >= 0.5 and share(_RANGE) < 0.3
         if kind is not Kind.CATEGORIES or is_measure or is_amount:
-            mark = self._mark or "."
+            mark = self.notation.decimal or "."
             why = "seems numeric" if kind is Kind.CATEGORIES else "was numeric in training"
             self._refuse(
                 name,
@@ -278,17 +258,19 @@ class CellReader:
         return pc.coalesce(iso.cast(text.type), text)
 
     def _as_categories(self, name: str, text: Any, is_asked: bool = False) -> Any:
-        """Return tidy text. A cell that is exactly one of the reference's categories stays."""
+        """Return tidied text, but keep a cell that is exactly one of the reference's categories.
+
+        `is_asked` means that the column is categorical by request. Then 7.0 is spelled 7.
+        """
         known = self.reference.categories.get(name, ())
-        exact, gaps, markers = set(known), set(self._gaps), self._numeric_markers()
+        exact, gaps, numeric_gaps = set(known), set(self.notation.gaps), self._numeric_gaps
         if known and not any(isinstance(category, str) for category in known):
-            text = _as_numbered(pc.utf8_trim_whitespace(text), known, self._mark)
+            text = _as_numbered(pc.utf8_trim_whitespace(text), known, self.notation.decimal)
 
         def category(cell: str) -> str | None:
             if cell in exact or (cell := tidy(cell)) in exact:
                 return cell
-            is_marker = markers and is_number(cell) and number_of(cell.replace(",", ".")) in markers
-            if is_marker or cell in gaps:
+            if cell in gaps or (numeric_gaps and self.notation.number_in(cell) in numeric_gaps):
                 return None
             return re.sub(_WHOLE_WITH_MARK, r"\1", cell) if is_asked else cell
 
@@ -301,12 +283,15 @@ class CellReader:
 def _as_numbered(column: Any, known: tuple[Any, ...], likelier_mark: str | None) -> Any:
     """Respell categories that are numbers, by the decimal mark that gives more known ones."""
     marks = ",." if likelier_mark == "," else ".,"
-    spellings = [respelled_where_numeric(column, mark) for mark in marks]
+    spellings = [
+        pc.if_else(misfits(column, NUMBER[mark]), column, respelled(column, mark)) for mark in marks
+    ]
     found = [match_names(it.unique().drop_null().to_pylist(), known) >= 0 for it in spellings]
     return spellings[int(found[1].sum() > found[0].sum())]
 
 
 def _mapped(column: Any, change: Callable[[str], str | None]) -> Any:
+    """Apply a Python function to a column of text, once for each distinct value."""
     encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
     values = pa.array(map(change, encoded.dictionary.to_pylist()), pa.large_string())
     return pa.chunked_array([values.take(encoded.indices)])

@@ -30,9 +30,10 @@ _DURATION = (
 _YEAR = r"(^|\D)(1[6-9]|2[01])\d\d(\D|$)"
 _ISO_ZONES = {" UTC": "Z", " GMT": "Z", " +": "+", " -": "-"}  # As databases export them
 _TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
-# By the column's kind in training. A model file without kinds has times of day as dates in 1970.
+# What 10:30 is read as, by the column's kind in training. A model that records no kinds (None)
+# was trained on times of day as dates in 1970.
 _CLOCK_TYPES = {Kind.DURATIONS: pa.duration("ns"), None: pa.timestamp("ns")}
-# A year of two digits could be a day as well, and does not tell its century.
+# No format has a two-digit year: that could be a day, and does not tell its century.
 _DAYS = [
     *(mark.join(f"%{part}" for part in order) for order in ("dmY", "mdY", "Ymd") for mark in "/.-"),
     *("%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
@@ -63,7 +64,8 @@ def read_standard(column: Any, distinct: Any, trained: Kind | None) -> Any:
 
 
 def read_by_usual_formats(column: Any) -> dict[str, Any]:
-    has_years = all_match(column.drop_null()[:20], _YEAR)  # Spares most text from being tried
+    """Apply `read_by_formats` with the common ways to write a date that are not ISO 8601."""
+    has_years = all_match(column.drop_null()[:20], _YEAR)  # A quick way out for most text
     return read_by_formats(column, _FORMATS if has_years else ())
 
 
@@ -99,10 +101,10 @@ def first_unreadable(column: Any, formats: Sequence[str]) -> Any:
 def choose_formats(
     fitting: Mapping[str, Mapping[str, Any]], trained: Mapping[str, str]
 ) -> dict[str, str | None]:
-    """Return each column's format, among those that fit it, or None if that is open.
+    """Return each column's format, among those that fit it, or None if that is ambiguous.
 
-    Where the day may come first or second, a column in which it is plain decides. Else, and if
-    that column is written as in training, the formats of training do.
+    01/02/2024 fits two. Another column then decides, if it shows an order of day and month that
+    it did not have in training. Otherwise the column's `trained` format does.
     """
     plain = [(name, *formats) for name, formats in fitting.items() if len(formats) == 1]
     shown = {_day_comes_first(format) for name, format in plain if format != trained.get(name)}
@@ -122,7 +124,7 @@ def _day_comes_first(format: str) -> bool | None:
 
 
 def _since_midnight(clocks: Any) -> Any:
-    """In nanoseconds."""
+    """Return times of day, which match CLOCK, as int64 nanoseconds."""
     afternoon = pc.if_else(pc.ends_with(clocks, "pm", ignore_case=True), 12 * 3600 * 10**9, 0)
     clocks = pc.replace_substring_regex(clocks, "^12(.*[Mm])$", r"00\1")  # 12:05 AM is 00:05.
     clocks = pc.replace_substring_regex(clocks, _AM_OR_PM, "")

@@ -1,38 +1,35 @@
-"""Reading a CSV file. DuckDB splits it into cells, and no row is lost or invented on the way."""
+"""Reading a CSV file, with the checks that no row is lost or invented."""
 
 import functools
 import itertools
+import json
 import math
 import re
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftboost.core.base.errors import DataError
+from graftboost.core.data.schema import FILE_OPTIONS_KEY
 from graftboost.core.io.files.cells import CellReader, is_missing, is_number, is_value
-from graftboost.core.io.files.head import NO_DELIMITER, Head, read_head, squeezed
+from graftboost.core.io.files.head import NO_DELIMITER, Head, read_head
 from graftboost.core.io.files.layout import TARGETS, Layout
 from graftboost.core.io.files.options import BLANKS, Columns, Dialect
 from graftboost.core.io.files.reference import Notation, Reference
+from graftboost.core.io.files.splitting import open_splitter
 from graftboost.core.io.files.text import all_match, blocks_of_lines
 
 _HEAD_LINES = 200
-_USUAL_ROW_BYTES = 2_000_000  # DuckDB's own limit
-_CHANCE, _FEW_LINES = 0.25, 8  # The share and the length of texts that may look like rows
+# Up to this share of a column's multi-line cells may look like rows by chance, if they are short.
+_CHANCE, _FEW_LINES = 0.25, 8
 _LIBSVM_LINE = r"[-+.\deE]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#|$)"
 _TOTAL = r"(?i)\s*((grand )?totals?|sum)\W*"
-_MANY_TERMS = 10
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-}
+_MANY_TERMS = 10  # A sum of so many different values does not come up by chance.
 
 
 def read_delimited(
@@ -41,28 +38,18 @@ def read_delimited(
     """Return a Dataset's arguments, and how the file was written."""
     if dialect.quote is None:
         dialect = attrs.evolve(dialect, quote=reference.notation.quote)
-    wanted = _wanted(columns, dialect, reference)
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_SETTINGS) as database:
-        database.sql("set enable_progress_bar = false")
-        splitter = _Splitter(database, Path(folder, "plain.csv"), dialect.quote_mark)
-        lines = itertools.chain.from_iterable(blocks_of_lines(path, dialect.encoding))
-        above = list(itertools.islice(lines, dialect.skip_rows or 0))
-        first = list(itertools.islice(lines, _HEAD_LINES))
-        if dialect.delimiter is None and first and re.match(_LIBSVM_LINE, first[0]):
-            raise DataError(f"{path.name} looks like a LIBSVM file. Pass format='libsvm' if it is.")
-        try:
-            head = read_head(first, splitter.loosely, dialect, wanted, reference.notation)
-            has_header = _has_header(head, columns, dialect, reference)
-            skip = head.header.end if has_header else len(above)
-            data = itertools.islice(itertools.chain(above, first, lines), skip, None)
-            cells = splitter.strictly(data, head.delimiter, skip, len(head.header.cells))
-        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
-            cause = " ".join(str(error).split("Possible")[0].split())
-            cause = cause if len(cause) <= 400 else f"{cause[:300]} ... {cause[-100:]}"
-            raise DataError(
-                f"{path.name} is not a table. {cause} Mend that line, or pass delimiter or "
-                "skip_rows, or quote='' if quotes are ordinary characters."
-            ) from error
+    lines = itertools.chain.from_iterable(blocks_of_lines(path, dialect.encoding))
+    skipped = list(itertools.islice(lines, dialect.skip_rows or 0))
+    first = list(itertools.islice(lines, _HEAD_LINES))
+    if dialect.delimiter is None and first and re.match(_LIBSVM_LINE, first[0]):
+        raise DataError(f"{path.name} looks like a LIBSVM file. Pass format='libsvm' if it is.")
+    with open_splitter(path.name, dialect.quote_mark) as splitter:
+        wanted = _wanted_names(columns, dialect, reference)
+        head = read_head(first, splitter, dialect, wanted, reference.notation)
+        has_header = _has_header(head, columns, dialect, reference)
+        start = head.header.end if has_header else len(skipped)
+        data = itertools.islice(itertools.chain(skipped, first, lines), start, None)
+        cells = splitter.table(data, head.delimiter, start, len(head.header.cells))
     if dialect.quote is None:
         _check_quotes(cells, head)
     header = _header(head, has_header, dialect, reference)
@@ -86,64 +73,21 @@ def read_delimited(
     table = reader.read(cells, layout)
     if columns.is_labelled:
         _check_last_row(cells, table)
+    formats = {
+        layout.model_names.get(name, name): it for name, it in reader.notation.date_formats.items()
+    }
     notation = attrs.evolve(
-        reader.notation(layout.model_names), columns=[] if has_header else names
+        reader.notation, date_formats=formats, columns=[] if has_header else names
     )
-    return layout.arguments(table), notation
+    arguments = layout.arguments(table, cells)
+    # The table carries its notation, so that any Dataset that is built from it has it too.
+    metadata = {FILE_OPTIONS_KEY: json.dumps(notation.as_json())}
+    return arguments | {"data": arguments["data"].replace_schema_metadata(metadata)}, notation
 
 
-@attrs.frozen
-class _Splitter:
-    """Has DuckDB split a copy of the text: it wants UTF-8, and lacks bzip2 and xz."""
-
-    database: Any
-    copy: Path
-    quote: str
-
-    def loosely(self, text: str, delimiter: str, width: int) -> list[tuple[Any, ...]]:
-        """Return rows of any length, padded with None."""
-        self.copy.write_text(text, "utf-8", newline="\n")
-        options = "null_padding = true, strict_mode = false, nullstr = '\x1e', " + self._at_once()
-        return list(self._query(delimiter, width, options).fetchall())
-
-    def strictly(self, lines: Iterable[str], delimiter: str, skip: int, width: int) -> Any:
-        """Return an Arrow table of text, with nulls for the cells that are empty and unquoted."""
-        if delimiter == BLANKS:
-            lines, delimiter = map(squeezed, lines), " "
-        with self.copy.open("w", encoding="utf-8", newline="\n") as copy:
-            copy.write("-\n" * skip)  # So that an error gives the line's number in the file
-            # Blanks alone are no row of several cells, unless they are its delimiters.
-            copy.writelines(
-                "\n" if line.isspace() and line.count(delimiter) < max(1, width - 1) else line
-                for line in lines
-            )
-        options = f"skip = {skip}, allow_quoted_nulls = false"
-        try:
-            return self._query(delimiter, width, options).to_arrow_table()
-        except duckdb.Error:
-            if self.copy.stat().st_size < _USUAL_ROW_BYTES:
-                raise
-        return self._query(delimiter, width, f"{options}, {self._at_once()}").to_arrow_table()
-
-    def _at_once(self) -> str:
-        """Return the options under which a row may be as long as the file."""
-        size = self.copy.stat().st_size + 1024
-        return f"parallel = false, max_line_size = {size}, buffer_size = {size}"
-
-    def _query(self, delimiter: str, width: int, options: str) -> Any:
-        query = (
-            "from read_csv(?, auto_detect = false, header = false, delim = ?, quote = ?, "
-            f"escape = ?, columns = ?, {options})"
-        )
-        types = {f"c{place}": "VARCHAR" for place in range(width)}
-        return self.database.sql(
-            query, params=[str(self.copy), delimiter, self.quote, self.quote, types]
-        )
-
-
-def _wanted(columns: Columns, dialect: Dialect, reference: Reference) -> list[str]:
+def _wanted_names(columns: Columns, dialect: Dialect, reference: Reference) -> list[str]:
     """Return the names that the header should hold."""
-    keys = [key for part in (*TARGETS, "ignore", "categorical") for key in getattr(columns, part)]
+    keys = [key for role in (*TARGETS, "ignore", "categorical") for key in getattr(columns, role)]
     keys += columns.features or reference.names
     return [] if dialect.header is False else [key for key in keys if isinstance(key, str)]
 
@@ -194,7 +138,6 @@ def _check_quotes(cells: Any, head: Head) -> None:
             is_wide = pc.greater_equal(pc.count_substring(column, delimiter), fewest)
             rows = cells.filter(pc.and_(has_break, is_wide)).to_pylist()
             found = [lines for row in rows if (lines := joined_lines(row.values()))]
-            # Among many texts of several lines, a short one may look like rows by chance.
             is_prose = _CHANCE * breaks >= len(found)
             suspects += [lines for lines in found if not is_prose or len(lines) > _FEW_LINES]
     for lines in filter(None, suspects):
@@ -205,7 +148,7 @@ def _check_quotes(cells: Any, head: Head) -> None:
         )
 
 
-def _check_last_row(cells: Any, table: Any) -> None:
+def _check_last_row(cells: Any, table: Mapping[str, Any]) -> None:
     """Refuse a last row of totals, which is known by its sums, whatever its name.
 
     Chance could give one small sum, so half of the row's numbers must be sums, or one must add up
@@ -214,7 +157,7 @@ def _check_last_row(cells: Any, table: Any) -> None:
     is_named = any(re.fullmatch(_TOTAL, column[-1].as_py() or "") for column in cells.columns)
     tolerance, fewest_terms = (1e-3, 2) if is_named else (1e-12, 3)
     numeric, totals = 0, {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    for name, column in table.items():
         if pa.types.is_floating(column.type) and (last := column[-1].as_py()):
             numeric += 1
             if math.isclose(last, pc.sum(column[:-1], min_count=0).as_py(), rel_tol=tolerance):
@@ -229,7 +172,7 @@ def _check_last_row(cells: Any, table: Any) -> None:
 
 
 def _is_spare(column: Any, is_first: bool) -> bool:
-    """Whether a column without a name is a saved index, or comes of a delimiter that ends lines."""
+    """Whether an unnamed column is empty, as after a trailing delimiter, or a saved index."""
     filled = column.filter(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
     if not len(filled):
         return True

@@ -22,32 +22,32 @@ TARGETS = ("label", "weight", "qid", "base_margin", "label_lower_bound", "label_
 
 @attrs.frozen
 class Layout:
-    """The user's choice of columns, as names that a file has."""
+    """The user's choice of columns, resolved to the file's own column names."""
 
     features: list[str]
     categorical: set[str]
-    targets: Mapping[str, list[str]]  # By the Dataset's argument
+    targets: Mapping[str, list[str]]  # The columns for each of TARGETS that is given
     classes: tuple[Any, ...]
-    kept: list[str] | None  # None, unless the columns are RawColumns
-    model_names: Mapping[str, str]  # Of the features that a model knows, by the file's names
+    kept: list[str] | None  # The columns to copy to the output; None unless given RawColumns
+    model_names: Mapping[str, str]  # The model's name for each feature, by the file's name
 
     @classmethod
     def resolve(
         cls, columns: Columns, names: Sequence[str], spare: Sequence[str], reference: Reference
     ) -> "Layout":
-        """Look the columns up in `names`. Those in `spare` are used only if they are asked for."""
+        """Look the columns up in `names`. Those in `spare` are features only on request."""
         columns = attrs.evolve(columns, features=columns.features or reference.names)
         for name, count in collections.Counter(names).items():
             if count > 1:
                 raise DataError(f"Column names must differ, but {name!r} is repeated.")
         chosen = {
-            part: [_find(key, names, part) for key in getattr(columns, part)]
-            for part in (*TARGETS, "ignore", "features", "categorical")
+            role: [_find(key, names, role) for key in getattr(columns, role)]
+            for role in (*TARGETS, "ignore", "features", "categorical")
         }
-        targets = {part: chosen[part] for part in TARGETS if chosen[part]}
+        targets = {role: chosen[role] for role in TARGETS if chosen[role]}
         taken = {name for group in (*targets.values(), chosen["ignore"]) for name in group}
         for name in taken.intersection(chosen["features"]):
-            raise ParameterError(f"Column {name!r} is in features, but has another part as well.")
+            raise ParameterError(f"Column {name!r} is in features, but has another role as well.")
         left_out = taken | (set(spare) - set(chosen["categorical"]))
         features = chosen["features"] or [name for name in names if name not in left_out]
         if not features:
@@ -75,11 +75,14 @@ class Layout:
 
     @property
     def interpreted(self) -> list[str]:
-        """The columns whose values have a meaning for the model."""
+        """The features and targets, as against the columns that are only copied."""
         return self.features + [name for names in self.targets.values() for name in names]
 
-    def arguments(self, table: Any) -> dict[str, Any]:
-        """Split an Arrow table into the keyword arguments of a Dataset."""
+    def arguments(self, table: Mapping[str, Any], original: Any) -> dict[str, Any]:
+        """Return a Dataset's keyword arguments, from converted Arrow columns.
+
+        The columns to keep are copied from the `original` table instead.
+        """
 
         def selected(names: list[str]) -> Any:
             columns = [
@@ -90,19 +93,17 @@ class Layout:
         renamed = [self.model_names.get(name, name) for name in self.features]
         arguments = {"data": selected(self.features).rename_columns(renamed)}
         if self.kept:
-            written = set(table.column_names)
-            sources = [as_written(it) if as_written(it) in written else it for it in self.kept]
-            arguments["keep"] = table.select(sources).rename_columns(self.kept)
-        for part, names in self.targets.items():
-            subject = f"The {part} column {', '.join(map(repr, names))}"
-            if part == "label" and self.kept is not None:
-                arguments[part] = selected(names)
-            elif part == "qid":
-                arguments[part] = read_identifiers(table[names[0]], subject)
-            elif part == "label" and len(names) == 1 and (self.classes or is_text(table[names[0]])):
-                arguments[part] = self._class_numbers(table[names[0]], subject)
+            arguments["keep"] = original.select(self.kept)
+        for role, names in self.targets.items():
+            subject = f"The {role} column {', '.join(map(repr, names))}"
+            if role == "label" and self.kept is not None:
+                arguments[role] = selected(names)
+            elif role == "qid":
+                arguments[role] = read_identifiers(table[names[0]], subject)
+            elif role == "label" and len(names) == 1 and (self.classes or is_text(table[names[0]])):
+                arguments[role] = self._class_numbers(table[names[0]], subject)
             else:
-                arguments[part] = read_target(table.select(names), subject)
+                arguments[role] = read_target(selected(names), subject)
         return arguments
 
     def _class_numbers(self, column: Any, subject: str) -> Array:
@@ -120,11 +121,6 @@ class Layout:
             raise DataError(f"{subject} has {found[place]!r}, which is not in classes={known}.")
         places = encoded.indices.fill_null(len(found)).to_numpy()
         return np.asarray(np.append(numbers, np.nan)[places], np.float32)
-
-
-def as_written(name: str) -> str:
-    """Return the name under which a reader of text hands on a kept column's own cells."""
-    return f"\0{name}"
 
 
 def is_text(column: Any) -> bool:
@@ -145,10 +141,10 @@ def as_text(column: Any) -> Any:
         raise DataError(f"Values of type {column.type} cannot be categories.") from error
 
 
-def _find(key: str | int, names: Sequence[str], part: str) -> str:
+def _find(key: str | int, names: Sequence[str], role: str) -> str:
     if not isinstance(key, str):
         if not -len(names) <= key < len(names):
-            raise DataError(f"{part} is column {key}, but the file has {len(names)} columns.")
+            raise DataError(f"{role} is column {key}, but the file has {len(names)} columns.")
         return names[key]
     if key in names:
         return key
@@ -156,4 +152,4 @@ def _find(key: str | int, names: Sequence[str], part: str) -> str:
         return names[place]
     nearest = difflib.get_close_matches(key, names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    raise DataError(f"The file has no column {key!r} for {part}; it has {list(names)[:20]}.{hint}")
+    raise DataError(f"The file has no column {key!r} for {role}; it has {list(names)[:20]}.{hint}")

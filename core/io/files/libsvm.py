@@ -26,14 +26,12 @@ _PLAUSIBLE_COLUMNS_PER_VALUE = 10
 
 
 class _Rows(NamedTuple):
-    """Line numbers, labels and qids (NaN if absent) and sizes of rows, then their pairs."""
-
-    lines: Array
-    label: Array
-    qid: Array
-    sizes: Array
-    indices: Array
-    values: Array
+    lines: Array  # (rows,) line numbers
+    label: Array  # (rows,) NaN if absent
+    qid: Array  # (rows,) NaN if absent
+    sizes: Array  # (rows,) the number of index:value pairs
+    indices: Array  # (pairs,)
+    values: Array  # (pairs,)
 
 
 def read_libsvm(path: Path, options: LibsvmOptions) -> dict[str, Any]:
@@ -77,6 +75,7 @@ def _parse(lines: list[str], first_line: int, options: LibsvmOptions) -> _Rows:
             f"Line {line_numbers[bad]} is not of the form 'label [qid:id] index:value ...', "
             f"with whole indices from 0: {text[bad].as_py()[:100]!r}"
         )
+    # Make each line a list of numbers, with qid:7 as the pair -1 7. An odd count has a label.
     text = pc.replace_substring(pc.replace_substring(text, "qid", str(_QID_INDEX)), ":", " ")
     words = pc.ascii_split_whitespace(text)
     numbers, offsets = words.flatten().cast(pa.float64()).to_numpy(), words.offsets.to_numpy()

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftboost.core.base.errors import DataError
+from graftboost.core.data.identity import FLOAT64_INTEGERS
 from graftboost.core.io.files.reference import Reference
 from graftboost.core.io.files.text import all_match, cast_or_none, has, misfits, show_cell
 
@@ -16,18 +17,17 @@ NUMBER = {  # By decimal mark
     rf"([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
     for mark in _OTHER
 }
-_UNUSUAL_DELIMITER = {".": ";", ",": ","}  # By decimal mark
-_EXACT_INTEGERS = 2.0**53  # float64 holds all up to here.
+_UNUSUAL_DELIMITER = {".": ";", ",": ","}  # The delimiter that seldom goes with each decimal mark
 
 
 class Marks(NamedTuple):
-    """By mark, a cell in which it must be decimal (1.5), and one in which it may not be (1.500)."""
+    """The evidence for a file's decimal mark. Each dict maps "." or "," to an example cell."""
 
-    sure: dict[str, str]
-    doubtful: dict[str, str]
+    sure: dict[str, str]  # The mark must be decimal, as in 1.5.
+    doubtful: dict[str, str]  # It may also separate thousands, as in 1.500.
 
     def add(self, name: str, column: Any) -> None:
-        """Take note of a column, if it holds numbers."""
+        """Add a column's evidence, if it holds numbers."""
         fits = {mark: all_match(column, pattern) for mark, pattern in NUMBER.items()}
         for mark, other in _OTHER.items():
             if fits[mark] and not fits[other]:
@@ -40,7 +40,7 @@ class Marks(NamedTuple):
 def decimal_mark(
     used: Marks, unused: Marks, delimiter: str | None, reference: Reference
 ) -> str | None:
-    """Return the mark that a file's numbers show, or else that of training. Raise if it is open."""
+    """Return the mark that the used columns show, or else training's. Raise if it is ambiguous."""
     if len(used.sure) == 2:
         raise DataError(
             f"{used.sure[',']}, with a decimal comma. {used.sure['.']}, with a decimal point. "
@@ -52,12 +52,12 @@ def decimal_mark(
         return mark
     if mark is None:
         mark = "."
-        is_open = delimiter == ";" or "," in used.doubtful or "," in unused.sure
+        is_ambiguous = delimiter == ";" or "," in used.doubtful or "," in unused.sure
     elif used.sure:  # Between commas, a decimal comma is too rare for 1.500 to be surely 1500.
-        is_open = mark == delimiter == ","
+        is_ambiguous = mark == delimiter == ","
     else:  # The file may come from another country than the training file.
-        is_open = delimiter == _UNUSUAL_DELIMITER[mark]
-    if is_open:
+        is_ambiguous = delimiter == _UNUSUAL_DELIMITER[mark]
+    if is_ambiguous:
         raise DataError(
             f"{used.doubtful.get('.') or used.doubtful[',']}, whose mark may stand before decimals "
             f"or between thousands. Pass decimal='.' or decimal=','.{reference.advice}"
@@ -71,15 +71,10 @@ def respelled(column: Any, mark: str) -> Any:
     return pc.replace_substring(pc.replace_substring(column, ",", "."), "\u2212", "-")
 
 
-def respelled_where_numeric(column: Any, mark: str) -> Any:
-    """Apply `respelled` to the cells that are numbers with this mark, and keep the others."""
-    return pc.if_else(misfits(column, NUMBER[mark]), column, respelled(column, mark))
-
-
 def plain_numbers(column: Any) -> Any:
-    """Return float64, or integers if they are too large for it. None unless all are plain."""
+    """Cast text to float64, or to integers if float64 would round them. None if it fails."""
     numbers = cast_or_none(column, pa.float64())
-    if numbers is None or (pc.max(pc.abs(numbers)).as_py() or 0) < _EXACT_INTEGERS:
+    if numbers is None or (pc.max(pc.abs(numbers)).as_py() or 0) < FLOAT64_INTEGERS:
         return numbers
     if all_match(column, r"^[+-]?\d+$"):
         digits = pc.utf8_ltrim(column, "+")

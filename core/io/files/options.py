@@ -1,4 +1,4 @@
-"""What a user can say about a file."""
+"""The options of `Dataset.from_file`, with their checks. docs/files.md explains each."""
 
 import codecs
 import datetime
@@ -13,11 +13,12 @@ from graftboost.core.base.errors import ParameterError
 from graftboost.core.data.schema import MAX_COLUMNS
 
 BLANKS = r"\s+"  # The delimiter of columns that are aligned with spaces and tabs
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz"}
 
 _SOME_TIME = datetime.datetime(2001, 2, 3, tzinfo=datetime.UTC)
 
 
-def _several(value: Any) -> tuple[Any, ...]:
+def _as_tuple(value: Any) -> tuple[Any, ...]:
     if value is None:
         return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
@@ -60,20 +61,20 @@ def _columns(most: float = float("inf")) -> Any:
         return len(keys) <= most and all(isinstance(key, str) or _is_whole(key) for key in keys)
 
     expected = "one column's name or place" if most == 1 else "the names or places of columns"
-    return _option(expected, is_valid, converter=_several)
+    return _option(expected, is_valid, converter=_as_tuple)
 
 
 def _texts() -> Any:
     return _option(
         "a list of strings",
         lambda values: all(isinstance(value, str) for value in values),
-        converter=attrs.converters.optional(_several),
+        converter=attrs.converters.optional(_as_tuple),
     )
 
 
 @attrs.frozen(kw_only=True)
 class Columns:
-    """The part that each column of a table plays. Those not mentioned are features."""
+    """The role of each column, by name or position. Those not mentioned are features."""
 
     label: tuple[str | int, ...] = _columns()
     weight: tuple[str | int, ...] = _columns(most=1)
@@ -87,7 +88,7 @@ class Columns:
     classes: tuple[Any, ...] = _option(
         "a list of distinct labels",
         lambda values: len(set(map(str, values))) == len(values),
-        converter=_several,
+        converter=_as_tuple,
     )
 
     @property
@@ -97,14 +98,14 @@ class Columns:
 
 @attrs.frozen(kw_only=True)
 class RawColumns(Columns):
-    """The same, for a caller that wants the `label` and the columns to `keep` as Arrow tables."""
+    """For the command line: `label` and the columns to `keep` come back as Arrow tables."""
 
     keep: tuple[str | int, ...] = _columns()
 
 
 @attrs.frozen(kw_only=True)
 class Dialect:
-    """How a CSV file is written. What is None is found from the file."""
+    """How a CSV file is written. An option that is None is detected."""
 
     delimiter: str | None = _option(
         f"one character or '{BLANKS}'", lambda mark: mark == BLANKS or _is_character(mark)

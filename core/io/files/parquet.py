@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.identity import Kind
 from graftboost.core.io.files.cells import CellReader
-from graftboost.core.io.files.layout import Layout, as_written
+from graftboost.core.io.files.layout import Layout
 from graftboost.core.io.files.options import Columns, Dialect
 from graftboost.core.io.files.reference import Reference
 
@@ -30,7 +30,7 @@ def read_batches(
     paths: Sequence[Path], columns: Columns, reference: Reference, rows: int
 ) -> Iterator[dict[str, Any]]:
     layouts = []
-    for path in paths:  # A misfit is found before the long read.
+    for path in paths:  # Check all files' columns before the long read.
         with _opened(path) as file:
             layouts.append(_layout(file, columns, reference))
         first, last = layouts[0], layouts[-1]
@@ -42,7 +42,7 @@ def read_batches(
     for path in paths:
         with _opened(path) as file:
             for batch in file.iter_batches(rows, columns=layout.used, use_threads=False):
-                # Batches are not read again for a model, and a stored one may count its periods.
+                # Periods stay counts: a stored model may need that, and batches are read once.
                 yield _arguments(pa.table(batch), file, layout, reference, Kind.NUMBERS)
 
 
@@ -56,7 +56,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _layout(file: Any, columns: Columns, reference: Reference) -> Layout:
-    """The index that pandas saved with a frame is no more a feature than it was in the frame."""
+    """Resolve the columns. An index that pandas saved with the frame is not a feature."""
     schema = file.schema_arrow
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     spare = [name for name in index if isinstance(name, str)]
@@ -66,7 +66,7 @@ def _layout(file: Any, columns: Columns, reference: Reference) -> Layout:
 def _arguments(
     table: Any, file: Any, layout: Layout, reference: Reference, periods: Kind
 ) -> dict[str, Any]:
-    """`periods` is what pandas's months and days are read as, where no model says."""
+    """Return a Dataset's arguments. pandas's periods become `periods`, unless a model says."""
     reference = reference.renamed(layout.model_names)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     # Parquet stores pandas's periods and its categories of numbers as plain numbers.
@@ -76,13 +76,12 @@ def _arguments(
         unit = _PERIOD_UNITS.get(column.get("numpy_type"))
         if column.get("pandas_type") == "categorical":
             columns[name] = columns[name].dictionary_encode()
-        # A model file without kinds took periods for their counts.
+        # A model that records no kinds was trained on the periods' counts.
         elif unit and reference.kinds.get(name, periods) == Kind.NAIVE_TIMES:
             columns[name] = _starts(columns[name], unit)
-    stored = {as_written(name): columns[name] for name in layout.kept or ()}
     reader = CellReader(Dialect(), reference)
     features = reader.read_as_trained({name: columns[name] for name in layout.features})
-    return layout.arguments(pa.table(columns | stored | features))
+    return layout.arguments(columns | features, pa.table(columns))
 
 
 def _starts(periods: Any, unit: str) -> Any:

@@ -1,5 +1,6 @@
-"""How a model's training data was read, for a later file to be read alike."""
+"""What a model remembers of its training data, so that later files are read the same way."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import attrs
 from attrs.validators import deep_iterable, deep_mapping, in_, instance_of, optional
 
 from graftboost.core.base.errors import DataError, ParameterError
-from graftboost.core.data.identity import Kind
+from graftboost.core.data.identity import Kind, number_of
 from graftboost.core.data.schema import Schema
 
 AS_IN_TRAINING = " To read it as a model's training data was read, pass the model as reference."
@@ -27,10 +28,10 @@ class Notation:
 
     delimiter: str | None = attrs.field(default=None, validator=optional(_TEXT))
     quote: str | None = attrs.field(default=None, validator=optional(_TEXT))
-    # None if no number had a mark.
+    # The decimal mark; None if no number had one.
     decimal: str | None = attrs.field(default=None, validator=in_((None, ".", ",")))
-    # By column, for those that were not in ISO 8601.
-    date_formats: Mapping[str, str] = attrs.field(
+    # The strptime format of each column of dates that were not in ISO 8601.
+    date_formats: dict[str, str] = attrs.field(
         factory=dict, validator=deep_mapping(_TEXT, _TEXT, instance_of(dict))
     )
     na_values: list[str] | None = attrs.field(default=None, validator=optional(_TEXTS))
@@ -54,6 +55,18 @@ class Notation:
         """The texts that mean a missing value in any column."""
         return ["", *(DEFAULT_NA_VALUES if self.na_values is None else self.na_values)]
 
+    @property
+    def numeric_gaps(self) -> list[float]:
+        """The `na_values` that are numbers. They match by value, so -9 covers -9.0."""
+        numbers = map(self.number_in, self.na_values or ())
+        return [float(number) for number in numbers if number is not None]
+
+    def number_in(self, text: str) -> float | None:
+        """Return the number that a text spells with this decimal mark, if any."""
+        thousands = "." if self.decimal == "," else ","
+        text = re.sub(rf"[{thousands}](?=\d{{3}}\b)", "", text).replace(",", ".")
+        return number_of(text) if re.search(r"\d", text) else None
+
     def as_json(self) -> dict[str, Any]:
         usual = attrs.asdict(Notation())
         return {name: value for name, value in attrs.asdict(self).items() if value != usual[name]}
@@ -65,9 +78,9 @@ class Reference:
 
     num_features: int | None = None
     names: tuple[str, ...] = ()
-    # The categories of each feature that has named ones.
+    # By column name: the categories of each feature that has named ones,
     categories: Mapping[str, tuple[Any, ...]] = attrs.Factory(dict)
-    # Of the other features; None where the model does not tell numbers from times.
+    # and the kind of each numeric feature; None if the model does not record kinds.
     kinds: Mapping[str, Kind | None] = attrs.Factory(dict)
     notation: Notation = attrs.Factory(Notation)
 
@@ -101,7 +114,7 @@ class Reference:
         return AS_IN_TRAINING if self.num_features is None else ""
 
     def renamed(self, model_names: Mapping[str, str]) -> "Reference":
-        """Return what is known of a file's columns, given the model's name for each."""
+        """Key this by a file's column names. `model_names` maps those to the model's."""
 
         def by_column(known: Mapping[str, Any]) -> dict[str, Any]:
             return {own: known[name] for own, name in model_names.items() if name in known}

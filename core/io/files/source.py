@@ -1,4 +1,8 @@
-"""The file behind a Dataset, to be read again if a model's training data was read otherwise."""
+"""The file behind a Dataset, kept so that it can be read again for a model.
+
+A Dataset is usually read before it meets a model. If the model's training file had, say, a decimal
+comma, then "1.500" must be read again, as 1500.
+"""
 
 import tempfile
 from collections.abc import Mapping
@@ -11,7 +15,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.identity import DATES
 from graftboost.core.data.schema import Schema
-from graftboost.core.io import files
+from graftboost.core.io.files.reading import FilePath, Reading, existing, read
 from graftboost.core.io.files.reference import Reference
 
 _MOST_KEPT_BYTES = 1 << 23
@@ -19,22 +23,20 @@ _MOST_KEPT_BYTES = 1 << 23
 
 @attrs.frozen(kw_only=True, eq=False)
 class Source:
-    """A file and the options that it was read with. A small one is kept, so it may be deleted."""
+    """A file and the options that it was read with. A small file's bytes are kept too."""
 
     path: Path
     options: Mapping[str, Any]
-    stamp: tuple[int, int] | None
+    stamp: tuple[int, int] | None  # Size and modification time, to notice a change
     content: bytes | None
-    rows: Array | None = None  # Those that a subset took
+    rows: Array | None = None  # The rows that `Dataset.subset` took
     fields: frozenset[str]  # The Dataset's fields that came from the file
 
     @classmethod
-    def read(
-        cls, path: files.FilePath, options: Mapping[str, Any]
-    ) -> tuple["Source", files.Reading]:
-        file = files.existing(path)
+    def read(cls, path: FilePath, options: Mapping[str, Any]) -> tuple["Source", Reading]:
+        file = existing(path)
         stamp = _stamp(file)
-        reading = files.read(file, options)
+        reading = read(file, options)
         source = cls(
             path=file,
             options={name: value for name, value in options.items() if name != "reference"},
@@ -64,9 +66,9 @@ class Source:
                     f"{path} must be read again, as the model's training data was, but it has "
                     "changed or gone. Pass the model to from_file, as reference."
                 )
-            arguments = files.read(path, {**self.options, "reference": model}).arguments
+            arguments = read(path, {**self.options, "reference": model}).arguments
         return {
-            name: _take(values, self.rows)
+            name: values if self.rows is None else take_rows(values, self.rows)
             for name, values in arguments.items()
             if name == "data" or name in self.fields
         }
@@ -74,13 +76,13 @@ class Source:
 
 def _needs_reading(own: Reference, model: Reference) -> bool:
     """Whether the file might give other values with the model as its reference."""
-    from graftboost.core.io.files.cells import is_kept_as_written, is_value
+    from graftboost.core.io.files.cells import is_kept_as_written, is_value  # Needs pyarrow.
 
     ours, theirs = own.notation, model.notation
-    if ours.first_index is not None:
+    if ours.first_index is not None:  # LIBSVM
         shapes = {(it.notation.first_index, it.num_features) for it in (own, model)}
         return theirs.first_index is not None and len(shapes) > 1
-    if len(own.names) > len(model.names) > 0:  # Columns that a model lacks are refused.
+    if len(own.names) > len(model.names) > 0:  # Extra columns are an error, raised later.
         return False
     if model.names and (
         set(own.names) != set(model.names)
@@ -90,8 +92,9 @@ def _needs_reading(own: Reference, model: Reference) -> bool:
         return True
     if theirs.na_values not in (None, ours.na_values):
         return True
-    if ours.delimiter is None:  # Parquet, whose periods a model without kinds took for counts
+    if ours.delimiter is None:  # Parquet. A model without kinds was trained on periods as counts.
         return any(not kind and own.kinds[name] in DATES for name, kind in model.kinds.items())
+    # A category may have been changed by reading ("NA", " a") or by a spreadsheet ("1/25/2024").
     absent = (set(names) - set(own.categories[name]) for name, names in model.categories.items())
     unseen = (set(own.categories[name]) - set(names) for name, names in model.categories.items())
     return (
@@ -103,9 +106,8 @@ def _needs_reading(own: Reference, model: Reference) -> bool:
     )
 
 
-def _take(values: Any, rows: Array | None) -> Any:
-    if rows is None:
-        return values
+def take_rows(values: Any, rows: Array) -> Any:
+    """Index the rows of an Arrow table, an array or a sparse matrix."""
     return values.take(rows) if hasattr(values, "column_names") else values[rows]
 
 

@@ -1,4 +1,4 @@
-"""Opening a text file, and searching and comparing text."""
+"""Reading the lines of a text file, and helpers for Arrow columns of text."""
 
 import functools
 import io
@@ -13,15 +13,14 @@ import pyarrow.compute as pc
 
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.identity import match_names
-
-COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz"}
+from graftboost.core.io.files.options import COMPRESSIONS
 
 _BLOCK_CHARACTERS = 1 << 22
 
 
 def blocks_of_lines(path: Path, encoding: str) -> Iterator[list[str]]:
-    """Yield a file's lines a few megabytes at a time, without a byte-order mark."""
-    codec = COMPRESSED.get(path.suffix.lower())
+    """Yield a file's lines a few megabytes at a time, decompressed and decoded."""
+    codec = COMPRESSIONS.get(path.suffix.lower())
     with path.open("rb") as stored:
         unpack = (
             lzma.open if codec == "xz" else functools.partial(pa.input_stream, compression=codec)
@@ -42,7 +41,7 @@ def blocks_of_lines(path: Path, encoding: str) -> Iterator[list[str]]:
 
 
 def tidy(text: str) -> str:
-    """Remove the differences that cannot be seen: outer spaces, and how accents are stored."""
+    """Remove invisible differences: strip outer spaces, and normalise accents to NFC."""
     return unicodedata.normalize("NFC", text.replace("\xa0", " ").strip().strip("\0"))
 
 
@@ -78,6 +77,6 @@ def misfits(column: Any, pattern: str) -> Any:
 
 
 def show_cell(name: str, column: Any, flags: Any) -> str:
-    """Point at the first flagged cell, or else at the first filled one."""
+    """Describe the first flagged cell, or else the first filled one, for an error."""
     row = pc.index(flags if pc.any(flags).as_py() else pc.is_valid(column), True).as_py()
     return f"Column {name!r} has {column[row].as_py()[:60]!r} in row {row + 1} of the data"
