@@ -17,8 +17,7 @@ from graftboost.core.data.identity import merged_names
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.storage import Spool
-from graftboost.core.data.target_fields import FIELDS
-from graftboost.core.data.target_input import read_groups, read_numbers
+from graftboost.core.data.target_input import FIELDS, read_groups, read_numbers
 
 _FEATURE_ARGUMENTS = ("data", "feature_names", "feature_types", "missing")
 

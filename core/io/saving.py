@@ -20,8 +20,7 @@ from graftboost.core.bins.rounding import BinIndexFeatures, RoundedFeatures
 from graftboost.core.data.buckets import Buckets
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
 from graftboost.core.data.schema import Levels, Schema
-from graftboost.core.data.target_fields import fields_of, targets_from
-from graftboost.core.data.target_input import read_feature_weights
+from graftboost.core.data.target_input import fields_of, read_feature_weights, targets_from
 from graftboost.core.io import array_file
 from graftboost.core.io.array_file import Blocks
 from graftboost.core.io.contents import Contents
