@@ -1,7 +1,7 @@
 """The columns that a model is trained on, made from those that the user gave.
 
-Each of the user's columns keeps its place and name, and derived ones follow. So constraints keep
-their meaning, and a plain Learner refuses the raw table as too narrow.
+Each of the user's columns keeps its index and name, and derived columns are appended. So
+constraints keep their meaning, and a plain Learner refuses the raw table for lack of columns.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.auto.statistics import Evidence, Statistic, keys_of
+from graftboost.auto.statistics import PseudoResiduals, TargetStatistic, keys_of
 from graftboost.core.base.arrays import Array
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
@@ -24,9 +24,9 @@ _CALENDAR = ("hour", "day of week", "day of month", "day of year")
 
 @attrs.frozen(kw_only=True)
 class Recipe:
-    """Which columns to derive: calendars of `dates`, and statistics of each of the `groupings`.
+    """Which columns to derive: calendar parts of `dates`, and target statistics of `groupings`.
 
-    The categories of `replaced` columns are seen through their statistics alone.
+    The `replaced` columns are set to zero, so that the model sees only their statistics.
     """
 
     dates: tuple[int, ...] = ()
@@ -41,17 +41,19 @@ class Encoding:
     schema: Schema
     missing: float = math.nan
     dates: tuple[int, ...] = ()
-    statistics: tuple[Statistic, ...] = ()
+    statistics: tuple[TargetStatistic, ...] = ()
     replaced: tuple[int, ...] = ()
 
     @classmethod
-    def learn(cls, recipe: Recipe, raw: Dataset, evidence: Evidence) -> tuple["Encoding", Dataset]:
-        """Return the encoding, and the rows as they must be trained on."""
+    def learn(
+        cls, recipe: Recipe, raw: Dataset, residuals: PseudoResiduals
+    ) -> tuple["Encoding", Dataset]:
+        """Return the encoding, and the training rows with out-of-fold statistics."""
         if recipe == Recipe():
             return cls(schema=raw.schema), raw
         cells = raw.features.read(slice(None))
         learnt = [
-            Statistic.learn(columns, keys_of(cells, columns, raw.schema), evidence)
+            TargetStatistic.learn(columns, keys_of(cells, columns, raw.schema), residuals)
             for columns in recipe.groupings
         ]
         tables = tuple(table for table, _ in learnt)
@@ -80,7 +82,7 @@ class Encoding:
         ]
         return self._assemble(raw, cells, found)
 
-    def derived(self) -> list[tuple[tuple[int, ...], str]]:
+    def derived_columns(self) -> list[tuple[tuple[int, ...], str]]:
         """Return, for each derived column, the user's columns that it comes from and what it is."""
         found = [((column,), part) for column in self.dates for part in _CALENDAR]
         return found + [
@@ -90,13 +92,16 @@ class Encoding:
         ]
 
     def credit(self, values: Array, axis: int = -1) -> Array:
-        """Add derived columns' values to their sources, in equal shares. A last bias stays."""
+        """Share each derived column's SHAP value or importance equally among its source columns.
+
+        Entries after the derived columns, such as the bias, are kept.
+        """
         if self.is_plain:
             return values
         values, width, derived = (
             np.moveaxis(values, axis, 0),
             self.schema.num_features,
-            self.derived(),
+            self.derived_columns(),
         )
         credited = np.concatenate([values[:width], values[width + len(derived) :]])
         for place, (sources, _) in enumerate(derived, width):
@@ -114,7 +119,7 @@ class Encoding:
         schema = Schema(num_features=table.shape[1], file_options=self.schema.file_options)
         fields: dict[str, Any] = {**fields_of(raw.targets), "feature_names": self.names()}
         if (weights := raw.feature_weights) is not None:
-            derived = [weights[list(sources)].min() for sources, _ in self.derived()]
+            derived = [weights[list(sources)].min() for sources, _ in self.derived_columns()]
             fields["feature_weights"] = np.append(weights, derived)
         return Dataset(Table(_EncodedFeatures(table, raw), schema), **fields, feature_types=types)
 
@@ -123,7 +128,7 @@ class Encoding:
         if (own := self.schema.names) is None:
             return None
         names = dict.fromkeys(own)
-        for sources, part in self.derived():
+        for sources, part in self.derived_columns():
             name = f"{' & '.join(own[column] for column in sources)} ({part})"
             while name in names:
                 name += "'"
@@ -132,7 +137,7 @@ class Encoding:
 
 
 class _EncodedFeatures(DenseFeatures):
-    """A float32 table that begins with the user's columns, whose numbers `raw` has unrounded."""
+    """The encoded float32 table. `read_wide` takes the user's numeric columns from `raw`."""
 
     def __init__(self, table: Array, raw: Dataset) -> None:
         super().__init__(table)
@@ -147,7 +152,7 @@ class _EncodedFeatures(DenseFeatures):
 
 
 def _calendar(seconds: Array) -> Array:
-    """Return the (rows, 4) parts of times, in UTC."""
+    """Turn (rows,) seconds since 1970 into the (rows, 4) parts in _CALENDAR, in UTC."""
     is_known = np.abs(seconds) < 1e15
     known = np.where(is_known, seconds, np.float32(0))
     # Rounding to float32 must not move midnight to the day before.

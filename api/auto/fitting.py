@@ -13,7 +13,7 @@ from graftboost.auto.encoding import Encoding, Recipe
 from graftboost.auto.model import AutoModel
 from graftboost.auto.pilots import Fold, Outcome, Pilot
 from graftboost.auto.record import ATTRIBUTE, Record, Task
-from graftboost.auto.statistics import Evidence
+from graftboost.auto.statistics import PseudoResiduals
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import ParameterError, blaming
 from graftboost.core.base.keys import derive_key
@@ -26,7 +26,8 @@ from graftboost.core.learner.training import named_sets
 from graftboost.core.learner.wiring import wire
 
 _MOST_ROUNDS = 5000
-_FURTHER = 1.25  # With smaller steps and more rows, the final run overfits later than its pilot.
+# With a lower learning rate and more rows, the final run overfits later than its pilot.
+_EXTRA_ROUNDS_FACTOR = 1.25
 
 
 def fit(
@@ -54,18 +55,18 @@ def fit(
     """
     if task not in typing.get_args(Task):
         raise ParameterError(f"The task must be one of {typing.get_args(Task)}; got {task!r}.")
-    wishes = _Wishes(
+    settings = _RoundSettings(
         num_rounds, early_stopping_rounds, validation_fraction or None, tuple(callbacks), progress
     )
     raw, classes = rows.read_rows({"data": data, "label": label, **fields}, task)
     given = {name: value for name, value in (params or {}).items() if value is not None}
     given.setdefault("objective", rows.default_objective(task, classes, given))
     components = wire({**given, "verbosity": 0})  # The final Learner gives the warnings.
-    accepted, context = rules.Accepted.by(components), components.context
+    tree_settings, context = rules.TreeSettings.of(components), components.context
     gradient = rows.first_gradient(components, raw, task, classes)
-    evidence = Evidence.of(gradient, raw.targets, context.seed)
-    recipe = recipes.recipe_for(raw, evidence, given, accepted)
-    encoding, train = Encoding.learn(recipe, raw, evidence)
+    residuals = PseudoResiduals.of(gradient, raw.targets, context.seed)
+    recipe = recipes.recipe_for(raw, residuals, given, tree_settings)
+    encoding, train = Encoding.learn(recipe, raw, residuals)
     sets = {}
     named: Mapping[str, Any] = named_sets(evals or {})
     for name, arguments in named.items():
@@ -73,27 +74,29 @@ def fit(
             arguments = labels.with_class_numbers({"missing": raw.missing, **arguments}, classes)
             sets[name] = encoding.apply(Dataset(**arguments))
 
-    size = rules.Size.of(train, outputs=gradient.size // raw.num_rows)
-    if not wishes.stops_early:
+    size = rules.TableSize.of(train, outputs=gradient.size // raw.num_rows)
+    if not settings.stops_early:
         folds = []
     elif sets:
         folds = [Fold(train, list(sets.values())[-1])]
     else:
-        masks = wishes.masks(raw, size, context, is_stratified=classes is not None)
-        folds = [_fold(recipe, raw, evidence, mask) for mask in masks]
-    job = _Job({**given, **recipes.carried_over(given, encoding)}, accepted, size, wishes)
-    return job.run(train, sets, folds, Record(task=task, encoding=encoding, classes=classes))
+        masks = settings.masks(raw, size, context, is_stratified=classes is not None)
+        folds = [_fold(recipe, raw, residuals, mask) for mask in masks]
+    search = _Search(
+        {**given, **recipes.extended_to_derived(given, encoding)}, tree_settings, size, settings
+    )
+    return search.run(train, sets, folds, Record(task=task, encoding=encoding, classes=classes))
 
 
-def _fold(recipe: Recipe, raw: Dataset, evidence: Evidence, held_out: Any) -> Fold:
-    """Encode anew, so that held-out labels are in no statistic."""
-    encoding, train = Encoding.learn(recipe, raw.subset(~held_out), evidence.take(~held_out))
+def _fold(recipe: Recipe, raw: Dataset, residuals: PseudoResiduals, held_out: Any) -> Fold:
+    """Learn a new encoding for the fold, so that held-out labels leak into no statistic."""
+    encoding, train = Encoding.learn(recipe, raw.subset(~held_out), residuals.take(~held_out))
     return Fold(train, encoding.apply(raw.subset(held_out)))
 
 
 @attrs.frozen
-class _Wishes:
-    """What the user said of the rounds."""
+class _RoundSettings:
+    """The user's arguments that decide the number of rounds."""
 
     num_rounds: int | None
     patience: int | None
@@ -110,25 +113,25 @@ class _Wishes:
         if share is not None and not (isinstance(share, numbers.Real) and 0 < float(share) < 1):
             raise ParameterError(f"'validation_fraction' must be >= 0 and < 1; got {share!r}.")
 
-    def those(self, *kinds: type) -> list[Callback]:
+    def callbacks_of(self, *kinds: type) -> list[Callback]:
         return [callback for callback in self.callbacks if isinstance(callback, kinds)]
 
     @property
     def asks_to_stop(self) -> bool:
-        return self.patience is not None or bool(self.those(EarlyStopping))
+        return self.patience is not None or bool(self.callbacks_of(EarlyStopping))
 
     @property
     def stops_early(self) -> bool:
         return self.num_rounds is None or self.asks_to_stop
 
     def masks(
-        self, raw: Dataset, size: rules.Size, context: Context, is_stratified: bool
+        self, raw: Dataset, size: rules.TableSize, context: Context, is_stratified: bool
     ) -> list[Any]:
         """Return the rows that each fold holds out."""
         masks = []
         if self.fraction and (self.asks_to_stop or not size.is_tiny):
-            # A schedule steers one Learner only.
-            most = 1 if self.those(LearningRateSchedule) else size.folds(self.fraction)
+            # A learning rate schedule can drive only one Learner, so only one fold.
+            most = 1 if self.callbacks_of(LearningRateSchedule) else size.folds(self.fraction)
             key = derive_key(context.seed, "validation")
             masks = splitting.held_out(raw.targets, self.fraction, most, key, is_stratified)
         if self.asks_to_stop and not masks:
@@ -140,72 +143,81 @@ class _Wishes:
 
 
 @attrs.frozen
-class _Job:
-    """Chooses the open parameters, and trains the final model."""
+class _Search:
+    """Chooses the unset parameters, and trains the final model."""
 
     given: Mapping[str, Any]
-    accepted: rules.Accepted
-    size: rules.Size
-    wishes: _Wishes
+    tree_settings: rules.TreeSettings
+    size: rules.TableSize
+    settings: _RoundSettings
 
     def run(
         self, train: Dataset, sets: Mapping[str, Dataset], folds: Sequence[Fold], record: Record
     ) -> AutoModel:
-        wishes, callbacks, history = self.wishes, list(self.wishes.callbacks), {}
-        rounds = wishes.num_rounds or self.size.blind_rounds
-        params = self._params(rules.MIDDLING, self.size.blind_rate(rounds))
+        settings, callbacks, history = self.settings, list(self.settings.callbacks), {}
+        rounds = settings.num_rounds or self.size.unvalidated_rounds
+        params = self._params(rules.MEDIUM, self.size.rate_for(rounds))
         if folds:
             outcome = self._pilot(folds, has_own_set=bool(sets))
-            params, rounds, slowdown = self._slowed(outcome)
+            params, rounds, slowdown = self._final_schedule(outcome)
         learner = Learner.create(params)
         if folds and sets:
-            rounds = wishes.num_rounds or 2 * rounds + pilots.PATIENCE
-            if wishes.patience or not wishes.asks_to_stop:
-                patience = wishes.patience or math.ceil(pilots.PATIENCE * slowdown)
+            rounds = settings.num_rounds or 2 * rounds + pilots.PATIENCE
+            if settings.patience or not settings.asks_to_stop:
+                patience = settings.patience or math.ceil(pilots.PATIENCE * slowdown)
                 callbacks.insert(0, EarlyStopping(patience))
         elif folds:
             callbacks = [each for each in callbacks if not isinstance(each, EarlyStopping)]
             history = {pilots.VALIDATION: outcome.curves}
             record = attrs.evolve(record, scores=outcome.scores)
-        learner.attributes[ATTRIBUTE] = record.to_text()  # Now, for a checkpoint's sake.
-        learner.fit(train, rounds, evals=sets, callbacks=callbacks, progress=wishes.progress)
+        learner.attributes[ATTRIBUTE] = record.to_text()  # Before fit, so checkpoints have it.
+        learner.fit(train, rounds, evals=sets, callbacks=callbacks, progress=settings.progress)
         if sets:
             record = attrs.evolve(record, scores=list(learner.evaluate(sets).values())[-1])
             learner.attributes[ATTRIBUTE] = record.to_text()
         return AutoModel(learner.reset(), record, history or learner.history)
 
-    def _params(self, boldness: int, rate: float) -> dict[str, Any]:
-        chosen = rules.tree_parameters(self.size, boldness, self.accepted)
-        return {**self.accepted.open_among({"eta": rate}), **chosen, **self.given}
+    def _params(self, tree_size: int, rate: float) -> dict[str, Any]:
+        chosen = rules.tree_parameters(self.size, tree_size, self.tree_settings)
+        return {**self.tree_settings.unset_among({"eta": rate}), **chosen, **self.given}
 
     def _pilot(self, folds: Sequence[Fold], has_own_set: bool) -> Outcome:
-        wishes, size = self.wishes, self.size
-        # With the user's own set, their EarlyStopping may name it, and stops the final run.
-        callbacks = wishes.those(LearningRateSchedule, *(() if has_own_set else [EarlyStopping]))
+        settings, size = self.settings, self.size
+        # Given an evaluation set, the user's EarlyStopping may name it, so only the final run
+        # gets that callback.
+        callbacks = settings.callbacks_of(
+            LearningRateSchedule, *(() if has_own_set else [EarlyStopping])
+        )
         is_silent = str(self.given.get("verbosity")) == "0"
-        if wishes.progress or (wishes.progress is None and not is_silent and has_audience()):
+        if settings.progress or (settings.progress is None and not is_silent and has_audience()):
             callbacks.append(ProgressBar("Choosing parameters"))
-        # A rate of the user's may be far below ours, and need as many more rounds.
+        # The user's own learning rate may be far below the pilot's, and need many more rounds.
         most_rounds = size.pilot_rounds if self._chooses_rate else _MOST_ROUNDS
         pilot = Pilot(
             folds=folds,
-            most_rounds=wishes.num_rounds or most_rounds,
-            patience=wishes.patience or pilots.PATIENCE,
+            most_rounds=settings.num_rounds or most_rounds,
+            patience=settings.patience or pilots.PATIENCE,
             callbacks=callbacks,
         )
         if size.is_large:
-            return pilot.run(self._params(rules.MIDDLING, size.pilot_rate))
-        return pilot.best(lambda boldness: self._params(boldness, size.pilot_rate))
+            return pilot.run(self._params(rules.MEDIUM, size.pilot_rate))
+        return pilot.best(lambda tree_size: self._params(tree_size, size.pilot_rate))
 
-    def _slowed(self, outcome: Outcome) -> tuple[dict[str, Any], int, float]:
-        """Return parameters and rounds that go the pilot's way in smaller steps, and the ratio."""
-        params, most = dict(outcome.params), self.wishes.num_rounds or math.inf
+    def _final_schedule(self, outcome: Outcome) -> tuple[dict[str, Any], int, float]:
+        """Lower the pilot's learning rate. Return the parameters, the rounds and the divisor."""
+        params, most = dict(outcome.params), self.settings.num_rounds or math.inf
         if not self._chooses_rate:
             return params, outcome.rounds, 1.0
         slowdown = min(self.size.slowdown(outcome.rounds), most / outcome.rounds)
         params["eta"] = rules.significant(params["eta"] / slowdown)
-        return params, int(min(most, round(outcome.rounds * slowdown * _FURTHER))), slowdown
+        return (
+            params,
+            int(min(most, round(outcome.rounds * slowdown * _EXTRA_ROUNDS_FACTOR))),
+            slowdown,
+        )
 
     @property
     def _chooses_rate(self) -> bool:
-        return self.accepted.is_open("eta") and not self.wishes.those(LearningRateSchedule)
+        return self.tree_settings.is_unset("eta") and not self.settings.callbacks_of(
+            LearningRateSchedule
+        )

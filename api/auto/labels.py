@@ -29,7 +29,7 @@ def read_labels(given: Any) -> Array:
 
 
 def classes_in(labels: Array) -> Array:
-    """Return the distinct labels in rising order."""
+    """Return the sorted distinct labels."""
     if labels.ndim == 2:
         return np.array([0, 1], labels.dtype)
     try:
@@ -42,7 +42,7 @@ def classes_in(labels: Array) -> Array:
 
 
 def class_numbers(labels: Array, classes: Array) -> Array:
-    """Return each label's place among the classes."""
+    """Return each label's index among the classes."""
     given, known = labels.ravel().tolist(), classes.tolist()
     distinct = list(set(given))
     places = dict(zip(distinct, match_names(distinct, known).tolist(), strict=True))
@@ -75,7 +75,11 @@ def has_output_per_class(objective: Objective) -> bool:
 
 
 def _leaves_logits(objective: Objective, outputs: tuple[int, ...]) -> bool:
-    """Without a link, a margin is a logit, unless a margin of 0 fits the label 0 perfectly."""
+    """Whether the objective predicts logits, as binary:logitraw does, and not probabilities.
+
+    Both kinds may have the identity link. Only for probabilities is a margin of 0 a perfect fit
+    to the label 0, with a gradient of zero.
+    """
     zero = np.zeros((1, *outputs), np.float32)
     if not np.array_equal(objective.inverse_link(zero - 2), zero - 2):
         return False

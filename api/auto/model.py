@@ -49,7 +49,7 @@ class AutoModel:
         self.learner.save(path, format)
 
     def set_missing(self, missing: float) -> None:
-        """Change the value that marks gaps in raw rows. XGBoost's files do not hold theirs."""
+        """Change the value that means missing in raw rows. XGBoost's files do not store it."""
         if (encoding := self.record.encoding).is_plain:
             self.learner.restore(attrs.evolve(self.learner.snapshot(), missing=missing))
         else:
@@ -183,7 +183,7 @@ class AutoModel:
         return f"AutoModel(task={self.task!r}, features={self.num_features}, {self.learner!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The record goes as its versioned text, which is among the Learner's attributes."""
+        """Pickle the Learner, whose attributes hold the record as versioned text."""
         return _revive, (self.learner, self.record.classes, self.history)
 
 

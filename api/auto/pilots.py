@@ -1,4 +1,4 @@
-"""Quick runs on held-out rows, which choose the kind of tree and the number of rounds."""
+"""Pilot runs: short trainings with a validation set, which choose the tree size and the rounds."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.auto.rules import BOLD, CAUTIOUS, MIDDLING
+from graftboost.auto.rules import LARGE, MEDIUM, SMALL
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.data.shared import checked_once
 from graftboost.core.dataset import Dataset
@@ -16,8 +16,8 @@ from graftboost.core.learner.callbacks import EarlyStopping
 VALIDATION = "validation"
 PATIENCE = 20
 
-_SLOW_TO_OVERFIT = 120
-_NEGLIGIBLE = 1e-4  # Of the score before any round
+_SLOW_TO_OVERFIT = 120  # Rounds
+_NEGLIGIBLE = 1e-4  # The least gain that counts, as a share of the score before any round
 
 
 @attrs.frozen(eq=False)
@@ -42,7 +42,7 @@ class Outcome:
 
 @attrs.frozen(eq=False, kw_only=True)
 class Pilot:
-    """Trains on all folds in step, and stops by their mean score."""
+    """Trains one Learner for each fold, round by round, and stops early on their mean score."""
 
     folds: Sequence[Fold]
     most_rounds: int
@@ -50,7 +50,7 @@ class Pilot:
     callbacks: Sequence[Callback]
 
     def run(self, params: Mapping[str, Any]) -> Outcome:
-        # The final run gives any warnings that the parameters deserve.
+        # Silent, since the final run gives any warnings about the parameters.
         lead, *others = (
             Learner.create(params, verbosity=0).fit(fold.train, 0) for fold in self.folds
         )
@@ -60,7 +60,8 @@ class Pilot:
             callbacks.append(stopping(lead, evals, self.patience))
         sets = [data for fold in self.folds for data in (fold.train, fold.valid)]
         shared = {arrays for data in sets for arrays in data.features.shared}
-        with checked_once(shared, lead.context.threads):  # Else the other folds check each round.
+        # Without this, each round of the other folds would checksum the user's arrays.
+        with checked_once(shared, lead.context.threads):
             lead.fit(self.folds[0].train, self.most_rounds, evals=evals, callbacks=callbacks)
         curves = lead.history[VALIDATION]
         name, metric = list(lead.metrics.items())[-1]
@@ -68,18 +69,21 @@ class Pilot:
         return Outcome(params=params, rounds=lead.num_rounds, loss=loss, curves=curves)
 
     def best(self, params_for: Callable[[int], Mapping[str, Any]]) -> Outcome:
-        """Try middling trees, then other kinds until one does better."""
-        middling = self.run(params_for(MIDDLING))
-        # Trees that were slow to overfit need no more caution.
-        others = (BOLD,) if middling.rounds > _SLOW_TO_OVERFIT else (CAUTIOUS, BOLD)
+        """Try medium trees, then the other sizes until one does better."""
+        medium = self.run(params_for(MEDIUM))
+        # If medium trees were slow to overfit, smaller ones will not help.
+        others = (LARGE,) if medium.rounds > _SLOW_TO_OVERFIT else (SMALL, LARGE)
         for params in map(params_for, others):
-            if params != middling.params and (outcome := self.run(params)).loss < middling.loss:
+            if params != medium.params and (outcome := self.run(params)).loss < medium.loss:
                 return outcome
-        return middling
+        return medium
 
 
 def stopping(learner: Learner, evals: Mapping[str, Dataset], patience: int) -> EarlyStopping:
-    """Watch a Learner of no rounds. On clean data, tiny gains would otherwise go on for ever."""
+    """Return early stopping that ignores tiny gains, which on noiseless data go on for ever.
+
+    `learner` has no rounds yet; its score sets the scale.
+    """
     scores = list(learner.evaluate(evals).values())[-1].values()
     start = next((score for score in reversed(scores) if np.isfinite(score)), 0.0)
     return EarlyStopping(patience, min_delta=_NEGLIGIBLE * abs(start))
@@ -87,7 +91,7 @@ def stopping(learner: Learner, evals: Mapping[str, Dataset], patience: int) -> E
 
 @attrs.frozen(eq=False)
 class _OtherFolds(Callback):
-    """Gives each further fold a round, and puts the mean score in place of the first fold's."""
+    """Trains the other folds for a round, and replaces the first fold's score with the mean."""
 
     folds: Sequence[tuple[Learner, Fold]]
 

@@ -10,7 +10,7 @@ import cattrs.preconf.json
 import numpy as np
 
 from graftboost.auto.encoding import Encoding
-from graftboost.auto.statistics import Statistic, has_keys
+from graftboost.auto.statistics import TargetStatistic, has_keys
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ModelFileError
 from graftboost.core.data.identity import Kind
@@ -18,7 +18,7 @@ from graftboost.core.data.schema import Schema
 from graftboost.core.model.snapshot import Snapshot
 
 ATTRIBUTE = "graftboost.auto"
-VERSION = 2  # It added the columns' kinds, and the options that a file was read with.
+VERSION = 2  # Version 2 added the columns' kinds, and the options that a file was read with.
 
 Task = Literal["classification", "regression", "ranking"]
 
@@ -88,16 +88,18 @@ def _read_encoding(document: dict[str, Any], trained_on: Schema) -> Encoding:
         for at in (*encoding.dates, *encoding.replaced, *schema.levels, *schema.kinds)
     ):
         raise ValueError("it names a column that there is not")
-    if schema.num_features + len(encoding.derived()) != trained_on.num_features:
+    if schema.num_features + len(encoding.derived_columns()) != trained_on.num_features:
         raise ValueError("it does not make the model's columns")
     return encoding
 
 
-def _read_statistic(schema: Schema, columns: list[int], keys: str, values: str) -> Statistic:
-    rising = _unpack(keys, "<i8")
-    if not columns or not has_keys(tuple(columns), schema) or (np.diff(rising) <= 0).any():
+def _read_statistic(schema: Schema, columns: list[int], keys: str, values: str) -> TargetStatistic:
+    sorted_keys = _unpack(keys, "<i8")
+    if not columns or not has_keys(tuple(columns), schema) or (np.diff(sorted_keys) <= 0).any():
         raise ValueError("a table's keys are out of order")
-    return Statistic(tuple(columns), rising, _unpack(values, "<f4").reshape(len(rising), -1))
+    return TargetStatistic(
+        tuple(columns), sorted_keys, _unpack(values, "<f4").reshape(len(sorted_keys), -1)
+    )
 
 
 def _read_classes(stored: list[Any] | None, outputs: int) -> Array | None:
@@ -112,12 +114,12 @@ def _read_classes(stored: list[Any] | None, outputs: int) -> Array | None:
 
 def _pack_schema(schema: Schema) -> dict[str, Any]:
     packed: dict[str, Any] = _converter.unstructure(attrs.evolve(schema, float32_columns=()))
-    del packed["float32_columns"]  # It tells of the training data, and not of the model.
+    del packed["float32_columns"]  # It describes the training data, not the model.
     return packed
 
 
 def _pack_classes(classes: Array) -> list[Any]:
-    """Return the values and their dtype. What JSON cannot hold goes by its text."""
+    """Return the values and their dtype. A value that JSON cannot hold is stored as text."""
     names = (classes if classes.dtype.kind in "biufO" else classes.astype(str)).tolist()
     names = [name.item() if isinstance(name, np.generic) else name for name in names]
     plain = [name if isinstance(name, str | int | float) else str(name) for name in names]

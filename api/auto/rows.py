@@ -1,4 +1,4 @@
-"""The user's rows, checked and ready to be encoded as a whole or in folds."""
+"""Reading and checking the training rows, before any encoding."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from graftboost.auto import labels
 from graftboost.auto.record import Task
-from graftboost.auto.splitting import units_of
+from graftboost.auto.splitting import query_indices
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.dataset import Dataset
@@ -19,10 +19,12 @@ from graftboost.core.model.snapshot import squeezed
 def read_rows(arguments: Mapping[str, Any], task: Task) -> tuple[Dataset, Array | None]:
     """Return a Dataset without the rows of weight zero, and the classes that are left in it."""
     if task != "classification":
-        return _weighty(Dataset(**arguments)), None
+        return _without_zero_weights(Dataset(**arguments)), None
     given = labels.read_labels(arguments["label"])
     classes = labels.classes_in(given)
-    raw = _weighty(Dataset(**{**arguments, "label": labels.class_numbers(given, classes)}))
+    raw = _without_zero_weights(
+        Dataset(**{**arguments, "label": labels.class_numbers(given, classes)})
+    )
     if given.ndim == 2:
         return raw, classes
     present, numbers = np.unique(raw.targets.label, return_inverse=True)
@@ -54,15 +56,16 @@ def first_gradient(
                 f"output(s) per row, which cannot tell {len(classes)} classes apart."
             )
     if task == "ranking" and targets.group_starts is not None and targets.num_columns == 1:
-        # With all margins tied, a ranking loss's gradients follow the order of the rows.
-        queries = units_of(targets)
+        # With all margins tied, a ranking loss's gradients depend on the order of the rows. So
+        # use the label's distance from its query's mean.
+        queries = query_indices(targets)
         means = np.bincount(queries, targets.label) / np.bincount(queries)
         return np.asarray(means[queries] - targets.label)
     margin = squeezed(start.starting_margin(targets))
     return np.asarray(components.objective.gradients(margin, targets)[0])
 
 
-def _weighty(raw: Dataset) -> Dataset:
+def _without_zero_weights(raw: Dataset) -> Dataset:
     if raw.weight is not None and not raw.weight.all():
         raw = raw.subset(raw.weight > 0)
     if raw.num_rows < 2:

@@ -13,7 +13,8 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.learner.wiring import Components
 from graftboost.updaters.tree_parameters import CategoryParameters
 
-CAUTIOUS, MIDDLING, BOLD = -1, 0, 1
+# The tree sizes that pilot runs compare. Smaller trees are also regularised more strongly.
+SMALL, MEDIUM, LARGE = -1, 0, 1
 
 _TINY_ROWS = 50
 _LARGE_ROWS = 100_000
@@ -27,74 +28,78 @@ _FEATURE_SAMPLING = ("colsample_bytree", "colsample_bylevel", "colsample_bynode"
 
 
 @attrs.frozen
-class Accepted:
+class TreeSettings:
     """The parameters that a Learner's tree updaters take, and those of them that the user set.
 
-    Both go by their first names, whichever alias was used.
+    Both sets hold canonical names, whichever alias the user wrote.
     """
 
     names: frozenset[str]
     given: frozenset[str]
 
     @classmethod
-    def by(cls, components: Components) -> "Accepted":
+    def of(cls, components: Components) -> "TreeSettings":
         if not issubclass(components.booster.updater_contract, TreeUpdater):
             return cls(frozenset(), frozenset())
         owners = list(components.updaters)
-        if isinstance(components.settings.booster, str):  # An instance is complete already.
+        if isinstance(components.settings.booster, str):  # An instance has its parameters already.
             owners.append(components.booster)
         fields = [field for owner in owners for field in parameters_of(type(owner))]
         given = (field.name for field in fields if components.given.keys() & field.spellings)
         return cls(frozenset(field.name for field in fields), frozenset(given))
 
-    def is_open(self, name: str) -> bool:
-        """Whether the parameter is ours to choose."""
+    def is_unset(self, name: str) -> bool:
+        """Whether the components take the parameter, and the user has left it unset."""
         return name in self.names and name not in self.given
 
-    def open_among(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in params.items() if self.is_open(name)}
+    def unset_among(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in params.items() if self.is_unset(name)}
 
     @property
     def splits_categories(self) -> bool:
         return "max_cat_to_onehot" in self.names
 
     @property
-    def has_category_rules(self) -> bool:
+    def sets_category_parameters(self) -> bool:
         return any(field.name in self.given for field in fields_of(CategoryParameters))
 
 
 @attrs.frozen(kw_only=True)
-class Size:
-    """What the rules know of a table. `unit` is the weight that counts as one row."""
+class TableSize:
+    """What the rules know of a table. `row_weight` is the weight that counts as one row."""
 
     rows: int
     features: int
     outputs: int
-    unit: float
+    row_weight: float
 
     @classmethod
-    def of(cls, data: Dataset, outputs: int) -> "Size":
+    def of(cls, data: Dataset, outputs: int) -> "TableSize":
         mean = 1.0 if data.weight is None else float(data.weight.mean(dtype=np.float64))
-        # Weights of a few are taken as repeats; any others as being on a scale of their own.
-        unit = 1.0 if 1 <= mean <= _MOST_REPEATS else mean
-        return cls(rows=data.num_rows, features=data.num_features, outputs=outputs, unit=unit)
+        # A mean from 1 to 5 suggests repeated rows. Any other is an arbitrary scale.
+        row_weight = 1.0 if 1 <= mean <= _MOST_REPEATS else mean
+        return cls(
+            rows=data.num_rows, features=data.num_features, outputs=outputs, row_weight=row_weight
+        )
 
     @property
     def is_tiny(self) -> bool:
-        """Whether held-out rows would be too few to tell anything."""
+        """Whether a validation set would be too small to choose anything."""
         return self.rows < _TINY_ROWS
 
     @property
     def is_large(self) -> bool:
-        """Whether several pilot runs would cost more than they are likely to bring."""
+        """Whether several pilot runs would cost more than they are likely to gain."""
         return self.rows > _LARGE_ROWS or self.features * self.outputs > _LARGE_WIDTH
 
     def folds(self, fraction: float) -> int:
+        """Return how many validation folds of that fraction give a reliable score."""
         wanted = math.ceil(_ENOUGH_HELD_OUT / (fraction * self.rows))
         return 1 if self.is_large else min(_MOST_FOLDS, wanted)
 
     @property
     def pilot_rate(self) -> float:
+        """The learning rate of a pilot run."""
         return round(_clip(0.15 * (self.rows / 10_000) ** 0.1, 0.12, 0.2), 2)
 
     @property
@@ -103,47 +108,51 @@ class Size:
         return min(1500, 60 + self.rows // 4)
 
     def slowdown(self, rounds: int) -> float:
-        """Return how many final rounds should stand for each of a pilot's."""
+        """Return by how much the final run divides the rate of a pilot that took `rounds`."""
         return _clip(700 / rounds, 1, 2 if self.is_large else 4)
 
     @property
-    def blind_rounds(self) -> int:
+    def unvalidated_rounds(self) -> int:
         """The rounds to run when no held-out rows can choose them."""
         return 50 if self.is_tiny else 300
 
-    def blind_rate(self, rounds: int) -> float:
-        """Return the rate with which so many rounds go about as far as tables of this size need."""
+    def rate_for(self, rounds: int) -> float:
+        """Return a learning rate for a fixed number of rounds: rate * rounds follows the rows."""
         return significant(min(0.3, _clip(math.sqrt(self.rows) / 6, 5, 60) / max(rounds, 1)))
 
 
-def tree_parameters(size: Size, boldness: int, accepted: Accepted) -> dict[str, Any]:
-    """Return the open parameters but the rate, for CAUTIOUS, MIDDLING or BOLD trees."""
+def tree_parameters(size: TableSize, tree_size: int, tree_settings: TreeSettings) -> dict[str, Any]:
+    """Choose the unset parameters, except the learning rate, for SMALL, MEDIUM or LARGE trees."""
     if size.is_tiny:
-        fixed = {"max_depth": 3, "reg_lambda": size.unit, "min_child_weight": size.unit / 100}
-        return accepted.open_among(fixed)
+        fixed = {
+            "max_depth": 3,
+            "reg_lambda": size.row_weight,
+            "min_child_weight": size.row_weight / 100,
+        }
+        return tree_settings.unset_among(fixed)
 
-    def by_boldness(*values: float) -> float:
-        return values[boldness - CAUTIOUS]
+    def by_tree_size(*values: float) -> float:
+        return values[tree_size - SMALL]
 
     params: dict[str, Any] = {
-        "reg_lambda": significant(by_boldness(10, 5, 1) * size.unit),
-        "min_child_weight": significant(size.unit / 100),
-        "min_data_in_leaf": int(min(by_boldness(20, 8, 2), size.rows // 20)),
-        "subsample": by_boldness(0.6, 0.8, 0.9),
+        "reg_lambda": significant(by_tree_size(10, 5, 1) * size.row_weight),
+        "min_child_weight": significant(size.row_weight / 100),
+        "min_data_in_leaf": int(min(by_tree_size(20, 8, 2), size.rows // 20)),
+        "subsample": by_tree_size(0.6, 0.8, 0.9),
     }
-    # Parameters that act together are left alone together.
-    if accepted.given.isdisjoint(_SHAPE):
-        leaves = round(_clip(math.sqrt(size.rows) / 4, 10, 128) * by_boldness(0.4, 1, 2))
+    # If the user set one parameter of a group that acts together, the others keep their defaults.
+    if tree_settings.given.isdisjoint(_SHAPE):
+        leaves = round(_clip(math.sqrt(size.rows) / 4, 10, 128) * by_tree_size(0.4, 1, 2))
         params["max_depth"] = math.ceil(math.log2(leaves))
-        if accepted.is_open("grow_policy"):
+        if tree_settings.is_unset("grow_policy"):
             params.update(grow_policy="lossguide", max_leaves=leaves)
             params["max_depth"] *= 2
-    if accepted.given.isdisjoint(_FEATURE_SAMPLING):
+    if tree_settings.given.isdisjoint(_FEATURE_SAMPLING):
         two_features = min(1.0, math.ceil(200 / size.features) / 100)
-        params["colsample_bynode"] = max(by_boldness(0.3, 0.5, 0.7), two_features)
+        params["colsample_bynode"] = max(by_tree_size(0.3, 0.5, 0.7), two_features)
         if size.features > _WIDE:
             params["colsample_bytree"] = significant(max(0.25, math.sqrt(_WIDE / size.features)))
-    return accepted.open_among(params)
+    return tree_settings.unset_among(params)
 
 
 def significant(value: float) -> float:

@@ -1,4 +1,4 @@
-"""Holding rows out: whole queries, and each class in proportion."""
+"""Choosing validation rows: stratified by label, with each query kept whole."""
 
 import numpy as np
 
@@ -7,40 +7,41 @@ from graftboost.core.compute.draws import fill_uniform
 from graftboost.core.data.targets import Targets
 
 
-def units_of(targets: Targets) -> Array:
-    """Number what must stay together: each row's query, or else the row itself."""
+def query_indices(targets: Targets) -> Array:
+    """Return each row's query index. Without queries, each row is a query of its own."""
     if targets.group_starts is None:
         return np.arange(targets.num_rows)
     return np.repeat(np.arange(len(targets.group_starts) - 1), np.diff(targets.group_starts))
 
 
 def draws(key: int, count: int) -> Array:
-    """Return that many numbers in [0, 1)."""
+    """Return `count` uniform random numbers in [0, 1), fixed by `key`."""
     values = np.empty(count)
     fill_uniform(values, key)
     return values
 
 
 def _positions(targets: Targets, key: int) -> Array:
-    """Place each row in [0, 1), so that any interval holds a fair share of every class.
+    """Give each row a position in [0, 1), so that any interval is a stratified sample.
 
-    Rows are dealt out in the order of their labels, which balances numeric labels too.
+    Positions are assigned in the order of the labels, so numeric labels are stratified too.
     """
-    units = units_of(targets)
-    count = int(units[-1]) + 1
-    luck = draws(key, count)
+    queries = query_indices(targets)
+    count = int(queries[-1]) + 1
+    random = draws(key, count)
     is_stratified = targets.group_starts is None and targets.optional_label is not None
     label = targets.label.reshape(count, -1)[:, 0] if is_stratified else np.zeros(count)
-    # Steps of the golden ratio spread every run of neighbours evenly.
+    # Multiples of the golden ratio, modulo 1, spread any run of similar labels evenly.
     spread = np.empty(count)
-    spread[np.lexsort((luck, label))] = (luck[0] + np.arange(count) * 0.6180339887498949) % 1
-    return np.asarray(spread.argsort().argsort() / count)[units]
+    spread[np.lexsort((random, label))] = (random[0] + np.arange(count) * 0.6180339887498949) % 1
+    return np.asarray(spread.argsort().argsort() / count)[queries]
 
 
 def held_out(targets: Targets, fraction: float, most: int, key: int, classes: bool) -> list[Array]:
     """Return up to `most` disjoint masks, each of that fraction of the rows or queries.
 
-    With `classes`, each has several classes, and never all rows of one. There may be no such mask.
+    With `classes`, a mask must hold two or more classes, and leaves some rows of every class for
+    training. The list is empty if no mask qualifies.
     """
     places, masks = _positions(targets, key), []
     for fold in range(min(most, int(1 / fraction + 1e-9))):

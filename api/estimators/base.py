@@ -18,7 +18,7 @@ _SEEDS = np.iinfo(np.int32).max
 
 
 class NotFittedError(errors.NotFittedError, exceptions.NotFittedError):  # type: ignore[misc]
-    """Both graftboost's error and scikit-learn's, which `hasattr` takes for a no."""
+    """Both graftboost's error and scikit-learn's, an AttributeError, so `hasattr` is False."""
 
 
 class Estimator(base.BaseEstimator, abc.ABC):  # type: ignore[misc]
@@ -114,6 +114,6 @@ def seed_from(random_state: Any) -> Any:
 
 
 def shares(scores: Array) -> Array:
-    """Scale importances to a sum of 1, unless they sum to nothing."""
+    """Scale importances to a sum of 1, unless their sum is zero."""
     total = scores.sum()
     return scores / total if total else scores

@@ -33,7 +33,7 @@ def checked_features(X: Any, width: int | None = None, estimator: object = None)
 
 
 def checked_labels(y: Any, estimator: Any) -> Any:
-    """Require labels. One column of them is a vector, with a warning if several would not do."""
+    """Require labels. A single-output estimator flattens (rows, 1) and warns, as is usual."""
     if y is None:
         name = type(estimator).__name__
         raise DataError(f"{name} requires y to be passed, but the target y is None.")

@@ -1,4 +1,4 @@
-"""Queries for the rankers: a frame may bring them as a column, which follows its rows anywhere."""
+"""Query ids for the rankers. As a column of X, they follow their rows through any splitter."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ def without_qid(X: Any, qid: Any = None) -> tuple[Any, Any]:
 
 
 def gathered(rows: dict[str, Any]) -> dict[str, Any]:
-    """Move a Dataset's arguments so that each query's rows are together, where its first one is."""
+    """Reorder a Dataset's arguments to make each query contiguous, in order of first appearance."""
     ids = np.asarray(rows["qid"])
     try:
         _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
@@ -36,7 +36,7 @@ def gathered(rows: dict[str, Any]) -> dict[str, Any]:
     if ids.ndim != 1 or (np.diff(places) >= 0).all():
         return rows
     order = np.argsort(places, kind="stable")
-    # Weights for each query stay. So does what has a wrong length, for the Dataset to report.
+    # Per-query weights are not reordered, nor is a field of wrong length, which Dataset reports.
     return {
         name: _safe_indexing(indexable(values)[0], order)
         if np.shape(values)[:1] == ids.shape

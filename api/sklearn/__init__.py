@@ -1,6 +1,6 @@
 """scikit-learn estimators that take a table as it is, and choose their own parameters."""
 
-import graftboost.estimators  # noqa: F401  It names the extra if scikit-learn is missing.
+import graftboost.estimators  # noqa: F401  Its error names the extra to install.
 from graftboost.sklearn.estimators import GraftClassifier, GraftRanker, GraftRegressor
 
 __all__ = ["GraftClassifier", "GraftRanker", "GraftRegressor"]

@@ -1,4 +1,4 @@
-"""What the three Graft estimators have in common: parameters in, and a fitted model's facts out."""
+"""The base class of the three Graft estimators: their parameters and fitted attributes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from graftboost.estimators.inputs import checked_features, checked_labels
 
 _FIELDS = ("feature_types", "missing")
 _PLAN = ("early_stopping_rounds", "validation_fraction", "callbacks", "progress")
-_OTHERS_ROUNDS = ("num_boost_round", "num_round", "num_rounds")
+_ROUNDS_ALIASES = ("num_boost_round", "num_round", "num_rounds")
 
 
 class GraftEstimator(Estimator):
@@ -148,7 +148,7 @@ class GraftEstimator(Estimator):
 
     def _learner_params(self) -> dict[str, Any]:
         params = {**self.get_params(deep=False), "random_state": seed_from(self.random_state)}
-        for name in (name for name in _OTHERS_ROUNDS if params.get(name) is not None):
+        for name in (name for name in _ROUNDS_ALIASES if params.get(name) is not None):
             raise ParameterError(f"Unknown parameter {name!r}. Use 'n_estimators'.")
         own = (*_FIELDS, *_PLAN, "n_estimators")
         return {key: value for key, value in params.items() if key not in own and value is not None}

@@ -1,4 +1,8 @@
-"""Presenting data with its columns and categories as a model knows them."""
+"""Presenting data with a model's column order and category codes.
+
+`feature` is a column's index in the model, and `place` is its index in the data. `own` is the
+data's schema, and `model` the model's.
+"""
 
 import datetime
 import math
@@ -29,13 +33,14 @@ _ZONE_ADVICE = {
 
 
 class _Translation(NamedTuple):
-    """The model's value for each of a column's codes, or for each of its rising `numbers`."""
+    """A lookup table from one column's values in the data to the model's values."""
 
-    table: Array
-    numbers: Array | None = None
-    spare: int | None = None  # The code of what the table lacks. Without one, that is missing.
+    table: Array  # Indexed by the data's category code, or by an index into `numbers`
+    numbers: Array | None = None  # The column's sorted distinct values, if those are not codes
+    spare: int | None = None  # The code for unseen categories. Without one, they are missing.
 
     def apply(self, cells: Array) -> None:
+        """Translate (rows,) values in place."""
         is_present = ~np.isnan(cells)
         if self.numbers is not None:
             cells[is_present] = np.searchsorted(self.numbers, cells[is_present])
@@ -91,7 +96,7 @@ class AlignedFeatures(Features):
 def align(
     features: Features, own: Schema, model: Schema, is_frame: bool, missing: float = math.nan
 ) -> Features:
-    """Return the features as a model knows them: the same object, if they already are."""
+    """Return the features in the model's order and codes; the same object if they are already."""
     order = model.locate_in(own)
     if own.kinds and (order is not None or own.kinds != model.kinds):
         _check_kinds(features, own, model, order or range(model.num_features))
@@ -109,7 +114,7 @@ def align(
 
 
 def _check_kinds(features: Features, own: Schema, model: Schema, places: Sequence[int]) -> None:
-    """Refuse one kind of time in place of another, or of numbers: as seconds, they look alike."""
+    """Refuse a column whose Kind has changed, such as dates for numbers: all are floats by now."""
     for feature, then in model.kinds.items():
         now = own.kinds.get(places[feature], then)
         if now == then or Kind.CATEGORIES in (then, now):
@@ -141,11 +146,11 @@ class ModelColumn(NamedTuple):
     feature: int
 
     def distinct_cells(self) -> Array:
-        """Return the rising numbers that occur in the column."""
+        """Return the column's sorted distinct values."""
         return _distinct(self.features, self.place)
 
     def to_numbers(self, missing: float) -> _Translation:
-        """Read categories as the numbers or dates that they spell, if the model had such."""
+        """Parse category names as numbers or dates, for a feature that is not categorical."""
         names, kind = self.own.levels[self.place].names, self.model.kinds.get(self.feature)
         if not len(codes := self.distinct_cells().astype(np.intp)):
             return _Translation(np.empty(0, np.float32))
@@ -164,7 +169,7 @@ class ModelColumn(NamedTuple):
         given, known = self.own.levels.get(self.place), self.model.levels[self.feature]
         names, numbers = None, None
         if given is not None and given.names is not None:
-            names = None if self._goes_by_own_codes(given) else self.unrounded(given.names)
+            names = None if self._keeps_own_codes(given) else self.unrounded(given.names)
         elif self._holds_names():
             cells = self.distinct_cells()
             if (names := self.names_of(cells)) is not None:
@@ -194,7 +199,7 @@ class ModelColumn(NamedTuple):
         return names
 
     def unrounded(self, names: Sequence[Any]) -> Sequence[Any]:
-        """Return the column's names as they were before float32 rounded them, if it has."""
+        """If the column came as float32, replace rounded IDs with the model's exact ones."""
         if self.place not in self.own.float32_columns:
             return names
         return self.model.levels[self.feature].known_names.before_rounding(names, self._subject)
@@ -229,13 +234,17 @@ class ModelColumn(NamedTuple):
                 "a Dataset's feature_types, or give unseen categories in a frame."
             )
 
-    def _goes_by_own_codes(self, given: Levels) -> bool:
-        """Whether named categories keep their codes. Raise if their names cannot be matched."""
+    def _keeps_own_codes(self, given: Levels) -> bool:
+        """Whether the data's codes are used as they are, and not matched by name.
+
+        Raise if neither will do.
+        """
         known, names = self.model.levels[self.feature], given.names or ()
         if known.may_be_cut:
             return self._are_the_cut_names(names)
         if known.has_spare and known.names is None:
-            # A library whose files hold no names goes by a frame's own codes, or by its numbers.
+            # The model was imported without names. Its writer used a pandas categorical's own
+            # codes, or the column's numbers.
             are_numbers = not all(isinstance(name, str) for name in names)
             if names != tuple(range(given.count)) and (are_numbers or not given.are_declared):
                 raise DataError(
@@ -254,7 +263,10 @@ class ModelColumn(NamedTuple):
         return False
 
     def _are_the_cut_names(self, names: Sequence[Any]) -> bool:
-        """Whether cutting the names as XGBoost did gives the model's. Raise if nothing fits."""
+        """Whether these names, truncated as XGBoost before 3.4 stored them, are the model's.
+
+        It counted characters but cut bytes. Raise if the names cannot be matched either way.
+        """
         stored, texts = self.model.levels[self.feature].names or (), list(map(str, names))
         joined, stops = "".join(texts).encode(), np.cumsum([0, *map(len, texts)]).tolist()
         cut = (joined[start:stop].decode(errors="replace") for start, stop in pairwise(stops))

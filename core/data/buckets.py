@@ -41,7 +41,7 @@ def as_wide_thresholds(thresholds: Array) -> Array:
 
 @attrs.frozen(eq=False, slots=False)
 class Buckets:
-    """For each wide feature, the rising float64 values at which its buckets begin."""
+    """For each wide feature, the sorted float64 values at which its buckets begin."""
 
     edges: Mapping[int, Array] = attrs.Factory(dict)
 
@@ -60,7 +60,7 @@ class Buckets:
 
     @functools.cached_property
     def _table(self) -> Array:
-        """Return where each feature's edges start and stop, and the place of its zero."""
+        """Return where each feature's edges start and stop, and the index of its edge at 0."""
         table, start = np.zeros((max(self.edges, default=0) + 1, 3), np.int64), 0
         for feature, edges in self.edges.items():
             table[feature] = start, start + len(edges), start + np.searchsorted(edges, 0)

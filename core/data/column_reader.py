@@ -6,12 +6,15 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.data.features import BLOCK_CELLS, Features
 
 _SMALL_TABLE_CELLS = 1 << 14
-# Picking a cell out of a row costs about as much as converting this many in a run.
+# Gathering one cell from a row costs about as much as converting this many contiguous cells.
 _PICKING_COST = 8
 
 
 class ColumnReader:
-    """Serves blocks in which column `columns[i]` of the table is at `places[i]`."""
+    """Reads float32 blocks of rows, in which the table's column `columns[i]` is at `places[i]`.
+
+    Blocks hold only the wanted columns where that is cheaper than converting whole rows.
+    """
 
     def __init__(self, features: Features, columns: Array) -> None:
         self._features = features

@@ -18,7 +18,7 @@ _SAMPLE_CELLS = 1 << 22
 
 
 class DeviceFeatures(Features):
-    """`values` is float32: the user's array if that is so and marks missing by NaN, else a copy."""
+    """An array on a GPU. `values` is float32 with NaN for missing: the user's own, or a copy."""
 
     def __init__(self, values: DeviceArray, missing: float) -> None:
         self.num_rows, self.num_columns = values.shape
@@ -31,7 +31,8 @@ class DeviceFeatures(Features):
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         self.note_reading()
         block = np.asarray(tables.gathered(self.values, rows, columns))
-        # Samples and single columns are expected here. Runs of rows are the whole, block by block.
+        # Reading samples and single columns on the host is normal. Slices of rows mean that the
+        # whole table is being copied, block by block.
         if isinstance(rows, slice) and min(block.shape) > 1 and not self._has_warned:
             self._has_warned = True
             warn(f"The data is on {self.device}, but is needed on the host, so it is copied there.")
@@ -46,14 +47,14 @@ class DeviceFeatures(Features):
 
 
 def host_sample(values: DeviceArray, is_wanted: bool) -> Array:
-    """Return rows in which to look for integers that float64 cannot tell apart."""
+    """Copy a sample of rows to the host, to check for integers that float64 would merge."""
     may_lose = is_wanted and values.dtype.kind in "iu" and values.dtype.itemsize == 8
     step = 1 + values.size // _SAMPLE_CELLS
     return np.asarray(values[::step] if may_lose else values[:0])
 
 
 def resident(features: Features, device: Device) -> Any:
-    """Return a dense table on the device, or a sparse one's starts, columns and values.
+    """Return a dense table on the device, or a sparse one's three CSR arrays.
 
     A copy lasts as long as the features. For a dense table that is too large, return None.
     """

@@ -20,7 +20,7 @@ _MAX_ROWS = 2**32 - 1
 
 @attrs.frozen(eq=False)
 class Table:
-    """Features that are read already, for a front end with rules of its own to give a Dataset."""
+    """Features that are already read. An API with its own reading rules passes this as `data`."""
 
     features: Features
     schema: Schema
@@ -77,7 +77,7 @@ def read_features(
 
 
 def read_missing(missing: Any) -> float:
-    """Return the marker as a Python float, which is compared at the precision of an array."""
+    """Return `missing` as a Python float, which NumPy compares at the array's own precision."""
     if not isinstance(missing, numbers.Real):
         raise DataError(f"missing must be a number; got {missing!r}.")
     return float(missing)

@@ -21,7 +21,8 @@ from graftboost.core.data.shared import SharedArrays
 BLOCK_CELLS = 1 << 20
 _COMPARED_AT_ONCE = 1 << 16
 
-# Lists a model's features and float64 thresholds, or returns None if the model needs exact values.
+# Returns the feature index and float64 threshold of each of a model's splits, or None if the model
+# needs exact values, as a linear one does.
 Splits = Callable[[], tuple[Array, Array] | None]
 
 
@@ -30,9 +31,9 @@ class Features(HasDerived, abc.ABC):
 
     num_rows: int
     num_columns: int
-    # Where arrays as large as the data are to be kept, if not in memory.
+    # For data larger than memory, the folder for arrays of its size, such as its bins.
     folder: Path | None = None
-    # The GPU on which the user gave them, named as `Context.device` does.
+    # The GPU that holds the user's array, if any, such as "cuda:0".
     device: str | None = None
     # Whether `read_wide` may differ from `read`.
     has_wide_values: bool = False
@@ -60,11 +61,14 @@ class Features(HasDerived, abc.ABC):
         return _SomeRows(self, rows)
 
     def at_bin_precision(self) -> "Features":
-        """Return a table that can be read even if only the bins are kept."""
+        """Return a readable table: this one, or a value for each bin if only bins are kept."""
         return self
 
     def comparable_with(self, splits: Splits) -> "Features":
-        """Return a table whose values fall on the right side of every split."""
+        """Return a table whose values go the same way at each split as the raw values would.
+
+        A table that keeps only bins raises if a threshold falls inside a bin.
+        """
         return self
 
     @property
@@ -143,10 +147,10 @@ class DenseFeatures(Features):
 
 
 class FrameFeatures(DenseFeatures):
-    """A frame's cells as float32, and by their places the columns that this rounding changed.
+    """A frame's cells as float32. `originals` has, by index, the columns that float32 rounds.
 
-    An original is an array or a pandas Series, and is not copied. While a Series is held, pandas
-    copies it before an edit to the frame.
+    An original is an array or a pandas Series, and is not copied. Holding a Series makes pandas
+    copy it on write, so an edit to the frame does not reach it.
     """
 
     def __init__(
@@ -160,7 +164,7 @@ class FrameFeatures(DenseFeatures):
         for cells, feature in zip(block.T, np.arange(self.num_columns)[columns], strict=True):
             if feature in self._originals:
                 given = np.asarray(self._originals[feature])[rows]
-                # The others were marked as missing, or have been edited since.
+                # A cell that does not round to its copy was marked as missing, or edited since.
                 np.copyto(cells, given, where=as_float32(given) == cells)
         return block
 
@@ -231,7 +235,7 @@ class SparseFeatures(Features):
             matrix = scipy.sparse.csr_array((values, indices, starts), shape=shape)
             matrix.check_format(full_check=True)
             if not matrix.has_canonical_format:
-                raise ValueError("a row's indices do not rise")
+                raise ValueError("a row's indices are not sorted")
         return cls(matrix, absent)
 
     def read(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:

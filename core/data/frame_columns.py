@@ -123,14 +123,14 @@ def read_categories(column: Column) -> tuple[Array, tuple[Any, ...]]:
         codes = physical.cast(library.Int32).fill_null(-1).to_numpy()
     else:
         codes, names = _arrow_categories(native)
-    # A model file has to hold the names, so intervals and dates go by their text.
+    # A model file has to hold the names, so intervals and dates are named by their text.
     return codes, tuple(
         name if isinstance(name, str | int | float) else str(name) for name in names
     )
 
 
 def _holds_objects(column: Column) -> bool:
-    """narwhals calls a pandas column of objects text after a look at its first rows."""
+    """Ask pandas itself, since narwhals judges a column of objects by its first rows only."""
     is_pandas = column.implementation.is_pandas_like()
     return bool(column.to_native().dtype == object if is_pandas else column.dtype == nw.Object)
 

@@ -75,7 +75,7 @@ def read_frame(
         types.append("i" if dtype == nw.Boolean else "int" if dtype.is_integer() else "float")
     for place in np.flatnonzero(np.isnan(values[:1]).all(axis=0)).tolist():
         if place not in levels and np.isnan(values[:, place]).all():
-            del kinds[place]  # The type of a column of gaps is chance.
+            del kinds[place]  # An all-missing column's dtype says nothing about its kind.
     schema = Schema(
         num_features=len(types),
         types=tuple(types),
@@ -95,7 +95,7 @@ def require_fixed_order(native: Any, name: str) -> None:
         return
     if frame.implementation.is_polars():
         plan = frame.to_native().explain(optimized=False)
-        if not _UNORDERED.search(re.sub(r'"[^"]*"|SCAN \[.*\]', "", plan)):  # But for names
+        if not _UNORDERED.search(re.sub(r'"[^"]*"|SCAN \[.*\]', "", plan)):  # Ignore names
             return
     raise DataError(
         f"{name} is a lazy query whose rows may come in another order each time that it runs, so "
@@ -121,11 +121,13 @@ def read_identifiers(native: Any, name: str) -> Array:
 
 
 def _unrounded(column: Column, numbers: Array, cells: Array, largest: float) -> Any:
-    """Return what FrameFeatures keeps of a column whose float32 `cells` differ, and else None."""
+    """Return the column at full precision if its float32 `cells` are rounded, else None."""
     is_large = largest >= FLOAT32_INTEGERS
     if not ((is_large or numbers.dtype.kind == "f") and is_rounded(numbers, cells)):
         return None
-    if is_large:  # The frame may share the user's array, in which IDs can change within a float32.
+    # Large values are copied: the frame may share the user's array, where one ID could be edited
+    # into another with the same float32, unnoticed.
+    if is_large:
         return numbers.copy()
     series = column.to_native()
     is_view = column.implementation.is_pandas() and series.dtype == numbers.dtype

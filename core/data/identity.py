@@ -1,4 +1,4 @@
-"""What a column holds, and which of its values are the same, whatever brought them.
+"""What a column holds, and which category names are the same, whatever the input format.
 
 A Schema records each column's Kind and the names of its categories, and a model saves its Schema.
 alignment.py applies the rules of this module to present later data as the model knows it.
@@ -44,7 +44,7 @@ DATES = (Kind.NAIVE_TIMES, Kind.ZONED_TIMES)
 
 
 def kind_of_objects(values: Array, subject: str) -> Kind:
-    """Judge a column of Python objects by all its values, the gaps being left out."""
+    """Return the Kind of a column of Python objects. `values` has no missing ones."""
     kinds = kinds_of_types(values) or {Kind.NUMBERS}
     if Kind.NAIVE_TIMES in kinds:  # Only the value tells whether it has a zone.
         kinds = set(map(_kind_of_value, values))
@@ -58,7 +58,7 @@ def kind_of_objects(values: Array, subject: str) -> Kind:
 
 
 def kind_in_array(values: Array, subject: str) -> Kind:
-    """Judge a column of an array of objects, where text that is all numbers is numbers.
+    """Return the Kind of a column of an array of objects, where numeric text counts as numbers.
 
     Identifiers such as "007" stay text, as do those that are too long for float64.
     """
@@ -89,14 +89,15 @@ class KnownNames:
         self._exact = {name: place for place, name in enumerate(self._names)}
 
     def places_of(self, names: Iterable[Any]) -> Array:
-        """Return the place of each name among the known ones, or -1 if it is unseen."""
+        """Return the index of each name among the known ones, or -1 if it is unseen."""
         exact = self._exact
         return np.array([exact[it] if it in exact else self._alike(it) for it in names], np.intp)
 
     def could_include(self, names: Sequence[Any]) -> bool:
-        """Whether the two lists can be of one column, as words and numbers cannot.
+        """Whether `names` could be of the same column as the known ones; words and numbers cannot.
 
-        Any text may be an unseen category of text, but for dates that differ in having a zone.
+        Any text may be an unseen category of a text column, unless one side holds only dates with
+        a time zone and the other only dates without.
         """
         if not (names and self._exact) or any(name in self._exact for name in names):
             return True
@@ -107,7 +108,7 @@ class KnownNames:
     @property
     def are_all_numbers(self) -> bool:
         """Whether each name is a number, or spells one."""
-        first = next(iter(self._exact), "")  # Nearly always enough to tell
+        first = next(iter(self._exact), "")  # Checked first: it is cheap, and usually decides
         return number_of(first) is not None and self._kinds == {Kind.NUMBERS}
 
     @functools.cached_property
@@ -145,7 +146,7 @@ class KnownNames:
 
     @functools.cached_property
     def _spellings(self) -> tuple[dict[Hashable, int], dict[Hashable, int]]:
-        """The places by meaning, and by its nearest float32. One that names share has -1."""
+        """Each name's index by its `_meaning`, and by its nearest float32; -1 if ambiguous."""
         by_meaning: dict[Hashable, int] = {}
         by_float32: dict[Hashable, int] = {}
         for name, place in self._exact.items():
@@ -157,7 +158,7 @@ class KnownNames:
 
 
 def match_names(given: Iterable[Any], known: Iterable[Any]) -> Array:
-    """Return the place of each given name among the known ones, as `KnownNames` finds it."""
+    """Return the index of each given name among the known ones, as `KnownNames` finds it."""
     return KnownNames(known).places_of(given)
 
 
@@ -200,7 +201,7 @@ def value_of(name: Any, kind: Kind) -> float | None:
 
 
 def _meaning(name: Any) -> Hashable:
-    """Return what all spellings of a name have in common."""
+    """Return a name's canonical form: a number, a datetime, or case-folded text without spaces."""
     if isinstance(name, np.number | np.bool_):
         name = name.item()
     if isinstance(name, int | float):
@@ -239,7 +240,7 @@ def _rounded(meaning: Hashable) -> float | None:
 
 
 def _kind_of_type(own: type) -> Kind:
-    """What is neither text nor a time counts as a number, and is refused if it does not convert."""
+    """Any type but text and times counts as a number, and is refused later if it is none."""
     if issubclass(own, str) or hasattr(own, "closed_left"):  # Text, or a pandas Interval
         return Kind.CATEGORIES
     if issubclass(own, datetime.date | np.datetime64) or hasattr(own, "start_time"):  # Or a Period

@@ -1,4 +1,4 @@
-"""Reading a further value as missing, as a model does that was trained with `missing`."""
+"""Treating a marker such as -999 as missing, for a model that was trained with one."""
 
 from collections.abc import Iterable
 

@@ -15,7 +15,7 @@ FLOAT32_INTEGERS, FLOAT64_INTEGERS = 2**24, 2**53
 
 
 def as_numbers(values: Any, name: str) -> Array:
-    """Return an array of a real dtype, without a copy where it is one. Gaps become NaN."""
+    """Return an array of a real dtype, without a copy where it is one. None becomes NaN."""
     if is_foreign(values):
         return np.asarray(adopted(values, name))
     if isinstance(values, np.ma.MaskedArray):

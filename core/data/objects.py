@@ -16,7 +16,7 @@ from graftboost.core.data.times import objects_as_seconds
 
 
 def read_objects(objects: Array, missing: float) -> tuple[DenseFeatures, Schema]:
-    """Read a 2-D array as a frame without names, such as the one that `to_numpy` made it of.
+    """Read a 2-D array of objects, such as `frame.to_numpy()`, as a frame without column names.
 
     Without text or times it is read as any other array, whose numbers may be category codes.
     """
@@ -71,7 +71,7 @@ def merges_python_integers(values: Iterable[Any]) -> bool:
 
 
 def objects_as_numbers(column: Array, kind: Kind, subject: str) -> Array:
-    """Return numbers, or times as seconds, in float64 with NaN for gaps."""
+    """Return numbers, or times as seconds, in float64 with NaN for missing."""
     if kind == Kind.NUMBERS:
         return as_numbers(column, subject)
     seconds, has_value = np.full(len(column), np.nan), is_present(column)

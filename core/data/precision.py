@@ -1,4 +1,4 @@
-"""Where float32 is too coarse for labels, and where even float64 is for integer features."""
+"""Detecting labels that need float64, and integer features that even float64 would merge."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +15,9 @@ _LABEL_SAMPLE_ROWS = 1024
 # float32 keeps 24 bits. Differences this small, relative to the labels, are left with 11 of them,
 # and the rounding of a float32 margin, round after round, becomes a visible share of the error.
 _SMALL_DIFFERENCE = 2.0**-13
-_MANY_MERGED = 1 / 16
-# Large values are mostly IDs and times, whose last digits count: a microsecond is 6e-16 of today.
+_MANY_MERGED = 1 / 16  # The share of distinct labels that float32 may merge
+# Relative differences below this are rounding noise. The limit is lower for large values, which are
+# mostly IDs and times whose last digits count: a microsecond is 6e-16 of the seconds since 1970.
 _ROUNDING_NOISE, _LARGE_VALUE, _NOISE_IF_LARGE = 1e-13, 2**24, 4e-16
 DEFAULT_BINS = 256
 
@@ -31,7 +32,7 @@ def differ(lower: Array, upper: Array) -> Array:
 def needs_float64(label: Array, base_margin: Array | None, shard: Shard) -> bool:
     """Whether float32 would blur (rows,) or (rows, columns) labels, as it does 1.7e9 ± 20.
 
-    The same rows decide this however a cluster has divided them.
+    It looks at a sample, which is the same however the rows are divided among workers.
     """
     if shard.total_rows == 0:
         return False
@@ -61,6 +62,7 @@ def _sample(values: Array, shard: Shard) -> Any:
 
 
 def _is_blurred(label: Array, base_margin: Array | None = None) -> bool:
+    """Whether one column of labels varies too little, relative to its size, for float32."""
     if base_margin is not None:
         residual, size = np.median(np.abs(label - base_margin)), np.median(np.abs(label))
         if 0 < residual < _SMALL_DIFFERENCE * size:
@@ -78,7 +80,7 @@ def _is_blurred(label: Array, base_margin: Array | None = None) -> bool:
 
 
 def merges_integers(column: Array) -> bool:
-    """Whether float64 makes integers of a column equal that would each have had a bin."""
+    """Whether float64 would merge distinct integers that would otherwise get a bin each."""
     if not _may_exceed_float64(column.dtype) or not exceeds_float64(column).any():
         return False
     distinct = np.unique(column)

@@ -14,7 +14,8 @@ from graftboost.core.data.targets import Targets
 
 _HIGHEST_GRADE = 31
 
-# In steps of about a nanosecond: what repays waking a thread, and what keeps Ctrl-C answered.
+# A task's work, in about nanoseconds: enough to repay waking a thread, and little enough that
+# Ctrl-C is answered promptly.
 _LEAST_WORK, _MOST_WORK = 1 << 18, 1 << 26
 _WORK_TO_SORT_A_ROW = 16
 
@@ -22,8 +23,8 @@ _WORK_TO_SORT_A_ROW = 16
 class Queries:
     """The queries of some targets, with all that follows from the labels alone computed once.
 
-    Query `i` is rows `starts[i]` to `starts[i + 1]`. A row's position is its place in its query as
-    given, and its rank is its place by score; both count from 0.
+    Query `i` is rows `starts[i]` to `starts[i + 1]`. A row's position is its index in its query as
+    given, and its rank is its index when sorted by score; both count from 0.
     """
 
     def __init__(self, targets: Targets) -> None:
@@ -69,12 +70,12 @@ class Queries:
 
     @functools.cached_property
     def ideal_order(self) -> Array:
-        """Each query's positions from the highest label down, ties as they stand."""
+        """Each query's positions from the highest label down, ties in their given order."""
         return self.map_ranked(self.label, 1, lambda *_: None)
 
     @functools.cached_property
     def discounts(self) -> Array:
-        """What a gain counts for at each rank."""
+        """The DCG discount of each rank."""
         return read_only(1 / np.log2(np.arange(self.longest) + 2.0))
 
     @functools.cached_property
@@ -129,7 +130,7 @@ class Queries:
         """Rank each query's rows, and call `task(which, starts, order)` on runs of queries.
 
         `which` slices the run out of the queries, and `starts` holds its bounds. `order`, which is
-        also returned, has a place for every row: each query's positions from the best score down.
+        also returned, has an entry for every row: each query's positions from the best score down.
         The runs depend on `threads`, so floats must not be summed across queries.
         """
         order = np.empty(len(score), np.int64)

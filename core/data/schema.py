@@ -40,8 +40,8 @@ class PickledByFields:
 class Levels(PickledByFields):
     """The categories of one feature. Codes run from 0 to `count - 1`, and may have names.
 
-    A value that is none of them counts as missing. With `has_spare`, it takes the last code
-    instead, which has no name and which an imported model's splits all send left.
+    An unseen category counts as missing. With `has_spare` it takes the last code instead, which
+    has no name. That imitates the writer of an imported model, whose splits send unseen ones left.
     """
 
     count: int
@@ -73,7 +73,7 @@ class Schema(PickledByFields):
     float32_columns: Sequence[int] = attrs.field(default=(), eq=False)
 
     def with_kinds_of(self, part: "Schema") -> "Schema":
-        """Add what another part of the same table tells of its columns. Raise if they disagree."""
+        """Add the kinds found in another batch of the same table. Raise if they disagree."""
         if not part.kinds:
             return self
         kinds = dict(self.kinds)
@@ -94,7 +94,7 @@ class Schema(PickledByFields):
         return {key: noted for key, noted in notes.items() if noted}
 
     def with_reading_notes(self, notes: Mapping[str, Any]) -> "Schema":
-        """Take back what `reading_notes` returned. A file may have none."""
+        """Restore what `reading_notes` returned. Older and imported files have no notes."""
         try:
             kinds = {
                 range(self.num_features)[feature]: Kind[name.upper()]
@@ -151,7 +151,7 @@ class Schema(PickledByFields):
         return checked
 
     def locate_in(self, data: "Schema") -> list[int] | None:
-        """Return where `data` holds each of these features, or None if in the same places."""
+        """Return each of these features' column index in `data`, or None if the order is equal."""
         if self.names and data.names and self.names != data.names:
             places = {name: place for place, name in enumerate(data.names)}
             absent = [name for name in self.names if name not in places]

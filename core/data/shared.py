@@ -26,7 +26,7 @@ class SharedArrays:
         self._arrays = arrays
         self._sample = self._some_rows()
         self.checksum: list[bytes] | None = None  # Of each array, once `check` has been called
-        self._trusting: list[object] = []  # One item for each `checked_once` that is running
+        self.paused_by: list[object] = []  # One item for each running `checked_once` block
 
     def check_sample(self) -> None:
         """Raise if one of a few rows has changed. This is cheap, and notices a refilled buffer."""
@@ -35,12 +35,12 @@ class SharedArrays:
 
     @property
     def is_watched(self) -> bool:
-        """Whether `check` has been called. Whoever keeps a result for later calls it first."""
+        """Whether `check` has been called. Call it before caching anything derived."""
         return self.checksum is not None
 
     def check(self, threads: int) -> None:
         """Raise if any cell has changed since the first call."""
-        if self._trusting:
+        if self.paused_by:
             return
         checksum = [_checksum(array, threads) for array in self._arrays]
         if self.checksum not in (None, checksum):
@@ -63,8 +63,8 @@ def checked_once(shared: Iterable[SharedArrays], threads: int) -> Iterator[None]
     with contextlib.ExitStack() as stack:
         for arrays in shared:
             arrays.check(threads)
-            arrays._trusting.append(stack)
-            stack.callback(arrays._trusting.remove, stack)
+            arrays.paused_by.append(stack)
+            stack.callback(arrays.paused_by.remove, stack)
         yield
 
 

@@ -1,4 +1,4 @@
-"""All that a data set knows of its rows besides their features."""
+"""A data set's per-row fields besides the features: labels, weights, base margins and queries."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ MAX_CLASSES = 65_535
 class Targets(HasDerived):
     """What objectives and metrics compare predictions with. Arrays are read-only.
 
-    They are float32, but for labels, bounds and base margins that need float64, as 1.7e9 ± 20 does.
+    They are float32. Labels, bounds and base margins are float64 if they need it, like 1.7e9 ± 20.
 
     `label` and `base_margin` are (rows,) for one column and (rows, columns) for more. Query `i` is
     rows `group_starts[i]` to `group_starts[i + 1]`. The bounds are those of censored labels.

@@ -11,7 +11,7 @@ import graftboost as gb
 from graftboost import auto
 from graftboost.auto.record import ATTRIBUTE, VERSION
 from graftboost.auto.splitting import held_out
-from graftboost.auto.statistics import Evidence, Statistic
+from graftboost.auto.statistics import PseudoResiduals, TargetStatistic
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -50,15 +50,15 @@ def test_statistics_match_a_naive_reference():
     keys, weight, qid = rng.integers(9, size=60), rng.uniform(1, 2, 60), np.arange(60) // 4
     targets = gb.Dataset(keys[:, None], weight=weight, qid=qid).targets
     gradient = rng.normal(size=60)
-    evidence = Evidence.of(gradient, targets, seed=0)
-    table, training = Statistic.learn((0,), keys, evidence)
+    residuals = PseudoResiduals.of(gradient, targets, seed=0)
+    table, training = TargetStatistic.learn((0,), keys, residuals)
 
     def mean(rows):
         shares = weight[rows] / weight.mean()
         return -(gradient[rows] * shares).sum() / gradient.std() / (shares.sum() + 2)
 
     for row, key in enumerate(keys):
-        same, others = keys == key, evidence.folds != evidence.folds[row]
+        same, others = keys == key, residuals.folds != residuals.folds[row]
         assert not others[qid == qid[row]].any()
         np.testing.assert_allclose(training[row], [same.sum() - 1, mean(same & others)], atol=1e-5)
         np.testing.assert_allclose(table.look_up(keys)[row], [same.sum(), mean(same)], atol=1e-5)
