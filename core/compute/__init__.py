@@ -1,1 +1,1 @@
-"""What compiled code needs: a disk cache, threads, intrinsics and random draws."""
+"""Compiling and running CPU kernels: numba decorators, threads, SIMD, and shared small kernels."""

@@ -1,4 +1,4 @@
-"""Sets of small numbers as bits: counting them, walking them, and looking up 32 bytes at once."""
+"""Intrinsics for bitsets: counting bits, finding the lowest, and testing 32 bytes at once."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def count_bits(_: Any, word: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
-    """Return the place of the lowest bit that is set, or 64."""
+    """Return the index of the lowest set bit, or 64 if there is none."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(False))
@@ -37,7 +37,7 @@ def _as_bits(builder: Any, flags: Any) -> Any:
 
 @intrinsic
 def nonzero_bits(_: Any, vector: Any) -> Any:
-    """Return a bit for each of a vector's 32 bytes."""
+    """Return a mask whose bit `i` says whether byte `i` of a SIMD vector is nonzero."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return _as_bits(builder, builder.icmp_unsigned("!=", arguments[0], _BYTES(None)))
@@ -47,16 +47,17 @@ def nonzero_bits(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def members_of(_: Any, members: Any, vector: Any) -> Any:
-    """For each of a vector's 32 bytes, return the bit that it names in the 256 of `members`.
+    """Return a mask whose bit `i` says whether byte `i` of `vector` is in the bitset `members`.
 
-    It needs AVX2, whose table of 16 bytes is the same for both halves of the vector.
+    Both are 256-bit SIMD vectors. It traps without AVX2. AVX2's byte shuffle looks up a table of
+    only 16 bytes, so each half of the bitset is looked up in turn.
     """
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         if not has_avx2(context):
             call_llvm(builder, "llvm.trap", ir.VoidType())
             return _INT64(0)
-        table, codes = builder.bitcast(arguments[0], _BYTES), arguments[1]
+        table, values = builder.bitcast(arguments[0], _BYTES), arguments[1]
 
         def look_up(choices: Any, places: Any) -> Any:
             return call_llvm(builder, "llvm.x86.avx2.pshuf.b", _BYTES, choices, places)
@@ -65,11 +66,11 @@ def members_of(_: Any, members: Any, vector: Any) -> Any:
             order = ir.VectorType(_INT32, 32)([first + place % 16 for place in range(32)])
             return builder.shuffle_vector(table, table, order)
 
-        places = builder.lshr(codes, _BYTES(3))
-        is_upper = builder.icmp_signed("<", codes, _BYTES(None))
+        places = builder.lshr(values, _BYTES(3))
+        is_upper = builder.icmp_signed("<", values, _BYTES(None))
         held = builder.select(is_upper, look_up(half(16), places), look_up(half(0), places))
         powers = _BYTES([1 << place % 8 for place in range(32)])
-        wanted = look_up(powers, builder.and_(codes, _BYTES(7)))
+        wanted = look_up(powers, builder.and_(values, _BYTES(7)))
         return _as_bits(builder, builder.icmp_unsigned("==", builder.and_(held, wanted), wanted))
 
     return types.int64(members, vector), generate
@@ -77,7 +78,7 @@ def members_of(_: Any, members: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_where_set(_: Any, vector: Any, bits: Any, value: Any) -> Any:
-    """Add `value` to the items whose bits are set. Replacing them takes a store slow on AMD."""
+    """Add `value` to the lanes whose bits are set. This avoids masked stores, slow on AMD."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         kind, lowest = arguments[0].type, builder.trunc(arguments[1], ir.IntType(vector.count))

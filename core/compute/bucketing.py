@@ -1,4 +1,4 @@
-"""The kernel of core/data/buckets.py, which is apart so that importing that does not load numba."""
+"""The kernel of `core/data/buckets.py`, kept apart so that importing that does not load numba."""
 
 import numpy as np
 
@@ -10,10 +10,10 @@ _ROWS_AT_ONCE = 256
 
 @kernel
 def number_rows(table: Array, edges: Array, values: Array, features: Array, numbers: Array) -> None:
-    """Fill (rows, features) `numbers` from `values`; `table` and `edges` are a Buckets'.
+    """Write each value's bucket number to the (rows, features) `numbers`, by binary search.
 
-    All rows take each step of the binary search together, so that the core overlaps their loads.
-    Meanwhile `numbers` holds how far each has come.
+    `table` and `edges` are the fields of a `Buckets`. A block of rows takes each step of the search
+    together, so that the core overlaps their loads; meanwhile `numbers` holds their positions.
     """
     for first in range(0, len(values), _ROWS_AT_ONCE):
         rows, found = values[first : first + _ROWS_AT_ONCE], numbers[first:]

@@ -1,4 +1,4 @@
-"""A checksum of an array, as fast as memory can be read. Those of zlib and hashlib are not."""
+"""A checksum of an array that runs at memory speed, unlike those of zlib and hashlib."""
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.compute.pool import map_tasks
 
 _BLOCK_BYTES = 1 << 21
-# Odd, so that a change to one word always shows; irregular, so that swapped cells do.
+# Multipliers: odd, so that changing one word always changes the sum; random, so that a swap does.
 _FACTORS = read_only(np.random.default_rng(0).integers(2**32, size=1024, dtype=np.uint32) | 1)
 
 
 def checksum(array: Array, threads: int) -> bytes:
-    """Return bytes that depend on every cell and its place, and not on `threads`."""
+    """Return bytes that depend on every cell and its position, and not on `threads`."""
     rows = array.T if array.flags.f_contiguous else array
     step = max(1, _BLOCK_BYTES * len(rows) // max(1, rows.nbytes))
 

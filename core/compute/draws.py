@@ -1,4 +1,4 @@
-"""Random draws as hashes of a key (see `core/base/keys.py`) and an index."""
+"""Counter-based random numbers: each draw hashes a key (`core/base/keys.py`) and an index."""
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined, kernel, signed, unsigned
@@ -15,13 +15,16 @@ def child_key(key: int, index: int) -> int:
 
 @inlined
 def uniform(key: int, index: int) -> float:
-    """Return the draw in [0, 1) of that index."""
+    """Return the uniform draw in [0, 1) for that key and index."""
     return (child_key(key, index) >> 10) * 2.0**-53
 
 
 @bookkeeping
 def keep_share(kept: Array, share: float, key: int) -> None:
-    """Clear entries of the boolean `kept` until `share` of the set ones, at least one, remain."""
+    """Subsample a boolean mask in place, keeping the fraction `share` of its set items.
+
+    At least one is kept. This is selection sampling (Knuth's Algorithm S).
+    """
     remaining = 0
     for index in range(len(kept)):
         remaining += kept[index]

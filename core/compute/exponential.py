@@ -9,7 +9,7 @@ import math
 from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import inlined
 
-# Adding this leaves a number's nearest integer in the lowest bits of the sum.
+# Adding this to a float64 rounds it to an integer, which is left in the sum's lowest bits.
 ROUNDER = 1.5 * 2.0**52
 
 _LOG_2 = 0.6931471805599453
@@ -24,7 +24,7 @@ def exp(power: float) -> float:
     rounded = power * (1.0 / _LOG_2) + ROUNDER
     rest = power - (rounded - ROUNDER) * _LOG_2
     square = rest * rest
-    # Even and odd terms apart, so that the two chains of operations overlap.
+    # A Taylor series, with even and odd terms summed apart so that the core overlaps the two.
     even = (((_TAYLOR[8] * square + _TAYLOR[6]) * square + _TAYLOR[4]) * square + 0.5) * square
     odd = ((_TAYLOR[9] * square + _TAYLOR[7]) * square + _TAYLOR[5]) * square + _TAYLOR[3]
     series = 1.0 + (even + (odd * square + 1.0) * rest)

@@ -1,4 +1,4 @@
-"""A digest of all that compiling a function depends on: the code and constants that it reaches."""
+"""A hash of all the code and constants that a kernel reaches, as its key in the disk cache."""
 
 import hashlib
 import sys
@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-# Their versions are part of a cached kernel's name.
+# The code of these is not hashed: their versions are part of a cached kernel's file name.
 _TOOLCHAIN = frozenset({"llvmlite", "numba", "numpy", *sys.stdlib_module_names})
 
 
 def fingerprint(function: Callable[..., Any]) -> bytes:
-    """Digest the loaded code, not the files, which an upgrade may have replaced since import."""
+    """Hash the loaded bytecode, not the files, which an upgrade may have replaced since import."""
     return hashlib.sha256("\n".join(_describe(function, set())).encode()).digest()
 
 
 def _describe(value: Any, seen: set[int]) -> Iterator[str]:
-    # Dispatchers and intrinsics wrap the functions that define them.
-    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)
+    if type(value).__module__.startswith("numba."):  # A dispatcher or an intrinsic
+        value = getattr(value, "__wrapped__", value)
     if isinstance(value, FunctionType | type):
         yield f"{value.__module__}.{value.__qualname__} {getattr(value, '_fields', '')}"
         if isinstance(value, FunctionType) and is_outside_toolchain(value.__module__):
@@ -47,7 +47,7 @@ def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
     reached = [function.__globals__[name] for name in names if name in function.__globals__]
     reached += [cell.cell_contents for cell in function.__closure__ or ()]
     reached.append(getattr(function, "on_gpu", None))
-    for value in reached:  # It grows by what may be meant by `module.name`.
+    for value in reached:  # A worklist, to which every possible `module.name` is appended.
         if isinstance(value, ModuleType) and is_outside_toolchain(value.__name__):
             members = [vars(value)[name] for name in names if name in vars(value)]
             reached += [member for member in members if all(member is not it for it in reached)]
@@ -62,4 +62,5 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def is_outside_toolchain(module: str | None) -> bool:
+    """Whether a module is ours or a user's, and not part of Python, NumPy or numba."""
     return (module or "").partition(".")[0] not in _TOOLCHAIN

@@ -1,4 +1,4 @@
-"""Single LLVM operations that numba has no spelling for."""
+"""LLVM operations that numba does not offer: prefetching, bit casts, atomics and spin waits."""
 
 import platform
 import sys
@@ -18,7 +18,7 @@ _INT32 = ir.IntType(32)
 def address_of(
     context: Any, builder: Any, kind: Any, array: Any, index: Any, may_overrun: bool = False
 ) -> Any:
-    """Point at an element of a contiguous array, counting as if the array were flat."""
+    """Emit the address of an element of a contiguous array, by its flat index."""
     fields = context.make_array(kind)(context, builder, array)
     if config.BOUNDSCHECK and not may_overrun:
         cgutils.do_boundscheck(context, builder, index, fields.nitems)
@@ -34,35 +34,35 @@ def has_avx2(context: Any) -> bool:
     return "+avx2" in context.codegen().magic_tuple()[2].split(",")
 
 
-def _start_loading(builder: Any, pointer: Any, cache_level: int = 1) -> None:
+def _emit_prefetch(builder: Any, pointer: Any, cache_level: int = 1) -> None:
     for_reading, locality, is_data = _INT32(0), _INT32(4 - cache_level), _INT32(1)
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, locality, is_data)
 
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the cache."""
+    """Prefetch `array[index]` into the L1 cache. The index may be out of bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = address_of(context, builder, array, arguments[0], arguments[1], may_overrun=True)
-        _start_loading(builder, builder.bitcast(address, cgutils.voidptr_t))
+        _emit_prefetch(builder, builder.bitcast(address, cgutils.voidptr_t))
 
     return types.void(array, types.uint64), generate
 
 
 @intrinsic
 def prefetch_address(_: Any, address: Any) -> Any:
-    """Start loading what is needed much later, so not into the first level. Any address will do."""
+    """Prefetch into the L2 cache, for data needed much later. The address need not be valid."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _start_loading(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t), cache_level=2)
+        _emit_prefetch(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t), cache_level=2)
 
     return types.void(types.uint64), generate
 
 
 @intrinsic
 def clear(_: Any, array: Any) -> Any:
-    """Zero a contiguous array. Unlike a loop, the C library's way need not fetch it first."""
+    """Zero a contiguous array with `memset`, which unlike a loop need not read the memory first."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         fields = context.make_array(array)(context, builder, arguments[0])
@@ -100,7 +100,7 @@ def float32_of_bits(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def atomic_load(_: Any, array: Any, index: Any) -> Any:
-    """Read an int64, and with it see all that its writer wrote before."""
+    """Read an int64 with acquire ordering, so that its writer's earlier writes are visible too."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load_atomic(address_of(context, builder, array, *arguments), "acquire", 8)
@@ -130,7 +130,7 @@ def atomic_swap(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def spin_hint(_: Any) -> Any:
-    """Tell the core that this is a waiting loop, so that its sibling thread runs faster."""
+    """Emit x86's `pause` in a spin wait, so that the core's other hyperthread runs faster."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         if platform.machine().lower() in ("x86_64", "amd64"):

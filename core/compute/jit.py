@@ -1,57 +1,82 @@
-"""The decorators that compile functions.
+"""The decorators that compile functions with numba.
 
-Compiled code never allocates. That lets numba drop reference counting, whose atomic updates would
-otherwise make threads fight over every array that they share.
+A *kernel* is called from Python; a *subroutine* only from compiled code. Neither may allocate
+arrays, so that numba's reference counting can be off: its atomic updates make threads contend for
+every array that they share.
+
+There are two ways to compile, with the same results. `numba_patches` replaces private parts of
+numba, to compile faster and keep kernels on disk. Stock numba, through its public API, is used
+instead on an untested version, if the patches fail to load, or under GRAFTBOOST_STOCK_NUMBA=1.
 """
 
-import contextlib
+import logging
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import entrypoints
-from numba.core.compiler_lock import global_compiler_lock
-
-from graftboost.core.compute.cache import KernelCache
-from graftboost.core.compute.compiling import interruptible
-from graftboost.core.compute.numba_patches.pipelines import KernelCompiler, subroutine_compiler
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Indexing by a signed number costs a check for wrap-around. Mixing the two kinds gives a float.
+# Casts for indices. A signed index costs a check for negative values, so hot loops use unsigned
+# ones. Take care: in numba, as in NumPy, a signed plus an unsigned 64-bit integer is a float.
 unsigned: Callable[[Any], Any] = np.uint64
 signed: Callable[[Any], Any] = np.int64
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# Add a version of numba here once the whole test suite passes on it with the patches.
+_TESTED_VERSIONS = ("0.68",)
+
+
+def _load_patches() -> Any:
+    """Return the module `numba_patches`, or None if stock numba is to compile."""
+    if os.environ.get("GRAFTBOOST_STOCK_NUMBA", "0") not in ("", "0"):
+        return None
+    problem = "this version is untested"
+    if ".".join(numba.__version__.split(".")[:2]) in _TESTED_VERSIONS:
+        try:
+            from graftboost.core.compute import numba_patches
+
+            numba_patches.install()
+            return numba_patches
+        except Exception as error:
+            problem = repr(error)
+    logging.getLogger("graftboost").warning(
+        f"graftboost cannot use its faster compiler with numba {numba.__version__} ({problem}). "
+        "Results are the same, but every process compiles again, slowly. "
+        f"Install numba {_TESTED_VERSIONS[-1]} to avoid that."
+    )
+    return None
+
+
+_patches = _load_patches()
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    dispatcher._compile_for_args = interruptible(dispatcher._compile_for_args)
-    return cast(Function, dispatcher)
+    """Compile a function that Python calls. It releases the GIL."""
+    # Stock numba's `cache=True` is not used, since it can run stale code: see `cache.py`.
+    jit = _patches.jit_kernel if _patches else numba.njit
+    return cast(Function, jit(function, nogil=True, error_model="numpy"))
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a function for compiled callers only, which is much quicker to build."""
-    return _for_compiled_callers(function, "noinline")
+    """Compile a function that only compiled code calls. That is quicker to build than a kernel."""
+    return _register_subroutine(function, "noinline")
 
 
 def bookkeeping(function: Function) -> Function:
-    """Like `subroutine`, with loops left as written: for code that takes little of the time."""
-    return _for_compiled_callers(function, "noinline", "optsize")
+    """Like `subroutine`, for code that is not hot: its loops are not unrolled or vectorised."""
+    return _register_subroutine(function, "noinline", "optsize")
 
 
 def inlined(function: Function) -> Function:
     """Like `subroutine`, but always inlined: for loop bodies, and for constant arguments."""
-    return _for_compiled_callers(function, "alwaysinline")
+    return _register_subroutine(function, "alwaysinline")
 
 
 def on_gpu(substitute: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Name what a GPU runs in place of a subroutine, such as one that uses the CPU's vectors."""
+    """Name what a GPU runs in place of a subroutine, such as one that uses the CPU's SIMD."""
 
     def mark(function: Function) -> Function:
         vars(function)["on_gpu"] = substitute
@@ -60,20 +85,10 @@ def on_gpu(substitute: Callable[..., Any]) -> Callable[[Function], Function]:
     return mark
 
 
-def _for_compiled_callers(function: Function, *attributes: str) -> Function:
-    pipeline = subroutine_compiler(*attributes)
-    numba.extending.register_jitable(pipeline_class=pipeline, **_OPTIONS)(function)
+def _register_subroutine(function: Function, *llvm_attributes: str) -> Function:
+    if _patches:
+        options = _patches.subroutine_options(llvm_attributes)
+    else:
+        options = {"forceinline": "alwaysinline" in llvm_attributes}
+    register_jitable(error_model="numpy", **options)(function)
     return function
-
-
-# numba looks for its own extensions once, and one package's malformed metadata would stop it.
-with contextlib.suppress(Exception):
-    entrypoints.init_all()
-
-if hasattr(os, "register_at_fork"):
-    # A child forked while another thread compiles would inherit the lock, held for ever.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )

@@ -1,4 +1,4 @@
-"""A stable sort for many short lists, free of branches that depend on the data."""
+"""A stable, branchless sort for many short lists, such as the rows of each ranking query."""
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.intrinsics import bits_of_float32
@@ -6,15 +6,15 @@ from graftboost.core.compute.jit import bookkeeping, kernel, signed, subroutine,
 
 LONGEST_LIST = 2**31 - 1
 
-# Up to here, counting the keys below each key vectorises well enough to beat merging.
+# Up to this length, counting the keys below each key vectorises well enough to beat merge sort.
 _BLOCK = 128
 
 
 @kernel
 def order_lists(values: Array, starts: Array, order: Array, spare: Array) -> None:
-    """Order each list `values[starts[i]:starts[i + 1]]` from the largest down, ties as they stand.
+    """Argsort each list `values[starts[i]:starts[i + 1]]`, stably and in descending order.
 
-    `values` is float32. The same stretch of the int64 `order` gets the positions within the list.
+    `values` is float32. The same slice of the int64 `order` gets the positions within the list.
     `spare` is int64 scratch, as long as the longest list.
     """
     for index in range(len(starts) - 1):
@@ -37,12 +37,12 @@ def _order_list(values: Array, order: Array, spare: Array) -> None:
 
 @subroutine
 def sort_keys(keys: Array, result: Array) -> None:
-    """Sort distinct int64 `keys` into `result`, which is as long. The keys are written over."""
+    """Sort distinct int64 `keys` into `result`, of the same length. `keys` is overwritten."""
     size = len(keys)
     for start in range(0, size, _BLOCK):
         _sort_by_counting(keys[start : start + _BLOCK], result[start : start + _BLOCK])
     width = _BLOCK
-    while width < size:  # There and back, so that the last pass ends in `result`.
+    while width < size:  # Two merge passes at a time, so that the last writes to `result`.
         _merge_runs(result, width, keys)
         _merge_runs(keys, 2 * width, result)
         width *= 4

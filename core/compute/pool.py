@@ -1,8 +1,8 @@
-"""Threads for kernels that release the GIL.
+"""A thread pool for kernels that release the GIL.
 
 numba's `parallel=True` cannot be used: depending on the machine it aborts when called from two
-threads, or kills a forked child. Here the caller always works too and never waits for a helper
-that has not started, so a busy pool makes a job slower but cannot block it.
+threads, or kills a forked child. Here the calling thread always works too, and never waits for a
+pool thread that has not started. So a busy pool makes a job slower, but cannot deadlock it.
 """
 
 import collections
@@ -21,29 +21,29 @@ _TASKS_PER_THREAD = 4
 _this_thread = threading.local()
 
 
-class _Invitation:
-    """One helper's seat in a job. Whoever takes the lock first decides whether it is filled."""
+class _Request:
+    """A request for one pool thread to join a job. The caller may cancel it until it starts."""
 
-    def __init__(self, work: Callable[[int], None], member: int) -> None:
+    def __init__(self, work: Callable[[int], None], thread: int) -> None:
         self._work: Callable[[int], None] | None = work
-        self._member = member
+        self._thread = thread
         self._lock = threading.Lock()
         self.error: BaseException | None = None
         self.is_abandoned = False
 
-    def accept(self) -> None:
+    def run(self) -> None:
         with self._lock:
             try:
-                _this_thread.invitation = self
+                _this_thread.request = self
                 if self._work is not None:
-                    self._work(self._member)
+                    self._work(self._thread)
             except BaseException as error:
                 self.error = error
             finally:
-                _this_thread.invitation = None
+                _this_thread.request = None
 
-    def withdraw(self) -> None:
-        """Wait for the helper if it has started, and keep it from starting otherwise."""
+    def cancel_or_wait(self) -> None:
+        """Wait for the pool thread if it has started; otherwise keep it from starting."""
         with self._lock:
             self._work = None
 
@@ -53,21 +53,21 @@ class _Pool:
         self.forget_threads()
 
     def forget_threads(self) -> None:
-        self._invitations: queue.SimpleQueue[_Invitation] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._size = 0
         self._lock = threading.Lock()
 
-    def invite(self, invitations: list[_Invitation]) -> None:
+    def submit(self, requests: list[_Request]) -> None:
         with self._lock:
-            while self._size < len(invitations):
+            while self._size < len(requests):
                 threading.Thread(target=self._serve, name="graftboost", daemon=True).start()
                 self._size += 1
-        for invitation in invitations:
-            self._invitations.put(invitation)
+        for request in requests:
+            self._requests.put(request)
 
     def _serve(self) -> None:
         while True:
-            self._invitations.get().accept()
+            self._requests.get().run()
 
 
 _pool = _Pool()
@@ -76,7 +76,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_together(threads: int, work: Callable[[int], None], abandon: Callable[[], None]) -> None:
-    """Call `work(0)` here, and `work(member)` on each further thread that is free in time.
+    """Call `work(0)` on this thread, and `work(1)`, ... on the pool threads that start in time.
 
     Any one call must be able to finish the whole job. When one raises, `abandon` is called and
     must make the others return.
@@ -85,35 +85,35 @@ def run_together(threads: int, work: Callable[[int], None], abandon: Callable[[]
         work(0)
         return
 
-    def work_or_abandon(member: int) -> None:
+    def work_or_abandon(thread: int) -> None:
         try:
-            work(member)
+            work(thread)
         except BaseException:
             abandon()
             raise
 
-    invitations = [_Invitation(work_or_abandon, member) for member in range(1, threads)]
+    requests = [_Request(work_or_abandon, thread) for thread in range(1, threads)]
     try:
-        _pool.invite(invitations)
+        _pool.submit(requests)
         work(0)
-        for invitation in invitations:
-            invitation.withdraw()
-    except BaseException:  # Even after Ctrl-C during that wait, no helper may outlive the job.
+        for request in requests:
+            request.cancel_or_wait()
+    except BaseException:  # Even after Ctrl-C during that wait, no thread may outlive the job.
         abandon()
-        for invitation in invitations:
-            invitation.is_abandoned = True
-        for invitation in invitations:
-            invitation.withdraw()
+        for request in requests:
+            request.is_abandoned = True
+        for request in requests:
+            request.cancel_or_wait()
         raise
-    for invitation in invitations:
-        if invitation.error is not None:
-            raise invitation.error
+    for request in requests:
+        if request.error is not None:
+            raise request.error
 
 
 def leave_if_abandoned() -> None:
-    """Raise on a helper whose caller has given the job up. A long wait must call this."""
-    invitation = getattr(_this_thread, "invitation", None)
-    if invitation is not None and invitation.is_abandoned:
+    """On a pool thread, raise if the job has been abandoned. Any long wait must poll this."""
+    request = getattr(_this_thread, "request", None)
+    if request is not None and request.is_abandoned:
         raise CancelledError
 
 
@@ -121,16 +121,17 @@ def map_tasks(threads: int, task: Callable[[int], Result], count: int) -> list[R
     """Return `[task(0), ..., task(count - 1)]`, computed on up to `threads` threads."""
     if min(threads, count) <= 1:
         return [task(index) for index in range(count)]
-    members = min(threads, count)
-    # Each begins with the same stretch at every call, so that data stays in one core's cache.
-    bounds = [count * member // members for member in range(members + 1)]
-    stretches = [collections.deque(range(*pair)) for pair in itertools.pairwise(bounds)]
+    threads = min(threads, count)
+    # Work stealing: a thread takes from the front of its own queue, then from the back of others'.
+    # It gets the same queue at every call, so that data stays in one core's cache.
+    bounds = [count * thread // threads for thread in range(threads + 1)]
+    queues = [collections.deque(range(*pair)) for pair in itertools.pairwise(bounds)]
     results: dict[int, Result] = {}
 
-    def work(member: int) -> None:
-        for owner in (*range(member, members), *range(member)):
-            take = stretches[owner].popleft if owner == member else stretches[owner].pop
-            while stretches[owner]:
+    def work(thread: int) -> None:
+        for owner in (*range(thread, threads), *range(thread)):
+            take = queues[owner].popleft if owner == thread else queues[owner].pop
+            while queues[owner]:
                 try:
                     index = take()
                 except IndexError:
@@ -138,10 +139,10 @@ def map_tasks(threads: int, task: Callable[[int], Result], count: int) -> list[R
                 results[index] = task(index)
 
     def abandon() -> None:
-        for stretch in stretches:
-            stretch.clear()
+        for tasks in queues:
+            tasks.clear()
 
-    run_together(members, work, abandon)
+    run_together(threads, work, abandon)
     return [results[index] for index in range(count)]
 
 
@@ -154,8 +155,8 @@ def map_ranges(
 ) -> list[Result]:
     """Call `task(start, stop)` on consecutive ranges that cover `length`.
 
-    `smallest` is the size that repays waking a thread. `largest` bounds memory and the wait for
-    Ctrl-C. The ranges depend on `threads`, so floats must not be summed across them.
+    `smallest` is the least size worth waking a thread for. `largest` bounds memory and the wait
+    for Ctrl-C. The ranges depend on `threads`, so floats must not be summed across them.
     """
     wanted = min(length // max(1, smallest), threads * _TASKS_PER_THREAD if threads > 1 else 1)
     count = max(1, wanted, -(-length // max(1, largest)))

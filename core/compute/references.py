@@ -1,8 +1,9 @@
-"""Handing named tuples of arrays to compiled code as a single pointer.
+"""Passes a named tuple of arrays to compiled code by reference, as a single pointer.
 
-numba unpacks every array at each call from Python, and passes each as seven or more values from one
-subroutine to the next. For an engine's state that is hundreds of values, which are slow to compile
-and slow to run.
+numba unboxes every array at each call from Python, and passes each as seven or more values from one
+subroutine to the next. For the tree grower's state that is hundreds of values, which are slow to
+compile and slow to run. This is an extension type, made with numba's low-level extension API, and
+works with or without `numba_patches`.
 """
 
 import hashlib
@@ -13,31 +14,45 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from graftboost.core.base.arrays import Array
 
 Fields = TypeVar("Fields", bound=tuple[Any, ...])
 
+# The struct in which numba holds an array. The first two fields serve reference counting.
+_ARRAY_FIELDS = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")
+
 _types: dict[tuple[Any, ...], "_Reference"] = {}
 
 
 class Pinned(Generic[Fields]):
-    """A named tuple of arrays and of further such tuples. A kernel sees it as the tuple itself."""
+    """Holds a named tuple of arrays, or of more such tuples. A kernel sees the tuple's fields.
+
+    The arrays' structs are laid out once, at `address`. (This is not CUDA's pinned memory.)
+    """
 
     def __init__(self, value: Fields) -> None:
         self.value, self._kind = value, _kind_of(value)
-        if self._kind not in _types:  # Asking numba takes longer than growing a small tree.
+        if self._kind not in _types:  # `typeof` takes longer than growing a small tree.
             _types[self._kind] = _Reference(numba.typeof(value))
-        self._numba_type_ = _types[self._kind]
+        self._numba_type_ = _types[self._kind]  # A dispatcher reads this before `typeof_impl`.
         fields = [_words_of(field) for field in value]
         self._starts = [0, *itertools.accumulate(map(len, fields))]
         self._words = np.array([word for field in fields for word in field], np.intp)
         self.address = self._words.ctypes.data
 
     def replace(self, name: str, array: Array) -> None:
-        """Put another array in a field, while no kernel is reading it."""
+        """Put another array in a field. No kernel may be running on the tuple meanwhile."""
         fields: Any = self.value
         place = fields._fields.index(name)
         if array is fields[place]:
@@ -50,7 +65,7 @@ class Pinned(Generic[Fields]):
 
 
 def _kind_of(value: Any) -> tuple[Any, ...]:
-    """All that a value's type in numba depends on."""
+    """Return a hashable key that determines the value's numba type."""
     if isinstance(value, tuple):
         return (type(value), *map(_kind_of, value))
     flags = value.flags
@@ -58,14 +73,14 @@ def _kind_of(value: Any) -> tuple[Any, ...]:
 
 
 def _words_of(value: Any) -> list[int]:
-    """Lay arrays out as numba does. The first two words serve reference counting, which is off."""
+    """Lay each array out as `_ARRAY_FIELDS`. With a null `meminfo`, numba counts no references."""
     if isinstance(value, tuple):
         return [word for field in value for word in _words_of(field)]
     return [0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides]
 
 
 class _Reference(types.Type):  # type: ignore[misc]
-    """It has the fields of its `target`, and those that are named tuples are references too."""
+    """The numba type of a pointer to the named tuple `target`. Nested tuples are references too."""
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -78,9 +93,15 @@ class _Reference(types.Type):  # type: ignore[misc]
         return _Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
 
 
+typeof_impl.register(Pinned, lambda pinned, _: pinned._numba_type_)
+
+
 @register_model(_Reference)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _Reference) -> None:
+        array = manager.lookup(types.float64[::1])
+        if [*map(array.get_field_position, _ARRAY_FIELDS)] != [*range(array.field_count)]:
+            raise ImportError(f"graftboost cannot read the arrays of numba {numba.__version__}.")
         super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
 
 
@@ -106,6 +127,6 @@ def _read_field(context: Any, builder: Any, kind: _Reference, pointer: Any, name
     if isinstance(kind.target[kind.target.fields.index(name)], types.BaseNamedTuple):
         return address
     field = builder.load(address)
-    # So that a loop need not read the field again after each write to an array.
+    # Tell LLVM that the field is constant, or a loop would reload it after each store to an array.
     field.set_metadata("invariant.load", builder.module.add_metadata([]))
     return field

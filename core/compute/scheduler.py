@@ -40,9 +40,6 @@ def new_task_queue(threads: int) -> Array:
     return queue
 
 
-new_board = new_task_queue
-
-
 def abandon(queue: Array) -> None:
     """Close the queue from Python, so that all threads return after their current task."""
     queue[_CLOSED] = 1

@@ -1,4 +1,4 @@
-"""The lowest few of many keys, in order, without sorting the rest."""
+"""Partial sort: the lowest few of many keys, in order, without sorting the rest."""
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
@@ -9,16 +9,17 @@ KEY_PADDING = 16
 AS_GIVEN, REVERSED = 0, -1
 
 _HIGHEST_KEY = 2**63 - 1
-# With more groups, fewer keys pass that are not wanted, but the bound takes longer to find.
+# More groups make the filter in `_sift` tighter, but its bound slower to find.
 _GROUPS_PER_WANTED_KEY, _MOST_KEYS_PER_GROUP = 4, 32
 _TRIED_BOUNDS = 32
 
 
 @subroutine
 def sort_lowest(keys: Array, flip: int, wanted: int, spare: Array, result: Array) -> None:
-    """Begin `result` with the `wanted` lowest of `keys ^ flip`, which are distinct int64.
+    """Write the `wanted` lowest of `keys ^ flip`, sorted, to the start of `result`.
 
-    `spare` and `result` are KEY_PADDING longer than the keys.
+    `keys` are distinct int64, and `flip` is AS_GIVEN or REVERSED. `spare`, which is scratch, and
+    `result` are KEY_PADDING longer than the keys.
     """
     if len(keys) >= max(wanted + KEY_PADDING, 2 * _TRIED_BOUNDS):
         passed = _sift(keys, flip, wanted, spare, result)
@@ -36,8 +37,8 @@ def sort_lowest(keys: Array, flip: int, wanted: int, spare: Array, result: Array
 def _sift(keys: Array, flip: int, wanted: int, target: Array, spare: Array) -> int:
     """Copy the wanted keys and a few more, flipped, to `target`. Return how many.
 
-    The keys are dealt to groups. A bound that as many groups' least keys are within lets enough
-    through, and only those groups are read again.
+    Key `i` belongs to group `i % groups`. If the minima of `wanted` groups are at most some bound,
+    then so are all the wanted keys. Only groups whose minimum is within that bound are read again.
     """
     size = len(keys)
     groups = min(size, max(_GROUPS_PER_WANTED_KEY * wanted, size // _MOST_KEYS_PER_GROUP))
@@ -66,7 +67,7 @@ def _sift(keys: Array, flip: int, wanted: int, target: Array, spare: Array) -> i
 
 @inlined
 def _bound_of(keys: Array, flip: int, wanted: int, spare: Array) -> int:
-    """Return the lowest of a sample of the flipped keys that `wanted` of them are within."""
+    """Return a low bound with at least `wanted` flipped keys at or below it, from a sample."""
     sample, bounds = spare[:_TRIED_BOUNDS], spare[_TRIED_BOUNDS : 2 * _TRIED_BOUNDS]
     for place in range(_TRIED_BOUNDS):
         sample[place] = keys[unsigned(place * len(keys) // _TRIED_BOUNDS)] ^ flip

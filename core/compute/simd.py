@@ -1,7 +1,7 @@
-"""Vectors of 32 bytes, for loops that LLVM does not vectorise by itself.
+"""Explicit 256-bit SIMD vectors, for loops that LLVM does not vectorise by itself.
 
-They take the usual operators, with a vector or a number on either side. Each item is rounded just
-as a number would be, and on a machine with shorter registers LLVM uses several.
+They take the usual operators, with a vector or a scalar on either side. Each lane is rounded just
+as a scalar would be. On a machine with narrower registers, LLVM uses several for one vector.
 """
 
 import operator
@@ -18,7 +18,7 @@ from graftboost.core.compute.jit import inlined
 
 _BITS = 256
 _INT32 = ir.IntType(32)
-# LLVM's names for each operator, on floats and on integers. Shifts bring in zeros.
+# LLVM's names for each operator, on floats and on integers. Right shifts are logical.
 _ARITHMETIC = {
     operator.add: ("fadd", "add"),
     operator.sub: ("fsub", "sub"),
@@ -54,7 +54,7 @@ def _joined(builder: Any, items: list[Any]) -> Any:
 
 
 def _define(operation: Any, emit: Callable[..., Any], gives_flags: bool = False) -> None:
-    """Give vectors an operator. `emit` takes a builder, whether they are floats, and two."""
+    """Define an operator on vectors, as `emit(builder, are_floats, left, right)`."""
 
     @infer_global(operation)
     class Typing(AbstractTemplate):  # type: ignore[misc]
@@ -88,7 +88,7 @@ _define(operator.gt, lambda builder, _, *pair: builder.icmp_signed(">", *pair), 
 
 
 def _vector_of(array: Any) -> _Vector:
-    """The fields of a record must all be of one type."""
+    """Return the vector type for an array's items. A record's fields must all have one type."""
     item = array.dtype
     return _Vector(item.members[0][1] if isinstance(item, types.Record) else item)
 
@@ -102,7 +102,7 @@ def _vector_at(context: Any, builder: Any, array: Any, value: Any, index: Any) -
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Return the 32 bytes that begin at `array[index]`."""
+    """Load the 32 bytes that begin at `array[index]`, as a vector."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return builder.load(_vector_at(context, builder, array, *arguments), align=1)
@@ -112,7 +112,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Undo `load`."""
+    """Store a vector in the 32 bytes that begin at `array[index]`."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> None:
         builder.store(arguments[2], _vector_at(context, builder, array, *arguments[:2]), align=1)
@@ -127,7 +127,7 @@ def _pair_at(context: Any, builder: Any, array: Any, value: Any, index: Any) -> 
 
 @intrinsic
 def load_pair(_: Any, array: Any, index: Any) -> Any:
-    """Return `array[index]`, which is two int64, as a vector."""
+    """Load `array[index]`, a record of two int64 such as a gradient pair, as a two-lane vector."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return builder.load(_pair_at(context, builder, array, *arguments), align=8)
@@ -137,7 +137,7 @@ def load_pair(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store_pair(_: Any, array: Any, index: Any, pair: Any) -> Any:
-    """Undo `load_pair`."""
+    """Do `array[index] = pair`, for a vector from `load_pair`."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> None:
         builder.store(arguments[2], _pair_at(context, builder, array, *arguments[:2]), align=8)
@@ -158,7 +158,7 @@ def add_pair(_: Any, array: Any, index: Any, pair: Any) -> Any:
 
 @intrinsic
 def vector_of(_: Any, items: Any) -> Any:
-    """Make a vector of a tuple."""
+    """Make a vector with a lane for each item of a tuple."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return _joined(builder, [builder.extract_value(*arguments, at) for at in range(len(items))])
@@ -176,10 +176,10 @@ def item_of(_: Any, vector: Any, place: Any) -> Any:
 
 @intrinsic
 def unzip(_: Any, first: Any, second: Any) -> Any:
-    """Of two vectors of pairs, return all first halves and all second halves, in one same order."""
+    """Deinterleave two vectors: return their even lanes and their odd lanes, ordered alike."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        # This order keeps each item within its 16 bytes, which is the cheapest.
+        # This order moves no lane between the 128-bit halves, which is the cheapest shuffle.
         evens = [at + shift for at in range(0, first.count, 2) for shift in (0, first.count)]
         orders = [ir.VectorType(_INT32, first.count)([at + odd for at in evens]) for odd in (0, 1)]
         halves = [builder.shuffle_vector(*arguments, order) for order in orders]
@@ -203,7 +203,7 @@ def permute(_: Any, vector: Any, places: Any) -> Any:
 
 @intrinsic
 def permutes_quickly(_: Any) -> Any:
-    """Whether `permute` is one instruction. This is settled when compiling."""
+    """Whether `permute` is one instruction, as with AVX2. This is a compile-time constant."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return ir.IntType(1)(has_avx2(context))
@@ -221,7 +221,7 @@ def zero_unless(_: Any, flags: Any, vector: Any) -> Any:
 
 @intrinsic
 def choose(_: Any, flags: Any, if_clear: Any, if_set: Any) -> Any:
-    """Choose, item by item, between two vectors or between two numbers of one type."""
+    """Select, lane by lane, between two vectors or between two scalars of one type."""
     are_vectors = isinstance(if_set, _Vector)
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
@@ -236,7 +236,7 @@ def choose(_: Any, flags: Any, if_clear: Any, if_set: Any) -> Any:
 
 @intrinsic
 def higher(_: Any, best: Any, offered: Any) -> Any:
-    """Return the higher of each two floats. A NaN that is offered is passed over."""
+    """Return the lane-wise maximum of floats. Where `offered` is NaN, `best` is kept."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *arguments), *reversed(arguments))
@@ -257,7 +257,7 @@ def count(_: Any, flags: Any) -> Any:
 
 @intrinsic
 def count_lower_bytes(_: Any, counts: Any, words: Any, word: Any) -> Any:
-    """Add 1 to each byte of `counts` where `word` has a lower byte than that item of `words`."""
+    """Add 1 to each byte of `counts` where `word`, broadcast, has a lower byte than `words`."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         kind = ir.VectorType(ir.IntType(8), _BITS // 8)
@@ -279,7 +279,7 @@ def floats_of_bits(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def words_of_bits(_: Any, vector: Any) -> Any:
-    """Return the same bytes as four int64."""
+    """Reinterpret a vector as four int64 lanes."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
@@ -289,7 +289,11 @@ def words_of_bits(_: Any, vector: Any) -> Any:
 
 @inlined
 def to_floats(integers: Any) -> Any:
-    """Round int64 to float64, for which AVX2 has no instruction: each half goes in a mantissa."""
+    """Convert int64 lanes to float64, correctly rounded.
+
+    AVX2 has no instruction for it, so each 32-bit half is put in the mantissa of a float, whose
+    known offset is then subtracted.
+    """
     high = floats_of_bits((integers >> 32) ^ ((1023 + 84) << 52 | 1 << 31))
     low = floats_of_bits((integers & 0xFFFFFFFF) ^ ((1023 + 52) << 52))
     return (high - (2.0**84 + 2.0**63 + 2.0**52)) + low

@@ -1,52 +1,41 @@
-"""Compiling kernels to machine code with numba-cuda, and keeping the result on disk.
+"""Compiles GPU kernels to machine code with numba-cuda, and caches the result on disk."""
 
-`cuda.jit` always fuses multiplications with additions, which changes the last bit of a gain and so
-now and then a split. Turning that off takes a private part of numba-cuda; the tests guard it.
-"""
-
-import contextlib
 import functools
 import hashlib
 import pickle
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import platformdirs
-from numba import cuda
-from numba.core import config
-from numba.core.compiler_lock import global_compiler_lock
-from numba.cuda import compiler, dispatcher, libdevice, types
-from numba.cuda.descriptor import cuda_target
+from numba import config, cuda
+from numba.cuda import libdevice, types
 from numba.cuda.np.numpy_support import from_dtype
 
-from graftboost.core.base.atomic import replacing
 from graftboost.core.compute import intrinsics
-from graftboost.core.compute.cache import _announce_compiling
+from graftboost.core.compute.cache import announce_compiling, read_entry, write_entry
 from graftboost.core.compute.fingerprint import fingerprint
 from graftboost.core.cuda import primitives
 from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.compat import Capability, compile_without_fma, entry_name
 from graftboost.core.cuda.kernel import Kernel
 from graftboost.core.cuda.porting import Porter
 
-Capability = tuple[int, int]
-
 _SCALARS = {int: types.int64, float: types.float64, type(None): types.none}
-_DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def _as_device_function(function: Any) -> Any:
-    # A function that is called may return no array but its arguments, so those are pasted in.
+    # A device function may return no array but its arguments. The primitives return shared memory,
+    # so numba must inline them.
     inline = "always" if function.__module__ == primitives.__name__ else "never"
     return cuda.jit(function, device=True, forceinline=True, inline=inline)
 
 
-# numba-cuda has no code for these two of NumPy's functions.
+# numba-cuda does not implement `np.rint` and `np.floor`, so libdevice's take their place.
 _numpy = ModuleType(np.__name__)
 vars(_numpy).update(vars(np), rint=libdevice.rint, floor=libdevice.floor)
 
@@ -68,52 +57,21 @@ class Binary(NamedTuple):
 
 
 def binary_of(kernel: Kernel, kinds: Hashable, capability: Capability) -> Binary:
-    """Return a kernel's code for arguments of those kinds. Any trouble on disk means compiling."""
+    """Load or compile a kernel's machine code. `kinds` describes its arguments: see `flatten`."""
     path = _cache_path(kernel, kinds, capability)
-    with contextlib.suppress(OSError):
-        content = path.read_bytes()
-        if content[:_DIGEST_SIZE] == hashlib.sha256(content[_DIGEST_SIZE:]).digest():
-            return Binary(*pickle.loads(content[_DIGEST_SIZE:]))
-    _announce_compiling()
+    if payload := read_entry(path):
+        return Binary(*pickle.loads(payload))
+    announce_compiling()
     library = compile_kernel(kernel, kinds, capability)
-    binary = Binary(bytes(library.get_cubin(capability).code), library._entry_name)
-    payload = pickle.dumps(tuple(binary))
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(hashlib.sha256(payload).digest() + payload)
+    binary = Binary(bytes(library.get_cubin(capability).code), entry_name(library))
+    write_entry(path, pickle.dumps(tuple(binary)))
     return binary
 
 
 def compile_kernel(kernel: Kernel, kinds: Hashable, capability: Capability) -> Any:
-    """Return numba-cuda's code library, from which come PTX and machine code."""
-    with _compiler_for(capability):
-        library, _ = compiler._compile_pyfunc_with_fixup(
-            _porter.copy(kernel.function),
-            tuple(_numba_type(kinds)),
-            device=False,
-            abi="numba",
-            cc=capability,
-            launch_bounds=kernel.threads,
-        )
-    library._nvvm_options["fma"] = False
-    return library
-
-
-@contextlib.contextmanager
-def _compiler_for(capability: Capability) -> Iterator[None]:
-    """Work around two things in numba-cuda 0.30.
-
-    It asks the current GPU what device functions are to be compiled for, which may be another GPU
-    or none. And as it loads, it registers `np.row_stack`, which NumPy 2.5 has dropped.
-    """
-    target = SimpleNamespace(compute_capability=capability)
-    asking_us = mock.patch.object(dispatcher, "get_current_device", return_value=target)
-    with global_compiler_lock, asking_us:
-        with mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True):
-            cuda_target.typing_context.refresh()
-            cuda_target.target_context.refresh()
-        yield
+    """Port a kernel's callees to the GPU, and compile it to numba-cuda's code library."""
+    function, signature = _porter.copy(kernel.function), tuple(_numba_type(kinds))
+    return compile_without_fma(function, signature, capability, kernel.threads)
 
 
 def _numba_type(kind: Any) -> Any:
@@ -126,7 +84,7 @@ def _numba_type(kind: Any) -> Any:
 
 
 def _aligned(dtype: Any) -> Any:
-    """Declare records aligned where they are, or else their fields are read byte by byte."""
+    """Mark a record dtype as aligned if it is. Otherwise its fields are read byte by byte."""
     aligned = np.dtype([(name, dtype[name]) for name in dtype.names or ()], align=True)
     return aligned if aligned == dtype else dtype
 
@@ -148,7 +106,6 @@ def _cache_path(kernel: Kernel, kinds: Hashable, capability: Capability) -> Path
 @functools.cache
 def _toolchain() -> tuple[object, ...]:
     versions = [metadata.version(name) for name in ("numba-cuda", "cuda-bindings", "numba")]
-    sources = [
-        Path(__file__).with_name(name).read_bytes() for name in ("compiling.py", "porting.py")
-    ]
+    files = ("compat.py", "compiling.py", "porting.py")
+    sources = [Path(__file__).with_name(name).read_bytes() for name in files]
     return versions, sys.version_info[:2], hashlib.sha256(b"".join(sources)).hexdigest()

@@ -1,6 +1,6 @@
-"""Copies of numba's contexts that remember their answers, and write shorter code.
+"""Copies of numba's typing and target contexts that memoise their results and emit shorter IR.
 
-What others compile in the same process is not affected.
+They are copies so that other libraries' compilations are not affected.
 """
 
 import copy
@@ -19,8 +19,8 @@ _resolved: dict[Any, Any] = {}
 _sizes: dict[str, int] = {}
 
 
-def _remembered(find: Callable[[], Any], function: Any, arguments: Any, keywords: Any) -> Any:
-    # A constant index comes as itself, and before Python 3.12 a slice has no hash.
+def _memoised(find: Callable[[], Any], function: Any, arguments: Any, keywords: Any) -> Any:
+    # A constant index arrives as a value, not a type, and a slice has no hash before Python 3.12.
     if keywords or not all(isinstance(argument, types.Type) for argument in arguments):
         return find()
     key = (function, *arguments)
@@ -30,7 +30,7 @@ def _remembered(find: Callable[[], Any], function: Any, arguments: Any, keywords
 
 
 def quick_typing(context: Any) -> Any:
-    """Return a typing context that resolves each kind of call once."""
+    """Return a typing context that resolves each function and argument types only once."""
     own, find = copy.copy(context), type(context).resolve_function_type
 
     def resolve(function: Any, arguments: Any, keywords: Any) -> Any:
@@ -38,29 +38,29 @@ def quick_typing(context: Any) -> Any:
         if not keywords and (known := scalar_signature(context, operation, arguments)):
             return known
         call = (function, arguments, keywords)
-        return _remembered(lambda: find(context, *call), *call)
+        return _memoised(lambda: find(context, *call), *call)
 
     own.resolve_function_type = resolve
     return own
 
 
 class _Operator(types.Function):  # type: ignore[misc]
-    """Lowering resolves each use of an operator again, and asks the operator's type itself."""
+    """An operator's type, memoised too: lowering resolves operators without the typing context."""
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
         find = functools.partial(super().get_call_type, context, arguments, keywords)
-        return _remembered(find, self, arguments, keywords)
+        return _memoised(find, self, arguments, keywords)
 
 
 @functools.cache
 def _operator_like(kind: Any) -> _Operator:
     own = _Operator(kind.templates)
-    own._impl_keys = kind._impl_keys  # What typing has chosen for each signature
+    own._impl_keys = kind._impl_keys  # The implementation chosen for each signature
     return own
 
 
 def quick_target(context: Any) -> Any:
-    """Return a target context for one function."""
+    """Return a target context, for compiling one function, that uses our emitters of LLVM IR."""
     own, usual, typing = context.subtarget(), type(context), context.typing_context
 
     def resolve_value_type(value: Any) -> Any:
@@ -77,7 +77,7 @@ def quick_target(context: Any) -> Any:
         return lambda builder, values, location=None: emit(own, call, builder, values)
 
     def get_abi_sizeof(kind: Any) -> int:
-        if str(kind) not in _sizes:  # LLVM is asked by parsing a module.
+        if str(kind) not in _sizes:  # numba parses a whole LLVM module for each answer.
             _sizes[str(kind)] = usual.get_abi_sizeof(own, kind)
         return _sizes[str(kind)]
 

@@ -1,7 +1,7 @@
-"""Leaving out instructions that LLVM would only remove again.
+"""Constant folding and dead code elimination, while the LLVM IR is being built.
 
-Each costs its making, printing, parsing and linking, and over half of what numba writes only packs
-values into structures and takes them out again.
+LLVM would do both later, but until then every instruction must be built, printed, parsed and
+linked. Over half of numba's instructions only pack values into structs and unpack them again.
 """
 
 import operator
@@ -30,7 +30,7 @@ def _number(value: Any) -> int | None:
 
 
 class FoldingBuilder(ir.IRBuilder):  # type: ignore[misc]
-    """It answers with a value that is already there, where it can."""
+    """An IR builder that returns an existing value, where it can, instead of a new instruction."""
 
     def __init__(self, block: Any) -> None:
         super().__init__(block)
@@ -47,7 +47,7 @@ class FoldingBuilder(ir.IRBuilder):  # type: ignore[misc]
             agg = agg.aggregate
         if isinstance(agg, ir.Constant) and agg.constant is None:  # All zero
             return agg.type.elements[idx](None)
-        if self._anchor < len(self.block.instructions):  # An earlier answer may lie further on.
+        if self._anchor < len(self.block.instructions):  # A saved value may lie further down.
             return super().extract_value(agg, idx)
         key = (id(self.block), id(agg), idx)
         if key not in self._extracted:
@@ -81,7 +81,7 @@ def drop_unused(function: Any) -> None:
     everything = [it for block in function.blocks for it in block.instructions]
     needed = [it for it in everything if it.opname not in _WITHOUT_EFFECT]
     kept = set(map(id, needed))
-    for instruction in needed:  # It grows by what they use.
+    for instruction in needed:  # A worklist, to which their operands are appended.
         incoming = [value for value, _ in getattr(instruction, "incomings", ())]
         for value in (*instruction.operands, *incoming):
             if isinstance(value, ir.Instruction) and id(value) not in kept:

@@ -1,7 +1,7 @@
-"""Shorter code for indexing arrays, which is most of what there is to compile in a kernel.
+"""Shorter LLVM IR for array indexing, which is most of what there is to compile in a kernel.
 
 At each use of an array numba copies all its fields to the stack, and leaves LLVM to undo that. Here
-they are read where they are. A slice with a step is left to numba.
+the fields are read in place. Slices with a step are left to numba.
 """
 
 import operator
@@ -17,7 +17,7 @@ from graftboost.core.compute.numba_patches.ranges import struct_of
 
 
 def index_emitter(operation: Any, call: Any) -> Callable[..., Any] | None:
-    """Return what writes the code for a slice, or for an array's length, item or view."""
+    """Return the IR emitter for `slice`, or an array's `len`, get or set; None for other calls."""
     if operation is slice and call.return_type == types.slice2_type and len(call.args) == 2:
         return _make_slice
     if not call.args or type(call.args[0]) is not types.Array or call.args[0].ndim == 0:
@@ -67,7 +67,7 @@ def _locate(context: Any, call: Any, builder: Any, arguments: Any) -> tuple[Any,
             places[axis], lengths[axis] = _start_and_length(builder, value, shape[axis])
             continue
         place = context.cast(builder, value, kind, types.intp if kind.signed else types.uintp)
-        places[axis] = _from_either_end(builder, place, shape[axis]) if kind.signed else place
+        places[axis] = _wrap_negative(builder, place, shape[axis]) if kind.signed else place
         if context.enable_boundscheck:
             cgutils.do_boundscheck(context, builder, places[axis], shape[axis], axis)
         del lengths[axis]
@@ -77,21 +77,21 @@ def _locate(context: Any, call: Any, builder: Any, arguments: Any) -> tuple[Any,
     return address, list(lengths.values()), [strides[axis] for axis in lengths]
 
 
-def _from_either_end(builder: Any, place: Any, length: Any) -> Any:
+def _wrap_negative(builder: Any, place: Any, length: Any) -> Any:
     is_negative = builder.icmp_signed("<", place, place.type(0))
     return builder.select(is_negative, builder.add(place, length), place)
 
 
 def _start_and_length(builder: Any, bounds: Any, length: Any) -> tuple[Any, Any]:
-    """Fit a slice to an axis of that length."""
+    """Clip a slice to an axis of that length, as Python does."""
 
-    def fitted(field: int, least: Any) -> Any:
-        end = _from_either_end(builder, builder.extract_value(bounds, field), length)
+    def clipped(field: int, least: Any) -> Any:
+        end = _wrap_negative(builder, builder.extract_value(bounds, field), length)
         end = builder.select(builder.icmp_signed("<", end, least), least, end)
         return builder.select(builder.icmp_signed(">", end, length), length, end)
 
-    start = fitted(0, length.type(0))
-    return start, builder.sub(fitted(1, start), start, flags=["nsw", "nuw"])
+    start = clipped(0, length.type(0))
+    return start, builder.sub(clipped(1, start), start, flags=["nsw", "nuw"])
 
 
 def _get_item(context: Any, call: Any, builder: Any, arguments: Any) -> Any:
@@ -101,7 +101,7 @@ def _get_item(context: Any, call: Any, builder: Any, arguments: Any) -> Any:
     count = shape[0]
     for length in shape[1:]:
         count = builder.mul(count, length)
-    # It has no owner, since references are not counted.
+    # The view's `meminfo` and `parent` stay null, since reference counting is off.
     return struct_of(
         context,
         call,

@@ -1,9 +1,9 @@
-"""Compiling each line of a kernel once.
+"""Optimises each subroutine once, as part of the kernel that calls it.
 
 numba optimises each function three times and makes machine code of it, then links its LLVM module
 into every caller and does it all again. Code five calls deep is built six times, though only the
-last build ever runs. Here a subroutine stays a plain module, and a kernel links in all that it
-reaches and optimises the whole once.
+last build ever runs. Here a subroutine stays an unoptimised module. A kernel links in every
+subroutine that it reaches, and optimises the whole once.
 """
 
 from types import SimpleNamespace
@@ -21,7 +21,7 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
     def _link_callees(self, module: Any) -> None:
         reached = list(dict.fromkeys(self._linking_libraries))
-        for library in reached:  # It grows by what the subroutines call.
+        for library in reached:  # A worklist, to which the subroutines' callees are appended.
             if isinstance(library, SubroutineLibrary):
                 reached += [
                     it for it in dict.fromkeys(library._linking_libraries) if it not in reached
@@ -50,7 +50,7 @@ class SubroutineLibrary(_Library):
         self._finalized = True
 
     def _get_module_for_linking(self) -> Any:
-        """Only a function that numba compiles in its usual way asks, and it needs all callees."""
+        """Include all callees. This is called for a caller that is compiled without the patches."""
         module = super()._get_module_for_linking().clone()
         self._link_callees(module)
         return module

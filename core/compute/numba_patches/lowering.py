@@ -1,4 +1,4 @@
-"""Turning numba's typed code into LLVM's, with fewer instructions than numba would write."""
+"""Lowers numba's typed IR to LLVM IR, with fewer instructions than numba would emit."""
 
 import collections
 from typing import Any
@@ -22,9 +22,10 @@ class _Lower(Lower):  # type: ignore[misc]
         drop_unused(self.function)
 
     def _find_singly_assigned_variable(self) -> None:
-        """Keep off the stack each variable whose one assignment comes before all its uses.
+        """Give no stack slot to a variable whose only assignment dominates all its uses.
 
-        numba does so only for those that stay within a block. Blocks are lowered in order.
+        numba does so only for variables used within one block. Blocks are lowered in label order,
+        so the assignment must also have the lower label.
         """
         assigned = collections.defaultdict(list)
         for label, block in self.blocks.items():
@@ -42,7 +43,7 @@ class _Lower(Lower):  # type: ignore[misc]
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class ShortLowering(NativeLowering):  # type: ignore[misc]
-    """Not for generators, `try` or debugging, which all need variables on the stack."""
+    """The lowering pass. Generators, `try` and debug info need stack slots, and cannot use it."""
 
     _name = "graftboost_lowering"
     lowering_class = _Lower

@@ -1,4 +1,4 @@
-"""The steps by which numba compiles our functions, less those that they have no use for."""
+"""numba's compiler pipeline, with needless passes dropped and the other patches plugged in."""
 
 import gc
 import inspect
@@ -17,7 +17,7 @@ from graftboost.core.compute.numba_patches.contexts import quick_target, quick_t
 from graftboost.core.compute.numba_patches.linking import KernelLibrary, SubroutineLibrary
 from graftboost.core.compute.numba_patches.lowering import ShortLowering
 
-# At the usual 700, a tenth of the time goes on looking for cycles in what is still being built.
+# The garbage collector's threshold while compiling. At the usual 700 it takes a tenth of the time.
 _OBJECTS_PER_COLLECTION = 200_000
 
 
@@ -41,9 +41,10 @@ class _StripPhis(typed_passes.PreLowerStripPhis):  # type: ignore[misc]
         return True
 
 
-# One fuses array expressions, which allocate, and one marks where references are to be dropped.
+# Each pass maps to its replacement, or to None if it is dropped. The first of these fuses array
+# expressions, which kernels lack. The second marks where to release references, and we count none.
 _ALWAYS = {typed_passes.NopythonRewrites: None, typed_passes.IRLegalization: None}
-# numba works out how long each variable lives after each of these. Plain functions never ask.
+# numba repeats its liveness analysis after these passes. Plain functions (`_is_plain`) need none.
 _IF_PLAIN = {
     untyped_passes.IRProcessing: None,
     untyped_passes.InlineClosureLikes: None,
@@ -86,13 +87,13 @@ class _Compiler(Compiler):  # type: ignore[misc]
 
 
 class KernelCompiler(_Compiler):
-    """A `pipeline_class` for functions that Python calls."""
+    """The `pipeline_class` for kernels."""
 
     new_library = KernelLibrary
 
 
-def subroutine_compiler(*attributes: str) -> type:
-    """Return a `pipeline_class` for functions that it never does, with those LLVM attributes."""
+def subroutine_compiler(attributes: tuple[str, ...]) -> type:
+    """Return a `pipeline_class` for subroutines, which get those LLVM function attributes."""
 
     class SubroutineCompiler(_Compiler):
         new_library = partial(SubroutineLibrary, attributes=attributes)

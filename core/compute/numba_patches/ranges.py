@@ -1,4 +1,4 @@
-"""Shorter code for loops over a range, which does what numba's does without its copies."""
+"""Shorter LLVM IR for loops over a `range`: numba's logic, without its copies to the stack."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 
 def range_emitter(operation: Any, call: Any) -> Callable[..., Any] | None:
-    """Return what writes the code for making, starting or advancing a range of int64."""
+    """Return the IR emitter for making, starting or advancing an int64 range; None otherwise."""
     if operation is range and call.return_type == types.range_state64_type:
         return _make
     if operation == "getiter" and call.args[0] == types.range_state64_type:
@@ -19,7 +19,7 @@ def range_emitter(operation: Any, call: Any) -> Callable[..., Any] | None:
 
 
 def struct_of(context: Any, call: Any, builder: Any, **fields: Any) -> Any:
-    """Return a value of the call's return type, which is zero but for those fields."""
+    """Build a struct of the call's return type from those fields. Any other field is zero."""
     model = context.data_model_manager[call.return_type]
     value = model.get_value_type()(None)
     for name, field in fields.items():

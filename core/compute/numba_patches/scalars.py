@@ -1,4 +1,4 @@
-"""Code for `min`, `max`, `int` and `in` on numbers, for each of which numba compiles a function."""
+"""Inline IR for `min`, `max`, `int` and `in` on numbers, for which numba compiles functions."""
 
 import functools
 import operator
@@ -25,7 +25,7 @@ def scalar_signature(context: Any, operation: Any, arguments: Any) -> Any:
 
 
 def scalar_emitter(operation: Any, call: Any) -> Callable[..., Any] | None:
-    """Return what writes the code for such a call."""
+    """Return the IR emitter for such a call, or None for any other call."""
     if operation in (min, max) and len(call.args) > 1 and _are_numbers(call.args):
         return functools.partial(_extreme, operator.lt if operation is min else operator.gt)
     if operation is int and len(call.args) == 1 and _are_numbers(call.args):

@@ -1,0 +1,80 @@
+"""Makes numba's dispatchers load and save kernels through `core/compute/cache.py`."""
+
+import functools
+import hashlib
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import compiler, config, serialize
+from numba.core.caching import NullCache
+from numba.core.runtime import rtsys
+
+from graftboost.core.compute.cache import announce_compiling, logger, read_entry, write_entry
+from graftboost.core.compute.fingerprint import fingerprint
+
+# These files decide how a function is compiled, so editing one makes every cached kernel stale.
+_HERE = Path(__file__).parent
+_COMPILER_FILES = (
+    _HERE.parent / "jit.py",
+    _HERE.parent / "references.py",
+    *sorted(_HERE.glob("*.py")),
+)
+_COMPILER_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _COMPILER_FILES))).digest()
+
+
+class KernelCache(NullCache):  # type: ignore[misc]
+    """The disk cache of one kernel, with a file for each signature."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+        self._function = function
+        self._folder = Path(function.__code__.co_filename).parent
+
+    @functools.cached_property
+    def _stamp(self) -> bytes:
+        """A hash of the source. It waits for the first call, when all callees are defined."""
+        return hashlib.sha256(_COMPILER_DIGEST + fingerprint(self._function)).digest()
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        # numba would call `refresh` here, which loads all that compiling needs, SciPy included.
+        rtsys.initialize(target_context)
+        for path in self._paths(signature, target_context.codegen()):
+            try:
+                if payload := read_entry(path, self._stamp):
+                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+            except Exception as error:
+                logger.debug("Cannot load %s: %r", path, error)
+        announce_compiling()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # It holds addresses, valid in this process only.
+            return
+        payload = serialize.dumps(result._reduce())
+        for path in self._paths(signature, result.codegen):
+            if write_entry(path, payload, self._stamp):
+                return
+
+    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
+        """Return the places to try: NUMBA_CACHE_DIR, or else `__pycache__` and the user's cache."""
+        versions = (numba.__version__, np.__version__, sys.version_info[:2])
+        variant = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, int(config.OPT)))
+        name = f"{self._name}-{_short_digest(f'{variant}{versions}')}.kernel"
+        if config.CACHE_DIR:  # Different versions of graftboost may share it.
+            return [Path(config.CACHE_DIR, "graftboost", self._stamp.hex()[:16], name)]
+        installation = _short_digest(str(self._folder))
+        return [
+            self._folder / "__pycache__" / name,
+            Path(platformdirs.user_cache_dir("graftboost"), installation, name),
+        ]
+
+
+def _short_digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
