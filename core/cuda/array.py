@@ -2,26 +2,23 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from graftboost.core.base.arrays import Array
 
-if TYPE_CHECKING:
-    from graftboost.core.cuda.device import Device
-
 
 class DeviceArray:
     """A strided view of device memory, which `owner` keeps alive.
 
-    It offers the little of NumPy's interface that boosters use on margins. `np.asarray` copies it
-    to the host; NumPy's other functions refuse it, so that nothing copies it unawares.
+    It has the small part of NumPy's interface that boosters use on margins. `np.asarray` copies it
+    to the host. NumPy's other functions refuse it, so that nothing copies it by accident.
     """
 
     def __init__(
         self,
-        device: "Device",
+        device: Any,  # The Device that allocated it. That module imports this one.
         owner: object,
         address: int,
         shape: tuple[int, ...],
@@ -72,22 +69,18 @@ class DeviceArray:
             raise ValueError(f"Cannot copy {values!r} to {target!r}.")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        from graftboost.core.cuda.tables import gathered
-
         source, host = self, np.empty(self.shape, self.dtype)
         if not self.is_contiguous:
             table = self if self.ndim > 1 else self._view((*self.shape, 1), (*self.strides, 0))
-            source = gathered(table, slice(None), slice(None))
+            source = self.device.contiguous_copy(table)
         self.device.driver.download(host, source.address)
         return host if dtype is None else host.astype(dtype, copy=False)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """Add or subtract two tables into `out`."""
-        from graftboost.core.cuda.tables import combine
-
         if ufunc not in (np.add, np.subtract) or method != "__call__" or "out" not in options:
             return NotImplemented
-        combine(*inputs, sign=1.0 if ufunc is np.add else -1.0, out=options["out"][0])
+        self.device.combine(*inputs, sign=1.0 if ufunc is np.add else -1.0, out=options["out"][0])
         return options["out"][0]
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
@@ -119,7 +112,7 @@ class DeviceArray:
 
     @functools.cached_property
     def words(self) -> list[int]:
-        """The kernel parameters that numba takes an array as. The first two serve only the host."""
+        """numba's array struct, as 64-bit kernel parameters. A GPU ignores the first two."""
         return [0, 0, self.size, self.dtype.itemsize, self.address, *self.shape, *self.strides]
 
     def _view(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> "DeviceArray":

@@ -21,16 +21,18 @@ from graftboost.core.cuda.kernel import Kernel, map_leaves
 
 _ALIGNMENT = 256
 _THREADS_PER_PROCESSOR = 1024
-# The driver waits for the GPU whenever it frees memory, so some is kept for the next tree.
+# Freeing memory synchronises with the GPU, so up to this much is kept for the next tree.
 _SPARE_BYTES = 512 << 20
 _LARGEST_PACKED_BYTES = 1 << 20
 
 
 class _Allocation:
-    """Stands for memory, which is given back once nothing refers to this."""
+    """A handle for device memory, which is released when this is garbage collected."""
 
 
 class Device:
+    """Allocates DeviceArrays, from a pool of released memory, and launches kernels."""
+
     def __init__(self, ordinal: int, driver: Driver) -> None:
         self.ordinal, self.driver = ordinal, driver
         self._released: collections.deque[tuple[int, int]] = collections.deque()
@@ -38,7 +40,7 @@ class Device:
         self._lock = threading.Lock()
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
-        """Return a new DeviceArray, typed to go where the tuples that kernels read have Arrays."""
+        """Return a new DeviceArray. It is typed Any, to fit the Array fields of kernels' tuples."""
         shape = shape if isinstance(shape, tuple) else (shape,)
         size = _padded(DeviceArray(self, None, 0, shape, dtype).nbytes)
         owner, address = _Allocation(), self._allocate(size)
@@ -51,7 +53,7 @@ class Device:
         return array
 
     def upload(self, value: Any) -> Any:
-        """Copy a host array, or all those within nested tuples. Small ones travel together."""
+        """Copy a host array, or all those in nested tuples. Small ones share one transfer."""
         parts: list[Any] = []
         map_leaves(parts.append, value)
         if not any(map(_is_host, parts)):
@@ -78,7 +80,7 @@ class Device:
         return map_leaves(lambda _: next(placed), value)
 
     def require(self, size: int, purpose: str) -> None:
-        """Raise unless so many further bytes can be had."""
+        """Raise DeviceMemoryError unless `size` more bytes can be allocated."""
         with self._lock:
             if size > self.driver.memory()[0]:
                 self._trim(0)
@@ -100,8 +102,19 @@ class Device:
         return self.driver.bind(kernel, int(blocks), self.threads_of(kernel), shared, arguments)
 
     def launch(self, kernel: Kernel, items: int, *arguments: Any) -> None:
-        """Launch a kernel whose threads share out so many items."""
+        """Launch a kernel that covers `items` items with a grid-stride loop."""
         self.bind(kernel, self.blocks_for(kernel, items), *arguments)()
+
+    def contiguous_copy(self, table: DeviceArray) -> DeviceArray:
+        from graftboost.core.cuda import tables  # Loads numba-cuda.
+
+        return tables.gathered(table, slice(None), slice(None))
+
+    def combine(self, *operands: Any, sign: float, out: DeviceArray) -> None:
+        """Write the first table, plus `sign` times the second, to `out`."""
+        from graftboost.core.cuda import tables
+
+        tables.combine(*operands, sign=sign, out=out)
 
     def _allocate(self, size: int) -> int:
         with self._lock:
@@ -121,7 +134,7 @@ class Device:
         self._released.append((size, address))
         if self._lock.acquire(blocking=False):
             try:
-                with contextlib.suppress(DeviceError):  # It has been reported where it arose.
+                with contextlib.suppress(DeviceError):  # Its cause has been raised already.
                     self._trim(_SPARE_BYTES)
             finally:
                 self._lock.release()
@@ -175,7 +188,7 @@ def _require_extra() -> None:
 
 
 def _padded(size: int) -> int:
-    """Round up by at most an eighth, so that spare memory often fits."""
+    """Round up by at most an eighth, so that released memory can often be reused."""
     step = max(_ALIGNMENT, min(1 << max(0, size.bit_length() - 4), 2 << 20))
     return max(step, -(-size // step) * step)
 

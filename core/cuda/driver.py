@@ -9,11 +9,11 @@ from graftboost.core.cuda.kernel import Kernel
 
 
 class Driver(abc.ABC):
-    """Work runs in the order in which it is given. Copies to and from the host wait for it."""
+    """One stream: work runs in the order of submission, and host transfers wait for it."""
 
-    processors: int
-    most_threads: int  # In a block
-    shared_bytes: int  # The most that a block can have
+    processors: int  # Streaming multiprocessors
+    most_threads: int  # Per block
+    shared_bytes: int  # The most shared memory per block
 
     @abc.abstractmethod
     def allocate(self, size: int) -> int | None:

@@ -1,4 +1,4 @@
-"""A real GPU, through the CUDA driver's own calls.
+"""A real GPU, through the CUDA driver API.
 
 numba-cuda would type and convert a grower's two dozen arrays anew for each launch, which takes
 longer than most of the kernels. Here a launch's parameters are laid out once. All work goes to the
@@ -19,7 +19,7 @@ from graftboost.core.cuda.driver import Driver
 from graftboost.core.cuda.kernel import Kernel, flatten
 
 _DEFAULT_STREAM = 0
-_RESERVED_SHARED_BYTES = 1024  # Newer GPUs take this much of a block's for themselves.
+_RESERVED_SHARED_BYTES = 1024  # Newer GPUs reserve this much of each block's shared memory.
 
 
 def ordinal_at(address: int) -> int:
@@ -107,7 +107,7 @@ class Hardware(Driver):
         return _checked(self._in_context(function, *arguments))
 
     def _in_context(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call from any thread, and leave its current GPU as it was."""
+        """Call the driver in this GPU's context, and then restore the thread's own context."""
         _checked(api.cuCtxPushCurrent(self._context))
         try:
             return function(*arguments)

@@ -1,4 +1,4 @@
-"""Taking other libraries' arrays through `__cuda_array_interface__`."""
+"""Reads other libraries' GPU arrays, without a copy, through `__cuda_array_interface__`."""
 
 from typing import Any
 

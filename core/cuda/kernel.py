@@ -1,4 +1,4 @@
-"""Declaring kernels, and presenting their arguments to the compiler and the driver.
+"""Declaring kernels, and flattening their arguments for the compiler and the driver.
 
 A kernel is a plain function. It may call plain functions, those of `primitives`, and any of the
 CPU's subroutines. It must work for any number of blocks and threads, since the simulator has few.
@@ -17,7 +17,7 @@ from graftboost.core.cuda.array import DeviceArray
 @attrs.frozen(eq=False)
 class Kernel:
     function: Callable[..., None]
-    threads: int  # In a block
+    threads: int  # Per block
 
 
 def device_kernel(threads: int) -> Callable[[Callable[..., None]], Kernel]:
@@ -26,7 +26,7 @@ def device_kernel(threads: int) -> Callable[[Callable[..., None]], Kernel]:
 
 
 def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Convert all that is not a tuple within nested tuples, named or not."""
+    """Apply `convert` to each leaf of nested tuples or named tuples, keeping their structure."""
     if not isinstance(value, tuple):
         return convert(value)
     return getattr(value, "_make", tuple)(map_leaves(convert, item) for item in value)

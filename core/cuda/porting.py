@@ -1,4 +1,4 @@
-"""Making device functions of the CPU's subroutines, so that both run one definition."""
+"""Turns the CPU's subroutines into device functions, so that both run the same source."""
 
 import dis
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from graftboost.core.compute.fingerprint import is_outside_toolchain
 class Porter:
     """Copies functions, with all that they call replaced by copies that went through `wrap`.
 
-    `substitutes` take the place of the CPU's intrinsics, whose code is LLVM's.
+    `substitutes` replace the CPU's intrinsics, which emit LLVM IR and have no Python to copy.
     """
 
     def __init__(self, wrap: Callable[[Any], Any], substitutes: Mapping[Any, Any]) -> None:

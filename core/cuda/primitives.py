@@ -1,6 +1,6 @@
-"""What a kernel may ask of the GPU. Grids and blocks have one dimension.
+"""Thread indices, barriers, atomics and shared memory, for GPU kernels.
 
-There is nothing for warps, which the simulator lacks.
+Grids and blocks have one dimension. There are no warp operations, since the simulator lacks them.
 """
 
 from typing import Any

@@ -1,7 +1,8 @@
 """numba's CUDA simulator as a GPU, under NUMBA_ENABLE_CUDASIM=1.
 
-It runs kernels as Python, a thread for a thread. The views here make that Python compute as the
-compiled code does: records have attributes, sums are wide, and stores wrap around.
+It runs kernels as Python, with one Python thread for each GPU thread. The views here make that
+Python compute as compiled code does: records have attributes, loaded numbers are widened, and
+integer stores wrap around.
 """
 
 import ctypes

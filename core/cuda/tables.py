@@ -1,4 +1,4 @@
-"""Small jobs on (rows, columns) tables in a GPU's memory."""
+"""Elementwise operations and gathers on (rows, columns) arrays in a GPU's memory."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.draws import child_key
 from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.cuda.device import Device
 from graftboost.core.cuda.kernel import device_kernel
 from graftboost.core.cuda.primitives import grid_thread, grid_threads
 
@@ -21,8 +20,8 @@ def combine(*operands: Any, sign: float, out: DeviceArray) -> None:
     out.device.launch(_combine, len(out), *out.device.upload(operands), sign, out)
 
 
-def repeated(device: Device, row: Array, count: int) -> DeviceArray:
-    """Return a table of so many copies of a row of finite numbers."""
+def repeated(device: Any, row: Array, count: int) -> DeviceArray:
+    """Return a table, on a Device, of `count` copies of a row of finite numbers."""
     table: DeviceArray = device.empty((count, len(row)), row.dtype)
     rows = device.upload(row[None]).broadcast_to(table.shape)
     combine(rows, rows, sign=0.0, out=table)
@@ -52,7 +51,7 @@ def as_float32(table: DeviceArray, missing: float) -> DeviceArray:
 
 
 def checksum(table: DeviceArray) -> bytes:
-    """Return bytes that depend on every cell and its place."""
+    """Return bytes that depend on every cell and its position."""
     parts: DeviceArray = table.device.empty(min(table.size, _CHECKSUM_PARTS), np.int64)
     table.device.launch(_hash_cells, len(parts), _as_bits(table), parts)
     return np.asarray(parts).tobytes()
@@ -75,7 +74,7 @@ def _hash_cells(table: Array, parts: Array) -> None:
 
 @device_kernel(threads=256)
 def _combine(first: Array, second: Array, sign: float, out: Array) -> None:
-    """Rounding the float64 sum of two float32 gives their float32 sum."""
+    """Add in float64. For two float32, rounding that sum gives exactly their float32 sum."""
     for row in range(grid_thread(), len(out), grid_threads()):
         for column in range(out.shape[1]):
             out[row, column] = np.float64(first[row, column]) + sign * second[row, column]
