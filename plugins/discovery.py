@@ -17,13 +17,13 @@ from graftboost.plugins.errors import FAILURES, PluginError, describe
 
 # The environment variable that turns plugins off: "1" for all, or names of distributions.
 DISABLING = "GRAFTBOOST_DISABLE_PLUGINS"
-# What a plugin's package calls the version that it was written for.
+# The attribute in which a plugin's package declares the plugin API version that it needs.
 _DECLARED_VERSION = "GRAFTBOOST_PLUGIN_API"
 
 
 @attrs.frozen
 class Offer:
-    """A name that somebody claims, and how to import the thing behind it."""
+    """A name that a plugin provides, and how to import the object behind it."""
 
     name: str
     provider: str
@@ -34,7 +34,7 @@ class Offer:
 class Discovery:
     """The entry points and hook plugins of this process, each read on first use.
 
-    `problems` has the provider and the cause of each failure so far that concerns no one name.
+    `problems` has the provider and the cause of each failure of a plugin as a whole.
     `disabled` has the distributions that the environment turns off.
     """
 
@@ -45,7 +45,7 @@ class Discovery:
         self._lock = threading.RLock()
 
     def offers(self, kind: str) -> list[Offer]:
-        """Return all claims on one registry. Only hook plugins get imported for this."""
+        """Return all offers for one registry. Only hook plugins get imported for this."""
         found = list(self._entry_points.get(f"{hooks.PROJECT}.{kind}", ()))
         # One at a time: pluggy's own call would stop at the first plugin that raises.
         for plugin in self.manager.hook.graftboost_components.get_hookimpls():
@@ -115,7 +115,7 @@ def constant(value: Any) -> Callable[[], Any]:
 
 
 def _load(entry: importlib.metadata.EntryPoint, module: str) -> Any:
-    """Check the version of each package on the way, before importing what is inside it."""
+    """Import an entry point, checking each parent package's plugin API version first."""
     parts = module.split(".")
     for depth in range(1, len(parts) + 1):
         declared = getattr(

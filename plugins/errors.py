@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-# What a plugin may raise as it loads, and be the only one to suffer.
+# The exceptions that are caught when a plugin loads, so that it cannot break the others.
 FAILURES = (Exception, SystemExit)
 
 

@@ -93,7 +93,7 @@ class Registry(Generic[Component]):
 
     @contextlib.contextmanager
     def borrowing(self, classes: Mapping[str, type]) -> Iterator[None]:
-        """Offer another process's registered classes for a while, to this thread alone."""
+        """Within the block, offer this thread the classes that another process has registered."""
         token = self._borrowed.set(
             {name: Offer(name, kind.__module__, constant(kind)) for name, kind in classes.items()}
         )
@@ -103,7 +103,7 @@ class Registry(Generic[Component]):
             self._borrowed.reset(token)
 
     def offers(self) -> list[Offer]:
-        """Return every claim on a name, without importing the components."""
+        """Return every offer, duplicates included, without importing the components."""
         own = {**self._registered, **self._borrowed.get({})}
         return [*self._discovery.offers(self.kind), *own.values()]
 

@@ -1,8 +1,9 @@
-"""Replacing a file so that a full disk or a kill leaves the previous one whole, and no litter.
+"""Atomic file replacement: a full disk or a kill leaves the old file whole, and no stray files.
 
-The new content is written to a draft in the same folder, which is then renamed. On Linux the draft
-has no name until it is whole, so it goes with a killed process. A named draft is locked while its
-writer lives, and a later save to that folder removes those that nobody holds.
+The new content is written to a *draft*, a temporary file in the same folder, which is then renamed.
+On Linux the draft has no name (O_TMPFILE) until it is complete, so it vanishes if the process is
+killed. A named draft is locked while its writer lives, and a later save to that folder removes any
+that are unlocked.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ if sys.platform != "win32":
 
 _DRAFT = re.compile(r"\.graftboost-(?P<machine>[0-9a-f]{8})-[0-9a-f]{12}\.tmp")
 _MACHINE = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
-# Machines that share a folder may not share its locks, so another's draft must also be this old.
+# Locks may not work across machines, so another machine's draft is removed only at this age.
 _SECONDS_UNTIL_STALE = 24 * 3600
 _BUFFER_BYTES = 1 << 18
 _NAMES_PER_SAVE = 1000
@@ -39,7 +40,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     A link keeps pointing at the file, and a file that exists keeps its permissions.
     """
     target = Path(os.path.realpath(path))
-    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or device must stay one.
+    if os.path.exists(path) and not os.path.isfile(path):  # Write into a pipe or a device.
         with open(path, "wb") as stream:
             yield stream
         return
@@ -57,9 +58,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            if nameless:  # Only with a `src_dir_fd`, unused here, does Python follow the link.
+            if nameless:  # Python follows the /proc link only if given a `src_dir_fd`; any will do.
                 os.link(_link_to(file), draft, src_dir_fd=file.fileno())
-            if sys.platform == "win32":  # It renames no open file. Elsewhere the lock must last.
+            if sys.platform == "win32":  # Windows cannot rename an open file; others keep its lock.
                 file.close()
             os.replace(draft, target)
     except BaseException:
@@ -68,7 +69,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:
-    """Return None if the system or the file system has no such files."""
+    """Open an O_TMPFILE file, or return None if the system or file system lacks them."""
     if not (hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd")):
         return None
     try:
@@ -91,7 +92,10 @@ def _link_to(file: BinaryIO) -> str:
 
 
 def _locked(file: BinaryIO) -> BinaryIO:
-    """Windows needs no lock, as it removes no open file. Where locks fail, nothing is removed."""
+    """Lock a draft against removal. Windows needs no lock, since it cannot remove an open file.
+
+    Where locking fails, so does the lock that removal takes, and the draft is still safe.
+    """
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)

@@ -56,7 +56,7 @@ class Context:
 
     @classmethod
     def resolve(cls, parameters: ContextParameters) -> "Context":
-        """Match the parameters with what this machine has."""
+        """Resolve the parameters against this machine's cores and GPUs."""
         context = cls(
             seed=parameters.seed,
             threads=machine.usable_threads(parameters.nthread),
@@ -88,7 +88,7 @@ class Context:
             return
         if logger.hasHandlers():
             logger.log(level, message, *arguments)
-        else:  # Unconfigured logging drops what is below a warning, though it was asked for.
+        else:  # Without a handler, logging would drop all that is below a warning.
             record = logger.makeRecord(logger.name, level, "", 0, message, arguments, None)
             logging.StreamHandler().handle(record)
 

@@ -58,7 +58,7 @@ def warn(message: str, category: type[Warning] = GraftboostWarning) -> None:
 
 @contextlib.contextmanager
 def keeping_warnings() -> Iterator[list[Warning]]:
-    """List this thread's warnings in place of issuing them, for a user who is elsewhere."""
+    """Collect this thread's warnings instead of issuing them, as a Dask worker does."""
     kept: list[Warning] = []
     token = _kept_warnings.set(kept)
     try:
@@ -69,7 +69,7 @@ def keeping_warnings() -> Iterator[list[Warning]]:
 
 @contextlib.contextmanager
 def blaming(subject: str) -> Iterator[None]:
-    """Add to a DataError or a PluginError which component it came from."""
+    """Prefix a DataError or PluginError raised in the block with the component's name."""
     try:
         yield
     except (DataError, PluginError) as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def usable_threads(requested: int) -> int:
-    """Return the threads to run; 0 asks for all cores. The cgroup's quota caps either."""
+    """Return the number of threads to use; 0 asks for all cores. The cgroup's quota caps it."""
     if requested <= 0:
         has_affinity = hasattr(os, "sched_getaffinity")
         requested = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
@@ -18,7 +18,7 @@ def usable_threads(requested: int) -> int:
 
 @functools.cache
 def cgroup_quota(root: Path = Path("/")) -> int | None:
-    """Return the cores' worth of time that this process's cgroups allow, if they set a limit."""
+    """Return the CPU quota of this process's cgroups, in whole cores; None if there is none."""
     limits = []
     for folder in _cgroups(root, "cpu"):
         version_1 = _read(folder / "cpu.cfs_quota_us") + " " + _read(folder / "cpu.cfs_period_us")

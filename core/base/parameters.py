@@ -1,4 +1,22 @@
-"""Declaring parameters as attrs fields, and reading their values strictly."""
+"""Declaring parameters as attrs fields, and converting and validating users' values.
+
+To add a parameter:
+
+1. Add a field to the attrs class that uses it. There is no central list to extend:
+
+       max_delta_step: float = parameter(0.0, "One line of help.", aliases=[...], at_least=0)
+
+   The class is the objective, metric, booster or updater itself, or a *group*: a class of
+   parameters that components hold as a field. Tree parameters are in the groups of
+   `updaters/tree_parameters.py`, and binning's in `core/bins/parameters.py`. The Learner's own are
+   `LearnerParameters`, and seed, threads and device are `ContextParameters`.
+2. Read it as an attribute. Compiled code cannot, so if the histogram grower needs it, add it to
+   the `rules` record in `updaters/hist/grower/state.py`, and set it in `with_rules` there.
+3. Run `make docs`, which regenerates `docs/parameters.md`.
+
+That is all: `routing.py` delivers the user's value, and validation, error messages and saved
+configurations follow from the declaration.
+"""
 
 import functools
 import json
@@ -21,7 +39,7 @@ _DECLARATION = "graftboost"
 
 @attrs.frozen(kw_only=True)
 class Declaration:
-    """What a parameter says of itself, beyond its type and default."""
+    """The help, aliases and allowed values that were passed to `parameter`."""
 
     help: str = ""
     aliases: tuple[str, ...] = ()
@@ -57,7 +75,10 @@ class Declaration:
 
 
 class PerWeight(float):
-    """A default in units of a row's weight. Whatever the user sets is a plain float."""
+    """Marks a default that scales with the rows' weights: see `with_weight_unit`.
+
+    A value that the user sets is a plain float, and is never scaled.
+    """
 
 
 def parameter(
@@ -86,7 +107,7 @@ def parameter(
 
 @attrs.frozen
 class Parameter:
-    """One field of a component's class."""
+    """One attrs field of a component, as the Router and the docs see it."""
 
     name: str
     type: Any
@@ -95,26 +116,27 @@ class Parameter:
 
     @functools.cached_property
     def spellings(self) -> tuple[str, ...]:
+        """The name and its aliases."""
         return (self.name, *self.declaration.aliases)
 
     @functools.cached_property
     def is_group(self) -> bool:
-        """Whether the field holds a further class of parameters, which users set flat."""
+        """Whether the field holds a group: an attrs class whose parameters users set directly."""
         return isinstance(self.type, type) and attrs.has(self.type)
 
     def structure(self, spelling: str, value: Any) -> Any:
-        """Convert a user's value to the field's type, or say what is expected."""
+        """Convert a user's value to the field's type, or raise a ParameterError."""
         try:
             converted = _converter.structure(value, self.type)
         except (ValueError, TypeError, OverflowError, cattrs.BaseValidationError):
-            raise _refusal(spelling, self.type, self.declaration, value) from None
+            raise _invalid_value(spelling, self.type, self.declaration, value) from None
         if not self.declaration.allows(converted):
-            raise _refusal(spelling, self.type, self.declaration, value)
+            raise _invalid_value(spelling, self.type, self.declaration, value)
         return converted
 
 
 def _fields_of(component: type) -> tuple[Parameter, ...]:
-    """Return a class's own fields; one that is no attrs class has none."""
+    """Return a class's fields, without expanding groups. A class that is not attrs has none."""
     if not attrs.has(component):
         return ()
     try:
@@ -146,7 +168,7 @@ def parameters_of(component: type) -> list[Parameter]:
 
 
 def values_of(component: Any) -> dict[str, Any]:
-    """Return the values of an instance's parameters and its groups', less PerWeight defaults."""
+    """Return an instance's parameters by name, with groups expanded, except PerWeight defaults."""
     values: dict[str, Any] = {}
     for field in fields_of(type(component)):
         value = getattr(component, field.name)
@@ -155,7 +177,7 @@ def values_of(component: Any) -> dict[str, Any]:
 
 
 def with_weight_unit(component: Any, unit: float) -> Any:
-    """Return an instance whose PerWeight defaults are fixed for rows of that weight."""
+    """Return a copy whose PerWeight defaults are multiplied by `unit`, a typical row's weight."""
     changes = {}
     for field in fields_of(type(component)):
         value = getattr(component, field.name)
@@ -180,10 +202,10 @@ def describe_type(kind: Any) -> str:
 def _validate(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
     declaration = field.metadata[_DECLARATION]
     if not declaration.allows(value):
-        raise _refusal(field.name, field.type, declaration, value)
+        raise _invalid_value(field.name, field.type, declaration, value)
 
 
-def _refusal(name: str, kind: Any, declaration: Declaration, value: Any) -> ParameterError:
+def _invalid_value(name: str, kind: Any, declaration: Declaration, value: Any) -> ParameterError:
     expected = f"{describe_type(kind)} {declaration.range}".strip()
     hint = ""
     if declaration.choices and typing.get_origin(kind) is not tuple:

@@ -1,4 +1,9 @@
-"""Handing each of the user's flat parameters to the components that declare it."""
+"""Routes the user's flat dictionary of parameters to the components that declare them.
+
+Nothing here changes when a parameter is added: see `parameters.py`. `core/learner/wiring.py` builds
+each component with `Router.build`, which *claims* the names of the component's fields. A name that
+no component claims is reported, as unknown or as having no effect.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -12,9 +17,10 @@ from graftboost.plugins.registry import Registry
 
 Component = TypeVar("Component")
 
-# A parameter's name may follow one of these and "_", which gives it to such components alone.
+# A role as a prefix, as in "objective_gamma", sends a parameter to that kind of component alone.
 OBJECTIVE, BOOSTER, METRIC = _ROLES = ("objective", "booster", "metric")
 
+# XGBoost's parameters that mean nothing here. They get a warning, not an error.
 _XGBOOST_INTERNALS = (
     "debug_synchronize",
     "max_cached_hist_node",
@@ -23,6 +29,7 @@ _XGBOOST_INTERNALS = (
     "use_cuda_async_pool",
     "use_rmm",
 )
+# What to add to the error for names that are often passed by mistake.
 _ADVICE = {
     **dict.fromkeys(
         ["n_estimators", "num_boost_round", "num_round", "num_rounds"], " Pass num_rounds to fit."
@@ -33,17 +40,17 @@ _ADVICE = {
 
 
 class Router:
-    """Builds components from earlier parameters and changes to them, recording what is claimed."""
+    """Builds components from the `earlier` parameters, updated with the `changes` of one call."""
 
     def __init__(self, earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
         self._given = {**earlier, **changes}
         self._changes = changes
-        self._claimed: set[str] = set()
-        self._reserved: dict[str, str] = {}
-        self._declared: dict[str, set[str]] = {}
-        self._overruled: dict[str, str] = {}
-        self._stand_ins: dict[str, Any] = {}
-        self._implied: dict[str, Any] = {}
+        self._claimed: set[str] = set()  # Names that a built component declares
+        self._reserved: dict[str, str] = {}  # Name -> the role that it is reserved for
+        self._declared: dict[str, set[str]] = {}  # Role -> the names that it declares
+        self._overruled: dict[str, str] = {}  # Name -> the prefixed name that overrides it
+        self._substitutes: dict[str, Any] = {}  # See `read_as`
+        self._implied: dict[str, Any] = {}  # See `imply`
 
     @property
     def given(self) -> dict[str, Any]:
@@ -51,21 +58,25 @@ class Router:
         return {name: value for name, value in self._given.items() if value is not None}
 
     def reserve(self, role: str, shared: Iterable[str] = ()) -> None:
-        """Refuse to give later components, too, a value under a name that this role has."""
+        """Reserve a role's names, except `shared` ones, in place of any earlier reservation.
+
+        If the user sets one that a later component declares too, building that raises: the name
+        is ambiguous, and needs a role as a prefix.
+        """
         self._reserved = dict.fromkeys(self._declared.get(role, set()) - set(shared), role)
 
     def read_as(self, name: str, value: Any) -> None:
-        """Give components another value in place of the user's, which stays on record."""
-        self._stand_ins[name] = value
+        """Pass components `value` in place of the user's. `given` still has the user's."""
+        self._substitutes[name] = value
 
     def imply(self, defaults: Mapping[str, Any]) -> None:
-        """Replace defaults of the components yet to be built."""
+        """Override the defaults of components built from now on. The user's values still win."""
         self._implied.update({name: value for name, value in defaults.items() if value is not None})
 
     def build(
         self, component: type[Component], fixed: Mapping[str, Any] | None = None, role: str = ""
     ) -> Component:
-        """Make a component. Values in `fixed` beat the user's."""
+        """Make a component, from values in `fixed`, else the user's, else implied or defaults."""
         arguments = {}
         for field in fields_of(component):
             if field.is_group:
@@ -73,7 +84,7 @@ class Router:
             elif fixed and field.name in fixed:
                 arguments[field.name] = field.structure(field.name, fixed[field.name])
             elif (spelling := self._claim(field, role)) is not None:
-                value = self._stand_ins.get(spelling, self._given[spelling])
+                value = self._substitutes.get(spelling, self._given[spelling])
                 arguments[field.name] = field.structure(spelling, value)
             elif field.name in self._implied:
                 arguments[field.name] = field.structure(field.name, self._implied[field.name])
@@ -88,7 +99,10 @@ class Router:
     def explain_leftovers(
         self, registries: Iterable[Registry[Any]], explained: frozenset[str]
     ) -> tuple[list[str], list[str]]:
-        """Describe what nothing claimed: the unknown, and the inactive. Nothing is said twice."""
+        """Return messages for unclaimed names: the unknown ones, and those of unused components.
+
+        Names in `explained` were reported earlier, and are skipped unless they are set again.
+        """
         for name in sorted(self._overruled.keys() & self.unclaimed):
             if name in self._changes:
                 raise ParameterError(
@@ -116,7 +130,7 @@ class Router:
         return unknown, inactive
 
     def _claim(self, field: Parameter, role: str) -> str | None:
-        """Return the spelling under which the user set a field, if any."""
+        """Claim a field's names. Return the one under which the user set it, if any."""
         self._declared.setdefault(role, set()).update(field.spellings)
         for name in filter(self._reserved.__contains__, field.spellings):
             if self._given.get(name) is not None:
@@ -134,7 +148,7 @@ class Router:
         return self._choose(field, field.spellings)
 
     def _choose(self, field: Parameter, spellings: Sequence[str]) -> str | None:
-        """Return the one in force of some spellings that mean the same."""
+        """Return the alias that is set. New ones replace earlier ones, and must all agree."""
         if any(name in self._changes for name in spellings):
             for outdated in set(spellings) - set(self._changes):
                 self._given.pop(outdated, None)

@@ -1,1 +1,1 @@
-"""What lets one Learner on each worker train on its shard of the rows, in step with the others."""
+"""Collective operations for distributed training, where each worker has a shard of the rows."""

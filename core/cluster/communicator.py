@@ -1,4 +1,4 @@
-"""The contract of what carries messages between the workers of one training run."""
+"""Messages between the workers of one training run, and MPI-style collectives built on them."""
 
 import abc
 from collections.abc import Callable, Sequence
@@ -18,22 +18,22 @@ class Communicator(abc.ABC):
 
     @abc.abstractmethod
     def send(self, peer: int, message: Any) -> None:
-        """Post a message, which must not change afterwards, without waiting for its receiver."""
+        """Send a message without waiting for the receiver. It must not be changed afterwards."""
 
     @abc.abstractmethod
     def receive(self, peer: int) -> Any:
-        """Wait for a peer's next message. Raise, and never hang, if the run has been given up."""
+        """Wait for a peer's next message. Raise, and never hang, if the run has been aborted."""
 
     def all_gather(self, value: Value) -> list[Value]:
-        """Return every worker's value, by rank, after about log2(size) messages."""
-        known = [value]  # Of this rank and of those that follow it, in a circle.
+        """Return every worker's value, by rank, in about log2(size) steps (Bruck's algorithm)."""
+        known = [value]  # The values of this rank and the next ones, wrapping around
         while len(known) < self.size:
             self.send((self.rank - len(known)) % self.size, known[: self.size - len(known)])
             known = known + self.receive((self.rank + len(known)) % self.size)
         return [known[(rank - self.rank) % self.size] for rank in range(self.size)]
 
     def ask_first(self, value: Value, answer: Callable[[list[Value]], Sequence[Result]]) -> Result:
-        """Have the first worker turn everyone's value into a result for each."""
+        """Gather values to rank 0, where `answer` gives a result for each rank; scatter those."""
         if self.rank > 0:
             self.send(0, value)
             result: Result = self.receive(0)
@@ -44,11 +44,11 @@ class Communicator(abc.ABC):
         return results[0]
 
     def from_first(self, compute: Callable[[], Result]) -> Result:
-        """Return to all what the first worker computes."""
+        """Call `compute` on rank 0, and broadcast its result."""
         return self.ask_first(None, lambda _: [compute()] * self.size)
 
     def among(self, ranks: Sequence[int]) -> "Communicator":
-        """Return a communicator of those workers, of which this is one."""
+        """Return a communicator for a subset of the workers, which must include this one."""
         return _Group(self, ranks)
 
 

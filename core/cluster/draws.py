@@ -1,4 +1,4 @@
-"""A random draw for each row, by its number in the whole data set."""
+"""Row sampling by each row's index in the whole data set, so that sharding does not affect it."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _ROWS_PER_THREAD = 1 << 16
 
 
 def draw_rows(key: int, shard: Shard, chances: float | Array, threads: int) -> Array:
-    """Return a mask that holds each of a shard's rows with one chance, or with its own."""
+    """Return a Bernoulli mask of a shard's rows. `chances` is one probability, or one per row."""
     runs, table = list(shard.runs()), np.array(chances, np.float64, ndmin=1)
     if np.ndim(chances) == 0 and chances >= 1:
         return np.ones(runs[-1][0].stop, np.bool_)

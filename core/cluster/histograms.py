@@ -1,7 +1,8 @@
-"""Adding up all workers' integer histograms.
+"""Sums integer histograms over workers, with a reduce-scatter by recursive halving.
 
-Workers pair off log2(size) times, each time halving the bins that they answer for. So each sends
-less than one histogram, however many they are. Most sums fit in 32 bits, and travel so.
+Workers pair off log2(size) times, each time halving the range of bins that they are responsible
+for. So each sends less than one histogram in all, however many workers there are. Most sums fit in
+32 bits, and are sent as int32.
 """
 
 import weakref
@@ -16,24 +17,27 @@ from graftboost.core.compute.jit import kernel
 _CHUNK = 512
 
 
-class _Parcel(NamedTuple):
-    """Each chunk of values is one of `words` if they fit in 32 bits, else two."""
+class _Message(NamedTuple):
+    """Packed int64 values: each chunk's low words and then, if it is wide, its high words."""
 
     words: Array  # int32
     is_wide: Array  # (chunks,) bool
 
 
 class ReduceScatter:
-    """Leaves each worker with the sums of its `own` parts of a line, which lie between `cuts`."""
+    """Sums histograms so that each worker ends with the totals of some of their parts.
+
+    Part `i` of a histogram is its values `cuts[i]:cuts[i + 1]`. `own` is this worker's parts.
+    """
 
     def __init__(self, communicator: Communicator, cuts: Array) -> None:
         self._communicator, rank = communicator, communicator.rank
         self._spare: list[Array] = []
-        # A peer, the values to send it and those to receive from it
+        # For each step: the peer, the range of values to send, and the range to receive
         self._steps: list[tuple[int, range, range]] = []
         paired = 1 << (communicator.size.bit_length() - 1)
         first, stop, everything = 0, len(cuts) - 1, range(cuts[0], cuts[-1])
-        if rank >= paired:  # Beyond a power of two, a worker leaves its part to another.
+        if rank >= paired:  # Workers past the last power of two send all, and own nothing.
             self._steps.append((rank - paired, everything, range(0)))
             self.own = slice(0)
             return
@@ -49,19 +53,19 @@ class ReduceScatter:
         self.own = slice(first, stop)
 
     def add_up(self, table: Array, lines: Array) -> None:
-        """Add up some lines of an int64 (lines, values) table over all workers."""
+        """Sum the rows `lines` of an int64 (histograms, values) table over workers, in place."""
         for peer, theirs, own in self._steps:
             if theirs:
                 words = self._words(2 * len(lines) * len(theirs))
                 is_wide = np.empty(len(lines) * -(-len(theirs) // _CHUNK), np.bool_)
                 used = _pack(table, lines, theirs.start, theirs.stop, words, is_wide)
-                self._communicator.send(peer, _Parcel(words[:used], is_wide))
+                self._communicator.send(peer, _Message(words[:used], is_wide))
             if own:
                 received, is_wide = map(read_only, self._communicator.receive(peer))
-                _add_parcel(received, is_wide, lines, own.start, own.stop, table)
+                _add_message(received, is_wide, lines, own.start, own.stop, table)
 
     def _words(self, count: int) -> Array:
-        """Lend memory until its parcel has left: fresh pages cost more than filling them."""
+        """Return a send buffer from a pool, since page faults cost more than filling it does."""
         store = self._spare.pop() if self._spare else np.empty(0, np.int32)
         store = store if len(store) >= count else np.empty(count, np.int32)
         words = np.frombuffer(memoryview(store), np.int32)
@@ -71,7 +75,7 @@ class ReduceScatter:
 
 @kernel
 def _pack(table: Array, lines: Array, start: int, stop: int, words: Array, is_wide: Array) -> int:
-    """Write the columns `start:stop` of those lines as a parcel. Return the words used."""
+    """Write the columns `start:stop` of those rows as a message. Return the words used."""
     used = chunk = 0
     for line in lines:
         for first in range(start, stop, _CHUNK):
@@ -92,10 +96,10 @@ def _pack(table: Array, lines: Array, start: int, stop: int, words: Array, is_wi
 
 
 @kernel
-def _add_parcel(
+def _add_message(
     words: Array, is_wide: Array, lines: Array, start: int, stop: int, table: Array
 ) -> None:
-    """Add a parcel to the columns `start:stop` of those lines."""
+    """Add a message to the columns `start:stop` of those rows."""
     used = chunk = 0
     for line in lines:
         for first in range(start, stop, _CHUNK):
@@ -109,6 +113,3 @@ def _add_parcel(
                     values[place] += np.int64(high[place]) << 32
                 used += len(values)
             chunk += 1
-
-
-Scatter = ReduceScatter

@@ -1,7 +1,7 @@
-"""One worker's share of a data set's rows, and reductions over all rows.
+"""A shard, which is one worker's rows of a data set, and reductions over all workers' rows.
 
-On a single machine the shard is the whole. No result depends on how the rows are divided, but for
-the rounding of floats in `add`.
+On a single machine the shard is the whole data set. No result depends on how the rows are divided,
+except for the rounding of floats in `add`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,14 @@ from graftboost.core.cluster.communicator import Alone, Communicator
 
 Span = tuple[int, int]
 
-# Floats are added in blocks of this many rows, counted from the data set's first row.
+# Floats are summed in blocks of this many rows, counted from the whole data set's first row, so
+# that the order of additions is the same however the rows are sharded.
 SUM_BLOCK_ROWS = 1024
-_BLOCK_ROWS = SUM_BLOCK_ROWS
 
 
 @attrs.frozen
 class Shard:
-    """`spans[rank]` lists a worker's rows as rising (start, stop) numbers among all rows."""
+    """`spans[rank]` lists a worker's rows, as ascending (start, stop) ranges of global indices."""
 
     spans: Sequence[Sequence[Span]]
     communicator: Communicator = attrs.Factory(Alone)
@@ -44,18 +44,18 @@ class Shard:
         return max(spans[-1][1] for spans in self.spans if spans)
 
     def runs(self, rank: int | None = None) -> Iterator[tuple[slice, int]]:
-        """Yield the place of each span among a worker's rows, and its first row's number."""
+        """For each span of a worker, yield its slice of the local rows and its global start."""
         place = 0
         for start, stop in self.spans[self.communicator.rank if rank is None else rank]:
             yield slice(place, place + stop - start), start
             place += stop - start
 
     def numbers(self) -> Array:
-        """Return the number of each of this worker's rows."""
+        """Return the global index of each of this worker's rows."""
         return np.concatenate([np.arange(*span) for span in self.spans[self.communicator.rank]])
 
     def narrowed(self, places: Array) -> "Shard":
-        """Return the shard of a data set that has only the rows at those rising local places."""
+        """Return the shard that is left when each worker keeps its ascending local `places`."""
         counts = [
             int(np.diff(np.searchsorted(places, (at.start, at.stop)))[0]) for at, _ in self.runs()
         ]
@@ -104,19 +104,19 @@ class Shard:
         return np.asarray(self.total((values.T * weight).T) / self.total(weight))
 
     def totals_by(self, groups: Array, values: Array, count: int) -> Array:
-        """Add up (rows,) values in `count` groups, on a grid on which float64 sums are exact."""
+        """Sum (rows,) values by group, in fixed point, so that the order does not matter."""
         largest = self.maximum(np.abs(values).max(initial=0))
         shift = 52 - self.total_rows.bit_length() - int(np.frexp(largest)[1])
-        units = np.rint(np.ldexp(values.astype(np.float64), shift))
-        return np.asarray(np.ldexp(self.add(np.bincount(groups, units, count)), -shift))
+        scaled = np.rint(np.ldexp(values.astype(np.float64), shift))
+        return np.asarray(np.ldexp(self.add(np.bincount(groups, scaled, count)), -shift))
 
     def in_order(self, parts: Sequence[Any]) -> list[Any]:
-        """Cut each worker's rows, of an array or a CSR matrix, into spans in the order of all."""
+        """Cut each worker's array or CSR matrix into its spans, and sort those globally."""
         runs = [(first, rank, at) for rank in range(len(parts)) for at, first in self.runs(rank)]
         return [parts[rank][at] for _, rank, at in sorted(runs, key=lambda run: run[0])]
 
     def collect(self, values: Any) -> Any:
-        """Return the values of all rows to the first worker, and None to the others."""
+        """Gather the values of all rows to rank 0. The other workers get None."""
         if self.is_whole:
             return values
 
@@ -126,7 +126,7 @@ class Shard:
         return self.communicator.ask_first(values, join)
 
     def deal(self, values: Array | None) -> Array:
-        """Undo `collect`."""
+        """Scatter rank 0's values of all rows, so that each worker gets its own rows'."""
 
         def cut(_: list[None]) -> list[Array]:
             assert values is not None
@@ -136,7 +136,11 @@ class Shard:
 
 
 def _cut_at_blocks(table: Array, first: int) -> tuple[int, Array, list[tuple[int, Array]]]:
-    """Return the first whole block, the sums of those, and the rows before and after them."""
+    """Sum a span's whole blocks, for a (columns, rows) table whose global start is `first`.
+
+    Return the first whole block's index, the (columns, blocks) sums, and the leftover rows at
+    either end, each with its global start.
+    """
     columns, rows = table.shape
     head = min(-first % SUM_BLOCK_ROWS, rows)
     blocks = (rows - head) // SUM_BLOCK_ROWS
