@@ -11,7 +11,7 @@ import pytest
 
 import graftboost as gb
 from graftboost.core.base import machine
-from graftboost.core.data.target_fields import targets_from
+from graftboost.core.data.target_input import targets_from
 from support import ROOT, table, train
 from support.processes import run_python
 from support.shards import on_shards
@@ -99,7 +99,7 @@ def test_distributed_training_is_refused(monkeypatch):
 
     def work(shard):
         rows = shard.numbers()
-        data = gb.Dataset(X[rows])._changed(targets=targets_from(20, {"label": y[rows]}, shard))
+        data = gb.Dataset(X[rows]).replace(targets=targets_from(20, {"label": y[rows]}, shard))
         gb.Learner.create(device="cuda").fit(data, 1)
 
     with pytest.raises(gb.ParameterError, match="Distributed training cannot use a GPU"):
