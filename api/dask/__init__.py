@@ -1,4 +1,9 @@
-"""Training and prediction on a Dask cluster. See docs/dask.md."""
+"""Training and prediction on a Dask cluster. See docs/dask.md.
+
+The client runs the training loop and its callbacks (`training`), and asks the cluster for each
+round (`remote`, `job`). Each worker joins its partitions into a Dataset (`tables`, `pieces`),
+trains on that (`worker`), and exchanges histograms with the other workers (`communicator`).
+"""
 
 from graftboost.core.base.extras import require_extra
 from graftboost.core.learner.pickling import use_public_paths

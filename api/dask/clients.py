@@ -1,4 +1,4 @@
-"""Choosing a client, and serving an asynchronous one."""
+"""Choosing a Dask client, and supporting asynchronous ones."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,5 +17,8 @@ def chosen_client(client: Client | None) -> Client:
 
 
 def now_or_awaitable(client: Client, work: Callable[[], Any]) -> Any:
-    """Outside its event loop an asynchronous client blocks like any other, so use a thread."""
+    """Run blocking work, or for an asynchronous client return an awaitable of it.
+
+    Called from another thread than its event loop's, that client blocks like any other.
+    """
     return asyncio.to_thread(work) if client.asynchronous else work()

@@ -1,4 +1,4 @@
-"""On a worker: the messages of one job, carried by Dask's own connections between workers."""
+"""On a worker: the Communicator of one job, over Dask's own connections between workers."""
 
 import asyncio
 import contextlib
@@ -14,25 +14,29 @@ from distributed.protocol import to_serialize
 from graftboost.core.cluster.communicator import Communicator
 from graftboost.dask.errors import Interrupted
 
-# The sender of orders.
+# The rank that stands for the client, which sends commands.
 CLIENT = -1
 
-_OPERATION = "graftboost_letters"
+_OPERATION = "graftboost_messages"
 _SECONDS_BETWEEN_CHECKS = 0.25
 _SECONDS_BETWEEN_FETCHES = 0.2
 _LEAST_BYTES_OUT_OF_BAND = 1 << 15
 
 # By worker and job: with `processes=False`, several workers share this module.
-_posts: dict[tuple[str, str], "Post"] = {}
+_communicators: dict[tuple[str, str], "DaskCommunicator"] = {}
 
 
-class Post(Communicator):
-    """The job's task sends and receives; the worker's event loop does the rest."""
+class DaskCommunicator(Communicator):
+    """Messages between workers, and commands from and reports to the client.
+
+    The training task calls `send`, `receive` and `report` from its own thread. They use queues,
+    and the worker's event loop moves the bytes between those and the network.
+    """
 
     def __init__(self, worker: Worker, job: str, addresses: Sequence[str]) -> None:
         self.rank, self.size = addresses.index(worker.address), len(addresses)
         self.messages_sent = self.bytes_sent = 0
-        self.is_wanted: Callable[[], bool] = lambda: True
+        self.is_task_alive: Callable[[], bool] = lambda: True
         self._worker, self._job, self._addresses = worker, job, addresses
         self._loop = asyncio.get_running_loop()
         self._inboxes: dict[int, queue.SimpleQueue[list[Any]]] = {
@@ -65,21 +69,21 @@ class Post(Communicator):
 
     @property
     def is_open(self) -> bool:
-        return _posts.get((self._worker.address, self._job)) is self
+        return _communicators.get((self._worker.address, self._job)) is self
 
     def check(self) -> None:
-        """Raise if there is no point in going on."""
-        if self._problem or not self.is_wanted():
+        """Raise `Interrupted` if a connection has failed or the task was cancelled."""
+        if self._problem or not self.is_task_alive():
             raise Interrupted(self._problem or "The job was cancelled.")
 
     def report(self, report: Any) -> None:
-        """Leave something for the client to fetch."""
+        """Queue a report for the client to fetch."""
         self._loop.call_soon_threadsafe(self._reports.put_nowait, report)
 
     def abandon(self) -> None:
-        """Close from the task's thread, for a client that never will."""
+        """Close from the task's thread, when the client has gone without closing the job."""
         with contextlib.suppress(RuntimeError):  # The loop has ended with its worker.
-            self._loop.call_soon_threadsafe(close_post, self._job, self._worker)
+            self._loop.call_soon_threadsafe(close_communicator, self._job, self._worker)
 
     def _dispatch(self, peer: int, frames: list[Any]) -> None:
         if peer not in self._outboxes and not self._problem:
@@ -103,55 +107,59 @@ class Post(Communicator):
         except Exception as error:
             self._problem = self._problem or f"The worker {address} cannot be reached: {error!r}"
 
-    async def _read_from(self, sender: int, comm: Comm) -> None:
+    async def fetch_reports(self, command: bytes | None) -> list[Any]:
+        """Queue a pickled command, if any, and wait for at least one report."""
+        if command is not None:
+            self._inboxes[CLIENT].put([command])
+        else:  # The workers are running ahead. Fetch seldom, as each call slows them.
+            await asyncio.sleep(_SECONDS_BETWEEN_FETCHES)
+        reports = [await self._reports.get()]
+        reports += [self._reports.get_nowait() for _ in range(self._reports.qsize())]
+        if not (reports := [report for report in reports if report is not None]):
+            raise Interrupted("The job has ended.")
+        return reports
+
+    async def read_from(self, sender: int, comm: Comm) -> None:
         try:
             while True:
                 self._inboxes[sender].put(await comm.read())
         except OSError:
-            self._problem = self._problem or f"The worker {self._addresses[sender]} has hung up."
+            self._problem = (
+                self._problem or f"The worker {self._addresses[sender]} has disconnected."
+            )
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self._problem = self._problem or "The job has ended."
         self._reports.put_nowait(None)
         for inbox in self._inboxes.values():
-            inbox.put([])  # To wake the task.
+            inbox.put([])  # This wakes a task that waits in `receive`.
         for writer in self._writers:
             writer.cancel()
 
 
-# What follows is for `Client.run`, which calls it in the worker's event loop.
+# `Client.run` calls the functions below, in the worker's event loop.
 
 
-def open_post(job: str, addresses: Sequence[str], dask_worker: Worker) -> None:
-    async def take_letters(comm: Comm, job: str, sender: int) -> None:
-        if post := _posts.get((dask_worker.address, job)):
-            await post._read_from(sender, comm)
+def open_communicator(job: str, addresses: Sequence[str], dask_worker: Worker) -> None:
+    async def read_messages(comm: Comm, job: str, sender: int) -> None:
+        if communicator := _communicators.get((dask_worker.address, job)):
+            await communicator.read_from(sender, comm)
         comm.abort()
 
-    dask_worker.handlers[_OPERATION] = take_letters
-    _posts[dask_worker.address, job] = Post(dask_worker, job, addresses)
+    dask_worker.handlers[_OPERATION] = read_messages
+    _communicators[dask_worker.address, job] = DaskCommunicator(dask_worker, job, addresses)
 
 
-def close_post(job: str, dask_worker: Worker) -> None:
-    if post := _posts.pop((dask_worker.address, job), None):
-        post._close()
+def close_communicator(job: str, dask_worker: Worker) -> None:
+    if communicator := _communicators.pop((dask_worker.address, job), None):
+        communicator.close()
 
 
-def post_of(job: str, dask_worker: Worker) -> Post:
-    if (post := _posts.get((dask_worker.address, job))) is None:
+def communicator_of(job: str, dask_worker: Worker) -> DaskCommunicator:
+    if (communicator := _communicators.get((dask_worker.address, job))) is None:
         raise Interrupted("The job has ended.")
-    return post
+    return communicator
 
 
-async def fetch_reports(job: str, order: bytes | None, dask_worker: Worker) -> list[Any]:
-    """Hand in a pickled order, if any, and wait for at least one report."""
-    post = post_of(job, dask_worker)
-    if order is not None:
-        post._inboxes[CLIENT].put([order])
-    else:  # The workers are running ahead, and each call takes processor time from them.
-        await asyncio.sleep(_SECONDS_BETWEEN_FETCHES)
-    reports = [await post._reports.get()]
-    reports += [post._reports.get_nowait() for _ in range(post._reports.qsize())]
-    if not (reports := [report for report in reports if report is not None]):
-        raise Interrupted("The job has ended.")
-    return reports
+async def fetch_reports(job: str, command: bytes | None, dask_worker: Worker) -> list[Any]:
+    return await communicator_of(job, dask_worker).fetch_reports(command)

@@ -1,4 +1,4 @@
-"""What goes wrong on a cluster alone."""
+"""Errors that occur only on a cluster."""
 
 from graftboost.core.learner import Learner
 from graftboost.plugins.errors import GraftboostError

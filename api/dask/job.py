@@ -14,18 +14,17 @@ import numpy as np
 from distributed import Client, Future, KilledWorker
 
 from graftboost.core.cluster.shard import Span
-from graftboost.dask import communicator as post
-from graftboost.dask import service
+from graftboost.dask import communicator, worker
 from graftboost.dask.errors import Interrupted
-from graftboost.dask.service import TRAIN, Layout, Order, Report
 from graftboost.dask.tables import Table
+from graftboost.dask.worker import TRAIN, Command, Report, TableLayout
 
 _SECONDS_BETWEEN_CHECKS = 0.25
 _SECONDS_TO_CLOSE = 1.5
 
 
 class Job:
-    """A long-running task on each worker that holds training rows. The first speaks for all."""
+    """A long-running task on each worker that holds training rows. Rank 0 talks to the client."""
 
     def __init__(self, client: Client, tables: Mapping[str | None, Table]) -> None:
         self._client, self._tables, self._name = client, tables, uuid.uuid4().hex
@@ -35,36 +34,41 @@ class Job:
         self._addresses = list(dict.fromkeys(self._owners[TRAIN]))
 
     def start(self, evals: Mapping[str, str | None]) -> None:
-        self._run(self._addresses, post.open_post, self._name, self._addresses)
+        self._run(self._addresses, communicator.open_communicator, self._name, self._addresses)
         spans = {name: self._spans_by_worker(name) for name in self._tables}
         for rank, address in enumerate(self._addresses):
             layouts, pieces = {}, []
             for name, table in self._tables.items():
-                layouts[name] = Layout(table.schema, spans[name], _among(table, spans[name][rank]))
+                layouts[name] = TableLayout(
+                    table.schema, spans[name], _query_starts_within(table, spans[name][rank])
+                )
                 owned = zip(table.futures, self._owners[name], strict=True)
                 pieces.append([future for future, owner in owned if owner == address])
             key = f"graftboost-train-{self._name}-{rank}"
             arguments = (self._name, key, layouts, pieces, evals)
             self._tasks.append(
-                self._client.submit(service.serve, *arguments, key=key, workers=[address])
+                self._client.submit(worker.train_on_worker, *arguments, key=key, workers=[address])
             )
 
-    def next_report(self, order: Order | None) -> Report:
-        """Give an order, if any, and wait for the next report."""
-        if order is not None or not self._reports:
-            # Pickled twice, so that the first worker can pass it on unopened.
-            content = None if order is None else pickle.dumps(cloudpickle.dumps(order))
+    def next_report(self, command: Command | None) -> Report:
+        """Send a command, if any, and wait for the next report."""
+        if command is not None or not self._reports:
+            # Pickled twice, so that rank 0 can forward it without unpickling the user's code.
+            content = None if command is None else pickle.dumps(cloudpickle.dumps(command))
             first = self._addresses[0]
-            self._reports += self._run([first], post.fetch_reports, self._name, content)[first]
+            self._reports += self._run([first], communicator.fetch_reports, self._name, content)[
+                first
+            ]
         report: Report = pickle.loads(self._reports.popleft())
         return report
 
     def close(self) -> None:
-        """End the tasks. One that misses this notices that it is cancelled."""
+        """End the tasks. One that misses the call ends when it sees that it is cancelled."""
         alive = list(self._client.nthreads().keys() & self._addresses)
-        self._begin(alive, post.close_post, self._name)
-        # While a cancelled task runs on, its worker remembers how its inputs were computed. If the
-        # user then computes those by another graph, Dask waits for ever.
+        self._call_async(alive, communicator.close_communicator, self._name)
+        # Let the tasks finish before releasing them. While a cancelled task runs, its worker
+        # remembers how its inputs were computed, and Dask hangs if the user then computes those
+        # by another graph.
         running = [
             task for task, at in zip(self._tasks, self._addresses, strict=False) if at in alive
         ]
@@ -75,13 +79,14 @@ class Job:
             task.release()
 
     def _spans_by_worker(self, name: str | None) -> list[list[Span]]:
+        """Return each worker's row ranges of a table, with adjacent ones joined."""
         spans: dict[str, list[Span]] = {address: [] for address in self._addresses}
         for (start, stop), owner in zip(self._tables[name].spans, self._owners[name], strict=True):
             own = spans[owner]
             own.append((own.pop()[0] if own and own[-1][1] == start else start, stop))
         return list(spans.values())
 
-    def _begin(
+    def _call_async(
         self, addresses: list[str], function: Callable[..., Any], *arguments: Any
     ) -> "concurrent.futures.Future[dict[str, Any]]":
         async def run() -> dict[str, Any]:
@@ -92,15 +97,15 @@ class Job:
     def _run(
         self, addresses: list[str], function: Callable[..., Any], *arguments: Any
     ) -> dict[str, Any]:
-        """Call a function on workers, and watch over all of them meanwhile."""
-        call = self._begin(addresses, function, *arguments)
+        """Call a function on workers, and raise if any of the job's tasks fails meanwhile."""
+        call = self._call_async(addresses, function, *arguments)
         try:
             while not concurrent.futures.wait([call], _SECONDS_BETWEEN_CHECKS).done:
                 self._check()
             return call.result()
         except OSError as error:
             if not call.done():
-                raise  # A task's own.
+                raise  # The error is a training task's own, not the connection's.
             raise Interrupted(f"A worker cannot be reached: {error!r}") from error
         finally:
             call.cancel()
@@ -128,7 +133,7 @@ def _owners(client: Client, tables: Mapping[str | None, Table]) -> dict[str | No
         for place, future in enumerate(table.futures):
             if not holders.get(future.key):
                 raise Interrupted("A partition was lost.")
-            candidates = sorted(alive & table.homes[place] or holders[future.key])
+            candidates = sorted(alive & table.holders_at_load[place] or holders[future.key])
             if name is not TRAIN:
                 members = owners[TRAIN]
                 candidates = [it for it in candidates if it in members] or [
@@ -138,7 +143,7 @@ def _owners(client: Client, tables: Mapping[str | None, Table]) -> dict[str | No
     return owners
 
 
-def _among(table: Table, spans: list[Span]) -> Any:
+def _query_starts_within(table: Table, spans: list[Span]) -> Any:
     """Return the starts of the queries within those spans."""
     if table.query_starts is None:
         return None

@@ -1,4 +1,7 @@
-"""On a worker: reading its pieces of a table, and making one Dataset of them."""
+"""On a worker: reading its pieces of a table, and making one Dataset of them.
+
+A piece is a Dask partition, or a part of one where a query spans two partitions.
+"""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -20,14 +23,14 @@ from graftboost.core.io.contents import Contents
 
 # Makes an unlabelled Dataset of a partition's features.
 Reader = Callable[[Any], Dataset]
-# A partition, and which of its rows are meant.
-Cut = tuple[Any, int, int]
+# (partition, start, stop): a range of a partition's rows.
+RowSlice = tuple[Any, int, int]
 
 _ROWS_IN_DIGEST = 16
 
 
 class Piece(NamedTuple):
-    """Neighbouring rows of one partition, with their fields."""
+    """Consecutive rows of one partition, with their fields, such as labels and weights."""
 
     contents: Contents
     fields: dict[str, Array]
@@ -38,8 +41,8 @@ class Summary(NamedTuple):
     """What the client learns of a piece."""
 
     schema: Schema
-    form: str  # What all pieces must have in common beside their columns
-    digest: bytes  # Tells whether it was recomputed to the same rows
+    form: str  # Dense or sparse, and the fields' widths, which all pieces must share
+    digest: bytes  # Of some rows and all fields, to check a piece that Dask has recomputed
     warnings: list[Warning]
 
 
@@ -52,15 +55,17 @@ def find_queries(partition: Any) -> tuple[Array, Array]:
     return read_runs(count_rows(partition), partition)
 
 
-def join_cuts(cuts: Sequence[Cut], name: str) -> Array | None:
+def join_slices(slices: Sequence[RowSlice], name: str) -> Array | None:
     """Return those rows of a field, or None if there are none."""
-    return np.concatenate([read_numbers(_rows_of(*cut), name) for cut in cuts]) if cuts else None
+    return (
+        np.concatenate([read_numbers(_rows_of(*rows), name) for rows in slices]) if slices else None
+    )
 
 
-def read_piece(reader: Reader, data: Cut, fields: Mapping[str, Sequence[Cut]]) -> Piece:
+def read_piece(reader: Reader, data: RowSlice, fields: Mapping[str, Sequence[RowSlice]]) -> Piece:
     with keeping_warnings() as warnings:
         contents = reader(_rows_of(*data)).contents
-    values = {name: join_cuts(cuts, name) for name, cuts in fields.items()}
+    values = {name: join_slices(slices, name) for name, slices in fields.items()}
     return Piece(contents, {name: it for name, it in values.items() if it is not None}, warnings)
 
 
@@ -80,7 +85,7 @@ def assemble(
     pieces: Sequence[Piece], schema: Schema, shard: Shard, query_starts: Array | None
 ) -> Dataset:
     """Join a worker's pieces. `query_starts` are row numbers in the whole table."""
-    features = _joined([_coded_as(schema, piece.contents) for piece in pieces])
+    features = _joined([_aligned_to(schema, piece.contents) for piece in pieces])
     fields = {
         name: np.concatenate([piece.fields[name] for piece in pieces]) for name in pieces[0].fields
     }
@@ -101,9 +106,9 @@ def _rows_of(partition: Any, start: int, stop: int) -> Any:
     return rows[start:stop]
 
 
-def _coded_as(schema: Schema, own: Contents) -> Features:
+def _aligned_to(schema: Schema, own: Contents) -> Features:
     if schema.names == own.schema.names and not any(it.names for it in schema.levels.values()):
-        return own.features  # Bare codes mean the same in every piece.
+        return own.features  # Category codes without names mean the same in every piece.
     return align(own.features, own.schema, schema, own.is_frame)
 
 
@@ -115,11 +120,11 @@ def _joined(parts: Sequence[Features]) -> Features:
 
         matrix = scipy.sparse.vstack([part.wide_matrix for part in sparse], format="csr")
         return SparseFeatures(matrix, sparse[0].absent)
-    return _Stack(parts)
+    return _StackedFeatures(parts)
 
 
-class _Stack(Features):
-    """Tables one above another, none of them copied."""
+class _StackedFeatures(Features):
+    """The rows of several tables as one table, without a copy."""
 
     def __init__(self, parts: Sequence[Features]) -> None:
         self._parts, self._starts = parts, np.cumsum([0, *(part.num_rows for part in parts)])

@@ -15,9 +15,9 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError, keeping_warnings
 from graftboost.core.data.schema import Schema
 from graftboost.core.learner import Learner
-from graftboost.dask.pieces import count_rows, join_cuts
-from graftboost.dask.recipe import Parcel
-from graftboost.dask.tables import by_rows, cuts_of, partitions_of
+from graftboost.dask.pieces import count_rows, join_slices
+from graftboost.dask.serialization import SerializedModel
+from graftboost.dask.tables import by_rows, partitions_of, slices_of
 
 # Takes a model, a partition, and its base margins or None.
 Predictor = Callable[[Any, Any, Any], Array]
@@ -48,13 +48,13 @@ def explain(
 
 def map_rows(
     predictor: Predictor,
-    model: Parcel,
+    model: SerializedModel,
     example: Array,
     data: Any,
     margin: Any,
     as_array: bool = False,
 ) -> Any:
-    """Apply a predictor to each partition. `example` is its result for any rows."""
+    """Apply a predictor to each partition. `example` is any result of it, for shape and dtype."""
     data = by_rows(data, "data")
     parts = partitions_of(data)
     is_array, margins = hasattr(data, "chunks"), [None] * len(parts)
@@ -73,10 +73,11 @@ def map_rows(
         ]
         return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
     from dask.dataframe import from_delayed
+    from dask.dataframe.utils import make_meta
 
     framed = [dask.delayed(_indexed, pure=False)(*own) for own in zip(results, parts, strict=True)]
     divisions = data.divisions if data.known_divisions else None
-    return from_delayed(framed, _indexed(example[:0], data._meta), divisions)
+    return from_delayed(framed, _indexed(example[:0], make_meta(data)), divisions)
 
 
 def check_columns(learner: Learner, data: Any, by_name: bool) -> None:
@@ -91,19 +92,19 @@ def check_columns(learner: Learner, data: Any, by_name: bool) -> None:
 
 def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, margin: Any) -> Any:
     predictor = functools.partial(_call, method, options)
-    model = copy.copy(learner)  # The user's may be trained on before this is computed.
+    model = copy.copy(learner)  # The user may train further before the result is computed.
     if model.components.context_parameters.nthread < 1:
         model.set_params(nthread=1)  # Dask runs a task on each of a worker's threads.
     check_columns(model, data, by_name=True)
     offset = None if margin is None else np.zeros((1, model.snapshot().num_outputs))
     with keeping_warnings():
         example = predictor(model, np.full((1, model.num_features), np.nan), offset)
-    parcel, is_sparse = Parcel.of(model, model.components), hasattr(example, "tocsr")
-    return map_rows(predictor, parcel, example, data, margin, as_array=is_sparse)
+    serialized, is_sparse = SerializedModel.of(model, model.components), hasattr(example, "tocsr")
+    return map_rows(predictor, serialized, example, data, margin, as_array=is_sparse)
 
 
-def _predict(predictor: Predictor, parcel: Parcel, data: Any, margin: Any) -> Array:
-    return predictor(parcel.model, data, margin)
+def _predict(predictor: Predictor, serialized: SerializedModel, data: Any, margin: Any) -> Array:
+    return predictor(serialized.model, data, margin)
 
 
 def _call(method: str, options: dict[str, Any], learner: Learner, data: Any, margin: Any) -> Any:
@@ -119,7 +120,9 @@ def _partitioned_like(data: Any, values: Any) -> list[Any]:
         )
     parts, starts = partitions_of(values), [np.cumsum([0, *own]).tolist() for own in sizes]
     return [
-        dask.delayed(join_cuts, pure=False)(cuts_of(parts, starts[1], start, stop), "base_margin")
+        dask.delayed(join_slices, pure=False)(
+            slices_of(parts, starts[1], start, stop), "base_margin"
+        )
         for start, stop in pairwise(starts[0])
     ]
 

@@ -1,4 +1,4 @@
-"""On the client: cutting Dask collections into pieces, which stay where their features are."""
+"""On the client: dividing Dask collections into pieces, each on the worker with its features."""
 
 import functools
 import math
@@ -61,11 +61,14 @@ class Source:
 
 @attrs.frozen(eq=False, kw_only=True)
 class Table:
-    """A Source's pieces in order. One that `continues_query` must be with the one before it."""
+    """A Source as read on the workers. The sequences have an entry for each piece, in row order.
+
+    A piece that `continues_query` must go to the same worker as the piece before it.
+    """
 
     futures: Sequence[Future]
     spans: Sequence[Span]
-    homes: Sequence[Sequence[str]]  # The workers that had each one's partition
+    holders_at_load: Sequence[Sequence[str]]  # The workers that held its partition
     continues_query: Sequence[bool]
     digests: Sequence[bytes]
     schema: Schema
@@ -88,18 +91,18 @@ class Table:
                 )
         query_starts = _query_starts(client, fields.pop("qid")) if "qid" in fields else None
 
-        spans, futures, homes = [], [], []
+        spans, futures, holders_at_load = [], [], []
         for partition, (first, last) in zip(data.futures, pairwise(data.starts), strict=True):
-            for start, stop in _cut_after_open_query(first, last, query_starts):
-                cuts = {
-                    name: cuts_of(field.futures, field.starts, start, stop)
+            for start, stop in _split_at_first_query(first, last, query_starts):
+                slices = {
+                    name: slices_of(field.futures, field.starts, start, stop)
                     for name, field in fields.items()
                 }
                 own = (partition, start - first, stop - first)
                 spans.append((start, stop))
-                homes.append(holders[partition.key])
+                holders_at_load.append(holders[partition.key])
                 futures.append(
-                    client.submit(pieces.read_piece, source.reader, own, cuts, pure=False)
+                    client.submit(pieces.read_piece, source.reader, own, slices, pure=False)
                 )
         summaries = client.gather(client.map(pieces.summarise, futures, pure=False))
         schema = schemas.merged(
@@ -116,7 +119,7 @@ class Table:
         return cls(
             futures=[futures[place] for place in kept],
             spans=[spans[place] for place in kept],
-            homes=[homes[place] for place in kept],
+            holders_at_load=[holders_at_load[place] for place in kept],
             continues_query=(
                 ~np.isin(starts, starts if query_starts is None else query_starts)
             ).tolist(),
@@ -127,10 +130,10 @@ class Table:
 
 
 def persisted(client: Client, sources: Sequence[Source]) -> list[Source]:
-    """Compute all collections as one graph: apart, a random split would come out otherwise."""
+    """Persist all collections in one graph, so that features and labels share a random split."""
     named = [item for it in sources for item in (("data", it.data), *it.fields.items())]
     given = [by_rows(collection, name) for name, collection in named]
-    # Given arrays and frames in one call, Dask hands some of them the others' partitions.
+    # Arrays and frames go in separate calls: in one, Dask mixes up their partitions.
     by_kind = {}
     for is_array in {hasattr(it, "chunks") for it in given}:
         own = [it for it in given if hasattr(it, "chunks") == is_array]
@@ -153,11 +156,11 @@ def by_rows(collection: Any, name: str) -> Any:
 
 
 def partitions_of(collection: Any) -> list[Any]:
-    """Return delayed partitions. Optimising an array's graph would let go of its futures."""
+    """Return delayed partitions. Optimising an array's graph would release its futures."""
     return list(np.ravel(collection.to_delayed(optimize_graph=not hasattr(collection, "chunks"))))
 
 
-def cuts_of(parts: Any, starts: Sequence[int], start: int, stop: int) -> list[pieces.Cut]:
+def slices_of(parts: Any, starts: Sequence[int], start: int, stop: int) -> list[pieces.RowSlice]:
     """Return where some rows are, among partitions that begin at `starts`."""
     return [
         (part, max(start, first) - first, min(stop, last) - first)
@@ -196,9 +199,9 @@ def _query_starts(client: Client, qid: _Partitions) -> Array:
     return np.append(np.concatenate(starts), qid.rows)[read_groups(len(ids), ids, None)]
 
 
-def _cut_after_open_query(start: int, stop: int, query_starts: Array | None) -> list[Span]:
-    """Set apart the rows at a partition's start that end the query of the partition before."""
+def _split_at_first_query(start: int, stop: int, query_starts: Array | None) -> list[Span]:
+    """Split off a partition's first rows if they belong to the previous partition's query."""
     if query_starts is None:
         return [(start, stop)]
-    cut = int(query_starts[np.searchsorted(query_starts, start)])
-    return [(start, cut), (cut, stop)] if start < cut < stop else [(start, stop)]
+    boundary = int(query_starts[np.searchsorted(query_starts, start)])
+    return [(start, boundary), (boundary, stop)] if start < boundary < stop else [(start, stop)]

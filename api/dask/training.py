@@ -12,13 +12,13 @@ from graftboost.core.learner import Learner
 from graftboost.core.learner.callbacks import Checkpoint, EarlyStopping, PrintScores, ProgressBar
 from graftboost.core.learner.training import Plan, named_sets
 from graftboost.dask.clients import chosen_client, now_or_awaitable
-from graftboost.dask.recipe import refuse_what_needs_all_rows
 from graftboost.dask.remote import RemoteRounds
-from graftboost.dask.service import Routine
+from graftboost.dask.serialization import refuse_what_needs_all_rows
 from graftboost.dask.tables import Source, Table, persisted
+from graftboost.dask.worker import RoundRunner
 
-# These change nothing between rounds, so the workers need not wait for them.
-_ONLOOKERS = (Checkpoint, EarlyStopping, PrintScores, ProgressBar)
+# These do not change the Learner between rounds, so the workers need not wait for them.
+_READ_ONLY_CALLBACKS = (Checkpoint, EarlyStopping, PrintScores, ProgressBar)
 
 
 def fit(
@@ -62,9 +62,11 @@ def _run(
     for name, source in zip(others, kept, strict=True):
         with blaming(f"evaluation set {name!r}"):
             tables[name] = Table.load(client, source)
-    ahead = plan.num_rounds * all(type(callback) in _ONLOOKERS for callback in plan.callbacks)
+    rounds_ahead = plan.num_rounds * all(
+        type(callback) in _READ_ONLY_CALLBACKS for callback in plan.callbacks
+    )
     with contextlib.closing(
-        RemoteRounds(client, learner, table, tables, ahead, Routine())
+        RemoteRounds(client, learner, table, tables, rounds_ahead, RoundRunner())
     ) as rounds:
 
         def one_round() -> Scores:

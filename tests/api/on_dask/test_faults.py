@@ -26,12 +26,12 @@ def nothing_is_left_running(client):
 
 
 def assert_idle(client):
-    def open_posts():
-        return len(getattr(sys.modules.get("graftboost.dask.communicator"), "_posts", ()))
+    def open_communicators():
+        return len(getattr(sys.modules.get("graftboost.dask.communicator"), "_communicators", ()))
 
     deadline = time.monotonic() + 60
     while any(client.processing().values()) or any(
-        client.run(open_posts, on_error="ignore").values()
+        client.run(open_communicators, on_error="ignore").values()
     ):
         assert time.monotonic() < deadline
         time.sleep(0.05)

@@ -1,4 +1,4 @@
-"""Telling the client a new model without repeating the trees that it has."""
+"""Sending the client only what a round has changed in the model, not the trees that it has."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,11 @@ from graftboost.core.model.snapshot import ObjectiveState, Snapshot
 from graftboost.core.model.tree import Forest, Member, Tree
 
 
-class _Regrown(NamedTuple):
-    """A forest as its rounds that are new or changed, by index.
+class _ForestDelta(NamedTuple):
+    """A forest's new or changed rounds by index, each a list of (tree, first output, weight).
 
-    In place of a tree, a number stands for that tree of the round as it was.
+    In place of a tree that the client has, there is its position in the old round. `rest` is the
+    new forest without its rounds.
     """
 
     num_rounds: int
@@ -19,15 +20,17 @@ class _Regrown(NamedTuple):
     rest: Forest
 
 
-class Change(NamedTuple):
+class ModelDelta(NamedTuple):
+    """`model` is a `_ForestDelta`, or any other kind of model whole."""
+
     model: object
     objective_state: ObjectiveState
 
 
-def change_between(old: Snapshot, new: Snapshot) -> Change:
+def delta_between(old: Snapshot, new: Snapshot) -> ModelDelta:
     before, after = old.model, new.model
     if not isinstance(after, Forest):
-        return Change(after, new.objective_state)
+        return ModelDelta(after, new.objective_state)
     rounds = {}
     for index in [*after.rounds_unlike(before), *range(before.num_rounds, after.num_rounds)]:
         earlier = before.rounds[index] if index < before.num_rounds else ()
@@ -35,13 +38,13 @@ def change_between(old: Snapshot, new: Snapshot) -> Change:
         rounds[index] = [
             (places.get(it.tree, it.tree), it.first_output, it.weight) for it in after.rounds[index]
         ]
-    model = _Regrown(after.num_rounds, rounds, attrs.evolve(after, rounds=()))
-    return Change(model, new.objective_state)
+    model = _ForestDelta(after.num_rounds, rounds, attrs.evolve(after, rounds=()))
+    return ModelDelta(model, new.objective_state)
 
 
-def changed(old: Snapshot, change: Change) -> Snapshot:
-    model = change.model
-    if isinstance(model, _Regrown):
+def with_delta(old: Snapshot, delta: ModelDelta) -> Snapshot:
+    model = delta.model
+    if isinstance(model, _ForestDelta):
         rounds = list(old.model.rounds[: model.num_rounds])
         rounds += [()] * (model.num_rounds - len(rounds))
         for index, members in model.rounds.items():
@@ -50,4 +53,4 @@ def changed(old: Snapshot, change: Change) -> Snapshot:
                 for tree, output, weight in members
             )
         model = attrs.evolve(model.rest, rounds=tuple(rounds))
-    return attrs.evolve(old, model=model, objective_state=change.objective_state)
+    return attrs.evolve(old, model=model, objective_state=delta.objective_state)
