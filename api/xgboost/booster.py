@@ -401,7 +401,7 @@ class Booster:
 
     @contextlib.contextmanager
     def _round_on(self, dtrain: DMatrix) -> Iterator[tuple[Learner, Dataset]]:
-        """Give the Learner and the Dataset for one round, and afterwards update the notes on it."""
+        """Yield the Learner and the Dataset for one round; then record what it was trained on."""
         if _checked(dtrain, "dtrain").num_col() == 0:
             raise DataError("dtrain has no features.")
         self._take_names(dtrain)
@@ -413,15 +413,15 @@ class Booster:
             name: value for name, value in learner.params.items() if name in _BIN_PARAMETERS
         }
         learner.attributes.pop(UNTRAINED, None)
-        attributes, is_new = dict(learner.attributes), is_first or not has_trees(learner.snapshot())
+        attributes = dict(learner.attributes)
+        had_trees = not is_first and has_trees(learner.snapshot())
         try:
             yield learner, data
         finally:
-            learner.attributes.update(
-                attributes
-            )  # A Learner drops best_iteration; XGBoost keeps it.
+            # A new round drops the Learner's best_iteration, which early stopping still needs.
+            learner.attributes.update(attributes)
             if learner.is_fitted and has_trees(learner.snapshot()):
-                zeros.note_training(learner, cell_kinds(data.features), is_new)
+                zeros.note_training(learner, cell_kinds(data.features), is_first=not had_trees)
             if is_first and self._lazy.current.is_fitted:
                 self._lazy.finish_first_round()
 

@@ -30,7 +30,7 @@ class _BinnedMatrix(DMatrix):
 
     @property
     def ref(self) -> "weakref.ref[DMatrix] | None":
-        """A weak reference to the matrix that lent its bins."""
+        """A weak reference to the matrix whose bin edges this one uses."""
         return self._ref
 
     @ref.setter
@@ -43,7 +43,7 @@ class _BinnedMatrix(DMatrix):
 
     def _bin(self, given: Any, max_bin: int | None, ref: DMatrix | None, **reading: Any) -> None:
         """Replace the values with their bins. `reading` are the arguments that read `given`."""
-        data = self.dataset if ref is None else self._dataset  # Borrowed bins need no weights.
+        data = self.dataset if ref is None else self._dataset  # Weights matter only to new bins.
         params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
         try:
             if ref is not None:
@@ -74,7 +74,7 @@ class _BinnedMatrix(DMatrix):
 
 
 class QuantileDMatrix(_BinnedMatrix):
-    """A DMatrix for `hist` that keeps a byte for each cell. `ref` lends a training set's bins.
+    """A DMatrix for `hist` that keeps a byte for each cell. `ref` supplies the bin edges.
 
     For a model that splits inside its bins, it reads the values from `data` again. Without labels
     or `ref` it is taken to be for prediction, and keeps a copy of them.
@@ -231,7 +231,7 @@ def _for_training(data: Dataset, params: dict[str, Any], threads: int) -> Datase
     from graftboost.core.matrix.binned import BinnedFeatures, binned  # Loads numba.
 
     _require_cells(data)
-    settings = Router({}, params).build(BinParameters), True  # Bundling is on by default.
+    settings = Router({}, params).build(BinParameters), True  # enable_bundle, as by default
     bins, features = binned(data, *settings, Context(threads=threads)), data.features
     if BinnedFeatures.can_read(bins) and not isinstance(features, SparseFeatures):
         features = BinnedFeatures(bins, features.folder)
