@@ -13,8 +13,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.features import is_rounded
 from graftboost.core.data.numbers import as_float32, require
-from graftboost.core.data.target_fields import fields_of
-from graftboost.core.data.target_input import read_groups, read_numbers
+from graftboost.core.data.target_input import fields_of, read_groups, read_numbers
 from graftboost.core.dataset import Dataset
 
 BOUNDS = ("label_lower_bound", "label_upper_bound")
