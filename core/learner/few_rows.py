@@ -42,14 +42,14 @@ class FewRowsPredictor:
 
     def _find_predictor(self) -> FewRows | None:
         snapshot, booster = self.snapshot, self.components.booster
-        is_plain = math.isnan(snapshot.missing) and not snapshot.schema.levels
-        if (
-            not is_plain
+        needs_dataset = (  # The input must be converted or checked first.
+            not math.isnan(snapshot.missing)
+            or snapshot.schema.file_options.get("na_values")
+            or snapshot.schema.levels
             or takes_zeros_as_missing(snapshot)
             or snapshot.trained_on_base_margin
-            or self.components.context.device != "cpu"
-        ):
-            return None
-        if not isinstance(booster, PredictsFewRows):
+        )
+        is_on_cpu = self.components.context.device == "cpu"
+        if needs_dataset or not is_on_cpu or not isinstance(booster, PredictsFewRows):
             return None
         return booster.few_rows(snapshot.model, snapshot.intercept)
