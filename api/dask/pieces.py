@@ -16,8 +16,7 @@ from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.alignment import align
 from graftboost.core.data.features import Features, SparseFeatures
 from graftboost.core.data.schema import Schema
-from graftboost.core.data.target_fields import targets_from
-from graftboost.core.data.target_input import read_numbers, read_runs
+from graftboost.core.data.target_input import read_numbers, read_runs, targets_from
 from graftboost.core.dataset import Dataset
 from graftboost.core.io.contents import Contents
 

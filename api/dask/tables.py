@@ -16,8 +16,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError, warn
 from graftboost.core.cluster.shard import Span
 from graftboost.core.data.schema import Schema
-from graftboost.core.data.target_fields import FIELDS
-from graftboost.core.data.target_input import read_groups
+from graftboost.core.data.target_input import FIELDS, read_groups
 from graftboost.core.dataset import Dataset
 from graftboost.dask import pieces, schemas
 from graftboost.plugins.errors import suggest

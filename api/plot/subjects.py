@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from graftboost.core.data.identity import DATES
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.learner.model_input import with_absent
 from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.tree import Forest
 from graftboost.plot.tables import Table
@@ -40,15 +42,14 @@ def subject_of(given: Any) -> "Subject":
     # An estimator predicts with the rounds up to its best, and a Booster with all.
     stop = 0 if best is None or given is booster or not model.has_trees else int(best) + 1
     history = getattr(given, "evals_result_", learner.history)
-    return Subject(model, history, functools.partial(_read_as_xgboost, given, learner), (0, stop))
+    read = getattr(booster, "read_dataset", _read_as_xgboost)
+    missing = getattr(given, "missing", None)
+    return Subject(model, history, functools.partial(read, missing=missing), (0, stop))
 
 
-def _read_as_xgboost(given: Any, learner: Learner, data: Any) -> Dataset:
-    """There, a sparse matrix's absent cells are missing values."""
-    from graftboost.xgboost import DMatrix, matching
-
-    rows = DMatrix(data, missing=getattr(given, "missing", None)).dataset
-    return rows if rows.feature_names else matching.by_position(rows, learner)
+def _read_as_xgboost(data: Any, missing: float | None) -> Dataset:
+    """Read rows for XGBoost's own Booster, to which a sparse matrix's absent cells are missing."""
+    return with_absent(Dataset(data, missing=math.nan if missing is None else missing), math.nan)
 
 
 def _dates_in(schema: Schema) -> set[int]:
@@ -74,7 +75,7 @@ class Subject:
     @property
     def known_dates(self) -> set[int]:
         """The columns that were dates in training, if the model kept note of them."""
-        return _dates_in(self.model.schema) | set(self.model._record.encoding.dates)
+        return _dates_in(self.model.schema) | set(self.model.record.encoding.dates)
 
     def name_of(self, feature: int) -> str:
         names = self.model.feature_names

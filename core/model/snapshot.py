@@ -9,15 +9,15 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
-from graftboost.core.data.schema import Schema
+from graftboost.core.data.schema import PickledByFields, Schema
 from graftboost.core.data.targets import Targets
 
 # What an objective estimates beside the model, such as position biases, by name.
 ObjectiveState = Mapping[str, Array]
 
 
-@attrs.frozen(eq=False, kw_only=True)
-class Snapshot:
+@attrs.frozen(eq=False, kw_only=True, getstate_setstate=False)
+class Snapshot(PickledByFields):
     """A model at one moment. `intercept` is a margin for each output; `model` is the booster's.
 
     Margins have the intercept's dtype: float32, or float64 for labels that need it.

@@ -121,7 +121,7 @@ def test_ctrl_c_is_answered_while_llvm_works_and_its_result_is_kept(tmp_path):
     printed = run_python(
         """
         import os, signal, threading
-        from graftboost.core.compute.cache import KernelCache
+        from graftboost.core.compute.numba_patches.caching import KernelCache
         from graftboost.core.compute.jit import kernel
         from graftboost.core.compute.pool import map_tasks
 
