@@ -23,7 +23,7 @@ _MEANINGS = {
     (LinearModel, None): "Coefficient",
     (LinearModel, "weight"): "Coefficient",
 }
-_BARS_HEIGHT = 0.72  # Of a row
+_BARS_HEIGHT = 0.72  # As a fraction of a row's height
 
 
 def importance(
@@ -58,7 +58,7 @@ def importance(
         groups.append(bars[0])
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.xaxis.set_major_formatter(lambda score, _: number(score))
-    ax.margins(x=0.14)  # For the numbers
+    ax.margins(x=0.14)  # Room for the numbers beside the bars
     if scores.shape[1] > 1:
         name_outputs(ax, groups, outputs, subject.output_names)
     title = "Feature importance" + some_of(len(top), len(order), "features")

@@ -19,8 +19,8 @@ from graftboost.plot.text import shown
 _SCALE = LinearSegmentedColormap.from_list("value", ["#1e88e5", "#8e4bb8", "#f5254f"])
 _MISSING, _CATEGORY = "#b0b0b0", "#1b9e8a"
 _BLOCK_CELLS = 1 << 24
-_STACKS = 120  # Across the Axes; dots in one stack are spread out vertically.
-_REACH = 0.4  # Of a row, to either side
+_STACKS = 120  # Bins along the x axis. The dots in one are spread out vertically.
+_REACH = 0.4  # The largest vertical offset, as a fraction of a row's height
 
 
 def shap_summary(
@@ -89,7 +89,7 @@ def _spread(values: Array, width: float) -> Array:
 
 
 def _colours(column: Column) -> Array:
-    """Return (rows, 4) colours. The scale spans the middle 90% of values, so outliers share it."""
+    """Return (rows, 4) colours. The scale spans the middle 90% of values, and clips outliers."""
     values = column.values.astype(float)
     colours = np.tile(to_rgba(_CATEGORY), (len(values), 1))
     if column.categories is None:

@@ -20,7 +20,7 @@ _MOST_INCHES = 100.0
 def axes_for(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
     """Return the caller's Axes, or those of a new figure of that many inches."""
     if ax is None:
-        from matplotlib import pyplot  # It picks a backend, which a caller's Axes have no need of.
+        from matplotlib import pyplot  # Imported late, because it picks a backend.
 
         size = (min(width, _MOST_INCHES), min(height, _MOST_INCHES))
         return pyplot.subplots(figsize=size, layout="constrained")[1]
@@ -70,5 +70,5 @@ def limit(argument: str, value: int | None, unlimited: int, least: int = 1) -> i
 
 
 def some_of(shown: int, total: int, things: str) -> str:
-    """Return the end of a title that admits to leaving things out."""
+    """Return the end of a title, saying how many items are shown if not all are."""
     return f" (top {shown} of {total:,} {things})" if shown < total else ""

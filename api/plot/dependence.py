@@ -89,7 +89,7 @@ def _spaced(values: Array, count: int) -> Array:
     distinct = np.unique(values)
     if len(distinct) <= count:
         return distinct
-    # Half follow the data's density, and half its range.
+    # Half of the points are quantiles, and half are evenly spaced.
     dense = np.quantile(values, np.linspace(0.01, 0.99, max(2, count // 2)), method="nearest")
     dense = np.unique(dense) if dense[0] < dense[-1] else distinct[[0, -1]]
     even = np.linspace(float(dense[0]), float(dense[-1]), count - len(dense) + 2)
@@ -154,7 +154,7 @@ def _draw_missing(ax: Axes, lines: list[Line2D], means: Array, share: float) -> 
 
 
 def _bin_edges(values: Array, low: float, high: float) -> Array:
-    """Give whole numbers bins of a whole width, lest some bins hold more of them than others."""
+    """Give whole numbers bins of a whole width, so that each bin spans equally many."""
     if (values == np.round(values)).all():
         step = np.ceil((high - low + 1) / _BINS)
         return np.arange(low - 0.5, high + step, step)
@@ -185,7 +185,7 @@ def _draw_categories(ax: Axes, column: Column, codes: Array, means: Array) -> li
 
 
 def _draw_strip(ax: Axes, middles: Array, counts: Array, width: float) -> Array:
-    """Draw bars along the foot of the Axes, and return their heights as parts of the Axes'."""
+    """Draw bars along the foot of the Axes, and return their heights as fractions of the Axes'."""
     heights: Array = _STRIP * counts / counts.max()
     limits, where = ax.get_ylim(), ax.get_xaxis_transform()
     ax.bar(middles, heights, width, transform=where, color=GREY, alpha=0.45, linewidth=0)

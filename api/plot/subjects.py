@@ -1,4 +1,4 @@
-"""One view of everything that can be plotted: Learners, table models, Boosters and estimators."""
+"""One interface to all that can be plotted: Learners, AutoModels, Boosters and estimators."""
 
 import copy
 import functools

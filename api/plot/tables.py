@@ -1,4 +1,4 @@
-"""The user's rows as a model knows them: their columns, samples, and changed copies."""
+"""The rows to plot, aligned to a model's schema: columns, samples, and changed copies."""
 
 from typing import Any
 

@@ -12,19 +12,19 @@ from graftboost.plot.text import exact, number, percentage, shown
 Node = dict[str, Any]
 
 _DAY = 86_400
-_LINE = 30  # Letters
+_LINE = 30  # The longest line, in letters
 _MOST_OUTPUTS, _MOST_TERMS = 10, 6
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Box:
-    """A node as it is drawn. A "cut" stands for all that is below the depth limit."""
+    """A node as it is drawn. The kind "cut" stands for a subtree below the depth limit."""
 
     kind: Literal["split", "leaf", "cut"]
     text: str
     depth: int
     answer: str  # On the edge from its parent
-    share: str  # Of the root's cover
+    share: str  # Its share of the root's cover
     value: float | None = None  # The mean of its leaves, if they have one output
     children: list["Box"] = attrs.Factory(list)
 

@@ -24,7 +24,7 @@ from graftboost.plot.tree_labels import Box, Node, boxes_of
 _LETTERS, _SMALL_LETTERS = 9.0, 7.5
 _LINE_HEIGHT, _PADDING, _ROW_GAP, _ELBOW = 11.5, 3.5, 7.0, 8.0
 _SHARE_WIDTH = 34.0
-_MOST_STRETCH = 2.0  # Of the rows, to fill Axes that are higher than the tree
+_MOST_STRETCH = 2.0  # The most that row spacing grows to fill Axes taller than the tree
 _SHADES = matplotlib.colormaps["RdBu_r"]
 
 
@@ -124,7 +124,7 @@ def _lay_out(boxes: list[Box], font: FontProperties) -> _Layout:
     for box in boxes:
         path[box.depth :] = [box]
         if not box.children:
-            # A split is between two leaves at least, so this keeps it clear of its neighbours.
+            # A split lies between two leaves, so this spacing keeps it clear of its neighbours.
             half = max([half_height(box), *(half_height(above) / 2 for above in path)])
             middles[box], height = height + half, height + 2 * half
     for box in reversed(boxes):

@@ -1,4 +1,15 @@
-"""The Learner, which assembles the components and trains with them."""
+"""The Learner, which assembles the components and trains with them.
+
+One `Learner.fit` passes through these files, in order:
+
+    wiring          builds the objective, booster, updaters and metrics from the parameters
+    initialisation  makes the model of no rounds, with its intercept
+    training        loops over the rounds, and calls the callbacks
+    model_input     reads each Dataset as the model's training set was read
+    margins         keeps each Dataset's margin up to date
+    gradients       turns the margin into gradients, from which the booster adds a round
+    evaluation      scores the evaluation sets
+"""
 
 from graftboost.core.learner.learner import Learner
 

@@ -39,7 +39,7 @@ class HasAttributes(Protocol):
 
 
 class Watched(NamedTuple):
-    """What a callback stops early on. This tells its best round from another callback's."""
+    """The score that a callback stops early on. It identifies that callback's note."""
 
     data: str
     metric: str
@@ -68,19 +68,27 @@ class BestRound:
             return None
         # The callback's own note comes first. Another's may serve if the set has been renamed.
         notes = sorted(_notes(learner), key=lambda note: note["watched"] != watched)
-        plain = {"index": attributes["best_iteration"], "score": attributes.get("best_score")}
-        for note in notes or [plain]:
+        without_note = {
+            "index": attributes["best_iteration"],
+            "score": attributes.get("best_score"),
+        }
+        for note in notes or [without_note]:
             try:
                 index, score = int(note["index"]), float(note["score"])
                 snapshot = _rebuilt(learner.snapshot(), note)
-            except (KeyError, TypeError, ValueError, OverflowError):  # It is not of this model.
+            except (
+                KeyError,
+                TypeError,
+                ValueError,
+                OverflowError,
+            ):  # The note is for another model.
                 continue
             if math.isclose(score_of(snapshot), score, rel_tol=_SAME_SCORE):
                 return cls(watched, index, score, snapshot)
         return None
 
     def note_in(self, learner: HasAttributes) -> None:
-        """Note all that resuming needs, in place of this callback's earlier note."""
+        """Write what resuming needs into the attributes, replacing this callback's last note."""
         self._mark(learner)
         lines = learner.attributes.get(BEST_ROUNDS, "").splitlines()
         others = [line for line in lines if not line.startswith(self._start_of_line)]

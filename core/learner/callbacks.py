@@ -49,12 +49,12 @@ class EarlyStopping(Callback):
         def score_of(snapshot: Snapshot) -> float:
             return training.scores_of(snapshot)[data][metric]
 
-        if start == learner.num_rounds:  # Else a new pass of revising begins.
+        if start == learner.num_rounds:  # Not so when process_type=update starts over at round 0.
             self._best = BestRound.noted_in(learner, self._watched, score_of)
         if self._best is not None and start - 1 - self._best.index >= self._patience:
-            training.rounds = range(start, start)  # The checkpoint is of the run's last round.
+            training.rounds = range(start, start)  # The resumed run had already stopped.
 
-    def note_verdict(self, training: Training) -> BestRound:
+    def note_best_round(self, training: Training) -> BestRound:
         """Note the best round so far in the model, for checkpoints and in case of an interrupt."""
         (data, metric, min_delta), best = self._watched, self._best
         score = training.scores[data][metric]
@@ -67,7 +67,7 @@ class EarlyStopping(Callback):
         data, metric, _ = self._watched
         if math.isnan(training.scores[data][metric]):
             raise DataError(f"Cannot stop early: {metric} on {data!r} is NaN.")
-        self._best, self._last_scored = self.note_verdict(training), training.learner.snapshot()
+        self._best, self._last_scored = self.note_best_round(training), training.learner.snapshot()
         return training.round - self._best.index >= self._patience
 
     def after_training(self, training: Training) -> None:
@@ -121,15 +121,14 @@ class LearningRateSchedule(Callback):
                 f"but training runs to {training.rounds.stop} rounds."
             )
         self._learner, given = training.learner, training.learner.params
-        self._own_rate = given.get("eta", given.get("learning_rate"))
-        self._learner._own_params["eta"] = self._own_rate
+        self._learner.begin_schedule("eta", given.get("eta", given.get("learning_rate")))
 
     def before_round(self, training: Training) -> None:
         rates, index = self._rates, training.round
         training.learner.set_params(eta=rates(index) if callable(rates) else rates[index])
 
     def close(self) -> None:
-        self._learner.set_params(eta=self._own_rate)._own_params.pop("eta", None)
+        self._learner.end_schedule("eta")
         del self._learner
 
 
@@ -159,13 +158,13 @@ class Checkpoint(Callback):
 
 
 class ProgressBar(Callback):
-    """Shows rounds done, time left and the latest scores. A bar with a `title` goes when done."""
+    """Shows rounds done, time left and the latest scores. One with a `title` is erased after."""
 
     def __init__(self, title: str | None = None) -> None:
         self._title = title
 
     def before_training(self, training: Training) -> None:
-        with warnings.catch_warnings(action="ignore"):  # Without ipywidgets, text does as well.
+        with warnings.catch_warnings(action="ignore"):  # tqdm warns if a notebook lacks ipywidgets.
             from tqdm.auto import tqdm
 
         rounds, title = len(training.rounds), self._title
@@ -189,7 +188,7 @@ def format_scores(scores: Scores) -> str:
 
 
 def _require_metrics_of_checkpoint(training: Training) -> None:
-    """A file cannot hold every metric, and the default must not take the place of a lost one."""
+    """Refuse to resume on the default metric in place of one that the file could not store."""
     for metric in watched_metrics(training.learner):
         if metric not in training.learner.metrics:
             raise ParameterError(

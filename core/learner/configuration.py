@@ -1,6 +1,6 @@
-"""A Learner's parameters as plain values, and components from those again.
+"""Converting components to the JSON parameters of a model file or a configuration, and back.
 
-A file names components. They are looked up in the registries, and nothing else is imported.
+A file names its components. They are looked up in the registries, and nothing else is imported.
 """
 
 import json
@@ -33,7 +33,7 @@ _REGISTRIES: dict[str, Registry[Any]] = {
     "eval_metric": registries.metrics,
     "updater": registries.updaters,
 }
-# These belong to a process, not to a model.
+# These describe the machine, not the model, so model files leave them out.
 _LOCAL = ("nthread", "n_jobs", "device", "gpu_id", "fail_on_invalid_gpu_id", "verbosity")
 
 
@@ -44,7 +44,7 @@ def record(components: Components, snapshot: Snapshot, attributes: Mapping[str, 
             raise ParameterError(f"Attributes must be strings; got {key!r}: {value!r}.")
     return SavedModel(
         snapshot=snapshot,
-        params=_plain_params(components, without=_LOCAL),
+        params=_params_to_json(components, without=_LOCAL),
         attributes=to_attributes(snapshot, attributes),
         providers=providers_of(components),
         summary=Summary(
@@ -57,8 +57,8 @@ def record(components: Components, snapshot: Snapshot, attributes: Mapping[str, 
 
 
 def components_of(saved: SavedModel, changes: Mapping[str, Any]) -> Components:
-    """Build the components that a file describes, but for the caller's changes."""
-    params = _revived(
+    """Build the components that a file describes, with the caller's changes."""
+    params = _params_from_json(
         {k: v for k, v in saved.params.items() if k not in _LOCAL}, saved.providers, changes
     )
     hints = {name: value for name, value in saved.hints.items() if name not in params}
@@ -93,7 +93,7 @@ def rewire(
     changes: Mapping[str, Any],
     optional: frozenset[str] = frozenset(),
 ) -> Components:
-    """Wire saved parameters. If that takes a plugin that is absent, say whose it is."""
+    """Build components from saved parameters. If a plugin is absent, name its distribution."""
     try:
         return wire(
             changes, saved=params, optional=optional | (frozenset(params) if changes else set())
@@ -107,7 +107,7 @@ def rewire(
 
 
 def to_json(components: Components) -> str:
-    config = {"params": _plain_params(components), "providers": providers_of(components)}
+    config = {"params": _params_to_json(components), "providers": providers_of(components)}
     return json.dumps({"config_version": CONFIG_VERSION, **config}, indent=1)
 
 
@@ -121,12 +121,12 @@ def from_json(text: str | bytes) -> Components:
             if version > CONFIG_VERSION:
                 raise ParameterError(f"Configuration version {version} needs a newer graftboost.")
             if all(isinstance(names, dict) for names in providers.values()):
-                return rewire(_revived(params, providers, {}), providers, {})
+                return rewire(_params_from_json(params, providers, {}), providers, {})
     raise ParameterError("This JSON is no configuration that save_config wrote.")
 
 
 def providers_of(components: Components) -> dict[str, dict[str, str]]:
-    """Return who provides each plugin in use, by kind and name."""
+    """Return the distribution or module that provides each plugin in use, by kind and name."""
     choices = components.settings.eval_metric or list(components.metrics)
     metrics = [
         metric_name(choice) if isinstance(choice, str) else registries.metrics.name_of(type(choice))
@@ -152,61 +152,61 @@ def _name(components: Components, role: str) -> str | None:
     return _REGISTRIES[role].name_of(type(getattr(components, role)))
 
 
-def _plain_params(components: Components, without: tuple[str, ...] = ()) -> dict[str, Any]:
+def _params_to_json(components: Components, without: tuple[str, ...] = ()) -> dict[str, Any]:
     return {
-        name: _plain(name, value)
+        name: _to_json_value(name, value)
         for name, value in components.given.items()
         if name not in components.unused and name not in without
     }
 
 
-def _plain(name: str, value: Any) -> Any:
+def _to_json_value(name: str, value: Any) -> Any:
     """Return a value that JSON can hold. A mapping's keys may be numbers, so it becomes pairs."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, list | tuple | range):
-        return [_plain(name, item) for item in value]
+        return [_to_json_value(name, item) for item in value]
     if isinstance(value, Mapping):
-        return {"pairs": _plain(name, list(value.items()))}
+        return {"pairs": _to_json_value(name, list(value.items()))}
     if name not in _REGISTRIES:
         raise ParameterError(f"Parameter {name!r} cannot be saved, being {value!r}.")
     kind = type(value)
     registered = _REGISTRIES[name].name_of(kind)
     if registered is not None and (attrs.has(kind) or not getattr(value, "__dict__", None)):
         try:
-            fields = {key: _plain(key, item) for key, item in values_of(value).items()}
+            fields = {key: _to_json_value(key, item) for key, item in values_of(value).items()}
             return {"instance_of": registered, "fields": fields}
         except ParameterError:
             pass
     return {"unsaved": kind.__name__}
 
 
-def _revived(
+def _params_from_json(
     params: Mapping[str, Any], providers: Providers, changes: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Undo `_plain`, for all but what the caller replaces."""
-    revived = {}
+    """Undo `_to_json_value`, for all but what the caller replaces."""
+    restored = {}
     for name, value in params.items():
         if name in changes:
             continue
         try:
-            revived[name] = _revive(name, value, providers)
+            restored[name] = _from_json_value(name, value, providers)
         except PluginError as error:
             if name != "eval_metric":
                 raise
             warn(f"'eval_metric' is left at its default. {error}")  # Prediction needs none.
-    return revived
+    return restored
 
 
-def _revive(name: str, value: Any, providers: Providers, depth: int = 16) -> Any:
+def _from_json_value(name: str, value: Any, providers: Providers, depth: int = 16) -> Any:
     registry = _REGISTRIES.get(name)
     if depth == 0:
         raise ModelFileError(f"Parameter {name!r} is nested too deep.")
     match value:
         case list():
-            return [_revive(name, item, providers, depth - 1) for item in value]
+            return [_from_json_value(name, item, providers, depth - 1) for item in value]
         case str() if registry is registries.metrics:
             if metric_name(value) not in (OWN_LOSS, *registry.names()):
                 raise _absent(registry, metric_name(value), providers)
@@ -219,11 +219,14 @@ def _revive(name: str, value: Any, providers: Providers, depth: int = 16) -> Any
         case {"instance_of": str(registered), "fields": dict(fields)} if registry:
             if registered not in registry.names():
                 raise _absent(registry, registered, providers)
-            fixed = {key: _revive(key, item, providers, depth - 1) for key, item in fields.items()}
+            fixed = {
+                key: _from_json_value(key, item, providers, depth - 1)
+                for key, item in fields.items()
+            }
             return Router({}, {}).build(registry.get(registered), fixed)
         case {"pairs": list(pairs)}:
             try:
-                return dict(_revive(name, pairs, providers, depth - 1))
+                return dict(_from_json_value(name, pairs, providers, depth - 1))
             except (TypeError, ValueError):
                 raise ModelFileError(f"Parameter {name!r} is a damaged mapping.") from None
     return value

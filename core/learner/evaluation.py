@@ -1,4 +1,4 @@
-"""Checks on what boosters and metrics of other packages return, which name the culprit."""
+"""Scoring a margin with each metric. An invalid result raises an error that names its source."""
 
 import math
 

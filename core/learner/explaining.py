@@ -20,7 +20,7 @@ from graftboost.core.model.snapshot import Snapshot, squeezed
 
 # A sparse matrix with more SHAP values than this is explained without computing their zeros.
 MANY_VALUES = 2**24
-# The program needs some memory beside the result.
+# The share of memory that a dense result may take, leaving some for the rest of the program.
 _MOST_OF_MEMORY = 0.8
 
 
@@ -55,7 +55,7 @@ class Explanation:
 
     @property
     def _dtype(self) -> np.dtype[Any]:
-        """That of the margins, unless a linear model's terms are much larger than their sum."""
+        """The margins' dtype, or float64 if a linear model's terms far exceed their sum."""
         model = self.snapshot.model
         is_wide = isinstance(model, LinearModel) and model.is_wide
         return np.dtype(np.float64) if is_wide else self.snapshot.intercept.dtype
@@ -76,7 +76,7 @@ class Explanation:
         return np.asarray(values, self._dtype)
 
     def _with_bias(self, values: Array) -> Array:
-        """Add the intercept or the base margins to the last place of each row and output."""
+        """Add the intercept or the base margins to the bias, which is last on each feature axis."""
         bias = values[..., -1, -1] if values.ndim == 4 else values[..., -1]
         bias += self.snapshot.starting_margin(self.data.targets)
         return squeezed(values)
@@ -102,11 +102,11 @@ class Explanation:
                 if sparse is False:
                     raise
             else:
-                return self._spread(rows, zeros)
+                return self._fill_dense(rows, zeros)
         _require_memory(sparse_size)
         return self._as_sparse(rows, shape)
 
-    def _spread(self, rows: SparseRows, zeros: Array) -> Array:
+    def _fill_dense(self, rows: SparseRows, zeros: Array) -> Array:
         table, start = zeros.reshape(-1, zeros.shape[-1]), 0
         for values, places, counts in rows.blocks:
             table[np.repeat(np.arange(start, start + len(counts)), counts), places] = values
@@ -137,7 +137,7 @@ class Explanation:
 def _untouched_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Return zeros that take memory only in the pages that are written to.
 
-    NumPy would ask for huge pages, so that one value in each row would take the whole array.
+    NumPy would ask for huge pages, and then one value in each row would commit the whole array.
     """
     _require_memory(size := math.prod(shape) * dtype.itemsize)
     try:
@@ -150,7 +150,7 @@ def _untouched_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def _require_memory(size: int) -> None:
-    """The system may grant more than it has, and then kill the process that uses it."""
+    """Raise MemoryError early: the system may overcommit memory, and then kill the process."""
     if size > usable_memory():
         raise MemoryError(f"They need {size / 1e9:,.1f} GB of {usable_memory() / 1e9:,.1f}")
 

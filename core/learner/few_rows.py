@@ -12,12 +12,12 @@ from graftboost.core.learner.zeros import takes_zeros_as_missing
 from graftboost.core.model.snapshot import Snapshot
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-# Getting ready costs more than the first few calls would save.
+# Packing the model for this path costs more than the first few calls would save.
 _CALLS_BEFORE_READY = 3
 
 
 class FewRowsPredictor:
-    """Serves one model, for input that needs no converting, aligning or warning."""
+    """The low-latency path of `predict`, for one snapshot and arrays that need no conversion."""
 
     def __init__(self, components: Components, snapshot: Snapshot) -> None:
         self.components, self.snapshot = components, snapshot
@@ -28,7 +28,7 @@ class FewRowsPredictor:
         return self.components is components and self.snapshot is snapshot
 
     def margins(self, data: Any) -> Array | None:
-        """Return the (rows, outputs) margin, or None if the data must go the usual way."""
+        """Return the (rows, outputs) margin, or None if the data needs a Dataset."""
         if type(data) is not np.ndarray or data.shape[1:] != self._shape:
             return None
         if self._calls <= _CALLS_BEFORE_READY:

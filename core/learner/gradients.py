@@ -35,7 +35,10 @@ from graftboost.core.model.snapshot import ObjectiveState, squeezed
 
 @attrs.define(eq=False)
 class RoundGradients:
-    """The objective's gradients in one round. `next_state` is its state once the round is whole."""
+    """The objective's gradients in one round, as a function of the margin that the booster calls.
+
+    `next_state` is the objective's state to keep once the round is complete.
+    """
 
     components: Components
     targets: Targets
@@ -54,6 +57,7 @@ class RoundGradients:
             return through_host(self, margin, pairs)
         if shard.is_whole or runs_on_shards(self.components.objective):
             return self._fill(margin, self.targets, pairs)
+        # The objective needs all rows: compute on the first worker, and send each its shard.
         whole, margin, by_row = gathered(self.targets), shard.collect(margin), None
         if whole is not None:
             all_pairs = np.empty((len(pairs), len(margin), 2), np.float32)

@@ -1,4 +1,4 @@
-"""Starting a model, and checking that it fits the data and the parameters."""
+"""Making the model of no rounds, and checking that a model suits new data or parameters."""
 
 from typing import Any
 
@@ -22,17 +22,17 @@ _UNESTIMATED_SCORE = (0.5,)
 _COLUMNS_ALWAYS_ALLOWED, _COLUMNS_PER_VALUE = 2**25, 10
 
 
-def first_snapshot(components: Components, data: Dataset, own_outputs: int | None) -> Snapshot:
+def first_snapshot(components: Components, data: Dataset, custom_outputs: int | None) -> Snapshot:
     """Return a model of no rounds.
 
-    `own_outputs` is the width of a caller's own gradients. Those were computed before there was a
-    model, so no intercept is estimated behind the caller's back.
+    `custom_outputs` is the number of outputs in gradients that the caller passed to `boost`. They
+    were computed without a model, so the intercept is then `base_score` and is not estimated.
     """
     settings, targets = components.settings, data.targets
     _check_width(data)
-    outputs = own_outputs or _count_outputs(components, targets)
+    outputs = custom_outputs or _count_outputs(components, targets)
     _check_num_class(components, outputs)
-    if settings.base_score is None and settings.boost_from_average and own_outputs is None:
+    if settings.base_score is None and settings.boost_from_average and custom_outputs is None:
         intercept = _estimate_intercept(components, targets, outputs)
     else:
         intercept = _given_intercept(components, outputs, targets.margin_dtype)
@@ -46,7 +46,7 @@ def first_snapshot(components: Components, data: Dataset, own_outputs: int | Non
 
 
 def carry_over(snapshot: Snapshot, earlier: Components, components: Components) -> Snapshot:
-    """Return the model as it stands under changed parameters, or refuse the change."""
+    """Adapt a model to changed parameters, such as `base_score`, or raise if it cannot be."""
     settings, outputs = components.settings, snapshot.num_outputs
     _check_num_class(components, outputs)
     model_type = type(components.booster.start(snapshot.schema.num_features, outputs))

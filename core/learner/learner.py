@@ -58,7 +58,7 @@ _EARLY_STOPPING_ATTRIBUTES = (
     "best_msg",
     "best_rounds",
 )
-_MOST_PARAMETERS = 8  # That a repr shows
+_MOST_PARAMETERS = 8  # In a repr
 
 
 @final
@@ -73,7 +73,7 @@ class Learner:
         self.attributes: dict[str, str] = {}
         self.history: History = {}
         self._components = components
-        self._own_params: dict[str, Any] = {}  # Those that a schedule has replaced for a while
+        self._unscheduled_params: dict[str, Any] = {}  # The user's values of scheduled parameters
         self._snapshot = snapshot
         self._margins = MarginCache()
         self._few_rows: FewRowsPredictor | None = None
@@ -97,17 +97,21 @@ class Learner:
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
         """Write the model and its parameters, atomically: as JSON to "*.json", else as UBJSON."""
-        saved = configuration.record(self._own_components(), self.snapshot(), self.attributes)
+        saved = configuration.record(
+            self._unscheduled_components(), self.snapshot(), self.attributes
+        )
         model_files.write(saved, path, format)
 
     def to_bytes(self, format: str = model_files.DEFAULT_FORMAT) -> bytes:
         """Return what `save` would write."""
-        saved = configuration.record(self._own_components(), self.snapshot(), self.attributes)
+        saved = configuration.record(
+            self._unscheduled_components(), self.snapshot(), self.attributes
+        )
         return model_files.encode(saved, format)
 
     def save_config(self) -> str:
         """Return the parameters alone, as JSON."""
-        return configuration.to_json(self._own_components())
+        return configuration.to_json(self._unscheduled_components())
 
     def load_config(self, config: str | bytes) -> Self:
         """Replace all parameters with those from `save_config`. The model stays."""
@@ -145,10 +149,10 @@ class Learner:
 
     def update(self, train: Dataset) -> Self:
         """Add one round."""
-        snapshot, components = self._started_on(train), self._components
+        snapshot, components = self._model_to_train(train), self._components
         train = train.read_as(snapshot.schema)
-        index, known = components.booster.next_round(snapshot.model), snapshot.objective_state
-        compute = gradients.RoundGradients(components, train.targets, index, known)
+        index, state = components.booster.next_round(snapshot.model), snapshot.objective_state
+        compute = gradients.RoundGradients(components, train.targets, index, state)
         return self._boost(snapshot, train, compute, uses_objective=True)
 
     def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
@@ -158,7 +162,7 @@ class Learner:
         `fit(train, 0)` and then `predict(train, output="margin")`.
         """
         shape = as_numbers(gradient, "The gradient").shape
-        snapshot = self._started_on(train, own_outputs=shape[1] if len(shape) == 2 else 1)
+        snapshot = self._model_to_train(train, custom_outputs=shape[1] if len(shape) == 2 else 1)
 
         def compute(_: Array, pairs: Array) -> Array:
             return gradients.from_arrays(gradient, hessian, None, pairs, train.targets.shard)
@@ -272,16 +276,16 @@ class Learner:
         """Return a new Learner of some rounds, with the same intercept and parameters."""
         snapshot = self.snapshot()
         model = snapshot.model.select(rounds_at(rounds, snapshot.model.num_rounds))
-        if model.num_rounds != snapshot.model.num_rounds:  # The state is that of the last round.
+        if model.num_rounds != snapshot.model.num_rounds:  # The state belongs to the last round.
             snapshot = attrs.evolve(snapshot, objective_state={})
-        part = Learner(self._own_components(), attrs.evolve(snapshot, model=model))
+        part = Learner(self._unscheduled_components(), attrs.evolve(snapshot, model=model))
         part.attributes.update(self.attributes)
         part.forget_best_round()
         return part
 
     def __copy__(self) -> "Learner":
         """Share the components and the snapshot, which never change."""
-        twin = Learner(self._own_components(), self._snapshot)
+        twin = Learner(self._unscheduled_components(), self._snapshot)
         twin.attributes, twin.history = copy.deepcopy((self.attributes, self.history))
         return twin
 
@@ -289,7 +293,7 @@ class Learner:
         return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        packed = pickling.pack(self._own_components(), self._snapshot)
+        packed = pickling.pack(self._unscheduled_components(), self._snapshot)
         attributes = zeros.to_attributes(self._snapshot, self.attributes)
         return {**packed, "attributes": attributes, "history": self.history}
 
@@ -374,7 +378,7 @@ class Learner:
 
     def prepare_training(self, train: Dataset, evals: Mapping[str, Dataset]) -> int:
         """Check the data, start a model if there is none, and return the next round's index."""
-        snapshot, booster = self._started_on(train), self._components.booster
+        snapshot, booster = self._model_to_train(train), self._components.booster
         for name, data in evals.items():
             with blaming(f"evaluation set {name!r}"):
                 self._for_prediction(_checked(data), snapshot)
@@ -399,15 +403,25 @@ class Learner:
         for name in _EARLY_STOPPING_ATTRIBUTES:
             self.attributes.pop(name, None)
 
+    def begin_schedule(self, name: str, value: Any) -> None:
+        """Have files and copies keep this value of a parameter while a callback changes it."""
+        self._unscheduled_params[name] = value
+
+    def end_schedule(self, name: str) -> None:
+        """Set the parameter back to the value that `begin_schedule` was given."""
+        if name in self._unscheduled_params:  # A second schedule of it may have ended first.
+            self.set_params({name: self._unscheduled_params.pop(name)})
+
     def _read_attributes(self, stored: Mapping[str, str]) -> None:
         """Take the attributes of a file or a pickle, one of which belongs in the snapshot."""
         self.attributes = dict(stored)
         if self._snapshot is not None:
             self._snapshot = zeros.from_attributes(self._snapshot, self.attributes)
 
-    def _own_components(self) -> Components:
+    def _unscheduled_components(self) -> Components:
         """Return the components as they are without a schedule, for saving and copying."""
-        return wire(self._own_params, self._components) if self._own_params else self._components
+        params = self._unscheduled_params
+        return wire(params, self._components) if params else self._components
 
     def _set_components(self, components: Components) -> Self:
         """Use these components from now on. Raise if they cannot continue the model."""
@@ -421,10 +435,11 @@ class Learner:
             raise ParameterError(f"The booster {self._components.booster_name!r} {failing}.")
         return self._components.booster
 
-    def _started_on(self, train: Dataset, own_outputs: int | None = None) -> Snapshot:
+    def _model_to_train(self, train: Dataset, custom_outputs: int | None = None) -> Snapshot:
+        """Return the model to add a round to: a new one, or this one adapted to `train`."""
         _checked(train)
         if self._snapshot is None:
-            return initialisation.first_snapshot(self._components, train, own_outputs)
+            return initialisation.first_snapshot(self._components, train, custom_outputs)
         model_input.require_base_margin(self._snapshot, train.targets, self._components)
         return model_input.continued_on(self._snapshot, train)
 
@@ -435,6 +450,7 @@ class Learner:
         compute: Callable[[Array, Array], Array],
         uses_objective: bool,
     ) -> Self:
+        """Run one round. `compute(margin, pairs)` fills the (outputs, rows, 2) gradients."""
         components, data = self._components, model_input.as_model_reads(snapshot, train)
         entry = self._margins.current(data, snapshot, components)
         if uses_objective and entry.workspace.get("checked for") is not components.objective:
@@ -453,13 +469,14 @@ class Learner:
             slopes=lambda: getattr(compute, "slopes", ()),
             step_limits=getattr(compute, "step_limits", lambda: None),
         )
-        # Until the round is whole, the margin is nobody's, and the Learner keeps the last model.
+        # The booster updates the margin in place, so mark it stale until the round is complete.
+        # After an error or an interrupt, the Learner still has the previous model.
         entry.snapshot = None
         model = components.booster.boost(snapshot.model, step)
         _check_round(components, snapshot.model, model, entry.margin)
         train.check_unchanged(components.context.threads, only_if_read=True)
-        known = getattr(compute, "next_state", snapshot.objective_state)
-        self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=known)
+        state = getattr(compute, "next_state", snapshot.objective_state)
+        self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=state)
         self.forget_best_round()
         return self
 
@@ -468,7 +485,7 @@ class Learner:
             return Dataset(data, base_margin=base_margin, missing=snapshot.missing)
         if base_margin is not None:
             raise ParameterError("With a Dataset, pass base_margin to the Dataset itself.")
-        # Until something is kept that an edit would leave stale, the edit is simply seen.
+        # The user may have edited the array. That matters only once something is cached from it.
         if any(arrays.is_watched for arrays in data.features.shared):
             data.check_unchanged(self.context.threads)
         return data
@@ -479,7 +496,7 @@ class Learner:
 
 
 def _checked(data: object) -> Dataset:
-    """Insist on a Dataset with rows, as training and evaluation do."""
+    """Raise unless this is a Dataset with rows, which training and evaluation need."""
     if not isinstance(data, Dataset):
         raise DataTypeError(f"Expected a Dataset, as in Dataset(X, y); got {type(data).__name__}.")
     if data.num_rows == 0:
@@ -488,6 +505,7 @@ def _checked(data: object) -> Dataset:
 
 
 def _gradient_buffer(entry: CachedMargin) -> Array:
+    """Return a reused (outputs, rows, 2) float32 array, on the same device as the margin."""
     shape = (*entry.margin.shape[::-1], 2)
     pairs: Array | None = entry.workspace.get("gradients")
     if pairs is None or pairs.shape != shape:
@@ -498,7 +516,7 @@ def _gradient_buffer(entry: CachedMargin) -> Array:
 
 
 def _check_round(components: Components, earlier: object, model: object, margin: Array) -> None:
-    """Raise unless a booster has left a model and a finite margin."""
+    """Raise unless a plugin's booster has returned a model and left a finite margin."""
     if is_built_in(components.booster):
         return
     if not isinstance(model, type(earlier)):

@@ -1,4 +1,4 @@
-"""Keeping each data set's margin, so that a round costs one round's prediction and not all."""
+"""The margin cache (XGBoost's prediction cache): a round then predicts only its new trees."""
 
 import weakref
 from typing import Any
@@ -17,7 +17,11 @@ from graftboost.core.model.snapshot import Snapshot
 
 @attrs.define(eq=False)
 class CachedMargin:
-    """`margin` is that of `snapshot`, which is None while the margin is being changed."""
+    """A data set's (rows, outputs) margin under `snapshot`, which is None while it is changed.
+
+    `is_exact` says that it equals a fresh prediction bit for bit. `workspace` holds the buffers
+    that training on this data set reuses.
+    """
 
     margin: Array
     snapshot: Snapshot | None
@@ -26,7 +30,7 @@ class CachedMargin:
 
 
 class MarginCache:
-    """Margins by data set. An entry goes when its data set does."""
+    """Margins by data set. An entry is freed with its data set."""
 
     def __init__(self) -> None:
         self._entries: weakref.WeakKeyDictionary[Dataset, CachedMargin]
@@ -84,7 +88,7 @@ class MarginCache:
 def compute_margin(
     data: Dataset, snapshot: Snapshot, components: Components, rounds: range
 ) -> Array:
-    """Return the (rows, outputs) margin of some rounds, from scratch, where it is to be kept."""
+    """Return the (rows, outputs) margin of some rounds from scratch, on the GPU or the host."""
     margin: Array = starting_margin(data, snapshot, components)
     components.booster.add_margin(snapshot.model, rounds, data, margin, components.context)
     return margin

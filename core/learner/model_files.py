@@ -1,4 +1,4 @@
-"""Choosing the format of a model file, and moving its bytes."""
+"""Reading and writing model files, in the format that their content or name calls for."""
 
 import contextlib
 import os
@@ -23,13 +23,16 @@ _LONGEST_PATH = 4096
 
 
 def read(source: Source) -> SavedModel:
-    """Return the rounds of a file that its writer predicted with. A SavedModel stays as it is."""
+    """Read a model. An early-stopped estimator's file is cut to its best round, as it predicted.
+
+    A SavedModel is returned as it is.
+    """
     if isinstance(source, SavedModel):
         return source
     saved = read_all_rounds(source)
     if not saved.ends_at_best:
         return saved
-    # The Learner is no estimator. With the mark, its checkpoints would be cut short in turn.
+    # Drop the estimator's mark, or the Learner's own checkpoints would be cut on loading too.
     attributes = {key: text for key, text in saved.attributes.items() if key != ESTIMATOR_MARK}
     snapshot, best = saved.snapshot, attributes.get("best_iteration", "")
     model = snapshot.model
@@ -93,7 +96,7 @@ def _recognise(content: bytes) -> ModelFormat:
         raise ModelFileError("It is empty.")
     installed = _installed()
     for candidate in sorted(installed.values(), key=lambda known: known.is_last_resort):
-        # A plugin that trips over another format's file must not keep that from loading.
+        # A plugin that raises on another format's file must not stop that from loading.
         with contextlib.suppress(*() if is_built_in(candidate) else FAILURES):
             if candidate.recognises(content):
                 return candidate

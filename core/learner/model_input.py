@@ -1,4 +1,4 @@
-"""Giving a model data other than what it began with: to predict, to score or to go on training."""
+"""Reading new data as a model's training set was read: to predict, score or train further."""
 
 import copy
 import math
@@ -18,7 +18,7 @@ from graftboost.core.model.snapshot import Snapshot
 
 
 def as_model_reads(snapshot: Snapshot, data: Dataset) -> Dataset:
-    """Return the rows with the model's columns and categories, and its idea of what is missing."""
+    """Return the rows with the model's columns and categories, and its rules for missing values."""
     data = data.read_as(snapshot.schema)
     if snapshot.absent_is_missing:  # As XGBoost reads a sparse matrix
         data = with_absent(data, math.nan)
@@ -44,7 +44,7 @@ def with_absent(data: Dataset, absent: float) -> Dataset:
 
 
 def continued_on(snapshot: Snapshot, train: Dataset) -> Snapshot:
-    """Return the model with what it must remember of further training data."""
+    """Adapt the model to more training data: new categories, precision, missing marker."""
     train = train.read_as(snapshot.schema)
     snapshot, targets = with_new_categories(snapshot, train), train.targets
     snapshot = zeros.with_stored_zeros(snapshot, train)

@@ -89,7 +89,7 @@ def _with_names(known: Levels, given: Sequence[Any]) -> Levels:
 
 
 def _with_codes(known: Levels, given: Sequence[Any], subject: str) -> Levels:
-    """Count on to the highest code. What is no code stays unseen."""
+    """Extend the count to the highest given code. Values that are not valid codes stay unseen."""
     numbers = (number for number in map(number_of, given) if number is not None)
     codes = [
         int(number)

@@ -1,4 +1,4 @@
-"""The training loop."""
+"""The training loop: for each round, the callbacks around one round of boosting and scoring."""
 
 import contextlib
 import copy
@@ -42,15 +42,15 @@ class Plan:
         if not isinstance(num_rounds, numbers.Integral) or num_rounds < 0:
             raise ParameterError(f"'num_rounds' must be an integer >= 0; got {num_rounds!r}.")
         callbacks = callbacks if isinstance(callbacks, Sequence) else [callbacks]
-        everyone = [*callbacks, *registries.callbacks_of_plugins(learner.context)]
-        for callback in everyone:
+        all_callbacks = [*callbacks, *registries.callbacks_of_plugins(learner.context)]
+        for callback in all_callbacks:
             if not isinstance(callback, Callback):
                 raise ParameterError(f"Each callback must be a Callback; got {callback!r}.")
         if early_stopping_rounds is not None:
-            everyone.insert(0, EarlyStopping(early_stopping_rounds))
+            all_callbacks.insert(0, EarlyStopping(early_stopping_rounds))
         if progress or (progress is None and learner.context.verbosity and has_audience()):
-            everyone.append(ProgressBar())
-        return cls(num_rounds, eval_names, tuple(everyone))
+            all_callbacks.append(ProgressBar())
+        return cls(num_rounds, eval_names, tuple(all_callbacks))
 
     def run(
         self,
@@ -60,9 +60,10 @@ class Plan:
         evals: Mapping[str, Dataset] | None = None,
         scores_of: Callable[[Snapshot], Scores] | None = None,
     ) -> None:
-        """`one_round` adds a round to the Learner, wherever that is computed, and scores it.
+        """Run the loop. `one_round` adds a round to the Learner and returns its scores.
 
-        The evaluation sets are `evals`, or else they are on a cluster, which `scores_of` asks.
+        Pass the evaluation sets as `evals`, or if they are on a cluster, a function `scores_of`
+        that scores a snapshot there.
         """
 
         def scores_here(snapshot: Snapshot) -> Scores:
@@ -79,7 +80,7 @@ class Plan:
         )
         learner.history = training.history
         # A callback that saves the model may be listed before early stopping. It must still save
-        # the round's verdict, and in the end the model that the caller gets.
+        # the up-to-date best round, and in the end the best model, so early stopping goes first.
         later_stoppers = [it for it in self.callbacks[1:] if isinstance(it, EarlyStopping)]
         stoppers_first = sorted(self.callbacks, key=lambda it: not isinstance(it, EarlyStopping))
         with contextlib.ExitStack() as cleanup:
@@ -92,7 +93,7 @@ class Plan:
                     callback.before_round(training)
                 self._record(training, one_round())
                 for stopper in later_stoppers:
-                    stopper.note_verdict(training)
+                    stopper.note_best_round(training)
                 wishes_to_stop = [callback.after_round(training) for callback in self.callbacks]
                 if any(wishes_to_stop):
                     break
@@ -109,7 +110,7 @@ class Plan:
 
 
 def named_sets(evals: Any) -> Mapping[str, Dataset]:
-    """Insist that evaluation sets come by name."""
+    """Raise unless the evaluation sets are a mapping from names."""
     if not isinstance(evals, Mapping):
         raise DataTypeError("'evals' must map names to Datasets, as in {'valid': valid}.")
     return evals

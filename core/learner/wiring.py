@@ -111,12 +111,12 @@ def wire(
     objective_name, objective = _build(router, registries.objectives, OBJECTIVE, choice)
     router.imply(objective.implied_parameters())
     router.reserve(OBJECTIVE, shared=objective.implied_parameters())
-    ready = _ready_updaters(router)
+    instances = _updater_instances(router)
     choice = settings.booster
     if isinstance(choice, str):
         choice = registries.boosters.get(choice).stand_in(router.given) or choice
     booster_name, booster = _build(router, registries.boosters, BOOSTER, choice)
-    updaters = _build_updaters(router, booster, booster_name, ready)
+    updaters = _build_updaters(router, booster, booster_name, instances)
     if getattr(objective, "normalises_weights", False):
         updaters = tuple(with_weight_unit(updater, 1.0) for updater in updaters)
     router.reserve(BOOSTER, shared=objective.implied_parameters())
@@ -137,8 +137,10 @@ def wire(
     if changes.get("refit_leaves") and not isinstance(objective, GuardedObjective):
         inactive.append("Parameter 'refit_leaves' has no effect: the objective is no formula.")
     cautions = objective.cautions(router.given)
-    said = earlier.objective.cautions(earlier.given) if earlier else cautions * (saved is not None)
-    for message in unknown + inactive + [caution for caution in cautions if caution not in said]:
+    warned = (
+        earlier.objective.cautions(earlier.given) if earlier else cautions * (saved is not None)
+    )
+    for message in unknown + inactive + [caution for caution in cautions if caution not in warned]:
         context.warn(message)
 
     dropped = router.unclaimed & optional - set(changes)
@@ -164,14 +166,16 @@ def metric_name(choice: str) -> str:
 
 
 def _refuse_directions(constraints: Any) -> None:
-    """A warning would leave users relying on an order that the model does not keep."""
+    """Refuse monotone constraints on a linear model, which would silently not keep them."""
     given = list(constraints.values()) if isinstance(constraints, Mapping) else constraints
-    if str(given) and any(_DIRECTIONS.structure(_MONOTONE, given)):  # Zeros, or "", ask nothing.
+    if str(given) and any(
+        _DIRECTIONS.structure(_MONOTONE, given)
+    ):  # Zeros and "" constrain nothing.
         raise ParameterError(f"A linear model cannot keep {_MONOTONE!r}. Use trees, or unset it.")
 
 
 def _build(router: Router, registry: Registry[Any], role: str, choice: Any) -> tuple[str, Any]:
-    """Return the name and instance of a component that was chosen by name or given ready."""
+    """Return the name and instance of a component that was given by name or as an instance."""
     if isinstance(choice, str):
         return choice, router.build(registry.get(choice), role=role)
     if not isinstance(choice, registry.contracts):
@@ -183,35 +187,35 @@ def _build(router: Router, registry: Registry[Any], role: str, choice: Any) -> t
     return type(choice).__name__, choice
 
 
-def _ready_updaters(router: Router) -> dict[str, Any]:
+def _updater_instances(router: Router) -> dict[str, Any]:
     """Return the instances that `updater` lists, by the names that the booster will see."""
     choices, names = router.given.get("updater"), []
-    ready: dict[str, Any] = {}
+    instances: dict[str, Any] = {}
     if isinstance(choices, str | None):
-        return ready
+        return instances
     for choice in choices if isinstance(choices, list | tuple) else [choices]:
         if isinstance(choice, str):
             names.append(choice)
             continue
         own_name, _ = _build(router, registries.updaters, "updater", choice)
         names.append(registries.updaters.name_of(type(choice)) or own_name)
-        if names[-1] in ready and ready[names[-1]] != choice:
+        if names[-1] in instances and instances[names[-1]] != choice:
             raise ParameterError(f"Two different updaters are both named {names[-1]!r}.")
-        ready[names[-1]] = choice
+        instances[names[-1]] = choice
     router.read_as("updater", ",".join(names))
-    return ready
+    return instances
 
 
 def _build_updaters(
-    router: Router, booster: Booster[Any], booster_name: str, ready: Mapping[str, Any]
+    router: Router, booster: Booster[Any], booster_name: str, instances: Mapping[str, Any]
 ) -> tuple[Any, ...]:
     updaters: list[Any] = []
     for name in booster.updater_names():
-        kind = type(ready[name]) if name in ready else registries.updaters.get(name)
+        kind = type(instances[name]) if name in instances else registries.updaters.get(name)
         if not issubclass(kind, booster.updater_contract):
             raise ParameterError(f"The booster {booster_name!r} cannot use the updater {name!r}.")
-        if name in ready:
-            updaters.append(ready[name])
+        if name in instances:
+            updaters.append(instances[name])
         elif updaters and getattr(kind, "follows_grower", False):
             updaters.append(Router({}, {}).build(kind, values_of(updaters[0])))
         else:

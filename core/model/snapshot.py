@@ -1,4 +1,4 @@
-"""All that a Learner has learnt, at one moment."""
+"""The immutable state of a model after some round."""
 
 import math
 from collections.abc import Mapping
@@ -18,13 +18,13 @@ ObjectiveState = Mapping[str, Array]
 
 @attrs.frozen(eq=False, kw_only=True, getstate_setstate=False)
 class Snapshot(PickledByFields):
-    """A model at one moment. `intercept` is a margin for each output; `model` is the booster's.
+    """All that a Learner has learnt. `intercept` is (outputs,) margins; `model` is the booster's.
 
     Margins have the intercept's dtype: float32, or float64 for labels that need it.
-    `absent_is_missing` marks a model whose writer took a sparse matrix's absent cells as missing.
+    `absent_is_missing` says that a sparse matrix's absent cells are missing, as in XGBoost.
     `zero_columns` had zeros as values in training by XGBoost's rules; it is None unless that
     training had missing values too. See core/learner/zeros.py.
-    `missing` is the training set's marker, which holds for all data that the model is given.
+    `missing` is the value that marked missing cells in training, and does in all later data.
     """
 
     schema: Schema
