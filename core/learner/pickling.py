@@ -36,7 +36,7 @@ _MOVED = {
     ),
     "core.keys": ("core.base.keys", "derive_key"),
     "core.linear_model": ("core.model.linear_model", "LinearModel"),
-    "core.parameters": ("core.base.parameters", "Declaration parameter"),
+    "core.parameters": ("core.base.parameters", "Declaration _validate parameter"),
     "core.rounds": ("core.model.rounds", "RoundIndexError"),
     "core.state": ("core.model.snapshot", "Snapshot"),
     "core.tree": ("core.model.tree", "Forest LinearLeaves Member Tree"),
