@@ -41,8 +41,8 @@ class Dataset(HasDerived):
 
     `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come
     from each row's `qid`, or from their sizes in `group`; `weight` may then have one value for
-    each query. The label bounds are for censored times. `feature_weights` are the features' odds
-    under `colsample_*`.
+    each query. The label bounds are for censored times. `feature_weights` are the features'
+    sampling weights under `colsample_*`.
     """
 
     def __init__(
@@ -203,7 +203,7 @@ class Dataset(HasDerived):
         """Return a Dataset whose bins are fixed: its own, or those of a `reference` training set.
 
         `params` are the bin parameters, such as `max_bin`. Unless `keep_raw` is set, only the
-        codes are kept, which serve for `hist` and for trees grown on the same bins.
+        bin indices are kept, which serve for `hist` and for trees grown on the same bins.
         """
         reference = self if reference is None else _dataset(reference)
         for used in dict.fromkeys((self, reference)):
@@ -219,7 +219,7 @@ class Dataset(HasDerived):
         return data.replace(features=features, mappers=mappers)
 
     def dump_bins(self, rows: int = 10, **params: Any) -> str:
-        """Describe each feature's bins under those bin parameters, and the first rows' codes."""
+        """Describe each feature's bins under those parameters, and the first rows' bin indices."""
         from graftboost.core.bins.fixing import describe_bins
 
         self.check_unchanged(machine.usable_threads(0))
@@ -306,18 +306,32 @@ class Dataset(HasDerived):
         return mappers_for(self.features, self.schema, self.targets, self.mappers, params)
 
     def check_unchanged(self, threads: int, only_if_read: bool = False) -> None:
-        """Raise if the user has edited the array behind the features, since it was first used."""
+        """Raise if the user has edited the array behind the features, since it was first used.
+
+        With `only_if_read`, skip arrays whose values were not read since the last check.
+        """
         for arrays in self.features.shared:
             if arrays.was_read or not only_if_read:
                 arrays.check(threads)
 
     def read_as(self, schema: Schema) -> "Dataset":
-        """Return these rows with the cells of their file, if any, read as a model's were."""
-        if (source := self.contents.source) is None or schema is self.schema:
+        """Return these rows read again by a model's schema, where that gives other values."""
+        source = self.contents.source
+        if schema is self.schema or not (source or schema.levels or schema.file_options):
             return self
 
-        def build() -> Dataset | None:
-            if (again := source.read_as(schema, self.schema)) is None:
+        def from_table() -> Dataset | None:
+            from graftboost.core.io.rereading import reread
+
+            if (again := reread(self.features, self.schema, schema, self.missing)) is None:
+                return None
+            features, own = again
+            if own.levels != self.schema.levels:  # Columns were copied, so watch for later edits.
+                self.check_unchanged(threads=1)
+            return self.replace(features=features, schema=own, mappers=None)
+
+        def from_file() -> Dataset | None:
+            if source is None or (again := source.read_as(schema, self.schema)) is None:
                 return None
             data = Dataset(**{**fields_of(self.targets), **again}, missing=self.missing)
             if self.feature_weights is None:
@@ -325,10 +339,11 @@ class Dataset(HasDerived):
             order = data.schema.locate_in(self.schema) or slice(None)
             return data.with_fields(feature_weights=self.feature_weights[order])
 
-        return self.derived("read", (schema, schema.file_options), build) or self
+        settings = (schema, schema.kinds, schema.file_options)
+        return self.derived("read", settings, from_file if source else from_table) or self
 
     def with_missing(self, missing: float) -> "Dataset":
-        """Return these rows with the marker that a model was trained with read as missing too."""
+        """Return these rows with a model's `missing` marker read as missing too."""
         if math.isnan(missing) or missing == self.missing:
             return self
 
@@ -339,7 +354,7 @@ class Dataset(HasDerived):
         return self.derived("marked", missing, build)
 
     def aligned_to(self, schema: Schema) -> "Dataset":
-        """Return these rows with their columns as a model knows them."""
+        """Return these rows with a model's column order and category codes."""
         for arrays in self.features.shared:
             arrays.check_sample()
         if schema is self.schema:
