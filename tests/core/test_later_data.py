@@ -90,7 +90,10 @@ def test_a_frame_of_the_training_file_is_read_as_the_file_was(tmp_path, cells, o
 
 def test_a_number_in_na_values_is_missing_in_any_table(tmp_path):
     model = on_file(tmp_path / "train.csv", ["1", "2", "-9", "3"], na_values=["-9"])
-    for data in (pd.DataFrame({"x": [-9.0]}), np.array([[-9.0]])):
+    for data in (
+        pd.DataFrame({"x": [-9.0]}),
+        *[np.array([[-9.0]])] * 6,
+    ):  # Repeats take the quick path.
         assert places(model, data) == [2]
 
 
