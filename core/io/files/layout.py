@@ -41,7 +41,7 @@ class Layout:
             if count > 1:
                 raise DataError(f"Column names must differ, but {name!r} is repeated.")
         chosen = {
-            role: [_find(key, names, role) for key in getattr(columns, role)]
+            role: [_find(key, names, role, spare) for key in getattr(columns, role)]
             for role in (*TARGETS, "ignore", "features", "categorical")
         }
         targets = {role: chosen[role] for role in TARGETS if chosen[role]}
@@ -141,8 +141,10 @@ def as_text(column: Any) -> Any:
         raise DataError(f"Values of type {column.type} cannot be categories.") from error
 
 
-def _find(key: str | int, names: Sequence[str], role: str) -> str:
+def _find(key: str | int, names: Sequence[str], role: str, spare: Sequence[str] = ()) -> str:
     if not isinstance(key, str):
+        if key < 0 and role in TARGETS:  # label=-1 is no saved index, nor an empty last column.
+            names = [name for name in names if name not in spare]
         if not -len(names) <= key < len(names):
             raise DataError(f"{role} is column {key}, but the file has {len(names)} columns.")
         return names[key]

@@ -73,6 +73,8 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(read, name):
     assert_clean(read(SAVED[name], label="price"))
+    if name == "trailing delimiter":
+        assert_clean(read(SAVED[name], label=-1))
     if name != "empty rows":
         np.testing.assert_array_equal(cells(read(SAVED[name], ignore="price")), CELLS)
         np.testing.assert_array_equal(cells(read(SAVED[name]))[:, :3], CELLS)

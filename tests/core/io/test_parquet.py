@@ -30,6 +30,11 @@ def test_a_file_is_read_like_its_frame(tmp_path):
     np.testing.assert_array_equal(found.targets.group_starts, expected.targets.group_starts)
 
 
+def test_the_last_column_is_not_the_saved_index(tmp_path):
+    FRAME.to_parquet(tmp_path / "all.parquet")
+    assert gb.Dataset.from_file(tmp_path / "all.parquet", -1).label.tolist() == FRAME.q.tolist()
+
+
 def test_categories_and_classes_are_spelled_as_in_csv(tmp_path):
     frame = pl.DataFrame({"shop": [7.0, np.nan, 1e15], "y": ["b", "a", "b"]})
     frame.cast({"y": pl.Categorical}).write_parquet(tmp_path / "t.pq")
