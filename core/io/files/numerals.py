@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graftboost.core.base.errors import DataError
-from graftboost.core.data.identity import FLOAT64_INTEGERS
+from graftboost.core.data.numbers import FLOAT64_INTEGERS
 from graftboost.core.io.files.reference import Reference
 from graftboost.core.io.files.text import all_match, cast_or_none, has, misfits, show_cell
 

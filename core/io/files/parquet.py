@@ -17,7 +17,7 @@ from graftboost.core.io.files.reference import Reference
 
 _BATCH_CELLS = 1 << 23  # Wide tables come in shorter batches.
 _BUFFER_BYTES = 1 << 16  # Without a buffer, a whole row group is read at once.
-_PERIOD_UNITS = {"period[M]": "M", "period[D]": "D"}
+_NUMPY_PERIODS = {"period[M]": "datetime64[M]", "period[D]": "datetime64[D]"}
 
 
 def read_parquet(path: Path, columns: Columns, reference: Reference) -> dict[str, Any]:
@@ -73,20 +73,28 @@ def _arguments(
     for column in (file.schema_arrow.pandas_metadata or {}).get("columns", []):
         if (name := column.get("field_name")) not in columns:
             continue
-        unit = _PERIOD_UNITS.get(column.get("numpy_type"))
         if column.get("pandas_type") == "categorical":
             columns[name] = columns[name].dictionary_encode()
-        # A model that records no kinds was trained on the periods' counts.
-        elif unit and reference.kinds.get(name, periods) == Kind.NAIVE_TIMES:
-            columns[name] = _starts(columns[name], unit)
+        elif (dtype := str(column.get("numpy_type"))).startswith("period["):
+            # A model that records no kinds (None) was trained on the periods' counts.
+            kind = reference.kinds.get(name, periods if dtype in _NUMPY_PERIODS else Kind.NUMBERS)
+            counts = columns[name].combine_chunks()
+            counts = getattr(counts, "storage", counts)
+            columns[name] = pa.chunked_array(
+                [_starts(counts, dtype) if kind == Kind.NAIVE_TIMES else counts]
+            )
     reader = CellReader(Dialect(), reference)
     features = reader.read_as_trained({name: columns[name] for name in layout.features})
     return layout.arguments(columns | features, pa.table(columns))
 
 
-def _starts(periods: Any, unit: str) -> Any:
+def _starts(counts: Any, dtype: str) -> Any:
     """Return the time at which each period starts. They are counted from 1970."""
-    periods = periods.combine_chunks()
-    counts = getattr(periods, "storage", periods)
-    times = counts.fill_null(0).to_numpy().astype(f"datetime64[{unit}]").astype("datetime64[s]")
-    return pa.chunked_array([pa.array(times, mask=counts.is_null().to_numpy(zero_copy_only=False))])
+    ordinals = counts.fill_null(0).to_numpy()
+    if dtype in _NUMPY_PERIODS:
+        times = ordinals.astype(_NUMPY_PERIODS[dtype]).astype("datetime64[s]")
+    else:
+        import pandas
+
+        times = pandas.arrays.PeriodArray(ordinals, pandas.PeriodDtype(dtype)).start_time.to_numpy()
+    return pa.array(times, mask=counts.is_null().to_numpy(zero_copy_only=False))

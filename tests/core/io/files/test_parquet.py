@@ -83,3 +83,13 @@ def test_periods_in_batches_are_read_as_the_model_reads_them(tmp_path):
         dating.predict(batches)
     batches = gb.Dataset.from_parquet(path, "y", reference=dating)
     np.testing.assert_array_equal(dating.predict(batches), expected)
+
+
+@pytest.mark.parametrize("frequency", ["Q", "Q-MAR", "W", "h"])
+def test_other_periods_are_counts_unless_the_model_has_dates(tmp_path, frequency):
+    frame = pd.DataFrame({"t": pd.period_range("2001-01", periods=40, freq=frequency)})
+    frame.to_parquet(tmp_path / "t.parquet")
+    data = gb.Dataset.from_file(tmp_path / "t.parquet")
+    assert data.features.read(slice(None))[:, 0].tolist() == frame.t.array.asi8.tolist()
+    model = gb.Learner.create().fit(gb.Dataset(frame, np.arange(40)), 3)
+    np.testing.assert_array_equal(model.predict(data), model.predict(frame))
