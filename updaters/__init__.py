@@ -1,1 +1,18 @@
-"""The built-in updaters."""
+"""The built-in updaters. Each grows a tree, revises one, or fits a linear model.
+
+    hist/               The histogram method, which is the default. Start at hist/reference.py.
+    exact/              The exact greedy method, over sorted columns
+    prune.py            Removes weak splits
+    refresh.py          Recomputes a tree's values on other data
+    refit.py            Finds leaf values by line search, where a Newton step will not do
+    linear_leaves/      Fits a regression in each leaf
+    linear/             Coordinate descent, for the linear booster
+
+They share:
+
+    tree_parameters.py  The parameters of trees
+    scoring.py          The formulas for a leaf's weight and a split's gain
+    constraints.py      Monotone and interaction constraints
+    feature_choice.py   Column sampling
+    checks.py           Checks and errors
+"""

@@ -58,7 +58,7 @@ def restrict_to_interactions(allowed: Array, groups: Array, path: Array) -> None
     """
     if len(groups) == 0 or len(path) == 0:
         return
-    marks = allowed.view(np.uint8)  # The second bit marks what may follow.
+    marks = allowed.view(np.uint8)  # Bit 0 is `allowed`; bit 1 is set for what may follow.
     for feature in path:
         marks[feature] |= 2
     for group in range(len(groups)):
@@ -76,7 +76,11 @@ def restrict_to_interactions(allowed: Array, groups: Array, path: Array) -> None
 def separate_bounds(
     direction: int, left_weight: float, right_weight: float, left: Array, right: Array
 ) -> None:
-    """Narrow two siblings' (LOWER, UPPER) bounds so that no descendants get out of order."""
+    """Under a monotone constraint, bound two siblings' weights at the middle between them.
+
+    `left` and `right` are their (LOWER, UPPER) bounds. Descendants inherit those, and so keep the
+    order.
+    """
     middle = (left_weight + right_weight) / 2
     if direction > 0:
         left[UPPER] = right[LOWER] = middle

@@ -1,4 +1,8 @@
-"""Which features a tree, and each of its nodes, may split on."""
+"""Column sampling: which features a tree, a level and a node may split on.
+
+Each draws its sample from the one before. A draw is a hash of a key, so a node's sample does not
+depend on the order in which nodes are split.
+"""
 
 import math
 from typing import Any
@@ -11,9 +15,9 @@ from graftboost.core.compute.draws import child_key, keep_share, uniform
 from graftboost.core.compute.jit import bookkeeping, subroutine
 from graftboost.core.dataset import Dataset
 
-# Indices under a tree's or a node's key; 0 and 1 lead to a node's children.
+# What `child_key` derives from a tree's or a node's key. The indices 0 and 1 are a node's children.
 _SAMPLE, _FIRST_LEVEL = 2, 3
-_WEIGHT, _GUMBEL_KEY = 0, 1
+_WEIGHT, _GUMBEL_KEY = 0, 1  # The rows of `sampling_weights`
 # A feature of weight 0 is drawn only when no other is left, and even then it is not allowed.
 _LEAST_LOG_WEIGHT, _LOG_OF_ZERO = math.log(1e-12), -56.0
 _LARGEST_KEY, _HALVINGS = 64.0, 60
@@ -32,7 +36,7 @@ def check_feature_weights(data: Dataset, is_sampling: bool) -> None:
 
 
 def new_sampling_weights(data: Dataset) -> Array:
-    """Return (2, features): the logarithms of their weights, and scratch. Or (2, 0) without any."""
+    """Return (2, features): log feature weights, and scratch. Without weights it is (2, 0)."""
     if data.feature_weights is None:
         return np.zeros((2, 0))
     shares = data.feature_weights.astype(np.float64) / data.feature_weights.max()
@@ -80,6 +84,7 @@ def choose_for_node(
 
 @bookkeeping
 def _narrow(kept: Array, sampling_weights: Array, share: float, key: int) -> None:
+    """Clear entries of the boolean `kept` at random, so that `share` of the set ones remain."""
     if share < 1 and sampling_weights.shape[1]:
         _keep_by_weight(kept, sampling_weights, share, key)
     elif share < 1:
@@ -88,7 +93,11 @@ def _narrow(kept: Array, sampling_weights: Array, share: float, key: int) -> Non
 
 @bookkeeping
 def _keep_by_weight(kept: Array, sampling_weights: Array, share: float, key: int) -> None:
-    """Keep the highest lots, which is drawing by weight without replacement (Gumbel's trick)."""
+    """Sample by weight without replacement, with the Gumbel top-k trick.
+
+    A feature's Gumbel key is its log weight plus Gumbel noise, and the highest keys are kept.
+    Bisection finds the cut-off, since a kernel cannot allocate for a sort.
+    """
     gumbel_keys, remaining = sampling_weights[_GUMBEL_KEY], 0
     for feature in range(len(kept)):
         remaining += kept[feature]

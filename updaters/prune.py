@@ -25,18 +25,18 @@ class Prune(TreeUpdater):
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
         tree, parents = earlier.tree, checked_parents(earlier.tree)
-        depths, heirs = np.empty((2, tree.num_nodes), np.int64)
+        depths, numbers = np.empty((2, tree.num_nodes), np.int64)
         stays_split = tree.left != LEAF
         max_depth = self.size.max_depth or tree.num_nodes
-        kept = _prune(parents, tree.gain, self.size.gamma, max_depth, depths, stays_split, heirs)
+        kept = _prune(parents, tree.gain, self.size.gamma, max_depth, depths, stays_split, numbers)
         if kept == tree.num_nodes:
             return earlier
         is_kept = (parents != UNREACHABLE) & stays_split[parents]
         is_kept[0] = True
         leaves = checked_leaves(earlier, request.data.num_rows)
         return FittedTree(
-            _compacted(tree, is_kept, stays_split, heirs),
-            None if leaves is None else heirs.astype(np.int32).take(leaves),
+            _compacted(tree, is_kept, stays_split, numbers),
+            None if leaves is None else numbers.astype(np.int32).take(leaves),
         )
 
 
@@ -48,11 +48,11 @@ def _prune(
     max_depth: int,
     depths: Array,
     is_split: Array,
-    heirs: Array,
+    numbers: Array,
 ) -> int:
     """Clear `is_split` for the splits that go, and return the number of nodes that stay.
 
-    `heirs` gets each node's new number or, if it goes, that of the leaf that takes its rows.
+    `numbers` gets each node's new number or, if it goes, that of the leaf that takes its rows.
     `depths` is scratch. All arrays are (nodes,).
     """
     depths[0] = 0
@@ -65,19 +65,21 @@ def _prune(
     for node in range(len(parents) - 1, 0, -1):
         if is_split[node]:
             is_split[parents[node]] = True
-    heirs[0], kept = 0, 1
+    numbers[0], kept = 0, 1
     for node in range(1, len(parents)):
         if parents[node] == UNREACHABLE:
-            heirs[node] = UNREACHABLE
+            numbers[node] = UNREACHABLE
         elif is_split[parents[node]]:
-            heirs[node] = kept
+            numbers[node] = kept
             kept += 1
         else:
-            heirs[node] = heirs[parents[node]]
+            numbers[node] = numbers[parents[node]]
     return kept
 
 
 def _compacted(tree: Tree, is_kept: Array, stays_split: Array, numbers: Array) -> Tree:
+    """Return the tree of the kept nodes, renumbered by `numbers`."""
+
     def of_splits(values: Array) -> Array:
         return np.where(stays_split, values, 0)[is_kept]
 

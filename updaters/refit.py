@@ -1,4 +1,8 @@
-"""The `refit` updater."""
+"""The `refit` updater: leaf values by line search.
+
+A leaf's usual value is one Newton step. For a loss given as a formula, the hessian may be zero or
+misleading. Such leaves are set to the minimum of the loss itself, found from its gradients alone.
+"""
 
 import math
 from collections.abc import Callable
@@ -24,16 +28,16 @@ from graftboost.updaters.constraints import monotone_directions, separate_bounds
 from graftboost.updaters.tree_parameters import LeafParameters
 
 _TOLERANCE, _MOST_TRIALS = 1e-3, 16
-# A group's largest term has so many bits, which leaves room in an int64 for 2**32 rows.
+# A group's largest term is quantised to this many bits, so an int64 can add up 2**32 rows.
 _BITS = 30
 
 
 @attrs.frozen(kw_only=True)
 class Refit(TreeUpdater):
-    """Moves a leaf to the minimum of a formula loss itself, where its curvature is no guide."""
+    """Sets a leaf to the minimum of a formula loss, where its Newton step cannot be trusted."""
 
     grows = False
-    # It is built from the first updater's values, so it accepts nothing which that one ignores.
+    # It takes its parameters from the updater that grows, and so accepts none that one ignores.
     follows_grower = True
 
     leaf: LeafParameters = attrs.Factory(LeafParameters)
@@ -46,27 +50,29 @@ class Refit(TreeUpdater):
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
         tree, rate = earlier.tree, self.leaf.eta / request.parallel_trees
-        doubts = {
-            output: (slopes, doubtful)
+        to_search = {
+            output: (slopes, untrusted)
             for output, slopes in enumerate(request.slopes)
-            if slopes and rate and (doubtful := _doubtful(tree, output, slopes, rate)).any()
+            if slopes
+            and rate
+            and (untrusted := _untrusted_leaves(tree, output, slopes, rate)).any()
         }
-        if not doubts:
+        if not to_search:
             return earlier
-        earlier, request = earlier.on_host(), request.on_host()  # The objective reports that.
+        earlier, request = earlier.on_host(), request.on_host()  # The objective reports the copy.
         leaves = checked_leaves(earlier, request.data.num_rows)
         leaves = request.find_leaves(tree) if leaves is None else leaves
         groups = read_only(np.ascontiguousarray(leaves, np.int32))
         directions = monotone_directions(self.monotone_constraints, request.data.schema)
         steps = tree.value.astype(np.float64) / rate
-        for output, (slopes, doubtful) in doubts.items():
+        for output, (slopes, untrusted) in to_search.items():
             weight = _weights(request, output, slopes)
-            found, masses = self._search(
-                slopes.at, weight, groups, doubtful, request.data.targets.shard
+            found, row_weights = self._search(
+                slopes.at, weight, groups, untrusted, request.data.targets.shard
             )
-            found = np.where(doubtful, found, steps[:, output])
-            steps[:, output] = _throughout(tree, found, masses, directions)
-        with np.errstate(over="ignore"):  # The Tree reports it.
+            found = np.where(untrusted, found, steps[:, output])
+            steps[:, output] = _fill_inner_nodes(tree, found, row_weights, directions)
+        with np.errstate(over="ignore"):  # Tree raises the error for an overflow.
             return FittedTree(attrs.evolve(tree, value=steps * rate, linear=None), leaves)
 
     def _search(
@@ -77,31 +83,31 @@ class Refit(TreeUpdater):
         wanted: Array,
         shard: Shard,
     ) -> tuple[Array, Array]:
-        """Return the wanted leaves' best steps under the penalties, and all leaves' weights."""
+        """Return the `wanted` leaves' best steps under the penalties, and leaves' row weights."""
         leaf, nodes = self.leaf, len(wanted)
 
         def total(values: Array) -> Array:
             return sums_by_group(values, weight, leaves, nodes, shard)
 
-        masses, at_zero = (
-            total(np.ones(len(leaves), np.float32)),
-            total(slopes(np.zeros(len(leaves)))),
-        )
-        pull = (at_zero - np.clip(at_zero, -leaf.reg_alpha, leaf.reg_alpha)) * wanted
+        row_weights = total(np.ones(len(leaves), np.float32))
+        at_zero = total(slopes(np.zeros(len(leaves))))
+        start_slopes = (at_zero - np.clip(at_zero, -leaf.reg_alpha, leaf.reg_alpha)) * wanted
 
         def penalised(steps: Array) -> Array:
             if not steps.any():
-                return np.asarray(pull)
+                return np.asarray(start_slopes)
             penalty = leaf.reg_lambda * steps + leaf.reg_alpha * np.sign(steps)
             return np.asarray(total(slopes(steps[leaves])) + penalty)
 
-        newton = np.divide(np.abs(pull), masses, out=np.zeros(nodes), where=masses > 0)
+        newton = np.divide(
+            np.abs(start_slopes), row_weights, out=np.zeros(nodes), where=row_weights > 0
+        )
         steps = descend(penalised, 2 * newton, _TOLERANCE, _MOST_TRIALS)
-        steps = np.where(np.isfinite(steps), steps, -np.sign(pull) * newton)
-        return np.clip(steps, -leaf.largest_weight, leaf.largest_weight), masses
+        steps = np.where(np.isfinite(steps), steps, -np.sign(start_slopes) * newton)
+        return np.clip(steps, -leaf.largest_weight, leaf.largest_weight), row_weights
 
 
-def _doubtful(tree: Tree, output: int, slopes: Slopes, rate: float) -> Array:
+def _untrusted_leaves(tree: Tree, output: int, slopes: Slopes, rate: float) -> Array:
     """Mark the leaves whose Newton steps cannot be trusted."""
     is_long = np.abs(tree.value[:, output]) > slopes.longest_safe_step * rate
     return np.asarray((tree.left == LEAF) & (is_long | (slopes.curvature is None)))
@@ -117,14 +123,14 @@ def _weights(request: TreeRequest, output: int, slopes: Slopes) -> Array:
     return read_only(as_float32(weight if request.sampled is None else weight * request.sampled))
 
 
-def _throughout(tree: Tree, steps: Array, masses: Array, directions: Array) -> Array:
+def _fill_inner_nodes(tree: Tree, steps: Array, row_weights: Array, directions: Array) -> Array:
     """Give each split the mean step of its leaves, and clip all steps into the monotone order."""
     splits = np.flatnonzero((checked_parents(tree) != UNREACHABLE) & (tree.left != LEAF))
     for node in splits[::-1]:
         left, right = tree.left[node], tree.right[node]
-        masses[node] = masses[left] + masses[right]
-        moment = masses[left] * steps[left] + masses[right] * steps[right]
-        steps[node] = moment / (masses[node] or 1)
+        row_weights[node] = row_weights[left] + row_weights[right]
+        moment = row_weights[left] * steps[left] + row_weights[right] * steps[right]
+        steps[node] = moment / (row_weights[node] or 1)
     if directions.any():
         bounds = np.tile([-np.inf, np.inf], (tree.num_nodes, 1))
         for node in splits:

@@ -50,14 +50,15 @@ class Refresh(TreeUpdater):
         linear = None if self.refresh_leaf else tree.linear
         if linear is not None:
             refuse_monotone_linear_leaves(directions, request.data.schema)
-        directions = directions.take(splits[:, _FEATURE], mode="clip")  # Packing reports a bad one.
+        # A feature out of range is reported later, when the tree is packed for prediction.
+        directions = directions.take(splits[:, _FEATURE], mode="clip")
 
         sums = _leaf_sums(tree.num_nodes, leaves, request)
         bounds = np.empty_like(sums)
         bounds[..., LOWER], bounds[..., UPPER] = -self.leaf.largest_weight, self.leaf.largest_weight
         weights, gains = np.zeros(tree.value.shape), np.zeros(tree.num_nodes)
         penalties = (self.leaf.reg_lambda, self.leaf.reg_alpha)
-        _reweigh(splits, directions, *penalties, sums, bounds, weights, gains)
+        _recompute(splits, directions, *penalties, sums, bounds, weights, gains)
 
         value = weights * (self.leaf.eta / request.parallel_trees)
         if not self.refresh_leaf:
@@ -65,7 +66,7 @@ class Refresh(TreeUpdater):
             if directions.any():
                 value = _within_leaves(value, splits, directions, request)
         cover = sums[..., _HESSIAN].sum(1)
-        with np.errstate(over="ignore"):  # The Tree reports it.
+        with np.errstate(over="ignore"):  # Tree raises the error for an overflow.
             tree = attrs.evolve(tree, value=value, gain=gains, cover=cover, linear=linear)
         return FittedTree(tree, leaves)
 
@@ -90,7 +91,7 @@ def _leaf_sums(num_nodes: int, leaves: Array, request: TreeRequest) -> Array:
 
 
 @kernel
-def _reweigh(
+def _recompute(
     splits: Array,
     directions: Array,
     reg_lambda: float,
@@ -124,7 +125,9 @@ def _reweigh(
                     gradients[child], hessians[child], reg_lambda, reg_alpha, lower, upper
                 )
             if directions[index] * (weight[right] - weight[left]) < 0:
-                weight[left] = weight[right] = weight[node]  # The split cannot go, so it idles.
+                weight[left] = weight[right] = weight[
+                    node
+                ]  # Out of order: undo the split's effect.
             separate_bounds(
                 directions[index], weight[left], weight[right], limits[left], limits[right]
             )

@@ -1,4 +1,12 @@
-"""The second-order formulas for a leaf's weight and for what it gains."""
+"""The second-order formulas of the XGBoost paper, for a leaf with gradient G and hessian H.
+
+    weight = -G / (H + lambda)
+    score  = G² / (H + lambda)
+    gain   = left child's score + right child's score - parent's score
+
+The functions add the L1 penalty `alpha`, and bounds on the weight. As in XGBoost's code, the gain
+lacks the paper's factor of 1/2.
+"""
 
 import numpy as np
 
@@ -14,6 +22,7 @@ ROUNDING_NOISE = 1e-13
 
 @inlined
 def shrunk_gradient(gradient: float, reg_alpha: float) -> float:
+    """Soft thresholding: move a gradient towards zero by the L1 penalty."""
     return gradient - min(max(gradient, -reg_alpha), reg_alpha)
 
 
@@ -33,8 +42,8 @@ def tied_weight(
 ) -> float:
     """Return the best weight for two siblings to share, given their parent's sums.
 
-    Siblings that would break a monotone constraint get this. It never gains, so such a split is
-    made only for the sake of a vector leaf's other outputs.
+    Siblings that would break a monotone constraint both get this. That output then gains nothing,
+    so such a split is made only for the sake of a vector leaf's other outputs.
     """
     return leaf_weight(gradient, hessian, 2 * reg_lambda, 2 * reg_alpha, lower, upper)
 
@@ -52,16 +61,16 @@ def leaf_score(
 def least_gain(request: TreeRequest) -> float:
     """Return the gain that a split must exceed.
 
-    It is XGBoost's 1e-6, lowered for labels, weights or a loss in small units, which would
+    It is XGBoost's 1e-6, lowered for labels, weights or a loss of small scale, which would
     otherwise never be split on.
     """
     data = request.data
-    spread, weight = data.derived("gain units", None, lambda: _gain_units(data.targets))
+    spread, weight = data.derived("gain scales", None, lambda: _gain_scales(data.targets))
     return _LEAST_GAIN * spread**2 * min(weight, request.weight_unit)
 
 
-def _gain_units(targets: Targets) -> tuple[float, float]:
-    """Return the labels' spread and a weight, both at most 1."""
+def _gain_scales(targets: Targets) -> tuple[float, float]:
+    """Return the scales of the labels (their range) and of the weights, both at most 1."""
     spread = 1.0
     if targets.optional_label is not None:
         lowest, highest = targets.label_range()

@@ -127,7 +127,7 @@ class EngineParameters:
 
 @attrs.frozen(kw_only=True)
 class GrowthParameters:
-    """All that the grower is told."""
+    """All the parameters that shape a tree of the histogram method."""
 
     leaf: LeafParameters = attrs.Factory(LeafParameters)
     size: SizeParameters = attrs.Factory(SizeParameters)

@@ -1,11 +1,11 @@
 """A data set's columns, each sorted once.
 
-A *cell* is an int64 with its row in the low half, and in the high half a key that orders and ties
-as its value does. What is *absent* has no cell: the zeros of a sparse matrix, or else the missing
-values. So memory and time follow the stored values.
+A *cell* is one stored value, as an int64. Its low half is the row, and its high half a *key*: an
+integer that sorts and ties as the value does. *Absent* values have no cell. They are the zeros of a
+sparse matrix, or else the missing values. So memory and time follow the stored values.
 
 A key is made of the value's float32 bits. In a *wide* column, where float32 would merge values that
-matter, it is the unrounded value's rank, counted from zero's.
+matter, it is the unrounded value's position in sorted order, counted from zero's.
 """
 
 from collections.abc import Mapping
@@ -27,15 +27,15 @@ MISSING_KEY = 2**31 - 1
 
 _CELLS_PER_THREAD = 50_000
 _INFINITY_BITS = 0x7F800000
-# Any long float64 column has a few pairs that round alike by chance. These are beyond chance.
+# In any long float64 column a few values round alike by chance. This many mark it as wide.
 _MANY_ROWS_IN_ONE_FLOAT32, _LARGE_SHARE_MERGED = 8, 1 / 16
 
 
 @attrs.frozen(eq=False)
 class SortedColumns:
-    """`density` and `varies` leave out the rows of weight zero."""
+    """All features' sorted cells. `density` and `varies` leave out the rows of weight zero."""
 
-    cells: Array  # Each feature's in rising order, end to end
+    cells: Array  # Each feature's cells in rising order, one feature after another
     starts: Array  # (features + 1,): where each feature's cells begin
     are_zeros_absent: bool
     has_weight: Array  # (rows,) bool
@@ -89,7 +89,7 @@ def _build(data: Dataset, threads: int) -> SortedColumns:
 
 
 def _keys_by_column(data: Dataset, threads: int) -> tuple[Array, Array, Array, dict[int, Array]]:
-    """Return what `_by_column` does with int32 keys for its values, and the wide values."""
+    """As `_by_column`, with int32 keys in place of the values, and with `wide_values` last."""
     values, rows, starts = _by_column(data.features, threads)
     rounded = as_float32(values)
     if (infinite := np.flatnonzero(np.isinf(rounded))).size:
@@ -172,6 +172,7 @@ def _describe(
     density: Array,
     varies: Array,
 ) -> None:
+    """Fill `density` and `varies`; see SortedColumns."""
     weighted = 0
     for row in range(len(has_weight)):
         weighted += has_weight[row]

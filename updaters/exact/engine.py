@@ -46,17 +46,14 @@ class Engine:
         self, request: TreeRequest, rules: Array, features: Array, groups: Array, rate: float
     ) -> FittedTree:
         """Grow a tree. Its `leaf_of_row` holds until the next one."""
-        tree_features, sampling_weights = (
-            np.empty(len(features), np.bool_),
-            new_sampling_weights(request.data),
-        )
+        tree_features = np.empty(len(features), np.bool_)
+        sampling_weights = new_sampling_weights(request.data)
         init_root(self._nodes, rules, self._load(request), tree_features, sampling_weights)
         threads, tasks = self._share_out(np.flatnonzero(tree_features), request.context.threads)
         chooses, first, batch_size = nodes_choose(rules[0], sampling_weights, groups), 0, 1
         for depth in itertools.count():
-            level = Level(
-                first, batch_size, np.empty((batch_size * chooses, len(features)), np.bool_)
-            )
+            allowed = np.empty((batch_size * chooses, len(features)), np.bool_)
+            level = Level(first, batch_size, allowed)
             choice = (tree_features, sampling_weights, groups, np.empty(depth, np.int64))
             if not choose_features(self._nodes, self._made, rules, level, *choice):
                 break
@@ -69,7 +66,7 @@ class Engine:
         return FittedTree(tree, self._rows.node if self._rows.is_active.all() else None)
 
     def _load(self, request: TreeRequest) -> Array:
-        """Take in the gradients, and return the root's sums."""
+        """Quantise the gradients, and return the root's sums."""
         gradients = read_only(np.ascontiguousarray(request.gradients[0], np.float32))
         sampled = read_only(self._all_rows if request.sampled is None else request.sampled)
         sums = np.empty(3)
@@ -88,7 +85,7 @@ class Engine:
     def _search(
         self, threads: int, tasks: list[Array], rules: Array, features: Array, level: Level
     ) -> Array:
-        """Return the best split that each task finds for each seat."""
+        """Return (tasks, nodes of the level) SPLIT: the best that each task finds for each node."""
         splits = np.empty((len(tasks), level.batch_size), SPLIT)
         shared = (self._cells, self._rows, self._nodes, rules, features, level)
         while len(self._free_scratch) < min(threads, len(tasks)):
@@ -113,9 +110,10 @@ def _as_tree(
 ) -> Tree:
     is_split = nodes["left"] != LEAF
     splits = np.where(is_split, made[: len(nodes)], np.zeros(1, SPLIT))
-    with np.errstate(over="ignore", invalid="ignore"):  # The Tree reports it.
+    with np.errstate(over="ignore", invalid="ignore"):  # Tree raises the error for an overflow.
         sides = (columns.values_of(splits["feature"], splits[key]) for key in ("below", "above"))
         threshold, wide_threshold = _thresholds(*sides)
+        # If training had no missing values, they follow zero; see hist/grower/missing.py.
         goes_as_zero = features["missing_goes_as_zero"][splits["feature"]] & ~splits["has_missing"]
         return Tree(
             left=nodes["left"],

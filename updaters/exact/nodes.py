@@ -70,10 +70,10 @@ def choose_features(
 def split_level(
     nodes: Array, made: Array, rules: Array, features: Array, first: int, splits: Array
 ) -> int:
-    """Make each seat's best split if it gains enough, and return the number of new nodes.
+    """Choose each node's best split, and make it if it gains enough. Return how many children.
 
-    `splits` is (tasks, seats), the tasks being in the order of their features. `nodes` must have
-    room for two children of each seat.
+    `splits` is (tasks, nodes of the level), the tasks being in the order of their features. `nodes`
+    must have room for two children of each.
     """
     rule, batch_size = rules[0], splits.shape[1]
     left = first + batch_size

@@ -1,4 +1,4 @@
-"""The passes over rows: taking in their gradients, and sending them down a level."""
+"""The passes over rows: quantising their gradients, and moving them down a level."""
 
 import math
 from typing import Any
@@ -19,7 +19,7 @@ _LIGHT_SHARE_OF_TOTAL = 2.0**-36
 def load_gradients(
     gradients: Array, sampled: Array, has_weight: Array, rows: Rows, root_sums: Array
 ) -> bool:
-    """Put all rows in the root, given (rows, 2) gradients. Return False if one is not finite.
+    """Quantise (rows, 2) gradients, and put all rows in the root. Return False unless finite.
 
     Values are rounded to the last digit that a float64 keeps of their total size. Then every sum
     is exact in any order, and splits that divide the rows alike have the very same gain. Where that
@@ -56,7 +56,8 @@ def descend(
 ) -> None:
     """Move the active rows of a level's split nodes to their children.
 
-    All first go the way of an absent value, and then those that have a cell go their own.
+    Rows whose value is absent have no cell to find them by. So all rows are first sent as if it
+    were absent, and then those that have a cell are sent again, by their value.
     """
     for row in range(len(rows.node)):
         index = unsigned(rows.node[row])

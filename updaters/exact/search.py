@@ -1,4 +1,7 @@
-"""Dividing features' cells among a level's nodes, and finding each node's best split in them."""
+"""Partitioning each feature's cells among a level's nodes, and finding their best splits.
+
+A *cut* is a candidate threshold: a place between two distinct values of a node, or at either end.
+"""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +18,7 @@ class Scratch(NamedTuple):
     """One thread's working space."""
 
     cuts: Array  # (3, rows + 1): the sums of the rows below each cut
-    integers: Array  # (rows + 1,): cells on their way right, and then the cuts' ranks
+    integers: Array  # (rows + 1,): for partitioning cells, and then for the cuts' split keys
 
     @classmethod
     def allocate(cls, rows: int) -> "Scratch":
@@ -34,7 +37,7 @@ def search_features(
     scratch: Scratch,
     splits: Array,
 ) -> None:
-    """Divide the spans of the `chosen` features, and find each seat's best split among them.
+    """Divide the spans of the `chosen` features, and find each node's best split among them.
 
     `chosen` rises, so that the lowest feature wins a tie.
     """
@@ -65,9 +68,10 @@ def search_features(
 def _next_spans(
     cells: Array, rows: Rows, nodes: Array, first_of_level: int, spill: Array
 ) -> tuple[int, int, int]:
-    """Divide the first span if its node was just split. Return its left child and two lengths.
+    """Partition the first span of `cells`, if its node was just split.
 
-    They are those of the child's span and of the whole. Any other span counts as its own child.
+    Return the left child, the length of that child's span, and the length of the whole span. A span
+    that needs no partitioning is returned as if its node were its own left child.
     """
     index = rows.node[row_of(cells[0])]
     if index == 0:
@@ -77,14 +81,14 @@ def _next_spans(
     if is_searched and index >= first_of_level:
         length = _length_of_span(cells, rows, nodes, parent)
         return parent.left, _divide(cells[:length], rows.went_right, spill), length
-    # Siblings that are both closed share a span, since nothing needs it divided.
+    # Siblings of which neither will be searched go on sharing their parent's span.
     length = _length_of_span(cells, rows, nodes, nodes[index] if is_searched else parent)
     return index, length, length
 
 
 @subroutine
 def _length_of_span(cells: Array, rows: Rows, nodes: Array, owner: Any) -> int:
-    """Count the leading cells that are in a node or below it, by doubling and then halving."""
+    """Count the leading cells that are in a node or below it, by exponential search."""
     end, inside, step, is_doubling = owner.rows_before + owner.sums[ROWS], 0, 1, True
     while step:
         place = inside + step
@@ -121,7 +125,7 @@ def _divide(cells: Array, went_right: Array, spill: Array) -> int:
 
 @subroutine
 def _sum_below_cuts(cells: Array, pairs: Array, step_sizes: Array, cuts: Array) -> int:
-    """Fill `cuts` and return the last. They lie between distinct keys, and at both ends."""
+    """Fill `cuts` with the sums of the cells below each cut, and return the last cut's index."""
     gradients, hessians, counts = cuts[GRADIENT], cuts[HESSIAN], cuts[ROWS]
     gradient_step, hessian_step = step_sizes[GRADIENT], step_sizes[HESSIAN]
     gradient, hessian, count = 0, 0, 0.0
@@ -142,7 +146,7 @@ def _sum_below_cuts(cells: Array, pairs: Array, step_sizes: Array, cuts: Array) 
 
 @subroutine
 def _add_zeros(cells: Array, node: Any, cuts: Array, last: int) -> tuple[int, int]:
-    """Count in the node's rows that have no cell, as zeros. Return the cuts below them and last."""
+    """Insert the node's absent zeros into `cuts`. Return the cut just below them, and the last."""
     zeros = (
         node.sums[GRADIENT] - cuts[GRADIENT, last],
         node.sums[HESSIAN] - cuts[HESSIAN, last],
@@ -159,6 +163,7 @@ def _add_zeros(cells: Array, node: Any, cuts: Array, last: int) -> tuple[int, in
 
 @subroutine
 def _key_above(cut: int, cells: Array, cuts: Array, below_zeros: int, zeros: int) -> int:
+    """Return the key of the lowest value above a cut."""
     if zeros and cut == below_zeros:
         return 0
     return key_of(cells[int(cuts[ROWS, cut]) - zeros * (cut > below_zeros)])
@@ -168,10 +173,10 @@ def _key_above(cut: int, cells: Array, cuts: Array, below_zeros: int, zeros: int
 def _improve(
     split: Any, node: Any, rule: Any, feature: Any, cells: Array, rows: Rows, scratch: Scratch
 ) -> bool:
-    """Replace the split's rank, keys, side for missing values and sums if these cells offer better.
+    """Search one feature of a node, and return whether it improved on `split`.
 
-    Ties fall as in XGBoost, which goes up the cuts with missing values on the right, and then down
-    with them on the left.
+    Missing values get the side that gains more. Ties fall as in XGBoost, which scans up the cuts
+    with missing values on the right, and then down with them on the left.
     """
     cuts, improved = scratch.cuts, False
     last, below_zeros = _sum_below_cuts(cells, rows.pairs, rows.step_sizes, cuts), 0

@@ -1,7 +1,7 @@
-"""Scoring a row of candidate splits.
+"""Computing the gains of a feature's candidate splits.
 
-A candidate's *rank* is the bits of its gain, as integers have a vectorised maximum. The lowest
-bits are dropped, so that gains tie which differ by rounding alone.
+A candidate's *split key* is the bits of its gain as an integer, since integers have a SIMD maximum.
+The lowest bits are dropped, so that gains tie if they differ by rounding alone.
 """
 
 from typing import Any

@@ -1,9 +1,12 @@
 """The arrays in which an exact tree grows.
 
-Nodes are numbered level by level, and a node's *seat* is its place in its level. In each feature,
-a node owns a *span* of a working copy of the cells, which a split divides between the children
-without changing their order. So the spans lie as the leaves do, from left to right, and a node that
-has no cells in a feature costs nothing there.
+Nodes are numbered level by level. A level is searched as one batch, and a node's *batch index* is
+its place in its level.
+
+Each feature has a working copy of its sorted cells (see `columns.py`), in which a node's cells lie
+together, as a *span*. A split divides the span between the children by a stable partition. So spans
+stay sorted and lie as the leaves do, from left to right, and a node that has no cells in a feature
+costs nothing there.
 """
 
 from typing import NamedTuple
@@ -32,7 +35,7 @@ RULES = np.dtype(
 )
 FEATURE = np.dtype(
     [
-        ("direction", "i8"),
+        ("direction", "i8"),  # Its monotone constraint
         ("tries_missing_left", "?"),
         ("tries_missing_right", "?"),
         ("missing_goes_as_zero", "?"),
@@ -58,7 +61,7 @@ NODE = np.dtype(
         ("parent", "i8"),
         ("left", "i8"),  # LEAF for a leaf; the right child is the next node.
         ("depth", "i8"),
-        ("key", "i8"),  # A hash of the path from the root, for draws.
+        ("key", "i8"),  # A hash of the path from the root, which seeds its column sampling
         ("sums", "f8", 3),  # GRADIENT, HESSIAN, ROWS
         ("bounds", "f8", 2),  # LOWER and UPPER for the weights of it and below it
         ("weight", "f8"),
@@ -76,11 +79,11 @@ class Cells(NamedTuple):
     sorted: Array
     starts: Array
     working: Array  # The cells of active rows
-    stops: Array  # (features,): where each feature's end in `working`
+    stops: Array  # (features,): where each feature's cells end in `working`
 
 
 class Rows(NamedTuple):
-    """The arrays with an entry for each row, and the units of the gradients."""
+    """The arrays with an entry for each row, and the step sizes of gradient quantisation."""
 
     pairs: Array  # (rows, 2) int64: GRADIENT and HESSIAN, which add up alike in any order
     step_sizes: Array  # (2,): what 1 is worth in each
@@ -92,6 +95,6 @@ class Rows(NamedTuple):
 class Level(NamedTuple):
     """The nodes being searched."""
 
-    first: int  # The node in seat 0
+    first: int  # The node of batch index 0
     batch_size: int
-    allowed: Array  # (seats, features) bool, or no rows if all nodes have the tree's features
+    allowed: Array  # (batch size, features) bool; empty if all nodes have the tree's features

@@ -21,7 +21,7 @@ from graftboost.updaters.linear.steps import Rule, start_residuals, sum_pairs
 from graftboost.updaters.scoring import weight_scale
 
 _LEAST_CURVATURE = float(np.float32(1e-5))
-_SMALL_UNIT = 1e-3
+_SMALL_SCALE = 1e-3
 
 
 @attrs.frozen(kw_only=True)
@@ -62,7 +62,7 @@ class Shotgun(LinearUpdater):
 
 @attrs.frozen(kw_only=True)
 class CoordinateDescent(LinearUpdater):
-    """Coordinate descent over features that are taken in turn, at random or by their promise."""
+    """Coordinate descent over features that are taken in turn, at random or by step size."""
 
     steps: StepParameters = attrs.Factory(StepParameters)
     feature_selector: str = parameter(
@@ -114,16 +114,17 @@ def _descend(
         )
         SELECTORS[selector](sweep)
 
-    # Messages to peers must keep one order.
+    # On a cluster, outputs take turns: all workers must send their messages in the same order.
     is_threaded = shard.is_whole and len(columns.values) >= CELLS_PER_THREAD
     map_tasks(threads if is_threaded else 1, fit, len(by_output))
     return by_output.T
 
 
 def _least_curvatures(data: Dataset, columns: Columns) -> Array:
-    """Return XGBoost's 1e-5 for each feature, lowered for features or weights in small units.
+    """Return for each feature the curvature below which its coefficient is left alone.
 
-    A feature of weight zero gets one that it cannot reach.
+    It is XGBoost's 1e-5, lowered for features or weights of small scale. For a feature whose
+    feature weight is zero, it is infinite.
     """
     maximum, largest = data.targets.shard.maximum, np.zeros(data.num_features)
     used = np.flatnonzero(np.diff(columns.starts))
@@ -132,9 +133,9 @@ def _least_curvatures(data: Dataset, columns: Columns) -> Array:
         for extreme in (np.maximum, np.minimum)
     )
     largest[used] = np.maximum(highs, -lows)
-    units = maximum(largest)
-    units[(units == 0) | (units >= _SMALL_UNIT)] = 1
-    least = _LEAST_CURVATURE * np.square(units) * weight_scale(data.targets)
+    scales = maximum(largest)
+    scales[(scales == 0) | (scales >= _SMALL_SCALE)] = 1
+    least = _LEAST_CURVATURE * np.square(scales) * weight_scale(data.targets)
     return np.where(
         True if data.feature_weights is None else data.feature_weights > 0, least, np.inf
     )

@@ -39,7 +39,7 @@ class Sweep:
 
     @property
     def num_best(self) -> int:
-        """How many steps a ranking selector takes: as in XGBoost, fewer than the features."""
+        """How many steps `greedy` or `thrifty` takes: as in XGBoost, fewer than the features."""
         most = max(1, self.num_features - 1)
         return min(self.top_k or most, most)
 
@@ -80,6 +80,7 @@ def _random(sweep: Sweep) -> None:
 
 
 def _greedy(sweep: Sweep) -> None:
+    """Take the largest step each time, measuring all features anew."""
     for _ in range(sweep.num_best):
         sizes = sweep.sizes()
         best = sizes.argmax(keepdims=True)
@@ -89,6 +90,7 @@ def _greedy(sweep: Sweep) -> None:
 
 
 def _thrifty(sweep: Sweep) -> None:
+    """Measure all features once, and take their steps from the largest down."""
     sweep.step(np.argsort(-sweep.sizes(), kind="stable")[: sweep.num_best])
 
 

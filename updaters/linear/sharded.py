@@ -1,8 +1,9 @@
 """A sweep over rows that are spread among workers.
 
-A message for each coefficient would be too slow. But a step changes the slopes of the other
-coefficients in proportion to their joint curvature, so one message of slopes and curvatures lets
-every worker take a whole block of steps.
+A message for each coefficient would be too slow. But a step on feature i changes the slope of
+feature j by the step times their joint curvature, the sum of hessian * x_i * x_j. So one message,
+with the slopes and joint curvatures of a block of features, lets every worker take all of the
+block's steps.
 """
 
 from collections.abc import Iterator

@@ -14,12 +14,12 @@ from graftboost.core.compute.intrinsics import prefetch
 from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 from graftboost.core.matrix.linear_columns import Columns
 
-# A dense column is summed in this many interleaved parts, which fixes the order of the additions
-# and yet lets them be vectorised.
+# A dense column is summed in this many interleaved partial sums, as SIMD lanes would. That fixes
+# the order of the additions on any processor.
 LANES = 256
-CELLS_PER_CALL = 1 << 27
+CELLS_PER_CALL = 1 << 27  # Python sees Ctrl-C only between calls.
 
-# Residuals too many for the core's own cache are fetched ahead, on into the next column.
+# With more residuals than fit in a core's cache, prefetch them, even past the column's end.
 _MOST_CACHED = 1 << 17
 _CELLS_AHEAD = 48
 
@@ -27,7 +27,7 @@ _CELLS_AHEAD = 48
 class Rule(NamedTuple):
     """The learning rate, and the penalties times the total weight of the rows.
 
-    A feature is left alone if its hessians, times its squares, add up to less than its least.
+    A feature is left alone if its curvature, the sum of hessian * x², is below its least curvature.
     """
 
     eta: float
@@ -38,7 +38,7 @@ class Rule(NamedTuple):
 
 @kernel
 def sum_pairs(pairs: Array) -> tuple[float, float]:
-    """Clear the (rows, 2) `pairs` of negative hessian, and add up the others."""
+    """Zero the (rows, 2) gradient `pairs` that have a negative hessian, and sum the others."""
     slope = curvature = 0.0
     for row in range(len(pairs)):
         if pairs[row, 1] < 0:
@@ -162,6 +162,7 @@ def _sum_dense(column: Array, residuals: Array, lanes: Array) -> tuple[float, fl
 
 @subroutine
 def _shift_dense(column: Array, step: np.float32, residuals: Array) -> None:
+    """Update the gradients for a step on a dense column's coefficient."""
     hessians = residuals[len(column) :]
     for row in range(len(column)):
         residuals[row] += hessians[row] * column[row] * step

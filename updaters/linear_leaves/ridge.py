@@ -24,13 +24,15 @@ from graftboost.updaters.scoring import leaf_weight
 _PIECE_ROWS = 4096
 _PIECES_PER_CALL = 256
 _CELLS_PER_THREAD = 100_000
-# A spread below this share of the centre is the centre's rounding error: float32 steps are larger.
+# A feature whose spread is below this share of its centre is constant. The spread is then rounding
+# error, since distinct float32 values lie further apart.
 _LEAST_SPREAD = 1e-11
 # A feature is a combination of the others if they leave less than this share of its variance.
 _LEAST_PIVOT = 1e-9
 
-# The sums of a piece and output. Then come one for each term, and a (terms, terms) matrix.
-_GAPS, _ROWS, _GRADIENT, _HESSIAN, _VECTOR = range(5)
+# The layout of a piece's sums for one output: four totals, then from _VECTOR on a (terms,) vector
+# and a (terms, terms) matrix.
+_INCOMPLETE_ROWS, _ROWS, _GRADIENT, _HESSIAN, _VECTOR = range(5)
 
 
 class Penalties(NamedTuple):
@@ -46,7 +48,7 @@ class Fits(NamedTuple):
     levels: Array  # (nodes, outputs)
     slopes: Array  # (terms, outputs)
     centres: Array  # (terms, outputs)
-    has_gaps: Array  # (nodes,) whether rows were left out for lacking a finite value
+    has_missing: Array  # (nodes,) whether rows were left out for lacking a finite value
 
 
 class _Pieces(NamedTuple):
@@ -57,6 +59,7 @@ class _Pieces(NamedTuple):
 
 
 def fit_ridges(rows: LeafRows, penalties: Penalties, threads: int) -> Fits:
+    """Fit all leaves in two passes over their rows: one for the centres, one for the systems."""
     nodes, terms = len(rows.counts), np.diff(rows.term_starts)
     piece_counts = -(-rows.counts // _PIECE_ROWS)
     leaves = np.repeat(np.arange(nodes), piece_counts)
@@ -131,7 +134,7 @@ def _sum_records(
             distance[term] = cells[unsigned(start + term)] - centre[term]
             is_complete &= abs(distance[term]) < np.inf
         if not is_complete:
-            sums[_GAPS] += 1
+            sums[_INCOMPLETE_ROWS] += 1
             continue
         pair = start + terms + 2 * output
         gradient, hessian = cells[unsigned(pair)], cells[unsigned(pair + 1)]
@@ -168,7 +171,7 @@ def _find_centres(rows: LeafRows, pieces: _Pieces, fits: Fits) -> bool:
             sums = pieces.sums[output][_add_up(pieces, leaf, output)]
             if not np.isfinite(sums[_GRADIENT] + sums[_HESSIAN]):
                 return False
-            fits.has_gaps[leaf] = sums[_GAPS] > 0
+            fits.has_missing[leaf] = sums[_INCOMPLETE_ROWS] > 0
             if sums[_HESSIAN] > 0:
                 for term in range(rows.term_starts[leaf + 1] - first_term):
                     fits.centres[first_term + term, output] = sums[_VECTOR + term] / sums[_HESSIAN]

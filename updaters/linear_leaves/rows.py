@@ -1,4 +1,4 @@
-"""Copying each leaf's rows together, with just the features on its path."""
+"""Copying each leaf's rows together, with just its *terms*: the numeric features on its path."""
 
 from typing import NamedTuple
 
@@ -77,9 +77,10 @@ def _terms(tree: Tree, request: TreeRequest) -> tuple[Array, Array]:
 def _trace(
     parents: Array, left: Array, numbers: Array, seen: Array, starts: Array, found: Array
 ) -> None:
-    """Fill (nodes + 1,) `starts` and, if it has room, `found` with the `numbers` above each leaf.
+    """Walk from each leaf to the root, and list the distinct features on the way.
 
-    `seen` is scratch, with an entry for each number.
+    `numbers` has each split's feature, renumbered from 0, and `seen` is scratch with an entry for
+    each. The lists go to `found` if it has room, and their starts to the (nodes + 1,) `starts`.
     """
     seen.fill(_LEFT_OUT)
     count = 0

@@ -55,9 +55,10 @@ def _models(tree: Tree, rows: LeafRows, fits: Fits, learning_rate: float) -> Lin
         return None
     intercepts = np.where(has_slopes, fits.levels * learning_rate, tree.value)
     np.subtract.at(intercepts, node_of_term, coefficients * fits.centres)
-    # Where rows were left out for a missing value, an idle term still keeps their like out.
-    keeps_idle_terms = has_slopes.any(axis=1) & fits.has_gaps
-    is_kept = coefficients.any(axis=1) | keeps_idle_terms[node_of_term]
+    # If the fit left out rows for a missing value, keep the terms of coefficient 0 too. Prediction
+    # then gives such rows the plain value.
+    keeps_zero_terms = has_slopes.any(axis=1) & fits.has_missing
+    is_kept = coefficients.any(axis=1) | keeps_zero_terms[node_of_term]
     return LinearLeaves(
         starts=np.append(0, np.cumsum(is_kept))[rows.term_starts],
         features=rows.features[is_kept],

@@ -1,8 +1,14 @@
-"""Splits on a categorical column: one category against the rest, or a partition.
+"""Splits on a categorical column: one category against the rest (one-hot), or a partition.
 
-For a partition, the categories are ordered by the weight that each would get as a leaf. The first
-scan takes ever more from the low end and sends them right, with the rest and missing values left.
-The second takes them from the high end and sends them left.
+One-hot sends a single category right. Missing values go left in the first scan, and right in the
+second.
+
+For a partition, the categories are sorted by the weight that each would get as a leaf, since the
+best one is a cut in that order (Fisher, 1958). The first scan moves more and more from the low end
+to the right, and leaves the rest and missing values left. The second moves them from the high end
+to the left.
+
+A category that is not *seen*, because no training row has it, always goes with the missing values.
 """
 
 from typing import Any
@@ -25,19 +31,17 @@ _WHOLE_WORD = 2**32 - 1
 
 @bookkeeping
 def search_categories(
-    histogram: Array, column: Any, node_stats: NodeStats, rules: Any, scratch: Scratch
+    histogram: Array, column: Any, stats: NodeStats, rules: Any, scratch: Scratch
 ) -> int:
-    """Return the rank of a column's best split; `histogram` is (channels, bins)."""
+    """Return the split key of a column's best split. `histogram` is (channels, bins)."""
     longest = rules.max_cat_threshold - 1
-    best, size = (
-        0,
-        order_categories(histogram, column, node_stats, rules, (longest, longest), scratch),
-    )
+    size = order_categories(histogram, column, stats, rules, (longest, longest), scratch)
+    best = 0
     for scan in range(2):
-        count = _list_candidates(histogram, column, node_stats, rules, scratch, size, scan)
+        count = _list_candidates(histogram, column, stats, rules, scratch, size, scan)
         set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules), 0.0)
         tag = PLACE_MASK | (0 if scan else FIRST_SCAN)
-        best = max(best, best_split_key(node_stats, rules, scratch, count, tag))
+        best = max(best, best_split_key(stats, rules, scratch, count, tag))
     return best
 
 
@@ -45,7 +49,7 @@ def search_categories(
 def mark_right_side(
     histogram: Array,
     column: Any,
-    node_stats: NodeStats,
+    stats: NodeStats,
     rules: Any,
     scratch: Scratch,
     split_key: int,
@@ -53,25 +57,25 @@ def mark_right_side(
     goes_right: Array,
     left_sums: Array,
 ) -> None:
-    """In the uint32 `goes_right`, set the bit of each code that a rank's split sends right.
+    """Decode a split key: in the uint32 `goes_right`, set the bit of each bin that goes right.
 
-    The (channels, 2) `left_sums` get the sums of the others.
+    The (channels, 2) `left_sums` get the sums of the other bins.
     """
     scan, place = (0 if split_key & FIRST_SCAN else 1), ~split_key & PLACE_MASK
     wanted = (0, place + 1) if scan else (place + 1, 0)
-    size = order_categories(histogram, column, node_stats, rules, wanted, scratch)
+    size = order_categories(histogram, column, stats, rules, wanted, scratch)
     partitioned = is_partitioned(column, rules)
     rest_goes_right = partitioned and scan == 1
     for word in range(len(goes_right)):
         goes_right[word] = _WHOLE_WORD * rest_goes_right
     for channel in range(len(histogram)):
         for part in range(2):
-            left_sums[channel, part] = 0 if rest_goes_right else node_stats.sums[channel, part]
+            left_sums[channel, part] = 0 if rest_goes_right else stats.sums[channel, part]
     for taken in range(0 if partitioned else place, place + 1):
         bin_index = scratch.bin_indices[size - 1 - taken if rest_goes_right else taken]
         if is_seen[column.offset + bin_index]:
             change_side(histogram, column, bin_index, goes_right, left_sums)
-    # The missing code, and levels with no training rows, go right in any second scan.
+    # In a second scan, the missing bin and unseen categories go right. A partition's are there now.
     for bin_index in range(column.size if scan == 1 and not partitioned else 0):
         if not is_seen[column.offset + bin_index]:
             change_side(histogram, column, bin_index, goes_right, left_sums)
@@ -86,27 +90,29 @@ def has_bit(words: Array, index: int) -> int:
 def change_side(
     histogram: Array, column: Any, bin_index: int, goes_right: Array, left_sums: Array
 ) -> None:
-    """Move a code to the other side, in `goes_right` and in `left_sums`."""
+    """Move a bin to the other side, in `goes_right` and in `left_sums`."""
     sign = 1 if has_bit(goes_right, bin_index) else -1
     goes_right[bin_index >> 5] = signed(goes_right[bin_index >> 5]) ^ 1 << (bin_index & 31)
     for channel in range(len(histogram)):
-        left_sums[channel, GRADIENT] += (
-            sign * histogram[channel, column.offset + bin_index].gradient
-        )
-        left_sums[channel, HESSIAN] += sign * histogram[channel, column.offset + bin_index].hessian
+        sums = histogram[channel, column.offset + bin_index]
+        left_sums[channel, GRADIENT] += sign * sums.gradient
+        left_sums[channel, HESSIAN] += sign * sums.hessian
 
 
 @subroutine
 def _list_candidates(
     histogram: Array,
     column: Any,
-    node_stats: NodeStats,
+    stats: NodeStats,
     rules: Any,
     scratch: Scratch,
     size: int,
     scan: int,
 ) -> int:
-    """Write the sums that each of a scan's candidates takes of `size` codes. Return the count."""
+    """Write to `scratch.sides` the sums that each of a scan's candidates moves. Return how many.
+
+    `size` is the number of categories in `scratch.bin_indices`.
+    """
     partitioned, count = is_partitioned(column, rules), size
     if partitioned:  # Taking all would leave nothing but missing values on the other side.
         count = min(rules.max_cat_threshold - 1, column.size - 2, size)
@@ -123,12 +129,12 @@ def _list_candidates(
             scratch.sides[channel, GRADIENT, place] = gradient
             scratch.sides[channel, HESSIAN, place] = hessian
     if partitioned and rules.min_data_per_group > 0:
-        least, last_cut = rules.min_data_per_group / node_stats.step_sizes[-1, HESSIAN], 0.0
+        least, last_cut = rules.min_data_per_group / stats.step_sizes[-1, HESSIAN], 0.0
         for place in range(count):
             rows = scratch.sides[-1, HESSIAN, place]
-            if min(rows - last_cut, node_stats.sums[-1, HESSIAN] - rows) >= least:
+            if min(rows - last_cut, stats.sums[-1, HESSIAN] - rows) >= least:
                 last_cut = rows
-            else:  # A side without hessians is never chosen.
+            else:  # Rule it out: a side without hessians is never chosen.
                 for channel in range(len(histogram)):
                     scratch.sides[channel, HESSIAN, place] = 0
     return int(count)

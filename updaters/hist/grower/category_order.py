@@ -1,7 +1,7 @@
-"""The order in which a split takes a column's categories.
+"""Sorting a column's categories by their leaf weights, for a split by partition.
 
-A partition takes fewer than `max_cat_threshold` from either end, so the middle is left out. In a
-small node most categories are empty. They all weigh 0, so they need no weighing and no sorting.
+A partition takes fewer than `max_cat_threshold` from either end, so only the ends are sorted. In a
+small node most categories are empty. Their weight is 0, so they need no computing and no sorting.
 """
 
 from typing import Any
@@ -14,11 +14,12 @@ from graftboost.updaters.hist.grower.split_scoring import PLACE_MASK, NodeStats,
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import shrunk_gradient
 
-_BEYOND_SUMS = 3 << 61
+_BEYOND_SUMS = 3 << 61  # Larger than any quantised sum
 
 
 @inlined
 def is_partitioned(column: Any, rules: Any) -> bool:
+    """Whether a column is split into any two sets of categories, and not one-hot."""
     return bool(column.is_categorical and column.size - 1 >= rules.max_cat_to_onehot)
 
 
@@ -26,14 +27,15 @@ def is_partitioned(column: Any, rules: Any) -> bool:
 def order_categories(
     histogram: Array,
     column: Any,
-    node_stats: NodeStats,
+    stats: NodeStats,
     rules: Any,
     wanted: tuple[int, int],
     scratch: Scratch,
 ) -> int:
-    """Fill `scratch.bin_indices`; for a partition, by weight and then by code. Return how many.
+    """List a column's categories in `scratch.bin_indices`, and return how many there are.
 
-    Only the `wanted` numbers of them at the low and the high end are sure to be written.
+    For a partition they are sorted by weight, and then by bin index. Only the `wanted` numbers of
+    them at the low and the high end are sure to be written.
     """
     bin_indices, size, most = scratch.bin_indices, signed(column.size) - 1, rules.max_cat_threshold
     if not is_partitioned(column, rules):
@@ -46,10 +48,10 @@ def order_categories(
         count = _list_categories(histogram[0], column, 1, scratch.keys[0])
         skips_empty = size - count >= 2 * most
     if not skips_empty:  # With `cat_smooth`, the last channel has counts.
-        least = _least_count(node_stats, rules) if rules.cat_smooth > 0 else -_BEYOND_SUMS
+        least = _least_count(stats, rules) if rules.cat_smooth > 0 else -_BEYOND_SUMS
         count = size = _list_categories(histogram[-1], column, least, scratch.keys[0])
     keys = scratch.keys[0, :count]
-    _make_keys(histogram, column, node_stats, rules, keys, scratch)
+    _make_keys(histogram, column, stats, rules, keys, scratch)
     if size <= 2 * most:
         _take_end(keys, AS_GIVEN, size, bin_indices[:size], scratch)
         return int(size)
@@ -61,21 +63,20 @@ def order_categories(
         taken = _take_end(own, flip, min(wanted[end], len(own)), ends, scratch)
         if skips_empty:
             bins = histogram[0, column.offset : column.offset + column.size]
-            _take_weightless(
-                bins, _weight_terms(node_stats, 0, rules), flip, taken, wanted[end], ends
-            )
+            _take_weightless(bins, _weight_terms(stats, 0, rules), flip, taken, wanted[end], ends)
     return int(2 * most)
 
 
 @inlined
-def _least_count(node_stats: NodeStats, rules: Any) -> int:
-    """Return `cat_smooth` in integer units, rounded up."""
-    exact = min(rules.cat_smooth / node_stats.step_sizes[-1, HESSIAN], float(_BEYOND_SUMS))
+def _least_count(stats: NodeStats, rules: Any) -> int:
+    """Return `cat_smooth` as a quantised count of rows, rounded up."""
+    exact = min(rules.cat_smooth / stats.step_sizes[-1, HESSIAN], float(_BEYOND_SUMS))
     return int(signed(exact) + (signed(exact) < exact))
 
 
 @subroutine
 def _list_categories(bins: Array, column: Any, least_hessian: int, bin_indices: Array) -> int:
+    """List the bins whose quantised hessian reaches `least_hessian`, and return how many."""
     own, count = bins[column.offset :], 0
     for bin_index in range(1, column.size):
         bin_indices[unsigned(count)] = bin_index
@@ -85,6 +86,7 @@ def _list_categories(bins: Array, column: Any, least_hessian: int, bin_indices: 
 
 @subroutine
 def _negatives_first(keys: Array) -> int:
+    """Move the negative keys to the front, and return how many there are."""
     count = 0
     for place in range(len(keys)):
         key = keys[place]
@@ -95,9 +97,10 @@ def _negatives_first(keys: Array) -> int:
 
 @subroutine
 def _take_end(keys: Array, flip: int, wanted: int, bin_indices: Array, scratch: Scratch) -> int:
-    """Write one end's codes to that end of `bin_indices`. Return how many of them have a weight.
+    """Sort the `wanted` categories of one end into that end of `bin_indices`.
 
-    REVERSED is -1, so a place that is flipped counts from the back.
+    Return how many of them have a nonzero weight. `flip` is AS_GIVEN (0) for the low end, or
+    REVERSED (-1) for the high end, so that `place ^ flip` counts from the back.
     """
     ordered, with_weight = scratch.keys[2], 0
     if wanted:
@@ -113,7 +116,7 @@ def _take_end(keys: Array, flip: int, wanted: int, bin_indices: Array, scratch: 
 def _take_weightless(
     bins: Array, terms: tuple[float, ...], flip: int, taken: int, wanted: int, bin_indices: Array
 ) -> None:
-    """Go on with the categories of weight 0, as the empty ones are. There must be enough."""
+    """Fill an end up to `wanted` with categories of weight 0, of which there must be enough."""
     bin_index, step = (len(bins) - 1, -1) if flip else (1, 1)
     while taken < wanted:
         bin_indices[taken ^ flip] = bin_index
@@ -124,25 +127,26 @@ def _take_weightless(
 
 @inlined
 def _key(weight: float, bin_index: int) -> int:
+    """Return an integer that sorts by weight, with the bin index in its lowest 16 bits."""
     magnitude = bits_of_float64(abs(weight)) & ~PLACE_MASK
     return int((-magnitude if weight < 0 else magnitude) | bin_index)
 
 
 @subroutine
 def _make_keys(
-    histogram: Array, column: Any, node_stats: NodeStats, rules: Any, keys: Array, scratch: Scratch
+    histogram: Array, column: Any, stats: NodeStats, rules: Any, keys: Array, scratch: Scratch
 ) -> None:
-    """Turn the codes in `keys` into keys. Their sums are gathered first, so the rest vectorises."""
+    """Replace the bin indices in `keys` by sort keys. Sums are gathered first, to allow SIMD."""
     gradients, hessians = scratch.sides[0, GRADIENT], scratch.sides[0, HESSIAN]
-    weights, outputs, extreme = scratch.tallies[0], len(node_stats.bounds), 0
+    weights, outputs, extreme = scratch.tallies[0], len(stats.bounds), 0
     if outputs > 1:
-        extreme = _most_extreme_category(histogram, column, node_stats, rules)
+        extreme = _most_extreme_category(histogram, column, stats, rules)
     weights[: len(keys)] = 0.0
     for output in range(outputs):
         bins, axis = histogram[output, column.offset :], 1.0
-        terms = _weight_terms(node_stats, output, rules)
+        terms = _weight_terms(stats, output, rules)
         if outputs > 1:
-            axis = _weight(bins[extreme], terms) - node_stats.weights[output]
+            axis = _weight(bins[extreme], terms) - stats.weights[output]
         for place in range(len(keys)):
             sums = bins[unsigned(keys[place])]
             gradients[place], hessians[place] = sums.gradient, sums.hessian
@@ -153,35 +157,29 @@ def _make_keys(
 
 
 @bookkeeping
-def _most_extreme_category(histogram: Array, column: Any, node_stats: NodeStats, rules: Any) -> int:
-    """Vectors have no order, so they are projected on the line from the node to this category."""
+def _most_extreme_category(histogram: Array, column: Any, stats: NodeStats, rules: Any) -> int:
+    """Return the bin whose vector of weights is farthest from the node's, weighted by hessian.
+
+    Vectors have no order, so categories are sorted by their projection on the line to this one.
+    """
     best, best_distance = 1, 0.0
     for bin_index in range(1, column.size):
         place, distance = column.offset + bin_index, 0.0
-        for output in range(len(node_stats.bounds)):
-            weight = _weight(histogram[output, place], _weight_terms(node_stats, output, rules))
-            gap = weight - node_stats.weights[output]
-            distance += (
-                gap
-                * gap
-                * histogram[output, place].hessian
-                * node_stats.step_sizes[output, HESSIAN]
-            )
+        for output in range(len(stats.bounds)):
+            weight = _weight(histogram[output, place], _weight_terms(stats, output, rules))
+            gap = weight - stats.weights[output]
+            hessian = histogram[output, place].hessian
+            distance += gap * gap * hessian * stats.step_sizes[output, HESSIAN]
         if distance > best_distance:
             best, best_distance = bin_index, distance
     return best
 
 
 @inlined
-def _weight_terms(node_stats: NodeStats, output: int, rules: Any) -> tuple[float, ...]:
-    step_sizes, reg_lambda = node_stats.step_sizes[output], rules.reg_lambda + rules.cat_smooth
-    return (
-        step_sizes[GRADIENT],
-        step_sizes[HESSIAN],
-        reg_lambda,
-        rules.reg_alpha,
-        rules.largest_weight,
-    )
+def _weight_terms(stats: NodeStats, output: int, rules: Any) -> tuple[float, ...]:
+    step_sizes, reg_lambda = stats.step_sizes[output], rules.reg_lambda + rules.cat_smooth
+    gradient_step, hessian_step = step_sizes[GRADIENT], step_sizes[HESSIAN]
+    return gradient_step, hessian_step, reg_lambda, rules.reg_alpha, rules.largest_weight
 
 
 @inlined
@@ -191,7 +189,7 @@ def _weight(sums: Any, terms: tuple[float, ...]) -> float:
 
 @inlined
 def _weight_of(gradient: float, hessian: float, terms: tuple[float, ...]) -> float:
-    """As `leaf_weight`, from integer units, and without the branch that would stop vectorising."""
+    """As `leaf_weight`, from quantised sums, and without the branch that would prevent SIMD."""
     gradient_step, hessian_step, reg_lambda, reg_alpha, largest = terms
     above = -shrunk_gradient(gradient * gradient_step, reg_alpha) * (hessian > 0)
     below = hessian * hessian_step + reg_lambda if hessian > 0 else 1.0

@@ -13,7 +13,7 @@ from graftboost.updaters.hist.grower.state import HESSIAN, NONE, Grower, Nodes
 
 
 class Grown(NamedTuple):
-    """The fields of a Grower that its tree is read from, for an engine that must fetch them."""
+    """The fields of a Grower that its tree is read from: all that is copied back from a GPU."""
 
     counts: Array
     step_sizes: Array
@@ -22,7 +22,7 @@ class Grown(NamedTuple):
 
 
 class _Fields(NamedTuple):
-    """A Tree's arrays, by the nodes' numbers, and the bins' limits from which thresholds come."""
+    """A Tree's arrays, indexed by node number, and the bin edges (`limits`) for thresholds."""
 
     left: Array
     right: Array
@@ -43,7 +43,7 @@ _BY_NODE = _Fields._fields[: _Fields._fields.index("category_starts")]
 
 
 class Exporter:
-    """Reads off the trees of Growers whose Nodes are of one size."""
+    """Copies trees out of a Grower, through reused buffers that are sized for Nodes `like` its."""
 
     def __init__(self, bins: BinnedData, like: Nodes) -> None:
         nodes, outputs = like.weights.shape
@@ -77,14 +77,14 @@ class Exporter:
         }
         arrays["category_starts"] = fields.category_starts[: count + 1].copy()
         arrays["category_words"] = fields.category_words[:words].copy()
-        return unchecked_tree(arrays) if is_finite else Tree(**arrays)  # Which says what is wrong.
+        return unchecked_tree(arrays) if is_finite else Tree(**arrays)  # That raises the error.
 
 
 @kernel
 def _write_fields(
     grower: Any, learning_rate: float, zero_as_missing: bool, fields: Any
 ) -> tuple[int, int, bool]:
-    """Return the numbers of nodes and of category words, and whether all values are finite."""
+    """Fill `fields`. Return the counts of nodes and words, and whether all values are finite."""
     nodes, count, words, is_finite = grower.nodes, grower.counts[0].numbered, 0, True
     for number in range(count):
         index = nodes.numbered[number]
@@ -100,7 +100,7 @@ def _write_fields(
         fields.default_left[number] = node.default_left * is_split
         fields.zero_is_missing[number] = is_numeric and zero_as_missing
         levels, bits = (column.size - 1) * (is_split and not is_numeric), nodes.goes_right[index]
-        for word in range((levels + 31) // 32):  # A category is one less than its code.
+        for word in range((levels + 31) // 32):  # Category c has bin c + 1, so shift by one bit.
             by_category = signed(bits[word]) >> 1 | signed(bits[word + 1]) << 31
             fields.category_words[words] = by_category & (1 << min(32, levels - 32 * word)) - 1
             words += 1

@@ -1,4 +1,4 @@
-"""A binary heap in an array of HEAP_ITEM: the highest priority first, then the lowest item."""
+"""A priority queue: a binary heap of HEAP_ITEM. Highest priority first, then lowest item."""
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined

@@ -1,6 +1,16 @@
-"""Where missing values go at a split whose node had none in training: the way that zero goes.
+"""How a missing value finds its side.
 
-XGBoost takes a sparse matrix's absent cells for missing, so it then predicts as we do.
+Missing values have a bin of their own in each feature, MISSING_BIN. Each split stores a *default
+direction* for them, `default_left`, and both partitioning and prediction follow it. The direction
+is set by `choose_best_split` in `search.py`:
+
+- If the node has missing values, the search tries every candidate with them on either side, and the
+  side that gains more wins. This is XGBoost's sparsity-aware split finding.
+- If the feature is never missing in training, they go the way that zero goes. XGBoost takes a
+  sparse matrix's absent cells for missing, so it then predicts as we do. `fallback_bins` finds
+  zero's bin.
+- Otherwise both sides gain the same, and the first scan wins the tie. So they go right at a
+  threshold.
 """
 
 import numpy as np
@@ -16,10 +26,10 @@ _MOSTLY = 0.75
 
 
 def fallback_bins(bins: BinnedData, data: Dataset, threads: int) -> Array:
-    """Return for each feature the code whose side missing values take at a node that has none.
+    """Return for each feature the bin of zero, or NO_FALLBACK if missing values do not follow it.
 
-    That is the code of zero, unless the feature has missing values elsewhere. The first category is
-    a zero only where a sparse matrix leaves it out, or where most rows have it, as in sparse data.
+    They do not if the feature has missing values anywhere in training. Category 0 counts as a zero
+    only where a sparse matrix leaves it out, or where most rows have it, as in sparse data.
     """
     mappers = bins.mappers
     policy = (mappers.parameters.use_missing, mappers.parameters.zero_as_missing)

@@ -1,8 +1,12 @@
-"""Numbering nodes as splitting them one at a time would, so that batches leave no trace.
+"""Giving nodes the numbers that they would get if leaves were split one at a time.
 
-Best-first growth has only one split that is sure to be next. A batch adds those that are likely to
-follow, which is safe, as no node's split depends on another's. Numbering then replays the true
-order as far as the splits are known, and what it has not reached at the last leaf is dropped.
+Engines split leaves in batches, whose size depends on threads and memory. That must not show in the
+tree.
+
+In leaf-wise (best-first) growth, only one split is sure to be next. A batch adds *speculative*
+splits that are likely to follow, which is safe because no node's split depends on another's.
+Numbering then replays the true order, as far as the splits have been made. Speculative splits that
+it has not reached at `max_leaves` are dropped.
 """
 
 from typing import Any
@@ -14,7 +18,7 @@ from graftboost.updaters.hist.grower.state import NONE, Nodes
 
 @bookkeeping
 def number_nodes(nodes: Nodes, rules: Any, counts: Any) -> None:
-    """Go on until the tree is whole, or the split at the head of `nodes.pending` is not made."""
+    """Number further nodes, until the tree is complete or the next split is yet to be made."""
     records, children = nodes.records, range(int(counts.numbered == 0))
     while True:
         for child in children:
@@ -33,5 +37,5 @@ def number_nodes(nodes: Nodes, rules: Any, counts: Any) -> None:
         pop(nodes.pending, counts.pending)
         counts.pending -= 1
         children = range(left, left + 2)
-    for place in range(counts.pending):
+    for place in range(counts.pending):  # Undo the speculative splits that were not needed.
         records[nodes.numbered[nodes.pending[place].item]].left = NONE

@@ -1,4 +1,9 @@
-"""Finding a node's best split in its histogram."""
+"""Finding a node's best split in its histogram. It is `find_best_split` of `../reference.py`.
+
+The engine scores each column, with `search_column` or a faster equivalent, and keeps the best one
+of each tile (a few neighbouring columns). Then `choose_best_split` takes the best of the tiles.
+Candidates are compared by their *split keys*, which `split_scoring.py` explains.
+"""
 
 from typing import Any
 
@@ -32,72 +37,61 @@ from graftboost.updaters.scoring import ROUNDING_NOISE
 
 @bookkeeping
 def search_column(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
-    """Return the rank of a node's best split on a column, whose bins are all filled in."""
+    """Return the split key of node `index`'s best split on a column, whose bins are all filled."""
     rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
     reg_lambda, direction = _child_lambda(column, rules), grower.directions[column.feature]
-    node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, reg_lambda, direction)
+    stats = node_stats_of(grower.nodes, index, grower.step_sizes, reg_lambda, direction)
     if column.is_categorical:
-        return search_categories(histogram, column, node_stats, rules, scratch)
-    return _search_thresholds(histogram, column, node_stats, rules, scratch)
+        return search_categories(histogram, column, stats, rules, scratch)
+    return _search_thresholds(histogram, column, stats, rules, scratch)
 
 
 @bookkeeping
 def best_tile(grower: Grower, batch_index: int) -> int:
-    """Return the tile that has a seated node's best candidate."""
+    """Return the tile that has the best candidate for a node of the batch."""
     candidates, best = grower.batch.candidates[batch_index], 0
     for tile in range(min(len(candidates), len(grower.tiles))):  # A GPU passes only the best.
-        if beats(
-            candidates[tile].split_key, candidates[tile].column, candidates[best], grower.columns
-        ):
+        candidate = candidates[tile]
+        if beats(candidate.split_key, candidate.column, candidates[best], grower.columns):
             best = tile
     return best
 
 
 @bookkeeping
 def choose_best_split(grower: Grower, batch_index: int, scratch: Scratch) -> None:
-    """Record the best of a seated node's columns as its split, if it gains enough."""
-    index, best = (
-        grower.batch.searched[batch_index],
-        grower.batch.candidates[batch_index, best_tile(grower, batch_index)],
-    )
+    """Choose a node's split: the best candidate of all columns, if it gains enough.
+
+    The split is written to the node's record, whose gain stays 0 if there is none.
+    """
+    index = grower.batch.searched[batch_index]
+    best = grower.batch.candidates[batch_index, best_tile(grower, batch_index)]
     rules, node = grower.rules[0], grower.nodes.records[index]
     split_key, column, gain = best.split_key, grower.columns[best.column], gain_of(best.split_key)
     if gain <= max(rules.least_gain, ROUNDING_NOISE * abs(node.score)) or gain < rules.gamma:
         return
 
-    histogram, goes_right = grower.histograms[node.slot], grower.nodes.goes_right[index]
-    node_stats = node_stats_of(
-        grower.nodes, index, grower.step_sizes, _child_lambda(column, rules), 0
-    )
-    node.gain, node.column, node.child_lambda = gain, best.column, node_stats.reg_lambda
-    left_sums, fallback_bin = grower.nodes.left_sums[index], grower.fallback_bins[column.feature]
+    node.gain, node.column, node.child_lambda = gain, best.column, _child_lambda(column, rules)
+    # Missing values at this node go where the search put them. See missing.py for the other cases.
+    histogram, fallback_bin = grower.histograms[node.slot], grower.fallback_bins[column.feature]
     for channel in range(len(histogram)):
         missing = histogram[channel, column.offset + MISSING_BIN]
         fallback_bin = NO_FALLBACK if missing.gradient | missing.hessian else fallback_bin
     if column.is_categorical:
-        mark_right_side(
-            histogram,
-            column,
-            node_stats,
-            rules,
-            scratch,
-            split_key,
-            grower.is_seen,
-            goes_right,
-            left_sums,
-        )
-        node.default_left = split_key & FIRST_SCAN != 0
-        if fallback_bin != NO_FALLBACK and has_bit(goes_right, fallback_bin) == node.default_left:
-            node.default_left = 1 - node.default_left
-            for bin_index in range(
-                column.size
-            ):  # The missing code, and levels with no training rows
-                if not grower.is_seen[column.offset + bin_index]:
-                    change_side(histogram, column, bin_index, goes_right, left_sums)
-        return
-    if split_key & TAG_MASK == UNPLACED:
+        _record_categories(grower, index, split_key, fallback_bin, scratch)
+    else:
+        _record_threshold(grower, index, split_key, fallback_bin, scratch)
+
+
+@inlined
+def _record_threshold(
+    grower: Grower, index: int, split_key: int, fallback_bin: int, scratch: Scratch
+) -> None:
+    """Decode a numeric split's key into the node's threshold, default direction and left sums."""
+    node, left_sums = grower.nodes.records[index], grower.nodes.left_sums[index]
+    histogram, column = grower.histograms[node.slot], grower.columns[node.column]
+    if split_key & TAG_MASK == UNPLACED:  # The engine found the gain, but not its threshold.
         split_key = search_column(grower, index, column, scratch)
-    node.default_left = split_key & FIRST_SCAN == 0
+    node.default_left = split_key & FIRST_SCAN == 0  # The second scan has missing values left.
     node.last_left_bin = (split_key if node.default_left else ~split_key) & PLACE_MASK
     for channel in range(len(histogram)):
         bins, gradient, hessian = histogram[channel, column.offset :], 0, 0
@@ -110,8 +104,33 @@ def choose_best_split(grower: Grower, batch_index: int, scratch: Scratch) -> Non
 
 
 @inlined
+def _record_categories(
+    grower: Grower, index: int, split_key: int, fallback_bin: int, scratch: Scratch
+) -> None:
+    """Decode a categorical split's key into the node's sides, default direction and left sums."""
+    rules, nodes, is_seen = grower.rules[0], grower.nodes, grower.is_seen
+    goes_right, left_sums = nodes.goes_right[index], nodes.left_sums[index]
+    node = nodes.records[index]
+    histogram, column = grower.histograms[node.slot], grower.columns[node.column]
+    stats = node_stats_of(nodes, index, grower.step_sizes, node.child_lambda, 0)
+    mark_right_side(
+        histogram, column, stats, rules, scratch, split_key, is_seen, goes_right, left_sums
+    )
+    node.default_left = split_key & FIRST_SCAN != 0  # Here the first scan has missing values left.
+    if fallback_bin != NO_FALLBACK and has_bit(goes_right, fallback_bin) == node.default_left:
+        # Zero is on the other side. Move the missing bin there, and the unseen categories with it.
+        node.default_left = 1 - node.default_left
+        for bin_index in range(column.size):
+            if not is_seen[column.offset + bin_index]:
+                change_side(histogram, column, bin_index, goes_right, left_sums)
+
+
+@inlined
 def beats(split_key: int, column: int, best: Any, columns: Array) -> bool:
-    """Among equal gains the lowest feature wins, wherever the layout has put it."""
+    """Whether a column's split is better than the CANDIDATE `best`.
+
+    Among equal gains the lowest feature wins, wherever the layout has put its column.
+    """
     lead = (split_key & ~TAG_MASK) - (best.split_key & ~TAG_MASK)
     return bool(lead > 0 or (lead == 0 and columns[column].feature < columns[best.column].feature))
 
@@ -124,7 +143,7 @@ def subtract_bin(sums: Any, others: Any) -> None:
 
 @inlined
 def recover_default_bin(histogram: Array, column: Any, sums: Array) -> None:
-    """Make a column's bins add up to the node's (channels, 2) sums."""
+    """Fill in a default bin that is not stored: the node's (channels, 2) sums less the others'."""
     for channel in range(len(histogram)):
         bins = histogram[channel, column.offset :]
         gradient, hessian = sums[channel, GRADIENT], sums[channel, HESSIAN]
@@ -137,6 +156,7 @@ def recover_default_bin(histogram: Array, column: Any, sums: Array) -> None:
 
 @inlined
 def _child_lambda(column: Any, rules: Any) -> float:
+    """Return the L2 penalty for a split on a column, with `cat_l2` if it is a partition."""
     return float(rules.reg_lambda + rules.cat_l2 * is_partitioned(column, rules))
 
 
@@ -157,11 +177,12 @@ def node_stats_of(
 
 @subroutine
 def _search_thresholds(
-    histogram: Array, column: Any, node_stats: NodeStats, rules: Any, scratch: Scratch
+    histogram: Array, column: Any, stats: NodeStats, rules: Any, scratch: Scratch
 ) -> int:
-    """Try each threshold with missing values on the right and, if there are any, on the left.
+    """Return the split key of a numeric column's best threshold.
 
-    Candidate `bin_index` has the values up to that code on its left.
+    Candidate `i` has the bins 1 to `i` on its left. The first scan tries each with missing values
+    on the right. If the node has any, a second scan tries each with them on the left.
     """
     count, bias = signed(column.size), ROUNDER * rules.has_small_sums
     for channel in range(len(histogram)):
@@ -172,16 +193,21 @@ def _search_thresholds(
             _running_sums(bins, gradients[1:], hessians[1:], True)
         else:
             _running_sums(bins, gradients[1:], hessians[1:], False)
-    set_extra(scratch, histogram, column, False, bias)
-    split_key = best_split_key(node_stats, rules, scratch, count, FIRST_SCAN | PLACE_MASK)
-    if set_extra(scratch, histogram, column, True, bias):
-        split_key = max(split_key, best_split_key(node_stats, rules, scratch, count - 1, 0))
+    set_extra(scratch, histogram, column, False, bias)  # Missing values go right.
+    split_key = best_split_key(stats, rules, scratch, count, FIRST_SCAN | PLACE_MASK)
+    if set_extra(scratch, histogram, column, True, bias):  # There are some, and they go left.
+        split_key = max(split_key, best_split_key(stats, rules, scratch, count - 1, 0))
     return split_key
 
 
 @inlined
 def _running_sums(bins: Array, gradients: Array, hessians: Array, is_biased: bool) -> None:
-    """Converting to floats is slow. Small sums added to ROUNDER's bits are floats already."""
+    """Write the bins' cumulative sums as float64.
+
+    Converting an int64 is slow. An integer below 2**51 that is added to the bits of ROUNDER gives
+    the float ROUNDER + that integer at no cost. `is_biased` does so, and the caller subtracts
+    ROUNDER.
+    """
     gradient = hessian = bits_of_float64(ROUNDER) if is_biased else 0
     for place in range(len(bins)):
         gradient += bins[place].gradient

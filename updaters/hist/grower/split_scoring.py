@@ -1,8 +1,13 @@
-"""Finding the best of a row of candidate splits.
+"""Computing the gains of a column's candidate splits, and finding the highest.
 
-A candidate's *rank* is an integer: the bits of its gain, with the lowest replaced by its scan and
-its place in that scan. One vectorised maximum then finds the best, and breaks ties as XGBoost
-does. Dropping those bits also makes gains tie that differ by rounding alone.
+A column is searched in two *scans*, one for each side that missing values can take. A candidate's
+*place* is its index in its scan. Its *split key* is one int64 that orders candidates:
+
+    | the float64 gain, without its lowest 17 bits | FIRST_SCAN: 1 bit | place: 16 bits |
+
+Positive floats order as their bits do, so one SIMD maximum finds the best gain and where it is. The
+lowest 17 bits, the *tag*, break ties as XGBoost does. Dropping those bits of the gain also makes
+gains tie that differ by rounding alone. A candidate that is not allowed has a gain of 0.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +26,8 @@ from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 PLACE_MASK = 0xFFFF
 FIRST_SCAN = PLACE_MASK + 1
 TAG_MASK = FIRST_SCAN | PLACE_MASK
-# The tag of a threshold whose place is yet to be found. No valid one has it: nothing would go left.
+# The tag of a gain whose threshold is yet to be found. No real split has this tag, since it stands
+# for an empty left side.
 UNPLACED = TAG_MASK
 
 _GAINS, _LEFT_HESSIANS = 0, 1
@@ -30,9 +36,9 @@ _GAINS, _LEFT_HESSIANS = 0, 1
 class Scratch(NamedTuple):
     """One thread's working space."""
 
-    sides: Array  # (channels, 2, candidates): each candidate's sums on the left, in integer units
-    extra: Array  # (channels, 2): sums to add to every candidate's left side
-    tallies: Array  # (2, candidates)
+    sides: Array  # (channels, 2, candidates): each candidate's quantised sums on the left
+    extra: Array  # (channels, 2): added to every candidate's left side; see `set_extra`
+    tallies: Array  # (2, candidates): _GAINS and _LEFT_HESSIANS, summed over the outputs
     bin_indices: Array  # (candidates,) categories, in the order in which they are taken
     keys: Array  # (3, candidates + KEY_PADDING) for sorting them
 
@@ -50,24 +56,27 @@ class Scratch(NamedTuple):
 
 
 class NodeStats(NamedTuple):
-    """The node being searched, and the terms on which the column at hand may split it."""
+    """The node being searched, with the penalty and the constraint of the column at hand."""
 
-    sums: Array  # (channels, 2)
-    weights: Array  # (outputs,)
-    bounds: Array  # (outputs, 2)
+    sums: Array  # (channels, 2) quantised gradients and hessians
+    weights: Array  # (outputs,) as a leaf
+    bounds: Array  # (outputs, 2) on its children's weights
     step_sizes: Array  # (channels, 2)
-    score: float
+    score: float  # As a leaf. A gain is the children's scores less this.
     reg_lambda: float
-    direction: int
+    direction: int  # The monotone constraint: 1, -1 or 0
 
 
 class PlainTerms(NamedTuple):
-    """What the gain needs with one output and no bounds, in integer units."""
+    """A node's constants for `gain_proxy`. Its sums and limits are in quantised steps.
+
+    The gain is `proxy * gain_per_proxy + base_gain`.
+    """
 
     gradient: float
     hessian: float
     reg_lambda: float
-    divisors: float  # Both sides' together
+    divisors: float  # The sum of both children's H + lambda
     least_hessian: float
     gain_per_proxy: float
     base_gain: float
@@ -82,9 +91,9 @@ def gain_of(split_key: int) -> float:
 def set_extra(
     scratch: Scratch, histogram: Array, column: Any, adds_missing: bool, bias: float
 ) -> bool:
-    """Have a column's missing values join every left side, or not. Return whether any do.
+    """Put a column's missing values on the left of every candidate, or else leave them right.
 
-    `bias` is what the sides hold beyond their true sums.
+    Return whether any are put left. `bias` is an offset in `scratch.sides`, which this cancels.
     """
     has_extra = False
     for channel in range(len(histogram)):
@@ -102,32 +111,27 @@ def _split_key(gain: float, is_valid: bool, place: int, tag: int) -> int:
 
 
 @subroutine
-def best_split_key(
-    node_stats: NodeStats, rules: Any, scratch: Scratch, count: int, tag: int
-) -> int:
-    """Return the highest rank of the first `count` candidates; its lowest bits are place ^ tag.
+def best_split_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, tag: int) -> int:
+    """Return the highest split key of the first `count` candidates in `scratch`.
 
-    So among equal gains the first wins if `tag` includes PLACE_MASK, and else the last.
+    A key's lowest bits are `place ^ tag`. So among equal gains the first candidate wins if `tag`
+    includes PLACE_MASK, and else the last.
     """
-    if is_plain(node_stats, rules):
-        return _best_plain_key(node_stats, rules, scratch, count, tag)
+    if is_plain(stats, rules):
+        return _best_plain_key(stats, rules, scratch, count, tag)
 
     gains, left_hessians = scratch.tallies[_GAINS], scratch.tallies[_LEFT_HESSIANS]
     for place in range(count):
-        gains[place], left_hessians[place] = -node_stats.score, 0.0
-    reg_lambda, reg_alpha, hessian_of_all = node_stats.reg_lambda, rules.reg_alpha, 0.0
-    for output in range(len(node_stats.bounds)):
-        gradient_step, hessian_step = (
-            node_stats.step_sizes[output, GRADIENT],
-            node_stats.step_sizes[output, HESSIAN],
-        )
-        extra_gradient, extra_hessian = (
-            scratch.extra[output, GRADIENT],
-            scratch.extra[output, HESSIAN],
-        )
-        gradient = node_stats.sums[output, GRADIENT] * gradient_step
-        hessian = node_stats.sums[output, HESSIAN] * hessian_step
-        lower, upper = node_stats.bounds[output, LOWER], node_stats.bounds[output, UPPER]
+        gains[place], left_hessians[place] = -stats.score, 0.0
+    reg_lambda, reg_alpha, hessian_of_all = stats.reg_lambda, rules.reg_alpha, 0.0
+    for output in range(len(stats.bounds)):
+        gradient_step = stats.step_sizes[output, GRADIENT]
+        hessian_step = stats.step_sizes[output, HESSIAN]
+        extra_gradient = scratch.extra[output, GRADIENT]
+        extra_hessian = scratch.extra[output, HESSIAN]
+        gradient = stats.sums[output, GRADIENT] * gradient_step
+        hessian = stats.sums[output, HESSIAN] * hessian_step
+        lower, upper = stats.bounds[output, LOWER], stats.bounds[output, UPPER]
         gradients, hessians = scratch.sides[output, GRADIENT], scratch.sides[output, HESSIAN]
         hessian_of_all += hessian
         tied = tied_weight(gradient, hessian, reg_lambda, reg_alpha, lower, upper)
@@ -137,36 +141,33 @@ def best_split_key(
             right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
             left = leaf_weight(left_gradient, left_hessian, reg_lambda, reg_alpha, lower, upper)
             right = leaf_weight(right_gradient, right_hessian, reg_lambda, reg_alpha, lower, upper)
-            if node_stats.direction * (right - left) < 0:
+            if stats.direction * (right - left) < 0:  # Against the monotone constraint
                 left = right = tied
             left_score = leaf_score(left_gradient, left_hessian, reg_lambda, reg_alpha, left)
             right_score = leaf_score(right_gradient, right_hessian, reg_lambda, reg_alpha, right)
             gains[place] += left_score + right_score
             left_hessians[place] += left_hessian
 
-    if rules.min_data_in_leaf > 0:
-        least_rows = rules.min_data_in_leaf / node_stats.step_sizes[-1, HESSIAN]
+    if rules.min_data_in_leaf > 0:  # The last channel's hessians count rows.
+        least_rows = rules.min_data_in_leaf / stats.step_sizes[-1, HESSIAN]
         for place in range(count):
             rows = scratch.sides[-1, HESSIAN, place] + scratch.extra[-1, HESSIAN]
-            if min(rows, node_stats.sums[-1, HESSIAN] - rows) < least_rows:
+            if min(rows, stats.sums[-1, HESSIAN] - rows) < least_rows:
                 gains[place] = -np.inf
 
-    least, best = rules.least_hessian * len(node_stats.bounds), 0
+    least, best = rules.least_hessian * len(stats.bounds), 0
     for place in range(count):
-        is_valid = (left_hessians[place] >= least) & (
-            hessian_of_all - left_hessians[place] >= least
-        )
+        left_hessian = left_hessians[place]
+        is_valid = (left_hessian >= least) & (hessian_of_all - left_hessian >= least)
         best = max(best, _split_key(gains[place], is_valid, place, tag))
     return best
 
 
 @inlined
-def _best_plain_key(
-    node_stats: NodeStats, rules: Any, scratch: Scratch, count: int, tag: int
-) -> int:
+def _best_plain_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, tag: int) -> int:
     extra_gradient, extra_hessian = scratch.extra[0, GRADIENT], scratch.extra[0, HESSIAN]
     gradients, hessians = scratch.sides[0, GRADIENT], scratch.sides[0, HESSIAN]
-    terms, best = plain_terms(node_stats, rules), 0
+    terms, best = plain_terms(stats, rules), 0
     for place in range(count):
         left_gradient = gradients[place] + extra_gradient
         above, below, is_valid = gain_proxy(left_gradient, hessians[place] + extra_hessian, terms)
@@ -175,36 +176,36 @@ def _best_plain_key(
 
 
 @inlined
-def is_plain(node_stats: NodeStats, rules: Any) -> bool:
-    """Whether this is the usual case, in which the gain rises with `gain_proxy`."""
-    is_unbounded = (node_stats.bounds[0, LOWER] == -np.inf) & (
-        node_stats.bounds[0, UPPER] == np.inf
-    )
-    is_free = is_unbounded & (rules.reg_alpha == 0) & (node_stats.direction == 0)
-    return bool(is_free & (len(node_stats.sums) == 1))
+def is_plain(stats: NodeStats, rules: Any) -> bool:
+    """Whether `gain_proxy` applies: one channel, no L1 penalty, and no bounds on the weights."""
+    is_unbounded = (stats.bounds[0, LOWER] == -np.inf) & (stats.bounds[0, UPPER] == np.inf)
+    is_free = is_unbounded & (rules.reg_alpha == 0) & (stats.direction == 0)
+    return bool(is_free & (len(stats.sums) == 1))
 
 
 @inlined
-def plain_terms(node_stats: NodeStats, rules: Any) -> PlainTerms:
-    gradient, hessian = float(node_stats.sums[0, GRADIENT]), float(node_stats.sums[0, HESSIAN])
-    gradient_step, hessian_step = (
-        node_stats.step_sizes[0, GRADIENT],
-        node_stats.step_sizes[0, HESSIAN],
-    )
-    reg_lambda = node_stats.reg_lambda / hessian_step
+def plain_terms(stats: NodeStats, rules: Any) -> PlainTerms:
+    gradient, hessian = float(stats.sums[0, GRADIENT]), float(stats.sums[0, HESSIAN])
+    gradient_step, hessian_step = (stats.step_sizes[0, GRADIENT], stats.step_sizes[0, HESSIAN])
+    reg_lambda = stats.reg_lambda / hessian_step
     divisors = hessian + 2 * reg_lambda
     scale = gradient_step * gradient_step / (hessian_step * divisors)
-    base_gain = gradient * gradient * scale - node_stats.score
+    base_gain = gradient * gradient * scale - stats.score
     least = max(0.5, rules.least_hessian / hessian_step)
     return PlainTerms(gradient, hessian, reg_lambda, divisors, least, scale, base_gain)
 
 
 @inlined
 def gain_proxy(left_gradient: Any, left_hessian: Any, terms: PlainTerms) -> tuple[Any, Any, Any]:
-    """Return as a fraction the part of the gain that depends on the split, and if it is valid.
+    """Return the gain proxy's numerator and denominator, and whether the split is allowed.
 
-    With divisors a and b, L²/a + R²/b is ((L + R)² + (L(a + b) - (L + R)a)²/(ab)) / (a + b).
-    It takes numbers or vectors.
+    The *gain proxy* is the part of the gain that varies between a node's candidates. Let L and R be
+    the children's gradients, and a and b their hessians plus lambda. Their scores L²/a + R²/b add
+    up to
+
+        ((L + R)² + proxy) / (a + b),  where  proxy = (L(a + b) - (L + R)a)² / (ab).
+
+    That takes one division in place of two. The arguments may be numbers or SIMD vectors.
     """
     right_hessian = terms.hessian - left_hessian
     left_divisor, right_divisor = left_hessian + terms.reg_lambda, right_hessian + terms.reg_lambda

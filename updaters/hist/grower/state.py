@@ -1,19 +1,22 @@
 """The arrays in which a tree grows.
 
-The grower's steps are compiled functions over these arrays, so a loop in compiled code and a loop
-in Python can drive them alike:
+The grower's steps are compiled functions over these arrays, so that the CPU's compiled loop and the
+GPU's loop in Python can both drive them. They work on a *batch* of nodes at a time:
 
     init_root
     repeat: plan_histograms
-            (engine fills the histograms of `builds`, and ranks the seated nodes' columns)
-            choose_best_split for each seat, then queue_splits
+            (the engine builds the histograms of `builds`, and scores the columns of `searched`)
+            choose_best_split for each node of `searched`, then queue_splits
             stop unless wants_splits; else pick_splits
-            (engine partitions the rows of `splitting`, and counts them in the children)
+            (the engine partitions the rows of `splitting`, and counts them in the children)
     number_nodes
 
-Gradient and hessian sums are integers, which add up alike in any order. They come in *channels*,
-one for each output of the tree, and `step_sizes` says what 1 is worth in each. If a rule needs
-counts of rows, they are the hessians of one more channel.
+Histograms live in a pool, and a node's place there is its *slot*. The leaves that wait to be split
+are the *frontier*.
+
+Gradient and hessian sums are quantised to integers, which add up alike in any order. They come in
+*channels*, one for each output of the tree, and `step_sizes` says what 1 is worth in each. If a
+parameter needs counts of rows, those are the hessians of one more channel.
 """
 
 from typing import NamedTuple
@@ -34,21 +37,23 @@ from graftboost.updaters.tree_parameters import GrowthParameters
 NONE = -1
 GRADIENT, HESSIAN = 0, 1
 NO_LIMIT = 2**31
-# A side whose hessian is below this share of the least allowed is too light however it is rounded.
+# A child whose hessian is below this share of min_child_weight is too light, even after rounding.
 ROUNDING_ALLOWANCE = 0.999
 
-# The order in which nodes are split. Without a limit on leaves it cannot change the tree, so
-# there the one is used that keeps the fewest histograms waiting.
+# The order in which leaves are split: depth-first, depth-wise (level by level), or leaf-wise (by
+# gain). Without `max_leaves` the order cannot change the tree, so then depth-first is used, which
+# keeps the fewest histograms waiting.
 NEWEST_FIRST, OLDEST_FIRST, BEST_FIRST = range(3)
 
+# The parameters, as a record that kernels can read. `with_rules` fills it in.
 RULES = np.dtype(
     [
         ("reg_lambda", "f8"),
         ("reg_alpha", "f8"),
-        ("largest_weight", "f8"),
+        ("largest_weight", "f8"),  # max_delta_step, or infinity
         ("gamma", "f8"),
         ("least_gain", "f8"),
-        ("least_hessian", "f8"),
+        ("least_hessian", "f8"),  # min_child_weight, but above 0
         ("colsample_bytree", "f8"),
         ("colsample_bylevel", "f8"),
         ("colsample_bynode", "f8"),
@@ -61,13 +66,13 @@ RULES = np.dtype(
         ("max_depth", "i8"),
         ("max_leaves", "i8"),
         ("order", "i8"),
-        ("numbers_by_gain", "i8"),
+        ("numbers_by_gain", "i8"),  # Whether nodes are numbered in leaf-wise order
         ("is_monotone", "i8"),  # Whether any feature has a direction
         ("allows_all", "i8"),  # Whether every node may split on every feature
         ("weight_ratio", "f8"),  # Of the heaviest row to the lightest
-        ("key", "i8"),
-        ("has_small_sums", "i8"),  # The engine vouches that no sum reaches 2**51.
-        ("fewest_rows_kept", "i8"),  # The engine may leave a smaller node's histogram unfinished.
+        ("key", "i8"),  # Seeds the tree's random draws.
+        ("has_small_sums", "i8"),  # Set by the engine if no quantised sum can reach 2**51
+        ("fewest_rows_kept", "i8"),  # A smaller node's histogram may be partial, so is not kept.
     ]
 )
 # How much of each of the Grower's arrays is in use, and how many leaves the tree is sure to have.
@@ -81,25 +86,25 @@ NODE = np.dtype(
         ("left", "i8"),  # NONE for a leaf; the right child is the next node.
         ("depth", "i8"),
         ("rows", "i8"),
-        ("key", "i8"),  # A hash of the path from the root, for draws.
-        ("slot", "i8"),  # Its histogram.
-        ("batch_index", "i8"),  # Its place among the nodes being searched.
+        ("key", "i8"),  # A hash of the path from the root, which seeds its column sampling
+        ("slot", "i8"),  # Where its histogram is, or NONE
+        ("batch_index", "i8"),  # Its place in `Batch.searched`, or NONE
         ("number", "i8"),  # Its index in the finished tree, or NONE so far.
         ("priority", "f8"),  # On the frontier
-        ("score", "f8"),
+        ("score", "f8"),  # As a leaf; see `leaf_score`.
         ("gain", "f8"),  # From here on, its best split; the gain is 0 if there is none.
         ("column", "i8"),
-        ("last_left_bin", "i8"),
-        ("default_left", "i8"),
-        ("child_lambda", "f8"),
+        ("last_left_bin", "i8"),  # Of a numeric split
+        ("default_left", "i8"),  # Whether missing values go left; see missing.py.
+        ("child_lambda", "f8"),  # The L2 penalty on its children's weights
     ]
 )
-# The histogram of `node` comes from its rows. That of `sibling`, if any, is in the parent's slot,
-# and comes from subtracting.
+# The histogram of `node` is built from its rows. That of `sibling`, if any, comes from histogram
+# subtraction, in place, in the parent's slot.
 BUILD = np.dtype([("node", "i8"), ("sibling", "i8")])
 # The best split in a tile; see split_scoring.py.
 CANDIDATE = np.dtype([("split_key", "i8"), ("column", "i8")])
-# Records rather than an axis of 2: their stride is a constant, so loops over them vectorise.
+# One bin of a histogram. A record has a constant stride, unlike an axis of 2, so loops can be SIMD.
 SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")], align=True)
 HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
 
@@ -117,12 +122,12 @@ class Nodes(NamedTuple):
     left_sums: Array  # The same, of the left side of its best split
     weights: Array  # (nodes, outputs)
     bounds: Array  # (nodes, outputs, 2): LOWER and UPPER for the weights of it and below it
-    goes_right: Array  # (nodes, words) uint32: a bit for each code of a categorical split
+    goes_right: Array  # (nodes, words) uint32: a bit for each bin of a categorical split
     path: Array  # Scratch for the features above a node
     frontier: Array  # HEAP_ITEM: the leaves that have a split worth making
-    cached: Array  # HEAP_ITEM: those of them that were left a slot, negated, so the last is first
-    numbered: Array  # The node of each number
-    pending: Array  # HEAP_ITEM: the numbers of nodes whose children have none yet
+    cached: Array  # HEAP_ITEM: those that keep a histogram, negated, so the least urgent is first
+    numbered: Array  # The node that has each number in the finished tree
+    pending: Array  # HEAP_ITEM: the numbers of split nodes whose children are yet to be numbered
 
 
 class Batch(NamedTuple):
@@ -130,22 +135,24 @@ class Batch(NamedTuple):
 
     splitting: Array  # The nodes whose rows are to be partitioned
     builds: Array  # BUILD
-    searched: Array  # The node in each seat
-    allowed: Array  # (seats, features) bool
-    candidates: Array  # (seats, tiles) CANDIDATE
+    searched: Array  # The nodes whose best splits are to be found, by batch index
+    allowed: Array  # (batch size, features) bool: what each may split on
+    candidates: Array  # (batch size, tiles) CANDIDATE
 
 
 class Grower(NamedTuple):
+    """All of a growing tree's state."""
+
     rules: Array  # One RULES
     counts: Array  # One COUNTS
     step_sizes: Array  # (channels, 2)
-    columns: Array
+    columns: Array  # See core/matrix/layout.py for these two.
     tiles: Array
-    is_seen: Array
+    is_seen: Array  # (bins,) bool: the categories that some training row has
     fallback_bins: Array  # (features,) for missing values; see missing.py
     directions: Array  # (features,) monotone constraints
     interaction_groups: Array  # (groups, features) bool
-    tree_features: Array  # (features,) bool
+    tree_features: Array  # (features,) bool: the sample of colsample_bytree
     sampling_weights: Array  # See feature_choice.py
     histograms: Array  # (slots, channels, bins) SUMS; the engine may own further slots
     free_slots: Array
@@ -176,13 +183,13 @@ class Capacity:
         leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.shard.total_rows)
         slot_bytes = histogram_bytes(bins, channels)
         order = split_order(growth)
-        # Each batch is a pass over the pages or a message to the peers: those take whole levels.
+        # On disk a batch costs a pass over the data, and on a cluster a message. So make it large.
         is_costly = bins.is_on_disk or not bins.shard.is_whole
         budget = _COSTLY_BATCH_BYTES if is_costly else _BATCH_BYTES_PER_THREAD * threads
         affordable = budget // slot_bytes
         batch = max(1, min(affordable, leaves // 2, 256))
         if order == BEST_FIRST and threads == 1 and not is_costly:
-            batch = 1  # Any further split is a guess, which may be wasted.
+            batch = 1  # Further splits would be speculative, and may be wasted.
         waiting = min(leaves, batch * min(depth, 32)) if order == NEWEST_FIRST else leaves
         slots = 2 * batch + min(waiting, max(1, _POOL_BYTES // slot_bytes))
         return cls(
@@ -213,13 +220,10 @@ def split_order(growth: GrowthParameters) -> int:
 
 def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower:
     """Allocate a Grower. Slots cost memory only once they are used."""
-    channels, features, batch_size = (
-        capacity.channels,
-        len(bins.mappers.sizes),
-        2 * capacity.batch_splits,
-    )
+    channels, features = capacity.channels, len(bins.mappers.sizes)
+    batch_size = 2 * capacity.batch_splits
     nodes = min(capacity.most_nodes, _FIRST_NODE_CAPACITY)
-    category_codes = (bins.layout.columns["size"] * bins.layout.columns["is_categorical"]).max()
+    category_bins = (bins.layout.columns["size"] * bins.layout.columns["is_categorical"]).max()
     return Grower(
         rules=np.zeros(1, RULES),
         counts=np.zeros(1, COUNTS),
@@ -240,7 +244,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
             left_sums=np.zeros((nodes, channels, 2), np.int64),
             weights=np.zeros((nodes, capacity.outputs)),
             bounds=np.zeros((nodes, capacity.outputs, 2)),
-            goes_right=np.zeros((nodes, category_codes // 32 + 2), np.uint32),
+            goes_right=np.zeros((nodes, category_bins // 32 + 2), np.uint32),
             path=np.zeros(nodes, np.int64),
             frontier=np.zeros(nodes, HEAP_ITEM),
             cached=np.zeros(nodes, HEAP_ITEM),

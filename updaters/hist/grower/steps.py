@@ -1,4 +1,4 @@
-"""The grower's bookkeeping: which nodes to split, and which histograms that needs."""
+"""The grower's steps: which leaves to split, and which histograms that needs. See `state.py`."""
 
 from typing import Any
 
@@ -20,8 +20,9 @@ from graftboost.updaters.hist.grower.state import (
 )
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
-# See numbering.py. With fewer, more guesses are wasted; with more, batches are smaller.
-_SPARE_LEAVES_PER_GUESS = 3
+# Leaves left under max_leaves for each speculative split (see numbering.py). With fewer, more
+# splits are wasted; with more, batches are smaller.
+_LEAVES_PER_SPECULATION = 3
 
 
 @bookkeeping
@@ -44,7 +45,11 @@ def init_root(grower: Grower) -> None:
 
 @bookkeeping
 def plan_histograms(grower: Grower) -> None:
-    """Seat the new leaves that may be split, and list the histograms to build for them."""
+    """Add the splittable new leaves to the batch, and plan their histograms.
+
+    If the parent's histogram is still held, build the smaller child and get its sibling by
+    histogram subtraction.
+    """
     rules, counts, records = grower.rules[0], grower.counts[0], grower.nodes.records
     counts.batch_size = counts.builds = 0
     first_new = counts.nodes - max(1, 2 * counts.splitting)
@@ -58,7 +63,7 @@ def plan_histograms(grower: Grower) -> None:
             other = 2 * records[node.parent].left + 1 - index
             if (node.rows, index) > (records[other].rows, other):
                 if node.batch_index != NONE:
-                    continue  # It comes from its smaller sibling's build.
+                    continue  # The larger child: its sibling's build provides for it.
             elif records[other].batch_index != NONE:
                 sibling = other
                 records[sibling].slot = records[node.parent].slot
@@ -86,7 +91,7 @@ def queue_splits(grower: Grower) -> None:
         node = records[index]
         if node.gain > 0:
             node.priority = index if order == NEWEST_FIRST else 0
-            if order == BEST_FIRST:  # Its turn cannot come before its parent's.
+            if order == BEST_FIRST:  # A speculative node cannot be split before its parent.
                 is_next = node.number != NONE
                 node.priority = (
                     node.gain if is_next else min(node.gain, records[node.parent].priority)
@@ -98,14 +103,14 @@ def queue_splits(grower: Grower) -> None:
         elif order != NEWEST_FIRST:
             push(grower.nodes.cached, counts.cached, -node.priority, -index)
             counts.cached += 1
-    # No more leaves can be split than the tree has room for, so the last in line need no histogram.
+    # Only `room` more leaves can be split, so free the histograms of those with the least priority.
     room = grower.rules[0].max_leaves - counts.leaves
     while counts.cached > 0 and len(grower.free_slots) - counts.free_slots > room:
         last = records[-pop(grower.nodes.cached, counts.cached)]
         counts.cached -= 1
         if last.left == NONE:  # Else a child has its slot.
             _release(last, counts, grower.free_slots)
-    # If the next batch could run short, some nodes' children will both be built from their rows.
+    # Free slots if the next batch could run short. Those nodes' children then need two builds.
     for index in new_nodes:
         if counts.free_slots < len(grower.batch.builds):
             _release(records[index], counts, grower.free_slots)
@@ -119,11 +124,12 @@ def wants_splits(rules: Any, counts: Any) -> bool:
 
 @bookkeeping
 def pick_splits(grower: Grower) -> None:
-    """Split as many nodes of the frontier as a batch holds, and as there is room for."""
+    """Take the next batch of leaves from the frontier, and give each its two children."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
-    counts.splitting, wanted, guesses = 0, len(grower.batch.splitting), rules.order == BEST_FIRST
-    if guesses:
-        spare = (rules.max_leaves - (counts.nodes + 1) // 2) // _SPARE_LEAVES_PER_GUESS
+    counts.splitting, wanted = 0, len(grower.batch.splitting)
+    speculates = rules.order == BEST_FIRST  # Then only the first split is sure to stay.
+    if speculates:
+        spare = (rules.max_leaves - (counts.nodes + 1) // 2) // _LEAVES_PER_SPECULATION
         wanted = max(1, min(wanted, spare, (counts.frontier + 1) // 2))
     while (
         wants_splits(rules, counts)
@@ -131,9 +137,9 @@ def pick_splits(grower: Grower) -> None:
         and counts.nodes + 2 <= len(nodes.records)
     ):
         index = nodes.frontier[0].item
-        if guesses and counts.splitting == 0:
+        if speculates and counts.splitting == 0:
             index = nodes.numbered[nodes.pending[0].item]
-        counts.leaves += not guesses or counts.splitting == 0
+        counts.leaves += not speculates or counts.splitting == 0
         grower.batch.splitting[counts.splitting] = index
         counts.splitting += 1
         parent, left = nodes.records[index], counts.nodes
@@ -169,10 +175,10 @@ def _bound_children(
         left_bounds[UPPER] = right_bounds[UPPER] = upper
         if direction:
             terms = (rules.reg_lambda, rules.reg_alpha, lower, upper)
-            left_weight = leaf_weight(*(_real_sums(nodes.sums[left], step_sizes, output) + terms))
-            right_weight = leaf_weight(
-                *(_real_sums(nodes.sums[left + 1], step_sizes, output) + terms)
-            )
+            left_sums = _real_sums(nodes.sums[left], step_sizes, output)
+            right_sums = _real_sums(nodes.sums[left + 1], step_sizes, output)
+            left_weight = leaf_weight(*(left_sums + terms))
+            right_weight = leaf_weight(*(right_sums + terms))
             if direction * (right_weight - left_weight) < 0:
                 tied = tied_weight(*(_real_sums(nodes.sums[index], step_sizes, output) + terms))
                 left_weight = right_weight = tied
@@ -181,6 +187,7 @@ def _bound_children(
 
 @inlined
 def _real_sums(sums: Array, step_sizes: Array, output: int) -> tuple[float, float]:
+    """Convert an output's quantised sums back to a gradient and a hessian."""
     return (
         sums[output, GRADIENT] * step_sizes[output, GRADIENT],
         sums[output, HESSIAN] * step_sizes[output, HESSIAN],
@@ -216,6 +223,7 @@ def _make_leaf(
 
 @bookkeeping
 def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, step_sizes: Array) -> bool:
+    """Whether a leaf is shallow and large enough to be worth searching."""
     node, outputs, hessian = nodes.records[index], nodes.weights.shape[1], 0.0
     for output in range(outputs):
         hessian += _real_sums(nodes.sums[index], step_sizes, output)[HESSIAN]
@@ -229,12 +237,10 @@ def _may_split(nodes: Nodes, index: int, rules: Any, counts: Any, step_sizes: Ar
 
 @bookkeeping
 def _add_to_batch(grower: Grower, index: int) -> None:
-    """Give a node a seat. An engine that passes no `allowed` calls `choose_features` itself."""
+    """Give a node a batch index. An engine that passes no `allowed` calls `choose_features`."""
     counts = grower.counts[0]
-    grower.nodes.records[index].batch_index, grower.batch.searched[counts.batch_size] = (
-        counts.batch_size,
-        index,
-    )
+    grower.nodes.records[index].batch_index = counts.batch_size
+    grower.batch.searched[counts.batch_size] = index
     if len(grower.batch.allowed) and not grower.rules[0].allows_all:
         choose_features(grower, counts.batch_size, grower.nodes.path, grower.sampling_weights)
     counts.batch_size += 1
@@ -246,11 +252,8 @@ def choose_features(grower: Grower, batch_index: int, path: Array, sampling_weig
 
     `path` and `sampling_weights` are scratch, and are written to.
     """
-    rules, records, index = (
-        grower.rules[0],
-        grower.nodes.records,
-        grower.batch.searched[batch_index],
-    )
+    rules, records = grower.rules[0], grower.nodes.records
+    index = grower.batch.searched[batch_index]
     node, allowed = records[index], grower.batch.allowed[batch_index]
     level_share, node_share = rules.colsample_bylevel, rules.colsample_bynode
     choose_for_node(
@@ -273,6 +276,7 @@ def choose_features(grower: Grower, batch_index: int, path: Array, sampling_weig
 
 @bookkeeping
 def _release(node: Any, counts: Any, free_slots: Array) -> None:
+    """Return a node's histogram slot to the pool."""
     if node.slot != NONE:
         free_slots[counts.free_slots] = node.slot
         counts.free_slots += 1
