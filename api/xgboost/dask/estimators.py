@@ -13,7 +13,7 @@ from graftboost.core.base.errors import DataError, keeping_warnings
 from graftboost.core.contracts.callback import History
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
-from graftboost.dask.recipe import Parcel
+from graftboost.dask.serialization import SerializedModel
 from graftboost.dask.tables import by_rows, partitions_of
 from graftboost.xgboost import sklearn as local
 from graftboost.xgboost.booster import Booster
@@ -101,9 +101,9 @@ class _DaskModel(local.XGBModel):
                 method, options, nameless, np.full((1, self.n_features_in_), np.nan), None
             )
         predictor = functools.partial(_locally, method, options)
-        parcel = Parcel.of(twin, booster.learner.components)
+        model = SerializedModel.of(twin, booster.learner.components)
         return now_or_awaitable(
-            self.client, lambda: map_rows(predictor, parcel, example, data, margin)
+            self.client, lambda: map_rows(predictor, model, example, data, margin)
         )
 
 

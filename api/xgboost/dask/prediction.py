@@ -11,7 +11,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataTypeError, keeping_warnings
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.prediction import check_columns, map_rows
-from graftboost.dask.recipe import Parcel
+from graftboost.dask.serialization import SerializedModel
 from graftboost.xgboost.booster import Booster
 from graftboost.xgboost.dask.matrix import DaskDMatrix
 from graftboost.xgboost.matrix import DMatrix
@@ -116,7 +116,7 @@ def _lazily(
             example = predictor(options, for_example(booster), row, None)
         return map_rows(
             functools.partial(predictor, options),
-            Parcel.of(booster, booster.learner.components),
+            SerializedModel.of(booster, booster.learner.components),
             example,
             data,
             margin,

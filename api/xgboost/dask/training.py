@@ -19,7 +19,7 @@ from graftboost.xgboost import callback, matching, training, zeros
 from graftboost.xgboost.booster import Booster, CustomMetric
 from graftboost.xgboost.callback import CallbackContainer, TrainingCallback
 from graftboost.xgboost.dask.matrix import DaskDMatrix, DaskQuantileDMatrix
-from graftboost.xgboost.dask.routine import CustomRoutine
+from graftboost.xgboost.dask.runner import CustomRunner
 from graftboost.xgboost.objective import CustomObjective, TreeObjective
 
 # These change nothing between rounds, so the workers need not wait for them.
@@ -62,7 +62,7 @@ def train(
     all_callbacks = training.with_built_in(
         callbacks, verbose_eval, False, early_stopping_rounds, None
     )
-    routine = CustomRoutine(obj, custom_metric, booster.num_boosted_rounds())
+    runner = CustomRunner(obj, custom_metric, booster.num_boosted_rounds())
     arguments = (
         client,
         booster,
@@ -70,7 +70,7 @@ def train(
         sets,
         training.epochs(num_boost_round),
         all_callbacks,
-        routine,
+        runner,
     )
     return now_or_awaitable(client, functools.partial(_run, *arguments))
 
@@ -82,7 +82,7 @@ def _run(
     evals: dict[str, DaskDMatrix],
     epochs: range,
     callbacks: list[TrainingCallback],
-    routine: CustomRoutine,
+    runner: CustomRunner,
 ) -> dict[str, Any]:
     container = CallbackContainer(callbacks)
     booster = container.before_training(booster)
@@ -91,7 +91,7 @@ def _run(
     is_new, schema = not booster.learner.is_fitted, dtrain.table().schema
     if not is_new:
         matching.check_names(booster.learner.feature_names, schema.names)
-    rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, routine)
+    rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, runner)
     with contextlib.closing(rounds):
         rounds.begin()
         _note_training(client, booster.learner, dtrain.table())

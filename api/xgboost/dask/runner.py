@@ -14,7 +14,7 @@ from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
 from graftboost.core.io.contents import Contents
 from graftboost.core.learner import Learner
-from graftboost.dask.service import Routine
+from graftboost.dask.worker import RoundRunner
 from graftboost.xgboost import prediction, rounds, zeros
 from graftboost.xgboost.booster import CustomMetric, named_scores
 from graftboost.xgboost.lazy_learner import blank_model
@@ -23,7 +23,7 @@ from graftboost.xgboost.objective import CustomObjective
 
 
 @attrs.frozen
-class CustomRoutine(Routine):
+class CustomRunner(RoundRunner):
     """Rounds with custom functions.
 
     `obj` gets each worker's rows. `metric` gets the fields of all rows, but no features.
