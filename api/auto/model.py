@@ -177,8 +177,6 @@ class AutoModel:
     def num_features(self) -> int:
         return self.schema.num_features
 
-    _record = property(lambda self: self.record)
-
     def __repr__(self) -> str:
         return f"AutoModel(task={self.task!r}, features={self.num_features}, {self.learner!r})"
 
