@@ -5,7 +5,7 @@ import pytest
 
 from support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
     page.name: blocks
     for page in PAGES
@@ -29,3 +29,10 @@ def test_links_lead_somewhere(page):
 def test_the_parameter_reference_is_current():
     rendered = runpy.run_path(ROOT / "docs" / "generate_parameters.py")["render"]()
     assert (ROOT / "docs" / "parameters.md").read_text("utf-8") == rendered, "run make docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_paths_that_a_page_names_exist(page):
+    folders = "api|benchmarks|boosters|core|formats|metrics|objectives|plugins|tests|updaters"
+    for path in re.findall(rf"`((?:{folders})/[\w/.]*)`", page.read_text("utf-8")):
+        assert (ROOT / path).exists(), path
