@@ -391,7 +391,8 @@ class Learner:
         """Return the (rows, outputs) margin that metrics score. It is cached, so do not edit it."""
         snapshot = self.snapshot()
         aligned = self._for_prediction(data, snapshot)
-        return on_host(self._margins.to_score(aligned, snapshot, self._components))
+        margin: Array = on_host(self._margins.to_score(aligned, snapshot, self._components))
+        return margin
 
     def share_margin_cache(self, source: "Learner") -> Self:
         """Use and update the margin cache of `source`, so that a copy need not predict again."""

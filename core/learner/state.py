@@ -1,5 +1,0 @@
-"""Moved to `initialisation`."""
-
-from graftboost.core.learner.initialisation import first_snapshot
-
-__all__ = ["first_snapshot"]
