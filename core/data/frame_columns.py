@@ -64,8 +64,8 @@ def _with_pandas_types(column: Column) -> Column:
     values = stored.to_pandas_dtype().__from_arrow__(native.drop_null())
     rows = np.flatnonzero(np.asarray(native.is_valid()))
     series = pandas.Series(values, rows, "category" if is_encoded else None)
-    column = nw.from_native(series.reindex(range(len(native))), series_only=True)
-    return column
+    converted: Column = nw.from_native(series.reindex(range(len(native))), series_only=True)
+    return converted
 
 
 def kind_of(column: Column, subject: str) -> Kind:
