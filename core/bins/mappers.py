@@ -104,12 +104,3 @@ def limits_around(
     limits[starts[:-1]], limits[starts[1:] - 1] = -np.inf, np.inf
     limits[limits == 0] = np.concatenate([*pieces, edges[taken:]])
     return starts, limits
-
-
-# TRANSITION
-_init = BinMappers.__init__
-BinMappers.__init__ = lambda self, **kw: _init(
-    self, **{k.replace("usual", "default"): v for k, v in kw.items()}
-)  # type: ignore
-BinMappers.usual_values = property(lambda self: self.default_values)  # type: ignore
-BinMappers.usual_shares = property(lambda self: self.default_shares)  # type: ignore

@@ -145,7 +145,3 @@ def _finite(values: Array) -> Array:
 def _pair_keys(features: Array, values: Array) -> Array:
     """Return complex numbers, which sort by feature and then by value."""
     return np.column_stack([features, values]).astype(np.float64).view(np.complex128)[:, 0]
-
-
-CodedFeatures = BinIndexFeatures  # TRANSITION
-BinIndexFeatures.codes = property(lambda self: self.bin_indices)  # type: ignore  # TRANSITION

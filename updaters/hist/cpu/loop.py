@@ -50,24 +50,14 @@ from graftboost.updaters.hist.grower.steps import (
 )
 
 # START and PAUSED have no tasks: the loop is entered as if the schedule's phase had just ended.
-(
-    START,
-    PAUSED,
-    FIND_MAXIMA,
-    SUM_GRADIENTS,
-    BUILD_HISTOGRAMS,
-    MERGE_HISTOGRAMS,
-    FIND_SPLITS,
-    PARTITION_ROWS,
-    ASSIGN_LEAVES,
-) = range(9)
+START, PAUSED, FIND_MAXIMA, SUM_GRADIENTS = range(4)
+BUILD_HISTOGRAMS, MERGE_HISTOGRAMS, FIND_SPLITS, PARTITION_ROWS, ASSIGN_LEAVES = range(4, 9)
 # Why the loop returned to Python. For NEEDS_PEERS, see distributed.py.
 FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME, NEEDS_PEERS = range(5)
 
 STOP = -1
 _EFFORT_PER_PARTITIONED_ROW = 4
-# With more partial histograms than this, merging is a phase of its own, with several tasks for each
-# tile.
+# With more partial histograms than this, merging is a phase of its own, with finer tasks.
 _MOST_PARTIALS_IN_SEARCH, _MERGES_PER_TILE = 8, 8
 # Python sees Ctrl-C only between calls, so the loop returns after about half a second's work on
 # each thread.
@@ -147,13 +137,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         first = 0 if ended == SUM_GRADIENTS else counts.nodes - 2 * counts.splitting
         for index in range(first, 1 if ended == SUM_GRADIENTS else counts.nodes):
             records[index].rows = count_rows(rows.row_sets, index)
-    if schedule.has_peers and ended in (
-        FIND_MAXIMA,
-        SUM_GRADIENTS,
-        MERGE_HISTOGRAMS,
-        FIND_SPLITS,
-        PARTITION_ROWS,
-    ):
+    if schedule.has_peers and ended not in (START, PAUSED, BUILD_HISTOGRAMS, ASSIGN_LEAVES):
         schedule.is_combined = 1 - schedule.is_combined
         if schedule.is_combined:
             schedule.outcome = NEEDS_PEERS
@@ -165,7 +149,6 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         schedule.phase, schedule.outcome = SUM_GRADIENTS, NOT_FINITE
         return blocks if choose_scales(plan.statistics, plan.scales) else STOP
     if ended == SUM_GRADIENTS:
-        # The precision is chosen once for the tree.
         sampled_share = records[0].rows / schedule.total_rows
         grower.rules[0].has_small_sums = choose_precision(plan, sampled_share, grower)
         init_root(grower)
