@@ -11,7 +11,6 @@ import scipy.sparse
 import graftboost as gb
 from graftboost.updaters.hist.cpu import group_copies, rare_tiles, small_nodes, state
 from support import assert_same_trees, table, train, trees_of
-from support.naive_tree import naive_outputs
 
 
 def assert_splits_of_the_general_search(X, y, params):
@@ -221,15 +220,14 @@ def test_small_tables_are_added_up_without_loss(orders_of_magnitude):
 
 
 @pytest.mark.parametrize("levels", [[300], [300, 5], [5] * 9 + [257, 400, 300, 290, 260]], ids=len)
-def test_wide_groups_beside_narrow_ones_give_the_naive_tree(levels):
+def test_wide_groups_beside_narrow_ones_give_the_reference_tree(levels):
     rng = np.random.default_rng(0)
     X = rng.integers(levels, size=(11_000, len(levels))).astype(np.float32)
     y = np.float32(np.sin(4 * X / levels) @ rng.normal(size=len(levels)))
     X[rng.random(X.shape) < 0.05] = np.nan
-    params = {"eta": 1, "max_depth": 2, "lambda": 1, "min_child_weight": 1}
-    params |= dict.fromkeys(["alpha", "gamma", "max_delta_step", "min_data_in_leaf"], 0)
-    learner = train(X, y, 1, {**params, "max_bin": 512, "base_score": 0})
-    expected = naive_outputs(X, -y.astype(float), np.ones(len(y)), np.ones(len(y), bool), params)
+    params = {"eta": 1, "max_depth": 2, "max_bin": 512}
+    learner = train(X, y, 1, params)
+    expected = train(X, y, 1, {**params, "updater": "reference"}).predict(X)
     np.testing.assert_allclose(learner.predict(X), expected, atol=1e-4)
 
 

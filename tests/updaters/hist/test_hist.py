@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import graftboost as gb
 from graftboost.updaters.hist.cpu import loop
@@ -18,7 +16,7 @@ from support import (
     xgboost,
     xgboost_margins,
 )
-from support.naive_tree import naive_outputs, paths
+from support.naive_tree import paths
 
 LEAFWISE = {"grow_policy": "lossguide", "max_depth": 0}
 
@@ -85,32 +83,6 @@ def test_several_outputs_equal_xgboosts(task, strategy):
     }[task]
     learner, _ = assert_margins_match_xgboost(X, label, {**params, "multi_strategy": strategy})
     assert len(trees_of(learner)) == (10 if strategy == "multi_output_tree" else 30)
-
-
-@given(
-    seed=st.integers(0, 1000),
-    shape=st.tuples(st.integers(1, 120), st.integers(1, 10)),
-    params=st.fixed_dictionaries(
-        {
-            "eta": st.sampled_from([0.3, 1.0]),
-            "max_depth": st.integers(1, 3),
-            "lambda": st.sampled_from([0.0, 1.0]),
-            "alpha": st.sampled_from([0.0, 0.7]),
-            "gamma": st.sampled_from([0.0, 0.5]),
-            "max_delta_step": st.sampled_from([0.0, 0.8]),
-            "min_child_weight": st.sampled_from([0.0, 3.0]),
-            "min_data_in_leaf": st.sampled_from([0, 7]),
-        }
-    ),
-)
-def test_a_tree_equals_the_naive_one(seed, shape, params):
-    X, y = table(*shape, levels=6, missing=0.2, seed=seed)
-    rng = np.random.default_rng(seed)
-    counted = np.append(True, rng.random(len(y) - 1) < 0.9)
-    weight = (counted * rng.uniform(0.5, 2, len(y))).astype(np.float32)
-    learner = train(X, y, 1, {**params, "base_score": 0}, weight=weight)
-    expected = naive_outputs(X, -y * weight.astype(float), weight.astype(float), counted, params)
-    np.testing.assert_allclose(learner.predict(X)[counted], expected[counted], atol=1e-5)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import scipy.sparse
 
 import graftboost as gb
 from support import assert_same_trees, classes_of, margins, train
-from support.naive_tree import naive_leaf, naive_outputs
+from support.naive_tree import naive_leaf
 
 # Around the sizes of feature groups, words, panels and chunks
 ROWS = [1, 2, 3, 15, 63, 64, 65, 129, 257, 600]
@@ -32,7 +32,7 @@ def in_any_form(rng, X):
 
 
 @pytest.mark.parametrize("seed", range(45))
-def test_a_tree_equals_the_naive_one(seed):
+def test_a_tree_equals_the_reference_one(seed):
     rng, method = np.random.default_rng(seed), ("hist", "approx", "exact")[seed % 3]
     shape = (rng.choice(ROWS), rng.choice(COLUMNS)) if seed > 2 else (rng.choice(MANY_ROWS[:2]), 9)
     X, y = random_table(rng, *shape, levels=[1, 2, 6])
@@ -45,16 +45,17 @@ def test_a_tree_equals_the_naive_one(seed):
         max_delta_step=[0.0, 3.0],
         min_child_weight=[0.0, 3.0],
         min_data_in_leaf=[0, 7],
-        **{"lambda": [0.0, 1.0]},
+        reg_lambda=[0.0, 1.0],
+        base_score=[0],
     )
     counted = np.append(True, rng.random(len(y) - 1) < 0.9)
     weight = (counted * rng.uniform(0.5, 2, len(y))).astype(np.float32)
-    settings = {**params, "base_score": 0, "tree_method": method, "nthread": 1 + seed % 4}
+    settings = {**params, "tree_method": method, "nthread": 1 + seed % 4}
     if method == "exact":  # It sets missing values apart only from values that differ.
         X[:, np.fmin.reduce(X[counted]) == np.fmax.reduce(X[counted])] = 1
     data = in_any_form(rng, X)
     learner = train(data, y, 1, settings, weight=weight)
-    expected = naive_outputs(X, -y * weight.astype(float), weight.astype(float), counted, params)
+    expected = train(X, y, 1, {**params, "updater": "reference"}, weight=weight).predict(X)
     np.testing.assert_allclose(learner.predict(data)[counted], expected[counted], atol=1e-5)
 
 
