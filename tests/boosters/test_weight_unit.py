@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import graftboost as gb
-from graftboost.core.data.target_fields import targets_from
+from graftboost.core.data.target_input import targets_from
 from support import assert_margins_match_xgboost, assert_same_trees, margins, table, train
 from support.fronts import through_each_front
 from support.shards import on_shards
@@ -93,7 +93,7 @@ def test_workers_agree_on_the_unit(label, weight):
         rows = shard.numbers()
         own = {"label": label[rows]} | ({} if weight is None else {"weight": weight[rows]})
         targets = targets_from(len(rows), own, shard)
-        part = data._changed(features=data.features.take(rows), targets=targets)
+        part = data.replace(features=data.features.take(rows), targets=targets)
         return gb.Learner.create(params).fit(part, 3)
 
     for learner in on_shards(3, [0, 20, 300, len(Y)], work):
