@@ -382,9 +382,6 @@ class Dataset(HasDerived):
 
         return self.derived("aligned", (schema, schema.kinds), build) or self
 
-    _changed, _of = replace, from_contents
-    _contents = property(lambda self: self.contents)
-
 
 def _dataset(given: object) -> Dataset:
     if not isinstance(given, Dataset):
