@@ -1,5 +1,0 @@
-"""Moved to `serialization`."""
-
-from graftboost.dask.serialization import SerializedModel
-
-Parcel = SerializedModel

@@ -1,5 +1,0 @@
-"""Moved to `worker`."""
-
-from graftboost.dask.worker import RoundRunner
-
-Routine = RoundRunner
