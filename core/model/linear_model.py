@@ -8,10 +8,11 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.data.numbers import as_float32
+from graftboost.core.data.schema import PickledByFields
 
 
-@attrs.frozen(eq=False)
-class LinearModel:
+@attrs.frozen(eq=False, getstate_setstate=False)
+class LinearModel(PickledByFields):
     """The model of the linear booster.
 
     `coefficients` is float32 (features + 1, outputs), and its last row is the bias. `last_change`

@@ -13,6 +13,7 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.buckets import Buckets, as_wide_thresholds, ceil_to_float32
 from graftboost.core.data.derived import HasDerived
+from graftboost.core.data.schema import PickledByFields
 from graftboost.plugins.errors import PluginError
 
 LEAF = -1
@@ -74,8 +75,8 @@ class LinearLeaves:
         return self.centres.size == self.coefficients.size
 
 
-@attrs.frozen(eq=False, kw_only=True)
-class Tree:
+@attrs.frozen(eq=False, kw_only=True, getstate_setstate=False)
+class Tree(PickledByFields):
     """A decision tree, as arrays with one entry per node. Node 0 is the root.
 
     Children have higher numbers than their parent, and both children of a leaf are -1. `value` is
