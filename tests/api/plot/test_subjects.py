@@ -84,6 +84,16 @@ def test_a_booster_takes_absent_cells_as_missing(wrap):
     assert 0 not in line.get_xdata()
 
 
+def test_xgboosts_own_booster_takes_absent_cells_as_missing_too():
+    booster = xgboost().train({"nthread": 1}, xgboost().DMatrix(SPARSE, SIGNAL), 3)
+    expected = booster.predict(xgboost().DMatrix(SPARSE), pred_contribs=True)
+    ax = plot.shap_summary(booster, SPARSE, ax=axes())
+    for name, dots in zip(texts(ax.get_yticklabels()), ax.collections, strict=True):
+        drawn = np.sort(dots.get_offsets()[:, 0])
+        np.testing.assert_allclose(drawn, np.sort(expected[:, int(name[1])]), atol=1e-5)
+    assert 0 not in plot.partial_dependence(booster, SPARSE, 0, ax=axes()).lines[0].get_xdata()
+
+
 def test_an_estimator_is_drawn_at_its_best_round_with_its_missing_marker():
     cells = np.nan_to_num(X, nan=-999)
     estimator = xgboost().XGBRegressor(early_stopping_rounds=5, missing=-999, n_jobs=1)
