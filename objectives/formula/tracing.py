@@ -32,7 +32,8 @@ def trace(objective: Any) -> tuple[Formula, Constants]:
     if len(loss) != 1:
         raise PluginError(f"The loss must be one expression, not {len(loss)}.")
     _refuse_branching(objective, loss[0], margins, labels, values)
-    formula = _shared_formula(type(objective), margins, labels, tuple(values), loss[0], prediction)
+    owner: type = type(objective)
+    formula = _shared_formula(owner, margins, labels, tuple(values), loss[0], prediction)
     return formula, tuple(values.values())
 
 

@@ -1,5 +1,6 @@
 """Models that need a plugin, and formats that are plugins."""
 
+import os
 import pickle
 import sys
 
@@ -101,7 +102,8 @@ def test_the_absent_distribution_is_named_and_not_imported(tmp_path, monkeypatch
         learner.save({str(tmp_path / "model")!r})
         pathlib.Path({str(tmp_path / "pickle")!r}).write_bytes(pickle.dumps(learner))
         """
-    run_python(code, PYTHONPATH=metadata.parent)
+    paths = [str(metadata.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    run_python(code, PYTHONPATH=os.pathsep.join(paths))
     monkeypatch.syspath_prepend(tmp_path)  # The module is within reach; its entry point is not.
     with pytest.raises(gb.PluginError, match=r"'acme'.*acme_losses"):
         gb.Learner.load(tmp_path / "model")
