@@ -21,8 +21,8 @@ test: install
 
 bounds: install
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core/compute/test_bounds.py \
-		tests/updaters/hist/test_random_shapes.py tests/updaters/hist/test_entry_index.py \
-		tests/core/compute/test_selecting.py
+		tests/updaters/hist/test_random_shapes.py tests/updaters/hist/test_sparse_index.py \
+		tests/updaters/hist/test_reference.py tests/core/compute/test_selecting.py
 
 lint: install
 	$(BIN)/ruff check .

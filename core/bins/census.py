@@ -15,7 +15,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.bins.lookup import under_policy
 from graftboost.core.compute.intrinsics import bits_of_float64
-from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
+from graftboost.core.compute.jit import inlined, kernel, signed, subroutine, unsigned
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.column_reader import ColumnReader
 from graftboost.core.data.features import Features, FrameFeatures, SparseFeatures
@@ -173,7 +173,7 @@ def _count_cells(
     """Count cells that stand for `counted` rows each. Return how many are listed."""
     listed, stored, starts = 0, census.stored, known.starts
     for index in range(len(values)):
-        feature, cell = np.int64(features[index]), np.float64(values[index])
+        feature, cell = signed(features[index]), np.float64(values[index])
         rows = counted[index] if len(counted) else 1
         stored[unsigned(feature)] += rows
         if not _is_seen(seen, feature, cell) and rows and starts[feature] < starts[feature + 1]:
