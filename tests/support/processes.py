@@ -11,8 +11,10 @@ def python_command(code):
 
 
 def run_python(code, **environment):
-    """Return what the code printed; it must succeed."""
+    """Return what the code printed; it must succeed. A PYTHONPATH goes before this process's."""
     variables = {**os.environ, **{name: str(value) for name, value in environment.items()}}
+    if "PYTHONPATH" in environment and os.environ.get("PYTHONPATH"):
+        variables["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
     result = subprocess.run(
         python_command(code), env=variables, capture_output=True, text=True, timeout=300
     )

@@ -1,6 +1,5 @@
 """Each hazard of numba's own cache, tried on a small package of kernels."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -27,7 +26,6 @@ def offset():
 class Installation:
     def __init__(self, folder):
         self.folder, self.package, self.home = folder, folder / "sample", folder / "home"
-        self.path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
         self.package.mkdir()
         (self.package / "caller.py").write_text(CALLER)
         self.set_offset(100)
@@ -40,7 +38,7 @@ class Installation:
         result, hits = run_python(
             f"{before}\nfrom sample.caller import shifted\n"
             f"print(shifted({argument}), len(shifted.stats.cache_hits))",
-            PYTHONPATH=self.path,
+            PYTHONPATH=self.folder,
             PYTHONDONTWRITEBYTECODE=1,
             NUMBA_CACHE_DIR=cache,
             HOME=self.home,
@@ -92,7 +90,7 @@ def test_compiling_is_announced_once_and_only_to_an_audience(installation, at_a_
         shifted(1), shifted(1.5)
         print(sys.stderr.getvalue())
     """
-    place = {"PYTHONPATH": installation.path, "NUMBA_CACHE_DIR": installation.home}
+    place = {"PYTHONPATH": installation.folder, "NUMBA_CACHE_DIR": installation.home}
     notice = ["graftboost is compiling code that it has not run here before."]
     assert run_python(code, **place).splitlines() == (notice if at_a_terminal else [])
     assert run_python(code, **place) == ""
