@@ -11,7 +11,8 @@ To add a parameter:
    `updaters/tree_parameters.py`, and binning's in `core/bins/parameters.py`. The Learner's own are
    `LearnerParameters`, and seed, threads and device are `ContextParameters`.
 2. Read it as an attribute. Compiled code cannot, so if the histogram grower needs it, add it to
-   the `rules` record in `updaters/hist/grower/state.py`, and set it in `with_rules` there.
+   `RULES` in `updaters/hist/grower/state.py`, and set it in `with_rules` there. Make the same
+   change to the algorithm in `updaters/hist/reference.py`, against which the grower is tested.
 3. Run `make docs`, which regenerates `docs/parameters.md`.
 
 That is all: `routing.py` delivers the user's value, and validation, error messages and saved
