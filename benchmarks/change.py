@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import tomllib
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def run_once(name, library, threads, data_file, package_folder):
     predict, *cost = measured(lambda: train(workload.params, workload.rounds, threads, *training))
     predicted, first_seconds, added = measured(lambda: predict(rows))
     calls = 1 + int(SECONDS_OF_PREDICTING / first_seconds)
-    seconds = statistics.median(measured(lambda: predict(rows))[1] for _ in range(calls))
+    seconds = statistics.median(timeit.repeat(lambda: predict(rows), number=1, repeat=calls))
     return *cost, seconds, added, held_out_loss(workload.params["objective"], label, predicted)
 
 
