@@ -40,6 +40,10 @@ class _Weights(NamedTuple):
 
 def weight_unit(model: Forest, gradients: Array, step: Round) -> float:
     """Return the unit for a round. It rests on nothing that resuming or a cluster would change."""
+    if step.data.weight is None and model.rounds and model.rounds[0]:
+        tree = model.rounds[0][0].tree  # The usual case, which must cost a round next to nothing
+        if tree.cover[0] >= _TOTAL_FOR_ALL_LEAVES * tree.num_outputs:
+            return 1.0
     rows, unit = float(step.data.targets.shard.total_rows), 1.0
     if step.data.weight is not None and not step.gradients_are_fixed:  # Those are used as given.
         weights, unit = _weights_of(step), _of_small_weights(model, gradients, step)

@@ -220,7 +220,9 @@ def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
 
 def limits_of(objective: Objective, targets: Targets) -> StepLimits:
     """Return an objective's step limits, which are the same on every worker."""
-    return where_it_can_run(objective.step_limits, objective.step_limits, targets)
+    # The id comes first, so that two objectives are never compared: their fields may be arrays.
+    method, key = objective.step_limits, (id(objective), objective)
+    return targets.derived("step limits", key, lambda: where_it_can_run(method, method, targets))
 
 
 def newton_intercept(objective: Objective, targets: Targets) -> Array:

@@ -83,11 +83,11 @@ def kind_of(column: Column, subject: str) -> Kind:
     return _TIME_KINDS.get(dtype.base_type(), Kind.NUMBERS)
 
 
-def is_float32(column: Column) -> bool:
+def is_float32(column: Column, dtype: Any) -> bool:
     """Whether a column's numbers, or a pandas categorical's categories, are float32."""
-    if column.implementation.is_pandas_like() and column.dtype in (nw.Categorical, nw.Enum):
+    if column.implementation.is_pandas_like() and dtype in (nw.Categorical, nw.Enum):
         return bool(column.to_native().dtype.categories.dtype == np.float32)
-    return column.dtype == nw.Float32
+    return bool(dtype == nw.Float32)
 
 
 def read_numbers(column: Column, kind: Kind, subject: str) -> Array:

@@ -44,13 +44,14 @@ def read_frame(
     for place, given in enumerate(frame.iter_columns()):
         column, cells, subject = unwrapped(given), values[:, place], f"Column {given.name!r}"
         kinds[place] = kind = kind_of(column, subject)
-        if is_float32(column):
+        dtype = column.dtype  # Kept, since asking for it is slow under pandas.
+        if is_float32(column, dtype):
             float32_columns.append(place)
         if kind == Kind.CATEGORIES:
             codes, names = read_categories(column)
             cells[:] = codes
             cells[codes < 0] = np.nan
-            is_declared = column.implementation.is_pandas_like() and column.dtype in (
+            is_declared = column.implementation.is_pandas_like() and dtype in (
                 nw.Categorical,
                 nw.Enum,
             )
@@ -64,14 +65,13 @@ def read_frame(
             largest = max(np.fmax.reduce(cells, initial=0), -np.fmin.reduce(cells, initial=0))
             if (original := _unrounded(column, numbers, cells, largest)) is not None:
                 originals[place] = original
-            if largest >= FLOAT64_INTEGERS and not column.dtype.is_float():
+            if largest >= FLOAT64_INTEGERS and not dtype.is_float():
                 if check_precision and _merges_integers(column, numbers):
                     losses.append(place)
                 if (integers := _exact_integers(column, numbers, original)) is not None:
                     verbatim[place] = integers
         if kind == Kind.NUMBERS and not np.isnan(missing):
             cells[numbers == missing] = np.nan
-        dtype = column.dtype
         types.append("i" if dtype == nw.Boolean else "int" if dtype.is_integer() else "float")
     for place in np.flatnonzero(np.isnan(values[:1]).all(axis=0)).tolist():
         if place not in levels and np.isnan(values[:, place]).all():

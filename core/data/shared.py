@@ -30,7 +30,7 @@ class SharedArrays:
 
     def check_sample(self) -> None:
         """Raise if one of a few rows has changed. This is cheap, and notices a refilled buffer."""
-        if self._some_rows() != self._sample:
+        if not self.paused_by and self._some_rows() != self._sample:
             raise _changed()
 
     @property
@@ -59,7 +59,7 @@ class SharedArrays:
 
 @contextlib.contextmanager
 def checked_once(shared: Iterable[SharedArrays], threads: int) -> Iterator[None]:
-    """Check the arrays now, and only their samples inside the block, which may run many rounds."""
+    """Check the arrays now, and not again inside the block, which may run many rounds."""
     with contextlib.ExitStack() as stack:
         for arrays in shared:
             arrays.check(threads)

@@ -18,6 +18,8 @@ from graftboost.plugins.errors import PluginError
 
 LEAF = -1
 
+_ALL_NAN = np.broadcast_to(np.nan, 2**31)
+
 
 def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
     def convert(values: Any) -> Array:
@@ -166,7 +168,7 @@ class Tree(PickledByFields):
 @functools.lru_cache(maxsize=4096)
 def no_wide_splits(nodes: int) -> Array:
     """Return a `wide_threshold` of all NaN, as a view that takes no memory."""
-    return np.broadcast_to(np.nan, nodes)
+    return _ALL_NAN[:nodes]
 
 
 def unchecked_tree(arrays: dict[str, Array]) -> Tree:
