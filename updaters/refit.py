@@ -104,7 +104,7 @@ class Refit(TreeUpdater):
         )
         steps = descend(penalised, 2 * newton, _TOLERANCE, _MOST_TRIALS)
         steps = np.where(np.isfinite(steps), steps, -np.sign(start_slopes) * newton)
-        return np.clip(steps, -leaf.largest_weight, leaf.largest_weight), row_weights
+        return np.clip(steps, -leaf.max_leaf_weight, leaf.max_leaf_weight), row_weights
 
 
 def _untrusted_leaves(tree: Tree, output: int, slopes: Slopes, rate: float) -> Array:

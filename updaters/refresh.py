@@ -55,7 +55,10 @@ class Refresh(TreeUpdater):
 
         sums = _leaf_sums(tree.num_nodes, leaves, request)
         bounds = np.empty_like(sums)
-        bounds[..., LOWER], bounds[..., UPPER] = -self.leaf.largest_weight, self.leaf.largest_weight
+        bounds[..., LOWER], bounds[..., UPPER] = (
+            -self.leaf.max_leaf_weight,
+            self.leaf.max_leaf_weight,
+        )
         weights, gains = np.zeros(tree.value.shape), np.zeros(tree.num_nodes)
         penalties = (self.leaf.reg_lambda, self.leaf.reg_alpha)
         _recompute(splits, directions, *penalties, sums, bounds, weights, gains)

@@ -6,6 +6,15 @@
 
 The functions add the L1 penalty `alpha`, and bounds on the weight. As in XGBoost's code, the gain
 lacks the paper's factor of 1/2.
+
+A new penalty changes these functions and their callers, and also:
+
+- the fast paths that inline the formula for L2 alone. Each has a condition that must turn it off:
+  `is_l2_only` in hist/grower/split_scoring.py and hist/cpu/small_nodes.py, and `score_cuts` in
+  exact/split_scoring.py;
+- the copies in hist/reference.py, hist/grower/category_order.py and refit.py;
+- the `RULES` records, which carry parameters into compiled code: hist/grower/state.py and
+  exact/state.py.
 """
 
 import numpy as np

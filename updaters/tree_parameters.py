@@ -1,4 +1,4 @@
-"""Groups of parameters that tree updaters share."""
+"""Groups of parameters that tree updaters share. core/base/parameters.py says how to add one."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class LeafParameters:
     )
     reg_lambda: float = parameter(
         PerWeight(1),
-        "L2 penalty on leaf values. Unset, it follows small weights.",
+        "L2 penalty on leaf values. Unset, it is scaled down for small sample weights.",
         aliases=["lambda"],
         at_least=0,
     )
@@ -27,7 +27,7 @@ class LeafParameters:
     )
 
     @property
-    def largest_weight(self) -> float:
+    def max_leaf_weight(self) -> float:
         return self.max_delta_step or float("inf")
 
 
@@ -49,7 +49,7 @@ class SearchParameters:
 
     min_child_weight: float = parameter(
         PerWeight(1),
-        "The least sum of hessians in a child. Unset, it follows small weights.",
+        "The least sum of hessians in a child. Unset, it is scaled down for small sample weights.",
         at_least=0,
     )
     min_data_in_leaf: int = parameter(

@@ -13,10 +13,11 @@ To add a parameter:
 2. Read it as an attribute. Compiled code cannot, so if the histogram grower needs it, add it to
    `RULES` in `updaters/hist/grower/state.py`, and set it in `with_rules` there. Make the same
    change to the algorithm in `updaters/hist/reference.py`, against which the grower is tested.
+   A penalty also changes the formulas: `updaters/scoring.py` lists the places.
 3. Run `make docs`, which regenerates `docs/parameters.md`.
 
-That is all: `routing.py` delivers the user's value, and validation, error messages and saved
-configurations follow from the declaration.
+`routing.py` delivers the user's value. Validation, error messages and saved configurations follow
+from the declaration.
 """
 
 import functools

@@ -22,7 +22,7 @@ def init_root(
     choose_for_tree(tree_features, sampling_weights, rule.colsample_bytree, rule.key)
     for part in range(len(sums)):
         root.sums[part] = sums[part]
-    root.bounds[LOWER], root.bounds[UPPER] = -rule.largest_weight, rule.largest_weight
+    root.bounds[LOWER], root.bounds[UPPER] = -rule.max_leaf_weight, rule.max_leaf_weight
     root.rows_before = 0
     _make_leaf(root, -1, 0, rule.key, rule)
 

@@ -44,7 +44,7 @@ def _score_cuts(
     cuts: Array,
     extra: Sums,
     split_keys: Array,
-    is_plain: bool,
+    is_l2_only: bool,
 ) -> int:
     gradient, hessian, rows = node.sums[GRADIENT], node.sums[HESSIAN], node.sums[ROWS]
     lower, upper, node_score = node.bounds[LOWER], node.bounds[UPPER], node.score
@@ -58,7 +58,7 @@ def _score_cuts(
         right_gradient, right_hessian = gradient - left_gradient, hessian - left_hessian
         is_valid = (left_hessian >= least_hessian) & (right_hessian >= least_hessian)
         is_valid &= (left_rows >= least_rows) & (rows - left_rows >= least_rows)
-        if is_plain:  # Both sides' scores take one division together.
+        if is_l2_only:  # Both sides' scores take one division together.
             left_divisor, right_divisor = left_hessian + reg_lambda, right_hessian + reg_lambda
             score = (
                 left_gradient * left_gradient * right_divisor

@@ -21,7 +21,7 @@ RULES = np.dtype(
     [
         ("reg_lambda", "f8"),
         ("reg_alpha", "f8"),
-        ("largest_weight", "f8"),
+        ("max_leaf_weight", "f8"),
         ("least_gain", "f8"),
         ("least_hessian", "f8"),
         ("least_rows", "f8"),

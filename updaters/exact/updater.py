@@ -65,7 +65,7 @@ class Exact(TreeUpdater):
         rules = {
             "reg_lambda": self.leaf.reg_lambda,
             "reg_alpha": self.leaf.reg_alpha,
-            "largest_weight": self.leaf.largest_weight,
+            "max_leaf_weight": self.leaf.max_leaf_weight,
             "least_gain": least_gain(request),
             "least_hessian": max(self.search.min_child_weight, 1e-300),
             "least_rows": max(self.search.min_data_in_leaf, 1),

@@ -183,7 +183,7 @@ def scans(sums: Array, feature: Feature, rules: Rules) -> Iterator[Scan]:
         yield from (Scan(np.array([MISSING_BIN, one]), to_left=False, first=1) for one in present)
     else:  # The best partition is a cut in the order of the categories' weights (Fisher, 1958).
         leaf, most = rules.growth.leaf, min(limits.max_cat_threshold, len(present)) - 1
-        bounds = (-leaf.largest_weight, leaf.largest_weight)
+        bounds = (-leaf.max_leaf_weight, leaf.max_leaf_weight)
         weights = leaf_weight(sums[present] * rules.step_sizes, bounds, leaf)
         order = present[np.argsort(weights, kind="stable")]
         yield Scan(order[:most], to_left=False)
@@ -293,7 +293,7 @@ def grow_tree(mappers: BinMappers, growth: GrowthParameters, request: TreeReques
             heapq.heappush(queue, (priority, len(nodes) - 1, split, histogram))
 
     rows = np.arange(data.num_rows) if request.sampled is None else np.flatnonzero(request.sampled)
-    bounds = (-growth.leaf.largest_weight, growth.leaf.largest_weight)
+    bounds = (-growth.leaf.max_leaf_weight, growth.leaf.max_leaf_weight)
     root = Node(rows, quantised[rows].sum(axis=0), bounds, request.key)
     add_leaf(root, build_histogram(bins, quantised, rows, num_bins))
 

@@ -39,7 +39,7 @@ class Penalties(NamedTuple):
     linear_lambda: float
     reg_lambda: float
     reg_alpha: float
-    largest_weight: float
+    max_leaf_weight: float
 
 
 class Fits(NamedTuple):

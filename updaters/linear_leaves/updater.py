@@ -39,7 +39,7 @@ class FitLinearLeaves(TreeUpdater):
         rows, linear = rows_by_leaf(tree, leaves, request), None
         if len(rows.cells):
             leaf = self.leaf
-            numbers = (self.linear_lambda, leaf.reg_lambda, leaf.reg_alpha, leaf.largest_weight)
+            numbers = (self.linear_lambda, leaf.reg_lambda, leaf.reg_alpha, leaf.max_leaf_weight)
             fits = fit_ridges(rows, Penalties(*map(float, numbers)), request.context.threads)
             linear = _models(tree, rows, fits, leaf.eta / request.parallel_trees)
         return FittedTree(attrs.evolve(tree, linear=linear), leaves)

@@ -42,8 +42,8 @@ from graftboost.updaters.hist.grower.numbering import number_nodes
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import Grower
 from graftboost.updaters.hist.grower.steps import (
+    expand_next_leaves,
     init_root,
-    pick_splits,
     plan_histograms,
     queue_splits,
     wants_splits,
@@ -176,7 +176,7 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     if is_full or schedule.effort > _EFFORT_PER_CALL * schedule.threads:
         schedule.phase, schedule.outcome = PAUSED, OUT_OF_NODES if is_full else OUT_OF_TIME
         return STOP
-    pick_splits(grower)
+    expand_next_leaves(grower)
     tabulate_sides(grower, rows)
     effort = 0
     for index in grower.batch.splitting[: counts.splitting]:

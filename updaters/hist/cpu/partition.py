@@ -42,14 +42,14 @@ def tabulate_sides(grower: Grower, rows: Rows) -> None:
         node, goes_right = grower.nodes.records[index], grower.nodes.goes_right[index]
         column, sides = grower.columns[node.column], rows.sides[place]
         test = split_test(node, column)
-        default_goes_left = bin_goes_left(max(0, column.default_bin), test, goes_right)
-        sides[0], sides[1] = default_goes_left, not default_goes_left
+        default_bin_goes_left = bin_goes_left(max(0, column.default_bin), test, goes_right)
+        sides[0], sides[1] = default_bin_goes_left, not default_bin_goes_left
         if column.group != NO_GROUP:
             rows.group_uses[column.group] += node.rows
             group = rows.groups[column.group]
             # Values of a bundle's other columns mean this one's default.
             for value in range(group.size):
-                sides[value] = default_goes_left
+                sides[value] = default_bin_goes_left
             sides = sides[column.offset - group.offset :]
             for bin_index in range(column.size):
                 sides[bin_index] = bin_goes_left(signed(bin_index), test, goes_right)
@@ -221,7 +221,7 @@ def densify_column(
     else:
         clear(target[:size])
     test, goes_right = split_test(node, column), grower.nodes.goes_right[index]
-    row_bits, default_goes_left = sparse_index.row_bits[0], rows.sides[place, 0]
+    row_bits, default_bin_goes_left = sparse_index.row_bits[0], rows.sides[place, 0]
     for bucket in range(first, stop):
         first_index = signed(sparse_index.first_bins[bucket]) - column.offset
         for cell in sparse_index.cells[starts[bucket] : starts[bucket + 1]]:
@@ -231,7 +231,7 @@ def densify_column(
                 continue
             if column.group == NO_GROUP:
                 target[unsigned(row)] = (
-                    bin_goes_left(bin_index, test, goes_right) ^ default_goes_left
+                    bin_goes_left(bin_index, test, goes_right) ^ default_bin_goes_left
                 )
             else:
                 target[unsigned(row)] = column.offset - rows.groups[column.group].offset + bin_index

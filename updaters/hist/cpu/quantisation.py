@@ -169,7 +169,7 @@ def choose_precision(plan: Plan, sampled_share: float, grower: Grower) -> bool:
     is_wide = len(grower.tree_features) >= _LEAST_FEATURES_OF_WIDE
     least_rows = _LEAST_ROWS_FOR_18_BITS // (_WIDE_DISCOUNT if is_wide else 1)
     may_shorten, rules = True, grower.rules[0]
-    if rules.weight_ratio > _MOST_WEIGHT_RATIO_FOR_18_BITS:
+    if rules.sample_weight_ratio > _MOST_WEIGHT_RATIO_FOR_18_BITS:
         choice = SCALE_50_BIT
     for channel in range(len(step_sizes)):
         active = low_precision = low_hessian = zeroed = low_gradient = 0

@@ -28,12 +28,12 @@ from graftboost.updaters.hist.grower.search import (
 )
 from graftboost.updaters.hist.grower.split_scoring import (
     UNPLACED,
-    PlainTerms,
+    ProxyTerms,
     Scratch,
     gain_proxy,
-    is_plain,
+    is_l2_only,
     key_of_proxy,
-    plain_terms,
+    proxy_terms,
 )
 from graftboost.updaters.hist.grower.state import (
     GRADIENT,
@@ -113,7 +113,7 @@ def _search_columns(
     best = grower.batch.candidates[node.batch_index, tile_index]
     best.split_key, best.column = 0, tile.first_column
     node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, 0)
-    terms, may_be_quick = plain_terms(node_stats, rules), is_plain(node_stats, rules)
+    terms, may_be_quick = proxy_terms(node_stats, rules), is_l2_only(node_stats, rules)
     ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
     ahead *= compacted_rows == 0
     has_steps = plan.steps.starts[tile_index, 0] < plan.steps.starts[tile_index + 1, 0]
@@ -140,7 +140,7 @@ def _search_columns(
 
 
 @inlined
-def _best_proxy(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahead: int) -> float:
+def _best_proxy(bins: Array, size: int, terms: ProxyTerms, are_small: bool, ahead: int) -> float:
     """Return the highest gain proxy of a column's thresholds, missing values going either way."""
     missing, best = bins[MISSING_BIN], 0.0
     for adds_missing in range(1 + (missing.gradient | missing.hessian != 0)):
@@ -166,7 +166,7 @@ def _best_proxy(bins: Array, size: int, terms: PlainTerms, are_small: bool, ahea
 
 
 @inlined
-def _higher(best: float, left_gradient: float, left_hessian: float, terms: PlainTerms) -> float:
+def _higher(best: float, left_gradient: float, left_hessian: float, terms: ProxyTerms) -> float:
     above, below, is_valid = gain_proxy(left_gradient, left_hessian, terms)
     proxy: float = above / below
     return proxy if is_valid & (proxy > best) else best
@@ -178,7 +178,7 @@ def _best_by_fours(
     bins: Array,
     stop: int,
     extra: tuple[float, float],
-    terms: PlainTerms,
+    terms: ProxyTerms,
     are_small: bool,
     ahead: int,
 ) -> tuple[float, int, int]:
@@ -215,7 +215,7 @@ def _best_by_fours(
 
 
 @inlined
-def _fractions(gradients: Any, hessians: Any, terms: PlainTerms) -> tuple[Any, Any]:
+def _fractions(gradients: Any, hessians: Any, terms: ProxyTerms) -> tuple[Any, Any]:
     above, below, is_valid = gain_proxy(gradients, hessians, terms)
     return simd.zero_unless(is_valid, above), below
 

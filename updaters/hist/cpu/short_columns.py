@@ -19,7 +19,7 @@ from graftboost.core.compute.intrinsics import bits_of_float64
 from graftboost.core.compute.jit import subroutine, unsigned
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.core.matrix.layout import ALL_STORED
-from graftboost.updaters.hist.grower.split_scoring import PlainTerms, gain_proxy
+from graftboost.updaters.hist.grower.split_scoring import ProxyTerms, gain_proxy
 from graftboost.updaters.hist.grower.state import ROUNDING_ALLOWANCE, SUMS, Grower
 
 # `keep` is a mask: -1 adds the bin to the previous side, and 0 begins a new side.
@@ -85,13 +85,13 @@ def list_short_columns(
     node: Any,
     table: Steps,
     tile_index: int,
-    terms: PlainTerms,
+    terms: ProxyTerms,
     sides: Sides,
     listed: Array,
 ) -> int:
     """Write the columns worth searching to `listed`, some maybe twice; return how many.
 
-    The node must satisfy `is_plain`, no feature may be monotone, and sums must be below 2**51.
+    The node must satisfy `is_l2_only`, no feature may be monotone, and sums must be below 2**51.
     """
     bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.batch_index]
     start, stop = table.starts[tile_index], table.starts[tile_index + 1]
@@ -122,7 +122,7 @@ def list_short_columns(
 
 
 @subroutine
-def _write_proxies(sides: Sides, count: int, terms: PlainTerms) -> float:
+def _write_proxies(sides: Sides, count: int, terms: ProxyTerms) -> float:
     """Write the sides' gain proxies, and return the highest. Within each four the order differs."""
     highest, bias = simd.vector_of((0.0, 0.0, 0.0, 0.0)), bits_of_float64(ROUNDER)
     for first in range(0, count, 4):

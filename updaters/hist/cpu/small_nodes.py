@@ -32,16 +32,18 @@ def most_compacted_rows(grower: Grower, tiles: Array) -> Array:
     It is 0 unless all of the tile's columns are numeric, with a one-byte feature group each.
     """
     rules, columns = grower.rules[0], grower.columns
-    # This must imply `split_scoring.is_plain` for every node: only that search reads compacted
+    # This must imply `split_scoring.is_l2_only` for every node: only that search reads compacted
     # bins.
-    is_free = rules["reg_alpha"] == 0 and rules["largest_weight"] == np.inf
-    is_plain = is_free and len(grower.step_sizes) == 1 and not rules["is_monotone"]
-    is_simple = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
-    is_simple &= columns["size"] <= BINS_PER_BYTE
+    is_free = rules["reg_alpha"] == 0 and rules["max_leaf_weight"] == np.inf
+    is_l2_only = is_free and len(grower.step_sizes) == 1 and not rules["is_monotone"]
+    is_dense_numeric = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
+    is_dense_numeric &= columns["size"] <= BINS_PER_BYTE
     limits = np.minimum(
         tiles["size"] // (_BINS_PER_ROW * tiles["column_count"]), MOST_COMPACTED_ROWS
     )
-    return np.asarray(limits * np.minimum.reduceat(is_simple, tiles["first_column"]) * is_plain)
+    return np.asarray(
+        limits * np.minimum.reduceat(is_dense_numeric, tiles["first_column"]) * is_l2_only
+    )
 
 
 @subroutine

@@ -43,8 +43,8 @@ _MOST_BINS_FOR_ONE_THREAD = 16
 
 
 def are_long(columns: Array) -> Array:
-    is_plain = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
-    return is_plain & (columns["size"] > _MOST_BINS_FOR_ONE_THREAD)  # type: ignore[no-any-return]
+    is_dense_numeric = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
+    return is_dense_numeric & (columns["size"] > _MOST_BINS_FOR_ONE_THREAD)  # type: ignore[no-any-return]
 
 
 @device_kernel(threads=32)

@@ -15,8 +15,8 @@ from graftboost.updaters.hist.cuda.state import LEFT, RIGHT, Rows, add_job
 from graftboost.updaters.hist.grower.state import Grower
 from graftboost.updaters.hist.grower.steps import (
     choose_features,
+    expand_next_leaves,
     init_root,
-    pick_splits,
     plan_histograms,
     queue_splits,
     wants_splits,
@@ -91,7 +91,7 @@ def plan_splits(grower: Grower, rows: Rows, chunk_rows: int) -> None:
     progress, rules, counts = rows.progress[0], grower.rules[0], grower.counts[0]
     if progress.has_batch:
         queue_splits(grower)
-    pick_splits(grower)
+    expand_next_leaves(grower)
     progress.has_batch, progress.jobs, progress.length = counts.splitting > 0, 0, 0
     has_room, half = counts.leaves < rules.max_leaves, len(rows.order) // 2
     progress.is_unfinished = wants_splits(rules, counts)

@@ -179,7 +179,7 @@ def _most_extreme_category(histogram: Array, column: Any, stats: NodeStats, rule
 def _weight_terms(stats: NodeStats, output: int, rules: Any) -> tuple[float, ...]:
     step_sizes, reg_lambda = stats.step_sizes[output], rules.reg_lambda + rules.cat_smooth
     gradient_step, hessian_step = step_sizes[GRADIENT], step_sizes[HESSIAN]
-    return gradient_step, hessian_step, reg_lambda, rules.reg_alpha, rules.largest_weight
+    return gradient_step, hessian_step, reg_lambda, rules.reg_alpha, rules.max_leaf_weight
 
 
 @inlined

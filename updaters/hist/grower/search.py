@@ -19,7 +19,7 @@ from graftboost.updaters.hist.grower.categories import (
     search_categories,
 )
 from graftboost.updaters.hist.grower.category_order import is_partitioned
-from graftboost.updaters.hist.grower.missing import NO_FALLBACK
+from graftboost.updaters.hist.grower.missing import NO_ZERO_BIN
 from graftboost.updaters.hist.grower.split_scoring import (
     FIRST_SCAN,
     PLACE_MASK,
@@ -71,20 +71,21 @@ def choose_best_split(grower: Grower, batch_index: int, scratch: Scratch) -> Non
         return
 
     node.gain, node.column, node.child_lambda = gain, best.column, _child_lambda(column, rules)
-    # Missing values at this node go where the search put them. See missing.py for the other cases.
-    histogram, fallback_bin = grower.histograms[node.slot], grower.fallback_bins[column.feature]
+    # If this node has missing values, they keep the side that the search found. Otherwise they may
+    # follow zero's bin; see missing.py.
+    histogram, zero_bin = grower.histograms[node.slot], grower.zero_bins[column.feature]
     for channel in range(len(histogram)):
         missing = histogram[channel, column.offset + MISSING_BIN]
-        fallback_bin = NO_FALLBACK if missing.gradient | missing.hessian else fallback_bin
+        zero_bin = NO_ZERO_BIN if missing.gradient | missing.hessian else zero_bin
     if column.is_categorical:
-        _record_categories(grower, index, split_key, fallback_bin, scratch)
+        _record_categories(grower, index, split_key, zero_bin, scratch)
     else:
-        _record_threshold(grower, index, split_key, fallback_bin, scratch)
+        _record_threshold(grower, index, split_key, zero_bin, scratch)
 
 
 @inlined
 def _record_threshold(
-    grower: Grower, index: int, split_key: int, fallback_bin: int, scratch: Scratch
+    grower: Grower, index: int, split_key: int, zero_bin: int, scratch: Scratch
 ) -> None:
     """Decode a numeric split's key into the node's threshold, default direction and left sums."""
     node, left_sums = grower.nodes.records[index], grower.nodes.left_sums[index]
@@ -99,13 +100,13 @@ def _record_threshold(
             gradient += bins[unsigned(bin_index)].gradient
             hessian += bins[unsigned(bin_index)].hessian
         left_sums[channel, GRADIENT], left_sums[channel, HESSIAN] = gradient, hessian
-    if fallback_bin != NO_FALLBACK:
-        node.default_left = fallback_bin <= node.last_left_bin
+    if zero_bin != NO_ZERO_BIN:
+        node.default_left = zero_bin <= node.last_left_bin
 
 
 @inlined
 def _record_categories(
-    grower: Grower, index: int, split_key: int, fallback_bin: int, scratch: Scratch
+    grower: Grower, index: int, split_key: int, zero_bin: int, scratch: Scratch
 ) -> None:
     """Decode a categorical split's key into the node's sides, default direction and left sums."""
     rules, nodes, is_seen = grower.rules[0], grower.nodes, grower.is_seen
@@ -117,7 +118,7 @@ def _record_categories(
         histogram, column, stats, rules, scratch, split_key, is_seen, goes_right, left_sums
     )
     node.default_left = split_key & FIRST_SCAN != 0  # Here the first scan has missing values left.
-    if fallback_bin != NO_FALLBACK and has_bit(goes_right, fallback_bin) == node.default_left:
+    if zero_bin != NO_ZERO_BIN and has_bit(goes_right, zero_bin) == node.default_left:
         # Zero is on the other side. Move the missing bin there, and the unseen categories with it.
         node.default_left = 1 - node.default_left
         for bin_index in range(column.size):

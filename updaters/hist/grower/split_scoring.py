@@ -7,7 +7,8 @@ A column is searched in two *scans*, one for each side that missing values can t
 
 Positive floats order as their bits do, so one SIMD maximum finds the best gain and where it is. The
 lowest 17 bits, the *tag*, break ties as XGBoost does. Dropping those bits of the gain also makes
-gains tie that differ by rounding alone. A candidate that is not allowed has a gain of 0.
+gains tie that differ by rounding alone. The place is stored inverted where the earliest candidate
+is to win ties. A candidate that is not allowed has a gain of 0.
 """
 
 from typing import Any, NamedTuple
@@ -67,7 +68,7 @@ class NodeStats(NamedTuple):
     direction: int  # The monotone constraint: 1, -1 or 0
 
 
-class PlainTerms(NamedTuple):
+class ProxyTerms(NamedTuple):
     """A node's constants for `gain_proxy`. Its sums and limits are in quantised steps.
 
     The gain is `proxy * gain_per_proxy + base_gain`.
@@ -117,7 +118,7 @@ def best_split_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, t
     A key's lowest bits are `place ^ tag`. So among equal gains the first candidate wins if `tag`
     includes PLACE_MASK, and else the last.
     """
-    if is_plain(stats, rules):
+    if is_l2_only(stats, rules):
         return _best_plain_key(stats, rules, scratch, count, tag)
 
     gains, left_hessians = scratch.tallies[_GAINS], scratch.tallies[_LEFT_HESSIANS]
@@ -167,7 +168,7 @@ def best_split_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, t
 def _best_plain_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, tag: int) -> int:
     extra_gradient, extra_hessian = scratch.extra[0, GRADIENT], scratch.extra[0, HESSIAN]
     gradients, hessians = scratch.sides[0, GRADIENT], scratch.sides[0, HESSIAN]
-    terms, best = plain_terms(stats, rules), 0
+    terms, best = proxy_terms(stats, rules), 0
     for place in range(count):
         left_gradient = gradients[place] + extra_gradient
         above, below, is_valid = gain_proxy(left_gradient, hessians[place] + extra_hessian, terms)
@@ -176,7 +177,7 @@ def _best_plain_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, 
 
 
 @inlined
-def is_plain(stats: NodeStats, rules: Any) -> bool:
+def is_l2_only(stats: NodeStats, rules: Any) -> bool:
     """Whether `gain_proxy` applies: one channel, no L1 penalty, and no bounds on the weights."""
     is_unbounded = (stats.bounds[0, LOWER] == -np.inf) & (stats.bounds[0, UPPER] == np.inf)
     is_free = is_unbounded & (rules.reg_alpha == 0) & (stats.direction == 0)
@@ -184,7 +185,7 @@ def is_plain(stats: NodeStats, rules: Any) -> bool:
 
 
 @inlined
-def plain_terms(stats: NodeStats, rules: Any) -> PlainTerms:
+def proxy_terms(stats: NodeStats, rules: Any) -> ProxyTerms:
     gradient, hessian = float(stats.sums[0, GRADIENT]), float(stats.sums[0, HESSIAN])
     gradient_step, hessian_step = (stats.step_sizes[0, GRADIENT], stats.step_sizes[0, HESSIAN])
     reg_lambda = stats.reg_lambda / hessian_step
@@ -192,11 +193,11 @@ def plain_terms(stats: NodeStats, rules: Any) -> PlainTerms:
     scale = gradient_step * gradient_step / (hessian_step * divisors)
     base_gain = gradient * gradient * scale - stats.score
     least = max(0.5, rules.least_hessian / hessian_step)
-    return PlainTerms(gradient, hessian, reg_lambda, divisors, least, scale, base_gain)
+    return ProxyTerms(gradient, hessian, reg_lambda, divisors, least, scale, base_gain)
 
 
 @inlined
-def gain_proxy(left_gradient: Any, left_hessian: Any, terms: PlainTerms) -> tuple[Any, Any, Any]:
+def gain_proxy(left_gradient: Any, left_hessian: Any, terms: ProxyTerms) -> tuple[Any, Any, Any]:
     """Return the gain proxy's numerator and denominator, and whether the split is allowed.
 
     The *gain proxy* is the part of the gain that varies between a node's candidates. Let L and R be
@@ -215,6 +216,6 @@ def gain_proxy(left_gradient: Any, left_hessian: Any, terms: PlainTerms) -> tupl
 
 
 @inlined
-def key_of_proxy(proxy: float, terms: PlainTerms, is_valid: bool, place: int, tag: int) -> int:
+def key_of_proxy(proxy: float, terms: ProxyTerms, is_valid: bool, place: int, tag: int) -> int:
     gain = proxy * terms.gain_per_proxy + terms.base_gain
     return _split_key(gain, is_valid & (proxy > 0), place, tag)

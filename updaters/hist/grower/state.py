@@ -7,7 +7,7 @@ GPU's loop in Python can both drive them. They work on a *batch* of nodes at a t
     repeat: plan_histograms
             (the engine builds the histograms of `builds`, and scores the columns of `searched`)
             choose_best_split for each node of `searched`, then queue_splits
-            stop unless wants_splits; else pick_splits
+            stop unless wants_splits; else expand_next_leaves
             (the engine partitions the rows of `splitting`, and counts them in the children)
     number_nodes
 
@@ -30,7 +30,7 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.feature_choice import check_feature_weights, new_sampling_weights
-from graftboost.updaters.hist.grower.missing import fallback_bins
+from graftboost.updaters.hist.grower.missing import zero_bins
 from graftboost.updaters.scoring import least_gain, weight_range
 from graftboost.updaters.tree_parameters import GrowthParameters
 
@@ -50,7 +50,7 @@ RULES = np.dtype(
     [
         ("reg_lambda", "f8"),
         ("reg_alpha", "f8"),
-        ("largest_weight", "f8"),  # max_delta_step, or infinity
+        ("max_leaf_weight", "f8"),  # max_delta_step, or infinity
         ("gamma", "f8"),
         ("least_gain", "f8"),
         ("least_hessian", "f8"),  # min_child_weight, but above 0
@@ -69,7 +69,7 @@ RULES = np.dtype(
         ("numbers_by_gain", "i8"),  # Whether nodes are numbered in leaf-wise order
         ("is_monotone", "i8"),  # Whether any feature has a direction
         ("allows_all", "i8"),  # Whether every node may split on every feature
-        ("weight_ratio", "f8"),  # Of the heaviest row to the lightest
+        ("sample_weight_ratio", "f8"),  # Of the heaviest row to the lightest
         ("key", "i8"),  # Seeds the tree's random draws.
         ("has_small_sums", "i8"),  # Set by the engine if no quantised sum can reach 2**51
         ("fewest_rows_kept", "i8"),  # A smaller node's histogram may be partial, so is not kept.
@@ -149,7 +149,7 @@ class Grower(NamedTuple):
     columns: Array  # See core/matrix/layout.py for these two.
     tiles: Array
     is_seen: Array  # (bins,) bool: the categories that some training row has
-    fallback_bins: Array  # (features,) for missing values; see missing.py
+    zero_bins: Array  # (features,) for missing values; see missing.py
     directions: Array  # (features,) monotone constraints
     interaction_groups: Array  # (groups, features) bool
     tree_features: Array  # (features,) bool: the sample of colsample_bytree
@@ -231,7 +231,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
         columns=bins.layout.columns,
         tiles=bins.layout.tiles,
         is_seen=bins.is_seen,
-        fallback_bins=np.empty(0),
+        zero_bins=np.empty(0),
         directions=np.empty(0),
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
@@ -280,7 +280,7 @@ def with_rules(
     rules = {
         "reg_lambda": growth.leaf.reg_lambda,
         "reg_alpha": growth.leaf.reg_alpha,
-        "largest_weight": growth.leaf.largest_weight,
+        "max_leaf_weight": growth.leaf.max_leaf_weight,
         "gamma": growth.size.gamma,
         "least_gain": least_gain(request),
         "min_data_in_leaf": search.min_data_in_leaf,
@@ -295,7 +295,7 @@ def with_rules(
         "numbers_by_gain": growth.grow_policy == "lossguide",
         "is_monotone": directions.any(),
         "allows_all": not is_choosing and data.targets.shard.is_whole,
-        "weight_ratio": heaviest / lightest,
+        "sample_weight_ratio": heaviest / lightest,
         "key": 0,
         "has_small_sums": False,
         "fewest_rows_kept": 0,
@@ -304,7 +304,7 @@ def with_rules(
     if rules["allows_all"]:
         grower.batch.allowed[:] = True
     return grower._replace(
-        fallback_bins=fallback_bins(bins, data, request.context.threads),
+        zero_bins=zero_bins(bins, data, request.context.threads),
         sampling_weights=new_sampling_weights(data),
         directions=directions,
         interaction_groups=groups,

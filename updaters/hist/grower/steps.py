@@ -38,8 +38,8 @@ def init_root(grower: Grower) -> None:
         grower.tree_features, grower.sampling_weights, rules.colsample_bytree, rules.key
     )
     for output in range(nodes.weights.shape[1]):
-        nodes.bounds[0, output, LOWER] = -rules.largest_weight
-        nodes.bounds[0, output, UPPER] = rules.largest_weight
+        nodes.bounds[0, output, LOWER] = -rules.max_leaf_weight
+        nodes.bounds[0, output, UPPER] = rules.max_leaf_weight
     _make_leaf(nodes, 0, NONE, 0, rules.key, rules.reg_lambda, rules, grower.step_sizes)
 
 
@@ -123,7 +123,7 @@ def wants_splits(rules: Any, counts: Any) -> bool:
 
 
 @bookkeeping
-def pick_splits(grower: Grower) -> None:
+def expand_next_leaves(grower: Grower) -> None:
     """Take the next batch of leaves from the frontier, and give each its two children."""
     rules, counts, nodes = grower.rules[0], grower.counts[0], grower.nodes
     counts.splitting, wanted = 0, len(grower.batch.splitting)
@@ -217,8 +217,10 @@ def _make_leaf(
         nodes.weights[index, output] = leaf_weight(
             gradient, hessian, reg_lambda, alpha, lower, upper
         )
-        plain_weight = leaf_weight(gradient, hessian, rules.reg_lambda, alpha, lower, upper)
-        node.score += leaf_score(gradient, hessian, rules.reg_lambda, alpha, plain_weight)
+        weight_without_cat_l2 = leaf_weight(
+            gradient, hessian, rules.reg_lambda, alpha, lower, upper
+        )
+        node.score += leaf_score(gradient, hessian, rules.reg_lambda, alpha, weight_without_cat_l2)
 
 
 @bookkeeping
