@@ -42,6 +42,7 @@ class SharedArrays:
         """Raise if any cell has changed since the first call."""
         if self.paused_by:
             return
+        self.check_sample()  # It dates from when the Dataset was made.
         checksum = [_checksum(array, threads) for array in self._arrays]
         if self.checksum not in (None, checksum):
             raise _changed()

@@ -97,6 +97,13 @@ def test_an_edit_is_seen_while_nothing_is_kept():
     assert learner.predict(data)[EDITED_ROW] != before[EDITED_ROW]
 
 
+def test_a_buffer_that_is_refilled_before_the_first_fit_is_refused():
+    data = gb.Dataset(values := X.copy(), y)
+    values[:] = 0
+    with refused():
+        gb.Learner.create().fit(data, 1)
+
+
 def test_a_binned_dataset_needs_the_array_no_longer():
     values, edit = dense(X.copy())
     data = gb.Dataset(values, y).binned()
