@@ -20,7 +20,7 @@ class HasDerived:
         each name holds one. A value should not refer to this object: the reference cycle would
         keep the data in memory until the garbage collector runs.
         """
-        cache = self._cache()
+        cache = self.__dict__.get("_derived") or self._cache()
         kept = cache.get(name)
         if kept is None or not (kept[0] is settings or kept[0] == settings):
             kept = cache[name] = (settings, build())

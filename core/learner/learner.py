@@ -143,17 +143,27 @@ class Learner:
         )
         first_round = self.prepare_training(train, evals)
         shared = [arrays for data in (train, *evals.values()) for arrays in data.features.shared]
+        trained: Snapshot | None = None
+        data = train
+
+        def run_round() -> Scores:
+            nonlocal trained, data
+            snapshot = self._snapshot
+            # Adapting the model and the data to each other lasts until a callback swaps the model.
+            if snapshot is None or snapshot is not trained:
+                snapshot = self._model_to_train(train)
+                data = model_input.as_model_reads(snapshot, train)
+            trained = self._update(snapshot, train, data)._snapshot
+            return self.evaluate(evals) if evals else {}
+
         with checked_once(shared, self.context.threads):
-            plan.run(self, first_round, lambda: self.update(train).evaluate(evals), evals)
+            plan.run(self, first_round, run_round, evals)
         return self
 
     def update(self, train: Dataset) -> Self:
         """Add one round."""
-        snapshot, components = self._model_to_train(train), self._components
-        train = train.read_as(snapshot.schema)
-        index, state = components.booster.next_round(snapshot.model), snapshot.objective_state
-        compute = gradients.RoundGradients(components, train.targets, index, state)
-        return self._boost(snapshot, train, compute, uses_objective=True)
+        snapshot = self._model_to_train(train)
+        return self._update(snapshot, train, model_input.as_model_reads(snapshot, train))
 
     def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
         """Add one round from the caller's derivatives, each in the shape of the margin.
@@ -167,7 +177,9 @@ class Learner:
         def compute(_: Array, pairs: Array) -> Array:
             return gradients.from_arrays(gradient, hessian, None, pairs, train.targets.shard)
 
-        return self._boost(snapshot, train, partial(through_host, compute), uses_objective=False)
+        data = model_input.as_model_reads(snapshot, train)
+        on_any_device = partial(through_host, compute)
+        return self._boost(snapshot, train, data, on_any_device, uses_objective=False)
 
     def evaluate(self, evals: Mapping[str, Dataset]) -> Scores:
         """Score the model on named data sets; returns scores by set and metric."""
@@ -444,15 +456,23 @@ class Learner:
         model_input.require_base_margin(self._snapshot, train.targets, self._components)
         return model_input.continued_on(self._snapshot, train)
 
+    def _update(self, snapshot: Snapshot, train: Dataset, data: Dataset) -> Self:
+        """Add a round from the objective's gradients. `data` is `train` as the model reads it."""
+        components = self._components
+        index, state = components.booster.next_round(snapshot.model), snapshot.objective_state
+        compute = gradients.RoundGradients(components, data.targets, index, state)
+        return self._boost(snapshot, train, data, compute, uses_objective=True)
+
     def _boost(
         self,
         snapshot: Snapshot,
         train: Dataset,
+        data: Dataset,
         compute: Callable[[Array, Array], Array],
         uses_objective: bool,
     ) -> Self:
         """Run one round. `compute(margin, pairs)` fills the (outputs, rows, 2) gradients."""
-        components, data = self._components, model_input.as_model_reads(snapshot, train)
+        components = self._components
         entry = self._margins.current(data, snapshot, components)
         if uses_objective and entry.workspace.get("checked for") is not components.objective:
             initialisation.check_outputs(components, data.targets, snapshot)
@@ -477,8 +497,9 @@ class Learner:
         _check_round(components, snapshot.model, model, entry.margin)
         train.check_unchanged(components.context.threads, only_if_read=True)
         state = getattr(compute, "next_state", snapshot.objective_state)
-        self._snapshot = entry.snapshot = attrs.evolve(snapshot, model=model, objective_state=state)
-        self.forget_best_round()
+        self._snapshot = entry.snapshot = snapshot.after_round(model, state)
+        if self.attributes:
+            self.forget_best_round()
         return self
 
     def _as_dataset(self, data: Any, base_margin: Any, snapshot: Snapshot) -> Dataset:

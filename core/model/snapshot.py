@@ -40,6 +40,19 @@ class Snapshot(PickledByFields):
     def num_outputs(self) -> int:
         return len(self.intercept)
 
+    def after_round(self, model: Any, objective_state: ObjectiveState) -> "Snapshot":
+        """Return the next snapshot. `attrs.evolve` is too slow for the rounds of a small table."""
+        return Snapshot(
+            schema=self.schema,
+            intercept=self.intercept,
+            model=model,
+            trained_on_base_margin=self.trained_on_base_margin,
+            objective_state=objective_state,
+            absent_is_missing=self.absent_is_missing,
+            zero_columns=self.zero_columns,
+            missing=self.missing,
+        )
+
     def starting_margin(self, targets: Targets) -> Array:
         """Return a new (rows, outputs) array of the margins before any round."""
         margin = np.empty((targets.num_rows, self.num_outputs), self.intercept.dtype)

@@ -180,7 +180,7 @@ def unchecked_tree(arrays: dict[str, Array]) -> Tree:
     assign(tree, "linear", None)
     assign(tree, "wide_threshold", no_wide_splits(len(arrays["left"])))
     for name, array in arrays.items():
-        array.setflags(write=False)
+        array.setflags(False)  # write=False, without the cost of a keyword
         assign(tree, name, array)
     return tree
 
