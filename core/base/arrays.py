@@ -15,7 +15,7 @@ def read_only(array: Array) -> Array:
     that may be either is always passed through here.
     """
     view = array.view()
-    view.setflags(False)  # write=False, without the cost of a keyword
+    view.setflags(write=False)
     return view
 
 

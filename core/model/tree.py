@@ -180,7 +180,7 @@ def unchecked_tree(arrays: dict[str, Array]) -> Tree:
     assign(tree, "linear", None)
     assign(tree, "wide_threshold", no_wide_splits(len(arrays["left"])))
     for name, array in arrays.items():
-        array.setflags(False)  # write=False, without the cost of a keyword
+        array.setflags(write=False)
         assign(tree, name, array)
     return tree
 
