@@ -1,7 +1,6 @@
 """The Learner, which holds a model and delegates all work on it to its components."""
 
 import copy
-import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, final
@@ -37,6 +36,7 @@ from graftboost.core.learner import (
     training,
     zeros,
 )
+from graftboost.core.learner.describing import describe
 from graftboost.core.learner.explaining import Explanation
 from graftboost.core.learner.few_rows import FewRowsPredictor
 from graftboost.core.learner.margins import (
@@ -58,7 +58,6 @@ _EARLY_STOPPING_ATTRIBUTES = (
     "best_msg",
     "best_rounds",
 )
-_MOST_PARAMETERS = 8  # In a repr
 
 
 @final
@@ -315,7 +314,7 @@ class Learner:
         self._read_attributes(packed["attributes"])
 
     def __repr__(self) -> str:
-        return _describe(self._components, self._snapshot, self.best_iteration)
+        return describe(self._components, self._snapshot, self.best_iteration)
 
     @property
     def components(self) -> Components:
@@ -548,35 +547,3 @@ def _check_round(components: Components, earlier: object, model: object, margin:
         )
     with blaming(f"booster {components.booster_name!r}"):
         require(np.isfinite(margin), margin, "The margin must be finite")
-
-
-class _BriefRepr(reprlib.Repr):
-    def __init__(self) -> None:
-        super().__init__()
-        self.maxlevel, self.maxlist, self.maxtuple, self.maxdict = 2, 4, 4, 3
-        self.maxstring = self.maxother = 40
-
-    def repr1(self, x: Any, level: int) -> str:
-        if isinstance(x, np.ndarray | np.generic):
-            x = x.tolist()
-        return f"{x:.6g}" if isinstance(x, float) else super().repr1(x, level)
-
-
-def _describe(components: Components, snapshot: Snapshot | None, best_round: int | None) -> str:
-    """Return a Learner's repr: its components, its model's size, and the given parameters."""
-    parts = [f"booster={components.booster_name!r}", f"objective={components.objective_name!r}"]
-    if snapshot is None:
-        parts.append("unfitted")
-    else:
-        parts += [f"rounds={snapshot.model.num_rounds}", f"features={snapshot.schema.num_features}"]
-        if snapshot.num_outputs > 1:
-            parts.append(f"outputs={snapshot.num_outputs}")
-        if best_round is not None:
-            parts.append(f"best_iteration={best_round}")
-    given = [item for item in components.given.items() if item[0] not in ("booster", "objective")]
-    brief = _BriefRepr()
-    settings = [f"{name}={brief.repr(value)}" for name, value in given[:_MOST_PARAMETERS]]
-    if len(given) > _MOST_PARAMETERS:
-        settings.append(f"and {len(given) - _MOST_PARAMETERS} more")
-    groups = [", ".join(group) for group in (parts, settings) if group]
-    return f"Learner({'; '.join(groups)})"
