@@ -9,7 +9,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 import tomllib
 from pathlib import Path
@@ -17,7 +16,7 @@ from pathlib import Path
 import tables
 from libraries import LIBRARIES
 from losses import held_out_loss
-from measuring import in_new_process, megabytes, settle
+from measuring import in_new_process, measured
 from train import WARM_UP_ROWS
 from workloads import NINE, WORKLOADS
 
@@ -40,14 +39,6 @@ def lay_out(commit, folder):
             print(f"[{group}]", *map(" = ".join, targets.items()), sep="\n", file=file)
     for package, name in settings["tool"]["setuptools"]["package-dir"].items():
         (source / name).rename(folder.joinpath(*package.split(".")))
-
-
-def measured(job):
-    """Return a job's result, its seconds and the peak megabytes that it added."""
-    settle()
-    before, start = megabytes("VmRSS"), time.perf_counter()
-    result = job()
-    return result, time.perf_counter() - start, megabytes("VmHWM") - before
 
 
 def run_once(name, library, threads, data_file, package_folder):

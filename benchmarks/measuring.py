@@ -4,6 +4,7 @@ import ctypes
 import gc
 import multiprocessing
 import re
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -28,3 +29,11 @@ def settle():
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
+
+
+def measured(job):
+    """Return a job's result, its seconds and the peak megabytes that it added."""
+    settle()
+    before, start = megabytes("VmRSS"), time.perf_counter()
+    result = job()
+    return result, time.perf_counter() - start, megabytes("VmHWM") - before

@@ -16,7 +16,7 @@ from pathlib import Path
 import tables
 from libraries import LIBRARIES
 from losses import held_out_loss
-from measuring import in_new_process, megabytes, settle
+from measuring import in_new_process, measured
 from workloads import NINE, PEERS, WORKLOADS
 
 WARM_UP_ROWS = 500
@@ -29,10 +29,9 @@ def run_once(name, library, threads, data_file):
     training, test = pickle.loads(data_file.read_bytes())
     # Imports, and loading or compiling kernels, are not what is measured.
     train(workload.params, 2, threads, *[array[:WARM_UP_ROWS] for array in training])
-    settle()
-    before, start = megabytes("VmRSS"), time.perf_counter()
-    predict = train(workload.params, workload.rounds, threads, *training)
-    seconds, added = time.perf_counter() - start, megabytes("VmHWM") - before
+    predict, seconds, added = measured(
+        lambda: train(workload.params, workload.rounds, threads, *training)
+    )
     return seconds, added, held_out_loss(workload.params["objective"], test[1], predict(test[0]))
 
 
