@@ -5,9 +5,9 @@ import pytest
 
 from support import ROOT
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = {
-    page.name: blocks
+    page.relative_to(ROOT).as_posix(): blocks
     for page in PAGES
     if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.M))
 }

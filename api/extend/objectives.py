@@ -1,0 +1,3 @@
+"""Objectives and metrics."""
+
+__all__: list[str] = []
