@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from graftboost.core.data.feature_input import is_frame, read_features, require_
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features, join_schemas
 from graftboost.core.data.marking import with_missing
+from graftboost.core.data.named_fields import by_name
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_input import fields_of, read_feature_weights, targets_from
 from graftboost.core.data.targets import Targets
@@ -42,7 +43,8 @@ class Dataset(HasDerived):
     `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come
     from each row's `qid`, or from their sizes in `group`; `weight` may then have one value for
     each query. The label bounds are for censored times. `feature_weights` are the features'
-    sampling weights under `colsample_*`.
+    sampling weights under `colsample_*`. `fields` has further numbers for each row, by name, such
+    as a treatment that a plugin reads. They are no features.
     """
 
     def __init__(
@@ -56,18 +58,13 @@ class Dataset(HasDerived):
         group: Any = None,
         label_lower_bound: Any = None,
         label_upper_bound: Any = None,
+        fields: Any = None,
         feature_names: Sequence[str] | None = None,
         feature_types: Sequence[str] | None = None,
         feature_weights: Any = None,
         missing: float = math.nan,
     ) -> None:
-        by_row = (label, weight, base_margin, qid, group, label_lower_bound, label_upper_bound)
-        require_paired(data, by_row)
-        is_labelled = label is not None or label_lower_bound is not None
-        features, schema = read_features(
-            data, feature_names, feature_types, missing, check_precision=is_labelled
-        )
-        fields = {
+        by_row = {
             "label": label,
             "weight": weight,
             "base_margin": base_margin,
@@ -75,8 +72,14 @@ class Dataset(HasDerived):
             "group": group,
             "label_lower_bound": label_lower_bound,
             "label_upper_bound": label_upper_bound,
+            "fields": fields,
         }
-        targets = targets_from(features.num_rows, fields)
+        require_paired(data, by_row.values())
+        is_labelled = label is not None or label_lower_bound is not None
+        features, schema = read_features(
+            data, feature_names, feature_types, missing, check_precision=is_labelled
+        )
+        targets = targets_from(features.num_rows, by_row)
         weights = read_feature_weights(feature_weights, features.num_columns)
         self.contents = Contents(
             features, schema, targets, is_frame(data), float(missing), None, weights
@@ -151,11 +154,15 @@ class Dataset(HasDerived):
     def with_fields(self, **fields: Any) -> "Dataset":
         """Return the same features with other fields, such as label, weight or feature_weights.
 
-        None removes a field. The bins are shared, unless the weights change.
+        None removes a field. `fields={...}` changes those named fields, and keeps the others.
+        The bins are shared, unless the weights change.
         """
         given = fields.pop("feature_weights", self.feature_weights)
         kept = {} if "qid" not in fields else {"group": None}
-        targets = targets_from(self.num_rows, {**fields_of(self.targets), **kept, **fields})
+        changes = dict(fields)
+        if fields.get("fields") is not None:
+            changes["fields"] = {**self.fields, **by_name(fields["fields"])}
+        targets = targets_from(self.num_rows, {**fields_of(self.targets), **kept, **changes})
         weights = read_feature_weights(given, self.num_features)
         source = self.contents.source and self.contents.source.without(fields)
         result = self.replace(targets=targets, feature_weights=weights, source=source)
@@ -249,6 +256,11 @@ class Dataset(HasDerived):
     def group(self) -> Array | None:
         """The size of each query."""
         return fields_of(self.targets).get("group")
+
+    @property
+    def fields(self) -> Mapping[str, Array]:
+        """The named fields, as read-only float64 arrays."""
+        return self.targets.fields
 
     @property
     def feature_weights(self) -> Array | None:

@@ -15,6 +15,7 @@ from graftboost.core.base.errors import keeping_warnings
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.alignment import align
 from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.data.named_fields import describe_key, nested
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_input import read_numbers, read_runs, targets_from
 from graftboost.core.dataset import Dataset
@@ -64,7 +65,7 @@ def join_slices(slices: Sequence[RowSlice], name: str) -> Array | None:
 def read_piece(reader: Reader, data: RowSlice, fields: Mapping[str, Sequence[RowSlice]]) -> Piece:
     with keeping_warnings() as warnings:
         contents = reader(_rows_of(*data)).contents
-    values = {name: join_slices(slices, name) for name, slices in fields.items()}
+    values = {name: join_slices(slices, describe_key(name)) for name, slices in fields.items()}
     return Piece(contents, {name: it for name, it in values.items() if it is not None}, warnings)
 
 
@@ -76,7 +77,7 @@ def summarise(piece: Piece) -> Summary:
         digest.update(np.ascontiguousarray(values, np.float64))
     form = "sparse" if isinstance(features, SparseFeatures) else "dense"
     for name, values in piece.fields.items():
-        form += f", {name} of {int(np.prod(values.shape[1:]))} columns"
+        form += f", {describe_key(name)} of {int(np.prod(values.shape[1:]))} columns"
     return Summary(piece.contents.schema, form, digest.digest(), piece.warnings)
 
 
@@ -90,7 +91,7 @@ def assemble(
     }
     if query_starts is not None:
         fields["qid"] = np.searchsorted(query_starts, shard.numbers(), side="right")
-    targets = targets_from(features.num_rows, fields, shard)
+    targets = targets_from(features.num_rows, nested(fields), shard)
     return Dataset.from_contents(
         pieces[0].contents._replace(features=features, schema=schema, targets=targets)
     )

@@ -15,6 +15,7 @@ from distributed import Client, Future, wait
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError, warn
 from graftboost.core.cluster.shard import Span
+from graftboost.core.data.named_fields import describe_key, flattened
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_input import FIELDS, read_groups
 from graftboost.core.dataset import Dataset
@@ -45,7 +46,8 @@ class Source:
             raise DataError(f"On a cluster there is no argument {name!r}.{suggest(name, known)}")
         merged = {**inherited, **given}
         options = {name: merged[name] for name in _OPTIONS if name in merged}
-        fields = {name: given[name] for name in sorted(_FIELDS) if given.get(name) is not None}
+        flat = flattened({name: given.get(name) for name in _FIELDS})
+        fields = {name: flat[name] for name in sorted(flat) if flat[name] is not None}
         return cls(given["data"], fields, functools.partial(_read, options))
 
     def has_rows_of(self, other: "Source") -> bool:
@@ -86,7 +88,8 @@ class Table:
         for name, field in fields.items():
             if field.rows != data.rows:
                 raise DataError(
-                    f"The length of {name} is {field.rows}, but the data has {data.rows} rows."
+                    f"The length of {describe_key(name)} is {field.rows}, "
+                    f"but the data has {data.rows} rows."
                 )
         query_starts = _query_starts(client, fields.pop("qid")) if "qid" in fields else None
 
@@ -131,7 +134,7 @@ class Table:
 def persisted(client: Client, sources: Sequence[Source]) -> list[Source]:
     """Persist all collections in one graph, so that features and labels share a random split."""
     named = [item for it in sources for item in (("data", it.data), *it.fields.items())]
-    given = [by_rows(collection, name) for name, collection in named]
+    given = [by_rows(collection, describe_key(name)) for name, collection in named]
     # Arrays and frames go in separate calls: in one, Dask mixes up their partitions.
     by_kind = {}
     for is_array in {hasattr(it, "chunks") for it in given}:

@@ -58,6 +58,7 @@ def read_field(name: str, given: Any, rows: int) -> tuple[str, Array | None]:
 def fields_in(data: Dataset) -> dict[str, Array]:
     """Return a Dataset's fields as XGBoost keeps them: with groups, one weight for each."""
     fields = fields_of(data.targets)
+    fields.pop("fields", None)  # Named fields have no setter, and stay in the Dataset.
     if "group" in fields and "weight" in fields:
         with contextlib.suppress(DataError):  # The weights differ within a query.
             fields["weight"] = as_float32(data.targets.queries()[1])

@@ -222,7 +222,8 @@ class DMatrix:
         if whole.mappers is None:
             has_names = not self.get_categories().empty()
             table = Table(whole.features.take(rows.copy()), whole.schema, has_names)
-            part = DMatrix.from_dataset(Dataset(table, missing=whole.missing))
+            named = {name: values[rows] for name, values in whole.fields.items()}
+            part = DMatrix.from_dataset(Dataset(table, fields=named, missing=whole.missing))
         else:
             part = DMatrix.from_dataset(whole.with_fields(group=None).subset(rows))
         part.missing, part.nthread, part.silent = self.missing, self.nthread, self.silent

@@ -120,6 +120,12 @@ def read_identifiers(native: Any, name: str) -> Array:
     return column.to_numpy()
 
 
+def columns_by_name(native: Any, name: str) -> dict[str, Any]:
+    """Return each column of a frame as a series of the frame's own library."""
+    require_fixed_order(native, name)
+    return {column.name: column.to_native() for column in _in_memory(native, name).iter_columns()}
+
+
 def _unrounded(column: Column, numbers: Array, cells: Array, largest: float) -> Any:
     """Return the column at full precision if its float32 `cells` are rounded, else None."""
     is_large = largest >= FLOAT32_INTEGERS

@@ -1,4 +1,4 @@
-"""Targets to and from a Dataset's fields: labels, weights, base margins, queries and bounds."""
+"""Targets to and from a Dataset's fields: labels, weights, queries and the rest."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +10,14 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.features import is_rounded
-from graftboost.core.data.numbers import as_float32, as_numbers, require
+from graftboost.core.data.named_fields import NamedFields, by_name
+from graftboost.core.data.numbers import as_float32, as_numbers, exceeds_float64, require
 from graftboost.core.data.precision import needs_float64
 from graftboost.core.data.targets import Targets
 from graftboost.plugins.errors import suggest
 
 _BOUNDS = ("label_lower_bound", "label_upper_bound")
-FIELDS = frozenset({"label", "weight", "base_margin", "qid", "group", *_BOUNDS})
+FIELDS = frozenset({"label", "weight", "base_margin", "qid", "group", *_BOUNDS, "fields"})
 
 _LARGE_LABEL = 2**16  # From here on, float32 cannot hold hundredths.
 
@@ -53,19 +54,22 @@ def targets_from(rows: int, fields: Mapping[str, Any], shard: Shard | None = Non
         group_starts=group_starts,
         label_lower_bound=copied(lower),
         label_upper_bound=copied(upper),
+        fields=_read_named(get("fields"), rows, shard),
         shard=shard,
     )
 
 
-def fields_of(targets: Targets, rows: Array | None = None) -> dict[str, Array]:
-    """Return the fields that are set, for all rows or for some."""
+def fields_of(targets: Targets, rows: Array | None = None) -> dict[str, Any]:
+    """Return the fields that are set, for all rows or for some, as a Dataset's arguments."""
     per_row = {name: getattr(targets, name) for name in ("weight", "base_margin", *_BOUNDS)}
     label = targets.optional_label if targets.unrounded_label is None else targets.unrounded_label
-    fields = {
+    fields: dict[str, Any] = {
         name: values if rows is None else values[rows]
         for name, values in {"label": label, **per_row}.items()
         if values is not None
     }
+    if named := targets.fields:
+        fields["fields"] = {name: it if rows is None else it[rows] for name, it in named.items()}
     if targets.group_starts is not None and rows is None:
         fields["group"] = np.diff(targets.group_starts)
     elif targets.group_starts is not None and rows is not None:
@@ -161,6 +165,19 @@ def _read_weight(weight: Any, rows: int, group_starts: Array | None, shard: Shar
     if rows and not shard.maximum(weights.any()):
         raise DataError("All weights are zero.")
     return read_only(weights)
+
+
+def _read_named(fields: Any, rows: int, shard: Shard) -> NamedFields:
+    arrays = {}
+    # In one order on every worker, since gathering pairs the arrays by their order.
+    for name, values in sorted(by_name(fields).items()):
+        if (given := _read(values, f"field {name!r}", rows, shard)) is None:
+            continue
+        if given.dtype.kind in "iu":
+            rule = f"field {name!r} must be below 2**53, from which float64 merges integers"
+            require(~exceeds_float64(given), given, rule, shard)
+        arrays[name] = read_only(given.astype(np.float64, order="C"))
+    return NamedFields(arrays)
 
 
 def _read_bounds(

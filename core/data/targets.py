@@ -1,5 +1,6 @@
 """A data set's per-row fields besides the features: labels, weights, base margins and queries."""
 
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -9,9 +10,12 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.data.derived import HasDerived
+from graftboost.core.data.named_fields import NamedFields
 from graftboost.core.data.numbers import require
 
 MAX_CLASSES = 65_535
+
+_BY_ROW = ("optional_label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
@@ -22,6 +26,7 @@ class Targets(HasDerived):
 
     `label` and `base_margin` are (rows,) for one column and (rows, columns) for more. Query `i` is
     rows `group_starts[i]` to `group_starts[i + 1]`. The bounds are those of censored labels.
+    `fields` has the arrays that the user has named, as float64.
     On a cluster these are one worker's rows, and `shard` places them among all.
     """
 
@@ -34,6 +39,7 @@ class Targets(HasDerived):
     group_starts: Array | None = None
     label_lower_bound: Array | None = None
     label_upper_bound: Array | None = None
+    fields: NamedFields = attrs.Factory(NamedFields)
     shard: Shard = attrs.Factory(lambda self: Shard.whole(self.num_rows), takes_self=True)
 
     @property
@@ -92,6 +98,17 @@ class Targets(HasDerived):
     def unweighted(self) -> "Targets":
         """Return the same rows, all of weight 1."""
         return attrs.evolve(self, weight=None)
+
+    def mapped(
+        self, change: Callable[[Array], Array], num_rows: int, group_starts: Array | None = None
+    ) -> "Targets":
+        """Return the targets of other rows, by applying `change` to every per-row array."""
+        arrays = {name: getattr(self, name) for name in _BY_ROW}
+        changed: dict[str, Any] = {
+            name: read_only(change(values)) for name, values in arrays.items() if values is not None
+        }
+        named = NamedFields({name: read_only(change(it)) for name, it in self.fields.items()})
+        return Targets(num_rows=num_rows, group_starts=group_starts, fields=named, **changed)
 
     def require_labels(self, condition: Array, expected: str) -> None:
         """Raise an error that shows the first label for which a condition is false."""

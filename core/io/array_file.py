@@ -21,7 +21,8 @@ from graftboost.core.base.errors import DataError
 from graftboost.core.data.storage import mapped_copy
 
 MAGIC = b"\x89GBDATA\n"
-VERSION = 2  # Version 1 has no float64 values, fields or bin edges, and no column kinds.
+# Version 1 has no float64 values, fields or bin edges, no column kinds and no named fields.
+VERSION = 2
 
 _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 64

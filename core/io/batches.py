@@ -14,6 +14,7 @@ from graftboost.core.data.alignment import align
 from graftboost.core.data.feature_input import is_frame, read_features, require_paired
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
 from graftboost.core.data.identity import merged_names
+from graftboost.core.data.named_fields import PREFIX, describe_key, flattened, nested
 from graftboost.core.data.numbers import as_float32
 from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.data.storage import Spool
@@ -22,9 +23,7 @@ from graftboost.core.data.target_input import FIELDS, read_groups, read_numbers
 _FEATURE_ARGUMENTS = ("data", "feature_names", "feature_types", "missing")
 
 
-def gather(
-    batches: Iterable[Any], folder: Path
-) -> tuple[Features, Schema, dict[str, Array], float]:
+def gather(batches: Iterable[Any], folder: Path) -> tuple[Features, Schema, dict[str, Any], float]:
     """Read the batches once. Return the features, their schema, the other fields, and `missing`."""
     table: _Table | None = None
     fields: dict[str, list[Array]] = collections.defaultdict(list)
@@ -46,14 +45,16 @@ def gather(
                 raise DataError(f"It has {sorted(own)}, but earlier batches {sorted(fields)}.")
             for name, values in own.items():
                 if fields[name] and values.shape[1:] != fields[name][0].shape[1:]:
-                    raise DataError(f"Its {name} has another shape than earlier batches' have.")
+                    raise DataError(
+                        f"Its {describe_key(name)} has another shape than in earlier batches."
+                    )
                 fields[name].append(values)
             table = table or _Table(features, schema, folder)
             table.append(features, schema, is_frame(given["data"]))
     if table is None:
         raise DataError("There are no batches.")
     joined = {name: np.concatenate(fields.pop(name)) for name in list(fields)}
-    return *table.finish(), joined, float(given.get("missing", np.nan))
+    return *table.finish(), nested(joined), float(given.get("missing", np.nan))
 
 
 def _arguments(batch: Any) -> dict[str, Any]:
@@ -69,11 +70,14 @@ def _arguments(batch: Any) -> dict[str, Any]:
 def _fields(given: Mapping[str, Any], rows: int) -> dict[str, Array]:
     """Copy a batch's fields, since an iterator may refill its buffers."""
     fields = {}
-    for name in FIELDS & given.keys():
+    for name, values in flattened({name: given[name] for name in FIELDS & given.keys()}).items():
         if name in ("qid", "group"):
-            fields[name] = np.array(given[name])
+            fields[name] = np.array(values)
+        elif name.startswith(PREFIX):
+            if values is not None:
+                fields[name] = read_numbers(values, describe_key(name)).copy()
         else:  # Whether float32 will do for a label is known only once all are read.
-            values = read_numbers(given[name], name)
+            values = read_numbers(values, name)
             rounded = as_float32(values, copy=True)
             is_wide = name != "weight" and is_rounded(values.ravel(), rounded.ravel())
             fields[name] = values.astype(np.float64) if is_wide else rounded
@@ -83,7 +87,9 @@ def _fields(given: Mapping[str, Any], rows: int) -> dict[str, Array]:
     for name in fields.keys() - {"group"}:
         covered = len(np.atleast_1d(fields[name]))
         if covered != rows:
-            raise DataError(f"Its {name} covers {covered} rows, but its data has {rows}.")
+            raise DataError(
+                f"Its {describe_key(name)} covers {covered} rows, but its data has {rows}."
+            )
     return fields
 
 

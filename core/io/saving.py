@@ -19,6 +19,7 @@ from graftboost.core.bins.parameters import MOST_BINS, BinParameters
 from graftboost.core.bins.rounding import BinIndexFeatures, RoundedFeatures
 from graftboost.core.data.buckets import Buckets
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures, is_rounded
+from graftboost.core.data.named_fields import flattened, nested
 from graftboost.core.data.schema import Levels, Schema
 from graftboost.core.data.target_input import fields_of, read_feature_weights, targets_from
 from graftboost.core.io import array_file
@@ -37,7 +38,8 @@ _MAPPER_ARRAYS = {
 def save(path: str | os.PathLike[str], saved: Contents) -> None:
     """Write the file atomically."""
     schema, mappers, values = saved.schema, saved.mappers, saved.features.at_bin_precision()
-    arrays = {f"field/{name}": Blocks.of(array) for name, array in fields_of(saved.targets).items()}
+    fields = flattened(fields_of(saved.targets))
+    arrays = {f"field/{name}": Blocks.of(array) for name, array in fields.items()}
     if saved.feature_weights is not None:
         arrays["feature_weights"] = Blocks.of(saved.feature_weights)
     if mappers is not None:
@@ -126,7 +128,7 @@ def _restore(content: Any, arrays: dict[str, Array], folder: Path | None) -> Con
     return Contents(
         features=features,
         schema=schema,
-        targets=targets_from(features.num_rows, _section(arrays, "field/")),
+        targets=targets_from(features.num_rows, nested(_section(arrays, "field/"))),
         is_frame=bool(content["is_frame"]),
         missing=float(content["missing"]),
         mappers=mappers,
