@@ -8,20 +8,19 @@ from typing import Any
 
 import attrs
 
-from graftboost.auto import labels, pilots, recipes, rows, rules, splitting
+from graftboost.auto import labels, pilots, recipes, rows, rules, uncertainty
 from graftboost.auto.encoding import Encoding, Recipe
 from graftboost.auto.model import AutoModel
 from graftboost.auto.pilots import Fold, Outcome, Pilot
 from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.auto.statistics import PseudoResiduals
-from graftboost.core.base.context import Context
 from graftboost.core.base.errors import ParameterError, blaming
-from graftboost.core.base.keys import derive_key
 from graftboost.core.base.machine import has_audience
 from graftboost.core.contracts.callback import Callback
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 from graftboost.core.learner.callbacks import EarlyStopping, LearningRateSchedule, ProgressBar
+from graftboost.core.learner.splitting import Split, Splitter
 from graftboost.core.learner.training import named_sets
 from graftboost.core.learner.wiring import wire
 
@@ -42,6 +41,8 @@ def fit(
     evals: Mapping[str, Mapping[str, Any]] | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool | None = None,
+    groups: Any = None,
+    time: Any = None,
     **fields: Any,
 ) -> AutoModel:
     """Train a model, choosing whatever `params` and `num_rounds` leave unset or None.
@@ -58,11 +59,14 @@ def fit(
     settings = _RoundSettings(
         num_rounds, early_stopping_rounds, validation_fraction or None, tuple(callbacks), progress
     )
-    raw, classes = rows.read_rows({"data": data, "label": label, **fields}, task)
     given = {name: value for name, value in (params or {}).items() if value is not None}
+    raw, classes, splitter = rows.read_rows_and_splitter(
+        {"data": data, "label": label, **fields}, task, groups=groups, time=time
+    )
     given.setdefault("objective", rows.default_objective(task, classes, given))
     components = wire({**given, "verbosity": 0})  # The final Learner gives the warnings.
     tree_settings, context = rules.TreeSettings.of(components), components.context
+    splitter = attrs.evolve(splitter, seed=context.seed)
     gradient = rows.first_gradient(components, raw, task, classes)
     residuals = PseudoResiduals.of(gradient, raw.targets, context.seed)
     recipe = recipes.recipe_for(raw, residuals, given, tree_settings)
@@ -80,18 +84,18 @@ def fit(
     elif sets:
         folds = [Fold(train, list(sets.values())[-1])]
     else:
-        masks = settings.masks(raw, size, context, is_stratified=classes is not None)
-        folds = [_fold(recipe, raw, residuals, mask) for mask in masks]
+        folds = [_fold(recipe, raw, residuals, split) for split in settings.splits(splitter, size)]
     search = _Search(
         {**given, **recipes.extended_to_derived(given, encoding)}, tree_settings, size, settings
     )
-    return search.run(train, sets, folds, Record(task=task, encoding=encoding, classes=classes))
+    model = search.run(train, sets, folds, Record(task=task, encoding=encoding, classes=classes))
+    return uncertainty.finished(model, splitter, None, None)
 
 
-def _fold(recipe: Recipe, raw: Dataset, residuals: PseudoResiduals, held_out: Any) -> Fold:
+def _fold(recipe: Recipe, raw: Dataset, residuals: PseudoResiduals, split: Split) -> Fold:
     """Learn a new encoding for the fold, so that held-out labels leak into no statistic."""
-    encoding, train = Encoding.learn(recipe, raw.subset(~held_out), residuals.take(~held_out))
-    return Fold(train, encoding.apply(raw.subset(held_out)))
+    encoding, train = Encoding.learn(recipe, raw.subset(split.train), residuals.take(split.train))
+    return Fold(train, encoding.apply(raw.subset(split.valid)))
 
 
 @attrs.frozen
@@ -124,22 +128,18 @@ class _RoundSettings:
     def stops_early(self) -> bool:
         return self.num_rounds is None or self.asks_to_stop
 
-    def masks(
-        self, raw: Dataset, size: rules.TableSize, context: Context, is_stratified: bool
-    ) -> list[Any]:
-        """Return the rows that each fold holds out."""
-        masks = []
+    def splits(self, splitter: Splitter, size: rules.TableSize) -> list[Split]:
+        splits = []
         if self.fraction and (self.asks_to_stop or not size.is_tiny):
             # A learning rate schedule can drive only one Learner, so only one fold.
             most = 1 if self.callbacks_of(LearningRateSchedule) else size.folds(self.fraction)
-            key = derive_key(context.seed, "validation")
-            masks = splitting.held_out(raw.targets, self.fraction, most, key, is_stratified)
-        if self.asks_to_stop and not masks:
+            splits = splitter.splits(self.fraction, most)
+        if self.asks_to_stop and not splits:
             raise ParameterError(
                 f"Early stopping needs held-out rows, and validation_fraction={self.fraction or 0}"
                 " gives none that would do. Raise it, or pass an evaluation set."
             )
-        return masks
+        return splits
 
 
 @attrs.frozen

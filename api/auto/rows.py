@@ -7,33 +7,44 @@ import numpy as np
 
 from graftboost.auto import labels
 from graftboost.auto.record import Task
-from graftboost.auto.splitting import query_indices
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner.initialisation import first_snapshot
+from graftboost.core.learner.splitting import Splitter
+from graftboost.core.learner.structure import query_indices
 from graftboost.core.learner.wiring import Components
 from graftboost.core.model.snapshot import squeezed
 
 
+def read_rows_and_splitter(
+    arguments: Mapping[str, Any], task: Task, *, groups: Any = None, time: Any = None, seed: int = 0
+) -> tuple[Dataset, Array | None, Splitter]:
+    """Return a Dataset without the rows of weight zero, its classes, and what splits it."""
+    classes = None
+    if task == "classification":
+        given = labels.read_labels(arguments["label"])
+        classes = labels.classes_in(given)
+        arguments = {**arguments, "label": labels.class_numbers(given, classes)}
+    raw = Dataset(**arguments)
+    if raw.weight is not None and not raw.weight.all():
+        kept = raw.weight > 0
+        groups, time = (
+            np.asarray(each)[kept] if np.shape(each)[:1] == kept.shape else each
+            for each in (groups, time)
+        )
+        raw = raw.subset(kept)
+    if raw.num_rows < 2:
+        raise DataError(f"Training needs 2 or more rows, but there is only {raw.num_rows} sample.")
+    if classes is not None and raw.targets.num_columns == 1:
+        raw, classes = _without_absent_classes(raw, classes)
+    has_classes = classes is not None
+    splitter = Splitter.of(raw, groups=groups, time=time, seed=seed, has_classes=has_classes)
+    return raw, classes, splitter
+
+
 def read_rows(arguments: Mapping[str, Any], task: Task) -> tuple[Dataset, Array | None]:
-    """Return a Dataset without the rows of weight zero, and the classes that are left in it."""
-    if task != "classification":
-        return _without_zero_weights(Dataset(**arguments)), None
-    given = labels.read_labels(arguments["label"])
-    classes = labels.classes_in(given)
-    raw = _without_zero_weights(
-        Dataset(**{**arguments, "label": labels.class_numbers(given, classes)})
-    )
-    if given.ndim == 2:
-        return raw, classes
-    present, numbers = np.unique(raw.targets.label, return_inverse=True)
-    if len(present) == 1:
-        only = classes[int(present[0])]
-        raise DataError(f"All rows that count are of one class, {only!s}; two or more are needed.")
-    if len(present) < len(classes):
-        return raw.with_fields(label=numbers), classes[present.astype(np.intp)]
-    return raw, classes
+    return read_rows_and_splitter(arguments, task)[:2]
 
 
 def default_objective(task: Task, classes: Array | None, params: Mapping[str, Any]) -> str:
@@ -65,9 +76,11 @@ def first_gradient(
     return np.asarray(components.objective.gradients(margin, targets)[0])
 
 
-def _without_zero_weights(raw: Dataset) -> Dataset:
-    if raw.weight is not None and not raw.weight.all():
-        raw = raw.subset(raw.weight > 0)
-    if raw.num_rows < 2:
-        raise DataError(f"Training needs 2 or more rows, but there is only {raw.num_rows} sample.")
-    return raw
+def _without_absent_classes(raw: Dataset, classes: Array) -> tuple[Dataset, Array]:
+    present, numbers = np.unique(raw.targets.label, return_inverse=True)
+    if len(present) == 1:
+        only = classes[int(present[0])]
+        raise DataError(f"All rows that count are of one class, {only!s}; two or more are needed.")
+    if len(present) < len(classes):
+        return raw.with_fields(label=numbers), classes[present.astype(np.intp)]
+    return raw, classes
