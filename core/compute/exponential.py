@@ -1,6 +1,6 @@
-"""An exponential made of additions and multiplications alone.
+"""The exponential, the logarithm and their relatives, from +, -, * and / alone.
 
-The system's `exp` cannot be vectorised, and differs in the last digit between systems, which would
+The system's own cannot be vectorised, and differ in the last digit between systems, which would
 make the model depend on the machine.
 """
 
@@ -14,6 +14,8 @@ ROUNDER = 1.5 * 2.0**52
 
 _LOG_2 = 0.6931471805599453
 _TAYLOR = tuple(1.0 / math.factorial(order) for order in range(10))
+_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
+_ODD_RECIPROCALS = tuple(1.0 / order for order in range(19, 0, -2))
 
 
 @inlined
@@ -34,3 +36,41 @@ def exp(power: float) -> float:
 @inlined
 def sigmoid(margin: float) -> float:
     return 1.0 / (1.0 + exp(-margin))
+
+
+@inlined
+def _twice_artanh(ratio: float) -> float:
+    """Return log((1 + ratio) / (1 - ratio)), for ratios within ±0.18."""
+    series = 0.0
+    for coefficient in _ODD_RECIPROCALS:
+        series = series * (ratio * ratio) + coefficient
+    return 2.0 * ratio * series
+
+
+@inlined
+def log(value: float) -> float:
+    """Return the natural logarithm of a finite float64 above 1e-307."""
+    bits = bits_of_float64(value)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
+    mantissa = float64_of_bits(bits - (exponent << 52))
+    return float(exponent * _LOG_2 + _twice_artanh((mantissa - 1.0) / (mantissa + 1.0)))
+
+
+@inlined
+def expm1(power: float) -> float:
+    """Return exp(power) - 1, which keeps its digits near zero."""
+    return power * (1.0 + 0.5 * power) if abs(power) < 1e-5 else exp(power) - 1.0
+
+
+@inlined
+def tanh(value: float) -> float:
+    growth = expm1(2.0 * value)
+    return growth / (growth + 2.0)
+
+
+@inlined
+def softplus(value: float) -> float:
+    """Return log(1 + exp(value))."""
+    small = exp(-abs(value))
+    rest = _twice_artanh(small / (2.0 + small)) if small < 0.4 else log(1.0 + small)
+    return max(value, 0.0) + rest

@@ -43,7 +43,7 @@ def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
     if id(function) in seen:
         return
     seen.add(id(function))
-    names = sorted(set(_names_in(function.__code__)))
+    names = sorted(set(names_in(function.__code__)))
     reached = [function.__globals__[name] for name in names if name in function.__globals__]
     reached += [cell.cell_contents for cell in function.__closure__ or ()]
     reached.append(getattr(function, "on_gpu", None))
@@ -54,11 +54,12 @@ def _describe_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
     yield from _describe((function.__code__, function.__defaults__, reached), seen)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
+    """Yield the globals and attributes that code, or code nested in it, may look up."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)
 
 
 def is_outside_toolchain(module: str | None) -> bool:

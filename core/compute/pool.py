@@ -6,12 +6,14 @@ pool thread that has not started. So a busy pool makes a job slower, but cannot 
 """
 
 import collections
+import contextlib
 import itertools
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -19,6 +21,21 @@ Result = TypeVar("Result")
 _TASKS_PER_THREAD = 4
 
 _this_thread = threading.local()
+_allowed_threads = ContextVar("allowed threads", default=1)
+
+
+def allowed_threads() -> int:
+    """Return the threads of the Learner that is calling a metric, `gradients` or `learn`, or 1."""
+    return _allowed_threads.get()
+
+
+@contextlib.contextmanager
+def allowing_threads(threads: int) -> Iterator[None]:
+    token = _allowed_threads.set(threads)
+    try:
+        yield
+    finally:
+        _allowed_threads.reset(token)
 
 
 class _Request:

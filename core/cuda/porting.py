@@ -38,7 +38,8 @@ class Porter:
         value = getattr(value, "on_gpu", value)
         if isinstance(value, ModuleType) and is_outside_toolchain(value.__name__):
             module = ModuleType(value.__name__)
-            vars(module).update(self._port_all(vars(value), set(user.co_names), user))
+            members = {name: getattr(value, name) for name in user.co_names if hasattr(value, name)}
+            vars(module).update(self._port_all(members, set(members), user))
             return module
         if not isinstance(value, FunctionType) or not is_outside_toolchain(value.__module__):
             return value

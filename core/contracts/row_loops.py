@@ -1,0 +1,173 @@
+"""Running an objective's compiled loops over rows, on the CPU or GPU that holds the margin."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.compute.freezing import compiled_now, frozen, kernel
+from graftboost.core.compute.pool import map_ranges
+from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.data.targets import Targets
+
+Constants = tuple[float, ...]  # A loss's parameters, as compiled code takes them
+
+_ROWS_PER_THREAD = 50_000
+_MOST_ROWS_PER_CALL = 1 << 20
+_NO_WEIGHTS = read_only(np.empty(0, np.float32))
+
+
+def kernel_input(margin: Any, targets: Targets, values: Any) -> Any:
+    """Return an array as a loop over this margin takes it: on its device, and empty for None.
+
+    The targets' own arrays are copied to a GPU only once.
+    """
+    values = _NO_WEIGHTS if values is None else values
+    if not isinstance(margin, DeviceArray):
+        return values
+    upload = functools.partial(margin.device.upload, values)
+    lasting = (_NO_WEIGHTS, *vars(targets).values(), *getattr(targets, "fields", {}).values())
+    if any(values is array for array in lasting):
+        return targets.derived(("on device", id(values)), margin.device, upload)
+    return upload()
+
+
+def run_by_rows(
+    loop: Callable[..., None],
+    margin: Any,
+    targets: Targets,
+    inputs: tuple[Any, ...],
+    pairs: Any,
+    threads: int,
+    cost: int = 1,
+) -> None:
+    """Run the kernel `loop(margin, *inputs, start, stop, scratch, pairs)` over all rows.
+
+    This is for losses that handle all outputs of a row at once. `inputs` are numbers, or what
+    `kernel_input` takes. `scratch` is float64 (outputs,). `cost` is the time of a row relative to
+    squared error's, and sets how few rows a thread gets.
+    """
+    loop = compiled_now(loop)
+    inputs = tuple(
+        kernel_input(margin, targets, it) if isinstance(it, np.ndarray | None) else it
+        for it in inputs
+    )
+    if isinstance(margin, DeviceArray):
+        from graftboost.core.contracts import device_loops
+
+        device_loops.run_by_rows(loop, margin, inputs, pairs)
+        return
+    margin = read_only(margin)
+
+    def write(start: int, stop: int) -> None:
+        loop(margin, *inputs, start, stop, np.empty(len(pairs)), pairs)
+
+    map_ranges(threads, write, len(margin), _ROWS_PER_THREAD // cost, _MOST_ROWS_PER_CALL)
+
+
+def run_elementwise(
+    derivatives: Callable[[float, float, Constants], tuple[float, float]],
+    margin: Any,
+    targets: Targets,
+    constants: Sequence[Constants],
+    pairs: Any,
+    threads: int,
+) -> None:
+    """Fill `pairs` with the weighted derivatives of each margin, under its output's constants."""
+    loop, label = _pairs_loop(frozen(derivatives)), _labels_like(margin, targets)
+    weight = kernel_input(margin, targets, targets.weight)
+    if isinstance(margin, DeviceArray):
+        from graftboost.core.contracts import device_loops
+
+        device_loops.run_elementwise(loop, margin, label, weight, constants, pairs)
+        return
+
+    def write(start: int, stop: int) -> None:
+        for output in range(len(pairs)):
+            loop(
+                _column_of(margin[start:stop], output),
+                _column_of(label[start:stop], output),
+                weight[start:stop],
+                constants[output],
+                pairs[output, start:stop].reshape(-1),  # Flat, so that the loop vectorises.
+            )
+
+    map_ranges(threads, write, len(margin), _ROWS_PER_THREAD // len(pairs))
+
+
+def mean_over_rows(
+    term: Callable[[float, float, Constants], float],
+    margin: Any,
+    targets: Targets,
+    constants: Constants = (),
+    threads: int = 1,
+) -> Array:
+    """Compile `term(margin, label, constants)`, and return its weighted mean for each output.
+
+    The mean is over the rows of all workers, and has the same bits however they are divided.
+    """
+    margin = margin[:, None] if margin.ndim == 1 else margin
+    loop, label = _terms_loop(frozen(term)), _labels_like(margin, targets)
+    constants = tuple(map(float, constants))
+    if isinstance(margin, DeviceArray):
+        from graftboost.core.contracts import device_loops
+
+        weight = kernel_input(margin, targets, targets.weight)
+        sums = device_loops.sum_terms(loop, margin, label, weight, constants)
+        return sums / targets.derived(_total_weight, None, lambda: _total_weight(targets))
+    terms = np.empty(margin.shape[::-1])
+
+    def write(start: int, stop: int) -> None:
+        for output in range(len(terms)):
+            margins, labels = (_column_of(table[start:stop], output) for table in (margin, label))
+            loop(margins, labels, constants, terms[output, start:stop])
+
+    map_ranges(threads, write, len(margin), _ROWS_PER_THREAD // len(terms))
+    return targets.mean(terms.T)
+
+
+@functools.cache
+def _pairs_loop(derivatives: Callable[..., tuple[float, float]]) -> Callable[..., None]:
+    def write_pairs(
+        margin: Array, label: Array, weight: Array, constants: Constants, pairs: Array
+    ) -> None:
+        is_weighted = len(weight) > 0
+        for row in range(len(margin)):
+            gradient, hessian = derivatives(
+                np.float64(margin[row]), np.float64(label[row]), constants
+            )
+            scale = np.float64(weight[row]) if is_weighted else 1.0
+            pairs[2 * row] = gradient * scale
+            pairs[2 * row + 1] = hessian * scale
+
+    return kernel(write_pairs)
+
+
+@functools.cache
+def _terms_loop(term: Callable[..., float]) -> Callable[..., None]:
+    def write_terms(margin: Array, label: Array, constants: Constants, terms: Array) -> None:
+        for row in range(len(margin)):
+            terms[row] = term(np.float64(margin[row]), np.float64(label[row]), constants)
+
+    return kernel(write_terms)
+
+
+def _labels_like(margin: Any, targets: Targets) -> Any:
+    """Return the labels in the shape of a (rows, outputs) margin. One column serves all outputs."""
+    label, shape = kernel_input(margin, targets, targets.label), (len(margin), targets.num_columns)
+    if isinstance(label, DeviceArray):
+        return label.reinterpreted(shape).broadcast_to(margin.shape)
+    label = label.reshape(shape)
+    return read_only(label) if shape == margin.shape else np.broadcast_to(label, margin.shape)
+
+
+def _column_of(table: Array, column: int) -> Array:
+    """Return a column of a host array as kernels take it: contiguous and read-only."""
+    return read_only(np.ascontiguousarray(table[:, column]))
+
+
+def _total_weight(targets: Targets) -> float:
+    weight = targets.weight
+    return float(targets.num_rows if weight is None else targets.shard.total(weight))
