@@ -19,14 +19,13 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import ParameterError
+from graftboost.core.cluster.shard import Shard
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device, device_of
 from graftboost.core.data.targets import Targets
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Result = TypeVar("Result")
-
-_BY_ROW = ("optional_label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
 
 
 def shardwise(method: Method) -> Method:
@@ -77,19 +76,16 @@ def gathered(targets: Targets) -> Targets | None:
 
 def _gather(targets: Targets) -> Targets | None:
     shard = targets.shard
-    fields = {
-        name: shard.collect(values)
-        for name in _BY_ROW
-        if (values := getattr(targets, name)) is not None
-    }
-    if targets.group_starts is not None:
-        starts = targets.group_starts
-        sizes = shard.narrowed(starts[:-1]).collect(np.diff(starts))
-        fields["group_starts"] = sizes if sizes is None else np.append(0, np.cumsum(sizes))
-    if not shard.is_first:
-        return None
-    fields = {name: read_only(values) for name, values in fields.items()}
-    return Targets(num_rows=shard.total_rows, **fields)
+
+    def collect(values: Array, owner: Shard = shard) -> Array:
+        joined: Array | None = owner.collect(values)
+        return values[:0] if joined is None else joined
+
+    if (starts := targets.group_starts) is not None:
+        sizes = collect(np.diff(starts), shard.narrowed(starts[:-1]))
+        starts = read_only(np.append(0, np.cumsum(sizes)))
+    whole = targets.mapped(collect, shard.total_rows, starts)
+    return whole if shard.is_first else None
 
 
 def device_for(context: Context, targets: Targets) -> Device | None:
