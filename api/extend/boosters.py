@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 from graftboost.core.contracts.booster import Booster, Round
+from graftboost.core.model.states import State
 
 if TYPE_CHECKING:
     from graftboost.boosters.forest import ForestBooster
     from graftboost.boosters.gbtree import GBTree
 
-__all__ = ["Booster", "Round"]
+__all__ = ["Booster", "Round", "State"]
 if TYPE_CHECKING:
     __all__ += ["ForestBooster", "GBTree"]
 

@@ -1,6 +1,7 @@
 """The contract of a booster."""
 
 import abc
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
@@ -37,6 +38,8 @@ class Round:
     - `gradients_are_fixed` means that the user supplied them, so the margin passed is ignored.
     - `workspace` lasts from round to round on one data set, but may be emptied between any two. Use
       it for buffers, never for anything that shapes the model.
+    - `state` is the booster's learnt state, and `states` that of each component by role. Assign
+      numbers or arrays to its names: they are kept with the model once the round is complete.
     - `slopes` returns the Slopes from the latest call of `gradients`, for refitting leaves.
     - `step_limits` returns the limits for a StepGuard, or None if none can be used.
     """
@@ -49,8 +52,13 @@ class Round:
     updaters: tuple[Any, ...]
     context: Context
     workspace: dict[Any, Any]
+    states: defaultdict[str, dict[str, Any]] = attrs.Factory(lambda: defaultdict(dict))
     slopes: Callable[[], Sequence[Slopes | None]] = tuple
     step_limits: Callable[[], StepLimits | None] = lambda: None
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self.states["booster"]
 
 
 class Booster(abc.ABC, Generic[BoosterModel]):
@@ -95,6 +103,13 @@ class Booster(abc.ABC, Generic[BoosterModel]):
         self, model: BoosterModel, rounds: range, data: Dataset, margin: Array, context: Context
     ) -> None:
         """Add what those rounds predict for `data` to a (rows, outputs) margin of either dtype."""
+
+    def select(self, model: BoosterModel, rounds: range) -> BoosterModel:
+        """Return the model that a slice or an `iteration_range` of those rounds stands for.
+
+        Override it if later rounds reweight earlier ones, to give them their weights of that time.
+        """
+        return model.select(rounds)
 
     def catch_up(
         self,

@@ -1,9 +1,9 @@
 """Early stopping's best round, noted in a model's attributes so that training can be resumed.
 
 XGBoost's attributes `best_iteration` and `best_score` are not enough to bring the best model back:
-later rounds reweight dart's trees, replace a linear model's coefficients and move the objective's
-state. So until training ends, the attribute `best_rounds` keeps those too, in a line of JSON for
-each callback that stops early. Files, pickles and copies all carry attributes.
+later rounds reweight dart's trees and replace a linear model's coefficients. So until training
+ends, the attribute `best_rounds` keeps those too, in a line of JSON for each callback that stops
+early. Files, pickles and copies all carry attributes.
 """
 
 import base64
@@ -36,6 +36,8 @@ class HasAttributes(Protocol):
     def num_rounds(self) -> int: ...
 
     def snapshot(self) -> Snapshot: ...
+
+    def __getitem__(self, rounds: slice) -> "HasAttributes": ...
 
 
 class Watched(NamedTuple):
@@ -75,7 +77,7 @@ class BestRound:
         for note in notes or [without_note]:
             try:
                 index, score = int(note["index"]), float(note["score"])
-                snapshot = _rebuilt(learner.snapshot(), note)
+                snapshot = _rebuilt(learner, note)
             except (
                 KeyError,
                 TypeError,
@@ -114,14 +116,13 @@ class BestRound:
 
     @functools.cached_property
     def _line_with_model(self) -> str:
-        model, state = self.snapshot.model, self.snapshot.objective_state
-        facts: dict[str, Any] = {"objective_state": {key: _as_text(state[key]) for key in state}}
+        model = self.snapshot.model
+        facts: dict[str, Any] = {}
         if isinstance(model, LinearModel):
             facts.update(coefficients=_as_text(model.coefficients), last_change=model.last_change)
         elif isinstance(model, Forest):
             weights = np.array([member.weight for members in model.rounds for member in members])
-            if (weights != 1).any():
-                facts["weights"] = _as_text(weights)
+            facts["weights"] = _as_text(weights) if (weights != 1).any() else None
         return self._line(facts)
 
 
@@ -139,8 +140,9 @@ def _notes(learner: HasAttributes) -> list[dict[str, Any]]:
         return []
 
 
-def _rebuilt(latest: Snapshot, note: dict[str, Any]) -> Snapshot:
+def _rebuilt(learner: HasAttributes, note: dict[str, Any]) -> Snapshot:
     """Undo what the rounds since the noted one have done to the model."""
+    latest = learner.snapshot()
     model, rounds = latest.model, int(note["index"]) + 1
     if not 0 < rounds <= model.num_rounds:
         raise ValueError("There is no such round.")
@@ -150,19 +152,17 @@ def _rebuilt(latest: Snapshot, note: dict[str, Any]) -> Snapshot:
         coefficients = _from_text(*note["coefficients"]).reshape(model.coefficients.shape)
         model = LinearModel(coefficients, rounds, float(note["last_change"]), model.is_wide)
     else:
-        model = model.select(range(rounds))
-    if isinstance(model, Forest) and "objective_state" in note:
+        model = learner[:rounds].snapshot().model
+    if isinstance(model, Forest) and "weights" in note:
         count = sum(map(len, model.rounds))
-        weights = _from_text(*note["weights"]) if "weights" in note else np.ones(count)
+        weights = _from_text(*note["weights"]) if note["weights"] else np.ones(count)
         remaining = iter(weights.reshape(count).tolist())
         reweighted = [
             tuple(_weighted(member, next(remaining)) for member in members)
             for members in model.rounds
         ]
         model = attrs.evolve(model, rounds=tuple(reweighted))
-    known = dict(note.get("objective_state", {}))
-    state = {name: _from_text(*text) for name, text in known.items()}
-    return attrs.evolve(latest, model=model, objective_state=state)
+    return attrs.evolve(latest, model=model, states=latest.states.after(rounds))
 
 
 def _weighted(member: Member, weight: float) -> Member:

@@ -21,6 +21,7 @@ class FewRowsPredictor:
 
     def __init__(self, components: Components, snapshot: Snapshot) -> None:
         self.components, self.snapshot = components, snapshot
+        self.objective = components.having_learnt(snapshot).objective
         self._shape, self._calls = (snapshot.schema.num_features,), 0
         self._predictor: FewRows | None = None
 

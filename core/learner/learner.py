@@ -1,6 +1,7 @@
 """The Learner, which holds a model and delegates all work on it to its components."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, final
@@ -17,9 +18,10 @@ from graftboost.core.base.errors import (
     ParameterError,
     blaming,
 )
-from graftboost.core.contracts.booster import Describes, Explains, PredictsLeaves, Round
+from graftboost.core.contracts.booster import Booster, Describes, Explains, PredictsLeaves, Round
 from graftboost.core.contracts.callback import Callback, History, Scores
 from graftboost.core.contracts.metric import Metric
+from graftboost.core.contracts.objective import Objective
 from graftboost.core.contracts.placement import through_host
 from graftboost.core.cuda.array import on_host
 from graftboost.core.data.numbers import as_numbers, require
@@ -90,7 +92,10 @@ class Learner:
         """
         saved, base_score = model_files.read(source), params.pop("base_score", None)
         components = configuration.components_of(saved, params)
-        learner = cls(components, initialisation.carry_over(saved.snapshot, components, components))
+        # An instance replaces nothing, as that is how one that the file cannot hold comes back.
+        renamed = {k for k, v in params.items() if isinstance(v, str) and v != saved.params.get(k)}
+        snapshot = saved.snapshot.without_states(lambda role: role.split()[0] in renamed)
+        learner = cls(components, initialisation.carry_over(snapshot, components, components))
         learner._read_attributes(saved.attributes)
         return learner if base_score is None else learner.set_params(base_score=base_score)
 
@@ -183,13 +188,14 @@ class Learner:
     def evaluate(self, evals: Mapping[str, Dataset]) -> Scores:
         """Score the model on named data sets; returns scores by set and metric."""
         snapshot, components = self.snapshot(), self._components
+        scoring = components.having_learnt(snapshot)
         scores: Scores = {}
         for name, data in training.named_sets(evals).items():
             with blaming(f"evaluation set {name!r}"):
                 _checked(data).check_unchanged(self.context.threads)
                 aligned = self._for_prediction(data, snapshot)
                 margin = on_host(self._margins.to_score(aligned, snapshot, components))
-            scores[name] = evaluation.scores(components, margin, aligned.targets, name)
+            scores[name] = evaluation.scores(scoring, margin, aligned.targets, name)
         return scores
 
     def predict(
@@ -212,12 +218,9 @@ class Learner:
         if not (few_rows := self._few_rows) or not few_rows.serves(components, snapshot):
             few_rows = self._few_rows = FewRowsPredictor(components, snapshot)
         if is_plain and (quick := few_rows.margins(data)) is not None:
-            return (
-                squeezed(quick)
-                if output == "margin"
-                else components.objective.predict(squeezed(quick))
-            )
-        rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
+            quick = squeezed(quick)
+            return quick if output == "margin" else few_rows.objective.predict(quick)
+        snapshot, rounds = self._within(iteration_range, snapshot)
         data = self._as_dataset(data, base_margin, snapshot)
         if output == "leaf":
             booster = self._booster_that(PredictsLeaves, "has no leaves")
@@ -228,7 +231,9 @@ class Learner:
         if margin is None:
             margin = on_host(compute_margin(data, snapshot, components, rounds))
         margin = squeezed(margin)
-        return margin if output == "margin" else components.objective.predict(margin)
+        if output == "margin":
+            return margin
+        return components.having_learnt(snapshot).objective.predict(margin)
 
     def explain(
         self,
@@ -248,7 +253,7 @@ class Learner:
         NumPy one; by default, SciPy only for a sparse matrix whose array would not fit in memory.
         """
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
-        rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
+        snapshot, rounds = self._within(iteration_range, snapshot)
         data = self._for_prediction(self._as_dataset(data, base_margin, snapshot), snapshot)
         explanation = Explanation(booster, snapshot, rounds, data, self.context)
         return explanation.result(approximate, interactions, sparse)
@@ -286,10 +291,8 @@ class Learner:
     def __getitem__(self, rounds: int | slice) -> "Learner":
         """Return a new Learner of some rounds, with the same intercept and parameters."""
         snapshot = self.snapshot()
-        model = snapshot.model.select(rounds_at(rounds, snapshot.model.num_rounds))
-        if model.num_rounds != snapshot.model.num_rounds:  # The state belongs to the last round.
-            snapshot = attrs.evolve(snapshot, objective_state={})
-        part = Learner(self._unscheduled_components(), attrs.evolve(snapshot, model=model))
+        snapshot = self._selected(snapshot, rounds_at(rounds, snapshot.model.num_rounds))
+        part = Learner(self._unscheduled_components(), snapshot)
         part.attributes.update(self.attributes)
         part.forget_best_round()
         return part
@@ -354,6 +357,11 @@ class Learner:
         return self.snapshot().intercept
 
     @property
+    def states(self) -> dict[str, dict[str, Array]]:
+        """What components have learnt beside the model, by role and name."""
+        return {role: dict(state) for role, state in self.snapshot().states.latest.items()}
+
+    @property
     def objective_state(self) -> dict[str, Array]:
         """What the objective has estimated beside the model, such as position biases."""
         return dict(self.snapshot().objective_state)
@@ -405,6 +413,11 @@ class Learner:
         margin: Array = on_host(self._margins.to_score(aligned, snapshot, self._components))
         return margin
 
+    def objective_at(self, iteration_range: tuple[int, int] | None = None) -> Objective:
+        """Return the objective that predicts for those rounds, with what it had learnt by then."""
+        snapshot, _ = self._within(iteration_range, self.snapshot())
+        return self._components.having_learnt(snapshot).objective
+
     def share_margin_cache(self, source: "Learner") -> Self:
         """Use and update the margin cache of `source`, so that a copy need not predict again."""
         self._margins = source._margins
@@ -438,7 +451,11 @@ class Learner:
     def _set_components(self, components: Components) -> Self:
         """Use these components from now on. Raise if they cannot continue the model."""
         if self._snapshot is not None:
-            self._snapshot = initialisation.carry_over(self._snapshot, self._components, components)
+            earlier = self._components
+            snapshot = initialisation.carry_over(self._snapshot, earlier, components)
+            self._snapshot = snapshot.without_states(
+                lambda role: components.class_of(role) is not earlier.class_of(role)
+            )
         self._components = components
         return self
 
@@ -446,6 +463,20 @@ class Learner:
         if not isinstance(self._components.booster, protocol):
             raise ParameterError(f"The booster {self._components.booster_name!r} {failing}.")
         return self._components.booster
+
+    def _selected(self, snapshot: Snapshot, rounds: range) -> Snapshot:
+        model = self._components.booster.select(snapshot.model, rounds)
+        return attrs.evolve(snapshot, model=model, states=snapshot.states.select(rounds))
+
+    def _within(self, iteration_range: Any, snapshot: Snapshot) -> tuple[Snapshot, range]:
+        """Return the snapshot to predict from for an `iteration_range`, and its rounds to use."""
+        rounds = rounds_in(iteration_range, snapshot.model.num_rounds)
+        if len(rounds) == snapshot.model.num_rounds:
+            return snapshot, rounds
+        if type(self._components.booster).select is not Booster.select:
+            return self._selected(snapshot, rounds), range(len(rounds))
+        # Keep the model itself, which caches its packed trees.
+        return attrs.evolve(snapshot, states=snapshot.states.after(rounds.stop)), rounds
 
     def _model_to_train(self, train: Dataset, custom_outputs: int | None = None) -> Snapshot:
         """Return the model to add a round to: a new one, or this one adapted to `train`."""
@@ -477,6 +508,9 @@ class Learner:
             initialisation.check_outputs(components, data.targets, snapshot)
             entry.workspace["checked for"] = components.objective
         pairs = _gradient_buffer(entry)
+        states: defaultdict[str, Any] = defaultdict(dict)
+        for role, state in snapshot.states.latest.items():
+            states[role] = dict(state)
         step = Round(
             data=data,
             margin=entry.margin,
@@ -486,6 +520,7 @@ class Learner:
             updaters=components.updaters,
             context=components.context,
             workspace=entry.workspace,
+            states=states,
             slopes=lambda: getattr(compute, "slopes", ()),
             step_limits=getattr(compute, "step_limits", lambda: None),
         )
@@ -495,8 +530,10 @@ class Learner:
         model = components.booster.boost(snapshot.model, step)
         _check_round(components, snapshot.model, model, entry.margin)
         train.check_unchanged(components.context.threads, only_if_read=True)
-        state = getattr(compute, "next_state", snapshot.objective_state)
-        self._snapshot = entry.snapshot = snapshot.after_round(model, state)
+        if isinstance(compute, gradients.RoundGradients):
+            states["objective"] = compute.next_state
+        history = snapshot.states.with_round(model.num_rounds, states, components.describe)
+        self._snapshot = entry.snapshot = snapshot.after_round(model, history)
         if self.attributes:
             self.forget_best_round()
         return self

@@ -23,6 +23,7 @@ from graftboost.core.contracts.objective import GuardedObjective, Objective
 from graftboost.core.contracts.updater import LinearUpdater
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.learner import registries
+from graftboost.core.model.snapshot import Snapshot
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
 
@@ -80,6 +81,28 @@ class Components:
     booster_name: str
     updaters: tuple[Any, ...]
     metrics: Mapping[str, Metric]
+
+    def by_role(self) -> dict[str, tuple[str, Any]]:
+        """Return the name and instance of each component that can have a learnt state."""
+        updaters = zip(self.booster.updater_names(), self.updaters, strict=True)
+        return {
+            "objective": (self.objective_name, self.objective),
+            "booster": (self.booster_name, self.booster),
+            **{f"updater {index}": named for index, named in enumerate(updaters)},
+        }
+
+    def class_of(self, role: str) -> type:
+        return type(self.by_role().get(role, ("", None))[1])
+
+    def describe(self, role: str) -> str:
+        """Name the component of a role for an error, as in "updater 'hist'"."""
+        return f"{role.partition(' ')[0].replace('_', ' ')} {self.by_role()[role][0]!r}"
+
+    def having_learnt(self, snapshot: Snapshot) -> "Components":
+        """Return the components to predict and score with: the objective knows its state."""
+        if not (state := snapshot.objective_state) or not hasattr(self.objective, "with_state"):
+            return self
+        return attrs.evolve(self, objective=self.objective.with_state(state))
 
 
 def wire(
