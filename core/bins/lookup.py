@@ -13,7 +13,7 @@ from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
 _ROWS_PER_SEARCH = 256
 _WINDOW = 16  # The edges in two SIMD vectors
 
-_PLAIN, _ZERO_IS_MISSING, _MISSING_IS_ZERO = range(3)
+PLAIN, ZERO_IS_MISSING, MISSING_IS_ZERO = range(3)
 
 
 class BinLookup(NamedTuple):
@@ -31,8 +31,8 @@ class BinLookup(NamedTuple):
 
 def policies_of(parameters: BinParameters, is_categorical: Array) -> Array:
     """Return how each feature treats zeros and missing values, for `under_policy`."""
-    policy = _ZERO_IS_MISSING if parameters.zero_as_missing else _PLAIN
-    return np.where(is_categorical, _PLAIN, policy if parameters.use_missing else _MISSING_IS_ZERO)
+    policy = ZERO_IS_MISSING if parameters.zero_as_missing else PLAIN
+    return np.where(is_categorical, PLAIN, policy if parameters.use_missing else MISSING_IS_ZERO)
 
 
 def bins_of(lookup: BinLookup, features: Array, values: Array) -> Array:
@@ -74,8 +74,8 @@ def _bin_table(
 @inlined
 def under_policy(value: Any, policy: int) -> Any:
     """Return a value as it is binned under `zero_as_missing` or `use_missing=False`."""
-    value = np.float32(np.nan) if (policy == _ZERO_IS_MISSING) & (value == 0) else value
-    return np.float32(0) if (policy == _MISSING_IS_ZERO) & np.isnan(value) else value
+    value = np.float32(np.nan) if (policy == ZERO_IS_MISSING) & (value == 0) else value
+    return np.float32(0) if (policy == MISSING_IS_ZERO) & np.isnan(value) else value
 
 
 @inlined
