@@ -24,6 +24,8 @@ class TreeRequest:
     `find_leaves` returns the leaf of each row of `data` in any tree. `slopes` is empty, or has for
     each output None or the loss's own gradients, with which `refit` searches the leaves.
     `weight_unit` is 1, or the weight of a typical row where weights or the loss are small in scale.
+    `round` counts the model's rounds from 0, and `output` is the first of the tree's outputs.
+    `state` is the updater's learnt state, whose entries are kept with the model.
     """
 
     data: Dataset
@@ -36,6 +38,9 @@ class TreeRequest:
     find_leaves: Callable[[Tree], Array]
     slopes: Sequence[Slopes | None] = ()
     weight_unit: float = 1.0
+    round: int = 0
+    output: int = 0
+    state: dict[str, Any] = attrs.Factory(dict)
 
     def on_host(self) -> "TreeRequest":
         """Return the request with its arrays in the host's memory; see placement.py."""
@@ -58,6 +63,8 @@ class TreeUpdater(abc.ABC):
 
     # False for one that revises.
     grows: ClassVar[bool] = True
+    # Whether it keeps to the request's sample of columns.
+    samples_columns: ClassVar[bool] = False
 
     @abc.abstractmethod
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
@@ -70,6 +77,7 @@ class LinearRequest:
 
     `gradients` holds weighted gradient and hessian pairs, float32 (outputs, rows, 2), which the
     updater may overwrite. `key` seeds this round's random draws. For `workspace`, see Round.
+    `state` is as in TreeRequest.
     """
 
     data: Dataset
@@ -77,6 +85,7 @@ class LinearRequest:
     key: int
     context: Context
     workspace: dict[Any, Any]
+    state: dict[str, Any] = attrs.Factory(dict)
 
 
 class LinearUpdater(abc.ABC):

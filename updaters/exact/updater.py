@@ -20,6 +20,8 @@ from graftboost.updaters.tree_parameters import LeafParameters, SearchParameters
 class Exact(TreeUpdater):
     """Grows a tree level by level, trying a threshold between every two neighbouring values."""
 
+    samples_columns = True
+
     leaf: LeafParameters = attrs.Factory(LeafParameters)
     search: SearchParameters = attrs.Factory(SearchParameters)
     # Without the rest of SizeParameters, since `gamma` is left to `prune`.

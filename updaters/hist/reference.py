@@ -346,6 +346,8 @@ def as_tree(nodes: list[Node], rules: Rules, learning_rate: float, binning: BinP
 class Reference(TreeUpdater):
     """Grows the trees of `hist` in plain NumPy, slowly: for reading, and for trying out changes."""
 
+    samples_columns = True
+
     growth: GrowthParameters = attrs.Factory(GrowthParameters)
     binning: BinParameters = attrs.Factory(BinParameters)
 

@@ -15,6 +15,8 @@ from graftboost.updaters.tree_parameters import EngineParameters, GrowthParamete
 class Hist(TreeUpdater):
     """Grows a tree from histograms over bins that are made once for the data set."""
 
+    samples_columns = True
+
     growth: GrowthParameters = attrs.Factory(GrowthParameters)
     binning: BinParameters = attrs.Factory(BinParameters)
     engine: EngineParameters = attrs.Factory(EngineParameters)
