@@ -46,13 +46,20 @@ class Discovery:
 
     def offers(self, kind: str) -> list[Offer]:
         """Return all offers for one registry. Only hook plugins get imported for this."""
+        return self._offers(kind, self.manager.hook.graftboost_components)
+
+    def commands(self) -> list[Offer]:
+        """Return all offers of subcommands. Only hook plugins get imported for this."""
+        return self._offers("commands", self.manager.hook.graftboost_commands)
+
+    def _offers(self, kind: str, hook: pluggy.HookCaller) -> list[Offer]:
         found = list(self._entry_points.get(f"{hooks.PROJECT}.{kind}", ()))
         # One at a time: pluggy's own call would stop at the first plugin that raises.
-        for plugin in self.manager.hook.graftboost_components.get_hookimpls():
+        for plugin in hook.get_hookimpls():
             try:
                 components: Any = plugin.function(*[kind][: len(plugin.argnames)]) or {}
                 if not all(isinstance(name, str) for name in components):
-                    raise PluginError("graftboost_components must return classes by name.")
+                    raise PluginError(f"{hook.name} must return a dict by name.")
                 found += [
                     Offer(name, plugin.plugin_name, constant(component))
                     for name, component in components.items()

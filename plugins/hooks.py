@@ -1,6 +1,6 @@
-"""The pluggy hooks: for a plugin that offers many components, or watches all training."""
+"""The pluggy hooks: for a plugin that offers many components or commands, or watches training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pluggy
@@ -17,6 +17,11 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 @hookspec
 def graftboost_components(kind: str) -> Mapping[str, type] | None:
     """Return classes by name for one registry; `kind` is "objectives", "metrics" and so on."""
+
+
+@hookspec
+def graftboost_commands() -> Mapping[str, Callable[..., Any]] | None:
+    """Return functions by name, each of which becomes a subcommand of `graftboost`."""
 
 
 @hookspec

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import attrs
 import typer
 
-from graftboost.cli.scaffold import write_package
+from graftboost import registry as public
+from graftboost.cli import commands, scaffold
 from graftboost.cli.terminal import show_table
 from graftboost.core.base.parameters import Parameter, describe_type, parameters_of
 from graftboost.core.learner import registries
@@ -17,7 +18,10 @@ from graftboost.plugins.registry import Registry
 
 app = typer.Typer(no_args_is_help=True, help="List components, or start a package of your own.")
 
-_REGISTRIES: tuple[Registry[Any], ...] = (*registries.ALL, registries.formats)
+_REGISTRIES: tuple[Registry[Any], ...] = (
+    *(getattr(public, kind) for kind in public.__all__),
+    commands.registry,
+)
 
 
 @app.command("list")
@@ -48,16 +52,23 @@ def show(name: Annotated[str, typer.Argument(help="A name from `plugins list`.")
         component = registry.get(name)
         typer.echo(f"{name}: {_kind(registry)} from {registry.provider(name)}")
         typer.echo(inspect.cleandoc(component.__doc__ or "").partition("\n\n")[0] + "\n")
-        if rows := list(dict.fromkeys(map(_describe, parameters_of(component)))):
+        if registry is commands.registry:
+            typer.echo(f"For its options, run: graftboost {name} --help")
+        elif rows := list(dict.fromkeys(map(_describe, parameters_of(component)))):
             show_table([("PARAMETER", "DEFAULT", "VALUES", "MEANING"), *rows], indent="")
         else:
             typer.echo("It has no parameters.")
 
 
 @app.command()
-def new(name: Annotated[str, typer.Argument(help="The package's name, such as my-loss.")]) -> None:
-    """Write an installable package into ./NAME, with an objective, a metric and their tests."""
-    write_package(name, Path(name))
+def new(
+    name: Annotated[str, typer.Argument(help="The package's name, such as my-loss.")],
+    kind: Annotated[
+        str, typer.Option("--kind", metavar="KIND", help=f"One of {', '.join(scaffold.kinds())}.")
+    ] = "default",
+) -> None:
+    """Write an installable package with tests into ./NAME: by default, a loss and a metric."""
+    scaffold.write_package(name, Path(name), kind)
     typer.echo(f'Wrote {name}. Next:\n  pip install -e "./{name}[test]"\n  pytest {name}')
 
 
@@ -67,7 +78,9 @@ def _kind(registry: Registry[Any]) -> str:
 
 def _status(registry: Registry[Any], name: str) -> str:
     try:
-        parameters_of(registry.get(name))
+        component = registry.get(name)
+        if registry is not commands.registry:
+            parameters_of(component)
     except PluginError as error:
         return f"failed: {error}".replace("\n", " ")
     return "ok"

@@ -1,13 +1,19 @@
-"""The package that `graftboost plugins new` writes."""
+"""Writing the package of `graftboost plugins new` from one of the folders in templates/.
+
+A template has modules, tests, and the entry points that end pyproject.toml. It calls the package
+"my-plugin", or "my_plugin" where Python needs a name.
+"""
 
 import importlib.util
 import keyword
 import re
 from pathlib import Path
-from string import Template
 
 from graftboost.core.base.errors import ParameterError
+from graftboost.plugins.errors import suggest
 from graftboost.plugins.hooks import PLUGIN_API_VERSION
+
+_TEMPLATES = Path(__file__).with_name("templates")
 
 _PROJECT = """\
 [build-system]
@@ -15,111 +21,48 @@ requires = ["setuptools>=77"]
 build-backend = "setuptools.build_meta"
 
 [project]
-name = "$name"
+name = "my-plugin"
 version = "0.1.0"
-description = "An objective and a metric for graftboost"
+description = "A plugin for graftboost"
 requires-python = ">=3.11"
-dependencies = ["attrs", "graftboost[formula]"]
+dependencies = ["attrs", "graftboost{extras}"]
 
 [project.optional-dependencies]
 test = ["pytest"]
 
-[project.entry-points."graftboost.objectives"]
-$name = "$module.objective:Asymmetric"
-
-[project.entry-points."graftboost.metrics"]
-$name-within = "$module.metric:Within"
-"""
+{entry_points}"""
 
 _README = """\
-# $name
+# my-plugin
 
-An objective and a metric for graftboost.
+A plugin for graftboost.
 
     pip install -e ".[test]"
     pytest
 
-Then `gb.Learner.create(objective="$name", eval_metric="$name-within")` uses them.
+`graftboost plugins list` then shows what it adds, and the tests show how to use that.
 The names are in `pyproject.toml`; install again after changing that.
 """
 
-_PACKAGE = '''\
-"""An objective and a metric for graftboost."""
+_PACKAGE = f'''\
+"""A plugin for graftboost."""
 
-GRAFTBOOST_PLUGIN_API = $api
+GRAFTBOOST_PLUGIN_API = {PLUGIN_API_VERSION}
 '''
 
-_OBJECTIVE = '''\
-"""The objective. Only its loss is written: graftboost derives the rest."""
 
-import attrs
-import graftboost as gb
-from graftboost import formula as f
+def kinds() -> list[str]:
+    """Return the names of the templates."""
+    return sorted(path.parent.name for path in _TEMPLATES.glob("*/entry-points.toml"))
 
 
-@attrs.frozen
-class Asymmetric(f.FormulaObjective):
-    """Squared error in which falling short costs more."""
-
-    shortfall_cost: float = gb.parameter(3.0, "The factor on errors below the label.", above=0)
-
-    def loss(self, margin, label):
-        return f.where(margin < label, self.shortfall_cost, 1) * (margin - label) ** 2 / 2
-'''
-
-_METRIC = '''\
-"""The metric."""
-
-import attrs
-import graftboost as gb
-
-
-@attrs.frozen
-class Within(gb.Metric):
-    """The share of predictions that are close to their labels."""
-
-    reach: float = gb.parameter(0.5, "The largest error that counts as close.", above=0)
-
-    higher_is_better = True
-
-    def evaluate(self, prediction, targets):
-        return float(targets.mean(abs(prediction - targets.label) <= self.reach))
-'''
-
-_TESTS = """\
-import graftboost as gb
-import numpy as np
-from graftboost import testing
-
-DATA = testing.example_data("real")
-
-
-def test_the_objective_keeps_its_contract():
-    testing.check_objective({"objective": "$name"}, DATA)
-
-
-def test_the_metric_keeps_its_contract():
-    testing.check_metric({"eval_metric": "$name-within"}, DATA)
-
-
-def test_a_costly_shortfall_is_rare():
-    learner = gb.Learner.create(objective="$name", shortfall_cost=20).fit(DATA, 5)
-    assert np.mean(learner.predict(DATA) < DATA.label) < 0.3
-"""
-
-_FILES = {
-    "pyproject.toml": _PROJECT,
-    "README.md": _README,
-    "src/$module/__init__.py": _PACKAGE,
-    "src/$module/objective.py": _OBJECTIVE,
-    "src/$module/metric.py": _METRIC,
-    "tests/test_$module.py": _TESTS,
-}
-
-
-def write_package(name: str, folder: Path) -> None:
+def write_package(name: str, folder: Path, kind: str) -> None:
     """Write the package into a folder that does not exist yet."""
     module = name.replace("-", "_").lower()
+    if kind not in (known := kinds()):
+        raise ParameterError(
+            f"There is no template {kind!r}.{suggest(kind, known)} Available: {', '.join(known)}."
+        )
     if not re.fullmatch(r"[A-Za-z]([\w-]*[A-Za-z0-9])?", name, re.ASCII):
         raise ParameterError(
             f"{name!r} cannot name a package. Start with a letter, end with a letter or a digit, "
@@ -129,8 +72,25 @@ def write_package(name: str, folder: Path) -> None:
         raise ParameterError(f"{str(folder)!r} exists already.")
     if keyword.iskeyword(module) or importlib.util.find_spec(module) is not None:
         raise ParameterError(f"Python has a keyword or a module named {module!r} already.")
-    words = {"name": name, "module": module, "api": PLUGIN_API_VERSION}
-    for place, text in _FILES.items():
-        path = folder / Template(place).substitute(words)
+
+    def renamed(text: str) -> str:
+        return re.sub("my([-_])plugin", lambda match: name if match[1] == "-" else module, text)
+
+    for place, text in _files(_TEMPLATES / kind).items():
+        path = folder / renamed(place)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(Template(text).substitute(words), encoding="utf-8")
+        path.write_text(renamed(text), encoding="utf-8")
+
+
+def _files(template: Path) -> dict[str, str]:
+    """Return the text of each of the package's files, by its path."""
+    files = {"README.md": _README, "src/my_plugin/__init__.py": _PACKAGE}
+    for path in template.glob("*.py"):
+        folder = "tests" if path.name.startswith("test_") else "src/my_plugin"
+        files[f"{folder}/{path.name}"] = path.read_text("utf-8")
+    has_formula = any("graftboost import formula" in text for text in files.values())
+    files["pyproject.toml"] = _PROJECT.format(
+        extras="[formula]" if has_formula else "",
+        entry_points=(template / "entry-points.toml").read_text("utf-8"),
+    )
+    return files

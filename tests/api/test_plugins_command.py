@@ -1,20 +1,12 @@
-"""`graftboost plugins`, and the packages that are offered as models for one's own."""
+"""`graftboost plugins`. The packages that it writes are tested in tests/plugins/."""
 
-import ast
-import importlib
-import os
 import re
-import subprocess
-import sys
 
 import pytest
 from typer.testing import CliRunner
 
 import graftboost as gb
 from graftboost.cli.plugins import app
-from support import ROOT
-
-PUBLIC = ["graftboost", "graftboost.extend", "graftboost.formula", "graftboost.testing"]
 
 
 def run(*arguments):
@@ -35,16 +27,6 @@ def test_show_has_the_parameters_of_groups_too():
         run("show", "hisst")
 
 
-def test_a_new_package_installs_and_passes_its_tests(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run("new", "My-loss")
-    assert_public(tmp_path / "My-loss")
-    pip = ["pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", "site"]
-    subprocess.run([sys.executable, "-m", *pip, "./My-loss"], check=True)
-    environment = {**os.environ, "PYTHONPATH": "site"}
-    subprocess.run([sys.executable, "-m", "pytest", "My-loss"], check=True, env=environment)
-
-
 @pytest.mark.parametrize(
     ("name", "message"),
     [("taken", "exists"), ("a/b", "cannot name"), ("1st", "cannot name"), ("json", "module named")],
@@ -57,24 +39,8 @@ def test_a_bad_name_writes_nothing(tmp_path, monkeypatch, name, message):
     assert [path.name for path in tmp_path.rglob("*")] == ["taken"]
 
 
-def test_the_example_uses_public_names_alone():
-    assert_public(ROOT / "examples" / "extension")
-
-
-def assert_public(folder):
-    used = []
-    for file in folder.rglob("*.py"):
-        aliases = {}
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                aliases |= {item.asname or item.name: prefix + item.name for item in node.names}
-            elif isinstance(node, ast.Attribute):
-                owner = ast.unparse(node.value)
-                assert owner == "self" or not node.attr.startswith("_"), (file, node.attr)
-                used += [f"{aliases[owner]}.{node.attr}"] if owner in aliases else []
-        used += aliases.values()
-    ours = {name for name in used if name.partition(".")[0] == "graftboost"}
-    exported = {f"{at}.{name}" for at in PUBLIC for name in importlib.import_module(at).__all__}
-    assert "graftboost.parameter" in ours
-    assert ours <= {*PUBLIC, *exported}
+def test_an_unknown_kind_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(gb.ParameterError, match="Did you mean 'metric'"):
+        run("new", "mine", "--kind", "metrics")
+    assert not list(tmp_path.iterdir())
