@@ -1,10 +1,11 @@
 """Sending the client only what a round has changed in the model, not the trees that it has."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
-from graftboost.core.model.snapshot import ObjectiveState, Snapshot
+from graftboost.core.model.snapshot import Snapshot
+from graftboost.core.model.states import States
 from graftboost.core.model.tree import Forest, Member, Tree
 
 
@@ -23,14 +24,14 @@ class _ForestDelta(NamedTuple):
 class ModelDelta(NamedTuple):
     """`model` is a `_ForestDelta`, or any other kind of model whole."""
 
-    model: object
-    objective_state: ObjectiveState
+    model: Any
+    states: States
 
 
 def delta_between(old: Snapshot, new: Snapshot) -> ModelDelta:
     before, after = old.model, new.model
     if not isinstance(after, Forest):
-        return ModelDelta(after, new.objective_state)
+        return ModelDelta(after, new.states.latest)
     rounds = {}
     for index in [*after.rounds_unlike(before), *range(before.num_rounds, after.num_rounds)]:
         earlier = before.rounds[index] if index < before.num_rounds else ()
@@ -39,7 +40,7 @@ def delta_between(old: Snapshot, new: Snapshot) -> ModelDelta:
             (places.get(it.tree, it.tree), it.first_output, it.weight) for it in after.rounds[index]
         ]
     model = _ForestDelta(after.num_rounds, rounds, attrs.evolve(after, rounds=()))
-    return ModelDelta(model, new.objective_state)
+    return ModelDelta(model, new.states.latest)
 
 
 def with_delta(old: Snapshot, delta: ModelDelta) -> Snapshot:
@@ -53,4 +54,4 @@ def with_delta(old: Snapshot, delta: ModelDelta) -> Snapshot:
                 for tree, output, weight in members
             )
         model = attrs.evolve(model.rest, rounds=tuple(rounds))
-    return attrs.evolve(old, model=model, objective_state=delta.objective_state)
+    return old.after_round(model, old.states.with_round(model.num_rounds, delta.states))
