@@ -42,7 +42,7 @@ benchmark: install
 	$(BIN)/python benchmarks/train.py $(ARGS)
 
 # The editable install is a tree of links, so a new or removed source file needs a reinstall.
-SOURCE_FOLDERS := api boosters core formats metrics objectives plugins updaters
+SOURCE_FOLDERS := api boosters core formats metrics objectives plugins samplers updaters
 STAMP := .venv/installed-$(firstword $(shell (cat pyproject.toml; \
 	find $(SOURCE_FOLDERS) -name '*.py' | sort) | cksum))
 

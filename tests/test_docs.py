@@ -33,6 +33,6 @@ def test_the_parameter_reference_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_source_paths_that_a_page_names_exist(page):
-    folders = "api|benchmarks|boosters|core|formats|metrics|objectives|plugins|updaters"
+    folders = "api|benchmarks|boosters|core|formats|metrics|objectives|plugins|samplers|updaters"
     for path in re.findall(rf"`((?:{folders})/[\w/.]*)`", page.read_text("utf-8")):
         assert (ROOT / path).exists(), path
