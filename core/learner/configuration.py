@@ -3,6 +3,7 @@
 A file names its components. They are looked up in the registries, and nothing else is imported.
 """
 
+import contextlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -14,11 +15,12 @@ from graftboost.core.base.errors import ModelFileError, ParameterError, keeping_
 from graftboost.core.base.parameters import values_of
 from graftboost.core.base.routing import Router
 from graftboost.core.contracts.metric import OWN_LOSS
-from graftboost.core.contracts.model_format import SavedModel, Summary
 from graftboost.core.learner import registries
 from graftboost.core.learner.wiring import Components, metric_name, wire
-from graftboost.core.learner.zeros import to_attributes
+from graftboost.core.learner.zeros import takes_zeros_as_missing, to_attributes
+from graftboost.core.model.named_arrays import NamedArrays
 from graftboost.core.model.snapshot import Snapshot
+from graftboost.core.model.view import ModelView, snapshot_of, view_of
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.hooks import PROJECT
 from graftboost.plugins.registry import Registry
@@ -37,26 +39,56 @@ _REGISTRIES: dict[str, Registry[Any]] = {
 _LOCAL = ("nthread", "n_jobs", "device", "gpu_id", "fail_on_invalid_gpu_id", "verbosity")
 
 
-def record(components: Components, snapshot: Snapshot, attributes: Mapping[str, str]) -> SavedModel:
+def record(components: Components, snapshot: Snapshot, attributes: Mapping[str, str]) -> ModelView:
     """Describe a model for a file."""
     for key, value in attributes.items():
         if not (isinstance(key, str) and isinstance(value, str)):
             raise ParameterError(f"Attributes must be strings; got {key!r}: {value!r}.")
-    return SavedModel(
-        snapshot=snapshot,
+    objective = components.having_learnt(snapshot).objective
+    has = {
+        "own prediction": not components.booster.add_margin.__module__.startswith(f"{PROJECT}."),
+        "dense zeros as missing": takes_zeros_as_missing(snapshot),
+    }
+    return view_of(
+        snapshot,
         params=_params_to_json(components, without=_LOCAL),
         attributes=to_attributes(snapshot, attributes),
         providers=providers_of(components),
-        summary=Summary(
-            booster=_name(components, "booster"),
-            objective=_name(components, "objective"),
-            objective_params=values_of(components.objective),
-            predicts_margins=components.objective.predicts_margins,
-        ),
+        booster=_name(components, "booster"),
+        objective=_name(components, "objective"),
+        objective_params=values_of(components.objective),
+        predicts_margins=objective.predicts_margins,
+        inverse_link=objective.predict,
+        learner_traits=frozenset(trait for trait, holds in has.items() if holds),
     )
 
 
-def components_of(saved: SavedModel, changes: Mapping[str, Any]) -> Components:
+def restore(saved: ModelView, components: Components) -> tuple[Snapshot, dict[str, str]]:
+    """Return a file's model and attributes. An estimator's is cut to the round that it kept."""
+    booster, attributes = components.booster, dict(saved.attributes)
+    if isinstance(saved.model, NamedArrays):
+        kind = type(booster.start(saved.schema.num_features, saved.num_outputs))
+        try:
+            saved = attrs.evolve(saved, model=saved.model.build(kind))
+        except ModelFileError as error:
+            raise ModelFileError(
+                f"The booster {components.booster_name!r} cannot load the model. {error}"
+            ) from error.__cause__
+    snapshot = snapshot_of(saved)
+    if saved.best_round_mark is None:
+        return snapshot, attributes
+    # Drop the estimator's mark, or the Learner's own checkpoints would be cut on loading too.
+    attributes.pop(saved.best_round_mark, None)
+    best = attributes.get("best_iteration", "")
+    if best.isdecimal() and float(best) + 1 < snapshot.model.num_rounds:
+        rounds = range(int(float(best)) + 1)
+        with contextlib.suppress(ParameterError):  # A linear model keeps only its rounds' sum.
+            model = booster.select(snapshot.model, rounds)
+            snapshot = attrs.evolve(snapshot, model=model, states=snapshot.states.select(rounds))
+    return snapshot, attributes
+
+
+def components_of(saved: ModelView, changes: Mapping[str, Any]) -> Components:
     """Build the components that a file describes, with the caller's changes."""
     params = _params_from_json(
         {k: v for k, v in saved.params.items() if k not in _LOCAL}, saved.providers, changes

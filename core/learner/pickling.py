@@ -12,12 +12,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from graftboost.core.contracts.model_format import SavedModel
 from graftboost.core.learner import configuration, model_files
 from graftboost.core.learner.wiring import Components
 from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.core.model.tree import Forest
+from graftboost.core.model.view import snapshot_of, view_of
 
 # Module in pickles of version 1: (module today, names). Paths are below `graftboost`. Functions and
 # base classes are listed because cloudpickle names them for classes defined in a script.
@@ -54,8 +54,7 @@ def pack(components: Components, snapshot: Snapshot | None) -> dict[str, Any]:
     """Component instances, and the model of a plugin's booster, are left to pickle itself."""
     model: Any = snapshot
     if snapshot is not None and type(snapshot.model) in (Forest, LinearModel):
-        saved = SavedModel(snapshot=snapshot, params={})
-        model = model_files.encode(saved, model_files.DEFAULT_FORMAT)
+        model = model_files.encode(view_of(snapshot), model_files.DEFAULT_FORMAT)
     return {
         "params": dict(components.given),
         "unused": sorted(components.unused),
@@ -67,7 +66,7 @@ def pack(components: Components, snapshot: Snapshot | None) -> dict[str, Any]:
 def unpack(packed: dict[str, Any]) -> tuple[Components, Snapshot | None]:
     model, unused = packed["model"], frozenset(packed["unused"])
     components = configuration.rewire(packed["params"], packed["providers"], {}, unused)
-    return components, model_files.read(model).snapshot if isinstance(model, bytes) else model
+    return components, snapshot_of(model_files.read(model)) if isinstance(model, bytes) else model
 
 
 def use_public_paths(module_name: str) -> None:

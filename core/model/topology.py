@@ -4,11 +4,15 @@ Kernels check no bounds, so every tree from a file, a plugin or a user is checke
 checks are NumPy passes over all trees at once, so that loading a model compiles nothing.
 """
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.model.tree import LEAF, Tree
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.data.buckets import ceil_to_float32
+from graftboost.core.model.tree import LEAF, Tree, no_wide_splits
 from graftboost.plugins.errors import PluginError
 
 UNREACHABLE = -1
@@ -91,6 +95,45 @@ class Topology:
             levels.append((splits, below))
             nodes = below.ravel()
         return levels
+
+    def trees(self, nodes: Mapping[str, Array], widths: Sequence[int]) -> list[Tree]:
+        """Cut arrays of all nodes into trees of views, which is quicker than building each.
+
+        `nodes` has a Tree's arrays but `left`, in a Tree's types. `value` is as wide as the
+        greatest of `widths`, the trees' numbers of outputs. `category_starts` runs on across the
+        trees, and may be empty if `category_words` is. `wide_threshold` may be left out.
+        """
+        nodes = {key: read_only(array) for key, array in {**nodes, "left": self.left}.items()}
+        words, word_starts = nodes.pop("category_words"), nodes.pop("category_starts")
+        if (wide := nodes.get("wide_threshold")) is not None:
+            with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
+                disagrees = ~np.isnan(wide) & (ceil_to_float32(wide) != nodes["threshold"])
+            self.refuse(np.flatnonzero(disagrees), "has two thresholds that disagree")
+        bounds, sizes = self.bounds.tolist(), np.diff(self.bounds).tolist()
+        spans = list(map(slice, bounds, bounds[1:]))
+        columns: dict[str, list[Any]] = {
+            key: [array[span] for span in spans] for key, array in nodes.items()
+        }
+        if len(set(widths)) > 1:
+            narrowed = zip(columns["value"], widths, strict=True)
+            columns["value"] = [read_only(value[:, :width].copy()) for value, width in narrowed]
+        if len(words):
+            starts = [word_starts[span.start : span.stop + 1] for span in spans]
+            columns["category_words"] = [words[own[0] : own[-1]] for own in starts]
+            columns["category_starts"] = [read_only(own - own[0]) for own in starts]
+        else:
+            zeros = read_only(np.zeros(max(sizes, default=0) + 1, np.int64))
+            columns["category_words"] = [words] * len(spans)
+            columns["category_starts"] = [zeros[: size + 1] for size in sizes]
+        columns["linear"] = [None] * len(spans)
+        if wide is None:
+            columns["wide_threshold"] = list(map(no_wide_splits, sizes))
+        trees = [object.__new__(Tree) for _ in spans]
+        for field in attrs.fields(Tree):
+            assign = getattr(Tree, field.name).__set__
+            for tree, value in zip(trees, columns[field.name], strict=True):
+                assign(tree, value)
+        return trees
 
 
 def checked_parents(tree: Tree) -> Array:

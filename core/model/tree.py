@@ -18,7 +18,8 @@ from graftboost.plugins.errors import PluginError
 
 LEAF = -1
 
-_ALL_NAN = np.broadcast_to(np.nan, 2**31)
+_NAN = np.array(np.nan)
+_ALL_NAN = np.broadcast_to(_NAN, 2**31)
 
 
 def _frozen_array(dtype: type, default: Any = attrs.NOTHING) -> Any:
@@ -140,7 +141,14 @@ class Tree(PickledByFields):
     @property
     def is_wide(self) -> bool:
         """Whether any split compares unrounded values."""
-        return not np.isnan(self.wide_threshold).all()
+        wide = self.wide_threshold
+        return wide.base is not _NAN and not np.isnan(wide).all()
+
+    @property
+    def unrounded_threshold(self) -> Array:
+        """For each numeric split, the float64 below which an unrounded value goes left."""
+        wide = self.wide_threshold
+        return np.where(np.isnan(wide), as_wide_thresholds(self.threshold), wide)
 
     @property
     def num_nodes(self) -> int:

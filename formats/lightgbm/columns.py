@@ -5,16 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import warn
-from graftboost.core.data.schema import CATEGORICAL, MAX_CATEGORIES, Levels, Schema
-from graftboost.core.model.tree import Tree
+from graftboost.extend import Array, Context, Levels, Schema, Tree
 from graftboost.formats.lightgbm.text import ModelText
 
 # A feature's info is its range, its categories' codes, or "none" if it was of no use.
 _RANGE_OF_CODES = re.compile(r"\[\d{1,10}:(\d{1,10})\]")
 _CODES = re.compile(r"-?\d{1,10}(:-?\d{1,10})*")
 
+_MOST_CODES = 65_534
 _MAX_PAIRINGS = 4_000_000
 
 
@@ -36,7 +34,7 @@ def read_categories(text: ModelText, columns: Schema, trees: Sequence[Tree]) -> 
     for feature, info in enumerate(infos):
         if _CODES.fullmatch(info):
             # A code that no split names goes where an unseen one does, so it can be left out.
-            seen = min(max(map(int, info.split(":"))) + 1, MAX_CATEGORIES - 1)
+            seen = min(max(map(int, info.split(":"))) + 1, _MOST_CODES)
             needed[feature] = max(needed.get(feature, 1), seen)
     declared = text.parameters.fields.get("categorical_feature", "").strip().split(",")
     unused = {str(feature): feature for feature, info in enumerate(infos) if info == "none"}
@@ -56,13 +54,13 @@ def read_categories(text: ModelText, columns: Schema, trees: Sequence[Tree]) -> 
                 levels[place] = Levels(len(names) + has_spare, tuple(names), has_spare)
         if None in places:
             names = text.category_names[places.index(None)]
-            warn(
+            Context().warn(
                 f"The LightGBM model does not say which column has the categories {names[:5]}. "
                 "To predict, give that column as codes: positions in the training categories."
             )
     if not levels:
         return columns
-    types = tuple(CATEGORICAL if feature in levels else "float" for feature in range(count))
+    types = tuple("c" if feature in levels else "float" for feature in range(count))
     levels = dict(sorted(levels.items()))
     return Schema(num_features=count, names=columns.names, types=types, levels=levels)
 

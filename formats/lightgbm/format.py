@@ -4,17 +4,14 @@ import re
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.contracts.model_format import ModelFormat, SavedModel
-from graftboost.core.data.numbers import as_float32
-from graftboost.core.data.targets import MAX_CLASSES
-from graftboost.core.model.snapshot import Snapshot
-from graftboost.core.model.tree import Forest, Member
+from graftboost import ModelFormat
+from graftboost.extend import Array, Forest, Member, ModelView
 from graftboost.formats.lightgbm.columns import read_categories, read_names
 from graftboost.formats.lightgbm.objectives import choose_link
 from graftboost.formats.lightgbm.text import split_model
-from graftboost.formats.lightgbm.trees import read_leaves, read_tree
+from graftboost.formats.lightgbm.trees import as_float32, read_leaves, read_tree
 
+_MOST_CLASSES = 65_535
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*tree[ \t]*([\r\n]|$)")
 # float32 keeps 24 bits, so it leaves 11 to differences that are this small a share of the values.
 _SMALL_DIFFERENCE = 2.0**-13
@@ -26,10 +23,10 @@ class LightGbmText(ModelFormat):
     def recognises(self, content: bytes) -> bool:
         return _START.match(content) is not None
 
-    def read(self, content: bytes) -> SavedModel:
+    def read(self, content: bytes) -> ModelView:
         text = split_model(content)
         header = text.header
-        classes = header.integer("num_class", 1, MAX_CLASSES)
+        classes = header.integer("num_class", 1, _MOST_CLASSES)
         outputs = header.integer("num_tree_per_iteration", classes, classes, default=classes)
         iterations, spare = divmod(len(text.trees), outputs)
         if spare:
@@ -50,13 +47,12 @@ class LightGbmText(ModelFormat):
             rounds = [sorted(members, key=lambda member: member.first_output)]
         else:
             rounds = [members[at : at + outputs] for at in range(0, len(members), outputs)]
-        snapshot = Snapshot(
+        return ModelView(
             schema=read_categories(text, columns, trees),
-            intercept=read_only(intercept),
+            intercept=intercept,
             model=Forest(columns.num_features, outputs, tuple(map(tuple, rounds))),
-            trained_on_base_margin=False,
+            params={"booster": "gbtree", **params},
         )
-        return SavedModel(snapshot=snapshot, params={"booster": "gbtree", **params})
 
 
 def _offsets(leaves: list[Array], outputs: int) -> Array:

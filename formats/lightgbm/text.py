@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ModelFileError
+from graftboost import ModelFileError
+from graftboost.extend import Array
 
 _END_OF_TREES = re.compile(r"^(end of trees|feature[ _]importances:)[ \t]*$", re.MULTILINE)
 _TREE = re.compile(r"^Tree=(.*)$", re.MULTILINE)

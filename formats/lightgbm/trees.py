@@ -6,9 +6,7 @@ their numbers and the leaves follow them.
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.data.numbers import as_float32
-from graftboost.core.model.tree import LEAF, LinearLeaves, Tree
+from graftboost.extend import LEAF, Array, LinearLeaves, Tree
 from graftboost.formats.lightgbm.text import Section
 
 # A decision type is two flags and, above them, which values count as missing.
@@ -21,6 +19,12 @@ EDGES_OF_ZERO = (-_NEARLY_ZERO, float(np.nextafter(_NEARLY_ZERO, 1)))
 
 # Beyond this many words, float32 cannot tell one code from the next.
 _MAX_WORDS = 2**24 // 32
+
+
+def as_float32(values: Array) -> Array:
+    """Round values. What is too large becomes infinite."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
 
 
 def read_leaves(section: Section) -> Array:

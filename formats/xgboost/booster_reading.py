@@ -7,15 +7,35 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.model.linear_model import LinearModel
-from graftboost.core.model.tree import Forest, Member
-from graftboost.formats.xgboost import fields
+from graftboost import ModelFileError
+from graftboost.extend import Array, Forest, LinearModel, Member, NamedArrays
+from graftboost.formats.xgboost import fields, json_text, notes, ubjson
 from graftboost.formats.xgboost.tree_reading import FileTrees, ReadTrees, read_trees
 
 # The booster's name in a file that XGBoost would misread. It refuses a name that it does not know.
 NEEDS_GRAFTBOOST = "needs graftboost"
+NAMED_ARRAYS = "named_arrays"
+
+
+@attrs.frozen(eq=False)
+class OwnSection:
+    """A plugin's own model: UBJSON of its NamedArrays, which the fingerprint covers whole."""
+
+    content: Array
+
+    @classmethod
+    def of(cls, booster: dict[str, Any], features: int, outputs: int) -> "OwnSection":
+        text = fields.field(fields.field(booster, "model", dict), NAMED_ARRAYS, str)
+        return cls(np.frombuffer(notes.from_base64(text, NAMED_ARRAYS), np.uint8))
+
+    @property
+    def fingerprint_arrays(self) -> list[Array]:
+        return [self.content]
+
+    def read(self) -> NamedArrays:
+        parts = fields.field({NAMED_ARRAYS: ubjson.decode(bytes(self.content))}, NAMED_ARRAYS, dict)
+        outline = json_text.decode(fields.field(parts, "outline", str))
+        return NamedArrays(outline, notes.unpack_arrays(fields.field(parts, "arrays", dict)))
 
 
 @attrs.frozen(eq=False)

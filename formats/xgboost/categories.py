@@ -7,8 +7,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.errors import DataError, ModelFileError
-from graftboost.core.data.schema import Levels, Schema
+from graftboost import DataError, ModelFileError
+from graftboost.extend import Levels, Schema
 from graftboost.formats.xgboost import fields
 from graftboost.formats.xgboost.objective_blocks import Version
 

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.model.topology import Topology
+from graftboost import ModelFileError
+from graftboost.extend import Array, Topology
 from graftboost.formats.xgboost import fields
 
 # XGBoost's limit on codes, and ours on the words of all category sets together.

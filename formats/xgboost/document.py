@@ -7,16 +7,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.base.errors import DataError, ModelFileError
-from graftboost.core.contracts.model_format import ENDS_AT_BEST, ESTIMATOR_MARK, SavedModel
-from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
-from graftboost.core.model.snapshot import Snapshot
+from graftboost import DataError, ModelFileError
+from graftboost.extend import Array, Levels, ModelView, Schema
 from graftboost.formats.xgboost import categories, fields, notes
 from graftboost.formats.xgboost.booster_reading import (
+    NAMED_ARRAYS,
     NEEDS_GRAFTBOOST,
     ForestSection,
     LinearSection,
+    OwnSection,
 )
 from graftboost.formats.xgboost.objective_blocks import (
     Version,
@@ -27,7 +26,11 @@ from graftboost.formats.xgboost.objective_blocks import (
 from graftboost.formats.xgboost.tree_reading import ReadTrees
 from graftboost.formats.xgboost.xgboost_config import training_params
 
+# The attribute in which XGBoost's estimators describe themselves as JSON, and a key that ours add.
+ESTIMATOR_MARK, ENDS_AT_BEST = "scikit_learn", "ends_at_best"
+
 _MOST_OUTPUTS = 2**20
+_CATEGORICAL = "c"
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -36,7 +39,7 @@ class _Parts:
 
     learner: dict[str, Any]
     version: Version
-    booster: LinearSection | ForestSection
+    booster: LinearSection | ForestSection | OwnSection
     booster_name: str
     attributes: dict[str, str]
     schema: Schema
@@ -44,7 +47,7 @@ class _Parts:
     base_score: Array
 
 
-def read_document(document: Any, *, base_score_is_margin: bool = False) -> SavedModel:
+def read_document(document: Any, *, base_score_is_margin: bool = False) -> ModelView:
     """Read a model, or a memory snapshot of the form `{"Model": ..., "Config": ...}`.
 
     Lists of numbers may be numpy arrays. A deleted node has the split index 2**31 - 1.
@@ -99,11 +102,16 @@ def _parts(document: dict[str, Any]) -> _Parts:
     name = fields.field(booster, "name", str)
     if name not in ("gbtree", "dart", "gblinear", NEEDS_GRAFTBOOST):
         raise ModelFileError(f"Its booster is {name[:40]!r}, which no release of XGBoost has.")
-    is_linear = name == "gblinear" or "weights" in fields.field(booster, "model", dict, {})
+    content = fields.field(booster, "model", dict, {})
+    section: type[LinearSection | ForestSection | OwnSection] = ForestSection
+    if name == NEEDS_GRAFTBOOST and NAMED_ARRAYS in content:
+        section = OwnSection
+    elif name == "gblinear" or "weights" in content:
+        section = LinearSection
     return _Parts(
         learner=learner,
         version=tuple(fields.integers(document, "version", [1, 0, 0]).tolist()),
-        booster=(LinearSection if is_linear else ForestSection).of(booster, features, outputs),
+        booster=section.of(booster, features, outputs),
         booster_name=name,
         attributes=attributes,
         schema=schema,
@@ -112,10 +120,12 @@ def _parts(document: dict[str, Any]) -> _Parts:
     )
 
 
-def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
+def _read_own(parts: _Parts, own: notes.Notes) -> ModelView:
     facts, arrays, schema = own.facts, own.arrays, parts.schema
     model: Any
-    if isinstance(parts.booster, LinearSection):
+    if isinstance(parts.booster, OwnSection):
+        model = parts.booster.read()
+    elif isinstance(parts.booster, LinearSection):
         model = parts.booster.read(fields.field(arrays, "model", dict))
     else:
         model, _ = parts.booster.read(fields.field(arrays, "model", dict), 1)
@@ -124,32 +134,31 @@ def _read_own(parts: _Parts, own: notes.Notes) -> SavedModel:
             section = ForestSection.of(booster, schema.num_features, parts.outputs)
             rest, _ = section.read(fields.field(unrevised, "own", dict), 1)
             model = attrs.evolve(model, unrevised=rest.rounds)
-    state = fields.field(arrays, "objective_state", dict)
     intercept = fields.sized(fields.reals(arrays, "intercept"), "intercept", parts.outputs)
-    snapshot = Snapshot(
+    providers, displaced = (fields.field(facts, key, dict) for key in ("providers", "attributes"))
+    # Version 1 lacks the key, and its files predict with all rounds as they always did.
+    ends_at_best = ENDS_AT_BEST in parts.attributes.get(ESTIMATOR_MARK, "")
+    return ModelView(
         schema=categories.noted_columns(facts, schema),
         intercept=_checked_intercept(
             intercept, np.float64 if intercept.itemsize == 8 else np.float32
         ),
         model=model,
         trained_on_base_margin=fields.field(facts, "trained_on_base_margin", bool),
-        objective_state={key: notes.unpack_array(state, key) for key in state},
+        objective_state=notes.unpack_arrays(fields.field(arrays, "objective_state", dict)),
+        states=notes.unpack_arrays(fields.field(arrays, "states", dict, {})),
         absent_is_missing=fields.field(facts, "absent_is_missing", bool),
         missing=_marker(fields.field(facts, "missing", str, "nan")),
-    )
-    providers, displaced = (fields.field(facts, key, dict) for key in ("providers", "attributes"))
-    return SavedModel(
-        snapshot=snapshot,
         params=fields.field(facts, "params", dict),
         attributes=parts.attributes | {key: fields.field(displaced, key, str) for key in displaced},
         providers={kind: fields.field(providers, kind, dict) for kind in providers},
-        # Version 1 lacks the key, and its files predict with all rounds as they always did.
-        ends_at_best=ENDS_AT_BEST in parts.attributes.get(ESTIMATOR_MARK, ""),
+        best_round_mark=ESTIMATOR_MARK if ends_at_best else None,
     )
 
 
-def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: bool) -> SavedModel:
+def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: bool) -> ModelView:
     booster, schema = parts.booster, parts.schema
+    assert not isinstance(booster, OwnSection)
     params = read_objective(parts.learner["objective"], parts.outputs, parts.version)
     params["booster"] = parts.booster_name
     if fields.count(parts.learner["learner_model_param"], "num_class", 0) > 1:
@@ -174,10 +183,10 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
         if max(booster.table.widths, default=1) > 1:
             params["multi_strategy"] = "multi_output_tree"
     types = schema.types and tuple(
-        CATEGORICAL if feature in levels else "float" if kind == CATEGORICAL else kind
+        _CATEGORICAL if feature in levels else "float" if kind == _CATEGORICAL else kind
         for feature, kind in enumerate(schema.types)
     )
-    snapshot = Snapshot(
+    return ModelView(
         schema=attrs.evolve(schema, types=types, levels=levels),
         intercept=_checked_intercept(intercept),
         model=model,
@@ -185,13 +194,10 @@ def _read_foreign(parts: _Parts, config: dict[str, Any], base_score_is_margin: b
         objective_state=read_state(parts.learner["objective"]),
         absent_is_missing=isinstance(booster, ForestSection),  # A linear model counts both as zero.
         missing=_estimators_marker(parts.attributes),
-    )
-    return SavedModel(
-        snapshot=snapshot,
         params=params,
         hints=hints,
         attributes=parts.attributes,
-        ends_at_best=ESTIMATOR_MARK in parts.attributes,
+        best_round_mark=ESTIMATOR_MARK if ESTIMATOR_MARK in parts.attributes else None,
     )
 
 
@@ -199,7 +205,7 @@ def _levels(parts: _Parts, cats: dict[str, Any], trees: ReadTrees) -> dict[int, 
     """Return each categorical feature's levels, with a spare one for all that no split lists."""
     schema, largest = parts.schema, trees.largest_codes
     names = categories.read_names(cats, schema.num_features)
-    typed = [feature for feature, kind in enumerate(schema.types or ()) if kind == CATEGORICAL]
+    typed = [feature for feature, kind in enumerate(schema.types or ()) if kind == _CATEGORICAL]
     candidates = np.array(sorted({*typed, *names, *largest}), np.int64)
     is_numeric = np.isin(candidates, trees.numeric_features)
     for feature in candidates[is_numeric].tolist():
@@ -219,7 +225,7 @@ def _levels(parts: _Parts, cats: dict[str, Any], trees: ReadTrees) -> dict[int, 
 def _checked_intercept(intercept: Array, dtype: type = np.float32) -> Array:
     if not (np.abs(intercept) <= np.finfo(np.float32).max).all():
         raise ModelFileError("Its base_score is outside the range of its objective.")
-    return read_only(intercept.astype(dtype))
+    return intercept.astype(dtype)
 
 
 def _estimators_marker(attributes: dict[str, str]) -> float:

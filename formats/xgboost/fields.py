@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ModelFileError
+from graftboost import ModelFileError
+from graftboost.extend import Array
 
 LARGEST_INDEX = 2**31 - 1
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.base.errors import ModelFileError
+from graftboost import ModelFileError
 
 # XGBoost refuses these two escapes. The third keeps an escaped backslash from starting one.
 _ESCAPES = {r"\b": r"\u0008", r"\f": r"\u000c", "\\\\": "\\\\"}

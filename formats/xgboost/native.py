@@ -2,8 +2,8 @@
 
 import re
 
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.contracts.model_format import ModelFormat, SavedModel
+from graftboost import ModelFileError, ModelFormat
+from graftboost.extend import ModelView
 from graftboost.formats.xgboost import json_text, ubjson
 from graftboost.formats.xgboost.document import read_document
 from graftboost.formats.xgboost.writing import write_document
@@ -24,10 +24,10 @@ class Json(ModelFormat):
     def recognises(self, content: bytes) -> bool:
         return _JSON.match(content) is not None
 
-    def read(self, content: bytes) -> SavedModel:
+    def read(self, content: bytes) -> ModelView:
         return read_document(json_text.decode(content))
 
-    def write(self, model: SavedModel) -> bytes:
+    def write(self, model: ModelView) -> bytes:
         try:
             return json_text.encode(write_document(model))
         except UnicodeEncodeError as error:
@@ -42,13 +42,13 @@ class Ubjson(ModelFormat):
     def recognises(self, content: bytes) -> bool:
         return _UBJSON.match(content) is not None
 
-    def read(self, content: bytes) -> SavedModel:
+    def read(self, content: bytes) -> ModelView:
         return read_document(ubjson.decode(content))
 
-    def write(self, model: SavedModel) -> bytes:
+    def write(self, model: ModelView) -> bytes:
         return b"".join(self.pieces(model))
 
-    def pieces(self, model: SavedModel) -> list[bytes]:
+    def pieces(self, model: ModelView) -> list[bytes]:
         try:
             return ubjson.pieces(write_document(model))
         except UnicodeEncodeError as error:

@@ -5,8 +5,9 @@ UBJSON in base64: the exact intercept, and whatever else is numbers.
 """
 
 import binascii
+import contextlib
 import json
-import math
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -14,8 +15,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.base.errors import ModelFileError
+from graftboost import ModelFileError
+from graftboost.extend import Array
 from graftboost.formats.xgboost import fields, json_text, ubjson
 
 FORMAT_VERSION = 2
@@ -23,7 +24,8 @@ FORMAT_VERSION = 2
 _FACTS, _ARRAYS = KEYS = ("graftboost", "graftboost.arrays")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _PARTS_AT_ONCE, _VALUES_AT_ONCE = 24, 16_384
-_DTYPES = ["|b1", "|i1", "|u1", *(f"<{kind}{size}" for kind in "iuf" for size in (2, 4, 8))]
+# The types of all arrays that hold no pointers: numbers, text of a fixed width, and times
+_DTYPE = re.compile(r"[<|][biufcSUMm]\d{1,6}(\[\w{1,8}\])?")
 
 
 @attrs.frozen
@@ -42,17 +44,25 @@ class Notes:
                 f"Its format version is {version}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade graftboost."
             )
-        try:
-            content = binascii.a2b_base64(attributes[_ARRAYS])
-        except ValueError as error:
-            raise ModelFileError(f"The attribute {_ARRAYS!r} is damaged: {error}.") from None
+        content = from_base64(attributes[_ARRAYS], _ARRAYS)
         return cls(facts, fields.field({_ARRAYS: ubjson.decode(content)}, _ARRAYS, dict))
 
     def as_attributes(self) -> dict[str, str]:
         return {
             _FACTS: json.dumps({"format_version": FORMAT_VERSION, **self.facts}),
-            _ARRAYS: binascii.b2a_base64(ubjson.encode(self.arrays), newline=False).decode(),
+            _ARRAYS: to_base64(ubjson.encode(self.arrays)),
         }
+
+
+def to_base64(content: bytes) -> str:
+    return binascii.b2a_base64(content, newline=False).decode()
+
+
+def from_base64(text: str, key: str) -> bytes:
+    try:
+        return binascii.a2b_base64(text)
+    except ValueError as error:
+        raise ModelFileError(f"Its {key!r} is damaged: {error}.") from None
 
 
 def fingerprint(objective: str, arrays: Iterable[Array]) -> int:
@@ -65,24 +75,29 @@ def fingerprint(objective: str, arrays: Iterable[Array]) -> int:
     return checksum
 
 
-def pack_array(array: Array) -> dict[str, Any]:
-    """Describe an array of any shape and real dtype."""
-    array = np.asarray(array, array.dtype.newbyteorder("<"))
-    if array.dtype.str not in _DTYPES:
-        raise ModelFileError(f"An array of {array.dtype} cannot be saved.")
-    content = np.frombuffer(array.tobytes(), np.uint8)
-    return {"dtype": array.dtype.str, "shape": list(array.shape), "bytes": content}
+def pack_arrays(arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """Describe arrays of any shape and type."""
+    packed = {}
+    for key, given in arrays.items():
+        array = np.asarray(given, given.dtype.newbyteorder("<"))
+        if not _DTYPE.fullmatch(array.dtype.str):
+            raise ModelFileError(f"An array of {array.dtype} cannot be saved.")
+        content = np.frombuffer(array.tobytes(), np.uint8)
+        packed[key] = {"dtype": array.dtype.str, "shape": list(array.shape), "bytes": content}
+    return packed
 
 
-def unpack_array(section: dict[str, Any], key: str) -> Array:
-    packed = fields.field(section, key, dict)
+def unpack_arrays(section: dict[str, Any]) -> dict[str, Array]:
+    """Undo `pack_arrays`. The arrays are read-only."""
+    return {key: _unpacked(fields.field(section, key, dict), key) for key in section}
+
+
+def _unpacked(packed: dict[str, Any], key: str) -> Array:
     dtype, shape = fields.field(packed, "dtype", str), fields.integers(packed, "shape").tolist()
     content = fields.integers(packed, "bytes").tobytes()
-    try:
-        if dtype in _DTYPES and math.prod(shape[:32]) * int(dtype[2:]) == len(content):
-            return read_only(np.frombuffer(content, dtype).reshape(shape))
-    except (ValueError, TypeError):
-        pass
+    with contextlib.suppress(ValueError, TypeError):
+        if _DTYPE.fullmatch(dtype) and min(shape, default=0) >= 0:
+            return np.frombuffer(content, dtype).reshape(shape)
     raise ModelFileError(f"The type, shape and size of the array {key!r} disagree.")
 
 

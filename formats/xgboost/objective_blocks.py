@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.model.snapshot import ObjectiveState
+from graftboost import ModelFileError
+from graftboost.extend import Array
 from graftboost.formats.xgboost import fields
 
 Version = tuple[int, ...]
@@ -86,11 +85,11 @@ def read_objective(section: dict[str, Any], outputs: int, version: Version) -> d
     return params
 
 
-def read_state(section: dict[str, Any]) -> ObjectiveState:
+def read_state(section: dict[str, Any]) -> dict[str, Array]:
     """Return the position biases that a ranking objective has estimated."""
     with np.errstate(over="ignore", invalid="ignore"):
         state = {
-            ours: read_only(fields.reals(section, theirs).astype(np.float32))
+            ours: fields.reals(section, theirs).astype(np.float32)
             for theirs, ours in _BIASES.items()
             if theirs in section
         }
@@ -99,7 +98,9 @@ def read_state(section: dict[str, Any]) -> ObjectiveState:
     return state
 
 
-def write_objective(name: str, params: Mapping[str, Any], state: ObjectiveState) -> dict[str, Any]:
+def write_objective(
+    name: str, params: Mapping[str, Any], state: Mapping[str, Array]
+) -> dict[str, Any]:
     section: dict[str, Any] = {"name": name}
     for block_name, defaults in BLOCKS.get(name, {}).items():
         section[block_name] = {

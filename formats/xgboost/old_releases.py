@@ -6,25 +6,23 @@ given a form that only the later releases can parse.
 
 from typing import Any
 
-from graftboost.core.contracts.model_format import SavedModel
-from graftboost.core.model.tree import Forest
+from graftboost.extend import Forest, ModelView
 from graftboost.formats.xgboost.objective_blocks import Version
 
 _ANY_RELEASE = (1, 7)
 
 
 def first_to_read(
-    saved: SavedModel, objective: str, has_one_score: bool, is_shifted: bool
+    view: ModelView, objective: str, has_one_score: bool, is_shifted: bool
 ) -> Version:
     """Return the first release that predicts from a model's trees as we do.
 
     `is_shifted` says that the first leaves hold a part of the intercept.
     """
-    snapshot = saved.snapshot
-    forest: Forest = snapshot.model
+    forest: Forest = view.model
     members = forest.members(range(forest.num_rounds))
     vectors = [member for member in members if member.tree.num_outputs > 1]
-    names = [name for levels in snapshot.schema.levels.values() for name in levels.names or ()]
+    names = [name for levels in view.schema.levels.values() for name in levels.names or ()]
     is_misread_before = {
         # A list as base_score is taken for 0.5, and a frame's categories go by its own codes.
         (3, 1): not has_one_score or bool(names),
@@ -35,7 +33,7 @@ def first_to_read(
         ),
         # Quantiles are not sorted, and the lengths of names are counted in characters. Release 3.3
         # parses whatever 3.4 does, so only the earlier ones can be made to refuse these.
-        (3, 4): (objective == "reg:quantileerror" and snapshot.num_outputs > 1)
+        (3, 4): (objective == "reg:quantileerror" and view.num_outputs > 1)
         or any(isinstance(name, str) and not name.isascii() for name in names),
     }
     return max((key for key, holds in is_misread_before.items() if holds), default=_ANY_RELEASE)

@@ -3,10 +3,7 @@
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.data.schema import Schema
-from graftboost.core.model.topology import Topology
-from graftboost.core.model.tree import LEAF, Tree
+from graftboost.extend import LEAF, Array, Schema, Topology, Tree
 
 _PER_NODE = (
     *("feature", "threshold", "wide_threshold", "default_left", "zero_is_missing"),

@@ -8,13 +8,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.data.buckets import ceil_to_float32
-from graftboost.core.model.topology import Topology
-from graftboost.core.model.tree import LEAF, LinearLeaves, Tree, no_wide_splits
+from graftboost import ModelFileError, PluginError
+from graftboost.extend import LEAF, Array, LinearLeaves, Topology, Tree
 from graftboost.formats.xgboost import category_sets, fields, notes, rearranging
-from graftboost.plugins.errors import PluginError
 
 
 @attrs.frozen(eq=False)
@@ -108,8 +104,8 @@ def read_trees(table: FileTrees, num_features: int, own: dict[str, Any] | None) 
         noted = fields.reals(own, "wide_thresholds")
         with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
             wide[splits] = fields.sized(noted, "wide_thresholds", len(splits))
-            disagrees = ~np.isnan(wide) & ~(is_numeric & (ceil_to_float32(wide) == threshold))
-        in_file.refuse(np.flatnonzero(disagrees), "has two thresholds that disagree")
+        is_misplaced = ~np.isnan(wide) & ~is_numeric
+        in_file.refuse(np.flatnonzero(is_misplaced), "has two thresholds that disagree")
     values = _values(table, in_file, is_own=own is not None)
     owners, codes = category_sets.listed_categories(table.sections, in_file, splits[is_categorical])
     word_counts = category_sets.count_words(
@@ -130,7 +126,7 @@ def read_trees(table: FileTrees, num_features: int, own: dict[str, Any] | None) 
         )
     if own is None:
         _estimate_splits(topology, values, nodes["cover"])
-    nodes["left"], nodes["right"] = topology.left, topology.right
+    nodes["right"] = topology.right
     if max(table.widths, default=1) > 1 or own is None:  # XGBoost reuses a leaf's entry.
         nodes["right"] = np.where(topology.left == LEAF, LEAF, topology.right)
 
@@ -140,8 +136,9 @@ def read_trees(table: FileTrees, num_features: int, own: dict[str, Any] | None) 
         zip(nodes["feature"][owners[order]].tolist(), codes[order].tolist(), strict=True)
     )
     nodes["value"] = values
-    word_starts, words = category_sets.category_words(word_counts, owners, codes)
-    trees = _cut_into_trees(nodes, topology.bounds.tolist(), table.widths, word_starts, words)
+    words = category_sets.category_words(word_counts, owners, codes)
+    nodes["category_starts"], nodes["category_words"] = words
+    trees = topology.trees(nodes, table.widths)
     linear = fields.field(own or {}, "linear", dict, {})
     for index, tree in enumerate(trees if linear else ()):
         if (section := fields.field(linear, str(index), dict, None)) is not None:
@@ -165,36 +162,6 @@ def _unmirrored(trees: list[Tree], noted: Array) -> list[Tree]:
             raise ModelFileError("The children of a mirrored split are not side by side.")
         restored.append(rearranging.mirrored(tree, counts.clip(0))[0])
     return restored
-
-
-def _cut_into_trees(
-    nodes: dict[str, Array], bounds: list[int], widths: list[int], word_starts: Array, words: Array
-) -> list[Tree]:
-    """Make trees of views. Tree's constructor would copy and check each one again."""
-    for array in (*nodes.values(), words):
-        array.flags.writeable = False
-    spans = list(map(slice, bounds, bounds[1:]))
-    columns: dict[str, list[Any]] = {key: [all_[at] for at in spans] for key, all_ in nodes.items()}
-    if len(set(widths)) > 1:
-        narrowed = zip(columns["value"], widths, strict=True)
-        columns["value"] = [read_only(value[:, :width].copy()) for value, width in narrowed]
-    if len(words):
-        starts = [word_starts[span.start : span.stop + 1] for span in spans]
-        columns["category_words"] = [words[own[0] : own[-1]] for own in starts]
-        columns["category_starts"] = [read_only(own - own[0]) for own in starts]
-    else:
-        zeros = read_only(np.zeros(np.diff(bounds).max(initial=0) + 1, np.int64))
-        columns["category_words"] = [words] * len(spans)
-        columns["category_starts"] = [zeros[: span.stop - span.start + 1] for span in spans]
-    columns["linear"] = [None] * len(spans)
-    if "wide_threshold" not in columns:
-        columns["wide_threshold"] = [no_wide_splits(span.stop - span.start) for span in spans]
-    trees = [object.__new__(Tree) for _ in spans]
-    for field in attrs.fields(Tree):
-        assign = getattr(Tree, field.name).__set__
-        for tree, value in zip(trees, columns[field.name], strict=True):
-            assign(tree, value)
-    return trees
 
 
 def _column(
@@ -267,9 +234,10 @@ def _estimate_splits(topology: Topology, values: Array, cover: Array) -> None:
 
 
 def _linear_leaves(section: dict[str, Any], nodes: int, width: int, features: int) -> LinearLeaves:
-    parts = {
-        field.name: notes.unpack_array(section, field.name) for field in attrs.fields(LinearLeaves)
-    }
+    names = attrs.fields_dict(LinearLeaves)
+    parts = notes.unpack_arrays({name: fields.field(section, name, dict) for name in names})
+    if any(part.dtype.kind not in "iuf" for part in parts.values()):
+        raise ModelFileError("A tree's linear leaves must hold numbers.")
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             linear = LinearLeaves(**parts)

@@ -6,12 +6,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.data.numbers import as_float32
-from graftboost.core.data.schema import Schema
-from graftboost.core.model.topology import Topology
-from graftboost.core.model.tree import LEAF, Member, Tree
+from graftboost import ModelFileError
+from graftboost.extend import LEAF, Array, Member, Schema, Topology, Tree
 from graftboost.formats.lightgbm.trees import EDGES_OF_ZERO
 from graftboost.formats.xgboost import fields, notes, rearranging
 
@@ -37,10 +33,18 @@ class WrittenTrees:
     fingerprint_arrays: list[Array]
 
     @property
-    def fit_xgboost(self) -> bool:
-        """Whether XGBoost would predict from them as we do."""
-        is_plain = "linear" not in self.own and "zero_is_missing" not in self.own
-        return is_plain and _suit_float32(self.own.get("wide_thresholds", np.empty(0)))
+    def suit_float32(self) -> bool:
+        """Whether wide thresholds are all LightGBM's for data that float32 holds, such as counts.
+
+        It splits at the edges of what it takes for zero, or one float64 step above the middle of
+        two training values. So our threshold is two steps above a middle that float32 holds too.
+        """
+        wide = self.own.get("wide_thresholds", np.empty(0))
+        wide = wide[~np.isnan(wide)]
+        middle = np.nextafter(np.nextafter(wide, -np.inf), -np.inf)
+        with np.errstate(over="ignore"):
+            is_short = (middle.astype(np.float32) == middle) & (np.abs(middle) < 2**23)
+        return bool((is_short | np.isin(wide, EDGES_OF_ZERO)).all())
 
 
 def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> WrittenTrees:
@@ -106,10 +110,7 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
             mirrored_splits.append(mirrored[index][nodes])
             word_counts.append(np.diff(tree.category_starts)[nodes].astype(np.int32))
         if tree.linear is not None:
-            linear = {
-                key: notes.pack_array(array) for key, array in attrs.asdict(tree.linear).items()
-            }
-            own.setdefault("linear", {})[str(index)] = linear
+            own.setdefault("linear", {})[str(index)] = notes.pack_arrays(attrs.asdict(tree.linear))
         section["base_weights"] = tree.value.ravel()
         section["tree_param"] = {
             "num_deleted": "0",
@@ -143,18 +144,6 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
         own=own,
         fingerprint_arrays=[conditions, short_cover],
     )
-
-
-def _suit_float32(wide: Array) -> bool:
-    """Whether wide thresholds are all LightGBM's for data that float32 holds, such as counts.
-
-    It splits at the edges of what it takes for zero, or one float64 step above the middle of two
-    training values. So our threshold is two steps above a middle that float32 holds too.
-    """
-    wide = wide[~np.isnan(wide)]
-    middle = np.nextafter(np.nextafter(wide, -np.inf), -np.inf)
-    is_short = (as_float32(middle) == middle) & (np.abs(middle) < 2**23)
-    return bool((is_short | np.isin(wide, EDGES_OF_ZERO)).all())
 
 
 def _joined(trees: Sequence[Tree], name: str, dtype: Any) -> Array:

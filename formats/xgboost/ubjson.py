@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graftboost.core.base.errors import ModelFileError
+from graftboost import ModelFileError
 
 _DEEPEST = 32
 _CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}

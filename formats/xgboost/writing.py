@@ -1,57 +1,66 @@
 """Describing a model as a document in XGBoost's schema."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.contracts.model_format import SavedModel
-from graftboost.core.data.schema import Schema
-from graftboost.core.model.linear_model import LinearModel
-from graftboost.core.model.tree import Forest, Member
-from graftboost.formats.xgboost import categories, fields, notes, objective_blocks, old_releases
-from graftboost.formats.xgboost.booster_reading import NEEDS_GRAFTBOOST
+from graftboost.extend import Array, Forest, LinearModel, Member, ModelView, NamedArrays, Schema
+from graftboost.formats.xgboost import (
+    categories,
+    fields,
+    notes,
+    objective_blocks,
+    old_releases,
+    ubjson,
+)
+from graftboost.formats.xgboost.booster_reading import NAMED_ARRAYS, NEEDS_GRAFTBOOST
 from graftboost.formats.xgboost.tree_writing import WrittenTrees, write_trees
 
 # The release whose schema and predictions the files follow.
 _RELEASE = (3, 4, 1)
 _BOOSTERS = ("gbtree", "dart", "gblinear", "linear")
+# The traits that XGBoost has, or that its users give to a DMatrix as they do for its own models.
+# With any other, the booster gets a name that XGBoost and Treelite refuse.
+_SUPPORTED = frozenset(
+    {
+        *("linear model", "vector leaves", "categories", "unseen categories apart", "times"),
+        *("missing marker", "absent cells as missing", "dense zeros as missing", "base margin"),
+    }
+)
 # Margins that differ by less than this differ by rounding alone.
 _NEGLIGIBLE = 2e-6
 
 
-def write_document(saved: SavedModel) -> dict[str, Any]:
-    snapshot, schema = saved.snapshot, saved.snapshot.schema
-    name, outputs = _objective_name(saved), snapshot.num_outputs
+def write_document(view: ModelView) -> dict[str, Any]:
+    schema = view.schema
+    name, outputs = _objective_name(view), view.num_outputs
     classes = outputs if name.startswith("multi:") else 0
-    base_score = objective_blocks.score_of(snapshot.intercept, name).astype(np.float32)
-    if isinstance(snapshot.model, LinearModel):  # XGBoost adds the first to all outputs.
+    base_score = objective_blocks.score_of(view.intercept, name).astype(np.float32)
+    if isinstance(view.model, LinearModel):  # XGBoost adds the first to all outputs.
         base_score[:] = base_score[0]
     scores = fields.as_scores(base_score)
     has_one_score = len(set(scores)) == 1
-    shift = _intercept_error(saved, name, base_score)
-    booster, arrays, fingerprint_arrays = _booster(saved, name, shift, has_one_score)
-    arrays["intercept"] = snapshot.intercept
-    if snapshot.intercept.dtype == np.float64:
-        booster["name"] = NEEDS_GRAFTBOOST
-    arrays["objective_state"] = {
-        key: notes.pack_array(np.asarray(array)) for key, array in snapshot.objective_state.items()
-    }
+    shift = _intercept_error(view, name, base_score)
+    booster, arrays, fingerprint_arrays = _booster(view, name, shift, has_one_score)
+    arrays["intercept"] = view.intercept
+    arrays["objective_state"] = notes.pack_arrays(view.objective_state)
+    if view.states:
+        arrays["states"] = notes.pack_arrays(view.states)
     facts = {
-        "params": dict(saved.params),
-        "providers": {kind: dict(names) for kind, names in saved.providers.items()},
+        "params": dict(view.params),
+        "providers": {kind: dict(names) for kind, names in view.providers.items()},
         **categories.note_columns(schema),
-        "trained_on_base_margin": snapshot.trained_on_base_margin,
-        "absent_is_missing": snapshot.absent_is_missing,
-        **({} if np.isnan(snapshot.missing) else {"missing": repr(snapshot.missing)}),
-        "attributes": {key: saved.attributes[key] for key in notes.KEYS if key in saved.attributes},
+        "trained_on_base_margin": view.trained_on_base_margin,
+        "absent_is_missing": view.absent_is_missing,
+        **({} if np.isnan(view.missing) else {"missing": repr(view.missing)}),
+        "attributes": {key: view.attributes[key] for key in notes.KEYS if key in view.attributes},
         "fingerprint": notes.fingerprint(name, [base_score, *fingerprint_arrays]),
     }
-    objective_params = {**saved.summary.objective_params, "num_class": classes}
+    objective_params = {**view.objective_params, "num_class": classes}
     learner = {
-        "attributes": {**saved.attributes, **notes.Notes(facts, arrays).as_attributes()},
+        "attributes": {**view.attributes, **notes.Notes(facts, arrays).as_attributes()},
         "feature_names": list(schema.names or ()),
         "feature_types": list(schema.types or ()),
         "gradient_booster": booster,
@@ -62,71 +71,72 @@ def write_document(saved: SavedModel) -> dict[str, Any]:
             "num_feature": str(schema.num_features),
             "num_target": str(1 if classes else outputs),
         },
-        "objective": objective_blocks.write_objective(
-            name, objective_params, snapshot.objective_state
-        ),
+        "objective": objective_blocks.write_objective(name, objective_params, view.objective_state),
     }
+    if name == "reg:quantileerror" and outputs > 1 and isinstance(view.model, Forest):
+        # Treelite would not sort them. It refuses a key that it does not know; XGBoost ignores it.
+        learner["sorts_quantiles"] = "1"
     return {"learner": learner, "version": list(_RELEASE)}
 
 
-def _objective_name(saved: SavedModel) -> str:
+def _objective_name(view: ModelView) -> str:
     """Return an objective under which XGBoost predicts as we do, or one that it refuses."""
-    summary = saved.summary
-    name = objective_blocks.current_name(summary.objective or "")
-    if name in objective_blocks.BLOCKS and summary.objective_params.get("sort_quantiles", True):
+    name = objective_blocks.current_name(view.objective or "")
+    if name in objective_blocks.BLOCKS and view.objective_params.get("sort_quantiles", True):
         return name
-    return "reg:squarederror" if summary.predicts_margins else NEEDS_GRAFTBOOST
+    return "reg:squarederror" if view.predicts_margins else NEEDS_GRAFTBOOST
 
 
-def _intercept_error(saved: SavedModel, name: str, base_score: Array) -> Array:
+def _intercept_error(view: ModelView, name: str, base_score: Array) -> Array:
     """Return, for each output, the part of the intercept that base_score cannot express.
 
     A probability near 1 cannot hold a margin's digits, and XGBoost's linear model has only one
     intercept. The caller adds this part to the first leaves, or to the bias.
     """
-    snapshot = saved.snapshot
     margin = objective_blocks.margin_of(base_score, name, _RELEASE).astype(np.float64)
-    is_linear = isinstance(snapshot.model, LinearModel)
-    error = snapshot.intercept - (margin[0] if is_linear else margin)
+    is_linear = isinstance(view.model, LinearModel)
+    error = view.intercept - (margin[0] if is_linear else margin)
     # A base_margin replaces the intercept, so then none of it may move into the model.
-    is_kept_out = snapshot.trained_on_base_margin or snapshot.intercept.dtype == np.float64
+    is_kept_out = view.trained_on_base_margin or view.intercept.dtype == np.float64
     return np.where((abs(error) < _NEGLIGIBLE) | is_kept_out, 0, error)
 
 
 def _booster(
-    saved: SavedModel, objective: str, shift: Array, has_one_score: bool
+    view: ModelView, objective: str, shift: Array, has_one_score: bool
 ) -> tuple[dict[str, Any], dict[str, Any], list[Array]]:
     """Return the booster's section, our notes on it, and the arrays for its fingerprint."""
-    model, schema = saved.snapshot.model, saved.snapshot.schema
-    fits_xgboost = saved.summary.booster in _BOOSTERS
+    model, schema = view.model, view.schema
+    unsupported = view.traits - _SUPPORTED
     section: dict[str, Any]
     arrays: dict[str, Any]
     if type(model) is LinearModel:
         weights = model.coefficients.astype(np.float32)
         weights[-1] += shift
-        content = {"boosted_rounds": model.num_rounds, "weights": weights.ravel()}
-        section, fingerprinted = {"model": content, "name": "gblinear"}, [weights]
+        linear = {"boosted_rounds": model.num_rounds, "weights": weights.ravel()}
+        section, fingerprinted = {"model": linear, "name": "gblinear"}, [weights]
         own = {"bias": model.coefficients[-1], "last_change": np.array([model.last_change], float)}
         if model.is_wide:
-            own["wide"], fits_xgboost = model.coefficients.ravel(), False
+            own["wide"] = model.coefficients.ravel()
         arrays = {"model": own}
     elif type(model) is Forest:
         section, written = _forest(model.rounds, schema, shift)
         if (cats := categories.write_names(schema)) is not None:
             section["model"]["cats"] = cats
-        first = old_releases.first_to_read(saved, objective, has_one_score, bool(shift.any()))
+        first = old_releases.first_to_read(view, objective, has_one_score, bool(shift.any()))
         section = old_releases.booster_for(first, section, written.weights)
         arrays, fingerprinted = {"model": written.own}, written.fingerprint_arrays
-        fits_xgboost &= written.fit_xgboost
+        if written.suit_float32:
+            unsupported -= {"float64 thresholds"}
         if model.unrevised is not None:
             rest, written = _forest(model.unrevised, schema, np.zeros_like(shift))
             arrays["unrevised"] = {"booster": rest, "own": written.own}
     else:
-        raise ModelFileError(
-            f"This format holds trees and linear models, not a {type(model).__name__}. "
-            "Pickle the Learner, or use a format that the booster's plugin offers."
-        )
-    if not fits_xgboost:
+        parts = NamedArrays.of(model)
+        packed = {"outline": json.dumps(parts.outline), "arrays": notes.pack_arrays(parts.arrays)}
+        content = ubjson.encode(packed)
+        section = {"model": {NAMED_ARRAYS: notes.to_base64(content)}}
+        arrays, fingerprinted = {}, [np.frombuffer(content, np.uint8)]
+    if unsupported or view.booster not in _BOOSTERS:
         section["name"] = NEEDS_GRAFTBOOST
     return section, arrays, fingerprinted
 

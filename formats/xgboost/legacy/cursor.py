@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ModelFileError
+from graftboost import ModelFileError
+from graftboost.extend import Array
 
 
 def damaged(fault: str) -> ModelFileError:

@@ -6,8 +6,8 @@ import struct
 
 import numpy as np
 
-from graftboost.core.base.errors import ModelFileError
-from graftboost.core.contracts.model_format import ModelFormat, SavedModel
+from graftboost import ModelFileError, ModelFormat
+from graftboost.extend import ModelView
 from graftboost.formats.xgboost.document import read_document
 from graftboost.formats.xgboost.legacy.cursor import Cursor, damaged
 from graftboost.formats.xgboost.legacy.layout import (
@@ -38,7 +38,7 @@ class LegacyBinary(ModelFormat):
         is_header = any(fields) and len(reserved) > 0 and not any(reserved)
         return is_header or any(booster in names for booster in _STORED_BOOSTERS)
 
-    def read(self, content: bytes) -> SavedModel:
+    def read(self, content: bytes) -> ModelView:
         if content.startswith(_SPARK_WRAPPERS):
             try:
                 return self._read(_without_spark_wrapper(content))
@@ -46,7 +46,7 @@ class LegacyBinary(ModelFormat):
                 raise ModelFileError(f"It is in XGBoost4J-Spark's wrapper. {error}") from None
         return self._read(content)
 
-    def _read(self, content: bytes) -> SavedModel:
+    def _read(self, content: bytes) -> ModelView:
         configuration = {}
         if content.startswith(_SNAPSHOT):
             cursor = Cursor(content, len(_SNAPSHOT))

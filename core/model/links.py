@@ -1,0 +1,42 @@
+"""Naming an objective's link by what it computes, so that a plugin's loss can be exported too."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from graftboost.core.base.arrays import Array
+
+
+def _softmax(margin: Array) -> Array:
+    return np.asarray(np.exp(margin - np.logaddexp.reduce(margin, axis=1, keepdims=True)))
+
+
+# Each maps a (rows, outputs) margin to predictions.
+_LINKS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda margin: margin,
+    "sigmoid": lambda margin: np.exp(-np.logaddexp(0, -margin)),
+    "exp": np.exp,
+    "softmax": _softmax,
+    "argmax": lambda margin: margin.argmax(axis=1, keepdims=True),
+    "step": lambda margin: margin > 0,
+    "softplus": lambda margin: np.logaddexp(0, margin),
+    "signed square": lambda margin: margin * np.abs(margin),
+    "sort": lambda margin: np.sort(margin, axis=1),
+}
+
+
+def name_of_link(predict: Callable[[Array], Array], outputs: int) -> str | None:
+    """Return the link that agrees with `predict` on margins of all sizes, if there is one."""
+    sizes = np.concatenate([np.logspace(-6, 30, 37), np.arange(0, 80, 0.7)])
+    values = np.concatenate([sizes, -sizes]).astype(np.float32)
+    margin = np.random.default_rng(0).permuted(np.tile(values, (outputs, 1)), axis=1).T
+    with np.errstate(all="ignore"):
+        found = np.reshape(predict(margin[:, 0].copy() if outputs == 1 else margin.copy()), -1)
+        for name, link in _LINKS.items():
+            expected = link(margin.astype(np.float64)).ravel()
+            fits_float32 = np.abs(expected) < 1e38
+            if expected.shape == found.shape and (
+                np.isclose(found, expected, rtol=2e-5, atol=2e-7)[fits_float32].all()
+            ):
+                return name
+    return None

@@ -1,0 +1,133 @@
+"""The read-only view of a whole model, which formats write from and read into."""
+
+import functools
+import json
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost.core.base.arrays import Array, read_only
+from graftboost.core.base.errors import ModelFileError
+from graftboost.core.data.identity import Kind
+from graftboost.core.data.schema import Schema
+from graftboost.core.model.linear_model import LinearModel
+from graftboost.core.model.links import name_of_link
+from graftboost.core.model.snapshot import Snapshot
+from graftboost.core.model.states import StateHistory
+from graftboost.core.model.traits import traits_of_forest
+from graftboost.core.model.tree import Forest
+
+# The attribute in which a Graft estimator keeps how it makes its features from the user's columns.
+ENCODING = "graftboost.auto"
+
+_AS_IN_SNAPSHOT = (
+    *("model", "intercept", "schema"),
+    *("missing", "absent_is_missing", "trained_on_base_margin"),
+)
+
+
+def _margins(values: Any) -> Array:
+    """Keep float64 only if it is given as an array of that type: a list of floats is no sign."""
+    is_wide = isinstance(values, np.ndarray) and values.dtype == np.float64
+    with np.errstate(over="ignore"):
+        return read_only(np.array(values, np.float64 if is_wide else np.float32, ndmin=1))
+
+
+@attrs.frozen(eq=False, kw_only=True, slots=False)
+class ModelView:
+    """All that there is to know of a model, as plain values. `Learner.view` returns one.
+
+    A row's margin is `intercept`, (outputs,), plus what `model` gives it: a Forest, a LinearModel
+    or a plugin's own. docs/plugins/formats.md describes each field.
+    """
+
+    model: Any
+    intercept: Array = attrs.field(converter=_margins)
+    schema: Schema
+    params: Mapping[str, Any] = attrs.Factory(dict)
+    attributes: Mapping[str, str] = attrs.Factory(dict)
+    missing: float = math.nan
+    absent_is_missing: bool = False
+    trained_on_base_margin: bool = False
+    objective_state: Mapping[str, Array] = attrs.Factory(dict)
+    states: Mapping[str, Array] = attrs.Factory(dict)
+    providers: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)
+
+    # Only readers set these.
+    hints: Mapping[str, Any] = attrs.Factory(dict)
+    best_round_mark: str | None = None
+
+    # Only a Learner sets these, from its components.
+    booster: str | None = None
+    objective: str | None = None
+    objective_params: Mapping[str, Any] = attrs.Factory(dict)
+    predicts_margins: bool = False
+    inverse_link: Callable[[Array], Array] | None = attrs.field(default=None, repr=False)
+    _learner_traits: frozenset[str] = attrs.field(default=frozenset(), repr=False)
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.intercept)
+
+    @property
+    def snapshot(self) -> Snapshot:  # BRIDGE
+        return snapshot_of(self)
+
+    @functools.cached_property
+    def link(self) -> str | None:
+        """The name of the function from margins to predictions, or None if it has no name."""
+        if self.predicts_margins:
+            return "identity"
+        return self.inverse_link and name_of_link(self.inverse_link, self.num_outputs)
+
+    @functools.cached_property
+    def traits(self) -> frozenset[str]:
+        """What the model has beyond plain numeric trees. A file that drops one predicts wrongly."""
+        model, kinds = self.model, set(self.schema.kinds.values())
+        has = {
+            "linear model": type(model) is LinearModel,
+            "own model": type(model) not in (Forest, LinearModel),
+            "categories": bool(self.schema.levels),
+            "times": bool(kinds - {Kind.NUMBERS, Kind.CATEGORIES}),
+            "derived features": _has_derived_features(self.attributes),
+            "missing marker": not math.isnan(self.missing),
+            "absent cells as missing": self.absent_is_missing,
+            "base margin": self.trained_on_base_margin,
+            "float64 margins": self.intercept.dtype == np.float64,
+            "float64 coefficients": type(model) is LinearModel and model.is_wide,
+        }
+        if type(model) is Forest:
+            has |= traits_of_forest(model, self.schema)
+        return self._learner_traits | {trait for trait, holds in has.items() if holds}
+
+
+def view_of(snapshot: Snapshot, **more: Any) -> ModelView:
+    shared = {name: getattr(snapshot, name) for name in _AS_IN_SNAPSHOT}
+    states = snapshot.states.to_arrays()
+    return ModelView(**shared, objective_state=snapshot.objective_state, states=states, **more)
+
+
+def snapshot_of(view: ModelView) -> Snapshot:
+    """Undo `view_of`. Without `states`, the objective's state is that of the last round."""
+    if any(
+        np.asarray(array).dtype.kind not in "biuf"
+        for array in (*view.states.values(), *view.objective_state.values())
+    ):
+        raise ModelFileError("Its learnt state must hold numbers.")
+    if view.states:
+        states = StateHistory.from_arrays(view.states)
+    else:
+        last = {name: read_only(np.array(value)) for name, value in view.objective_state.items()}
+        states = StateHistory.of_objective(last, view.model.num_rounds)
+    return Snapshot(**{name: getattr(view, name) for name in _AS_IN_SNAPSHOT}, states=states)
+
+
+def _has_derived_features(attributes: Mapping[str, str]) -> bool:
+    """The encoding has a schema of its own just if the user's columns are not the features."""
+    try:
+        return ENCODING in attributes and json.loads(attributes[ENCODING])["schema"] is not None
+    except (ValueError, TypeError, LookupError, RecursionError):
+        return True
