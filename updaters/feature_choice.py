@@ -16,7 +16,7 @@ from graftboost.core.compute.jit import bookkeeping, subroutine
 from graftboost.core.dataset import Dataset
 
 # What `child_key` derives from a tree's or a node's key. The indices 0 and 1 are a node's children.
-_SAMPLE, _FIRST_LEVEL = 2, 3
+_SAMPLE, _FIRST_LEVEL, RULE_DRAWS = 2, 3, 4
 _WEIGHT, _GUMBEL_KEY = 0, 1  # The rows of `sampling_weights`
 # A feature of weight 0 is drawn only when no other is left, and even then it is not allowed.
 _LEAST_LOG_WEIGHT, _LOG_OF_ZERO = math.log(1e-12), -56.0

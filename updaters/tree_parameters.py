@@ -6,6 +6,7 @@ import attrs
 
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.base.parameters import PerWeight, parameter
+from graftboost.core.data.schema import PickledByFields
 
 
 @attrs.frozen(kw_only=True)
@@ -126,13 +127,42 @@ class EngineParameters:
 
 
 @attrs.frozen(kw_only=True)
-class GrowthParameters:
+class RuleParameters:
+    """What replaces the plain gain and leaf value. See split_rules.py."""
+
+    split_rule: Any = parameter(None, "A split rule's name, or an instance.")
+    extra_trees: bool = parameter(
+        False, "Try one random threshold for each feature and node.", aliases=["extra_tree"]
+    )
+    path_smooth: float = parameter(
+        0.0, "Pull each value towards its parent's, with the weight of this many rows.", at_least=0
+    )
+    feature_contri: tuple[float, ...] = parameter(
+        (),
+        "For each feature, a factor on the gains of its splits.",
+        aliases=["feature_contrib", "feature_penalty"],
+        at_least=0,
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.split_rule is not None and self.options:
+            raise ParameterError(f"{self.options[0]!r} cannot be combined with 'split_rule'.")
+
+    @property
+    def options(self) -> list[str]:
+        """The names of the built-in rule's parameters that are set."""
+        return [it for it in ("extra_trees", "path_smooth", "feature_contri") if getattr(self, it)]
+
+
+@attrs.frozen(kw_only=True, getstate_setstate=False)
+class GrowthParameters(PickledByFields):
     """All the parameters that shape a tree of the histogram method."""
 
     leaf: LeafParameters = attrs.Factory(LeafParameters)
     size: SizeParameters = attrs.Factory(SizeParameters)
     search: SearchParameters = attrs.Factory(SearchParameters)
     categories: CategoryParameters = attrs.Factory(CategoryParameters)
+    rule: RuleParameters = attrs.Factory(RuleParameters)
     grow_policy: str = parameter(
         "depthwise",
         "Split level by level, or the leaf with the highest gain first.",

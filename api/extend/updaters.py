@@ -1,5 +1,6 @@
 """Updaters and split rules."""
 
+from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import (
     FittedTree,
     LinearRequest,
@@ -8,4 +9,11 @@ from graftboost.core.contracts.updater import (
     TreeUpdater,
 )
 
-__all__ = ["FittedTree", "LinearRequest", "LinearUpdater", "TreeRequest", "TreeUpdater"]
+__all__ = [
+    "FittedTree",
+    "LinearRequest",
+    "LinearUpdater",
+    "SplitRule",
+    "TreeRequest",
+    "TreeUpdater",
+]

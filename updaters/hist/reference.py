@@ -15,16 +15,18 @@ docs/how-it-works.md runs them one by one, and says what the engine does differe
 
 import heapq
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.errors import ParameterError, blaming
 from graftboost.core.bins.mappers import MISSING_BIN, BinMappers
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.compute.draws import child_key
+from graftboost.core.compute.draws import child_key, uniform
+from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.data.features import SparseFeatures
 from graftboost.core.dataset import Dataset
@@ -34,10 +36,12 @@ from graftboost.updaters import feature_choice
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.scoring import ROUNDING_NOISE, least_gain
+from graftboost.updaters.split_rules import describe_rule, row_fields, rule_of
 from graftboost.updaters.tree_parameters import GrowthParameters, LeafParameters
 
-# The last axis of every array of sums: gradients, hessians, and the number of rows.
-G, H, COUNT = range(3)
+# The last axis of every array of sums: gradients, hessians, and the number of rows. If a split rule
+# has sums of its own, they come before COUNT.
+G, H, COUNT = 0, 1, -1
 GRADIENT_BITS = 50
 _TIE = 1e-10  # Gains within this share of each other are equal, and the first one found wins.
 
@@ -59,6 +63,7 @@ class Rules(NamedTuple):
     step_sizes: Array  # (3,) what the integer 1 is worth in G, H and COUNT
     directions: Array  # (features,) monotone constraints: 1 rising, -1 falling, 0 free
     least_gain: float
+    split_rule: SplitRule | None = None
 
 
 class Split(NamedTuple):
@@ -74,6 +79,7 @@ class Node:
     bounds: tuple[float, float]  # On the leaf weights of the node and all below it
     key: int = 0  # Seeds its sample of features.
     path: tuple[int, ...] = ()  # The features split on above it
+    parent_value: float = 0.0  # For a split rule
     split: Split | None = None
     left: int = LEAF  # The index of its left child; the right child is the next node.
 
@@ -104,6 +110,20 @@ def bin_features(data: Dataset, mappers: BinMappers) -> tuple[Array, list[Featur
     return bins, features
 
 
+def with_row_sums(pairs: Array, rule: SplitRule, data: Dataset) -> Array:
+    """Return the (rows, 2) gradients and hessians with a column for each of a split rule's sums."""
+    weight = np.ones(data.num_rows) if data.weight is None else data.weight
+    table = np.column_stack([pairs, weight, *row_fields(rule, data)]).astype(np.float64)
+    rule.check_data(data)
+    names, own = (
+        ("gradient", "hessian", "weight", *rule.fields),
+        np.zeros((len(pairs), len(rule.sums))),
+    )
+    for row in np.flatnonzero(weight):
+        own[row] = rule.row_sums(SimpleNamespace(**dict(zip(names, table[row], strict=True))))
+    return np.column_stack([pairs, own.astype(np.float32)])
+
+
 def quantise_gradients(pairs: Array, counted: Array) -> tuple[Array, Array]:
     """Gradient quantisation: round (rows, 2) gradients and hessians to integers.
 
@@ -121,7 +141,7 @@ def quantise_gradients(pairs: Array, counted: Array) -> tuple[Array, Array]:
 
 def build_histogram(bins: Array, quantised: Array, rows: Array, num_bins: int) -> Array:
     """Add up those rows in each bin of each feature. Return int64 (features, bins, 3)."""
-    histogram = np.zeros((bins.shape[1], num_bins, 3), np.int64)
+    histogram = np.zeros((bins.shape[1], num_bins, quantised.shape[1]), np.int64)
     for feature in range(bins.shape[1]):
         np.add.at(histogram[feature], bins[rows, feature], quantised[rows])
     return histogram
@@ -146,7 +166,64 @@ def leaf_score(sums: Array, weight: Array, leaf: LeafParameters) -> Array:
     return np.asarray(-quadratic - 2 * leaf.reg_alpha * np.abs(weight))
 
 
-def split_gains(left_sums: Array, node: Node, direction: int, rules: Rules) -> Array:
+def seen_by_rule(node: Node, rules: Rules) -> Any:
+    """Return a node with the fields that SplitRule lists, among them its `value`."""
+    rule, leaf, sums = (
+        rules.split_rule or SplitRule(),
+        rules.growth.leaf,
+        node.sums * rules.step_sizes,
+    )
+    seen = SimpleNamespace(
+        **dict(zip(("gradient", "hessian", *rule.sums), sums[:COUNT], strict=True)),
+        **({"rows": sums[COUNT]} if rule.counts_rows else {}),
+        depth=len(node.path),
+        parent_value=node.parent_value,
+        reg_lambda=leaf.reg_lambda,
+        reg_alpha=leaf.reg_alpha,
+        newton_step=leaf_weight(sums, (-leaf.max_leaf_weight, leaf.max_leaf_weight), leaf)[()],
+    )
+    with np.errstate(all="ignore"):
+        seen.value = np.clip(rule.leaf_value(seen) if seen.hessian > 0 else 0.0, *node.bounds)
+        seen.score = leaf_score(sums, seen.value, leaf)[()]
+    return seen
+
+
+def describe_feature(index: int, sums: Array, count: int, node: Node, rules: Rules) -> Any:
+    """Return a feature with the fields that SplitRule lists. A scan of it has `count` places."""
+    is_categorical, start, stop = rules.features[index].is_categorical, 0, count
+    if not is_categorical:  # The last place splits the missing values from all others.
+        filled, has_missing = np.flatnonzero(sums[1:, H]), sums[MISSING_BIN, :COUNT].any()
+        start, last = (filled[0], filled[-1]) if len(filled) else (count - 1, count - 1)
+        count, stop = count - 1 + has_missing, last + has_missing
+    with np.errstate(over="ignore"):  # The hash wraps around.
+        draw = uniform(child_key(node.key, feature_choice.RULE_DRAWS), index)
+    return SimpleNamespace(
+        index=index, is_categorical=is_categorical, draw=draw, count=count, start=start, stop=stop
+    )
+
+
+def ask_rule(
+    left_sums: Array, places: Array, node: Node, feature: Any, rules: Rules
+) -> tuple[Array, Array]:
+    """Return a split rule's (2, candidates) leaf values and its gains, which may be 0."""
+    assert rules.split_rule is not None
+    weights, gains = np.zeros((2, len(places))), np.zeros(len(places))
+    parent, path = seen_by_rule(node, rules), (*node.path, feature.index)
+    for at, (sums, place) in enumerate(zip(left_sums, places, strict=True)):
+        if 0 < sums[H] < node.sums[H] and rules.split_rule.is_candidate(place, feature):
+            left, right = (
+                seen_by_rule(Node(node.rows, own, node.bounds, 0, path, parent.value), rules)
+                for own in (sums, node.sums - sums)
+            )
+            weights[:, at] = left.value, right.value
+            with np.errstate(all="ignore"):
+                gains[at] = rules.split_rule.gain(left, right, parent, feature)
+    return weights, np.where(np.isfinite(gains), gains, 0)
+
+
+def split_gains(
+    left_sums: Array, node: Node, direction: int, rules: Rules, by_rule: tuple[Array, Array] | None
+) -> Array:
     """Return the gain of each (candidates, 3) left side, or 0 where the split is not allowed."""
     leaf, search = rules.growth.leaf, rules.growth.search
     parent = node.sums * rules.step_sizes
@@ -154,11 +231,12 @@ def split_gains(left_sums: Array, node: Node, direction: int, rules: Rules) -> A
     weights = leaf_weight(children, node.bounds, leaf)
     parent_score = leaf_score(parent, leaf_weight(parent, node.bounds, leaf), leaf)
     gains = leaf_score(children, weights, leaf).sum(axis=0) - parent_score
+    weights, gains = by_rule or (weights, gains)
 
     lighter = children.min(axis=0)
     is_allowed = (lighter[:, H] > 0) & (lighter[:, H] >= search.min_child_weight)
     is_allowed &= lighter[:, COUNT] >= search.min_data_in_leaf
-    is_allowed &= direction * (weights[1] - weights[0]) >= 0
+    is_allowed &= (direction == 0) | (direction * (weights[1] - weights[0]) >= 0)
     is_allowed &= gains > max(rules.least_gain, ROUNDING_NOISE * abs(parent_score))
     return np.where(is_allowed & (gains >= rules.growth.size.gamma), gains, 0)
 
@@ -168,26 +246,32 @@ class Scan(NamedTuple):
 
     order: Array
     to_left: bool  # All other bins are on the other side.
-    first: int = 0  # The place in `order` of the first candidate's last bin
+    places: Array  # What a split rule calls each candidate
+    count: int  # Of the places in all of the feature's scans
 
 
 def scans(sums: Array, feature: Feature, rules: Rules) -> Iterator[Scan]:
     """List a feature's candidates from its (bins, 3) sums, with missing values on either side."""
     present, limits = np.arange(1, len(sums)), rules.growth.categories
+    size = len(present)
     if not feature.is_categorical:
-        yield Scan(present, to_left=True)  # Upwards, so missing values stay on the right.
-        if sums[MISSING_BIN, :COUNT].any():
-            yield Scan(present[::-1], to_left=False)  # Downwards, so they stay on the left.
-    elif len(present) < limits.max_cat_to_onehot:  # One category against the rest
-        yield from (Scan(np.array([one]), to_left=False) for one in present)
-        yield from (Scan(np.array([MISSING_BIN, one]), to_left=False, first=1) for one in present)
+        yield Scan(present, True, present - 1, size)  # Upwards, so missing values stay right.
+        if sums[MISSING_BIN, :COUNT].any():  # Downwards, so they stay left.
+            yield Scan(present[::-1], False, (present[::-1] - 2) % size, size)
+    elif size < limits.max_cat_to_onehot:  # One category against the rest
+        for others in ([], [MISSING_BIN]):
+            for one in present:
+                yield Scan(np.array([*others, one]), False, np.array([one - 1]), size)
     else:  # The best partition is a cut in the order of the categories' weights (Fisher, 1958).
-        leaf, most = rules.growth.leaf, min(limits.max_cat_threshold, len(present)) - 1
+        leaf, most = rules.growth.leaf, min(limits.max_cat_threshold, size) - 1
         bounds = (-leaf.max_leaf_weight, leaf.max_leaf_weight)
         weights = leaf_weight(sums[present] * rules.step_sizes, bounds, leaf)
+        if rules.split_rule is not None:
+            alone = (Node(np.empty(0), own, bounds) for own in sums[present])
+            weights = np.nan_to_num([seen_by_rule(node, rules).value for node in alone])
         order = present[np.argsort(weights, kind="stable")]
-        yield Scan(order[:most], to_left=False)
-        yield Scan(order[::-1][:most], to_left=True)
+        yield Scan(order[:most], False, np.arange(most), most)
+        yield Scan(order[::-1][:most], True, np.arange(most), most)
 
 
 def find_best_split(histogram: Array, node: Node, allowed: Array, rules: Rules) -> Split | None:
@@ -199,10 +283,15 @@ def find_best_split(histogram: Array, node: Node, allowed: Array, rules: Rules) 
     for index in allowed:
         feature = rules.features[index]
         sums = histogram[index, : len(feature.upper_edges)]
-        for order, to_left, first in scans(sums, feature, rules):
+        for order, to_left, places, count in scans(sums, feature, rules):
+            first = len(order) - len(places)  # The first candidate moves the bins up to this one.
             moved = np.cumsum(sums[order], axis=0)[first:]
             left_sums = moved if to_left else node.sums - moved
-            gains = split_gains(left_sums, node, rules.directions[index], rules)
+            by_rule = None
+            if rules.split_rule is not None:
+                described = describe_feature(index, sums, count, node, rules)
+                by_rule = ask_rule(left_sums, places, node, described, rules)
+            gains = split_gains(left_sums, node, rules.directions[index], rules, by_rule)
             if gains.max(initial=0) > (best.gain * (1 + _TIE) if best else 0):
                 place = int(np.argmax(gains >= gains.max() * (1 - _TIE)))
                 goes_left = np.full(len(sums), not to_left)
@@ -236,16 +325,16 @@ def make_children(
 ) -> list[Node]:
     """Return the left and the right child."""
     path, (lower, upper) = (*node.path, split.feature), node.bounds
+    value = seen_by_rule(node, rules).value
     with np.errstate(over="ignore"):  # The hash wraps around.
         keys = child_key(node.key, 0), child_key(node.key, 1)
     left, right = (
-        Node(rows, quantised[rows].sum(axis=0), node.bounds, key, path)
+        Node(rows, quantised[rows].sum(axis=0), node.bounds, key, path, value)
         for rows, key in zip(partition_rows(bins, node.rows, split), keys, strict=True)
     )
     if direction := rules.directions[split.feature]:
         # A monotone constraint: no leaf below either child may cross the middle of their weights.
-        sums = np.stack([left.sums, right.sums]) * rules.step_sizes
-        middle = float(leaf_weight(sums, node.bounds, rules.growth.leaf).mean())
+        middle = (seen_by_rule(left, rules).value + seen_by_rule(right, rules).value) / 2
         low, high = (left, right) if direction > 0 else (right, left)
         low.bounds, high.bounds = (lower, middle), (middle, upper)
     return [left, right]
@@ -275,9 +364,13 @@ def grow_tree(mappers: BinMappers, growth: GrowthParameters, request: TreeReques
     data, num_bins = request.data, int(mappers.sizes.max())
     bins, features = bin_features(data, mappers)
     counted = np.ones(data.num_rows) if data.weight is None else data.weight > 0
-    quantised, step_sizes = quantise_gradients(request.gradients[0], counted)
+    pairs, rule = request.gradients[0], rule_of(growth)
+    if rule is not None:
+        with blaming(describe_rule(growth)):
+            pairs = with_row_sums(pairs, rule, data)
+    quantised, step_sizes = quantise_gradients(pairs, counted)
     directions = monotone_directions(growth.search.monotone_constraints, data.schema)
-    rules = Rules(growth, features, step_sizes, directions, least_gain(request))
+    rules = Rules(growth, features, step_sizes, directions, least_gain(request), rule)
     nodes: list[Node] = []
     queue: list[tuple[float, int, Split, Array]] = []  # The leaves that have a split worth making
 
@@ -317,9 +410,8 @@ def as_tree(nodes: list[Node], rules: Rules, learning_rate: float, binning: BinP
     arrays: dict[str, Any] = {name: np.zeros(len(nodes)) for name in names}
     value, words = np.zeros((len(nodes), 1)), [np.empty(0, np.uint32)] * len(nodes)
     for index, node in enumerate(nodes):
-        sums = node.sums * rules.step_sizes
-        value[index] = learning_rate * leaf_weight(sums, node.bounds, rules.growth.leaf)
-        arrays["cover"][index] = sums[H]
+        seen = seen_by_rule(node, rules)
+        value[index], arrays["cover"][index] = learning_rate * seen.value, seen.hessian
         if node.split is None:
             continue
         arrays["gain"][index], arrays["feature"][index], goes_left = node.split

@@ -2,12 +2,14 @@
 
 import attrs
 
+from graftboost.core.base.errors import ParameterError
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.contracts.placement import device_for, device_ready, shardwise
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.matrix.binned import BinnedData, binned
 from graftboost.core.model.tree import out_of_buckets
 from graftboost.updaters.hist.cpu.engine import grow_on_cpu
+from graftboost.updaters.split_rules import describe_rule, rule_of
 from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
 
 
@@ -24,6 +26,10 @@ class Hist(TreeUpdater):
     @shardwise
     @device_ready
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
+        if request.context.device != "cpu" and rule_of(self.growth) is not None:
+            raise ParameterError(
+                f"The {describe_rule(self.growth)} cannot run on a GPU. Set device='cpu'."
+            )
         bins = self._bins(request)
         if (device := device_for(request.context, request.data.targets)) is None:
             fitted = grow_on_cpu(bins, self.growth, self.engine, request)

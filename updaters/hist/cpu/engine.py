@@ -28,6 +28,7 @@ from graftboost.updaters.hist.cpu.state import (
     new_rows,
 )
 from graftboost.updaters.hist.grower.export import Exporter
+from graftboost.updaters.hist.grower.rule_kernels import CompiledRule
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import (
     BEST_FIRST,
@@ -39,6 +40,7 @@ from graftboost.updaters.hist.grower.state import (
     with_more_nodes,
     with_rules,
 )
+from graftboost.updaters.split_rules import describe_rule, refuse_vector_leaves, rule_of
 from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
 
 _ALL_ROWS = np.empty(0, np.bool_)
@@ -98,6 +100,10 @@ class Engine:
         self._peers = None if bins.shard.is_whole else Peers(bins.shard, grower)
         self._rare = RareTiles(bins) if RareTiles.may_be_in(bins) else None
         self._gradients: Array | None = None
+        self._channels: Array | None = None  # The gradients, if further channels follow them
+        if capacity.channels > capacity.outputs:
+            self._channels = np.empty((capacity.channels, bins.num_rows, 2), np.float32)
+        self._rule: CompiledRule | None = None
         self._growth: GrowthParameters | None = None
         self._context: Context | None = None
 
@@ -111,6 +117,13 @@ class Engine:
         """Take on new growth parameters."""
         self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
         self._growth, self._context = growth, request.context
+        self._rule = None
+        if (rule := rule_of(growth)) is not None:
+            refuse_vector_leaves(growth, len(request.gradients))
+            self._rule = CompiledRule(rule, describe_rule(growth), request.data)
+            self._rule.attach(self.grower.value, self.working_space[0][1])
+        if self._channels is not None and self.purpose[1].counts_rows:
+            self._channels[-1] = count_channel(request.data)
         if self._peers is None:  # On a cluster, a node's rows are not all on this worker.
             limits = self.plan.value.most_compacted_rows
             limits[:] = most_compacted_rows(self.grower.value, self.purpose[0].layout.tiles)
@@ -133,8 +146,12 @@ class Engine:
 
     def _take_gradients(self, request: TreeRequest) -> None:
         channels = np.ascontiguousarray(request.gradients, np.float32)
-        if len(channels) < len(self.grower.value.step_sizes):
-            channels = np.concatenate([channels, count_channel(request.data)[None]])
+        if self._channels is not None:
+            if self._rule is not None and self._rule.has_sums:
+                self._rule.fill_channels(channels[0], self._channels, request.context.threads)
+            else:
+                self._channels[: len(channels)] = channels
+            channels = self._channels
         self.rows.replace("gradients", read_only(np.ndarray(channels.shape[:2], PAIR, channels)))
         self._gradients = channels  # The next tree's gradients mostly come in the same buffer.
 
@@ -152,6 +169,10 @@ class Engine:
                     "row_sets", np.concatenate([row_sets, np.zeros_like(row_sets)], axis=1)
                 )
                 self._exporter = Exporter(self.purpose[0], self.grower.value.nodes)
+                if self._rule is not None:
+                    self._rule.attach(self.grower.value, self.working_space[0][1])
+        if self._rule is not None:
+            self._rule.raise_if_failed()
         tree = self._exporter.tree_of(self.grower, learning_rate)
         return FittedTree(tree, self.rows.value.order.view(np.int32))
 

@@ -35,6 +35,7 @@ def most_compacted_rows(grower: Grower, tiles: Array) -> Array:
     # This must imply `split_scoring.is_l2_only` for every node: only that search reads compacted
     # bins.
     is_free = rules["reg_alpha"] == 0 and rules["max_leaf_weight"] == np.inf
+    is_free = is_free and not rules["rule_scan"]
     is_l2_only = is_free and len(grower.step_sizes) == 1 and not rules["is_monotone"]
     is_dense_numeric = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
     is_dense_numeric &= columns["size"] <= BINS_PER_BYTE

@@ -125,13 +125,15 @@ def _search_own_range(grower: Grower, index: int, column: Any, scratch: Scratch)
     for channel in range(len(histogram)):
         _running_sums(histogram[channel, column.offset :], first, count, scratch.sides[channel])
     direction = grower.directions[column.feature]
-    node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, direction)
+    stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, direction)
     # A range begins at a multiple of its length, so `first + place` is `first ^ place`.
     set_extra(scratch, histogram, column, False, 0.0)
-    split_key = best_split_key(node_stats, rules, scratch, count, (FIRST_SCAN | PLACE_MASK) ^ first)
+    split_key = best_split_key(
+        stats, column, rules, scratch, count, (FIRST_SCAN | PLACE_MASK) ^ first
+    )
     if set_extra(scratch, histogram, column, True, 0.0):
         count = max(0, min(count, column.size - 1 - first))
-        split_key = max(split_key, best_split_key(node_stats, rules, scratch, count, first))
+        split_key = max(split_key, best_split_key(stats, column, rules, scratch, count, first))
     return split_key
 
 

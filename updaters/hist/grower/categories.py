@@ -41,7 +41,7 @@ def search_categories(
         count = _list_candidates(histogram, column, stats, rules, scratch, size, scan)
         set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules), 0.0)
         tag = PLACE_MASK | (0 if scan else FIRST_SCAN)
-        best = max(best, best_split_key(stats, rules, scratch, count, tag))
+        best = max(best, best_split_key(stats, column, rules, scratch, count, tag))
     return best
 
 

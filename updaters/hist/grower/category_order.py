@@ -10,6 +10,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.compute.intrinsics import bits_of_float64
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.core.compute.selecting import AS_GIVEN, REVERSED, sort_lowest
+from graftboost.updaters.hist.grower.rule_calls import call_rule
 from graftboost.updaters.hist.grower.split_scoring import PLACE_MASK, NodeStats, Scratch
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import shrunk_gradient
@@ -43,7 +44,7 @@ def order_categories(
             bin_indices[place] = place + 1
         return int(size)
 
-    count, skips_empty = 0, len(histogram) == 1 and size > 2 * most
+    count, skips_empty = 0, len(histogram) == 1 and size > 2 * most and not rules.rule_order
     if skips_empty:
         count = _list_categories(histogram[0], column, 1, scratch.keys[0])
         skips_empty = size - count >= 2 * most
@@ -142,7 +143,9 @@ def _make_keys(
     if outputs > 1:
         extreme = _most_extreme_category(histogram, column, stats, rules)
     weights[: len(keys)] = 0.0
-    for output in range(outputs):
+    if rules.rule_order:
+        call_rule(rules, rules.rule_order, (stats.node, column, scratch, len(keys)))
+    for output in range(0 if rules.rule_order else outputs):
         bins, axis = histogram[output, column.offset :], 1.0
         terms = _weight_terms(stats, output, rules)
         if outputs > 1:

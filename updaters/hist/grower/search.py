@@ -39,7 +39,7 @@ from graftboost.updaters.scoring import ROUNDING_NOISE
 def search_column(grower: Grower, index: int, column: Any, scratch: Scratch) -> int:
     """Return the split key of node `index`'s best split on a column, whose bins are all filled."""
     rules, histogram = grower.rules[0], grower.histograms[grower.nodes.records[index].slot]
-    reg_lambda, direction = _child_lambda(column, rules), grower.directions[column.feature]
+    reg_lambda, direction = child_lambda(column, rules), grower.directions[column.feature]
     stats = node_stats_of(grower.nodes, index, grower.step_sizes, reg_lambda, direction)
     if column.is_categorical:
         return search_categories(histogram, column, stats, rules, scratch)
@@ -70,7 +70,7 @@ def choose_best_split(grower: Grower, batch_index: int, scratch: Scratch) -> Non
     if gain <= max(rules.least_gain, ROUNDING_NOISE * abs(node.score)) or gain < rules.gamma:
         return
 
-    node.gain, node.column, node.child_lambda = gain, best.column, _child_lambda(column, rules)
+    node.gain, node.column, node.child_lambda = gain, best.column, child_lambda(column, rules)
     # If this node has missing values, they keep the side that the search found. Otherwise they may
     # follow zero's bin; see missing.py.
     histogram, zero_bin = grower.histograms[node.slot], grower.zero_bins[column.feature]
@@ -156,7 +156,7 @@ def recover_default_bin(histogram: Array, column: Any, sums: Array) -> None:
 
 
 @inlined
-def _child_lambda(column: Any, rules: Any) -> float:
+def child_lambda(column: Any, rules: Any) -> float:
     """Return the L2 penalty for a split on a column, with `cat_l2` if it is a partition."""
     return float(rules.reg_lambda + rules.cat_l2 * is_partitioned(column, rules))
 
@@ -166,6 +166,7 @@ def node_stats_of(
     nodes: Nodes, index: int, step_sizes: Array, reg_lambda: float, direction: int
 ) -> NodeStats:
     return NodeStats(
+        index,
         nodes.sums[index],
         nodes.weights[index],
         nodes.bounds[index],
@@ -195,9 +196,9 @@ def _search_thresholds(
         else:
             _running_sums(bins, gradients[1:], hessians[1:], False)
     set_extra(scratch, histogram, column, False, bias)  # Missing values go right.
-    split_key = best_split_key(stats, rules, scratch, count, FIRST_SCAN | PLACE_MASK)
+    split_key = best_split_key(stats, column, rules, scratch, count, FIRST_SCAN | PLACE_MASK)
     if set_extra(scratch, histogram, column, True, bias):  # There are some, and they go left.
-        split_key = max(split_key, best_split_key(stats, rules, scratch, count - 1, 0))
+        split_key = max(split_key, best_split_key(stats, column, rules, scratch, count - 1, 0))
     return split_key
 
 

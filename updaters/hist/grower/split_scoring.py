@@ -21,6 +21,7 @@ from graftboost.core.compute.intrinsics import bits_of_float64, float64_of_bits
 from graftboost.core.compute.jit import inlined, subroutine
 from graftboost.core.compute.selecting import KEY_PADDING
 from graftboost.updaters.constraints import LOWER, UPPER
+from graftboost.updaters.hist.grower.rule_calls import call_rule
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
@@ -59,6 +60,7 @@ class Scratch(NamedTuple):
 class NodeStats(NamedTuple):
     """The node being searched, with the penalty and the constraint of the column at hand."""
 
+    node: int
     sums: Array  # (channels, 2) quantised gradients and hessians
     weights: Array  # (outputs,) as a leaf
     bounds: Array  # (outputs, 2) on its children's weights
@@ -106,18 +108,22 @@ def set_extra(
 
 
 @inlined
-def _split_key(gain: float, is_valid: bool, place: int, tag: int) -> int:
+def split_key_of(gain: float, is_valid: bool, place: int, tag: int) -> int:
     bits = bits_of_float64(gain) if is_valid & (gain > 0) else 0
     return (bits & ~TAG_MASK) | (place ^ tag)
 
 
 @subroutine
-def best_split_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, tag: int) -> int:
+def best_split_key(
+    stats: NodeStats, column: Any, rules: Any, scratch: Scratch, count: int, tag: int
+) -> int:
     """Return the highest split key of the first `count` candidates in `scratch`.
 
     A key's lowest bits are `place ^ tag`. So among equal gains the first candidate wins if `tag`
     includes PLACE_MASK, and else the last.
     """
+    if rules.rule_scan:
+        return call_rule(rules, rules.rule_scan, (stats.node, column, scratch, count, tag))
     if is_l2_only(stats, rules):
         return _best_plain_key(stats, rules, scratch, count, tag)
 
@@ -160,7 +166,7 @@ def best_split_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, t
     for place in range(count):
         left_hessian = left_hessians[place]
         is_valid = (left_hessian >= least) & (hessian_of_all - left_hessian >= least)
-        best = max(best, _split_key(gains[place], is_valid, place, tag))
+        best = max(best, split_key_of(gains[place], is_valid, place, tag))
     return best
 
 
@@ -178,10 +184,10 @@ def _best_plain_key(stats: NodeStats, rules: Any, scratch: Scratch, count: int, 
 
 @inlined
 def is_l2_only(stats: NodeStats, rules: Any) -> bool:
-    """Whether `gain_proxy` applies: one channel, no L1 penalty, and no bounds on the weights."""
+    """Whether `gain_proxy` applies: one channel, and no L1 penalty, bounds or split rule."""
     is_unbounded = (stats.bounds[0, LOWER] == -np.inf) & (stats.bounds[0, UPPER] == np.inf)
     is_free = is_unbounded & (rules.reg_alpha == 0) & (stats.direction == 0)
-    return bool(is_free & (len(stats.sums) == 1))
+    return bool(is_free & (len(stats.sums) == 1) & (rules.rule_scan == 0))
 
 
 @inlined
@@ -218,4 +224,4 @@ def gain_proxy(left_gradient: Any, left_hessian: Any, terms: ProxyTerms) -> tupl
 @inlined
 def key_of_proxy(proxy: float, terms: ProxyTerms, is_valid: bool, place: int, tag: int) -> int:
     gain = proxy * terms.gain_per_proxy + terms.base_gain
-    return _split_key(gain, is_valid & (proxy > 0), place, tag)
+    return split_key_of(gain, is_valid & (proxy > 0), place, tag)

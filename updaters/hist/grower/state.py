@@ -15,8 +15,8 @@ Histograms live in a pool, and a node's place there is its *slot*. The leaves th
 are the *frontier*.
 
 Gradient and hessian sums are quantised to integers, which add up alike in any order. They come in
-*channels*, one for each output of the tree, and `step_sizes` says what 1 is worth in each. If a
-parameter needs counts of rows, those are the hessians of one more channel.
+*channels*, one for each output of the tree, and `step_sizes` says what 1 is worth in each. A
+split rule's own sums come next. If counts of rows are needed, they are the last channel's hessians.
 """
 
 from typing import NamedTuple
@@ -25,6 +25,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import TreeRequest
 from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.binned import BinnedData
@@ -32,6 +33,7 @@ from graftboost.updaters.constraints import interaction_groups, monotone_directi
 from graftboost.updaters.feature_choice import check_feature_weights, new_sampling_weights
 from graftboost.updaters.hist.grower.missing import zero_bins
 from graftboost.updaters.scoring import least_gain, weight_range
+from graftboost.updaters.split_rules import rule_of
 from graftboost.updaters.tree_parameters import GrowthParameters
 
 NONE = -1
@@ -45,6 +47,8 @@ ROUNDING_ALLOWANCE = 0.999
 # keeps the fewest histograms waiting.
 NEWEST_FIRST, OLDEST_FIRST, BEST_FIRST = range(3)
 
+# A split rule's addresses, and whether it has failed. See rule_calls.py.
+_RULE_CALLS = ("rule_scan", "rule_order", "rule_leaf", "rule_state", "rule_failed")
 # The parameters, as a record that kernels can read. `with_rules` fills it in.
 RULES = np.dtype(
     [
@@ -73,6 +77,7 @@ RULES = np.dtype(
         ("key", "i8"),  # Seeds the tree's random draws.
         ("has_small_sums", "i8"),  # Set by the engine if no quantised sum can reach 2**51
         ("fewest_rows_kept", "i8"),  # A smaller node's histogram may be partial, so is not kept.
+        *((name, "i8") for name in _RULE_CALLS),
     ]
 )
 # How much of each of the Grower's arrays is in use, and how many leaves the tree is sure to have.
@@ -166,6 +171,7 @@ class Capacity:
 
     outputs: int
     channels: int
+    counts_rows: bool  # In the last channel
     most_nodes: int
     batch_splits: int
     slots: int
@@ -176,9 +182,10 @@ class Capacity:
     ) -> "Capacity":
         categories = growth.categories
         guards_categories = bool(categories.cat_smooth or categories.min_data_per_group)
-        channels = outputs + bool(
-            growth.search.min_data_in_leaf or (guards_categories and bins.is_seen.any())
-        )
+        rule = rule_of(growth) or SplitRule()
+        counts_rows = bool(rule.counts_rows or growth.search.min_data_in_leaf)
+        counts_rows |= bool(guards_categories and bins.is_seen.any())
+        channels = outputs + (len(rule.sums) + 1) // 2 + counts_rows
         depth = growth.size.max_depth or NO_LIMIT
         leaves = min(growth.max_leaves or NO_LIMIT, 2 ** min(depth, 30), bins.shard.total_rows)
         slot_bytes = histogram_bytes(bins, channels)
@@ -195,6 +202,7 @@ class Capacity:
         return cls(
             outputs=outputs,
             channels=channels,
+            counts_rows=counts_rows,
             most_nodes=(4 if order == BEST_FIRST else 2) * leaves + 1,
             batch_splits=batch,
             slots=slots,
@@ -299,6 +307,7 @@ def with_rules(
         "key": 0,
         "has_small_sums": False,
         "fewest_rows_kept": 0,
+        **dict.fromkeys(_RULE_CALLS, 0),
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())
     if rules["allows_all"]:

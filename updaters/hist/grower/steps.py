@@ -9,6 +9,7 @@ from graftboost.updaters.constraints import LOWER, UPPER, restrict_to_interactio
 from graftboost.updaters.feature_choice import choose_for_node, choose_for_tree
 from graftboost.updaters.hist.grower.heap import pop, push
 from graftboost.updaters.hist.grower.numbering import number_nodes
+from graftboost.updaters.hist.grower.rule_calls import call_rule
 from graftboost.updaters.hist.grower.state import (
     BEST_FIRST,
     GRADIENT,
@@ -173,7 +174,7 @@ def _bound_children(
         left_bounds, right_bounds = nodes.bounds[left, output], nodes.bounds[left + 1, output]
         left_bounds[LOWER] = right_bounds[LOWER] = lower
         left_bounds[UPPER] = right_bounds[UPPER] = upper
-        if direction:
+        if direction and not rules.rule_leaf:  # A split rule narrows them as it sets the values.
             terms = (rules.reg_lambda, rules.reg_alpha, lower, upper)
             left_sums = _real_sums(nodes.sums[left], step_sizes, output)
             right_sums = _real_sums(nodes.sums[left + 1], step_sizes, output)
@@ -221,6 +222,8 @@ def _make_leaf(
             gradient, hessian, rules.reg_lambda, alpha, lower, upper
         )
         node.score += leaf_score(gradient, hessian, rules.reg_lambda, alpha, weight_without_cat_l2)
+    if rules.rule_leaf:
+        call_rule(rules, rules.rule_leaf, (index,))
 
 
 @bookkeeping
