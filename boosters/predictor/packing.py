@@ -23,10 +23,11 @@ from graftboost.core.data.buckets import Buckets, as_wide_thresholds
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features
 from graftboost.core.model.topology import Topology
-from graftboost.core.model.tree import LEAF, Member
+from graftboost.core.model.tree import LEAF, Forest, Member
 from graftboost.plugins.errors import PluginError
 
-# A row goes to children[1] if its encoded value of the variant is above last_left.
+# A row goes to children[1] if its encoded value of the variant is above last_left, or is a
+# category that the split lists.
 NODE = np.dtype([("variant", "u4"), ("last_left", "i4"), ("children", "u4", (2,))], align=True)
 # How a missing value is encoded: below or above every threshold, even an infinite one.
 MISSING_GOES_LEFT, MISSING_GOES_RIGHT = -(2**31), 2**31 - 1
@@ -57,7 +58,7 @@ class PackedTrees(NamedTuple):
     variant_missing: Array  # (variants,) the encoding of NaN: MISSING_GOES_LEFT or _RIGHT
     variant_zero: Array  # (variants,) the encoding of zero: 0, or that of NaN
     category_starts: Array  # (nodes + 1,)
-    category_words: Array
+    category_words: Array  # A bit for each listed code, and a spare word, which may be read
     has_categories: Array  # (trees,)
     terms: PackedTerms | None  # None if no tree has linear leaves
     wide: "WideSplits | None" = None  # None if no split is wide. Kernels are never given one.
@@ -68,6 +69,12 @@ class WideSplits(NamedTuple):
 
     nodes: Array
     buckets: Buckets
+
+
+def packed(forest: Forest, rounds: range) -> PackedTrees:
+    """Return some rounds of a forest, which keeps them for the next call."""
+    shape = (forest.num_features, forest.num_outputs)
+    return forest.derived("packed", rounds, lambda: pack(forest.members(rounds), *shape))
 
 
 def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
@@ -134,6 +141,7 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
     nodes = np.empty(len(index), NODE)
     nodes["variant"] = variant_of_use[: len(index)]
     nodes["last_left"] = _encode_thresholds(threshold) - 1
+    nodes["last_left"][word_counts > 0] = MISSING_GOES_RIGHT - 1
     left, right = nodes["children"].T
     left[:] = right[:] = index
     left[links.splits], right[links.splits] = links.left_child, links.right_child
@@ -150,7 +158,7 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
         variant_missing=missing,
         variant_zero=missing * (variants & 2 != 0),
         category_starts=np.append(0, np.cumsum(word_counts)),
-        category_words=joined("category_words"),
+        category_words=np.append(joined("category_words"), np.uint32(0)),
         has_categories=np.array([len(tree.category_words) > 0 for tree in trees]),
         terms=_packed_terms(members, variant_of_use[len(index) :]) if term_features else None,
     )
@@ -167,8 +175,7 @@ def numeric_splits(trees: PackedTrees) -> tuple[Array, Array] | None:
     is_numeric = is_split & (np.diff(trees.category_starts) == 0)
 
     def thresholds(nodes: Array) -> Array:
-        encoded = nodes["last_left"][is_numeric] + 1
-        return np.asarray(np.copysign(np.abs(encoded).view(np.float32), encoded, dtype="f4"))
+        return decode_thresholds(nodes["last_left"][is_numeric])
 
     features = trees.variant_features[trees.nodes["variant"][is_numeric]]
     result = as_wide_thresholds(thresholds(trees.nodes))
@@ -229,3 +236,9 @@ def _encode_thresholds(values: Array) -> Array:
     """Do what `walking.encode` does, for an array without NaN."""
     bits = values.view(np.int32)
     return np.where(bits < 0, -(bits & MAGNITUDE_BITS), bits)
+
+
+def decode_thresholds(last_left: Array) -> Array:
+    """Return the float32 thresholds of numeric splits."""
+    encoded = last_left + 1
+    return np.asarray(np.copysign(np.abs(encoded).view(np.float32), encoded, dtype="f4"))

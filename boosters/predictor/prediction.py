@@ -2,25 +2,51 @@
 
 import numpy as np
 
-from graftboost.boosters.predictor.packing import PackedTrees, prepared_for
+from graftboost.boosters.predictor.packing import PackedTrees, packed, prepared_for
 from graftboost.boosters.predictor.sparse_prediction import sparse_walker
+from graftboost.boosters.predictor.vector_packing import VECTOR_ROWS, pack_vectors
+from graftboost.boosters.predictor.vector_prediction import add_vectors, is_faster
 from graftboost.boosters.predictor.walking import BLOCK_ROWS, add_leaf_values, walk_dense
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
 from graftboost.core.data.column_reader import ColumnReader
-from graftboost.core.data.features import Features
+from graftboost.core.data.features import Features, SparseFeatures
+from graftboost.core.model.tree import Forest
 from graftboost.plugins.errors import PluginError
 
 _WALKS_PER_THREAD = 20_000
 _WALKS_PER_CALL = 20_000_000
 _VALUES_PER_WALK = 256  # A larger tree may be deep, and counts as several.
+# Smaller jobs would not repay compiling the vector predictor, or packing the trees for it.
+_LEAST_VECTOR_ROWS, _LEAST_VECTOR_TREES, _LEAST_VECTOR_WALKS = VECTOR_ROWS // 2, 8, 50_000
+
+
+def add_forest(
+    forest: Forest, rounds: range, features: Features, margin: Array, threads: int
+) -> None:
+    """Do as `add_trees` does, with the vector predictor where that is faster."""
+    trees, features = prepared_for(whole := packed(forest, rounds), features)
+    rows, count = features.num_rows, len(trees.roots)
+    if (
+        rows >= _LEAST_VECTOR_ROWS
+        and count >= _LEAST_VECTOR_TREES
+        and rows * count >= _LEAST_VECTOR_WALKS
+        and not isinstance(features, SparseFeatures)
+        and not isinstance(margin, DeviceArray)
+    ):
+        settings = (rounds, trees.nodes is whole.nodes)  # Wide splits have nodes of their own.
+        vectors = forest.derived("vector trees", settings, lambda: pack_vectors(trees))
+        if vectors is not None and is_faster(vectors, trees, rows):
+            add_vectors(vectors, features, margin, threads)
+            return
+    _for_blocks(trees, features, margin, None, threads)
 
 
 def add_trees(trees: PackedTrees, features: Features, margin: Array, threads: int) -> None:
     """Add the trees, one after another, to a (rows, outputs) margin of their values' dtype."""
-    _for_blocks(trees, features, margin, None, threads)
+    _for_blocks(*prepared_for(trees, features), margin, None, threads)
 
 
 def find_leaves(
@@ -29,7 +55,7 @@ def find_leaves(
     """Return the node at which each row ends in each tree, as (rows, trees)."""
     allocate = np.empty if device is None else device.empty
     leaves = allocate((features.num_rows, len(trees.roots)), np.int32)
-    _for_blocks(trees, features, None, leaves, threads)
+    _for_blocks(*prepared_for(trees, features), None, leaves, threads)
     return np.asarray(leaves)
 
 
@@ -56,7 +82,6 @@ def add_known_leaves(
 def _for_blocks(
     trees: PackedTrees, features: Features, margin: Array | None, leaves: Array | None, threads: int
 ) -> None:
-    trees, features = prepared_for(trees, features)
     count, terms = len(trees.roots), None if margin is None else trees.terms
     if trees.terms is not None:  # Terms go separately, so `trees` has one type for numba.
         trees = trees._replace(terms=None)

@@ -13,7 +13,6 @@ import numpy as np
 
 from graftboost.boosters.predictor.packing import (
     MAGNITUDE_BITS,
-    MISSING_GOES_RIGHT,
     PackedTerms,
     PackedTrees,
 )
@@ -26,6 +25,7 @@ BLOCK_ROWS = 64
 # Walks that are interleaved. Eight fit in registers, and hide the latency of each other's loads.
 GROUP = 8
 _ENCODED_INFINITY = 0x7F800000
+_ENCODED_NO_CODE = 0x4E800000  # 2**30, which is beyond any category
 # A deeper tree is likely to be unbalanced, so further steps stop once all walks are at leaves.
 _STEPS_UNCHECKED = 8
 _TOP_LEVELS = 3
@@ -154,7 +154,7 @@ def _descend_groups(trees: PackedTrees, tree: int, encoded: Array, positions: Ar
     depth = trees.depths[tree] - _TOP_LEVELS
     for start in range(0, grouped, GROUP):
         _prefetch_next_tree(trees, following + start * _NODES_FETCHED_PER_ROW)
-        descend_group(trees.nodes, encoded[start:], BLOCK_ROWS, 1, depth, positions[start:])
+        descend_group(trees.nodes, None, encoded[start:], BLOCK_ROWS, 1, depth, positions[start:])
     return grouped
 
 
@@ -211,15 +211,17 @@ def _prefetch_next_tree(trees: PackedTrees, first: int) -> None:
 @inlined
 def descend_group(
     nodes: Array,
+    categories: tuple[Array, Array] | None,
     encoded: Array,
     variant_stride: int,
     walk_stride: int,
     depth: int,
     positions: Array,
 ) -> None:
-    """Move the first GROUP `positions` down numeric splits to their leaves, in `depth` steps.
+    """Move the first GROUP `positions` down to their leaves, in `depth` steps.
 
     The walks may be several rows in one tree, or one row in several trees (`walk_stride` 0).
+    `categories` are the trees' `category_starts` and `category_words`, or None for numeric trees.
     """
 
     def step(position: Any, walk: int) -> Any:
@@ -227,7 +229,8 @@ def descend_group(
         value = encoded[
             unsigned(node.variant) * unsigned(variant_stride) + unsigned(walk * walk_stride)
         ]
-        return unsigned(node.children[unsigned(value > node.last_left)])
+        goes_right = (value > node.last_left) | _is_listed(categories, position, value)
+        return unsigned(node.children[unsigned(goes_right)])
 
     def step_four(at: Any, walk: int) -> Any:
         return (
@@ -261,21 +264,27 @@ def descend_group(
 
 
 @inlined
+def _is_listed(categories: tuple[Array, Array] | None, position: int, value: int) -> bool:
+    """Whether a split lists the category of an encoded value. This takes no branch."""
+    if categories is None:
+        return False
+    starts, words = categories
+    start, stop = starts[unsigned(position)], starts[unsigned(position) + unsigned(1)]
+    # Read as unsigned, negative and missing values are beyond any code too.
+    code = np.int64(float32_of_bits(np.int32(min(np.uint32(value), np.uint32(_ENCODED_NO_CODE)))))
+    word = start + (code >> 5)
+    return bool(words[unsigned(min(word, stop))] >> (code & 31) & (word < stop))
+
+
+@inlined
 def _step_down(trees: PackedTrees, encoded: Array, positions: Array) -> int:
     """Take one step with each row, at a numeric or categorical split. Return whether any moved."""
-    moved = 0
+    moved, categories = 0, (trees.category_starts, trees.category_words)
     for row in range(len(positions)):
         position = positions[row]
         node = trees.nodes[position]
         value = encoded[unsigned(node.variant) * unsigned(BLOCK_ROWS) + unsigned(row)]
-        goes_right = value > node.last_left
-        start, stop = trees.category_starts[position], trees.category_starts[position + 1]
-        if start < stop:  # Categorical: listed codes go right, and missing values by default.
-            code = float32_of_bits(value) if value >= 0 else np.float32(np.inf)
-            goes_right = value == MISSING_GOES_RIGHT
-            if code < 32 * (stop - start):
-                word = trees.category_words[start + (int(code) >> 5)]
-                goes_right = word >> (int(code) & 31) & 1 == 1
+        goes_right = (value > node.last_left) | _is_listed(categories, position, value)
         positions[row] = node.children[unsigned(goes_right)]
         moved |= positions[row] != position
     return moved

@@ -4,11 +4,12 @@ They take the usual operators, with a vector or a scalar on either side. Each la
 as a scalar would be. On a machine with narrower registers, LLVM uses several for one vector.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
@@ -44,6 +45,14 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 
 _PAIR = _Vector(types.int64, 2)
+_BYTES = _Vector(types.int8, 256)  # Several registers, whose operations overlap
+
+
+@functools.cache
+def register_bytes() -> int:
+    """Return the size of this processor's widest SIMD registers for bytes."""
+    features = binding.get_host_cpu_features()
+    return 64 if features.get("avx512bw") else 32 if features.get("avx2") else 16
 
 
 def _joined(builder: Any, items: list[Any]) -> Any:
@@ -93,31 +102,66 @@ def _vector_of(array: Any) -> _Vector:
     return _Vector(item.members[0][1] if isinstance(item, types.Record) else item)
 
 
-def _vector_at(context: Any, builder: Any, array: Any, value: Any, index: Any) -> Any:
-    items = _BITS // 8 // context.get_abi_sizeof(context.get_data_type(array.dtype))
+def _vector_at(context: Any, builder: Any, kind: Any, array: Any, value: Any, index: Any) -> Any:
+    """Emit the address of a vector of that kind. Under bounds checks, its end is checked too."""
+    item_bytes = context.get_abi_sizeof(context.get_data_type(array.dtype))
+    items = kind.count * kind.item.bitwidth // 8 // item_bytes
     address_of(context, builder, array, value, builder.add(index, index.type(items - 1)))
     address = address_of(context, builder, array, value, index)
-    return builder.bitcast(address, context.get_value_type(_vector_of(array)).as_pointer())
+    return builder.bitcast(address, context.get_value_type(kind).as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """Load the 32 bytes that begin at `array[index]`, as a vector."""
+    return _loader(_vector_of(array), array)
 
+
+@intrinsic
+def load_bytes(_: Any, array: Any, index: Any) -> Any:
+    """Load the 256 int8 items that begin at `array[index]`, as a vector."""
+    return _loader(_BYTES, array)
+
+
+def _loader(kind: _Vector, array: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        return builder.load(_vector_at(context, builder, array, *arguments), align=1)
+        return builder.load(_vector_at(context, builder, kind, array, *arguments), align=1)
 
-    return _vector_of(array)(array, types.uint64), generate
+    return kind(array, types.uint64), generate
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Store a vector in the 32 bytes that begin at `array[index]`."""
+    """Store a vector in the items that begin at `array[index]`."""
+    kind = _BYTES if vector == _BYTES else _vector_of(array)
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _vector_at(context, builder, array, *arguments[:2]), align=1)
+        address = _vector_at(context, builder, kind, array, *arguments[:2])
+        builder.store(arguments[2], address, align=1)
 
-    return types.void(array, types.uint64, _vector_of(array)), generate
+    return types.void(array, types.uint64, kind), generate
+
+
+@intrinsic
+def zero_bytes(_: Any) -> Any:
+    """Return a vector of 256 int8 lanes, all zero."""
+    return _BYTES(), lambda context, *_: context.get_value_type(_BYTES)(None)
+
+
+@intrinsic
+def raise_where(_: Any, flags: Any, vector: Any, least: Any) -> Any:
+    """Raise the flagged lanes to at least a scalar, comparing them as unsigned integers."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        chosen, own, floor = *arguments[:2], _joined(builder, [arguments[2]] * vector.count)
+        if "+avx512bw" not in context.codegen().magic_tuple()[2]:
+            # Without mask registers, a blend is slower than this.
+            floor = builder.and_(floor, builder.sext(chosen, own.type))
+            return builder.select(builder.icmp_unsigned("<", own, floor), floor, own)
+        raised = builder.select(builder.icmp_unsigned("<", own, floor), floor, own)
+        return builder.select(chosen, raised, own)
+
+    return vector(flags, vector, vector.item), generate
 
 
 def _pair_at(context: Any, builder: Any, array: Any, value: Any, index: Any) -> Any:

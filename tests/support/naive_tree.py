@@ -12,7 +12,7 @@ def naive_leaf(tree, row):
         if np.isnan(value) or is_zero:
             goes_left = tree.default_left[node]
         elif tree.is_categorical[node]:
-            goes_left = value not in tree.right_categories(node)
+            goes_left = np.floor(value) not in tree.right_categories(node)
         else:
             goes_left = value < tree.threshold[node]
         node = tree.left[node] if goes_left else tree.right[node]
