@@ -1,5 +1,12 @@
 """The registries, each with `names()`, `get(name)`, `register(name)` and `unregister(name)`."""
 
-from graftboost.core.learner.registries import boosters, formats, metrics, objectives, updaters
+from graftboost.core.learner.registries import (
+    boosters,
+    formats,
+    metrics,
+    objectives,
+    samplers,
+    updaters,
+)
 
-__all__ = ["boosters", "formats", "metrics", "objectives", "updaters"]
+__all__ = ["boosters", "formats", "metrics", "objectives", "samplers", "updaters"]

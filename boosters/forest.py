@@ -1,6 +1,7 @@
-"""What all tree boosters share: predicting from a Forest, explaining it and dumping it."""
+"""What all tree boosters share: fitting trees, and predicting from a Forest and explaining it."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,16 +11,19 @@ from graftboost.boosters.explain.importance import importance
 from graftboost.boosters.predictor.few_rows import few_rows_of
 from graftboost.boosters.predictor.packing import PackedTrees, numeric_splits, pack
 from graftboost.boosters.predictor.prediction import add_trees, find_leaves
+from graftboost.boosters.tree_fitting import TreeFitting
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
-from graftboost.core.contracts.booster import Booster, FewRows, SparseRows
+from graftboost.core.contracts.booster import Booster, FewRows, Round, SparseRows
 from graftboost.core.contracts.placement import device_ready
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.cuda.device import device_of
 from graftboost.core.data.features import Features
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
-from graftboost.core.model.tree import Forest
+from graftboost.core.model.tree import Forest, Member
+
+Carry = TypeVar("Carry")
 
 
 class ForestBooster(Booster[Forest]):
@@ -29,6 +33,59 @@ class ForestBooster(Booster[Forest]):
 
     def start(self, num_features: int, num_outputs: int) -> Forest:
         return Forest(num_features, num_outputs)
+
+    def fit_trees(
+        self,
+        model: Forest,
+        step: Round,
+        *,
+        parallel_trees: int = 1,
+        vector_leaves: bool = False,
+        revised: Sequence[Member] | None = None,
+    ) -> tuple[Member, ...]:
+        """Return a round's trees, fitted to the gradients at `step.margin`, and add them to that.
+
+        Each is made by the samplers and the updaters. There are `parallel_trees` for each output,
+        or with `vector_leaves` for all outputs together; or else one for each tree in `revised`.
+        """
+        trees: list[tuple[slice, Member | None]]
+        if revised is None:
+            width = model.num_outputs if vector_leaves else 1
+            firsts = range(0, model.num_outputs, width)
+            trees = [(slice(at, at + width), None) for at in firsts for _ in range(parallel_trees)]
+        else:
+            trees = [(member.outputs, member) for member in revised]
+        return TreeFitting(model, step, self.updater_names(), trees, parallel_trees).run()
+
+    def fold_rounds(
+        self,
+        function: Callable[[Carry, Array, int], Carry],
+        first: Carry,
+        model: Forest,
+        data: Dataset,
+        workspace: dict[Any, Any],
+        context: Context,
+    ) -> Carry:
+        """Apply `carry = function(carry, added, round)` to each round in turn, from `first`.
+
+        `added` is what the round's trees predict for `data` without their weights, as float64
+        (rows, outputs). The carry is kept in `workspace`, one for the booster, so that each tree
+        is walked once in a whole run. A resumed run repeats the same steps, and gets the same bits.
+        """
+        trees = [members[0].tree for members in model.rounds]
+        # It is popped, so that an interrupt cannot leave it half updated.
+        owner, known, carry = workspace.pop("folded rounds", (None, [], first))
+        if owner != self or known != trees[: len(known)]:
+            known, carry = [], first
+        for index in range(len(known), model.num_rounds):
+            members = [Member(member.tree, member.first_output) for member in model.rounds[index]]
+            added = np.zeros((data.num_rows, model.num_outputs))
+            packed = pack(members, model.num_features, model.num_outputs)
+            add_trees(packed, data.features, added, context.threads)
+            carry = function(carry, added, index)
+        workspace["folded rounds"] = self, trees, carry
+        result: Carry = carry
+        return result
 
     @device_ready
     def add_margin(

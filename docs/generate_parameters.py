@@ -8,7 +8,7 @@ import attrs
 import graftboost as gb
 from graftboost.core.base.context import ContextParameters
 from graftboost.core.base.parameters import describe_type, fields_of
-from graftboost.core.learner.wiring import LearnerParameters
+from graftboost.core.learner.wiring import ColumnSamplerChoice, LearnerParameters, RowSamplerChoice
 
 INTRODUCTION = """\
 # Parameters
@@ -52,9 +52,11 @@ def groups_in(component):
 
 def render():
     lines = [INTRODUCTION, "## Learner", "", *table(LearnerParameters)]
+    lines += ["## Choice of samplers", "", *table(RowSamplerChoice)[:-1]]
+    lines += table(ColumnSamplerChoice)[2:]
     lines += ["## Context", "", *table(ContextParameters)]
     headings, groups = {}, {}
-    for kind in ("boosters", "updaters", "objectives", "metrics"):
+    for kind in ("boosters", "samplers", "updaters", "objectives", "metrics"):
         registry, names = getattr(gb.registry, kind), {}
         for name in registry.names():
             if registry.get(name).__module__.startswith("graftboost."):

@@ -3,14 +3,25 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from graftboost.core.base.errors import warn
 from graftboost.core.contracts.booster import Booster, Round
+from graftboost.core.contracts.sampler import ColumnSample, ColumnSampler, RowSampler, SampleRequest
 from graftboost.core.model.states import State
 
 if TYPE_CHECKING:
     from graftboost.boosters.forest import ForestBooster
     from graftboost.boosters.gbtree import GBTree
 
-__all__ = ["Booster", "Round", "State"]
+__all__ = [
+    "Booster",
+    "ColumnSample",
+    "ColumnSampler",
+    "Round",
+    "RowSampler",
+    "SampleRequest",
+    "State",
+    "warn",
+]
 if TYPE_CHECKING:
     __all__ += ["ForestBooster", "GBTree"]
 

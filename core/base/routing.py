@@ -97,10 +97,14 @@ class Router:
         return frozenset(self.given) - self._claimed
 
     def explain_leftovers(
-        self, registries: Iterable[Registry[Any]], explained: frozenset[str]
+        self,
+        registries: Iterable[Registry[Any]],
+        explained: frozenset[str],
+        groups: Mapping[str, type] | None = None,
     ) -> tuple[list[str], list[str]]:
         """Return messages for unclaimed names: the unknown ones, and those of unused components.
 
+        `groups` are further classes of parameters, by who uses them.
         Names in `explained` were reported earlier, and are skipped unless they are set again.
         """
         for name in sorted(self._overruled.keys() & self.unclaimed):
@@ -110,7 +114,7 @@ class Router:
                 )
             del self._given[name]
         leftovers = sorted(self.unclaimed - (explained - set(self._changes)))
-        owners = _owners(registries) if leftovers else {}
+        owners = _owners(registries, groups or {}) if leftovers else {}
         for name in leftovers:
             role, _, plain = name.partition("_")
             if role in _ROLES and plain in owners:
@@ -163,9 +167,13 @@ class Router:
         return used[0] if used else None
 
 
-def _owners(registries: Iterable[Registry[Any]]) -> dict[str, list[str]]:
+def _owners(
+    registries: Iterable[Registry[Any]], groups: Mapping[str, type]
+) -> dict[str, list[str]]:
     """Map each spelling of each installed component's parameters to the components' names."""
     owners = {name: ["XGBoost's own engines"] for name in _XGBOOST_INTERNALS}
+    for users, group in groups.items():
+        owners.update({name: [users] for it in parameters_of(group) for name in it.spellings})
     for registry in registries:
         for name in registry.names():
             try:

@@ -52,6 +52,7 @@ class Round:
     updaters: tuple[Any, ...]
     context: Context
     workspace: dict[Any, Any]
+    samplers: Mapping[str, tuple[str, Any]] = attrs.Factory(dict)  # Name and instance by role
     states: defaultdict[str, dict[str, Any]] = attrs.Factory(lambda: defaultdict(dict))
     slopes: Callable[[], Sequence[Slopes | None]] = tuple
     step_limits: Callable[[], StepLimits | None] = lambda: None
@@ -74,6 +75,10 @@ class Booster(abc.ABC, Generic[BoosterModel]):
     def stand_in(cls, given: Mapping[str, Any]) -> str | None:
         """Return another booster's name if the parameters call for it, as `rate_drop` does dart."""
         return None
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        """Return other defaults for the parameters of its updaters and samplers."""
+        return {}
 
     def updater_names(self) -> tuple[str, ...]:
         """Return the updaters that the Learner is to build and pass in each Round."""

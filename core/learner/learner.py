@@ -94,6 +94,7 @@ class Learner:
         components = configuration.components_of(saved, params)
         # An instance replaces nothing, as that is how one that the file cannot hold comes back.
         renamed = {k for k, v in params.items() if isinstance(v, str) and v != saved.params.get(k)}
+        renamed |= {"row_sampler"} if "sampling_method" in renamed else set()
         snapshot = saved.snapshot.without_states(lambda role: role.split()[0] in renamed)
         learner = cls(components, initialisation.carry_over(snapshot, components, components))
         learner._read_attributes(saved.attributes)
@@ -520,6 +521,7 @@ class Learner:
             updaters=components.updaters,
             context=components.context,
             workspace=entry.workspace,
+            samplers=components.samplers,
             states=states,
             slopes=lambda: getattr(compute, "slopes", ()),
             step_limits=getattr(compute, "step_limits", lambda: None),

@@ -8,6 +8,7 @@ from graftboost.core.contracts.callback import Callback
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.model_format import ModelFormat
 from graftboost.core.contracts.objective import Objective
+from graftboost.core.contracts.sampler import ColumnSampler, RowSampler
 from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
 from graftboost.plugins.discovery import Discovery
 from graftboost.plugins.errors import FAILURES, PluginError, describe
@@ -19,10 +20,11 @@ boosters: Registry[Booster[Any]] = Registry("boosters", (Booster,), discovery)
 objectives: Registry[Objective] = Registry("objectives", (Objective,), discovery)
 metrics: Registry[Metric] = Registry("metrics", (Metric,), discovery)
 updaters: Registry[Any] = Registry("updaters", (TreeUpdater, LinearUpdater), discovery)
+samplers: Registry[Any] = Registry("samplers", (RowSampler, ColumnSampler), discovery)
 formats: Registry[ModelFormat] = Registry("formats", (ModelFormat,), discovery)
 
 # The kinds that take parameters.
-ALL: tuple[Registry[Any], ...] = (boosters, objectives, metrics, updaters)
+ALL: tuple[Registry[Any], ...] = (boosters, objectives, metrics, samplers, updaters)
 
 
 def callbacks_of_plugins(context: Context) -> list[Callback]:

@@ -20,7 +20,8 @@ from graftboost.core.base.routing import BOOSTER, METRIC, OBJECTIVE, Router
 from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.metric import OWN_LOSS, Metric
 from graftboost.core.contracts.objective import GuardedObjective, Objective
-from graftboost.core.contracts.updater import LinearUpdater
+from graftboost.core.contracts.sampler import ColumnSampler, RowSampler
+from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.learner import registries
 from graftboost.core.model.snapshot import Snapshot
@@ -66,6 +67,26 @@ class LearnerParameters:
     )
 
 
+@attrs.frozen(kw_only=True)
+class RowSamplerChoice:
+    """Which sampler chooses the rows of a tree."""
+
+    row_sampler: Any = parameter(
+        "uniform", "A row sampler's name, or an instance.", aliases=["sampling_method"]
+    )
+
+
+@attrs.frozen(kw_only=True)
+class ColumnSamplerChoice:
+    """Which sampler chooses the features of a tree."""
+
+    column_sampler: Any = parameter("colsample", "A column sampler's name, or an instance.")
+
+
+# For the warning when one of them is set in vain
+_CHOICES = {"tree boosters": RowSamplerChoice, "updaters that sample features": ColumnSamplerChoice}
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class Components:
     """All that a Learner delegates to, and the parameters that it was built from."""
@@ -80,6 +101,7 @@ class Components:
     booster: Booster[Any]
     booster_name: str
     updaters: tuple[Any, ...]
+    samplers: Mapping[str, tuple[str, Any]]  # Name and instance by role
     metrics: Mapping[str, Metric]
 
     def by_role(self) -> dict[str, tuple[str, Any]]:
@@ -88,6 +110,7 @@ class Components:
         return {
             "objective": (self.objective_name, self.objective),
             "booster": (self.booster_name, self.booster),
+            **self.samplers,
             **{f"updater {index}": named for index, named in enumerate(updaters)},
         }
 
@@ -139,7 +162,9 @@ def wire(
     if isinstance(choice, str):
         choice = registries.boosters.get(choice).stand_in(router.given) or choice
     booster_name, booster = _build(router, registries.boosters, BOOSTER, choice)
+    router.imply(booster.implied_parameters())
     updaters = _build_updaters(router, booster, booster_name, instances)
+    samplers = _build_samplers(router, booster, updaters)
     if getattr(objective, "normalises_weights", False):
         updaters = tuple(with_weight_unit(updater, 1.0) for updater in updaters)
     router.reserve(BOOSTER, shared=objective.implied_parameters())
@@ -151,7 +176,7 @@ def wire(
     metrics = _build_metrics(router, settings, objective, objective_name)
 
     unknown, inactive = router.explain_leftovers(
-        registries.ALL, earlier.unused if earlier else optional
+        registries.ALL, earlier.unused if earlier else optional, _CHOICES
     )
     if unknown and settings.validate_parameters:
         raise ParameterError(" ".join(unknown))
@@ -178,6 +203,7 @@ def wire(
         booster=booster,
         booster_name=booster_name,
         updaters=updaters,
+        samplers=samplers,
         metrics=metrics,
     )
 
@@ -245,6 +271,34 @@ def _build_updaters(
             updaters.append(router.build(kind, role=BOOSTER))
     booster.check_updaters(updaters)
     return tuple(updaters)
+
+
+def _build_samplers(
+    router: Router, booster: Booster[Any], updaters: tuple[Any, ...]
+) -> dict[str, tuple[str, Any]]:
+    """Build the samplers that the updaters will heed. Parameters of any other get a warning."""
+    if not updaters or booster.updater_contract is not TreeUpdater:
+        return {}
+    choices = [("row_sampler", RowSamplerChoice, RowSampler)]
+    if _samples_columns(type(updaters[0])):
+        choices.append(("column_sampler", ColumnSamplerChoice, ColumnSampler))  # type: ignore[arg-type]
+    samplers = {}
+    for role, group, contract in choices:
+        choice = getattr(router.build(group, role=BOOSTER), role)
+        kind = registries.samplers.get(choice) if isinstance(choice, str) else type(choice)
+        if not issubclass(kind, contract):
+            raise ParameterError(
+                f"Parameter {role!r} must be the name or an instance of a {contract.__name__}; "
+                f"got {choice!r}."
+            )
+        samplers[role] = _build(router, registries.samplers, BOOSTER, choice)
+    return samplers
+
+
+def _samples_columns(updater: type) -> bool:
+    """Whether an updater heeds a column sample, or holds one that does, to which it delegates."""
+    groups = (field.type for field in fields_of(updater) if field.is_group)
+    return getattr(updater, "samples_columns", False) or any(map(_samples_columns, groups))
 
 
 def _build_metrics(

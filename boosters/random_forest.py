@@ -1,0 +1,73 @@
+"""Random-forest mode, as in LightGBM."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from graftboost import Dataset, ParameterError, parameter, shardwise
+from graftboost.extend import Array, Context, Forest, GBTree, Member, Round
+
+
+@attrs.frozen(kw_only=True)
+class RandomForest(GBTree):
+    """Fits every round to the gradients at the intercept, and averages the rounds."""
+
+    eta: float = parameter(1.0, "It must be 1, as trees are averaged.", aliases=["learning_rate"])
+
+    keeps_exact_margins = False
+
+    def __attrs_post_init__(self) -> None:
+        if self.eta != 1:
+            raise ParameterError("The booster 'rf' averages whole trees. Leave 'eta' unset.")
+        if self.process_type == "update":
+            raise ParameterError("The booster 'rf' cannot revise trees with process_type='update'.")
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        return {"eta": 1.0, "subsample": 0.632}  # The share of rows in a bootstrap sample
+
+    @shardwise
+    def boost(self, model: Forest, step: Round) -> Forest:
+        if model.rounds and not np.isclose(model.rounds[0][0].weight * model.num_rounds, 1):
+            raise ParameterError("The booster 'rf' cannot continue a model that is no average.")
+        if step.gradients_are_fixed:
+            raise ParameterError(
+                "The booster 'rf' needs gradients at the intercept, which boost() cannot be given. "
+                "Write the loss as an Objective."
+            )
+        start = step.margin[:] = step.starting_margin()
+        # Each tree may overshoot by itself: it is their average that predicts.
+        grown = super().boost(model, attrs.evolve(step, step_limits=lambda: None))
+        step.margin[:] = start + self._mean(grown, step.data, step.workspace, step.context)
+        return self.select(grown, range(grown.num_rounds))
+
+    def select(self, model: Forest, rounds: range) -> Forest:
+        averaged = tuple(
+            tuple(Member(it.tree, it.first_output, 1 / len(rounds)) for it in model.rounds[index])
+            for index in rounds
+        )
+        return Forest(model.num_features, model.num_outputs, averaged)
+
+    def margin_to_score(
+        self,
+        model: Forest,
+        intercept: Array,
+        data: Dataset,
+        starting_margin: Callable[[], Array],
+        workspace: dict[Any, Any],
+        context: Context,
+    ) -> Array:
+        margin = starting_margin()
+        margin += self._mean(model, data, workspace, context)
+        return margin
+
+    def _mean(
+        self, model: Forest, data: Dataset, workspace: dict[Any, Any], context: Context
+    ) -> Array:
+        total = self.fold_rounds(_plus, np.zeros(1), model, data, workspace, context)
+        return total / max(1, model.num_rounds)
+
+
+def _plus(total: Array, added: Array, _: int) -> Array:
+    return np.asarray(total + added)

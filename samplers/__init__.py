@@ -1,0 +1,1 @@
+"""The built-in samplers of rows and of columns."""
