@@ -9,8 +9,8 @@ from graftboost.boosters.explain.dumps import dump
 from graftboost.boosters.explain.explainer import Explainer
 from graftboost.boosters.explain.importance import importance
 from graftboost.boosters.predictor.few_rows import few_rows_of
-from graftboost.boosters.predictor.packing import PackedTrees, numeric_splits, pack
-from graftboost.boosters.predictor.prediction import add_trees, find_leaves
+from graftboost.boosters.predictor.packing import numeric_splits, pack, packed
+from graftboost.boosters.predictor.prediction import add_forest, add_trees, find_leaves
 from graftboost.boosters.tree_fitting import TreeFitting
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
@@ -80,8 +80,8 @@ class ForestBooster(Booster[Forest]):
         for index in range(len(known), model.num_rounds):
             members = [Member(member.tree, member.first_output) for member in model.rounds[index]]
             added = np.zeros((data.num_rows, model.num_outputs))
-            packed = pack(members, model.num_features, model.num_outputs)
-            add_trees(packed, data.features, added, context.threads)
+            unweighted = pack(members, model.num_features, model.num_outputs)
+            add_trees(unweighted, data.features, added, context.threads)
             carry = function(carry, added, index)
         workspace["folded rounds"] = self, trees, carry
         result: Carry = carry
@@ -92,7 +92,7 @@ class ForestBooster(Booster[Forest]):
         self, model: Forest, rounds: range, data: Dataset, margin: Array, context: Context
     ) -> None:
         if rounds:
-            add_trees(_packed(model, rounds), data.features, margin, context.threads)
+            add_forest(model, rounds, data.features, margin, context.threads)
 
     @device_ready
     def catch_up(
@@ -106,13 +106,13 @@ class ForestBooster(Booster[Forest]):
     def few_rows(self, model: Forest, intercept: Array) -> FewRows | None:
         if not model.rounds or type(self).add_margin is not ForestBooster.add_margin:
             return None
-        return few_rows_of(_packed(model, range(model.num_rounds)), intercept)
+        return few_rows_of(packed(model, range(model.num_rounds)), intercept)
 
     def leaves(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
         if not rounds:
             return np.empty((data.num_rows, 0), np.int32)
         return find_leaves(
-            _packed(model, rounds), data.features, context.threads, device_of(context)
+            packed(model, rounds), data.features, context.threads, device_of(context)
         )
 
     def contributions(
@@ -166,13 +166,8 @@ class ForestBooster(Booster[Forest]):
 
 def _comparable(data: Dataset, forest: Forest, rounds: range) -> Features:
     """Return the features. If only bins are kept, all thresholds must lie at their edges."""
-    return data.features.comparable_with(lambda: numeric_splits(_packed(forest, rounds)))
+    return data.features.comparable_with(lambda: numeric_splits(packed(forest, rounds)))
 
 
 def _explainer(forest: Forest, rounds: range) -> Explainer:
     return forest.derived("explainer", rounds, lambda: Explainer.of(forest, rounds))
-
-
-def _packed(forest: Forest, rounds: range) -> PackedTrees:
-    shape = (forest.num_features, forest.num_outputs)
-    return forest.derived("packed", rounds, lambda: pack(forest.members(rounds), *shape))

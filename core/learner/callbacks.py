@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.contracts.callback import Callback, Scores, Training
+from graftboost.core.learner import model_files
 from graftboost.core.learner.best_round import BestRound, Watched, watched_metrics
 from graftboost.core.model.snapshot import Snapshot
 
@@ -145,6 +146,7 @@ class Checkpoint(Callback):
         folder = os.path.dirname(os.path.abspath(self._path))
         if not os.path.isdir(folder):
             raise ParameterError(f"The folder for checkpoints, {folder!r}, does not exist.")
+        model_files.format_for(self._path)  # A suffix that cannot be written fails now.
 
     def after_round(self, training: Training) -> None:
         if (training.round + 1) % self._period == 0:

@@ -50,6 +50,7 @@ from graftboost.core.learner.margins import (
 from graftboost.core.learner.wiring import Components, wire
 from graftboost.core.model.rounds import rounds_at, rounds_in
 from graftboost.core.model.snapshot import Snapshot, squeezed
+from graftboost.core.model.view import ModelView
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
 
@@ -95,24 +96,27 @@ class Learner:
         # An instance replaces nothing, as that is how one that the file cannot hold comes back.
         renamed = {k for k, v in params.items() if isinstance(v, str) and v != saved.params.get(k)}
         renamed |= {"row_sampler"} if "sampling_method" in renamed else set()
-        snapshot = saved.snapshot.without_states(lambda role: role.split()[0] in renamed)
+        snapshot, attributes = configuration.restore(saved, components)
+        snapshot = snapshot.without_states(lambda role: role.split()[0] in renamed)
         learner = cls(components, initialisation.carry_over(snapshot, components, components))
-        learner._read_attributes(saved.attributes)
+        learner._read_attributes(attributes)
         return learner if base_score is None else learner.set_params(base_score=base_score)
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
-        """Write the model and its parameters, atomically: as JSON to "*.json", else as UBJSON."""
-        saved = configuration.record(
-            self._unscheduled_components(), self.snapshot(), self.attributes
-        )
-        model_files.write(saved, path, format)
+        """Write the model and its parameters, atomically, in the format that the suffix names.
+
+        A suffix that stands for no format at all, such as ".model", gets UBJSON.
+        """
+        model_files.write(self.view(), path, format)
 
     def to_bytes(self, format: str = model_files.DEFAULT_FORMAT) -> bytes:
         """Return what `save` would write."""
-        saved = configuration.record(
-            self._unscheduled_components(), self.snapshot(), self.attributes
-        )
-        return model_files.encode(saved, format)
+        return model_files.encode(self.view(), format)
+
+    def view(self) -> ModelView:
+        """Return a read-only view of the model as it is now, which `load` takes too."""
+        components = self._unscheduled_components()
+        return configuration.record(components, self.snapshot(), self.attributes)
 
     def save_config(self) -> str:
         """Return the parameters alone, as JSON."""
