@@ -13,6 +13,6 @@ They share:
     tree_parameters.py  The parameters of trees
     scoring.py          The formulas for a leaf's weight and a split's gain
     constraints.py      Monotone and interaction constraints
-    feature_choice.py   Column sampling
+    feature_choice.py   The draws of a column sample
     checks.py           Checks and errors
 """

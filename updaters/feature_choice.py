@@ -1,4 +1,4 @@
-"""Column sampling: which features a tree, a level and a node may split on.
+"""Making a ColumnSample's draws: which features a tree, a level and a node may split on.
 
 Each draws its sample from the one before. A draw is a hash of a key, so a node's sample does not
 depend on the order in which nodes are split.
@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ParameterError
 from graftboost.core.compute.draws import child_key, keep_share, uniform
 from graftboost.core.compute.jit import bookkeeping, subroutine
-from graftboost.core.dataset import Dataset
+from graftboost.core.contracts.sampler import ColumnSample
 
 # What `child_key` derives from a tree's or a node's key. The indices 0 and 1 are a node's children.
 _SAMPLE, _FIRST_LEVEL, RULE_DRAWS = 2, 3, 4
@@ -23,25 +22,18 @@ _LEAST_LOG_WEIGHT, _LOG_OF_ZERO = math.log(1e-12), -56.0
 _LARGEST_KEY, _HALVINGS = 64.0, 60
 
 
-def check_feature_weights(data: Dataset, is_sampling: bool) -> None:
-    """Refuse weights that would be ignored: they act as odds in a sample, or by being zero."""
-    weights = data.feature_weights
-    if weights is not None and not is_sampling and np.ptp(weights[weights > 0]) > 0:
-        raise ParameterError(
-            "The Dataset's feature_weights would have no effect: they are the odds of being "
-            "sampled, and no features are sampled. With trees, set colsample_bytree, "
-            "colsample_bylevel or colsample_bynode below 1. Otherwise use only the weights 0, "
-            "which leaves a feature out, and 1."
-        )
+def new_sampling_weights(columns: ColumnSample) -> Array:
+    """Return (2, features): log feature weights, and scratch. If all are alike it is (2, 0).
 
-
-def new_sampling_weights(data: Dataset) -> Array:
-    """Return (2, features): log feature weights, and scratch. Without weights it is (2, 0)."""
-    if data.feature_weights is None:
+    A feature that is not among the sample's `features` has the log weight minus infinity.
+    """
+    if columns.weights is None and columns.features is None:
         return np.zeros((2, 0))
-    shares = data.feature_weights.astype(np.float64) / data.feature_weights.max()
+    shares = np.ones(1) if columns.weights is None else columns.weights / columns.weights.max()
     with np.errstate(divide="ignore"):
         logs = np.where(shares > 0, np.maximum(np.log(shares), _LEAST_LOG_WEIGHT), _LOG_OF_ZERO)
+    if columns.features is not None:
+        logs = np.where(columns.features, logs, -np.inf)
     return np.array([logs, logs])
 
 
@@ -58,6 +50,8 @@ def choose_for_tree(features: Array, sampling_weights: Array, share: float, tree
     """Fill the boolean `features` with a tree's sample."""
     for feature in range(len(features)):
         features[feature] = True
+    for feature in range(sampling_weights.shape[1]):
+        features[feature] = sampling_weights[_WEIGHT, feature] > -np.inf
     _narrow(features, sampling_weights, share, child_key(child_key(tree_key, _FIRST_LEVEL), 0))
 
 

@@ -66,19 +66,6 @@ class SearchParameters:
     interaction_constraints: Any = parameter(
         None, "Lists of features, by name or index. A path uses features of one list only."
     )
-    colsample_bytree: float = parameter(
-        1.0, "The share of features that a tree may use.", above=0, at_most=1
-    )
-    colsample_bylevel: float = parameter(
-        1.0, "The share of the tree's features that a level may use.", above=0, at_most=1
-    )
-    colsample_bynode: float = parameter(
-        1.0, "The share of the level's features that a node may use.", above=0, at_most=1
-    )
-
-    @property
-    def samples_features(self) -> bool:
-        return min(self.colsample_bytree, self.colsample_bylevel, self.colsample_bynode) < 1
 
 
 @attrs.frozen(kw_only=True)

@@ -9,6 +9,7 @@ import attrs
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.contracts.objective import Slopes
+from graftboost.core.contracts.sampler import ALL_COLUMNS, ColumnSample
 from graftboost.core.cuda.array import on_host
 from graftboost.core.dataset import Dataset
 from graftboost.core.model.tree import Tree
@@ -24,6 +25,7 @@ class TreeRequest:
     `find_leaves` returns the leaf of each row of `data` in any tree. `slopes` is empty, or has for
     each output None or the loss's own gradients, with which `refit` searches the leaves.
     `weight_unit` is 1, or the weight of a typical row where weights or the loss are small in scale.
+    `columns` says which features it may split on, if the updater sets `samples_columns`.
     `round` counts the model's rounds from 0, and `output` is the first of the tree's outputs.
     `state` is the updater's learnt state, whose entries are kept with the model.
     """
@@ -38,6 +40,7 @@ class TreeRequest:
     find_leaves: Callable[[Tree], Array]
     slopes: Sequence[Slopes | None] = ()
     weight_unit: float = 1.0
+    columns: ColumnSample = ALL_COLUMNS
     round: int = 0
     output: int = 0
     state: dict[str, Any] = attrs.Factory(dict)

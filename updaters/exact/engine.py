@@ -47,7 +47,7 @@ class Engine:
     ) -> FittedTree:
         """Grow a tree. Its `leaf_of_row` holds until the next one."""
         tree_features = np.empty(len(features), np.bool_)
-        sampling_weights = new_sampling_weights(request.data)
+        sampling_weights = new_sampling_weights(request.columns)
         init_root(self._nodes, rules, self._load(request), tree_features, sampling_weights)
         threads, tasks = self._share_out(np.flatnonzero(tree_features), request.context.threads)
         chooses, first, batch_size = nodes_choose(rules[0], sampling_weights, groups), 0, 1

@@ -11,7 +11,6 @@ from graftboost.updaters.constraints import interaction_groups, monotone_directi
 from graftboost.updaters.exact.columns import SortedColumns, sorted_columns
 from graftboost.updaters.exact.engine import Engine
 from graftboost.updaters.exact.state import FEATURE, RULES
-from graftboost.updaters.feature_choice import check_feature_weights
 from graftboost.updaters.scoring import least_gain
 from graftboost.updaters.tree_parameters import LeafParameters, SearchParameters
 
@@ -47,7 +46,6 @@ class Exact(TreeUpdater):
 
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         _check_supported(request)
-        check_feature_weights(request.data, self.search.samples_features)
         columns = sorted_columns(request.data, request.context.threads)
         # Taken out while in use, so that buffers left half written by an error are dropped.
         engine: Engine | None = request.workspace.pop("exact engine", None)
@@ -71,9 +69,9 @@ class Exact(TreeUpdater):
             "least_gain": least_gain(request),
             "least_hessian": max(self.search.min_child_weight, 1e-300),
             "least_rows": max(self.search.min_data_in_leaf, 1),
-            "colsample_bytree": self.search.colsample_bytree,
-            "colsample_bylevel": self.search.colsample_bylevel,
-            "colsample_bynode": self.search.colsample_bynode,
+            "colsample_bytree": request.columns.by_tree,
+            "colsample_bylevel": request.columns.by_level,
+            "colsample_bynode": request.columns.by_node,
             "max_depth": self.max_depth or request.data.num_rows,
             "key": request.key,
             "are_zeros_absent": columns.are_zeros_absent,

@@ -344,10 +344,10 @@ def allowed_features(node: Node, growth: GrowthParameters, request: TreeRequest)
     """Return the features that column sampling and interaction constraints leave to a node."""
     search, data = growth.search, request.data
     of_tree, allowed = np.ones((2, data.num_features), np.bool_)
-    odds, key = feature_choice.new_sampling_weights(data), request.key
-    shares = search.colsample_bylevel, search.colsample_bynode
+    odds, key = feature_choice.new_sampling_weights(request.columns), request.key
+    shares = request.columns.by_level, request.columns.by_node
     with np.errstate(over="ignore"):  # The engine's own draws, which are hashes that wrap around
-        feature_choice.choose_for_tree(of_tree, odds, search.colsample_bytree, key)
+        feature_choice.choose_for_tree(of_tree, odds, request.columns.by_tree, key)
         feature_choice.choose_for_node(
             allowed, of_tree, odds, *shares, key, len(node.path), node.key
         )
@@ -451,7 +451,6 @@ class Reference(TreeUpdater):
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         if len(request.gradients) > 1:
             raise _left_out("multi_strategy='multi_output_tree'")
-        feature_choice.check_feature_weights(request.data, self.growth.search.samples_features)
         mappers = binned(request.data, self.binning, True, request.context).mappers
         return FittedTree(grow_tree(mappers, self.growth, request))
 

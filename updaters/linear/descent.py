@@ -14,7 +14,6 @@ from graftboost.core.contracts.placement import shardwise
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.linear_columns import Columns, linear_columns
-from graftboost.updaters.feature_choice import check_feature_weights
 from graftboost.updaters.linear.selectors import CELLS_PER_THREAD, SELECTORS, Sweep
 from graftboost.updaters.linear.sharded import ShardedSweep
 from graftboost.updaters.linear.steps import Rule, start_residuals, sum_pairs
@@ -89,7 +88,11 @@ def _descend(
 ) -> Array:
     """Move each output's bias and then its features. Outputs do not affect each other."""
     data, threads = request.data, request.context.threads
-    check_feature_weights(data, is_sampling=False)
+    if (odds := data.feature_weights) is not None and np.ptp(odds[odds > 0]) > 0:
+        raise ParameterError(
+            "The Dataset's feature_weights would have no effect: a linear model samples no "
+            "features. Use only the weights 0, which leaves a feature out, and 1."
+        )
     columns, shard = linear_columns(data, threads), data.targets.shard
     weight = float(shard.total_rows if data.weight is None else shard.total(data.weight))
     new_sweep = Sweep if shard.is_whole else functools.partial(ShardedSweep, shard=shard)

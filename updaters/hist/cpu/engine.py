@@ -9,6 +9,7 @@ from graftboost.core.base.context import Context
 from graftboost.core.compute import scheduler
 from graftboost.core.compute.pool import run_together
 from graftboost.core.compute.references import Pinned
+from graftboost.core.contracts.sampler import ColumnSample
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.checks import gradients_not_finite
@@ -105,18 +106,20 @@ class Engine:
             self._channels = np.empty((capacity.channels, bins.num_rows, 2), np.float32)
         self._rule: CompiledRule | None = None
         self._growth: GrowthParameters | None = None
+        self._columns: ColumnSample | None = None
         self._context: Context | None = None
 
     def serves(self, bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> bool:
         """Whether the engine can grow the requested tree without new buffers or parameters."""
         own_bins, capacity, _ = self.purpose
         is_alike = own_bins is bins and capacity.outputs == len(request.gradients)
-        return is_alike and self._growth is growth and self._context is request.context
+        is_set = self._growth is growth and self._columns is request.columns
+        return is_alike and is_set and self._context is request.context
 
     def adopt(self, growth: GrowthParameters, request: TreeRequest) -> None:
         """Take on new growth parameters."""
         self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
-        self._growth, self._context = growth, request.context
+        self._growth, self._columns, self._context = growth, request.columns, request.context
         self._rule = None
         if (rule := rule_of(growth)) is not None:
             refuse_vector_leaves(growth, len(request.gradients))

@@ -20,6 +20,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.references import Pinned
+from graftboost.core.contracts.sampler import ColumnSample
 from graftboost.core.contracts.updater import FittedTree, TreeRequest
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
@@ -84,12 +85,13 @@ class _Engine:
         strips = histogram.plan_strips(bins, device.driver.shared_bytes)
         self._strips, self._window = device.upload(strips), int(strips["window"].max())
         self._growth: GrowthParameters | None = None
+        self._columns: ColumnSample | None = None
 
     def grow(self, growth: GrowthParameters, request: TreeRequest) -> Grower:
         """Return the finished Grower, with the nodes that are in use on the host."""
-        if growth is not self._growth:
+        if growth is not self._growth or request.columns is not self._columns:
             self._template = with_rules(self._template, growth, self.purpose[1], request)
-            self._growth = growth
+            self._growth, self._columns = growth, request.columns
             self._adopt(self._device.upload(self._template))
         self._template.rules["key"] = request.key
         self._grower.rules[:] = self._template.rules

@@ -30,7 +30,7 @@ from graftboost.core.contracts.updater import TreeRequest
 from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
-from graftboost.updaters.feature_choice import check_feature_weights, new_sampling_weights
+from graftboost.updaters.feature_choice import new_sampling_weights
 from graftboost.updaters.hist.grower.missing import zero_bins
 from graftboost.updaters.scoring import least_gain, weight_range
 from graftboost.updaters.split_rules import rule_of
@@ -282,8 +282,7 @@ def with_rules(
     search, data = growth.search, request.data
     directions = monotone_directions(search.monotone_constraints, data.schema)
     groups = interaction_groups(search.interaction_constraints, data.schema)
-    check_feature_weights(data, search.samples_features)
-    is_choosing = search.samples_features or len(groups) or data.feature_weights is not None
+    is_choosing = not request.columns.is_everything or len(groups)
     lightest, heaviest = data.derived("weight range", None, lambda: weight_range(data.targets))
     rules = {
         "reg_lambda": growth.leaf.reg_lambda,
@@ -294,9 +293,9 @@ def with_rules(
         "min_data_in_leaf": search.min_data_in_leaf,
         **attrs.asdict(growth.categories),
         "least_hessian": max(search.min_child_weight, 1e-300),
-        "colsample_bytree": search.colsample_bytree,
-        "colsample_bylevel": search.colsample_bylevel,
-        "colsample_bynode": search.colsample_bynode,
+        "colsample_bytree": request.columns.by_tree,
+        "colsample_bylevel": request.columns.by_level,
+        "colsample_bynode": request.columns.by_node,
         "max_depth": growth.size.max_depth or NO_LIMIT,
         "max_leaves": growth.max_leaves or NO_LIMIT,
         "order": split_order(growth),
@@ -314,7 +313,7 @@ def with_rules(
         grower.batch.allowed[:] = True
     return grower._replace(
         zero_bins=zero_bins(bins, data, request.context.threads),
-        sampling_weights=new_sampling_weights(data),
+        sampling_weights=new_sampling_weights(request.columns),
         directions=directions,
         interaction_groups=groups,
     )
