@@ -89,7 +89,7 @@ class TreeFitting:
         own = gradients[outputs] if outputs.stop - outputs.start < len(gradients) else gradients
         if _LINEAR_LEAVES in self.updater_names and any(slopes):
             own = _with_short_steps(on_host(own), slopes)
-        sampling.sample_columns(model, index, own, step)
+        columns = sampling.sample_columns(model, index, own, step)
         if "row_sampler" in step.samplers and step.samplers["row_sampler"][1].joins_outputs:
             if (parallel := index % self.parallel_trees) not in joint_rows:
                 joint_rows[parallel] = sampling.sample_rows(model, parallel, gradients, step)
@@ -101,6 +101,7 @@ class TreeFitting:
             data=step.data,
             gradients=own,
             sampled=sampled,
+            columns=columns,
             key=derive_key(step.context.seed, model.num_rounds, index),
             parallel_trees=self.parallel_trees,
             context=step.context,

@@ -34,6 +34,7 @@ _REGISTRIES: dict[str, Registry[Any]] = {
     "objective": registries.objectives,
     "eval_metric": registries.metrics,
     "updater": registries.updaters,
+    **dict.fromkeys(["row_sampler", "sampling_method", "column_sampler"], registries.samplers),
 }
 # These describe the machine, not the model, so model files leave them out.
 _LOCAL = ("nthread", "n_jobs", "device", "gpu_id", "fail_on_invalid_gpu_id", "verbosity")
@@ -164,11 +165,13 @@ def providers_of(components: Components) -> dict[str, dict[str, str]]:
         metric_name(choice) if isinstance(choice, str) else registries.metrics.name_of(type(choice))
         for choice in (choices if isinstance(choices, list | tuple) else [choices])
     ]
+    samplers = [registries.samplers.name_of(type(it)) for _, it in components.samplers.values()]
     providers: dict[str, dict[str, str]] = {}
     for registry, names in (
         (registries.boosters, [_name(components, "booster")]),
         (registries.objectives, [_name(components, "objective")]),
         (registries.metrics, metrics),
+        (registries.samplers, samplers),
         (registries.updaters, components.booster.updater_names()),
     ):
         for name in filter(None, names):

@@ -22,6 +22,7 @@ from graftboost.core.model.view import snapshot_of, view_of
 # Module in pickles of version 1: (module today, names). Paths are below `graftboost`. Functions and
 # base classes are listed because cloudpickle names them for classes defined in a script.
 _MOVED = {
+    "boosters.row_sampling": ("samplers.rows", "RowSampling"),
     "core.callbacks": (
         "core.learner.callbacks",
         "Checkpoint EarlyStopping LearningRateSchedule PrintScores",
