@@ -1,31 +1,29 @@
 """DART: boosted trees with dropout (Rashmi and Gilad-Bachrach, 2015)."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from graftboost.boosters.forest import ForestBooster
-from graftboost.boosters.gbtree import GBTree
-from graftboost.boosters.predictor.exact_sum import ExactSum, fine_grid
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.errors import ParameterError, warn
-from graftboost.core.base.keys import derive_key
-from graftboost.core.base.parameters import parameter
-from graftboost.core.compute.draws import fill_uniform
-from graftboost.core.contracts.booster import Round
-from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.dataset import Dataset
-from graftboost.core.model.tree import Forest
-
-_MOST_SIZE_IN_SPREADS = 8
+from graftboost import ParameterError, parameter, shardwise
+from graftboost.extend import (
+    Array,
+    DropoutBooster,
+    Forest,
+    GBTree,
+    Member,
+    Round,
+    derive_key,
+    uniform_draws,
+    warn,
+)
+from graftboost.kernels import device_ready
 
 
 @attrs.frozen(kw_only=True)
-class Dart(ForestBooster):
+class Dart(DropoutBooster):
     """Fits each round's trees with some earlier ones left out, then rescales both."""
 
     trees: GBTree = attrs.Factory(GBTree)
@@ -45,8 +43,6 @@ class Dart(ForestBooster):
         "A new tree weighs as much as each dropped tree, or as all of them together.",
         choices=["tree", "forest"],
     )
-
-    keeps_exact_margins = False
 
     def updater_names(self) -> tuple[str, ...]:
         return self.trees.updater_names()
@@ -77,57 +73,24 @@ class Dart(ForestBooster):
             index.weights, derive_key(step.context.seed, model.num_rounds, "drop")
         )
         old_factor, new_weight = self._factors(len(chosen))
-        rounds, dropped, reweighted = list(model.rounds), [], []
-        for round_, offset in index.locate(chosen):
-            members, old = rounds[round_], rounds[round_][offset]
-            dropped.append(old)
-            reweighted.append(attrs.evolve(old, weight=old.weight * old_factor))
-            rounds[round_] = (*members[:offset], reweighted[-1], *members[offset + 1 :])
+        dropped = {
+            (round_, offset): model.rounds[round_][offset].weight * old_factor
+            for round_, offset in index.locate(chosen)
+        }
 
-        start, grid = step.starting_margin(), fine_grid(model)
-        total = _take_sum(step.workspace, model, grid, step.data, start, step.context)
-        before, after = total.of(dropped, reweighted)
-        total.values -= before
-        np.add(start, total.values, out=step.margin, casting="same_kind")
+        def grow() -> list[Member]:
+            grown = self.trees.boost(model, step).rounds[-1]
+            return [attrs.evolve(member, weight=new_weight) for member in grown]
 
-        grown = self.trees.boost(model, step).rounds[-1]
-        rounds.append(tuple(attrs.evolve(member, weight=new_weight) for member in grown))
-        result = attrs.evolve(model, rounds=tuple(rounds), unrevised=None)
-        if model.num_rounds == 0:
-            return result  # Nothing was dropped, so the margin is right already.
-        total.values += after
-        total.values += total.of(rounds[-1])[0]
-        np.add(start, total.values, out=step.margin, casting="same_kind")
-        total.forest, step.workspace["dart sum", grid] = result, total
+        result = self.boost_without(model, step, dropped, grow)
         index.advance(result, chosen, old_factor)
         step.workspace["dart index"] = index
         return result
 
-    def margin_to_score(
-        self,
-        model: Forest,
-        intercept: Array,
-        data: Dataset,
-        starting_margin: Callable[[], Array],
-        workspace: dict[Any, Any],
-        context: Context,
-    ) -> Array:
-        grid, margin = fine_grid(model), starting_margin()
-        if data.derived("is mostly offset", None, lambda: _is_mostly_offset(data)):
-            # Prediction adds each tree to a large margin, which rounds it to the margin's float
-            # spacing. With such labels that changes the score, so round the sum in the same way.
-            grid = max(grid, float(np.spacing(np.abs(intercept).min())))
-        total = workspace["dart sum", grid] = _take_sum(
-            workspace, model, grid, data, margin, context
-        )
-        np.add(margin, total.values, out=margin, casting="same_kind")
-        return margin
-
     def _choose_dropped(self, weights: Array, key: int) -> Array:
         """Return the numbers of the trees to drop, given all trees' weights."""
         count = len(weights)
-        draws = np.empty(2 + count)
-        fill_uniform(draws, key)
+        draws = uniform_draws(key, 2 + count)
         skip_draw, fallback_draw, tree_draws = draws[0], draws[1], draws[2:]
         if count == 0 or skip_draw < self.skip_drop:
             return np.empty(0, np.intp)
@@ -167,29 +130,3 @@ class _TreeIndex:
         self.weights[dropped] *= factor
         self.weights = np.append(self.weights, [member.weight for member in forest.rounds[-1]])
         self.forest, self._round_starts = forest, np.append(self._round_starts, len(self.weights))
-
-
-def _take_sum(
-    workspace: dict[Any, Any],
-    forest: Forest,
-    grid: float,
-    data: Dataset,
-    margin: Array,
-    context: Context,
-) -> ExactSum:
-    """Return the forest's sum. It is popped, so that an interrupt cannot leave it half updated."""
-    total: ExactSum | None = workspace.pop(("dart sum", grid), None)
-    if total is not None:
-        total.threads = context.threads
-        if total.catch_up(forest):
-            return total
-    return ExactSum(forest, grid, data.features, margin, context.threads)
-
-
-def _is_mostly_offset(data: Dataset) -> bool:
-    """Whether the labels are far from zero, compared with how much they differ."""
-    if data.label is None:
-        return False
-    lows, highs = data.targets.label_range()
-    lowest, highest = float(lows.min()), float(highs.max())
-    return max(highest, -lowest) > _MOST_SIZE_IN_SPREADS * (highest - lowest)

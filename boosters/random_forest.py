@@ -1,5 +1,6 @@
 """Random-forest mode, as in LightGBM."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -29,7 +30,7 @@ class RandomForest(GBTree):
 
     @shardwise
     def boost(self, model: Forest, step: Round) -> Forest:
-        if model.rounds and not np.isclose(model.rounds[0][0].weight * model.num_rounds, 1):
+        if not _is_average(model):
             raise ParameterError("The booster 'rf' cannot continue a model that is no average.")
         if step.gradients_are_fixed:
             raise ParameterError(
@@ -57,7 +58,9 @@ class RandomForest(GBTree):
         starting_margin: Callable[[], Array],
         workspace: dict[Any, Any],
         context: Context,
-    ) -> Array:
+    ) -> Array | None:
+        if not _is_average(model):
+            return None
         margin = starting_margin()
         margin += self._mean(model, data, workspace, context)
         return margin
@@ -67,6 +70,12 @@ class RandomForest(GBTree):
     ) -> Array:
         total = self.fold_rounds(_plus, np.zeros(1), model, data, workspace, context)
         return total / max(1, model.num_rounds)
+
+
+def _is_average(model: Forest) -> bool:
+    """Whether the model is this booster's. Another's may have been loaded with booster='rf'."""
+    ends = (*model.rounds[:1], *model.rounds[-1:])
+    return all(math.isclose(it[0].weight * model.num_rounds, 1, rel_tol=1e-6) for it in ends)
 
 
 def _plus(total: Array, added: Array, _: int) -> Array:

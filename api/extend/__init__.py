@@ -13,7 +13,7 @@ _NAMES = [name for part in (boosters, data, formats, objectives, updaters) for n
 globals()["__all__"] = sorted(["PLUGIN_API_VERSION", *_NAMES])
 
 use_public_paths(__name__)
-globals()["__all__"] += ["ForestBooster", "GBTree"]
+globals()["__all__"] += boosters.BUILT_IN
 
 
 def __getattr__(name: str) -> object:

@@ -9,8 +9,10 @@ from graftboost.core.contracts.sampler import ColumnSample, ColumnSampler, RowSa
 from graftboost.core.model.states import State
 
 if TYPE_CHECKING:
+    from graftboost.boosters.dropout import DropoutBooster
     from graftboost.boosters.forest import ForestBooster
     from graftboost.boosters.gbtree import GBTree
+    from graftboost.boosters.linear_base import LinearBooster
 
 __all__ = [
     "Booster",
@@ -23,14 +25,19 @@ __all__ = [
     "warn",
 ]
 if TYPE_CHECKING:
-    __all__ += ["ForestBooster", "GBTree"]
+    __all__ += ["DropoutBooster", "ForestBooster", "GBTree", "LinearBooster"]
 
-_BUILT_IN = {"ForestBooster": "graftboost.boosters.forest", "GBTree": "graftboost.boosters.gbtree"}
+BUILT_IN = {
+    "DropoutBooster": "graftboost.boosters.dropout",
+    "ForestBooster": "graftboost.boosters.forest",
+    "GBTree": "graftboost.boosters.gbtree",
+    "LinearBooster": "graftboost.boosters.linear_base",
+}
 
 
 def built_in(name: str) -> type:
-    if name not in _BUILT_IN:
+    if name not in BUILT_IN:
         raise AttributeError(f"module 'graftboost.extend' has no attribute {name!r}")
-    kind: type = getattr(importlib.import_module(_BUILT_IN[name]), name)
+    kind: type = getattr(importlib.import_module(BUILT_IN[name]), name)
     kind.__module__ = "graftboost.extend"  # For pickles, as `use_public_paths` does
     return kind
