@@ -1,7 +1,7 @@
 """A data set's per-row fields besides the features: labels, weights, base margins and queries."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -29,6 +29,8 @@ class Targets(HasDerived):
     `fields` has the arrays that the user has named, as float64.
     On a cluster these are one worker's rows, and `shard` places them among all.
     """
+
+    max_classes: ClassVar[int] = MAX_CLASSES
 
     num_rows: int
     optional_label: Array | None = None
@@ -109,6 +111,17 @@ class Targets(HasDerived):
         }
         named = NamedFields({name: read_only(change(it)) for name, it in self.fields.items()})
         return Targets(num_rows=num_rows, group_starts=group_starts, fields=named, **changed)
+
+    def require(self, condition: Array, values: Array, rule: str) -> None:
+        """Raise an error that states a rule, and shows the first row's value that breaks it."""
+        require(condition, values, rule, self.shard)
+
+    def require_one_column(self) -> None:
+        """Raise unless each row has a single label."""
+        if self.num_columns != 1:
+            raise DataError(
+                f"Multi-target labels are not supported; their shape is {self.label.shape}."
+            )
 
     def require_labels(self, condition: Array, expected: str) -> None:
         """Raise an error that shows the first label for which a condition is false."""
