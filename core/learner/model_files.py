@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from graftboost.core.base.atomic import replacing
 from graftboost.core.base.errors import DataTypeError, ModelFileError, ParameterError, warn
@@ -107,7 +108,7 @@ class _Format:
         except FAILURES as error:
             raise PluginError(f"{title} failed to write: {describe(error)}") from error
         for piece in pieces:
-            if isinstance(piece, str | None):
+            if not isinstance(piece, bytes | bytearray | memoryview | np.ndarray):
                 raise PluginError(f"{title} must write bytes; got {type(piece).__name__}.")
         return pieces
 

@@ -51,6 +51,7 @@ class NamedArrays:
         classes = {known.__qualname__: known for known in _classes_of(kind)}
         try:
             model = self._built(self.outline, classes)
+            range(getattr(model, "num_rounds", 0))  # Parts of the wrong types show here at least.
         except Exception as error:  # The plugin's own validators may raise anything.
             raise ModelFileError(
                 f"Its parts do not make a {kind.__name__}: {describe(error)}"

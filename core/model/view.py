@@ -72,10 +72,6 @@ class ModelView:
     def num_outputs(self) -> int:
         return len(self.intercept)
 
-    @property
-    def snapshot(self) -> Snapshot:  # BRIDGE
-        return snapshot_of(self)
-
     @functools.cached_property
     def link(self) -> str | None:
         """The name of the function from margins to predictions, or None if it has no name."""

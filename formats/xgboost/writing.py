@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graftboost import ModelFileError
 from graftboost.extend import Array, Forest, LinearModel, Member, ModelView, NamedArrays, Schema
 from graftboost.formats.xgboost import (
     categories,
@@ -131,7 +132,10 @@ def _booster(
             rest, written = _forest(model.unrevised, schema, np.zeros_like(shift))
             arrays["unrevised"] = {"booster": rest, "own": written.own}
     else:
-        parts = NamedArrays.of(model)
+        try:
+            parts = NamedArrays.of(model)
+        except ModelFileError as error:
+            raise ModelFileError(f"In the booster {view.booster!r}: {error}") from None
         packed = {"outline": json.dumps(parts.outline), "arrays": notes.pack_arrays(parts.arrays)}
         content = ubjson.encode(packed)
         section = {"model": {NAMED_ARRAYS: notes.to_base64(content)}}

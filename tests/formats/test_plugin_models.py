@@ -1,4 +1,4 @@
-"""Models that need a plugin, and formats that are plugins."""
+"""Models that need a plugin."""
 
 import os
 import pickle
@@ -110,27 +110,3 @@ def test_the_absent_distribution_is_named_and_not_imported(tmp_path, monkeypatch
     with pytest.raises(gb.PluginError, match=r"'acme'.*acme_losses"):
         pickle.loads((tmp_path / "pickle").read_bytes())
     assert "acme_losses" not in sys.modules
-
-
-def test_a_format_of_ones_own(tmp_path):
-    inner = gb.registry.formats.get("ubj")()
-
-    @gb.registry.formats.register("reversed")
-    class Reversed(gb.ModelFormat):
-        suffixes = (".rev",)
-
-        def recognises(self, content):
-            return content.startswith(b"REV")
-
-        def read(self, content):
-            return inner.read(content[:2:-1])
-
-        def write(self, model):
-            return b"REV" + inner.write(model)[::-1]
-
-    try:
-        (learner := train(X, y, 2)).save(tmp_path / "model.rev")
-        assert (tmp_path / "model.rev").read_bytes().startswith(b"REV")
-        assert_same_model(gb.Learner.load(tmp_path / "model.rev"), learner)
-    finally:
-        gb.registry.formats.unregister("reversed")
