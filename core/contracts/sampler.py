@@ -9,7 +9,6 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.context import Context
 from graftboost.core.base.keys import derive_key
-from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import PluginError
@@ -45,11 +44,15 @@ class SampleRequest:
         key, shard = derive_key(self.key, "rows"), self.data.targets.shard
         if np.shape(chances) not in ((), (self.data.num_rows,)):
             raise PluginError(f"It must draw with one chance, or one a row: {np.shape(chances)}.")
+        if np.isnan(np.min(chances)):
+            raise PluginError("It must not draw with a chance that is NaN.")
         if isinstance(self.gradients, DeviceArray) and np.ndim(chances) == 0:
             from graftboost.core.cuda import draws
 
             mask = draws.draw_rows(self.gradients.device, key, shard.total_rows, float(chances))
             return cast(Array, mask)
+        from graftboost.core.cluster.draws import draw_rows  # `import graftboost` loads no numba.
+
         return draw_rows(key, shard, chances, self.context.threads)
 
     def draw_unbiased(self, chances: Array) -> Array:
