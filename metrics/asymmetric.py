@@ -5,11 +5,8 @@ import abc
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.metric import MeanMetric
-from graftboost.core.data.targets import Targets
+from graftboost import DataError, MeanMetric, Targets, parameter
+from graftboost.extend import Array
 
 
 class _AsymmetricMetric(MeanMetric):

@@ -3,12 +3,8 @@
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.metric import MeanMetric
-from graftboost.core.data.numbers import require
-from graftboost.core.data.targets import Targets
+from graftboost import DataError, MeanMetric, Targets, parameter
+from graftboost.extend import Array
 
 _LEAST_PROBABILITY = 1e-16
 
@@ -19,9 +15,11 @@ def binary_labels(targets: Targets) -> Array:
     return targets.label
 
 
-def _require_probabilities(prediction: Array) -> None:
+def _require_probabilities(prediction: Array, targets: Targets) -> None:
     is_probability = (prediction >= 0) & (prediction <= 1)
-    require(is_probability, prediction, "The objective must predict probabilities, from 0 to 1")
+    targets.require(
+        is_probability, prediction, "The objective must predict probabilities, from 0 to 1"
+    )
 
 
 def _are_probabilities(prediction: Array, targets: Targets) -> bool:
@@ -38,7 +36,7 @@ class LogLoss(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label = binary_labels(targets)
-        _require_probabilities(prediction)
+        _require_probabilities(prediction, targets)
         return np.asarray(
             label * _negative_log(prediction) + (1 - label) * _negative_log(1 - prediction)
         )
@@ -75,7 +73,7 @@ class MulticlassLogLoss(_MulticlassMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         classes = targets.classes(prediction.shape[1])
-        _require_probabilities(prediction)
+        _require_probabilities(prediction, targets)
         return _negative_log(prediction[np.arange(len(classes)), classes])
 
 

@@ -7,18 +7,13 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError, warn
-from graftboost.core.compute.jit import inlined, kernel
-from graftboost.core.compute.pool import map_tasks
-from graftboost.core.contracts.metric import ThreadedMetric
-from graftboost.core.data.numbers import require
-from graftboost.core.data.queries import Queries
-from graftboost.core.data.targets import Targets
+from graftboost import DataError, Metric, Targets
+from graftboost.extend import Array, Queries, warn
+from graftboost.kernels import allowed_threads, inlined, kernel, map_ranges
 from graftboost.metrics.classification import binary_labels
 
 
-class _Area(ThreadedMetric):
+class _Area(Metric):
     """The mean area over label columns, over classes against the rest, or over queries."""
 
     higher_is_better = True
@@ -33,10 +28,11 @@ class _Area(ThreadedMetric):
     def _of_queries(self, prediction: Array, targets: Targets, threads: int) -> Array:
         """Return each query's area, or NaN where it has none."""
 
-    def evaluate_on(self, prediction: Array, targets: Targets, threads: int) -> float:
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        threads = allowed_threads()
         if targets.group_starts is not None:
             return self._over_queries(prediction, targets, threads)
-        require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
+        targets.require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
         weight = np.ones(targets.num_rows) if targets.weight is None else targets.weight
         scores, shares = prediction.reshape(len(prediction), -1).T, None
         if prediction.shape == targets.label.shape:
@@ -52,9 +48,11 @@ class _Area(ThreadedMetric):
                 f"The predictions have shape {prediction.shape}, "
                 f"but the labels {targets.label.shape}."
             )
-        areas = map_tasks(
-            threads, lambda index: self._of_rows(scores[index], labels[index], weight), len(scores)
-        )
+
+        def of_columns(start: int, stop: int) -> list[float]:
+            return [self._of_rows(scores[it], labels[it], weight) for it in range(start, stop)]
+
+        areas = np.concatenate(map_ranges(threads, of_columns, len(scores), 1, 1))
         area = float(np.average(areas, weights=shares))
         if math.isnan(area):
             warn("The AUC is undefined, as the labels are all of one class.")

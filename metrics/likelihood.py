@@ -3,20 +3,17 @@
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.metric import MeanMetric
-from graftboost.core.data.numbers import require
-from graftboost.core.data.targets import Targets
+from graftboost import MeanMetric, Targets, parameter
+from graftboost.extend import Array
 from graftboost.metrics.special import log_gamma
 
 _LEAST_MEAN = 1e-16
 _FLOAT32 = np.finfo(np.float32)
 
 
-def positive_predictions(prediction: Array) -> Array:
+def positive_predictions(prediction: Array, targets: Targets) -> Array:
     """Refuse negative predictions, and undo an exponential's underflow and overflow."""
-    require(prediction >= 0, prediction, "The objective must predict values of 0 or more")
+    targets.require(prediction >= 0, prediction, "The objective must predict values of 0 or more")
     return np.asarray(np.clip(prediction, _FLOAT32.tiny, _FLOAT32.max), np.float64)
 
 
@@ -37,7 +34,10 @@ class PoissonLoss(MeanMetric):
     """The negative log-likelihood of Poisson counts."""
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
-        label, mean = _amounts(targets), np.maximum(positive_predictions(prediction), _LEAST_MEAN)
+        label, mean = (
+            _amounts(targets),
+            np.maximum(positive_predictions(prediction, targets), _LEAST_MEAN),
+        )
         # Compute the least possible loss and the excess apart, or large counts would swamp it.
         some = np.where(label > 0, label, 1)
         least = log_gamma(label + 1) + label - label * np.log(some)
@@ -50,7 +50,7 @@ class GammaLoss(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label, guard = _positive_amounts(targets)
-        mean = np.maximum(positive_predictions(prediction), guard)
+        mean = np.maximum(positive_predictions(prediction, targets), guard)
         return np.asarray(label / mean + np.log(mean))
 
 
@@ -60,7 +60,7 @@ class GammaDeviance(MeanMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label, guard = _positive_amounts(targets)
-        ratio = (label + guard) / (positive_predictions(prediction) + guard)
+        ratio = (label + guard) / (positive_predictions(prediction, targets) + guard)
         return np.asarray(2 * (ratio - 1 - np.log(ratio)))
 
 
@@ -75,7 +75,7 @@ class TweedieLoss(MeanMetric):
     suffix_parameter = "tweedie_variance_power"
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
-        label, mean = _amounts(targets), positive_predictions(prediction)
+        label, mean = _amounts(targets), positive_predictions(prediction, targets)
         power = self.tweedie_variance_power
         if power == 1:  # The limit, less a constant that grows without bound.
             return np.asarray(mean - label * np.log(mean))

@@ -7,20 +7,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ParameterError
-from graftboost.core.base.parameters import parameter
-from graftboost.core.compute.jit import kernel
-from graftboost.core.contracts.metric import ThreadedMetric
-from graftboost.core.contracts.placement import shardwise
-from graftboost.core.data.queries import Queries
-from graftboost.core.data.targets import Targets
+from graftboost import Metric, ParameterError, Targets, parameter, shardwise
+from graftboost.extend import Array, Queries
+from graftboost.kernels import allowed_threads, kernel
 
 _SUFFIX = re.compile(r"(?:@(?P<cutoff>[0-9]+))?(?P<minus>-)?")
 
 
 @attrs.frozen(kw_only=True)
-class _TopKMetric(ThreadedMetric):
+class _TopKMetric(Metric):
     """The weighted mean of a score for each query. Tied predictions rank in the order given."""
 
     rank_cutoff: int = parameter(
@@ -45,9 +40,9 @@ class _TopKMetric(ThreadedMetric):
         """Return each query's score."""
 
     @shardwise
-    def evaluate_on(self, prediction: Array, targets: Targets, threads: int) -> float:
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
         queries = Queries.of(targets)
-        scores = self._by_query(queries, queries.scores(prediction), threads)
+        scores = self._by_query(queries, queries.scores(prediction), allowed_threads())
         return queries.mean(scores, queries.weights)
 
     def _top_sums(

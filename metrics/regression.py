@@ -5,11 +5,8 @@ import math
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import warn
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.metric import MeanMetric
-from graftboost.core.data.targets import Targets
+from graftboost import MeanMetric, Targets, parameter
+from graftboost.extend import Array, warn
 
 _LEAST_FOR_LOG = -1 + 1e-6
 

@@ -3,12 +3,8 @@
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.metric import Metric
-from graftboost.core.data.numbers import require
-from graftboost.core.data.targets import Targets
+from graftboost import DataError, Metric, Targets, parameter
+from graftboost.extend import Array
 from graftboost.metrics.classification import binary_labels
 
 _EXTRA_BACKGROUND = 10.0
@@ -32,7 +28,7 @@ class MedianSignificance(Metric):
         rows = targets.num_rows
         if not prediction.shape == targets.label.shape == (rows,):
             raise DataError("It needs one label and one prediction for each row.")
-        require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
+        targets.require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
         order = np.argsort(-prediction, kind="stable")
         is_signal = binary_labels(targets)[order] > 0.5
         weight = 1.0 if targets.weight is None else targets.weight[order].astype(np.float64)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.compute.jit import kernel
+from graftboost.extend import Array
+from graftboost.kernels import kernel, read_only
 
 
 def log_gamma(values: Array) -> Array:

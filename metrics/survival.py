@@ -6,12 +6,8 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.metric import MeanMetric, Metric
-from graftboost.core.data.numbers import require
-from graftboost.core.data.targets import Targets
+from graftboost import DataError, MeanMetric, Metric, Targets, parameter
+from graftboost.extend import Array
 from graftboost.metrics.likelihood import positive_predictions
 from graftboost.metrics.special import erfc
 
@@ -46,8 +42,7 @@ class CoxLoss(Metric):
 
     def evaluate(self, prediction: Array, targets: Targets) -> float:
         label = targets.label
-        if label.ndim != 1:
-            raise DataError(f"Multi-target labels are not supported; their shape is {label.shape}.")
+        targets.require_one_column()
         _require_one_output(prediction)
         targets.require_labels(
             label != 0, "times other than 0, positive for events and negative if censored"
@@ -56,7 +51,7 @@ class CoxLoss(Metric):
         is_event = (label > 0) & (weight > 0)
         if not is_event.any():
             raise DataError("Labels must include an event, but all that have weight are censored.")
-        hazard = positive_predictions(prediction)
+        hazard = positive_predictions(prediction, targets)
         time = targets.derived(  # Each row's index among the sorted distinct times
             CoxLoss, None, lambda: np.unique(np.abs(label), return_inverse=True)[1]
         )
@@ -81,10 +76,12 @@ class AftLoss(_IntervalMetric):
 
     def losses(self, prediction: Array, targets: Targets) -> Array:
         lower, upper = targets.bounds()
-        require((lower >= 0) | np.isinf(lower), lower, "label_lower_bound must be 0 or more")
-        require(upper > 0, upper, "label_upper_bound must be above 0")
+        targets.require(
+            (lower >= 0) | np.isinf(lower), lower, "label_lower_bound must be 0 or more"
+        )
+        targets.require(upper > 0, upper, "label_upper_bound must be above 0")
         noise, scale = _NOISES[self.aft_loss_distribution], self.aft_loss_distribution_scale
-        time, is_exact = positive_predictions(prediction), lower == upper
+        time, is_exact = positive_predictions(prediction, targets), lower == upper
         likelihood = np.empty(len(time))
         with np.errstate(divide="ignore", over="ignore"):
             low, high = (np.log(np.maximum(bound, 0) / time) / scale for bound in (lower, upper))

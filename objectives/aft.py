@@ -5,23 +5,11 @@ import math
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.parameters import parameter
-from graftboost.core.compute.jit import inlined, kernel
-from graftboost.core.contracts.objective import DirectObjective, StepLimits, sound_intercept
-from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.data.numbers import require
-from graftboost.core.data.targets import Targets
+from graftboost import StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, CompiledObjective, GradientRequest
+from graftboost.kernels import device_ready, expm1, inlined, kernel, log, run_by_rows
 from graftboost.objectives.distributions import NAMES, density_derivatives, tail
-from graftboost.objectives.elementwise import require_one_column
 from graftboost.objectives.log_link import LogLink
-from graftboost.objectives.loops import (
-    bounds_for,
-    run_by_rows,
-    weights_for,
-)
-from graftboost.objectives.maths import expm1, log
 
 _LARGEST_DERIVATIVE = 15.0
 _LEAST_HESSIAN = 1e-16
@@ -33,7 +21,7 @@ _NEGLIGIBLE = 50.0
 
 
 @attrs.frozen(kw_only=True)
-class AcceleratedFailureTime(LogLink, DirectObjective):
+class AcceleratedFailureTime(LogLink, CompiledObjective):
     """The likelihood of times known to lie between two bounds; predicts the time."""
 
     aft_loss_distribution: str = parameter(
@@ -43,20 +31,23 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
 
     default_metric = "aft-nloglik"
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         if targets.optional_label is not None:
-            require_one_column(targets)
+            targets.require_one_column()
         lower, upper = targets.bounds()
-        require((lower >= 0) | np.isinf(lower), lower, "label_lower_bound must be 0 or more")
-        require(upper > 0, upper, "label_upper_bound must be above 0")
+        targets.require(
+            (lower >= 0) | np.isinf(lower), lower, "label_lower_bound must be 0 or more"
+        )
+        targets.require(upper > 0, upper, "label_upper_bound must be above 0")
 
     @shardwise
     def num_outputs(self, targets: Targets) -> int:
         return 1
 
     @shardwise
-    def intercept(self, targets: Targets) -> Array:
-        return sound_intercept(self, targets, self.link(np.array([_XGBOOSTS_FIRST_TIME])))
+    def guess_intercept(self, targets: Targets) -> Array:
+        return self.link(np.array([_XGBOOSTS_FIRST_TIME]))
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:
@@ -65,12 +56,10 @@ class AcceleratedFailureTime(LogLink, DirectObjective):
 
     @shardwise
     @device_ready
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
+    def write_pairs(self, request: GradientRequest) -> None:
         noise = NAMES.index(self.aft_loss_distribution), float(self.aft_loss_distribution_scale)
-        inputs = (*bounds_for(margin, targets), weights_for(margin, targets), *noise)
-        run_by_rows(_aft_gradients, margin, inputs, pairs, context.threads, 8)
+        inputs = (*request.targets.bounds(), request.targets.weight, *noise)
+        run_by_rows(_aft_gradients, request, inputs, cost=8)
 
 
 @inlined

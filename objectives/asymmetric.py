@@ -7,23 +7,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.errors import ParameterError
-from graftboost.core.base.parameters import parameter
-from graftboost.core.compute.exponential import sigmoid
-from graftboost.core.compute.jit import kernel
-from graftboost.core.contracts.objective import DirectObjective, StepLimits
-from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import ElementwiseObjective, over_rows, require_one_column
-from graftboost.objectives.loops import (
+from graftboost import ParameterError, StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, CompiledObjective, ElementwiseObjective, GradientRequest
+from graftboost.kernels import (
     Constants,
-    labels_for,
+    device_ready,
+    inlined,
+    kernel,
     run_by_rows,
-    weights_for,
+    sigmoid,
+    softplus,
+    tanh,
 )
-from graftboost.objectives.maths import softplus, tanh
 from graftboost.objectives.residuals import label_quantiles, typical_residuals
 
 # The share of the typical residual over which the pinball loss's corner is rounded.
@@ -39,6 +34,7 @@ def _check_levels(name: str, levels: tuple[float, ...]) -> None:
         )
 
 
+@inlined
 def _smooth_pinball(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     level, size = constants
     if size == 0:
@@ -63,7 +59,7 @@ class Quantile(ElementwiseObjective):
     )
 
     default_metric = "quantile"
-    loop = over_rows(_smooth_pinball)
+    derivatives = staticmethod(_smooth_pinball)
 
     def __attrs_post_init__(self) -> None:
         levels = self.quantile_alpha
@@ -73,17 +69,18 @@ class Quantile(ElementwiseObjective):
     def predicts_margins(self) -> bool:
         return not self.sort_quantiles and type(self) is Quantile
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
-        require_one_column(targets)
+        targets.require_one_column()
 
     @shardwise
     def num_outputs(self, targets: Targets) -> int:
         return len(self.quantile_alpha)
 
-    def constants_by_output(
-        self, margin: Array, targets: Targets, context: Context
-    ) -> Sequence[Constants]:
-        sizes = typical_residuals(margin, targets, context)
+    @shardwise
+    @device_ready
+    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
+        sizes = typical_residuals(request.margin, request.targets, request.context.threads)
         return list(zip(self.quantile_alpha, sizes, strict=True))
 
     @shardwise
@@ -95,7 +92,7 @@ class Quantile(ElementwiseObjective):
 
 
 @attrs.frozen(kw_only=True)
-class Expectile(DirectObjective):
+class Expectile(CompiledObjective):
     """Asymmetric squared error; predicts expectiles, which never cross.
 
     The first margin is the lowest expectile. The softplus of each other is the gap to the next.
@@ -110,8 +107,9 @@ class Expectile(DirectObjective):
     def __attrs_post_init__(self) -> None:
         _check_levels("expectile_alpha", self.expectile_alpha)
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
-        require_one_column(targets)
+        targets.require_one_column()
 
     @shardwise
     def num_outputs(self, targets: Targets) -> int:
@@ -146,14 +144,12 @@ class Expectile(DirectObjective):
 
     @shardwise
     @device_ready
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
+    def write_pairs(self, request: GradientRequest) -> None:
         # float32, so that a sum of hessians reaches min_child_weight exactly when XGBoost's does.
         levels = np.array(self.expectile_alpha, np.float32)
-        label, weight = labels_for(margin, targets), weights_for(margin, targets)
-        inputs = (label, weight, levels, self._scales(targets))
-        run_by_rows(_expectile_gradients, margin, inputs, pairs, context.threads, 4 * len(levels))
+        targets = request.targets
+        inputs = (targets.label, targets.weight, levels, self._scales(targets))
+        run_by_rows(_expectile_gradients, request, inputs, cost=4 * len(levels))
 
     def link(self, value: Array) -> Array:
         gaps = np.diff(value)

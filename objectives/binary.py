@@ -3,22 +3,19 @@
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.parameters import parameter
-from graftboost.core.compute.exponential import sigmoid
-from graftboost.core.contracts.objective import StepLimits, sound_intercept
-from graftboost.core.contracts.placement import shardwise
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS, ElementwiseObjective, over_rows
-from graftboost.objectives.loops import (
-    Constants,
-)
+from graftboost import Objective, StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, ElementwiseObjective
+from graftboost.kernels import Constants, inlined, sigmoid
+
+# For margins that are log-odds. A rare class needs long steps, so there is no longest one.
+LIMITS_OF_LOG_ODDS = StepLimits(trusted=8.0)
 
 _LEAST_HESSIAN = 1e-16
 _LEAST_PROBABILITY = 1e-6
 _LEAST_FLOAT32 = float(np.finfo(np.float32).tiny)
 
 
+@inlined
 def _logistic(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     scale = constants[0] if label == 1.0 else 1.0
     probability = sigmoid(margin)
@@ -33,11 +30,12 @@ class Logistic(ElementwiseObjective):
     scale_pos_weight: float = parameter(1.0, "Extra weight of rows whose label is 1.", at_least=0)
 
     default_metric = "logloss"
-    loop = over_rows(_logistic)
+    derivatives = staticmethod(_logistic)
 
     def constants(self) -> Constants:
         return (self.scale_pos_weight,)
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels((targets.label >= 0) & (targets.label <= 1), "from 0 to 1")
 
@@ -73,8 +71,14 @@ class LogitRaw(Logistic):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
-        """XGBoost uses the mean label as the margin. Correct that where a class is very rare."""
-        return sound_intercept(self, targets, super().intercept(targets))
+        return Objective.intercept(self, targets)
+
+    @shardwise
+    def guess_intercept(self, targets: Targets) -> Array:
+        """XGBoost uses the mean label as the margin. That is far off where a class is very rare."""
+        if self.scale_pos_weight == 1:
+            return targets.mean(targets.label)
+        return super().guess_intercept(targets)
 
     def link(self, value: Array) -> Array:
         return value
@@ -87,6 +91,7 @@ class LogitRaw(Logistic):
         return margin
 
 
+@inlined
 def _hinge(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     sign = 2.0 * label - 1.0
     return (-sign, 1.0) if margin * sign < 1.0 else (0.0, _LEAST_FLOAT32)
@@ -97,8 +102,9 @@ class Hinge(ElementwiseObjective):
     """Hinge loss for labels 0 and 1; predicts the class."""
 
     default_metric = "error"
-    loop = over_rows(_hinge)
+    derivatives = staticmethod(_hinge)
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels((targets.label == 0) | (targets.label == 1), "0 or 1")
 

@@ -3,19 +3,10 @@
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.errors import DataError
-from graftboost.core.compute.exponential import exp
-from graftboost.core.compute.jit import kernel
-from graftboost.core.contracts.objective import DirectObjective
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import require_one_column
+from graftboost import DataError, Targets
+from graftboost.extend import Array, CompiledObjective, GradientRequest
+from graftboost.kernels import exp, kernel, kernel_input, read_only
 from graftboost.objectives.log_link import LogLink
-from graftboost.objectives.loops import (
-    column_of,
-    weights_for,
-)
 
 # Below this, the square of a hazard relative to the largest would underflow.
 _LEAST_LOG_HAZARD = -300.0
@@ -36,7 +27,7 @@ def _timeline(targets: Targets) -> tuple[Array, Array]:
 
 
 @attrs.frozen
-class Cox(LogLink, DirectObjective):
+class Cox(LogLink, CompiledObjective):
     """Cox's partial likelihood for times, negative if censored; predicts the hazard ratio.
 
     Tied times follow Breslow, and a weight counts as so many copies of its row.
@@ -45,7 +36,7 @@ class Cox(LogLink, DirectObjective):
     default_metric = "cox-nloglik"
 
     def check_targets(self, targets: Targets) -> None:
-        require_one_column(targets)
+        targets.require_one_column()
         targets.require_labels(
             targets.label != 0, "times other than 0, positive for events and negative if censored"
         )
@@ -55,22 +46,21 @@ class Cox(LogLink, DirectObjective):
     def intercept(self, targets: Targets) -> Array:
         return np.zeros(1)  # Only ratios of hazards matter.
 
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
+    def write_pairs(self, request: GradientRequest) -> None:
+        margin, targets = request.margin, request.targets
         time_of_row, events = _timeline(targets)
         lowest, largest = float(margin.min()), float(margin.max())
         _cox_gradients(
-            column_of(margin, 0),
+            read_only(np.ascontiguousarray(margin[:, 0])),
             largest,
             min(max(lowest, 0.0), largest),
             targets.label,
-            weights_for(margin, targets),
+            kernel_input(margin, targets, targets.weight),
             time_of_row,
             events,
             np.empty(len(margin)),
             np.zeros((len(events), 2)),
-            pairs[0],
+            request.pairs[0],
         )
 
 

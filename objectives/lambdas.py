@@ -3,10 +3,8 @@
 import math
 from typing import NamedTuple
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.compute.draws import child_key, uniform
-from graftboost.core.compute.exponential import exp
-from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
+from graftboost.extend import Array
+from graftboost.kernels import child_key, exp, inlined, kernel, subroutine, uniform, unsigned
 
 PAIRWISE, NDCG, MAP = range(3)
 

@@ -5,10 +5,8 @@ from typing import NoReturn
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ParameterError
-from graftboost.core.contracts.objective import Objective
-from graftboost.core.data.targets import Targets
+from graftboost import Objective, ParameterError, Targets, shardwise
+from graftboost.extend import Array
 
 
 class LinkOnly(Objective):
@@ -16,6 +14,7 @@ class LinkOnly(Objective):
 
     default_metric = "rmse"
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         self._refuse()
 

@@ -6,17 +6,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.parameters import parameter
-from graftboost.core.compute.exponential import exp
-from graftboost.core.contracts.objective import Objective, StepLimits
-from graftboost.core.contracts.placement import shardwise
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import ElementwiseObjective, over_rows
-from graftboost.objectives.loops import (
-    Constants,
-)
+from graftboost import Objective, StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, ElementwiseObjective, GradientRequest
+from graftboost.kernels import Constants, device_ready, exp, inlined
 
 _MEAN_OF_ZEROS = 1e-6
 _SMALL_MEAN = 0.05
@@ -41,6 +33,7 @@ class LogLink(Objective):
 
 
 class _LogMeanObjective(LogLink, ElementwiseObjective):
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels(targets.label >= 0, "0 or more")
 
@@ -68,6 +61,7 @@ def _label_scales(targets: Targets) -> Array:
     return targets.derived(_label_scales, None, build)
 
 
+@inlined
 def _poisson(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     (max_delta_step, scale), mean = constants, exp(margin)
     return (mean - label) * scale, mean * exp(max_delta_step) * scale
@@ -82,17 +76,18 @@ class Poisson(_LogMeanObjective):
     )
 
     default_metric = "poisson-nloglik"
-    loop = over_rows(_poisson)
+    derivatives = staticmethod(_poisson)
 
-    def constants_by_output(
-        self, margin: Array, targets: Targets, context: Context
-    ) -> Sequence[Constants]:
-        return [(self.max_delta_step, 1 / scale) for scale in _label_scales(targets)]
+    @shardwise
+    @device_ready
+    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
+        return [(self.max_delta_step, 1 / scale) for scale in _label_scales(request.targets)]
 
     def implied_parameters(self) -> Mapping[str, Any]:
         return {"max_delta_step": self.max_delta_step}
 
 
+@inlined
 def _gamma(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     scale = constants[0] if label == 1.0 else 1.0
     ratio = label * exp(-margin)
@@ -106,11 +101,12 @@ class Gamma(_LogMeanObjective):
     scale_pos_weight: float = parameter(1.0, "Extra weight of rows whose label is 1.", at_least=0)
 
     default_metric = "gamma-deviance"
-    loop = over_rows(_gamma)
+    derivatives = staticmethod(_gamma)
 
     def constants(self) -> Constants:
         return (self.scale_pos_weight,)
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels(targets.label > 0, "above 0")
 
@@ -121,6 +117,7 @@ class Gamma(_LogMeanObjective):
         return Objective.intercept(self, targets)
 
 
+@inlined
 def _tweedie(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     power, scale = constants
     observed, expected = label * exp((1.0 - power) * margin), exp((2.0 - power) * margin)
@@ -136,14 +133,14 @@ class Tweedie(_LogMeanObjective):
         1.5, "The variance grows as this power of the mean.", at_least=1, below=2
     )
 
-    loop = over_rows(_tweedie)
+    derivatives = staticmethod(_tweedie)
 
     @property
     def default_metric(self) -> str:
         return f"tweedie-nloglik@{self.tweedie_variance_power:.15g}"
 
-    def constants_by_output(
-        self, margin: Array, targets: Targets, context: Context
-    ) -> Sequence[Constants]:
+    @shardwise
+    @device_ready
+    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
         power = self.tweedie_variance_power
-        return [(power, scale ** (power - 2)) for scale in _label_scales(targets)]
+        return [(power, scale ** (power - 2)) for scale in _label_scales(request.targets)]

@@ -3,21 +3,10 @@
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.errors import DataError
-from graftboost.core.base.parameters import parameter
-from graftboost.core.compute.exponential import exp
-from graftboost.core.compute.jit import kernel
-from graftboost.core.contracts.objective import DirectObjective, StepLimits
-from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.data.targets import MAX_CLASSES, Targets
-from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS
-from graftboost.objectives.loops import (
-    labels_for,
-    run_by_rows,
-    weights_for,
-)
+from graftboost import DataError, StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, CompiledObjective, GradientRequest
+from graftboost.kernels import device_ready, exp, kernel, run_by_rows
+from graftboost.objectives.binary import LIMITS_OF_LOG_ODDS
 
 _LEAST_HESSIAN = 1e-16
 _FREQUENCY_OF_UNSEEN = 1e-6
@@ -25,17 +14,18 @@ _CLASSES_ALWAYS_COUNTED = 1000
 
 
 @attrs.frozen(kw_only=True)
-class Softprob(DirectObjective):
+class Softprob(CompiledObjective):
     """Cross-entropy for class labels 0, 1, 2, ...; predicts each class's probability."""
 
     num_class: int = parameter(
-        0, "Classes; 0 counts them in the labels.", at_least=0, at_most=MAX_CLASSES
+        0, "Classes; 0 counts them in the labels.", at_least=0, at_most=Targets.max_classes
     )
 
     default_metric = "mlogloss"
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
-        targets.classes(self.num_class or MAX_CLASSES)
+        targets.classes(self.num_class or targets.max_classes)
 
     @shardwise
     def num_outputs(self, targets: Targets) -> int:
@@ -59,11 +49,9 @@ class Softprob(DirectObjective):
 
     @shardwise
     @device_ready
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
-        inputs = (labels_for(margin, targets), weights_for(margin, targets))
-        run_by_rows(_softmax_gradients, margin, inputs, pairs, context.threads, 4 * len(pairs))
+    def write_pairs(self, request: GradientRequest) -> None:
+        inputs = (request.targets.label, request.targets.weight)
+        run_by_rows(_softmax_gradients, request, inputs, cost=4 * len(request.pairs))
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:
@@ -79,7 +67,9 @@ class Softmax(Softprob):
     """The loss of `multi:softprob`; predicts the most probable class."""
 
     def predict(self, margin: Array) -> Array:
-        return np.asarray(margin.argmax(axis=1), np.float32)
+        keeps_order = type(self).inverse_link is Softprob.inverse_link
+        scores = margin if keeps_order else self.inverse_link(margin)
+        return np.asarray(scores.argmax(axis=1), np.float32)
 
 
 @kernel

@@ -6,18 +6,11 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.base.context import Context
-from graftboost.core.base.errors import ParameterError, warn
-from graftboost.core.base.parameters import parameter
-from graftboost.core.cluster.shard import Shard
-from graftboost.core.contracts.objective import StatefulObjective, StepLimits
-from graftboost.core.contracts.placement import shardwise
-from graftboost.core.data.queries import Queries
-from graftboost.core.data.targets import Targets
-from graftboost.core.model.snapshot import ObjectiveState
+from graftboost import ParameterError, StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, CompiledObjective, GradientRequest, Queries, warn
+from graftboost.kernels import read_only
 from graftboost.objectives import lambdas
-from graftboost.objectives.elementwise import LIMITS_OF_LOG_ODDS
+from graftboost.objectives.binary import LIMITS_OF_LOG_ODDS
 
 _BIAS_NAMES = ("clicked_bias", "unclicked_bias")
 _DEFAULT_PAIR_COUNTS = {"topk": 32, "mean": 1}
@@ -31,7 +24,7 @@ _NO_NUMBERS = read_only(np.empty(0))
 
 
 @attrs.frozen(kw_only=True)
-class LambdaRank(StatefulObjective):
+class LambdaRank(CompiledObjective):
     """A logistic loss on pairs of rows in a query, each weighed by what a swap would change."""
 
     lambdarank_pair_method: str = parameter(
@@ -74,6 +67,10 @@ class LambdaRank(StatefulObjective):
         return self.metric_name if self._draws_pairs else f"{self.metric_name}@{self._pair_count}"
 
     @property
+    def learnt(self) -> tuple[str, ...]:
+        return _BIAS_NAMES if self.lambdarank_unbiased else ()
+
+    @property
     def _draws_pairs(self) -> bool:
         return self.lambdarank_pair_method == "mean"
 
@@ -91,6 +88,7 @@ class LambdaRank(StatefulObjective):
     def _ideal_gains(self, queries: Queries) -> Array:
         return _NO_NUMBERS
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         self._gains(Queries.of(targets))
         if self.lambdarank_bias_norm != 1 and not self.lambdarank_unbiased:
@@ -105,21 +103,13 @@ class LambdaRank(StatefulObjective):
         return LIMITS_OF_LOG_ODDS
 
     @shardwise
-    def advance(
-        self,
-        margin: Array,
-        targets: Targets,
-        pairs: Array,
-        context: Context,
-        key: int,
-        state: ObjectiveState,
-    ) -> ObjectiveState:
-        queries = Queries.of(targets)
-        score, gains = queries.scores(margin.reshape(-1)), self._gains(queries)
+    def write_pairs(self, request: GradientRequest) -> None:
+        queries = Queries.of(request.targets)
+        score, gains = queries.scores(request.margin.reshape(-1)), self._gains(queries)
         weights, ideal_gains = queries.relative_weights, self._ideal_gains(queries)
         ideal_order = queries.ideal_order if self._draws_pairs else _NO_ORDER
         numbers = queries.row_numbers if self._draws_pairs else _NO_ORDER
-        discounts, bias = queries.discounts, self._bias_in(state, queries)
+        discounts, bias = queries.discounts, self._bias(queries)
         debiasing = lambdas.Debiasing(bias, np.zeros((2, len(score) if bias.size else 0)))
         settings = lambdas.PairSettings(
             measure=self.measure,
@@ -127,7 +117,7 @@ class LambdaRank(StatefulObjective):
             pair_count=self._pair_count,
             normalizes=bool(self.lambdarank_normalization),
             divides_by_gap=bool(self.lambdarank_score_normalization),
-            key=key,
+            key=request.key,
         )
 
         def write(which: slice, starts: Array, order: Array) -> None:
@@ -142,37 +132,37 @@ class LambdaRank(StatefulObjective):
                 debiasing,
                 np.zeros((lambdas.SCRATCH_ROWS, longest)),
                 np.empty(longest, np.int64),
-                pairs[0],
+                request.pairs[0],
             )
 
         if self._draws_pairs:
             work_per_row = self._pair_count * _WORK_PER_DRAW
         else:
             work_per_row = min(self._pair_count, queries.longest)
-        queries.map_ranked(score, context.threads, write, work_per_row)
-        return self._estimate_bias(debiasing, queries, targets.shard) if bias.size else {}
+        queries.map_ranked(score, request.context.threads, write, work_per_row)
+        if bias.size:
+            self._estimate_bias(debiasing, queries, request)
 
-    def _bias_in(self, state: ObjectiveState, queries: Queries) -> Array:
+    def _bias(self, queries: Queries) -> Array:
         """Return (2, positions) biases; a position that has no estimate yet starts at 1."""
         positions = _POSITIONS_UNDER_MEAN if self._draws_pairs else self._pair_count
         bias = np.ones((2, min(positions, queries.longest) if self.lambdarank_unbiased else 0))
         for own, name in zip(bias, _BIAS_NAMES, strict=True):
-            known = state.get(name, _NO_NUMBERS)[: len(own)]
+            known = getattr(self, name, _NO_NUMBERS)[: len(own)]
             own[: len(known)] = known
         return bias
 
     def _estimate_bias(
-        self, debiasing: lambdas.Debiasing, queries: Queries, shard: Shard
-    ) -> ObjectiveState:
+        self, debiasing: lambdas.Debiasing, queries: Queries, request: GradientRequest
+    ) -> None:
         """A position's bias is its pairs' cost relative to that of the first position."""
-        state = {}
+        shard = request.targets.shard
         for name, bias, costs in zip(_BIAS_NAMES, debiasing.bias, debiasing.costs, strict=True):
             totals = shard.totals_by(queries.positions, costs, queries.longest)[: len(bias)]
             if totals[0] >= lambdas.LEAST_BIAS:
                 bias = (totals / totals[0]) ** (1 / (1 + self.lambdarank_bias_norm))
             # Model files hold float32, and training must resume from them exactly.
-            state[name] = read_only(bias.astype(np.float32))
-        return state
+            request.learnt[name] = bias.astype(np.float32)
 
 
 @attrs.frozen(kw_only=True)

@@ -5,17 +5,9 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.objective import StepLimits, newton_intercept
-from graftboost.core.contracts.placement import shardwise
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import ElementwiseObjective, over_rows
-from graftboost.objectives.loops import (
-    Constants,
-)
-from graftboost.objectives.maths import log
+from graftboost import StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, ElementwiseObjective, GradientRequest
+from graftboost.kernels import Constants, device_ready, inlined, log
 
 _LEAST_HESSIAN = 1e-6
 _FLOOR = 0.01  # As a share of the distance from -1 to the label, or to 0 if that is nearer
@@ -23,6 +15,7 @@ _FLOOR = 0.01  # As a share of the distance from -1 to the label, or to 0 if tha
 _LARGE_LEVEL = 50.0
 
 
+@inlined
 def _squared_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     scale = constants[0] if label == 1.0 else 1.0
     return (margin - label) * scale, scale
@@ -35,7 +28,7 @@ class SquaredError(ElementwiseObjective):
     scale_pos_weight: float = parameter(1.0, "Extra weight of rows whose label is 1.", at_least=0)
 
     default_metric = "rmse"
-    loop = over_rows(_squared_error)
+    derivatives = staticmethod(_squared_error)
 
     def constants(self) -> Constants:
         return (self.scale_pos_weight,)
@@ -77,6 +70,7 @@ def _limits(targets: Targets) -> StepLimits:
     return targets.derived(_limits, None, build)
 
 
+@inlined
 def _squared_log_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     (label_scale,) = constants
     is_large = label_scale > _LARGE_LEVEL
@@ -99,21 +93,22 @@ class SquaredLogError(ElementwiseObjective):
     """
 
     default_metric = "rmsle"
-    loop = over_rows(_squared_log_error)
+    derivatives = staticmethod(_squared_log_error)
 
-    def constants_by_output(
-        self, margin: Array, targets: Targets, context: Context
-    ) -> Sequence[Constants]:
-        return [(label_scale,) for label_scale in _levels(targets)[1]]
+    @shardwise
+    @device_ready
+    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
+        return [(label_scale,) for label_scale in _levels(request.targets)[1]]
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
         levels, label_scales = _levels(targets)
-        return np.where(label_scales > _LARGE_LEVEL, levels - 1, newton_intercept(self, targets))
+        return np.where(label_scales > _LARGE_LEVEL, levels - 1, self.guess_intercept(targets))
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:
         return _limits(targets)
 
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         targets.require_labels(targets.label > -1, "above -1")

@@ -1,76 +1,21 @@
 """Statistics of a round's residuals, for losses that adapt to their size."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.compute.jit import inlined
-from graftboost.core.compute.pool import map_ranges
-from graftboost.core.contracts.placement import on_all_rows
-from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.loops import (
-    ROWS_PER_THREAD,
-    column_of,
-    labels_like,
-    named_kernel,
-    weights_for,
-)
-
-Mean = Callable[[Array, Targets, Context, float], Array]
+from graftboost import Targets
+from graftboost.extend import Array, on_all_rows
+from graftboost.kernels import Constants, mean_over_rows
 
 
-def mean_over_rows(term: Callable[[float, float], float]) -> Mean:
-    """Compile `(residual, constant) -> value` into its weighted mean for each output."""
-    inlined(term)
-
-    def fill(margin: Array, label: Array, constant: float, terms: Array) -> None:
-        for row in range(len(margin)):
-            terms[row] = term(np.float64(margin[row]) - np.float64(label[row]), constant)
-
-    compiled = named_kernel(fill, f"{term.__module__}.{term.__qualname__}")
-
-    def mean(margin: Array, targets: Targets, context: Context, constant: float) -> Array:
-        label = labels_like(margin, targets)
-        if isinstance(margin, DeviceArray):
-            from graftboost.objectives import device_loops
-
-            weight = weights_for(margin, targets)
-            sums = device_loops.sum_terms(compiled, margin, label, weight, float(constant))
-            return sums / targets.derived(_total_weight, None, lambda: _total_weight(targets))
-        terms = np.empty(margin.shape[::-1])
-
-        def write(start: int, stop: int) -> None:
-            for output in range(len(terms)):
-                margins, labels = (
-                    column_of(table[start:stop], output) for table in (margin, label)
-                )
-                compiled(margins, labels, float(constant), terms[output, start:stop])
-
-        map_ranges(context.threads, write, len(margin), ROWS_PER_THREAD // len(terms))
-        return targets.mean(terms.T)
-
-    return mean
+def _root_of_size(margin: float, label: float, constants: Constants) -> float:
+    return math.sqrt(abs(margin - label))
 
 
-def _total_weight(targets: Targets) -> float:
-    weight = targets.weight
-    return float(targets.num_rows if weight is None else targets.shard.total(weight))
-
-
-def _root_of_size(residual: float, _: float) -> float:
-    return math.sqrt(abs(residual))
-
-
-_mean_root = mean_over_rows(_root_of_size)
-
-
-def typical_residuals(margin: Array, targets: Targets, context: Context) -> Array:
+def typical_residuals(margin: Array, targets: Targets, threads: int = 1) -> Array:
     """Return each output's squared mean of √|residual|, a size that outliers barely move."""
-    return np.square(_mean_root(margin, targets, context, 0.0))
+    return np.square(mean_over_rows(_root_of_size, margin, targets, (), threads))
 
 
 def constant_margin(values: Array, targets: Targets) -> Array:

@@ -6,20 +6,12 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
-from graftboost.core.base.parameters import parameter
-from graftboost.core.contracts.objective import StepLimits
-from graftboost.core.contracts.placement import shardwise
-from graftboost.core.data.targets import Targets
-from graftboost.objectives.elementwise import ElementwiseObjective, over_rows
-from graftboost.objectives.loops import (
-    Constants,
-)
+from graftboost import StepLimits, Targets, parameter, shardwise
+from graftboost.extend import Array, ElementwiseObjective, GradientRequest
+from graftboost.kernels import Constants, device_ready, inlined, mean_over_rows
 from graftboost.objectives.residuals import (
     constant_margin,
     label_quantiles,
-    mean_over_rows,
     typical_residuals,
 )
 
@@ -43,7 +35,7 @@ def _starting_margin(targets: Targets) -> Array:
 def _spread(targets: Targets) -> Array:
     """Return each column's typical residual from the start."""
     return targets.derived(
-        _spread, None, lambda: typical_residuals(_starting_margin(targets), targets, Context())
+        _spread, None, lambda: typical_residuals(_starting_margin(targets), targets)
     )
 
 
@@ -60,6 +52,7 @@ def _smoothing_limits(targets: Targets) -> Array:
     return targets.derived(_smoothing_limits, None, build)
 
 
+@inlined
 def _absolute_error(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     residual, (size, smoothing) = margin - label, constants
     norm = math.sqrt(smoothing * smoothing + residual * residual)
@@ -76,20 +69,20 @@ class AbsoluteError(ElementwiseObjective):
     """
 
     default_metric = "mae"
-    loop = over_rows(_absolute_error)
+    derivatives = staticmethod(_absolute_error)
 
-    def constants_by_output(
-        self, margin: Array, targets: Targets, context: Context
-    ) -> Sequence[Constants]:
-        sizes = typical_residuals(margin, targets, context)
-        return list(zip(sizes, np.minimum(sizes, _smoothing_limits(targets)), strict=True))
+    @shardwise
+    @device_ready
+    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
+        sizes = typical_residuals(request.margin, request.targets, request.context.threads)
+        return list(zip(sizes, np.minimum(sizes, _smoothing_limits(request.targets)), strict=True))
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
         """Return the mean, moved by one Newton step; or the median if there are outliers."""
         margin = constant_margin(targets.mean(targets.label), targets)
         pairs = np.empty((*margin.shape[::-1], 2), np.float32)
-        self.write_gradients(margin, targets, pairs, Context())
+        self.write_pairs(GradientRequest(margin, targets, pairs))
         gradient, hessian = map(targets.shard.total, pairs.T)
         start, spread_out = margin[0] - gradient / hessian, np.isfinite(_smoothing_limits(targets))
         return (
@@ -99,17 +92,17 @@ class AbsoluteError(ElementwiseObjective):
         )
 
 
-def _bounding_hessian(residual: float, slope: float) -> float:
+@inlined
+def _bounding_hessian(margin: float, label: float, constants: Constants) -> float:
     """Return the curvature of the least parabola that touches the loss and never falls below it."""
+    residual, slope = margin - label, constants[0]
     return slope / math.sqrt(slope * slope + residual * residual)
 
 
-_mean_bounding_hessian = mean_over_rows(_bounding_hessian)
-
-
+@inlined
 def _pseudo_huber(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-    slope, is_spread_out, scale = constants
-    bound = _bounding_hessian(margin - label, slope)
+    _, is_spread_out, scale = constants
+    bound = _bounding_hessian(margin, label, constants)
     hessian = bound if is_spread_out else bound * bound * bound
     return (margin - label) * bound * scale, hessian * scale
 
@@ -133,12 +126,13 @@ class PseudoHuber(ElementwiseObjective):
     )
 
     default_metric = "mphe"
-    loop = over_rows(_pseudo_huber)
+    derivatives = staticmethod(_pseudo_huber)
 
-    def constants_by_output(
-        self, margin: Array, targets: Targets, context: Context
-    ) -> Sequence[Constants]:
-        sizes = typical_residuals(margin, targets, context)
+    @shardwise
+    @device_ready
+    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
+        margin, targets, threads = request.margin, request.targets, request.context.threads
+        sizes = typical_residuals(margin, targets, threads)
         spread_out = self._are_spread_out(sizes, targets)
         if not spread_out.any():
             return [(self.huber_slope, False, 1.0)] * len(spread_out)
@@ -146,7 +140,7 @@ class PseudoHuber(ElementwiseObjective):
         slopes = np.fmax(self.huber_slope, least)
         scales = sizes / slopes  # As for the absolute error, which a widened loss nearly is
         if (keeps_slope := ~(self.huber_slope < _LEAST_SLOPE_IN_RESIDUALS * sizes)).any():
-            mean = _mean_bounding_hessian(margin, targets, context, self.huber_slope)
+            mean = mean_over_rows(_bounding_hessian, margin, targets, (self.huber_slope,), threads)
             scales = np.where(keeps_slope, np.where(spread_out, 1 / mean, 1), scales)
         return list(zip(slopes, spread_out, scales, strict=True))
 
@@ -157,7 +151,7 @@ class PseudoHuber(ElementwiseObjective):
         bound = self.huber_slope / np.sqrt(self.huber_slope**2 + np.square(label))
         with np.errstate(all="ignore"):
             step = targets.mean(label * bound) / targets.mean(bound * bound * bound)
-            sizes = typical_residuals(constant_margin(step, targets), targets, Context())
+            sizes = typical_residuals(constant_margin(step, targets), targets)
         return np.where(self._are_spread_out(sizes, targets), label_quantiles(targets, 0.5), step)
 
     @shardwise

@@ -1,3 +1,20 @@
 """Objectives and metrics."""
 
-__all__: list[str] = []
+from graftboost.core.base.errors import blaming, warn
+from graftboost.core.contracts.elementwise import ElementwiseObjective
+from graftboost.core.contracts.line_search import descend
+from graftboost.core.contracts.objective import CompiledObjective, GradientRequest, Slopes
+from graftboost.core.contracts.placement import on_all_rows
+from graftboost.core.data.queries import Queries
+
+__all__ = [
+    "CompiledObjective",
+    "ElementwiseObjective",
+    "GradientRequest",
+    "Queries",
+    "Slopes",
+    "blaming",
+    "descend",
+    "on_all_rows",
+    "warn",
+]

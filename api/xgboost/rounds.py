@@ -9,10 +9,9 @@ import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataTypeError, ParameterError
 from graftboost.core.base.keys import derive_key
-from graftboost.core.contracts.objective import DirectObjective
+from graftboost.core.contracts.objective import CompiledObjective, GradientRequest
 from graftboost.core.contracts.placement import shardwise
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
@@ -128,7 +127,7 @@ def _shaped(pair: Pair, shape: tuple[int, int]) -> tuple[Array, Array]:
     return (gradient.reshape(shape), hessian.reshape(shape)) if is_flat else (gradient, hessian)
 
 
-class _Adapter(DirectObjective):
+class _Adapter(CompiledObjective):
     """A custom objective as a component, so that dart can call it on the margin after dropout."""
 
     default_metric = "rmse"
@@ -141,8 +140,6 @@ class _Adapter(DirectObjective):
         return self._shape[1]
 
     @shardwise
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
-        gradient, hessian = _shaped(self._compute(squeezed(margin).copy()), self._shape)
-        gradients.from_arrays(gradient, hessian, None, pairs, targets.shard)
+    def write_pairs(self, request: GradientRequest) -> None:
+        gradient, hessian = _shaped(self._compute(squeezed(request.margin).copy()), self._shape)
+        gradients.from_arrays(gradient, hessian, None, request.pairs, request.targets.shard)

@@ -1,12 +1,11 @@
 """The contract of an evaluation metric."""
 
 import abc
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.compute.pool import allowed_threads
 from graftboost.core.contracts.placement import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.targets import Targets
 from graftboost.plugins.errors import PluginError
@@ -24,9 +23,16 @@ class Metric(abc.ABC):
     # The parameter that a name such as "error@0.7" sets.
     suffix_parameter: ClassVar[str | None] = None
 
+    # True to be given margins. Predictions round to their limits long before those do.
+    scores_margins: ClassVar[bool] = False
+
     @abc.abstractmethod
     def evaluate(self, prediction: Array, targets: Targets) -> float:
         """Score values of the objective's `inverse_link`: (rows,) or (rows, outputs)."""
+
+    def for_objective(self, objective: Any) -> "Metric":
+        """Return the metric to score with, given the objective with all that it has learnt."""
+        return self
 
     @classmethod
     def parse_suffix(cls, suffix: str) -> dict[str, Any]:
@@ -65,36 +71,21 @@ class MeanMetric(Metric):
 
 
 class MarginMetric(Metric):
-    """A metric that needs margins, because predictions round to their limits long before those."""
+    """The base of a formula's own metric."""
 
-    @abc.abstractmethod
-    def evaluate_margins(self, margin: Array, targets: Targets, threads: int) -> float:
-        """Score (rows,) or (rows, outputs) margins. The score must not depend on the threads."""
+    scores_margins = True
 
+    @shardwise
     def evaluate(self, prediction: Array, targets: Targets) -> float:
-        raise PluginError(f"The metric {type(self).__name__} scores margins, not predictions.")
+        return self.evaluate_margins(prediction, targets, allowed_threads())  # type: ignore
 
 
-class ThreadedMetric(Metric):
-    """A metric that is told how many threads it may use. Its score must not depend on them."""
-
-    @abc.abstractmethod
-    def evaluate_on(self, prediction: Array, targets: Targets, threads: int) -> float:
-        """Do as `evaluate` does, on up to so many threads."""
-
-    def evaluate(self, prediction: Array, targets: Targets) -> float:
-        return self.evaluate_on(prediction, targets, 1)
-
-
-def evaluate_metric(metric: Metric, prediction: Array, targets: Targets, context: Context) -> float:
-    """Score with a metric of either kind."""
-    method: Callable[..., float] = metric.evaluate
-    options = {}
-    if isinstance(metric, ThreadedMetric):
-        method, options = metric.evaluate_on, {"threads": context.threads}
+def evaluate_metric(metric: Metric, prediction: Array, targets: Targets) -> float:
+    """Score on each worker's shard if the metric allows it, and else on all rows."""
+    method = metric.evaluate
 
     def score(rows: Targets, values: Array) -> float:
-        result = method(values, rows, **options)
+        result = method(values, rows)
         try:
             return float(result)
         except (TypeError, ValueError):

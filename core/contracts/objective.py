@@ -1,10 +1,12 @@
 """The contract of a loss."""
 
 import abc
+import copy
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import attrs
 import numpy as np
@@ -13,12 +15,19 @@ from graftboost.core.base.arrays import Array, as_floats
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError
 from graftboost.core.base.keys import derive_key
+from graftboost.core.base.parameters import fields_of
+from graftboost.core.compute.pool import allowed_threads
 from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.metric import Metric
-from graftboost.core.contracts.placement import is_shardwise, shardwise, where_it_can_run
+from graftboost.core.contracts.placement import (
+    device_ready,
+    is_shardwise,
+    report_host_work,
+    shardwise,
+    where_it_can_run,
+)
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
-from graftboost.core.model.snapshot import ObjectiveState
 
 
 @attrs.frozen(eq=False)
@@ -48,7 +57,41 @@ class StepLimits:
     short: float | Array = attrs.Factory(lambda self: self.trusted / 2, takes_self=True)
 
 
+@attrs.define(eq=False)
+class GradientRequest:
+    """What `CompiledObjective.write_pairs` works on, and where it leaves its results.
+
+    `margin` is always (rows, outputs). `pairs` is float32 (outputs, rows, 2), for the weighted
+    gradients and hessians. A booster may make several requests in a round, with other margins.
+
+    `learnt` takes values for the attributes that `Objective.learnt` names. They hold from the next
+    round on, and those of the round's last request count. `slopes` takes each output's Slopes, or
+    None, if leaves are to be refitted by a line search. Slopes must keep a copy of `margin`.
+    """
+
+    margin: Array
+    targets: Targets
+    pairs: Array
+    context: Context = Context()
+    round: int = 0
+    learnt: dict[str, Any] = attrs.Factory(dict)
+    slopes: list[Slopes | None] = attrs.Factory(list)
+
+    @property
+    def key(self) -> int:
+        """The key of the round's random draws."""
+        return derive_key(self.context.seed, self.round, "objective")
+
+    def report_host_work(self, subject: str) -> None:
+        """Warn, once for each data set, that `subject` has had to leave the GPU."""
+        report_host_work(self.context, self.targets, subject)
+
+
 _NO_LIMITS = StepLimits()
+# The objective and the request for which a round is calling `gradients`
+calling_gradients: ContextVar[tuple[object, GradientRequest | None]] = ContextVar(
+    "calling gradients", default=(None, None)
+)
 # Without step limits, an estimated intercept is kept if the minimum is within this distance of it,
 # or within half of its size.
 _NEAR = 8.0
@@ -66,11 +109,20 @@ class Objective(abc.ABC):
     # follow small weights, then keep their defaults.
     normalises_weights: ClassVar[bool] = False
 
+    _writes_pairs: ClassVar[bool] = False
+
     if TYPE_CHECKING:
 
         @property
         def default_metric(self) -> str:
             """The name of the metric to use if the user names none; a class attribute will do."""
+
+        @property
+        def learnt(self) -> tuple[str, ...]:
+            """The attributes that `learn` sets, and that are saved with each round."""
+
+    else:
+        learnt = ()
 
     @abc.abstractmethod
     def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
@@ -80,8 +132,25 @@ class Objective(abc.ABC):
         """
 
     def loss_metric(self) -> Metric | None:
-        """Return the metric that the name "loss" stands for, if this objective has one."""
-        return None
+        """Return the metric named "loss": here, the mean of `losses(margin, targets)`, if any."""
+        return MeanLoss(self) if hasattr(self, "losses") else None
+
+    def learn(self, margin: Array, targets: Targets) -> Mapping[str, Any]:
+        """Return new values for attributes that `learnt` names, before a round's gradients."""
+        return {}
+
+    def with_state(self, state: Mapping[str, Any]) -> Self:
+        """Return a copy whose `learnt` attributes have those values."""
+        arrays = {name: np.asarray(state[name]) for name in self.learnt if name in state}
+        if not arrays:
+            return self
+        values = {name: array if array.ndim else array.item() for name, array in arrays.items()}
+        own: Any = self
+        fields = {it.name: values.pop(it.name) for it in fields_of(type(own)) if it.name in values}
+        own = attrs.evolve(own, **fields) if fields else copy.copy(own)
+        for name, value in values.items():
+            object.__setattr__(own, name, value)
+        return cast(Self, own)
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:
@@ -105,16 +174,23 @@ class Objective(abc.ABC):
         """Whether labels that need so many outputs can train a model that has so many."""
         return needed == present
 
-    def check_targets(self, targets: Targets) -> None:  # noqa: B027
+    @shardwise  # noqa: B027
+    def check_targets(self, targets: Targets) -> None:
         """Raise a DataError for labels that the loss cannot take."""
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
         """Return the margin to start from, one for each output.
 
-        Here it is a Newton step from zero, or the best constant if that step lands far from it.
+        Here it is `guess_intercept`, or the best constant if that guess is far from it.
         """
-        return sound_intercept(self, targets, newton_intercept(self, targets))
+        return sound_intercept(self, targets, self.guess_intercept(targets))
+
+    @shardwise
+    def guess_intercept(self, targets: Targets) -> Array:
+        """Return an estimate of each output's intercept: here, one Newton step from zero."""
+        gradient, hessian = _derivatives_at(self, targets, np.zeros(self.num_outputs(targets)))
+        return np.asarray(-targets.mean(gradient) / np.maximum(targets.mean(hessian), 1e-12))
 
     def link(self, value: Array) -> Array:
         """Turn a user's `base_score` into a margin."""
@@ -134,77 +210,81 @@ class Objective(abc.ABC):
         kind = type(self)
         return kind.inverse_link is Objective.inverse_link and kind.predict is Objective.predict
 
+    def _gradient_methods(self) -> tuple[Callable[..., Any], ...]:
+        """Return the methods whose marks tell where a round's gradients can be computed."""
+        return (self.gradients,)
 
-class DirectObjective(Objective):
-    """An objective that applies weights itself and writes in place, which suits compiled loops."""
+
+def overrides_later(kind: type, names: set[str], others: set[str]) -> bool:
+    """Whether a class has one of those methods from further down its bases than all the others."""
+    last = next(base for base in kind.__mro__ if (names | others) & vars(base).keys())
+    return not others & vars(last).keys()
+
+
+class CompiledObjective(Objective):
+    """An objective that applies weights itself and writes in place, which suits kernels.
+
+    Rounds call `write_pairs`, unless a subclass has since overridden `gradients`.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._writes_pairs = not overrides_later(
+            cls, {"gradients"}, {"write_pairs", "write_guarded"}
+        )
 
     @abc.abstractmethod
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
-        """Fill float32 `pairs`, (outputs, rows, 2), with weighted gradients and hessians.
-
-        `margin` is always (rows, outputs).
-        """
+    def write_pairs(self, request: GradientRequest) -> None:
+        """Fill `request.pairs` with weighted gradients and hessians."""
 
     def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
         table = np.array(as_floats(margin)).reshape(targets.num_rows, -1)
         pairs = np.empty((table.shape[1], len(table), 2), np.float32)
-        self.write_gradients(table, targets.unweighted(), pairs, Context())
+        caller, request = calling_gradients.get()
+        if caller is self and request is not None and targets is request.targets:
+            # An override is calling this in a round. So use the round's draws and state, and the
+            # weights, on which a loss that relates rows depends in more ways than by a factor.
+            self.write_pairs(attrs.evolve(request, margin=table, pairs=pairs, slopes=[]))
+            if targets.weight is not None:
+                pairs /= np.where(targets.weight > 0, targets.weight, 1)[:, None]
+        else:
+            context = Context(threads=allowed_threads())
+            self.write_pairs(GradientRequest(table, targets.unweighted(), pairs, context))
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
 
-
-class GuardedObjective(DirectObjective):
-    """An objective that replaces unusable hessians, and has leaves refitted by a line search."""
-
-    @abc.abstractmethod
-    def write_guarded(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> list[Slopes | None]:
-        """Do as `write_gradients` does, and return each output's Slopes, or None for no refit.
-
-        The Slopes must keep a copy of `margin`, since the booster goes on to change it.
-        """
-
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
-        self.write_guarded(margin, targets, pairs, context)
+    def _gradient_methods(self) -> tuple[Callable[..., Any], ...]:
+        return (self.write_pairs,) if self._writes_pairs else (self.write_pairs, self.gradients)
 
 
-class StatefulObjective(DirectObjective):
-    """An objective that draws at random, or carries estimates from one round to the next.
+class GuardedObjective(CompiledObjective):
+    """The base of formulas, whose `write_guarded` returns the slopes."""
 
-    The instance itself still never changes. The Learner keeps the state in its snapshot, so it
-    always belongs to the model, after an interrupt, early stopping or `restore` too.
-    """
+    @shardwise
+    @device_ready
+    def write_pairs(self, request: GradientRequest) -> None:
+        arguments = request.margin, request.targets, request.pairs, request.context
+        request.slopes[:] = self.write_guarded(*arguments)  # type: ignore
 
-    @abc.abstractmethod
-    def advance(
-        self,
-        margin: Array,
-        targets: Targets,
-        pairs: Array,
-        context: Context,
-        key: int,
-        state: ObjectiveState,
-    ) -> ObjectiveState:
-        """Do as `write_gradients` does, and return the next state without changing this one.
 
-        `key` is for the round's draws. `state` is empty at first. A booster may ask for gradients
-        several times in a round: each call gets the same key and state, and the last result counts.
-        """
+@attrs.frozen
+class MeanLoss(Metric):
+    """The weighted mean of an objective's `losses`."""
 
-    def write_gradients(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> None:
-        self.advance(margin, targets, pairs, context, self.key_of_round(context, 0), {})
+    objective: Any
 
-    @staticmethod
-    def key_of_round(context: Context, index: int) -> int:
-        """Return the key that `advance` is given in that round."""
-        return derive_key(context.seed, index, "objective")
+    higher_is_better = False
+    scores_margins = True
+
+    @shardwise
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        def mean(rows: Targets, margin: Array) -> float:
+            losses = np.asarray(self.objective.losses(margin, rows))
+            if losses.shape not in (margin.shape, margin.shape[:1]):
+                raise DataError(f"The losses have shape {losses.shape}, for {len(margin)} rows.")
+            return float(rows.mean(losses).mean())
+
+        return where_it_can_run(self.objective.losses, mean, targets, prediction)
 
 
 def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -225,18 +305,14 @@ def limits_of(objective: Objective, targets: Targets) -> StepLimits:
     return targets.derived("step limits", key, lambda: where_it_can_run(method, method, targets))
 
 
-def newton_intercept(objective: Objective, targets: Targets) -> Array:
-    """Return XGBoost's estimate of each output's intercept: one Newton step from zero."""
-    zeros = np.zeros(objective.num_outputs(targets))
-    gradient, hessian = _derivatives_at(objective, targets, zeros)
-    return np.asarray(-targets.mean(gradient) / np.maximum(targets.mean(hessian), 1e-12))
-
-
-def sound_intercept(objective: Objective, targets: Targets, estimate: Array) -> Array:
+def sound_intercept(
+    objective: Objective, targets: Targets, estimate: Array, is_doubted: bool = False
+) -> Array:
     """Return each output's estimate, or its best constant if that is beyond a trusted step.
 
     Training converges from a near estimate as well, and then gives XGBoost's model. An estimate
-    also stays if no constant is best, as when all times are censored.
+    also stays if no constant is best, as when all times are censored. One that `is_doubted` stays
+    only then, or if it is the best.
     """
     intercept = np.array(estimate, np.float64, ndmin=1)
     reaches = np.resize(limits_of(objective, targets).trusted, len(intercept))
@@ -249,7 +325,7 @@ def sound_intercept(objective: Objective, targets: Targets, estimate: Array) -> 
     with np.errstate(all="ignore"):  # Far from the labels, a loss may overflow or be undefined.
         for output, (value, reach) in enumerate(zip(intercept, reaches, strict=True)):
             slopes = functools.partial(slopes_at, output=output)
-            if not _has_minimum_near(slopes, targets, value, reach):
+            if not _has_minimum_near(slopes, targets, value, 0.0 if is_doubted else reach):
                 best = _best_constant(slopes, targets)
                 intercept[output] = best if math.isfinite(best) else value
     return intercept
@@ -289,17 +365,6 @@ def _best_constant(slopes: Callable[[float], Array], targets: Targets) -> float:
     return float(descend(mean_slope, np.ones(1), tolerance, _MOST_TRIALS)[0])
 
 
-def gradient_method(objective: Objective) -> Callable[..., Any]:
-    """Return the method that a round calls."""
-    if isinstance(objective, GuardedObjective):
-        return objective.write_guarded
-    if isinstance(objective, StatefulObjective):
-        return objective.advance
-    return (
-        objective.write_gradients if isinstance(objective, DirectObjective) else objective.gradients
-    )
-
-
 def runs_on_shards(objective: Objective, *methods: Callable[..., Any]) -> bool:
     """Whether an objective's gradients, and those of its other methods, are `shardwise`."""
-    return is_shardwise(gradient_method(objective), *methods)
+    return is_shardwise(*objective._gradient_methods(), *methods)

@@ -9,6 +9,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.freezing import compiled_now, frozen, kernel
 from graftboost.core.compute.pool import map_ranges
+from graftboost.core.contracts.objective import GradientRequest
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
 
@@ -28,20 +29,14 @@ def kernel_input(margin: Any, targets: Targets, values: Any) -> Any:
     if not isinstance(margin, DeviceArray):
         return values
     upload = functools.partial(margin.device.upload, values)
-    lasting = (_NO_WEIGHTS, *vars(targets).values(), *getattr(targets, "fields", {}).values())
+    lasting = (_NO_WEIGHTS, *vars(targets).values(), *targets.fields.values())
     if any(values is array for array in lasting):
         return targets.derived(("on device", id(values)), margin.device, upload)
     return upload()
 
 
 def run_by_rows(
-    loop: Callable[..., None],
-    margin: Any,
-    targets: Targets,
-    inputs: tuple[Any, ...],
-    pairs: Any,
-    threads: int,
-    cost: int = 1,
+    loop: Callable[..., None], request: GradientRequest, inputs: tuple[Any, ...], cost: int = 1
 ) -> None:
     """Run the kernel `loop(margin, *inputs, start, stop, scratch, pairs)` over all rows.
 
@@ -49,9 +44,9 @@ def run_by_rows(
     `kernel_input` takes. `scratch` is float64 (outputs,). `cost` is the time of a row relative to
     squared error's, and sets how few rows a thread gets.
     """
-    loop = compiled_now(loop)
+    loop, margin, pairs = compiled_now(loop), request.margin, request.pairs
     inputs = tuple(
-        kernel_input(margin, targets, it) if isinstance(it, np.ndarray | None) else it
+        kernel_input(margin, request.targets, it) if isinstance(it, np.ndarray | None) else it
         for it in inputs
     )
     if isinstance(margin, DeviceArray):
@@ -64,18 +59,17 @@ def run_by_rows(
     def write(start: int, stop: int) -> None:
         loop(margin, *inputs, start, stop, np.empty(len(pairs)), pairs)
 
+    threads = request.context.threads
     map_ranges(threads, write, len(margin), _ROWS_PER_THREAD // cost, _MOST_ROWS_PER_CALL)
 
 
 def run_elementwise(
     derivatives: Callable[[float, float, Constants], tuple[float, float]],
-    margin: Any,
-    targets: Targets,
+    request: GradientRequest,
     constants: Sequence[Constants],
-    pairs: Any,
-    threads: int,
 ) -> None:
-    """Fill `pairs` with the weighted derivatives of each margin, under its output's constants."""
+    """Fill the pairs with the weighted derivatives of each margin, under its output's constants."""
+    margin, targets, pairs = request.margin, request.targets, request.pairs
     loop, label = _pairs_loop(frozen(derivatives)), _labels_like(margin, targets)
     weight = kernel_input(margin, targets, targets.weight)
     if isinstance(margin, DeviceArray):
@@ -94,7 +88,7 @@ def run_elementwise(
                 pairs[output, start:stop].reshape(-1),  # Flat, so that the loop vectorises.
             )
 
-    map_ranges(threads, write, len(margin), _ROWS_PER_THREAD // len(pairs))
+    map_ranges(request.context.threads, write, len(margin), _ROWS_PER_THREAD // len(pairs))
 
 
 def mean_over_rows(

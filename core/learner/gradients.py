@@ -1,22 +1,22 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.base.errors import DataError, blaming
+from graftboost.core.base.errors import DataError, ParameterError, blaming
 from graftboost.core.cluster.shard import Shard
+from graftboost.core.compute.pool import allowing_threads
 from graftboost.core.contracts.objective import (
-    DirectObjective,
-    GuardedObjective,
+    CompiledObjective,
+    GradientRequest,
+    Objective,
     Slopes,
-    StatefulObjective,
     StepLimits,
+    calling_gradients,
     checked_pair,
-    gradient_method,
     limits_of,
     runs_on_shards,
 )
@@ -25,40 +25,50 @@ from graftboost.core.contracts.placement import (
     is_device_ready,
     report_host_work,
     through_host,
+    where_it_can_run,
 )
-from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.array import DeviceArray, on_host
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.core.learner.wiring import Components
-from graftboost.core.model.snapshot import ObjectiveState, squeezed
+from graftboost.core.model.snapshot import squeezed
+from graftboost.core.model.states import State
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
 
 
-@attrs.define(eq=False)
 class RoundGradients:
     """The objective's gradients in one round, as a function of the margin that the booster calls.
 
     `next_state` is the objective's state to keep once the round is complete.
     """
 
-    components: Components
-    targets: Targets
-    round: int
-    state: ObjectiveState
-    next_state: ObjectiveState = attrs.Factory(dict)
-    slopes: Sequence[Slopes | None] = ()  # Those of the latest call
+    def __init__(self, components: Components, targets: Targets, round: int, state: State) -> None:
+        self._context, self._targets, self._round = components.context, targets, round
+        self._subject = f"objective {components.objective_name!r}"
+        self._objective = objective = components.objective
+        self._has_to_learn = type(objective).learn is not Objective.learn
+        self._has_written = False
+        self.next_state: dict[str, Any] = {}
+        self.slopes: Sequence[Slopes | None] = ()  # Those of the latest call
+        if state:
+            self._objective = objective.with_state(state)
+            self.next_state = {name: state[name] for name in objective.learnt if name in state}
 
     def __call__(self, margin: Array, pairs: Array) -> Array:
-        shard, components = self.targets.shard, self.components
-        if isinstance(pairs, DeviceArray) and not is_device_ready(
-            gradient_method(components.objective)
+        if self._has_to_learn:  # Only once, so that all of a round's calls are of the same loss
+            self._has_to_learn = False
+            self._learn(margin)
+        objective, targets, shard = self._objective, self._targets, self._targets.shard
+        if isinstance(pairs, DeviceArray) and not (
+            objective._writes_pairs and is_device_ready(*objective._gradient_methods())
         ):
-            subject = f"The objective {components.objective_name!r}"
-            report_host_work(components.context, self.targets, subject)
+            report_host_work(self._context, targets, f"The {self._subject}")
             return through_host(self, margin, pairs)
-        if shard.is_whole or runs_on_shards(self.components.objective):
-            return self._fill(margin, self.targets, pairs)
+        if shard.is_whole or runs_on_shards(objective):
+            return self._fill(margin, targets, pairs)
         # The objective needs all rows: compute on the first worker, and send each its shard.
-        whole, margin, by_row = gathered(self.targets), shard.collect(margin), None
+        whole, margin, by_row = gathered(targets), shard.collect(margin), None
         if whole is not None:
             all_pairs = np.empty((len(pairs), len(margin), 2), np.float32)
             by_row = self._fill(margin, whole, all_pairs).swapaxes(0, 1)
@@ -68,31 +78,73 @@ class RoundGradients:
 
     def step_limits(self) -> StepLimits | None:
         """Return the objective's limits, or None if its leaves are refitted instead."""
-        return None if any(self.slopes) else limits_of(self.components.objective, self.targets)
+        return None if any(self.slopes) else limits_of(self._objective, self._targets)
+
+    def explain_failure(self, pairs: Array) -> None:
+        """After a round has failed, name a plugin objective if its pairs are not finite.
+
+        Updaters notice such pairs at no cost, so `write_pairs` is not checked in every round.
+        """
+        if self._has_written and not is_built_in(self._objective):
+            with blaming(self._subject):
+                _require_finite(on_host(pairs))
+
+    def _learn(self, margin: Array) -> None:
+        method = self._objective.learn
+        if isinstance(margin, DeviceArray) and not is_device_ready(method):
+            report_host_work(self._context, self._targets, f"Learning in the {self._subject}")
+            margin = on_host(margin)
+        margin = squeezed(margin if isinstance(margin, DeviceArray) else read_only(margin))
+        with blaming(self._subject), allowing_threads(self._context.threads):
+            values = where_it_can_run(
+                method, lambda rows, margins: method(margins, rows), self._targets, margin
+            )
+            self._keep(values)
+            try:
+                self._objective = self._objective.with_state(values)
+            except ParameterError as error:
+                raise PluginError(f"It has learnt a value that it cannot take. {error}") from None
+
+    def _keep(self, values: Any) -> None:
+        names = self._objective.learnt
+        if not isinstance(values, Mapping) or not set(values) <= set(names):
+            found = list(values) if isinstance(values, Mapping) else values
+            raise PluginError(
+                f"It must learn a dict whose keys are among its learnt={names!r}; got {found!r}."
+            )
+        self.next_state.update(values)
 
     def _fill(self, margin: Array, targets: Targets, pairs: Array) -> Array:
-        objective, context = self.components.objective, self.components.context
-        if isinstance(objective, GuardedObjective):
-            with blaming(f"objective {self.components.objective_name!r}"):
-                self.slopes = objective.write_guarded(margin, targets, pairs, context)
-            return pairs
-        if not isinstance(objective, StatefulObjective):
-            return from_objective(self.components, margin, targets, pairs)
-        key = objective.key_of_round(context, self.round)
-        self.next_state = objective.advance(margin, targets, pairs, context, key, self.state)
+        request = GradientRequest(margin, targets, pairs, self._context, self._round)
+        self._has_written = False
+        try:
+            write_pairs(self._objective, request)
+            if request.learnt:
+                self._keep(request.learnt)
+        except Exception:
+            with blaming(self._subject):  # Entered only now, to save small rounds its time
+                raise
+        self.slopes, self._has_written = request.slopes, True
         return pairs
 
 
-def from_objective(components: Components, margin: Array, targets: Targets, pairs: Array) -> Array:
-    """Fill and return (outputs, rows, 2) `pairs` for a (rows, outputs) margin."""
-    objective = components.objective
-    if isinstance(objective, DirectObjective):
-        objective.write_gradients(margin, targets, pairs, components.context)
-        return pairs
-    result = objective.gradients(read_only(squeezed(margin)), targets)
-    with blaming(f"objective {components.objective_name!r}"):
-        pair = checked_pair(result, squeezed(margin).shape)
-        return from_arrays(*pair, targets.weight, pairs, targets.shard)
+def write_pairs(objective: Objective, request: GradientRequest) -> None:
+    """Fill the request's pairs by the method that the objective's class has defined last."""
+    if isinstance(objective, CompiledObjective) and objective._writes_pairs:
+        objective.write_pairs(request)
+        is_new = request.round == 0 and not is_built_in(objective)
+        if is_new and not isinstance(request.pairs, DeviceArray):
+            _require_finite(request.pairs)
+            _require_curvature(request.pairs, request.targets.shard)
+        return
+    margin, targets = read_only(squeezed(request.margin)), request.targets
+    token = calling_gradients.set((objective, request))
+    try:
+        with allowing_threads(request.context.threads):
+            result = objective.gradients(margin, targets)
+    finally:
+        calling_gradients.reset(token)
+    from_arrays(*checked_pair(result, margin.shape), targets.weight, request.pairs, targets.shard)
 
 
 def from_arrays(
@@ -105,10 +157,19 @@ def from_arrays(
         with np.errstate(over="ignore", invalid="ignore"):
             target[:] = values if weight is None else values * weight[:, None]
         require(np.isfinite(target), values, f"The {name} must be finite and fit in float32")
+    _require_curvature(pairs, shard)
+    return pairs
+
+
+def _require_finite(pairs: Array) -> None:
+    for name, values in zip(("gradient", "hessian"), pairs.T, strict=True):
+        require(np.isfinite(values), values, f"The {name} must be finite and fit in float32")
+
+
+def _require_curvature(pairs: Array, shard: Shard) -> None:
     has_slope, has_curvature = shard.maximum((pairs[..., 0].any(), (pairs[..., 1] > 0).any()))
     if has_slope and not has_curvature:
         raise DataError(
             "No hessian is above zero, so nothing can be learnt. "
             "For a loss without curvature, give a positive constant, or write it as a formula."
         )
-    return pairs

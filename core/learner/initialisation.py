@@ -7,7 +7,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError, ParameterError, blaming
-from graftboost.core.contracts.objective import runs_on_shards
+from graftboost.core.contracts.objective import overrides_later, runs_on_shards, sound_intercept
 from graftboost.core.contracts.placement import on_all_rows
 from graftboost.core.data.features import SparseFeatures
 from graftboost.core.data.numbers import as_float32
@@ -16,8 +16,10 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.learner.wiring import Components
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
 
 _UNESTIMATED_SCORE = (0.5,)
+_LOSS_METHODS = {"gradients", "write_pairs", "derivatives"}
 # Training takes memory for each column, even an empty one, so a stray index must not add billions.
 _COLUMNS_ALWAYS_ALLOWED, _COLUMNS_PER_VALUE = 2**25, 10
 
@@ -55,10 +57,9 @@ def carry_over(snapshot: Snapshot, earlier: Components, components: Components) 
             f"The booster {components.booster_name!r} cannot continue a model of "
             f"{earlier.booster_name!r}."
         )
-    if snapshot.objective_state and type(components.objective) is not type(earlier.objective):
-        snapshot = attrs.evolve(snapshot, objective_state={})
     if settings.base_score not in (None, earlier.settings.base_score):
-        intercept = _given_intercept(components, outputs, snapshot.intercept.dtype)
+        learnt = components.having_learnt(snapshot)
+        intercept = _given_intercept(learnt, outputs, snapshot.intercept.dtype)
         return attrs.evolve(snapshot, intercept=intercept)
     return snapshot
 
@@ -96,7 +97,7 @@ def _count_outputs(components: Components, targets: Targets) -> int:
             objective.check_targets(rows)
             return objective.num_outputs(rows)
 
-    is_local = runs_on_shards(objective, objective.num_outputs)
+    is_local = runs_on_shards(objective, objective.num_outputs, objective.check_targets)
     outputs = count(targets) if is_local else on_all_rows(count, targets)
     expected = components.settings.num_target
     if expected not in (None, 1) and expected != targets.num_columns:
@@ -129,11 +130,21 @@ def _given_intercept(components: Components, outputs: int, dtype: np.dtype[Any])
 
 def _estimate_intercept(components: Components, targets: Targets, outputs: int) -> Array:
     objective = components.objective
-    is_local = runs_on_shards(objective, objective.num_outputs, objective.intercept)
+    methods = (objective.num_outputs, objective.intercept, objective.guess_intercept)
+    # A built-in intercept is that of the built-in loss, which a subclass may have changed.
+    is_doubted = (
+        overrides_later(type(objective), _LOSS_METHODS, {"intercept", "guess_intercept"})
+        and not is_built_in(objective)
+        and objective.intercept.__module__.startswith("graftboost.objectives.")
+    )
+
+    def estimate(rows: Targets) -> Array:
+        found = objective.intercept(rows)
+        return sound_intercept(objective, rows, found, is_doubted) if is_doubted else found
+
     with blaming(f"objective {components.objective_name!r}"):
-        found = (
-            objective.intercept(targets) if is_local else on_all_rows(objective.intercept, targets)
-        )
+        is_local = runs_on_shards(objective, *methods)
+        found = estimate(targets) if is_local else on_all_rows(estimate, targets)
     with np.errstate(over="ignore"):
         intercept = np.ravel(found).astype(targets.margin_dtype)
     if len(intercept) != outputs or not np.isfinite(as_float32(intercept)).all():

@@ -55,9 +55,9 @@ class Absolute(f.FormulaObjective):
 class Steeper(Logistic):
     """It overrides a method that takes device arrays with one that does not."""
 
-    def write_gradients(self, margin, targets, pairs, context):
-        super().write_gradients(margin, targets, pairs, context)
-        pairs[..., 0] *= 2
+    def write_pairs(self, request):
+        super().write_pairs(request)
+        request.pairs[..., 0] *= 2
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)

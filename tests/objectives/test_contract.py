@@ -7,6 +7,7 @@ from scipy import special, stats
 import graftboost as gb
 from graftboost import testing
 from graftboost.core.base.context import Context
+from graftboost.extend import GradientRequest
 from support import table
 from support.losses import (
     build,
@@ -117,7 +118,7 @@ def case(name, rows):
 
 def pairs_of(objective, margin, targets, threads=1):
     pairs = np.full((*margin.shape[::-1], 2), np.nan, np.float32)
-    objective.write_gradients(margin, targets, pairs, Context(threads=threads))
+    objective.write_pairs(GradientRequest(margin, targets, pairs, Context(threads=threads)))
     return pairs
 
 

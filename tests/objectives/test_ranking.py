@@ -225,7 +225,7 @@ class TestState:
     def test_goes_with_the_rounds_or_the_objective_that_made_it(self, data):
         learner = gb.Learner.create(self.params).fit(data, 3)
         self.assert_is_straight_run(learner[:], data)
-        assert learner[:2].objective_state == {}
+        self.assert_is_straight_run(learner[:2], data)
         assert learner[:].set_params(objective="rank:pairwise").objective_state == {}
         assert learner.set_params(lambdarank_unbiased=False).update(data).objective_state == {}
 

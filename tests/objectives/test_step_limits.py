@@ -61,9 +61,9 @@ def test_ordinary_rounds_compute_gradients_once(kind, label, more):
     calls = []
 
     class Counting(kind):
-        def write_gradients(self, *arguments):
+        def write_pairs(self, *arguments):
             calls.append(None)
-            super().write_gradients(*arguments)
+            super().write_pairs(*arguments)
 
     train(X, label, 30, {"objective": Counting(), **more})
     assert len(calls) == 30

@@ -264,7 +264,7 @@ def test_negative_curvature_does_not_reach_the_trees():
     assert Focal().gradients(start, data.targets)[1].min() < 0
     pairs = np.empty((1, len(X), 2), np.float32)
     learner = gb.Learner.create(objective=Focal())
-    Focal().write_gradients(start[:, None], data.targets, pairs, learner.context)
+    Focal().write_pairs(gb.extend.GradientRequest(start[:, None], data.targets, pairs))
     assert pairs[..., 1].min() > 0
     losses = learner.fit(data, 15, evals={"all": data}).history["all"]["loss"]
     assert (np.diff(losses) < 0).all()
