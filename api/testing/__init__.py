@@ -29,8 +29,10 @@ def check_objective(
     bounding_hessian: bool = False,
     skip: Collection[str] = (),
 ) -> None:
-    """Check "shapes", "gradient", "hessian", "weights", "link" and "intercept", then training.
+    """Check an objective's methods, and then training with it.
 
+    The checks are "shapes", "gradient", "hessian", "weights", "link", "intercept", "pairs", "state"
+    and "shards", and those of `check_training`.
     `loss(margin, targets)` returns each row's unweighted loss; a formula has its own.
     `bounding_hessian` allows hessians above the loss's curvature.
     """
@@ -41,12 +43,15 @@ def check_objective(
         "weights": objectives.check_weights,
         "link": objectives.check_link,
         "intercept": objectives.check_intercept,
+        "pairs": objectives.check_pairs,
+        "state": objectives.check_state,
+        "shards": objectives.check_shards,
     }
     _run({**checks, **training.CHECKS}, Case(params, data), skip)  # type: ignore[dict-item]
 
 
 def check_metric(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
-    """Check the "direction", "weights" and "row order" of each metric in `eval_metric`."""
+    """Check the "direction", "weights", "row order" and "shards" of each `eval_metric`."""
     _run(metrics.CHECKS, Case(params, data), skip)
 
 

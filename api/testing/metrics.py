@@ -3,9 +3,11 @@
 import numpy as np
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import evaluation
 from graftboost.testing.case import Case, require, require_close
+from graftboost.testing.shards import on_two_shards
 
 
 def check_direction(case: Case) -> None:
@@ -34,10 +36,26 @@ def check_row_order(case: Case) -> None:
         require_close(score, expected[name], f"{name} must not depend on the rows' order", 1e-7)
 
 
+def check_shards(case: Case) -> None:
+    def score(targets: Targets, rows: slice) -> dict[str, float]:
+        return evaluation.scores(case.components, margin[rows], targets, "the data")
+
+    margin = case.margins(case.trained).reshape(case.data.num_rows, -1)
+    expected = _scores(case, case.data)
+    for found in on_two_shards(score, case.data.targets):
+        for name, value in found.items():
+            require_close(value, expected[name], f"{name} differs on two shards", 1e-7)
+
+
 def _scores(case: Case, data: Dataset, rows: Array | slice = slice(None)) -> dict[str, float]:
     """Score the fitted model's margins of those rows against the data's targets."""
     margin = case.margins(case.trained)[rows].reshape(data.num_rows, -1)
     return evaluation.scores(case.components, margin, data.targets, "the data")
 
 
-CHECKS = {"direction": check_direction, "weights": check_weights, "row order": check_row_order}
+CHECKS = {
+    "direction": check_direction,
+    "weights": check_weights,
+    "row order": check_row_order,
+    "shards": check_shards,
+}

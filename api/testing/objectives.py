@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.contracts.objective import GuardedObjective
+from graftboost.core.base.context import Context
+from graftboost.core.contracts.objective import GradientRequest, runs_on_shards
+from graftboost.core.contracts.placement import is_shardwise
 from graftboost.core.data.targets import Targets
-from graftboost.core.learner.gradients import from_objective
+from graftboost.core.learner.gradients import write_pairs
 from graftboost.core.model.snapshot import squeezed
 from graftboost.testing.case import Case, require, require_close
+from graftboost.testing.shards import on_two_shards
 
 Loss = Callable[[Array, Targets], Array]
 
 _ROWS_TO_DIFFERENCE = 40
 _TOLERANCE = 1e-3
+_DIFFERS = "is marked shardwise, but differs on two shards"
 
 
 def check_shapes(case: Case) -> None:
@@ -68,7 +72,7 @@ def check_weights(case: Case) -> None:
     objective = case.components.objective
     weighted, repeated, rows = case.weighted_and_repeated()
     fault = "Weights must count as repeated rows do"
-    if not isinstance(objective, GuardedObjective):  # Its `loss` never sees the weights.
+    if "refit_leaves" not in objective.implied_parameters():  # A formula never sees the weights.
         margin = _probe(case, weighted.targets)[0]
         expected = np.zeros((*margin.shape, 2))
         np.add.at(expected, rows, _pairs(case, margin[rows], repeated.targets))
@@ -105,6 +109,46 @@ def check_intercept(case: Case) -> None:
         )
 
 
+def check_pairs(case: Case) -> None:
+    """A round must fill every pair, whatever was there before, and however many threads it has."""
+    targets = case.data.targets
+    margin = _probe(case, targets)[0]
+    kept, expected = margin.copy(), _pairs(case, margin, targets)
+    require(margin == kept, "write_pairs must leave the margin as it is.")
+    require(_pairs(case, margin, targets, 2) == expected, "The pairs depend on the threads.")
+
+
+def check_state(case: Case) -> None:
+    """Each learnt attribute must get a value, which the objective of that round then has."""
+    objective, state = case.trained.objective_at(), case.trained.objective_state
+    for name in objective.learnt:
+        require(name in state, f"{name!r} is among learnt, but no round gave it a value.")
+        require(getattr(objective, name) == state[name], f"with_state does not restore {name!r}.")
+    if objective.learnt:
+        fresh = case.train(1).objective_state
+        for name, value in case.trained[:1].objective_state.items():
+            require(value == fresh[name], f"A second run learns another {name!r}.")
+
+
+def check_shards(case: Case) -> None:
+    """What is marked shardwise must give on two workers' rows what it gives on all."""
+    objective, targets = case.components.objective, case.data.targets
+    margin = _probe(case, targets)[0]
+    if runs_on_shards(objective):
+        parts = on_two_shards(lambda own, rows: _pairs(case, margin[rows], own), targets)
+        require_close(np.vstack(parts), _pairs(case, margin, targets), f"The gradient {_DIFFERS}")
+        methods = (objective.num_outputs, objective.intercept, objective.guess_intercept)
+        if is_shardwise(*methods):
+            for found in on_two_shards(lambda own, _: objective.intercept(own), targets):
+                require_close(found, objective.intercept(targets), f"intercept {_DIFFERS}")
+    if is_shardwise(objective.learn):
+        values = read_only(squeezed(margin))
+        expected = objective.learn(values, targets)
+        for found in on_two_shards(lambda own, rows: objective.learn(values[rows], own), targets):
+            for name, value in expected.items():
+                require_close(found.get(name, np.nan), value, f"learn {_DIFFERS}")
+
+
 def _probe(case: Case, targets: Targets, spread: float = 1) -> tuple[Array, Array]:
     """Return margins around the intercept, and for each output a step that float32 adds exactly."""
     intercept = case.train(0).intercept.astype(np.float64)
@@ -135,7 +179,9 @@ def _differences(
         yield place[0], (float(gradient[place]), float(hessian[place])), low, high
 
 
-def _pairs(case: Case, margin: Array, targets: Targets) -> Array:
+def _pairs(case: Case, margin: Array, targets: Targets, threads: int = 1) -> Array:
     """Return the derivatives as a booster gets them, but (rows, outputs, 2)."""
-    pairs = np.empty((*margin.shape[::-1], 2), np.float32)
-    return from_objective(case.components, margin, targets, pairs).swapaxes(0, 1)
+    pairs = np.full((*margin.shape[::-1], 2), np.nan, np.float32)
+    context = Context(threads=threads)
+    write_pairs(case.components.objective, GradientRequest(margin, targets, pairs, context))
+    return pairs.swapaxes(0, 1)
