@@ -13,12 +13,19 @@ import numpy as np
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import describe
-from graftboost.testing import metrics, objectives, training
+from graftboost.testing import formats, metrics, models, objectives, training
 from graftboost.testing.case import Case
 
-__all__ = ["check_metric", "check_objective", "check_training", "example_data"]
+__all__ = [
+    "check_format",
+    "check_metric",
+    "check_model",
+    "check_objective",
+    "check_training",
+    "example_data",
+]
 
-_Checks = Mapping[str, Callable[[Case], None]]
+_Checks = Mapping[str, Callable[[Any], None]]
 
 
 def check_objective(
@@ -60,6 +67,31 @@ def check_training(params: Mapping[str, Any], data: Dataset, *, skip: Collection
     _run(training.CHECKS, Case(params, data), skip)
 
 
+def check_model(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
+    """Check the "named arrays", "rounds", "immutability" and "slicing" of a booster's own model.
+
+    The checks of `check_training` follow.
+    """
+    _run({**models.CHECKS, **training.CHECKS}, Case(params, data), skip)
+
+
+def check_format(
+    format: str,
+    params: Mapping[str, Any],
+    data: Dataset,
+    *,
+    predict: formats.Predict | None = None,
+    skip: Collection[str] = (),
+) -> None:
+    """Check "writing", "suffixes", "predictions", "traits", "recognition" and "damage".
+
+    `format` is its registered name, and `params` and `data` make a model that it can write.
+    `predict(content, X)` runs another program on a file's bytes and a float64 array. A format
+    that only writes needs it.
+    """
+    _run(formats.CHECKS, formats.FormatCase(format, Case(params, data), predict), skip)
+
+
 def example_data(
     labels: Literal["real", "positive", "count", "binary"] = "real", rows: int = 400
 ) -> Dataset:
@@ -79,7 +111,7 @@ def example_data(
     return Dataset(features, kinds[labels])
 
 
-def _run(checks: _Checks, case: Case, skip: Collection[str]) -> None:
+def _run(checks: _Checks, case: object, skip: Collection[str]) -> None:
     __tracebackhide__ = True
     skipped = {skip} if isinstance(skip, str) else set(skip)
     if unknown := skipped - set(checks):
