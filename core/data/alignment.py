@@ -186,7 +186,7 @@ class ModelColumn(NamedTuple):
         names = self.unrounded([number_of(number) for number in numbers.tolist()])
         if kind in DATES:
             names = as_datetimes(numbers, datetime.UTC if kind == Kind.ZONED_TIMES else None)
-        if not self._is_in_table():
+        if not (self._is_in_table() or known.has_spare):  # A spare takes the rare ones too.
             self._refuse_codes(numbers, names)
         if kind not in (Kind.NUMBERS, *DATES) or not known.known_names.could_include(names):
             raise self._mismatch("categorical", _described(kind))

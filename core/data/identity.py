@@ -27,6 +27,8 @@ _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _ZERO_PADDED = re.compile(r"\s*0\d")
 _SPACES = re.compile(r"[\s\0\u200b\ufeff]")
 _BOOLEANS = {"false": 0, "true": 1}
+# What people write for a missing number, without case or spaces
+_GAPS = ("", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "unknown")
 
 
 class Kind(enum.StrEnum):
@@ -194,7 +196,7 @@ def is_date(name: Any) -> bool:
 def value_of(name: Any, kind: Kind) -> float | None:
     """Return the cell that a name stands for in a column of numbers or of dates, if any."""
     if kind == Kind.NUMBERS:
-        return number_of(name)
+        return np.nan if _meaning(name) in _GAPS else number_of(name)
     if kind not in DATES or _kind_of_value(meaning := _meaning(name)) != kind:
         return None
     return float(objects_as_seconds([meaning])[0])
