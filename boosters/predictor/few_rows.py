@@ -1,5 +1,7 @@
 """The fast path for a few rows, where call overhead dominates. Each row walks 8 trees at once."""
 
+from typing import Any
+
 import numpy as np
 
 from graftboost.boosters.predictor.packing import PackedTrees
@@ -13,6 +15,7 @@ from graftboost.boosters.predictor.walking import (
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.contracts.booster import FewRows
+from graftboost.core.data.numbers import FLOAT64_INTEGERS
 
 _TREE = np.dtype([(name, "i8") for name in ("root", "depth", "first_output", "outputs")])
 _VARIANT = np.dtype([("feature", "i4"), ("if_missing", "i4"), ("if_zero", "i4")], align=True)
@@ -35,19 +38,32 @@ def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
     )
     start, scratch_size = np.array(intercept), len(variants) + GROUP
 
-    def margins(rows: Array) -> Array:
+    def margins(rows: Array, variants: Array = variants, features: Array | None = None) -> Array:
         margin = np.empty((len(rows), len(start)), start.dtype)
         scratch = np.empty(scratch_size, np.int32)
         if wide is None or rows.dtype == np.float32:
             _walk_rows(nodes, categories, values, table, variants, start, rows, scratch, margin)
         else:
-            numbers = wide.buckets.number_rows(rows)
+            numbers = wide.buckets.number_rows(rows, features)
             _walk_rows(
                 wide.nodes, categories, values, table, variants, start, numbers, scratch, margin
             )
         return margin
 
-    return FewRows(margins, max(1, _MOST_WALKS // count))
+    # Sparse rows are made dense in just the features that the trees use.
+    renumbered = variants.copy()
+    used, renumbered["feature"] = np.unique(trees.variant_features, return_inverse=True)
+    used = used.astype(np.int64)
+
+    def sparse_margins(matrix: Any, absent: float) -> Array | None:
+        (count, width), cells = matrix.shape, matrix.data.astype(np.float64)
+        starts, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+        rows = np.empty((count, len(used)))
+        if not _gather(starts, indices, cells, width, used, absent, rows):
+            return None
+        return margins(rows, renumbered, used)
+
+    return FewRows(margins, max(1, _MOST_WALKS // count), sparse_margins)
 
 
 def _with_linear_leaves(trees: PackedTrees, intercept: Array) -> FewRows:
@@ -64,6 +80,32 @@ def _with_linear_leaves(trees: PackedTrees, intercept: Array) -> FewRows:
         return margin
 
     return FewRows(margins, max(1, _MOST_WALKS // len(trees.roots)))
+
+
+@kernel
+def _gather(
+    starts: Array, indices: Array, cells: Array, width: int, used: Array, absent: float, rows: Array
+) -> bool:
+    """Fill (rows, used) from CSR arrays. Return False unless those are sound, sorted and exact."""
+    if len(starts) != len(rows) + 1 or starts[0] != 0 or len(indices) != len(cells):
+        return False
+    for row in range(len(rows)):
+        if not starts[row] <= starts[row + 1] <= len(cells):
+            return False
+        for place in range(len(used)):
+            rows[row, place] = absent
+        previous = -1
+        for stored in range(starts[row], starts[row + 1]):
+            feature, low, high = indices[stored], 0, len(used)
+            if not previous < feature < width or abs(cells[stored]) >= FLOAT64_INTEGERS:
+                return False
+            previous = feature
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if used[middle] < feature else (low, middle)
+            if low < len(used) and used[low] == feature:
+                rows[row, low] = cells[stored]
+    return True
 
 
 @kernel

@@ -145,10 +145,15 @@ class Booster(abc.ABC, Generic[BoosterModel]):
 
 
 class FewRows(NamedTuple):
-    """`margins` maps up to `most_rows` rows of a float array to their (rows, outputs) margin."""
+    """`margins` maps up to `most_rows` rows of a float array to their (rows, outputs) margin.
+
+    `sparse_margins` does the same for an unchecked CSR matrix and the value of its absent cells,
+    or returns None to leave that matrix to `add_margin`.
+    """
 
     margins: Callable[[Array], Array]
     most_rows: int
+    sparse_margins: Callable[[Any, float], Array | None] | None = None
 
 
 @runtime_checkable

@@ -217,11 +217,7 @@ class ModelColumn(NamedTuple):
         known = self.model.levels[self.feature]
         if known.names is None or known.may_be_cut or self.place in self.own.levels:
             return False
-        if self._is_in_table():
-            return True
-        # An array holds codes, unless the categories are numbers themselves. A model that does not
-        # know its kinds, such as an imported one, always takes codes.
-        return self.feature in self.model.kinds and known.known_names.are_all_numbers
+        return self._is_in_table() or self.model.takes_numbers_as_names(self.feature)
 
     def _refuse_codes(self, numbers: Array, names: Sequence[Any]) -> None:
         """Raise if an array has a code that is no category: it was probably meant as a code."""

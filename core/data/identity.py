@@ -19,7 +19,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.numbers import FLOAT32_INTEGERS, FLOAT64_INTEGERS
-from graftboost.core.data.times import objects_as_seconds
+from graftboost.core.data.times import seconds_of
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?0?[0-9]{1,2})?|[+-]?inf")
 _INTERVAL = re.compile(r"([(\[])([^,]+),([^,]+)([)\]])")  # As pandas writes one: (0, 10]
@@ -92,8 +92,12 @@ class KnownNames:
 
     def places_of(self, names: Iterable[Any]) -> Array:
         """Return the index of each name among the known ones, or -1 if it is unseen."""
-        exact = self._exact
-        return np.array([exact[it] if it in exact else self._alike(it) for it in names], np.intp)
+        return np.array(list(map(self.place_of, names)), np.intp)
+
+    def place_of(self, name: Any) -> int:
+        """The same for one name."""
+        place = self._exact.get(name)
+        return self._alike(name) if place is None else place
 
     def could_include(self, names: Sequence[Any]) -> bool:
         """Whether `names` could be of the same column as the known ones; words and numbers cannot.
@@ -104,8 +108,10 @@ class KnownNames:
         if not (names and self._exact) or any(name in self._exact for name in names):
             return True
         kinds = {_kind_of_value(_meaning(name)) for name in names}
+        if kinds & self._kinds:
+            return True
         are_texts = all(any(isinstance(name, str) for name in own) for own in (names, self._exact))
-        return bool(kinds & self._kinds) or (are_texts and kinds | self._kinds != set(DATES))
+        return are_texts and kinds | self._kinds != set(DATES)
 
     @property
     def are_all_numbers(self) -> bool:
@@ -199,7 +205,7 @@ def value_of(name: Any, kind: Kind) -> float | None:
         return np.nan if _meaning(name) in _GAPS else number_of(name)
     if kind not in DATES or _kind_of_value(meaning := _meaning(name)) != kind:
         return None
-    return float(objects_as_seconds([meaning])[0])
+    return seconds_of(meaning)
 
 
 def _meaning(name: Any) -> Hashable:

@@ -106,6 +106,16 @@ class Schema(PickledByFields):
             raise DataError(f"Its notes on the columns are malformed: {error!r}") from None
         return attrs.evolve(self, kinds=kinds, file_options=options)
 
+    def takes_numbers_as_names(self, feature: int) -> bool:
+        """Whether an array's numbers name the categories of a feature, and are not their codes.
+
+        They do if the categories are numbers themselves. A model that does not know its kinds,
+        such as an imported one, always takes codes.
+        """
+        known = self.levels[feature]
+        has_names = known.names is not None and not known.may_be_cut
+        return has_names and feature in self.kinds and known.known_names.are_all_numbers
+
     def describe(self, feature: int) -> str:
         """Name a column for a message."""
         return f"column {self.names[feature]!r}" if self.names else f"column {feature}"

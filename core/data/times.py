@@ -29,6 +29,13 @@ def objects_as_seconds(objects: Iterable[Any]) -> Array:
     return as_seconds(np.array([_since_epoch(value) for value in objects], "m8[us]"))
 
 
+def seconds_of(value: datetime.date | datetime.timedelta) -> float:
+    """The same for one date or duration. One from pandas keeps its nanoseconds."""
+    length = _since_epoch(value)
+    nanoseconds = length.microseconds * 1000 + getattr(length, "nanoseconds", 0)
+    return float(length.days * 86_400 + length.seconds + nanoseconds / _TICKS_PER_SECOND["ns"])
+
+
 def as_datetimes(seconds: Array, zone: datetime.tzinfo | None) -> list[datetime.datetime]:
     """Undo `as_seconds`, to the microsecond. `zone` is UTC or None."""
     start = _EPOCH.replace(tzinfo=zone)

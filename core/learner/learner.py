@@ -211,8 +211,9 @@ class Learner:
         iteration_range: tuple[int, int] | None = None,
         base_margin: Any = None,
     ) -> Array:
-        """Predict for a Dataset, or for anything that a Dataset can be made of.
+        """Predict for a Dataset, for anything that a Dataset can be made of, or for records.
 
+        A record is a dict from feature names to values, and gives one row; a list gives one each.
         Values and margins are (rows,) for one output, else (rows, outputs); leaves are (rows,
         trees). `iteration_range=(start, stop)` uses those rounds alone; a stop of 0 means the end.
         """
@@ -220,13 +221,12 @@ class Learner:
             raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
         snapshot, components = self.snapshot(), self._components
         is_plain = output != "leaf" and iteration_range is None and base_margin is None
-        if not (few_rows := self._few_rows) or not few_rows.serves(components, snapshot):
-            few_rows = self._few_rows = FewRowsPredictor(components, snapshot)
+        few_rows = self._few_rows_for(snapshot)
         if is_plain and (quick := few_rows.margins(data)) is not None:
             quick = squeezed(quick)
             return quick if output == "margin" else few_rows.objective.predict(quick)
-        snapshot, rounds = self._within(iteration_range, snapshot)
         data = self._as_dataset(data, base_margin, snapshot)
+        snapshot, rounds = self._within(iteration_range, snapshot)
         if output == "leaf":
             booster = self._booster_that(PredictsLeaves, "has no leaves")
             aligned = model_input.as_model_reads(snapshot, data)
@@ -258,8 +258,8 @@ class Learner:
         NumPy one; by default, SciPy only for a sparse matrix whose array would not fit in memory.
         """
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
-        snapshot, rounds = self._within(iteration_range, snapshot)
         data = self._for_prediction(self._as_dataset(data, base_margin, snapshot), snapshot)
+        snapshot, rounds = self._within(iteration_range, snapshot)
         explanation = Explanation(booster, snapshot, rounds, data, self.context)
         return explanation.result(approximate, interactions, sparse)
 
@@ -544,9 +544,14 @@ class Learner:
             self.forget_best_round()
         return self
 
+    def _few_rows_for(self, snapshot: Snapshot) -> FewRowsPredictor:
+        if not (few_rows := self._few_rows) or not few_rows.serves(self._components, snapshot):
+            few_rows = self._few_rows = FewRowsPredictor(self._components, snapshot)
+        return few_rows
+
     def _as_dataset(self, data: Any, base_margin: Any, snapshot: Snapshot) -> Dataset:
         if not isinstance(data, Dataset):
-            return Dataset(data, base_margin=base_margin, missing=snapshot.missing)
+            return self._few_rows_for(snapshot).dataset(data, base_margin)
         if base_margin is not None:
             raise ParameterError("With a Dataset, pass base_margin to the Dataset itself.")
         # The user may have edited the array. That matters only once something is cached from it.

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 
 import graftboost as gb
 import graftboost.xgboost as xgb
@@ -53,12 +54,41 @@ def test_the_quick_way_gives_the_same_bits(name, walks):
     ("params", "fields"),
     [({"linear_tree": True}, {}), ({}, {"missing": 0}), ({}, {"feature_types": list("qqqqc")})],
 )
-def test_other_models_go_the_usual_way(params, fields, walks):
+def test_linear_leaves_markers_and_codes_give_the_same_bits(params, fields):
     features = np.c_[X[:, :4], np.digitize(Y, [0, 1, 2])]
     learner = gb.Learner.create(params).fit(gb.Dataset(features, Y, **fields), 3)
-    expected = learner.predict(gb.Dataset(features[:9], **fields))
-    np.testing.assert_array_equal(repeatedly(learner.predict, features[:9]), expected)
-    assert not walks
+    rows = features[:30].copy()
+    rows[:5, 4] = -1, 0.5, 4, np.nan, np.inf
+    expected = learner.predict(gb.Dataset(rows, missing=fields.get("missing", np.nan)))
+    found = [repeatedly(learner.predict, row[None])[0] for row in rows]
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("absent_is_missing", [False, True])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_sparse_rows_give_the_same_bits(absent_is_missing, offset, walks):
+    matrix = scipy.sparse.csr_array(np.c_[np.zeros((600, 3)), X])
+    matrix.data[matrix.indices == 3] += offset
+    if absent_is_missing:
+        trained = xgb.train({}, xgb.DMatrix(matrix, Y), 5)
+        learner = gb.Learner.load(bytes(trained.save_raw()))
+    else:
+        learner = gb.Learner.create().fit(gb.Dataset(matrix, Y), 5)
+    for rows in (matrix[:40], matrix[:1].astype("f4"), matrix[:0]):
+        expected = learner.predict(gb.Dataset(rows))
+        np.testing.assert_array_equal(repeatedly(learner.predict, rows), expected, strict=True)
+    assert walks
+
+
+def test_sparse_rows_that_are_unsorted_or_malformed_go_the_usual_way():
+    learner = gb.Learner.create().fit(gb.Dataset(X, Y), 5)
+    row = scipy.sparse.csr_array(([1.0, 0.5, 0.75], [1, 0, 0], [0, 3]), shape=(1, 5))
+    assert repeatedly(learner.predict, row) == learner.predict(row.toarray())
+    for name, damaged in [("indices", [0, 1, 5]), ("indices", [-1, 0, 1]), ("indptr", [0, 9])]:
+        bad = row.copy()
+        setattr(bad, name, np.array(damaged, np.int32))
+        with pytest.raises(gb.DataError, match="malformed"):
+            learner.predict(bad)
 
 
 def test_wrong_shapes_are_still_refused():

@@ -143,10 +143,13 @@ def test_the_default_metric_can_be_disabled():
 
 
 def test_each_round_predicts_only_its_own_trees(monkeypatch):
-    walked, add_trees = [], forest.add_trees
-    monkeypatch.setattr(
-        forest, "add_trees", lambda t, *rest: walked.append(len(t.roots)) or add_trees(t, *rest)
-    )
+    walked, add_forest = [], forest.add_forest
+
+    def counting(model, rounds, *rest):
+        walked.append(len(rounds))
+        add_forest(model, rounds, *rest)
+
+    monkeypatch.setattr(forest, "add_forest", counting)
     data, valid = gb.Dataset(X, y), gb.Dataset(*table(seed=1))
     learner = gb.Learner.create().fit(data, 5, evals={"train": data, "valid": valid})
     assert walked == [1] * 5
