@@ -21,7 +21,7 @@ from graftboost.formats.xgboost.tree_writing import WrittenTrees, write_trees
 
 # The release whose schema and predictions the files follow.
 _RELEASE = (3, 4, 1)
-_BOOSTERS = ("gbtree", "dart", "gblinear", "linear")
+_BOOSTERS = ("gbtree", "dart", "rf", "gblinear", "linear")
 # The traits that XGBoost has, or that its users give to a DMatrix as they do for its own models.
 # With any other, the booster gets a name that XGBoost and Treelite refuse.
 _SUPPORTED = frozenset(
