@@ -13,19 +13,22 @@ import numpy as np
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import describe
-from graftboost.testing import formats, metrics, models, objectives, training
+from graftboost.testing import boosters, formats, metrics, models, objectives, samplers, training
 from graftboost.testing.case import Case
 
 __all__ = [
+    "check_booster",
     "check_format",
     "check_metric",
     "check_model",
     "check_objective",
+    "check_sampler",
     "check_training",
     "example_data",
 ]
 
 _Checks = Mapping[str, Callable[[Any], None]]
+_TRAINING = {**training.CHECKS, "learnt state": boosters.check_learnt_state}
 
 
 def check_objective(
@@ -54,7 +57,7 @@ def check_objective(
         "state": objectives.check_state,
         "shards": objectives.check_shards,
     }
-    _run({**checks, **training.CHECKS}, Case(params, data), skip)  # type: ignore[dict-item]
+    _run({**checks, **_TRAINING}, Case(params, data), skip)  # type: ignore[dict-item]
 
 
 def check_metric(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
@@ -63,8 +66,25 @@ def check_metric(params: Mapping[str, Any], data: Dataset, *, skip: Collection[s
 
 
 def check_training(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
-    """Check "learning", "margins", "save and load" and "determinism": for boosters and updaters."""
-    _run(training.CHECKS, Case(params, data), skip)
+    """Check "learning", "margins", "save and load", "determinism" and "learnt state"."""
+    _run(_TRAINING, Case(params, data), skip)
+
+
+def check_sampler(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
+    """Check "draws", "unbiased" and "shards" for `row_sampler` and `column_sampler`, then training.
+
+    "unbiased" concerns only a row sampler that returns weights.
+    """
+    checks = {**samplers.CHECKS, "shards": boosters.check_shards, **_TRAINING}
+    _run(checks, Case(params, data), skip)
+
+
+def check_booster(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
+    """Check a booster's "rounds", "immutability", "evaluation", "slices", "workspace" and "shards".
+
+    The checks of `check_training` follow.
+    """
+    _run({**boosters.CHECKS, **_TRAINING}, Case(params, data), skip)
 
 
 def check_model(params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()) -> None:
@@ -72,7 +92,7 @@ def check_model(params: Mapping[str, Any], data: Dataset, *, skip: Collection[st
 
     The checks of `check_training` follow.
     """
-    _run({**models.CHECKS, **training.CHECKS}, Case(params, data), skip)
+    _run({**models.CHECKS, **_TRAINING}, Case(params, data), skip)
 
 
 def check_format(
