@@ -21,7 +21,7 @@ from graftboost.core.data.feature_input import is_frame, read_features, require_
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features, join_schemas
 from graftboost.core.data.marking import with_missing
-from graftboost.core.data.named_fields import by_name
+from graftboost.core.data.named_fields import flattened, nested
 from graftboost.core.data.schema import Schema
 from graftboost.core.data.target_input import fields_of, read_feature_weights, targets_from
 from graftboost.core.data.targets import Targets
@@ -158,13 +158,12 @@ class Dataset(HasDerived):
         The bins are shared, unless the weights change.
         """
         given = fields.pop("feature_weights", self.feature_weights)
-        kept = {} if "qid" not in fields else {"group": None}
-        changes = dict(fields)
-        if fields.get("fields") is not None:
-            changes["fields"] = {**self.fields, **by_name(fields["fields"])}
-        targets = targets_from(self.num_rows, {**fields_of(self.targets), **kept, **changes})
+        if fields.get("fields", ...) is None:
+            fields["fields"] = dict.fromkeys(self.fields)
+        changes = ({"group": None} if "qid" in fields else {}) | flattened(fields)
+        targets = targets_from(self.num_rows, self._fields_with(changes))
         weights = read_feature_weights(given, self.num_features)
-        source = self.contents.source and self.contents.source.without(fields)
+        source = self.contents.source and self.contents.source.without(changes)
         result = self.replace(targets=targets, feature_weights=weights, source=source)
         if "weight" not in fields:
             result.share_derived("bins", self)
@@ -345,7 +344,7 @@ class Dataset(HasDerived):
         def from_file() -> Dataset | None:
             if source is None or (again := source.read_as(schema, self.schema)) is None:
                 return None
-            data = Dataset(**{**fields_of(self.targets), **again}, missing=self.missing)
+            data = Dataset(**self._fields_with(again), missing=self.missing)
             if self.feature_weights is None:
                 return data
             order = data.schema.locate_in(self.schema) or slice(None)
@@ -393,6 +392,10 @@ class Dataset(HasDerived):
             )
 
         return self.derived("aligned", (schema, schema.kinds), build) or self
+
+    def _fields_with(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the fields as a Dataset's arguments, after changes that are `flattened`."""
+        return nested({**flattened(fields_of(self.targets)), **changes})
 
 
 def _dataset(given: object) -> Dataset:

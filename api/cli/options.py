@@ -19,6 +19,10 @@ Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file of an
 Label = Annotated[list[str] | None, _option("--label", "COLUMN", "The column to predict.")]
 Weight = Annotated[str | None, _option("--weight", "COLUMN", "The rows' weights.")]
 Qid = Annotated[str | None, _option("--qid", "COLUMN", "The rows' queries, for ranking.")]
+Field = Annotated[
+    list[str] | None,
+    _option("--field", "[NAME=]COLUMN", "A named field for a plugin to read; it is no feature."),
+]
 Ignore = Annotated[list[str] | None, _option("--ignore", "COLUMN", "Leave a column out.")]
 Categorical = Annotated[
     list[str] | None, _option("--categorical", "COLUMN", "Read a column's numbers as categories.")
@@ -61,6 +65,9 @@ def training_arguments(
 def reader_options(read: list[str] | None, **columns: Any) -> dict[str, Any]:
     """Join the `--read` options with those that have flags of their own."""
     options = {name: value for name, value in columns.items() if value}
+    if "fields" in options:
+        parts = (text.partition("=") for text in options["fields"])
+        options["fields"] = {name: column or name for name, _, column in parts}
     for name, text in _pairs(read, "--read"):
         if name in options:
             raise ParameterError(f"{name!r} is given twice. Several values go in a list: [...].")

@@ -67,11 +67,14 @@ def evaluate(
     ] = None,
     weight: options.Weight = None,
     qid: options.Qid = None,
+    fields: options.Field = None,
     ignore: options.Ignore = None,
     read: options.Read = None,
 ) -> None:
     """Score a model on labelled rows."""
-    how = options.reader_options(read, label=label, weight=weight, qid=qid, ignore=ignore)
+    how = options.reader_options(
+        read, label=label, weight=weight, qid=qid, fields=fields, ignore=ignore
+    )
     from graftboost.auto import AutoModel
     from graftboost.cli import reading
 

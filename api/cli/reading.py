@@ -12,6 +12,7 @@ import numpy as np
 from graftboost.auto import AutoModel
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ModelFileError, ParameterError
+from graftboost.core.data.named_fields import flattened, nested
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 from graftboost.core.io.files.layout import TARGETS
@@ -24,6 +25,7 @@ Rows = dict[str, Any]
 
 _ATTRIBUTE = "graftboost.cli"  # The model attribute that names the columns of labels, weights, ...
 _VERSION = 1
+_ROLES = (*TARGETS, "fields")
 # Some stored models have these options in that attribute, and not in their schema.
 _ONCE_REMEMBERED = ("na_values", "date_format", "first_index")
 _OPTIONS = {
@@ -56,7 +58,7 @@ def read_alike(path: Path, train: Rows, options: Mapping[str, Any]) -> Rows:
 
 def read_for(model: AutoModel, path: Path, options: Mapping[str, Any], is_labelled: bool) -> Rows:
     """Read the columns that a model needs. Options that are not given are those of its training."""
-    unwanted = () if is_labelled else set(TARGETS) - {"base_margin"}
+    unwanted = () if is_labelled else set(_ROLES) - {"base_margin"}
     known = {name: value for name, value in remembered(model).items() if name not in unwanted}
     label = options.get("label", known.get("label"))
     if label and model.classes is not None and isinstance(model.classes[0], str):
@@ -79,7 +81,7 @@ def remember(model: AutoModel, rows: Rows, options: Mapping[str, Any]) -> None:
         snapshot, notation = learner.snapshot(), Notation(first_index=options.get("first_index", 0))
         schema = attrs.evolve(snapshot.schema, file_options=notation.as_json())
         learner.restore(attrs.evolve(snapshot, schema=schema))
-    kept = {name: options[name] for name in TARGETS if name in options}
+    kept = {name: options[name] for name in _ROLES if name in options}
     learner.attributes[_ATTRIBUTE] = json.dumps({"version": _VERSION, "options": kept})
 
 
@@ -93,7 +95,7 @@ def remembered(model: AutoModel) -> dict[str, Any]:
         note = None
     match note:
         case {"version": int(version), "options": dict(options)} if version <= _VERSION:
-            names = (*TARGETS, *_ONCE_REMEMBERED)
+            names = (*_ROLES, *_ONCE_REMEMBERED)
             return {name: options[name] for name in names if name in options}
     raise ModelFileError(f"The attribute {_ATTRIBUTE!r} is damaged, or needs a newer graftboost.")
 
@@ -101,10 +103,8 @@ def remembered(model: AutoModel) -> dict[str, Any]:
 def take(rows: Rows, which: Array) -> Rows:
     """Return some of the rows, by a mask or by their places."""
     places = np.flatnonzero(which) if which.dtype == bool else which
-    return {
-        name: values if name == "missing" else take_rows(values, places)
-        for name, values in rows.items()
-    }
+    flat = flattened(rows).items()
+    return nested({name: it if name == "missing" else take_rows(it, places) for name, it in flat})
 
 
 def _read_as(

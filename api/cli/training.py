@@ -24,6 +24,7 @@ def train(
     task: options.Task = None,
     weight: options.Weight = None,
     qid: options.Qid = None,
+    fields: options.Field = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     read: options.Read = None,
@@ -33,7 +34,13 @@ def train(
     options.check_output(out, data, valid, config)
     arguments = options.training_arguments(config, settings, rounds)
     how = options.reader_options(
-        read, label=label, weight=weight, qid=qid, ignore=ignore, categorical=categorical
+        read,
+        label=label,
+        weight=weight,
+        qid=qid,
+        fields=fields,
+        ignore=ignore,
+        categorical=categorical,
     )
     from graftboost import auto
     from graftboost.cli import reading, tasks
@@ -63,6 +70,7 @@ def cv(
     task: options.Task = None,
     weight: options.Weight = None,
     qid: options.Qid = None,
+    fields: options.Field = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     read: options.Read = None,
@@ -71,7 +79,13 @@ def cv(
     """Estimate how well `train` does, by cross-validation."""
     arguments = options.training_arguments(config, settings, rounds)
     how = options.reader_options(
-        read, label=label, weight=weight, qid=qid, ignore=ignore, categorical=categorical
+        read,
+        label=label,
+        weight=weight,
+        qid=qid,
+        fields=fields,
+        ignore=ignore,
+        categorical=categorical,
     )
     from graftboost import auto
     from graftboost.cli import reading, tasks

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.identity import Kind, match_names
 from graftboost.core.io.files import dates
-from graftboost.core.io.files.layout import Layout, as_text, is_text
+from graftboost.core.io.files.layout import Layout, as_text, describe_role, is_text
 from graftboost.core.io.files.numerals import NUMBER, Marks, decimal_mark, plain_numbers, respelled
 from graftboost.core.io.files.options import Dialect
 from graftboost.core.io.files.reference import DEFAULT_NA_VALUES, Notation, Reference
@@ -94,7 +94,7 @@ class CellReader:
             for name in names:
                 if (row := pc.index(pc.is_null(columns[name]), True).as_py()) >= 0:
                     raise DataError(
-                        f"The {role} column {name!r} has no value in row {row + 1} of the data. "
+                        f"{describe_role(role, [name])} has no value in row {row + 1} of the data. "
                         "Fill it in, or remove the line if it holds units, notes or totals."
                     )
         return columns

@@ -88,7 +88,7 @@ def read_delimited(
 def _wanted_names(columns: Columns, dialect: Dialect, reference: Reference) -> list[str]:
     """Return the names that the header should hold."""
     keys = [key for role in (*TARGETS, "ignore", "categorical") for key in getattr(columns, role)]
-    keys += columns.features or reference.names
+    keys += [*columns.fields.values(), *(columns.features or reference.names)]
     return [] if dialect.header is False else [key for key in keys if isinstance(key, str)]
 
 

@@ -13,6 +13,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.data.frames import read_identifiers, read_target
 from graftboost.core.data.identity import match_names
+from graftboost.core.data.named_fields import PREFIX, nested
 from graftboost.core.io.files.options import Columns, RawColumns
 from graftboost.core.io.files.reference import Reference
 from graftboost.core.io.files.text import match_columns, tidy
@@ -26,7 +27,7 @@ class Layout:
 
     features: list[str]
     categorical: set[str]
-    targets: Mapping[str, list[str]]  # The columns for each of TARGETS that is given
+    targets: Mapping[str, list[str]]  # The columns of each per-row array, keyed as by `flattened`
     classes: tuple[Any, ...]
     kept: list[str] | None  # The columns to copy to the output; None unless given RawColumns
     model_names: Mapping[str, str]  # The model's name for each feature, by the file's name
@@ -45,6 +46,9 @@ class Layout:
             for role in (*TARGETS, "ignore", "features", "categorical")
         }
         targets = {role: chosen[role] for role in TARGETS if chosen[role]}
+        for field, key in columns.fields.items():
+            column = _find(key, names, "fields", spare)
+            targets[PREFIX + (field if isinstance(field, str) else column)] = [column]
         taken = {name for group in (*targets.values(), chosen["ignore"]) for name in group}
         for name in taken.intersection(chosen["features"]):
             raise ParameterError(f"Column {name!r} is in features, but has another role as well.")
@@ -95,7 +99,7 @@ class Layout:
         if self.kept:
             arguments["keep"] = original.select(self.kept)
         for role, names in self.targets.items():
-            subject = f"The {role} column {', '.join(map(repr, names))}"
+            subject = describe_role(role, names)
             if role == "label" and self.kept is not None:
                 arguments[role] = selected(names)
             elif role == "qid":
@@ -104,7 +108,7 @@ class Layout:
                 arguments[role] = self._class_numbers(table[names[0]], subject)
             else:
                 arguments[role] = read_target(selected(names), subject)
-        return arguments
+        return nested(arguments)
 
     def _class_numbers(self, column: Any, subject: str) -> Array:
         """Number the labels by `classes` alone, since another file may hold other labels."""
@@ -121,6 +125,12 @@ class Layout:
             raise DataError(f"{subject} has {found[place]!r}, which is not in classes={known}.")
         places = encoded.indices.fill_null(len(found)).to_numpy()
         return np.asarray(np.append(numbers, np.nan)[places], np.float32)
+
+
+def describe_role(role: str, names: Sequence[str]) -> str:
+    """Begin an error about the columns of one of a Layout's `targets`."""
+    kind = "field" if role.startswith(PREFIX) else role
+    return f"The {kind} column {', '.join(map(repr, names))}"
 
 
 def is_text(column: Any) -> bool:
@@ -143,7 +153,7 @@ def as_text(column: Any) -> Any:
 
 def _find(key: str | int, names: Sequence[str], role: str, spare: Sequence[str] = ()) -> str:
     if not isinstance(key, str):
-        if key < 0 and role in TARGETS:  # label=-1 is no saved index, nor an empty last column.
+        if key < 0 and role in (*TARGETS, "fields"):  # -1 is no saved index or empty last column.
             names = [name for name in names if name not in spare]
         if not -len(names) <= key < len(names):
             raise DataError(f"{role} is column {key}, but the file has {len(names)} columns.")

@@ -4,7 +4,7 @@ import codecs
 import datetime
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -56,9 +56,24 @@ def _is_date_format(value: Any) -> bool:
         return False
 
 
+def _is_column(key: Any) -> bool:
+    return isinstance(key, str) or _is_whole(key)
+
+
+def _field_columns(given: Any) -> dict[Any, Any]:
+    """Return each field's column by the field's name. In a list, a column stands for both."""
+    pairs = given.items() if isinstance(given, Mapping) else [(it, it) for it in _as_tuple(given)]
+    if not all(_is_column(key) and (isinstance(name, str) or name == key) for name, key in pairs):
+        raise ParameterError(
+            "fields must be the names or places of columns, or a dict of those by each field's "
+            f"name; got {given!r}."
+        )
+    return dict(pairs)
+
+
 def _columns(most: float = float("inf")) -> Any:
     def is_valid(keys: tuple[Any, ...]) -> bool:
-        return len(keys) <= most and all(isinstance(key, str) or _is_whole(key) for key in keys)
+        return len(keys) <= most and all(map(_is_column, keys))
 
     expected = "one column's name or place" if most == 1 else "the names or places of columns"
     return _option(expected, is_valid, converter=_as_tuple)
@@ -82,6 +97,7 @@ class Columns:
     base_margin: tuple[str | int, ...] = _columns()
     label_lower_bound: tuple[str | int, ...] = _columns(most=1)
     label_upper_bound: tuple[str | int, ...] = _columns(most=1)
+    fields: Mapping[str | int, str | int] = attrs.field(default=(), converter=_field_columns)
     ignore: tuple[str | int, ...] = _columns()
     features: tuple[str | int, ...] = _columns()
     categorical: tuple[str | int, ...] = _columns()

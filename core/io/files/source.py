@@ -14,6 +14,7 @@ import attrs
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.identity import DATES
+from graftboost.core.data.named_fields import flattened
 from graftboost.core.data.schema import Schema
 from graftboost.core.io.files.reading import FilePath, Reading, existing, read
 from graftboost.core.io.files.reference import Reference
@@ -30,7 +31,7 @@ class Source:
     stamp: tuple[int, int] | None  # Size and modification time, to notice a change
     content: bytes | None
     rows: Array | None = None  # The rows that `Dataset.subset` took
-    fields: frozenset[str]  # The Dataset's fields that came from the file
+    fields: frozenset[str]  # The Dataset's fields that came from the file, keyed as by `flattened`
 
     @classmethod
     def read(cls, path: FilePath, options: Mapping[str, Any]) -> tuple["Source", Reading]:
@@ -42,7 +43,7 @@ class Source:
             options={name: value for name, value in options.items() if name != "reference"},
             stamp=stamp,
             content=file.read_bytes() if stamp and stamp[0] <= _MOST_KEPT_BYTES else None,
-            fields=frozenset(reading.arguments) - {"data", "qid"},
+            fields=frozenset(flattened(reading.arguments)) - {"data", "qid"},
         )
         return source, reading
 
@@ -54,7 +55,7 @@ class Source:
         return attrs.evolve(self, fields=self.fields - fields.keys())
 
     def read_as(self, model: Schema, own: Schema) -> dict[str, Any] | None:
-        """Return `data` and the file's fields as a model needs them; None if they are so now."""
+        """Return `data` and the file's `fields` as a model needs them; None if they are so now."""
         if not _needs_reading(Reference.of(own), Reference.of(model)):
             return None
         with tempfile.TemporaryDirectory() as folder:
@@ -69,7 +70,7 @@ class Source:
             arguments = read(path, {**self.options, "reference": model}).arguments
         return {
             name: values if self.rows is None else take_rows(values, self.rows)
-            for name, values in arguments.items()
+            for name, values in flattened(arguments).items()
             if name == "data" or name in self.fields
         }
 
