@@ -1,13 +1,17 @@
 """The options that several commands share, and reading their values."""
 
 import os
+import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.parameters import parameters_of
+from graftboost.core.learner import registries
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
@@ -50,16 +54,29 @@ def training_arguments(
     config: Path | None, settings: list[str] | None, rounds: int | None
 ) -> dict[str, Any]:
     """Return the arguments of `auto.fit` that set the parameters and the number of rounds."""
-    pairs = [(name, _typed(text)) for name, text in _pairs(settings, "--set")]
-    changes = dict(pairs)
-    if len(metrics := [value for name, value in pairs if name == "eval_metric"]) > 1:
-        changes["eval_metric"] = metrics
-    merged = [*_read_config(config).items(), *changes.items()]
+    earlier = _read_config(config)
+    changes = parameter_changes(settings, earlier)
+    merged = [*earlier.items(), *changes.items()]
     params = {"num_rounds" if name in _ROUNDS else name: value for name, value in merged}
     plan = {name: params.pop(name) for name in ("num_rounds", *_PLAN) if name in params}
     if config is not None and changes:
         params = _without_overruled(params, changes)
     return {**plan, **({} if rounds is None else {"num_rounds": rounds}), "params": params}
+
+
+def parameter_changes(settings: list[str] | None, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values of `--set`, for the components that it or the `earlier` parameters name."""
+    pairs = _pairs(settings, "--set")
+    changes = {name: _typed(text) for name, text in pairs}
+    if len(metrics := [_typed(text) for name, text in pairs if name == "eval_metric"]) > 1:
+        changes["eval_metric"] = metrics
+    texts = _text_parameters({**earlier, **changes}) if pairs else set()
+    # A version such as 1.10 or a date is no number to a parameter that takes text.
+    return changes | {
+        name: text
+        for name, text in pairs
+        if name in texts and not isinstance(changes[name], str | list)
+    }
 
 
 def reader_options(read: list[str] | None, **columns: Any) -> dict[str, Any]:
@@ -94,6 +111,20 @@ def _without_overruled(params: dict[str, Any], changes: dict[str, Any]) -> dict[
     latest = {name: value for name, value in params.items() if name in changes}
     in_force = wire({**latest, "verbosity": 0}, saved=params).given
     return {name: value for name, value in params.items() if name in in_force}
+
+
+def _text_parameters(params: Mapping[str, Any]) -> set[str]:
+    """Return the spellings of the text parameters of each component that `params` names."""
+    words = set(re.findall(r"[^\s,@'\[\]]+", " ".join(map(str, params.values()))))
+    return {
+        prefix + spelling
+        for registry in registries.ALL
+        for name in words.intersection(registry.names())
+        for field in parameters_of(registry.get(name))
+        if field.type in (str, str | None)
+        for spelling in field.spellings
+        for prefix in ("", "objective_", "booster_", "metric_")
+    }
 
 
 def _pairs(items: list[str] | None, flag: str) -> list[tuple[str, str]]:

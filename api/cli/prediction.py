@@ -65,6 +65,7 @@ def evaluate(
     metric: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A metric, in place of the model's.")
     ] = None,
+    settings: options.Set = None,
     weight: options.Weight = None,
     qid: options.Qid = None,
     fields: options.Field = None,
@@ -78,6 +79,7 @@ def evaluate(
     from graftboost.auto import AutoModel
     from graftboost.cli import reading
 
-    model = AutoModel.load(model_file, **({"eval_metric": metric} if metric else {}))
+    params = {"eval_metric": metric} if metric else {}
+    model = AutoModel.load(model_file, **params | options.parameter_changes(settings, params))
     rows = reading.read_for(model, data, how, is_labelled=True)
     terminal.show_table(list(model.evaluate(**rows).items()), indent="")

@@ -8,7 +8,10 @@ import numpy as np
 from graftboost.auto import labels
 from graftboost.auto.model import task_of
 from graftboost.cli.terminal import say
+from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
+from graftboost.core.learner.wiring import wire
+from graftboost.plugins.registry import is_built_in
 
 _MOST_NUMBERED_CLASSES = 20
 _READABLE_METRICS = {
@@ -44,16 +47,38 @@ def _infer_task(rows: Mapping[str, Any], params: Mapping[str, Any]) -> tuple[str
             )
         return "classification", "the label is text"
     if objective is not None:
-        return task_of(str(objective)), f"the objective is {objective}"
+        return _task_for_objective(rows, params), f"the objective is {objective}"
     if "qid" in rows:
         return "ranking", "the rows have queries"
-    if label is not None and label.dtype.kind in "biu":
-        count = len(np.unique(label))
-        if label.ndim == 2 and np.isin(label, (0, 1)).all():
-            return "classification", "each label is 0 or 1"
-        if label.ndim == 1 and count <= max(2, min(_MOST_NUMBERED_CLASSES, len(label) / 3)):
-            return "classification", f"the label has only {count} values"
+    if label is not None and (count := _count_classes(label)):
+        reason = "each label is 0 or 1" if label.ndim == 2 else f"the label has only {count} values"
+        return "classification", reason
     return "regression", "the label is a quantity"
+
+
+def _task_for_objective(rows: Mapping[str, Any], params: Mapping[str, Any]) -> str:
+    """Return the task. A plugin's name need not tell it, so look at what the plugin does."""
+    components, label = wire({**params, "verbosity": 0}), rows.get("label")
+    name, objective = components.objective_name, components.objective
+    if task_of(name) != "regression" or is_built_in(objective) or label is None:
+        return task_of(name)
+    if (task := task_of(name, objective)) == "classification":
+        # Such a loss may take labels between 0 and 1 too, which are no classes.
+        return task if label.dtype.kind in "biu" else "regression"
+    if task == "ranking" or "qid" in rows:
+        return "ranking"
+    count = _count_classes(label) if label.ndim == 1 else 0
+    return "classification" if count and labels.predicts_probabilities(objective, count) else task
+
+
+def _count_classes(label: Array) -> int:
+    """Return the number of classes, or 0 if these numbers look like quantities."""
+    if label.dtype.kind not in "biu":
+        return 0
+    if label.ndim == 2:
+        return 2 * bool(np.isin(label, (0, 1)).all())
+    count = len(np.unique(label))
+    return count * (count <= max(2, min(_MOST_NUMBERED_CLASSES, len(label) / 3)))
 
 
 def _with_readable_metrics(

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import typer
 
+from graftboost.core.contracts.booster import Describes
+from graftboost.core.model.linear_model import LinearModel
+
 if TYPE_CHECKING:
     from graftboost.auto import AutoModel
 
@@ -40,7 +43,9 @@ def show_section(title: str, entries: Mapping[str, object]) -> None:
 
 
 def show_top_features(model: "AutoModel", count: int) -> None:
-    """Rank by share of the total gain, or for a linear model of the coefficients' sizes."""
+    """Rank by share of the total gain, or else of the importances that the booster gives."""
+    if not isinstance(model.learner.components.booster, Describes):
+        return
     scores = np.abs(model.importance("total_gain" if model.has_trees else None))
     scores = scores.reshape(model.num_features, -1).sum(axis=1)
     names = model.feature_names
@@ -49,4 +54,6 @@ def show_top_features(model: "AutoModel", count: int) -> None:
         for at in np.argsort(-scores, kind="stable")[:count]
         if scores[at] > 0
     }
-    show_section(f"Top features, by {'gain' if model.has_trees else 'coefficient'}", shares)
+    is_linear = isinstance(model.learner.snapshot().model, LinearModel)
+    measure = "gain" if model.has_trees else "coefficient" if is_linear else "importance"
+    show_section(f"Top features, by {measure}", shares)

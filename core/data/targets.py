@@ -1,6 +1,6 @@
 """A data set's per-row fields besides the features: labels, weights, base margins and queries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import attrs
@@ -41,7 +41,7 @@ class Targets(HasDerived):
     group_starts: Array | None = None
     label_lower_bound: Array | None = None
     label_upper_bound: Array | None = None
-    fields: NamedFields = attrs.Factory(NamedFields)
+    fields: Mapping[str, Array] = attrs.Factory(NamedFields)
     shard: Shard = attrs.Factory(lambda self: Shard.whole(self.num_rows), takes_self=True)
 
     @property

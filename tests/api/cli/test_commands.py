@@ -10,7 +10,6 @@ import pytest
 
 import graftboost as gb
 from graftboost.auto import AutoModel
-from graftboost.cli.app import run
 from support import table, train_xgboost, xgboost
 
 X, SIGNAL = table(rows=200, columns=3)
@@ -23,18 +22,9 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"]).assign(
 TRAIN = "train data.csv --label kind --ignore id --ignore amount --out model.ubj"
 
 
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capfd):
-    """Run a command in a folder that has data.csv, and return what it printed."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def _data_file(cli):
     FRAME.to_csv("data.csv", index=False)
-
-    def call(line, fails=False):
-        status, (out, err) = run(line.split(" ")), capfd.readouterr()
-        assert bool(status) == fails, err
-        return err if fails else out
-
-    return call
 
 
 def test_train_predict_eval_and_inspect_agree(cli):

@@ -92,3 +92,30 @@ def test_with_fields_adds_changes_and_removes():
     changed = data.with_fields(fields={"a": None, "b": -ROWS, "d": ROWS})
     assert {name: it[1] for name, it in changed.fields.items()} == {"b": -1, "c": 1, "d": 1}
     assert not data.with_fields(fields=None).fields
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_columns_of_a_file_become_fields_and_no_features(tmp_path, name):
+    frame = pd.DataFrame({"x": ROWS, "y": ROWS, "Treated": ROWS > 3, "time": 1.7e9 + ROWS})
+    path = tmp_path / name
+    getattr(frame, f"to_{path.suffix[1:]}")(path, index=False)
+    readers = [gb.Dataset.from_file] + [gb.Dataset.from_parquet] * (path.suffix == ".parquet")
+    for read in readers:
+        for fields, key in ((["treated", -1], "treated"), ({"t": 2, "time": "time"}, "t")):
+            data = read(path, "y", fields=fields)
+            assert data.feature_names == ("x",)
+            assert {name: it[5] for name, it in data.fields.items()} == {key: 1, "time": 1.7e9 + 5}
+        with pytest.raises(gb.DataError, match="no column 'dose' for fields"):
+            read(path, "y", fields="dose")
+        with pytest.raises(gb.ParameterError, match="fields must be"):
+            read(path, "y", fields=[ROWS])
+
+
+def test_fields_are_read_again_with_their_file_unless_replaced(tmp_path):
+    (tmp_path / "train.csv").write_text("x;y;a;b\n0,5;1;1;1\n1,5;2;1;1\n")
+    (tmp_path / "later.csv").write_text("x;y;a;b\n1;1;1.500;7\n2;2;2.250;8\n")
+    train = gb.Dataset.from_file(tmp_path / "train.csv", "y", fields=["a", "b"])
+    later = gb.Dataset.from_file(tmp_path / "later.csv", "y", fields=["a", "b"], decimal=".")
+    changed = later.subset([1]).with_fields(fields={"b": [3], "c": [4]})
+    found = changed.aligned_to(train.schema).fields
+    assert {name: it.tolist() for name, it in found.items()} == {"a": [2250], "b": [3], "c": [4]}
