@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
+import numpy as np
 
 from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures, SparseFeatures
+from graftboost.core.data.named_fields import by_name
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner.zeros import cell_kinds
 from graftboost.xgboost import fields, tables
@@ -107,6 +109,7 @@ class _Reader:
         for name in given.keys() & set(fields.FLOAT_FIELDS):
             if given[name] is not None:
                 given[name] = fields.read_field(name, given[name], table.features.num_rows)[1]
+        given["fields"] = {name: np.array(it) for name, it in by_name(given.get("fields")).items()}
         # `next` may refill its buffers before it returns, so the batch is copied now.
         table = self._in_first_form(tables.owned(table))
         return {"data": table, "missing": tables.marker(self.missing), **given}

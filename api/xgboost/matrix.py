@@ -25,6 +25,7 @@ class DMatrix:
 
     `data` is an array, a frame, a sparse matrix, a path or a DataIter. NaN, `missing` and a sparse
     matrix's absent cells are missing. With `group` or `qid`, `weight` is for each query.
+    `fields`, which XGBoost lacks, are a Dataset's named fields.
     """
 
     _dataset: Dataset
@@ -52,6 +53,7 @@ class DMatrix:
         feature_weights: Any = None,
         enable_categorical: bool = True,
         data_split_mode: int = 0,
+        fields: Any = None,
     ) -> None:
         if data_split_mode != 0:
             raise ParameterError("Column-wise data split is not offered; leave data_split_mode 0.")
@@ -69,7 +71,7 @@ class DMatrix:
         }
         described = {"feature_names": feature_names, "feature_types": feature_types}
         if isinstance(data, DataIter):
-            if any(value is not None for value in (*given.values(), *described.values())):
+            if any(value is not None for value in (*given.values(), *described.values(), fields)):
                 raise ParameterError("With a data iterator, pass all fields to its `input_data`.")
             dataset, given["feature_weights"] = read_batches(data, missing, enable_categorical)
             self._hold(dataset)
@@ -86,6 +88,8 @@ class DMatrix:
                 check_precision=True,
             )
             self._hold(Dataset(self._kept(table), missing=self.missing))
+        if fields is not None:
+            self._dataset = self._dataset.with_fields(fields=fields)
         self.set_info(**given)
 
     @classmethod

@@ -103,6 +103,7 @@ class QuantileDMatrix(_BinnedMatrix):
         enable_categorical: bool = True,
         max_quantile_batches: int | None = None,
         data_split_mode: int = 0,
+        fields: Any = None,
     ) -> None:
         has_own_labels = isinstance(data, DataIter | str | os.PathLike)
         is_bare = label is None and label_lower_bound is None and ref is None
@@ -124,6 +125,7 @@ class QuantileDMatrix(_BinnedMatrix):
             feature_weights=feature_weights,
             enable_categorical=enable_categorical,
             data_split_mode=data_split_mode,
+            fields=fields,
         )
         self._dataset.features.folder = None  # Even if batches went to disk, their bins do not.
         self._bin(

@@ -8,6 +8,7 @@ from typing import Any, Self
 from distributed import Client
 
 from graftboost.core.base.errors import ParameterError
+from graftboost.core.data.named_fields import flattened
 from graftboost.core.dataset import Dataset
 from graftboost.dask.clients import chosen_client
 from graftboost.dask.tables import Source, Table, persisted
@@ -40,23 +41,25 @@ class DaskDMatrix:
         label_upper_bound: Any = None,
         feature_weights: Any = None,
         enable_categorical: bool = True,
+        fields: Any = None,
     ) -> None:
         if group is not None:
             raise NotImplementedError("On a cluster, give each row's `qid` in place of `group`.")
         self.missing, self.enable_categorical = tables.marker(missing), enable_categorical
         self.feature_names, self.feature_types = feature_names, feature_types
-        fields = {
+        given = {
             "label": label,
             "weight": weight,
             "base_margin": base_margin,
             "qid": qid,
             "label_lower_bound": label_lower_bound,
             "label_upper_bound": label_upper_bound,
+            "fields": fields,
         }
         described = (self.missing, feature_names, feature_types, enable_categorical)
         reader = functools.partial(_read, *described, feature_weights)
         self.source = Source(
-            data, {name: it for name, it in fields.items() if it is not None}, reader
+            data, {name: it for name, it in flattened(given).items() if it is not None}, reader
         )
         self._client = chosen_client(client)
         self._table: Table | None = None
@@ -101,6 +104,7 @@ class DaskQuantileDMatrix(DaskDMatrix):
         feature_weights: Any = None,
         enable_categorical: bool = True,
         max_quantile_batches: int | None = None,
+        fields: Any = None,
     ) -> None:
         # `ref` is not needed: evaluation reads values, and training samples all partitions.
         arguments = {name: it for name, it in locals().items() if name not in _NOT_PASSED_ON}

@@ -11,10 +11,10 @@ from sklearn.utils import Tags
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ModelFileError, ParameterError, warn
 from graftboost.core.contracts.callback import History
-from graftboost.core.contracts.model_format import ENDS_AT_BEST, ESTIMATOR_MARK
 from graftboost.core.data.feature_input import Table
 from graftboost.core.learner import registries
 from graftboost.estimators.base import Estimator, live_among, seed_from, shares
+from graftboost.formats.xgboost.document import ENDS_AT_BEST, ESTIMATOR_MARK
 from graftboost.plugins.hooks import PROJECT
 from graftboost.xgboost.arguments import keywords_preferred
 from graftboost.xgboost.callback import TrainingCallback
@@ -49,6 +49,7 @@ IterationRange = tuple[int, int] | None
 _FIELD_OF = {
     "sample_weight_eval_set": "weight",
     "base_margin_eval_set": "base_margin",
+    "fields_eval_set": "fields",
     "eval_group": "group",
     "eval_qid": "qid",
 }
@@ -157,18 +158,22 @@ class XGBModel(Estimator):
         sample_weight_eval_set: ForEach = None,
         base_margin_eval_set: ForEach = None,
         feature_weights: ArrayLike | None = None,
+        fields: Any = None,
+        fields_eval_set: ForEach = None,
     ) -> Self:
         """Train a new model, or continue from `xgb_model`: an estimator, a Booster or a model file.
 
         Each `(X, y)` of `eval_set` is scored after every round, and printed every `verbose` rounds.
+        `fields` are a Dataset's named fields, and `fields_eval_set` has those of each set.
         """
         rows = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         evals = evaluation_rows(
             eval_set,
             sample_weight_eval_set=sample_weight_eval_set,
             base_margin_eval_set=base_margin_eval_set,
+            fields_eval_set=fields_eval_set,
         )
-        return self._fit(rows, evals, verbose, xgb_model, feature_weights)
+        return self._fit({**rows, "fields": fields}, evals, verbose, xgb_model, feature_weights)
 
     @keywords_preferred
     def predict(

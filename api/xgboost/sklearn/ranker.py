@@ -53,6 +53,8 @@ class XGBRanker(XGBModel):
         sample_weight_eval_set: ForEach = None,
         base_margin_eval_set: ForEach = None,
         feature_weights: ArrayLike | None = None,
+        fields: Any = None,
+        fields_eval_set: ForEach = None,
     ) -> Self:
         """Train as XGBModel does, on rows that are sorted by query.
 
@@ -66,8 +68,9 @@ class XGBRanker(XGBModel):
             eval_qid=eval_qid,
             sample_weight_eval_set=sample_weight_eval_set,
             base_margin_eval_set=base_margin_eval_set,
+            fields_eval_set=fields_eval_set,
         )
-        rows.update(group=group, qid=qid)
+        rows.update(group=group, qid=qid, fields=fields)
         return self._fit(rows, evals, verbose, xgb_model, feature_weights)
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:

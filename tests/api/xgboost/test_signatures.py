@@ -12,6 +12,7 @@ from support import xgboost
 NOT_OFFERED = {"RabitTracker"}
 # Plumbing of XGBoost's C API that happens to have public names.
 NOT_API = {"get_callbacks", "proxy", "reraise"}
+ADDED_PARAMETERS = {"fields", "fields_eval_set"}
 SPECIAL = {"__init__", "__call__", "__getitem__", "__iter__", "__copy__", "__deepcopy__"}
 NAMES = {
     "core": "Booster DMatrix DataIter ExtMemQuantileDMatrix QuantileDMatrix build_info",
@@ -32,6 +33,7 @@ def shape_of(function):
     return [
         (each.name, each.kind, "function" if inspect.isfunction(each.default) else default_of(each))
         for each in inspect.signature(function).parameters.values()
+        if each.name not in ADDED_PARAMETERS
     ]
 
 

@@ -112,10 +112,10 @@ def test_columns_of_a_file_become_fields_and_no_features(tmp_path, name):
 
 
 def test_fields_are_read_again_with_their_file_unless_replaced(tmp_path):
-    (tmp_path / "train.csv").write_text("x;y;a;b\n0,5;1;1;1\n1,5;2;1;1\n")
-    (tmp_path / "later.csv").write_text("x;y;a;b\n1;1;1.500;7\n2;2;2.250;8\n")
-    train = gb.Dataset.from_file(tmp_path / "train.csv", "y", fields=["a", "b"])
-    later = gb.Dataset.from_file(tmp_path / "later.csv", "y", fields=["a", "b"], decimal=".")
-    changed = later.subset([1]).with_fields(fields={"b": [3], "c": [4]})
-    found = changed.aligned_to(train.schema).fields
-    assert {name: it.tolist() for name, it in found.items()} == {"a": [2250], "b": [3], "c": [4]}
+    (tmp_path / "train.csv").write_text("x,y,a,b\n5,1,1,1\n-9,2,1,1\n")
+    (tmp_path / "later.csv").write_text("x,y,a,b\n1,1,5,7\n-9,2,6,8\n")
+    train = gb.Dataset.from_file(tmp_path / "train.csv", "y", fields=["a", "b"], na_values=["-9"])
+    later = gb.Dataset.from_file(tmp_path / "later.csv", "y", fields=["a", "b"])
+    found = later.subset([1]).with_fields(fields={"b": [3], "c": [4]}).aligned_to(train.schema)
+    assert np.isnan(found.features.read(slice(None))).all()
+    assert {name: it[0] for name, it in found.fields.items()} == {"a": 6, "b": 3, "c": 4}

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graftboost as gb
+from graftboost.core.data.target_input import fields_of
 from graftboost.core.io import array_file
 from support import assert_same_trees
 
@@ -40,6 +41,7 @@ KINDS = {
         FRAME.assign(at=pd.to_datetime(IDS[:, 1], unit="s", utc=True)), 1.7e9 + y
     ),
     "wide-sparse": lambda: gb.Dataset(scipy.sparse.csr_array(IDS.clip(0).astype("u4")), y),
+    "fields": lambda: gb.Dataset(X, y, fields={"label": IDS, "größe/m": ROW / 60}),
     "wide-codes": lambda: gb.Dataset(IDS, y).binned(),
     "wide-rounded-sparse": lambda: gb.Dataset(scipy.sparse.csr_array(IDS), y).binned(),
 }
@@ -48,10 +50,7 @@ STORED = [*((1, kind) for kind in FIRST_KINDS), *((array_file.VERSION, kind) for
 
 def assert_same_data(found, expected, **params):
     assert found.schema == expected.schema
-    for field in expected.targets.__attrs_attrs__:
-        np.testing.assert_array_equal(
-            *(getattr(data.targets, field.name) for data in (found, expected))
-        )
+    np.testing.assert_equal(*(fields_of(data.targets) for data in (found, expected)))
     assert found.dump_bins(60) == expected.dump_bins(60)
     assert_same_trees(*(gb.Learner.create(params).fit(data, 3) for data in (found, expected)))
 
