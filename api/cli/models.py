@@ -7,7 +7,7 @@ import typer
 
 from graftboost.cli import options, terminal
 from graftboost.core.base.errors import ParameterError
-from graftboost.core.learner import Learner
+from graftboost.core.learner import Learner, model_files
 
 _MOST_CLASSES = 20
 
@@ -43,15 +43,20 @@ def convert(
     model_file: options.Model,
     target: Annotated[
         Path | None,
-        typer.Argument(metavar="[OUT]", help="A .json or .ubj file.", show_default=False),
+        typer.Argument(metavar="[OUT]", help="Its end tells the format.", show_default=False),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="The same as OUT.")] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The format, whatever OUT ends in.")
+    ] = None,
 ) -> None:
-    """Write any readable model as JSON or UBJSON."""
+    """Write any readable model as JSON, as UBJSON, or in a plugin's format."""
     if (path := target or out) is None or (target and out):
         raise ParameterError("Name one file to write, as in: graftboost convert old.txt new.json")
-    if path.suffix.lower() not in (".json", ".ubj"):
-        raise ParameterError(f"The output must end in .json or .ubj; got {path.name!r}.")
+    if format is None and model_files.format_for(path) == "ubj" and path.suffix.lower() != ".ubj":
+        raise ParameterError(
+            f"The output must end in .json or .ubj, or as a plugin's files do; got {path.name!r}."
+        )
     options.check_output(path, model_file)
-    Learner.load(model_file).save(path)
+    Learner.load(model_file).save(path, format)
     terminal.say(f"Wrote {path}.")

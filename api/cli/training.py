@@ -9,6 +9,7 @@ import typer
 from graftboost.cli import options, terminal
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
+from graftboost.core.learner import model_files
 
 
 def train(
@@ -32,6 +33,7 @@ def train(
 ) -> None:
     """Train a model, choosing whatever is not set."""
     options.check_output(out, data, valid, config)
+    format = model_files.format_for(out)  # It may refuse, so ask before the work is done.
     arguments = options.training_arguments(config, settings, rounds)
     how = options.reader_options(
         read,
@@ -56,7 +58,7 @@ def train(
     if not model.validation_scores:
         terminal.say("No rows were held out, so there are no scores. See --valid, and `cv`.")
     terminal.show_top_features(model, 10)
-    model.save(out)
+    model.save(out, format)
     terminal.say(f"Wrote {out}, with {model.num_rounds} rounds.")
 
 

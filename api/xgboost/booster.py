@@ -267,10 +267,11 @@ class Booster:
         if not isinstance(fname, str | os.PathLike):
             raise DataTypeError(f"fname must be a string or a path; got {type(fname).__name__}.")
         path = os.path.expanduser(fname)
-        if not path.lower().endswith((".json", ".ubj")):
+        format = "json" if path.lower().endswith(".json") else "ubj"
+        if not path.lower().endswith(f".{format}"):
             warn(f"{path!r} ends in neither .json nor .ubj, so it is written as UBJSON.")
         with _file_errors():
-            self._lazy.without_training_parameters().save(path)
+            self._lazy.without_training_parameters().save(path, format)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         """Return what `save_model` would write, as "ubj" or "json"."""
