@@ -10,6 +10,7 @@ from graftboost.auto.model import task_of
 from graftboost.cli.terminal import say
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
+from graftboost.core.contracts.objective import Objective
 from graftboost.core.learner.wiring import wire
 from graftboost.plugins.registry import is_built_in
 
@@ -68,7 +69,20 @@ def _task_for_objective(rows: Mapping[str, Any], params: Mapping[str, Any]) -> s
     if task == "ranking" or "qid" in rows:
         return "ranking"
     count = _count_classes(label) if label.ndim == 1 else 0
-    return "classification" if count and labels.predicts_probabilities(objective, count) else task
+    return "classification" if count and _predicts_probabilities(objective, count) else task
+
+
+def _predicts_probabilities(objective: Objective, classes: int) -> bool:
+    """Whether the link turns any margins into the probabilities of that many classes."""
+    ramp = np.linspace(-8, 8, 5, dtype=np.float32)
+    try:
+        if labels.has_output_per_class(objective):
+            chances = objective.inverse_link(np.outer(ramp, np.linspace(-1, 1, classes)))
+            return bool(np.allclose(chances.sum(axis=1), 1) and chances.min() >= 0)
+        chances = objective.inverse_link(ramp)
+    except (ValueError, IndexError):  # It has another number of outputs.
+        return False
+    return bool(classes == 2 and chances.min() >= 0 and chances.max() <= 1)
 
 
 def _count_classes(label: Array) -> int:
