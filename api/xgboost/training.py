@@ -25,6 +25,7 @@ from graftboost.xgboost.callback import (
 from graftboost.xgboost.folds import CVPack, Folds, split
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective
+from graftboost.xgboost.plugin_callbacks import watching
 
 __all__ = ["CVPack", "cv", "train"]
 
@@ -58,29 +59,25 @@ def train(
     if is_resumed := booster.num_boosted_rounds() and num_boost_round:
         _call_before_fit(booster.learner)
     all_callbacks = with_built_in(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
-    container = CallbackContainer(all_callbacks, custom_metric, output_margin=obj is not None)
-
-    def scores_of(snapshot: Snapshot) -> Scores:
-        other = booster.copy()
-        other.learner.restore(snapshot)
-        scores: Scores = {}
-        for name, metric, score in other.scores(evals, custom_metric, obj is not None):
-            scores.setdefault(name, {})[metric] = score
-        return scores
-
-    booster = container.before_training(booster)
-    is_over = is_resumed and container.resume(booster, scores_of)
-    for epoch in epochs(0 if is_over else num_boost_round):
-        if container.before_iteration(booster, epoch, dtrain, evals):
-            break
-        booster.update(dtrain, epoch, obj)
-        if container.after_iteration(booster, epoch, dtrain, evals):
-            break
-    if evals_result is not None:
-        evals_result.update(container.history)
-    trained: Booster = container.after_training(booster)
-    if trained.num_boosted_rounds():  # End a finished pass of process_type="update".
-        _call_before_fit(trained.learner)
+    scorer, rounds = (
+        _Scorer(booster, evals, custom_metric, obj is not None),
+        epochs(num_boost_round),
+    )
+    with watching(booster, len(rounds), evals, scorer.scores_of) as hooked:
+        container = CallbackContainer([*hooked, *all_callbacks], custom_metric, obj is not None)
+        booster = scorer.booster = container.before_training(booster)
+        is_over = is_resumed and container.resume(booster, scorer.scores_of)
+        for epoch in () if is_over else rounds:
+            if container.before_iteration(booster, epoch, dtrain, evals):
+                break
+            booster.update(dtrain, epoch, obj)
+            if container.after_iteration(booster, epoch, dtrain, evals):
+                break
+        if evals_result is not None:
+            evals_result.update(container.history)
+        trained: Booster = container.after_training(booster)
+        if trained.num_boosted_rounds():  # End a finished pass of process_type="update".
+            _call_before_fit(trained.learner)
     return trained.reset()
 
 
@@ -124,17 +121,50 @@ def cv(
     all_callbacks = with_built_in(
         callbacks, verbose_eval, show_stdv, early_stopping_rounds, maximize
     )
-    container = CallbackContainer(all_callbacks, custom_metric, obj is not None, is_cv=True)
-    model, kept = container.before_training(model), None
-    for epoch in epochs(num_boost_round):
-        if container.before_iteration(model, epoch, dtrain, None):
-            break
-        model.update(epoch, obj)
-        if container.after_iteration(model, epoch, dtrain, None):
-            kept = int(model.attr("best_iteration") or epoch) + 1
-            break
-    container.after_training(model)
+    rounds, hooked = epochs(num_boost_round), []
+    with contextlib.ExitStack() as watches:
+        for fold in model.cvfolds:
+            scorer = _Scorer(fold.bst, fold.watchlist, custom_metric, obj is not None)
+            watch = watching(fold.bst, len(rounds), fold.watchlist, scorer.scores_of, scorer.latest)
+            hooked += watches.enter_context(watch)
+        container = CallbackContainer(
+            [*hooked, *all_callbacks], custom_metric, obj is not None, is_cv=True
+        )
+        model, kept = container.before_training(model), None
+        for epoch in rounds:
+            if container.before_iteration(model, epoch, dtrain, None):
+                break
+            model.update(epoch, obj)
+            if container.after_iteration(model, epoch, dtrain, None):
+                kept = int(model.attr("best_iteration") or epoch) + 1
+                break
+        container.after_training(model)
     return _table(container.history, kept, as_pandas)
+
+
+@attrs.define
+class _Scorer:
+    """Scores a Booster on its evaluation sets, in the form that native callbacks take."""
+
+    booster: Booster
+    evals: Evals
+    metric: CustomMetric | None
+    output_margin: bool
+
+    def scores_of(self, snapshot: Snapshot) -> Scores:
+        other = self.booster.copy()
+        other.learner.restore(snapshot)
+        return self._scores(other)
+
+    def latest(self, _: EvalsLog) -> Scores:
+        """Return one fold's scores, of which the log of `cv` has only the means."""
+        return self._scores(self.booster)
+
+    def _scores(self, booster: Booster) -> Scores:
+        scores: Scores = {}
+        for name, metric, score in booster.scores(self.evals, self.metric, self.output_margin):
+            scores.setdefault(name, {})[metric] = score
+        return scores
 
 
 def epochs(count: Any) -> range:

@@ -34,6 +34,13 @@ class Training:
     scores: Scores = attrs.Factory(dict)
     history: History = attrs.Factory(dict)
 
+    def record(self, latest: Scores) -> None:
+        """Take a round's scores as `scores`, and add them to `history`."""
+        self.scores = latest
+        for name, scores in latest.items():
+            for metric, score in scores.items():
+                self.history.setdefault(name, {}).setdefault(metric, []).append(score)
+
 
 class Callback:
     """Watches or steers training. Set all state in `before_training`, so that reuse is safe."""

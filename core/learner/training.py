@@ -101,10 +101,7 @@ class Plan:
                 callback.after_training(training)
 
     def _record(self, training: Training, latest: Scores) -> None:
-        training.scores = latest
-        for name, scores in training.scores.items():
-            for metric, score in scores.items():
-                training.history.setdefault(name, {}).setdefault(metric, []).append(score)
+        training.record(latest)
         scores_text = format_scores(training.scores)
         training.learner.context.log(logging.INFO, "[%d] %s", training.round, scores_text)
 

@@ -1,6 +1,7 @@
 """`train` on a cluster. Callbacks run on the client, on the Booster that is returned."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +10,10 @@ from distributed import Client
 
 from graftboost.core.base.errors import DataTypeError, ParameterError, warn
 from graftboost.core.bins.parameters import BinParameters
+from graftboost.core.contracts.callback import Scores
 from graftboost.core.learner import Learner
 from graftboost.core.learner.zeros import CellKinds, cell_kinds, has_trees
+from graftboost.core.model.snapshot import Snapshot
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.pieces import Piece
 from graftboost.dask.remote import RemoteRounds
@@ -21,6 +24,7 @@ from graftboost.xgboost.callback import CallbackContainer, TrainingCallback
 from graftboost.xgboost.dask.matrix import DaskDMatrix, DaskQuantileDMatrix
 from graftboost.xgboost.dask.runner import CustomRunner
 from graftboost.xgboost.objective import CustomObjective, TreeObjective
+from graftboost.xgboost.plugin_callbacks import watching
 
 # These change nothing between rounds, so the workers need not wait for them.
 _PASSIVE_CALLBACKS = (
@@ -84,29 +88,46 @@ def _run(
     callbacks: list[TrainingCallback],
     runner: CustomRunner,
 ) -> dict[str, Any]:
-    container = CallbackContainer(callbacks)
-    booster = container.before_training(booster)
-    ahead = len(epochs) * all(type(each) in _PASSIVE_CALLBACKS for each in callbacks)
     tables = {name: matrix.table() for name, matrix in evals.items()}
-    is_new, schema = not booster.learner.is_fitted, dtrain.table().schema
-    if not is_new:
-        matching.check_names(booster.learner.feature_names, schema.names)
-    rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, runner)
-    with contextlib.closing(rounds):
-        rounds.begin()
-        _note_training(client, booster.learner, dtrain.table())
-        if not is_new and epochs and container.resume(booster, rounds.scores_of):
-            epochs = range(0)
-        for epoch in epochs:
-            if container.before_iteration(booster, epoch, None, None):
-                break
-            rounds.learner = booster.learner  # This applies what callbacks have set.
-            for name, scores in rounds.one_round().items():
-                for metric, score in scores.items():
-                    container.history.setdefault(name, {}).setdefault(metric, []).append(score)
-            if container.after_iteration(booster, epoch, None, None):
-                break
-    return {"booster": container.after_training(booster), "history": container.history}
+
+    def scores_of(snapshot: Snapshot) -> Scores:
+        # The run's own workers may not have started, or may be rounds ahead.
+        twin = copy.copy(booster.learner).restore(snapshot)
+        with contextlib.closing(
+            RemoteRounds(client, twin, dtrain.table(), tables, 0, runner)
+        ) as it:
+            return it.scores_of(snapshot)
+
+    sets = [(matrix, name) for name, matrix in evals.items()]
+    with watching(booster, len(epochs), sets, scores_of) as hooked:
+        container = CallbackContainer([*hooked, *callbacks])
+        booster = container.before_training(booster)
+        ahead = len(epochs) * all(type(each) in _PASSIVE_CALLBACKS for each in container.callbacks)
+        is_new, schema = not booster.learner.is_fitted, dtrain.table().schema
+        if not is_new:
+            matching.check_names(booster.learner.feature_names, schema.names)
+        rounds = RemoteRounds(client, booster.learner, dtrain.table(), tables, ahead, runner)
+        with contextlib.closing(rounds):
+            rounds.begin()
+            _note_training(client, booster.learner, dtrain.table())
+            if not is_new and epochs and container.resume(booster, rounds.scores_of):
+                epochs = range(0)
+            _loop(booster, rounds, epochs, container)
+        return {"booster": container.after_training(booster), "history": container.history}
+
+
+def _loop(
+    booster: Booster, rounds: RemoteRounds, epochs: range, container: CallbackContainer
+) -> None:
+    for epoch in epochs:
+        if container.before_iteration(booster, epoch, None, None):
+            break
+        rounds.learner = booster.learner  # This applies what callbacks have set.
+        for name, scores in rounds.one_round().items():
+            for metric, score in scores.items():
+                container.history.setdefault(name, {}).setdefault(metric, []).append(score)
+        if container.after_iteration(booster, epoch, None, None):
+            break
 
 
 def _note_training(client: Client, learner: Learner, table: Table) -> None:
