@@ -1,8 +1,11 @@
 """Sending the client only what a round has changed in the model, not the trees that it has."""
 
+import hashlib
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.core.model.states import States
@@ -41,6 +44,18 @@ def delta_between(old: Snapshot, new: Snapshot) -> ModelDelta:
         ]
     model = _ForestDelta(after.num_rounds, rounds, attrs.evolve(after, rounds=()))
     return ModelDelta(model, new.states.latest)
+
+
+def digest_of(value: Any) -> bytes:
+    """Return a hash of the numbers in a delta, which are the same on all workers of a sound run."""
+    if isinstance(value, np.ndarray | np.generic | int | float):
+        return hashlib.sha256(np.asarray(value).tobytes()).digest()
+    if attrs.has(type(value)):
+        value = [getattr(value, field.name) for field in attrs.fields(type(value)) if field.init]
+    elif isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    parts = value if isinstance(value, tuple | list) else ()
+    return hashlib.sha256(b"".join(map(digest_of, parts))).digest()
 
 
 def with_delta(old: Snapshot, delta: ModelDelta) -> Snapshot:

@@ -14,9 +14,8 @@ import attrs
 import cloudpickle
 
 import graftboost
-from graftboost.core.base.errors import ParameterError
-from graftboost.core.contracts.placement import is_shardwise
 from graftboost.core.learner import configuration, pickling, registries
+from graftboost.core.learner.refusals import named_components, refuse_on_cluster
 from graftboost.core.learner.wiring import Components, wire
 from graftboost.dask.errors import ClusterError
 from graftboost.plugins.errors import PluginError
@@ -85,7 +84,7 @@ class SerializedComponents:
 
     @classmethod
     def of(cls, components: Components) -> "SerializedComponents":
-        refuse_what_needs_all_rows(components)
+        refuse_on_cluster(components)
         packed = pickling.pack(components, None)
         params = {
             name: (f"{name} {type(value).__name__}", cloudpickle.dumps(value))
@@ -120,19 +119,6 @@ def unpickled(subject: str, content: bytes) -> Any:
         raise PluginError(f"The {subject} is missing: {error}") from error
 
 
-def refuse_what_needs_all_rows(components: Components) -> None:
-    """Raise unless the booster and every updater can train on a shard of the rows."""
-    booster = components.booster
-    if components.context.device != "cpu":
-        raise ParameterError("Training on a cluster needs device='cpu'.")
-    methods = {f"booster {components.booster_name!r}": booster.boost}
-    for name, updater in zip(booster.updater_names(), components.updaters, strict=True):
-        methods[f"updater {name!r}"] = updater.update
-    for subject, method in methods.items():
-        if not is_shardwise(method):
-            raise ParameterError(f"The {subject} needs all rows on one machine, not on a cluster.")
-
-
 def _must_match(components: Components) -> dict[str, Any]:
     """Return what must be the same everywhere: versions, and parameters with their defaults."""
     must_match: dict[str, Any] = {"version of graftboost": graftboost.__version__}
@@ -142,8 +128,7 @@ def _must_match(components: Components) -> dict[str, Any]:
             if not registry.is_registered(name):
                 with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # From a hook
                     must_match[f"version of {provider}"] = importlib.metadata.version(provider)
-    parts = (components.objective, components.booster, *components.updaters)
-    for part in (*parts, *components.metrics.values()):
+    for *_, part in named_components(components):
         must_match.update(_plain_fields(part))
     return must_match
 

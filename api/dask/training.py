@@ -10,10 +10,10 @@ from graftboost.core.base.errors import DataTypeError, blaming
 from graftboost.core.contracts.callback import Callback, Scores
 from graftboost.core.learner import Learner
 from graftboost.core.learner.callbacks import Checkpoint, EarlyStopping, PrintScores, ProgressBar
+from graftboost.core.learner.refusals import refuse_on_cluster
 from graftboost.core.learner.training import Plan, named_sets
 from graftboost.dask.clients import chosen_client, now_or_awaitable
 from graftboost.dask.remote import RemoteRounds
-from graftboost.dask.serialization import refuse_what_needs_all_rows
 from graftboost.dask.tables import Source, Table, persisted
 from graftboost.dask.worker import RoundRunner
 
@@ -42,7 +42,7 @@ def fit(
     client = chosen_client(client)
     if not isinstance(learner, Learner):
         raise DataTypeError(f"Expected a Learner; got {type(learner).__name__}.")
-    refuse_what_needs_all_rows(learner.components)
+    refuse_on_cluster(learner.components)
     train, sources = Source.of({"data": X, "label": y, **more}, {}), {}
     for name, given in named_sets(evals or {}).items():
         with blaming(f"evaluation set {name!r}"):

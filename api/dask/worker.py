@@ -14,12 +14,15 @@ from graftboost.core.contracts.callback import Scores
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
+from graftboost.core.learner.refusals import named_components
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.dask.communicator import CLIENT, DaskCommunicator, communicator_of
-from graftboost.dask.deltas import ModelDelta, delta_between
+from graftboost.dask.deltas import ModelDelta, delta_between, digest_of
 from graftboost.dask.errors import Interrupted
 from graftboost.dask.pieces import Piece, assemble
 from graftboost.dask.serialization import SerializedComponents, unpickled
+from graftboost.plugins.errors import PluginError
+from graftboost.plugins.registry import is_built_in
 
 # The key of the training set among the tables; evaluation sets go by their names.
 TRAIN = None
@@ -159,7 +162,23 @@ class _Trainer:
                 self._communicator.check()
                 before = learner.snapshot()
                 scores = command.runner.one_round(learner, self._train, self._evals)
-                self._report(delta_between(before, learner.snapshot()), scores)
+                delta = delta_between(before, learner.snapshot())
+                self._require_agreement(learner, delta)
+                self._report(delta, scores)
+
+    def _require_agreement(self, learner: Learner, delta: ModelDelta) -> None:
+        """Raise if plugins have given this worker another model than the first, which reports."""
+        parts = named_components(learner.components)
+        plugins = [
+            f"{kind} {name!r}"
+            for kind, name, it in parts
+            if kind != "metric" and not is_built_in(it)
+        ]
+        if plugins and (own := digest_of(delta)) != self._communicator.from_first(lambda: own):
+            raise PluginError(
+                f"The workers' models differ, so the {' or the '.join(plugins)} cannot run on a "
+                "cluster. A shardwise method may combine rows only through targets.mean."
+            )
 
     def _report(self, model: ModelDelta | Snapshot, scores: Scores) -> None:
         """Report through rank 0, which merges scores: only a set's own workers know its scores."""

@@ -4,11 +4,12 @@ Data may be split over workers, or held on a GPU. A mark says that a method can 
 A method without the mark still gives the right result, more slowly:
 
 - `shardwise`: it runs on each worker's shard. Without the mark, an objective or a metric gets all
-  rows on the first worker, and a booster or an updater is refused.
+  rows on the first worker, and a booster, an updater or a sampler is refused.
 - `device_ready`: it may be passed DeviceArrays. Without the mark, it gets copies in host memory,
   and the user gets a warning.
 
 A mark belongs to the function, so a subclass that overrides a marked method must mark it again.
+A component that cannot run there at all says so in `cannot_run_on`; see learner/refusals.py.
 """
 
 from collections.abc import Callable

@@ -13,6 +13,7 @@ import graftboost as gb
 from graftboost.core.base import machine
 from graftboost.core.data.target_input import targets_from
 from support import ROOT, table, train
+from support.plugins import KINDS, learner_with
 from support.processes import run_python
 from support.shards import on_shards
 
@@ -91,6 +92,17 @@ def test_a_gpu_without_the_extra(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match="extra 'cuda'"):
         train(*table(20), 1, {"device": "cuda:7"})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_plugin_that_cannot_run_on_a_gpu_is_refused_by_name(monkeypatch, kind):
+    monkeypatch.setattr(machine, "visible_gpus", lambda: 1)
+    declared = {} if kind == "split rule" else {"cannot_run_on": ("cuda",)}
+    learner = learner_with(kind, {"device": "cuda"}, **declared)
+    with pytest.raises(gb.ParameterError, match=f"The {kind} 'Mine' cannot run on a GPU"):
+        learner.fit(gb.Dataset(*table(40)), 0)
+    with pytest.raises(gb.PluginError, match=f"The {kind} 'Mine' must have a tuple"):
+        learner_with(kind, {"device": "cuda"}, cannot_run_on="gpu").update(gb.Dataset(*table(40)))
 
 
 def test_distributed_training_is_refused(monkeypatch):
