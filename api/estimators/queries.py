@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing, indexable
 
 from graftboost.core.base.errors import DataError
+from graftboost.core.data.named_fields import flattened, nested
 
 _COLUMN = "qid"
 
@@ -37,9 +38,10 @@ def gathered(rows: dict[str, Any]) -> dict[str, Any]:
         return rows
     order = np.argsort(places, kind="stable")
     # Per-query weights are not reordered, nor is a field of wrong length, which Dataset reports.
-    return {
+    reordered = {
         name: _safe_indexing(indexable(values)[0], order)
         if np.shape(values)[:1] == ids.shape
         else values
-        for name, values in rows.items()
+        for name, values in flattened(rows).items()
     }
+    return nested(reordered)

@@ -27,15 +27,22 @@ class _Rowwise(GraftEstimator):
         y_val: Any = None,
         sample_weight_val: Any = None,
         base_margin_val: Any = None,
+        fields: Any = None,
+        fields_val: Any = None,
     ) -> Self:
-        """Train afresh. `X_val` and `y_val` take the place of the internal split."""
+        """Train afresh. `X_val` and `y_val` take the place of the internal split.
+
+        `fields` are a Dataset's named fields. As a frame, scikit-learn's splitters divide them too.
+        """
+        train = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         return self._fit(
-            {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin},
+            {**train, "fields": fields},
             {
                 "data": X_val,
                 "label": y_val,
                 "weight": sample_weight_val,
                 "base_margin": base_margin_val,
+                "fields": fields_val,
             },
         )
 
@@ -127,13 +134,14 @@ class GraftRanker(GraftEstimator):
         sample_weight_val: Any = None,
         qid_val: Any = None,
         base_margin_val: Any = None,
+        fields: Any = None,
+        fields_val: Any = None,
     ) -> Self:
         """Train afresh. `X_val`, `y_val` and `qid_val` take the place of the internal split."""
         train = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         validation = {"data": X_val, "label": y_val, "weight": sample_weight_val}
-        return self._fit(
-            {**train, "qid": qid}, {**validation, "base_margin": base_margin_val, "qid": qid_val}
-        )
+        validation.update(base_margin=base_margin_val, qid=qid_val, fields=fields_val)
+        return self._fit({**train, "qid": qid, "fields": fields}, validation)
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """Return a score for each row: within a query, higher comes first."""
@@ -147,12 +155,15 @@ class GraftRanker(GraftEstimator):
         *,
         qid: Any = None,
         base_margin: Any = None,
+        fields: Any = None,
     ) -> float:
         """Return the last metric, negated if lower is better."""
         if not (metrics := self._model.learner.metrics):
             raise ParameterError("The model has no metric to score by. Set 'eval_metric'.")
         name, metric = metrics.popitem()
-        rows = self._rows(X, y, weight=sample_weight, qid=qid, base_margin=base_margin)
+        rows = self._rows(
+            X, y, weight=sample_weight, qid=qid, base_margin=base_margin, fields=fields
+        )
         score = self.model_.evaluate(self._features(rows.pop("data")), **rows)[name]
         return score if metric.higher_is_better else -score
 
