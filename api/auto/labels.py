@@ -1,5 +1,6 @@
 """Class labels of any type, and the probabilities of their classes."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -71,7 +72,13 @@ def probabilities(objective: Objective, margin: Array) -> Array:
 
 def has_output_per_class(objective: Objective) -> bool:
     """Whether one column of labels gets several outputs."""
-    return objective.num_outputs(Targets(num_rows=3, optional_label=np.arange(3, dtype="f4"))) > 1
+    return objective.num_outputs(_made_up(np.arange(3, dtype="f4"))) > 1
+
+
+def _made_up(label: Array) -> Targets:
+    """Return targets with which to try an objective. Any named field that it reads is 0."""
+    fields: Mapping[str, Array] = defaultdict(lambda: np.zeros(len(label)))
+    return Targets(num_rows=len(label), optional_label=label, fields=fields)
 
 
 def _leaves_logits(objective: Objective, outputs: tuple[int, ...]) -> bool:
@@ -84,4 +91,4 @@ def _leaves_logits(objective: Objective, outputs: tuple[int, ...]) -> bool:
     if not np.array_equal(objective.inverse_link(zero - 2), zero - 2):
         return False
     label = np.zeros(1, np.float32) if has_output_per_class(objective) else zero
-    return bool(objective.gradients(zero, Targets(num_rows=1, optional_label=label))[0].any())
+    return bool(objective.gradients(zero, _made_up(label))[0].any())
