@@ -47,6 +47,7 @@ from graftboost.core.learner.margins import (
     compute_margin,
     starting_margin,
 )
+from graftboost.core.learner.refusals import refuse_on_gpu
 from graftboost.core.learner.wiring import Components, wire
 from graftboost.core.model.rounds import rounds_at, rounds_in
 from graftboost.core.model.snapshot import Snapshot, squeezed
@@ -486,6 +487,7 @@ class Learner:
     def _model_to_train(self, train: Dataset, custom_outputs: int | None = None) -> Snapshot:
         """Return the model to add a round to: a new one, or this one adapted to `train`."""
         _checked(train)
+        refuse_on_gpu(self._components)
         if self._snapshot is None:
             return initialisation.first_snapshot(self._components, train, custom_outputs)
         model_input.require_base_margin(self._snapshot, train.targets, self._components)
