@@ -6,7 +6,8 @@ from graftboost.core.learner.registries import (
     metrics,
     objectives,
     samplers,
+    split_rules,
     updaters,
 )
 
-__all__ = ["boosters", "formats", "metrics", "objectives", "samplers", "updaters"]
+__all__ = ["boosters", "formats", "metrics", "objectives", "samplers", "split_rules", "updaters"]

@@ -24,6 +24,14 @@ def refuse_monotone_linear_leaves(directions: Array, schema: Schema) -> None:
         )
 
 
+def refuse_new_values(fitted: FittedTree, subject: str) -> None:
+    if fitted.keeps_values:
+        raise ParameterError(
+            f"{subject} would replace the leaf values that 'path_smooth', the split rule or the "
+            "updater has set, and so cannot be combined with it."
+        )
+
+
 def checked_leaves(fitted: FittedTree, rows: int) -> Array | None:
     """Return `leaf_of_row`, having checked that it can index the tree's nodes."""
     if fitted.leaf_of_row is None:

@@ -34,10 +34,11 @@ class Prune(TreeUpdater):
         is_kept = (parents != UNREACHABLE) & stays_split[parents]
         is_kept[0] = True
         leaves = checked_leaves(earlier, request.data.num_rows)
-        return FittedTree(
-            _compacted(tree, is_kept, stays_split, numbers),
-            None if leaves is None else numbers.astype(np.int32).take(leaves),
-        )
+        return attrs.evolve(
+            earlier,
+            tree=_compacted(tree, is_kept, stays_split, numbers),
+            leaf_of_row=None if leaves is None else numbers.astype(np.int32).take(leaves),
+        ).at_rate(earlier.rate)
 
 
 @kernel

@@ -49,7 +49,9 @@ class Refit(TreeUpdater):
     @device_ready
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
-        tree, rate = earlier.tree, self.leaf.eta / request.parallel_trees
+        if earlier.keeps_values or not any(request.slopes):
+            return earlier
+        tree, rate = earlier.tree, rate_of(earlier, request, self.leaf)
         to_search = {
             output: (slopes, untrusted)
             for output, slopes in enumerate(request.slopes)
@@ -57,7 +59,7 @@ class Refit(TreeUpdater):
             and rate
             and (untrusted := _untrusted_leaves(tree, output, slopes, rate)).any()
         }
-        if not to_search:
+        if not (rate and to_search):
             return earlier
         earlier, request = earlier.on_host(), request.on_host()  # The objective reports the copy.
         leaves = checked_leaves(earlier, request.data.num_rows)
@@ -105,6 +107,41 @@ class Refit(TreeUpdater):
         steps = descend(penalised, 2 * newton, _TOLERANCE, _MOST_TRIALS)
         steps = np.where(np.isfinite(steps), steps, -np.sign(start_slopes) * newton)
         return np.clip(steps, -leaf.max_leaf_weight, leaf.max_leaf_weight), row_weights
+
+
+def rate_of(fitted: FittedTree, request: TreeRequest, leaf: LeafParameters) -> float | None:
+    """Return the factor on a tree's Newton steps, or None if its values are no such steps.
+
+    A plugin may have any rate under any name, and may have used other rows. So its values are
+    compared with the Newton steps of the request's rows, with and without the penalties.
+    """
+    declared = leaf.eta / request.parallel_trees
+    if fitted.rate is not None or fitted.request is None:  # The latter is a tree of the model.
+        return declared if fitted.rate is None else fitted.rate
+    tree, request, shard = fitted.tree, request.on_host(), request.data.targets.shard
+    leaves = request.find_leaves(tree) if fitted.leaf_of_row is None else fitted.leaf_of_row
+    groups = read_only(np.ascontiguousarray(on_host(leaves), np.int32))
+    counted = np.ones(len(groups)) if request.sampled is None else request.sampled
+    weight = read_only(as_float32(counted))
+    sums = [
+        sums_by_group(np.ascontiguousarray(values), weight, groups, tree.num_nodes, shard)
+        for pairs in request.gradients
+        for values in pairs.T
+    ]
+    gradient, hessian = np.transpose(sums[::2]), np.transpose(sums[1::2])
+    is_telling = (tree.left == LEAF)[:, None] & (hessian > 0) & (np.abs(gradient) > leaf.reg_alpha)
+    if not is_telling.any():
+        return declared
+    covers = (tree.cover[tree.left == LEAF], hessian.sum(axis=1)[tree.left == LEAF])
+    gradient, hessian, values = gradient[is_telling], hessian[is_telling], tree.value[is_telling]
+    penalised = (np.sign(gradient) * leaf.reg_alpha - gradient) / (hessian + leaf.reg_lambda)
+    largest = leaf.max_leaf_weight
+    ratios = values / np.array([np.clip(penalised, -largest, largest), -gradient / hessian])
+    found = np.median(ratios, axis=1) if np.allclose(*covers, rtol=_TOLERANCE, atol=0) else ()
+    for rate in (declared, *found):
+        if rate > 0 and (np.abs(ratios / rate - 1) < _TOLERANCE).mean(axis=1).max() > 0.5:
+            return float(rate)
+    return None
 
 
 def _untrusted_leaves(tree: Tree, output: int, slopes: Slopes, rate: float) -> Array:

@@ -16,6 +16,7 @@ from graftboost.updaters.checks import (
     checked_leaves,
     gradients_not_finite,
     refuse_monotone_linear_leaves,
+    refuse_new_values,
 )
 from graftboost.updaters.constraints import LOWER, UPPER, monotone_directions, separate_bounds
 from graftboost.updaters.scoring import leaf_score, leaf_weight
@@ -41,6 +42,8 @@ class Refresh(TreeUpdater):
 
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         assert earlier is not None
+        if self.refresh_leaf:
+            refuse_new_values(earlier, "The updater 'refresh'")
         tree, leaves = earlier.tree, checked_leaves(earlier, request.data.num_rows)
         if leaves is None:
             leaves = request.find_leaves(tree)
@@ -63,7 +66,8 @@ class Refresh(TreeUpdater):
         penalties = (self.leaf.reg_lambda, self.leaf.reg_alpha)
         _recompute(splits, directions, *penalties, sums, bounds, weights, gains)
 
-        value = weights * (self.leaf.eta / request.parallel_trees)
+        rate = self.leaf.eta / request.parallel_trees
+        value = weights * rate
         if not self.refresh_leaf:
             value = np.where((tree.left == LEAF)[:, None], tree.value, value)
             if directions.any():
@@ -71,7 +75,8 @@ class Refresh(TreeUpdater):
         cover = sums[..., _HESSIAN].sum(1)
         with np.errstate(over="ignore"):  # Tree raises the error for an overflow.
             tree = attrs.evolve(tree, value=value, gain=gains, cover=cover, linear=linear)
-        return FittedTree(tree, leaves)
+        fitted = attrs.evolve(earlier, tree=tree, leaf_of_row=leaves)
+        return fitted.at_rate(rate if self.refresh_leaf else earlier.rate)
 
 
 def _splits_of(tree: Tree) -> Array:

@@ -15,10 +15,11 @@ from graftboost.updaters.tree_parameters import GrowthParameters
 
 @attrs.frozen(kw_only=True)
 class BuiltInRule(SplitRule):
-    """The rule of `extra_trees` and `feature_contri`."""
+    """The rule of `extra_trees`, `feature_contri` and `monotone_penalty`."""
 
     extra_trees: bool
     feature_contri: tuple[float, ...]
+    monotone_penalty: float
     gamma: float
 
     def check_data(self, data: Dataset) -> None:
@@ -29,17 +30,28 @@ class BuiltInRule(SplitRule):
             )
 
     def gain(self, left: Any, right: Any, parent: Any, feature: Any) -> float:
-        return _penalised(self, left.score + right.score - parent.score, feature)
+        return _penalised(self, left.score + right.score - parent.score, 0.0, parent, feature)
 
     def is_candidate(self, place: int, feature: Any) -> bool:
         return bool(not self.extra_trees or place == int(feature.draw * feature.count))
 
 
 @attrs.frozen(kw_only=True)
-class SmoothingRule(BuiltInRule):
-    """The same with `path_smooth`, which needs the rows counted."""
+class CostRule(BuiltInRule):
+    """The same with `cegb_penalty_split`, which needs the rows counted."""
 
     counts_rows = True
+
+    row_cost: float
+
+    def gain(self, left: Any, right: Any, parent: Any, feature: Any) -> float:
+        gain = left.score + right.score - parent.score
+        return _penalised(self, gain, self.row_cost * parent.rows, parent, feature)
+
+
+@attrs.frozen(kw_only=True)
+class SmoothingRule(CostRule):
+    """The same with `path_smooth`, which sets the leaves' values too."""
 
     path_smooth: float
 
@@ -52,7 +64,8 @@ class SmoothingRule(BuiltInRule):
             # LightGBM scores the parent as if it were its own only child.
             value, alpha = _smoothed(self, parent, parent.value), parent.reg_alpha
             score = leaf_score(parent.gradient, parent.hessian, parent.reg_lambda, alpha, value)
-        return _penalised(self, left.score + right.score - score, feature)
+        gain = left.score + right.score - score
+        return _penalised(self, gain, self.row_cost * parent.rows, parent, feature)
 
 
 @inlined
@@ -62,25 +75,38 @@ def _smoothed(rule: Any, node: Any, towards: float) -> float:
 
 
 @inlined
-def _penalised(rule: Any, gain: float, feature: Any) -> float:
-    """Apply the feature's factor to the part of the gain that exceeds `gamma`."""
+def _penalised(rule: Any, gain: float, cost: float, parent: Any, feature: Any) -> float:
+    """Apply the factors and the cost to the part of the gain that exceeds `gamma`."""
     factor = rule.feature_contri[feature.index] if len(rule.feature_contri) else 1.0
-    return float(rule.gamma + (gain - rule.gamma) * factor) if factor > 0 else 0.0
+    share = 1.0
+    if feature.direction != 0 and rule.monotone_penalty > 0:
+        penalty = rule.monotone_penalty
+        lost = (penalty if penalty <= 1 else 2.0 ** (penalty - 1)) * 0.5**parent.depth
+        share = max(1 - lost, 0.0)
+    excess = ((gain - rule.gamma) * factor - cost) * share
+    return float(rule.gamma + excess) if excess > 0 else 0.0
 
 
 def rule_of(growth: GrowthParameters) -> SplitRule | None:
     """Return the rule that the parameters ask for, or None for the plain gain."""
     given = growth.rule
-    options = {
+    if not given.options:
+        return given.split_rule  # type: ignore[no-any-return]
+    row_cost = given.cegb_tradeoff * given.cegb_penalty_split
+    shared: dict[str, Any] = {
         "extra_trees": given.extra_trees,
         "feature_contri": given.feature_contri,
+        "monotone_penalty": given.monotone_penalty,
         "gamma": growth.size.gamma,
     }
     if given.path_smooth:
-        return SmoothingRule(path_smooth=given.path_smooth, **options)  # type: ignore[arg-type]
-    if given.extra_trees or given.feature_contri:
-        return BuiltInRule(**options)  # type: ignore[arg-type]
-    return given.split_rule  # type: ignore[no-any-return]
+        return SmoothingRule(path_smooth=given.path_smooth, row_cost=row_cost, **shared)
+    return CostRule(row_cost=row_cost, **shared) if row_cost else BuiltInRule(**shared)
+
+
+def sets_values(rule: SplitRule | None) -> bool:
+    """Whether leaves get the rule's own values, and not Newton steps."""
+    return rule is not None and type(rule).leaf_value is not SplitRule.leaf_value
 
 
 def describe_rule(growth: GrowthParameters) -> str:

@@ -6,6 +6,7 @@ import attrs
 
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.base.parameters import PerWeight, parameter
+from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.data.schema import PickledByFields
 
 
@@ -113,6 +114,15 @@ class EngineParameters:
             raise ParameterError("Set at most one of 'force_row_wise' and 'force_col_wise'.")
 
 
+_RULE_OPTIONS = (
+    "extra_trees",
+    "path_smooth",
+    "feature_contri",
+    "monotone_penalty",
+    "cegb_penalty_split",
+)
+
+
 @attrs.frozen(kw_only=True)
 class RuleParameters:
     """What replaces the plain gain and leaf value. See split_rules.py."""
@@ -130,15 +140,30 @@ class RuleParameters:
         aliases=["feature_contrib", "feature_penalty"],
         at_least=0,
     )
+    monotone_penalty: float = parameter(
+        0.0,
+        "Lessen the gains of constrained features near the root. 1 bars them from the root, "
+        "2 from the next level too, and so on.",
+        aliases=["monotone_splits_penalty", "ms_penalty", "mc_penalty"],
+        at_least=0,
+    )
+    cegb_penalty_split: float = parameter(
+        0.0, "Taken off a split's gain for each row of the node.", at_least=0
+    )
+    cegb_tradeoff: float = parameter(1.0, "A factor on `cegb_penalty_split`.", at_least=0)
 
     def __attrs_post_init__(self) -> None:
+        if not isinstance(self.split_rule, SplitRule | None):
+            raise ParameterError(
+                f"An updater's instance needs an instance of SplitRule; got {self.split_rule!r}."
+            )
         if self.split_rule is not None and self.options:
             raise ParameterError(f"{self.options[0]!r} cannot be combined with 'split_rule'.")
 
     @property
     def options(self) -> list[str]:
         """The names of the built-in rule's parameters that are set."""
-        return [it for it in ("extra_trees", "path_smooth", "feature_contri") if getattr(self, it)]
+        return [name for name in _RULE_OPTIONS if getattr(self, name)]
 
 
 @attrs.frozen(kw_only=True, getstate_setstate=False)

@@ -1,5 +1,6 @@
 """Updaters and split rules."""
 
+from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import (
     FittedTree,
@@ -8,8 +9,11 @@ from graftboost.core.contracts.updater import (
     TreeRequest,
     TreeUpdater,
 )
+from graftboost.updaters.bins import Bins
 
 __all__ = [
+    "BinParameters",
+    "Bins",
     "FittedTree",
     "LinearRequest",
     "LinearUpdater",

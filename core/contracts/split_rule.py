@@ -16,9 +16,10 @@ class SplitRule:
     `rows` if `counts_rows` is set. It also has its `depth`, the `parent_value` (0 at the root), the
     penalties `reg_lambda` and `reg_alpha`, and the built-in leaf value, `newton_step`.
 
-    A *feature* is one feature in one node. It has its `index`, `is_categorical`, and a `draw` in
-    [0, 1) that is random for each tree, node and feature. Its `count` possible splits have the
-    places 0, 1, and so on. Only those from `start` up to `stop` divide the node's rows anew.
+    A *feature* is one feature in one node. It has its `index`, `is_categorical`, the `direction` of
+    its monotone constraint, and a `draw` in [0, 1) that is random for each tree, node and feature.
+    Its `count` possible splits have the places 0, 1, and so on. Only those from `start` up to
+    `stop` divide the node's rows anew.
     """
 
     # The row fields that `row_sums` reads, which may include "label".

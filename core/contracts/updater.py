@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import attrs
+import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
+from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.sampler import ALL_COLUMNS, ColumnSample
 from graftboost.core.cuda.array import on_host
 from graftboost.core.dataset import Dataset
-from graftboost.core.model.tree import Tree
+from graftboost.core.model.tree import LEAF, Tree
+from graftboost.plugins.errors import PluginError
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -45,6 +48,14 @@ class TreeRequest:
     output: int = 0
     state: dict[str, Any] = attrs.Factory(dict)
 
+    def __attrs_post_init__(self) -> None:
+        # A plugin may hand a changed request to a built-in updater, whose kernels check no bounds.
+        rows, sampled = self.data.num_rows, self.sampled
+        if self.gradients.shape[1:] != (rows, 2):
+            raise PluginError(f"A request's gradients must have the shape (outputs, {rows}, 2).")
+        if sampled is not None and (sampled.shape != (rows,) or sampled.dtype != np.bool_):
+            raise PluginError(f"A request's 'sampled' must be None or {rows} booleans.")
+
     def on_host(self) -> "TreeRequest":
         """Return the request with its arrays in the host's memory; see placement.py."""
         return attrs.evolve(self, gradients=on_host(self.gradients), sampled=on_host(self.sampled))
@@ -52,13 +63,56 @@ class TreeRequest:
 
 @attrs.frozen(eq=False)
 class FittedTree:
-    """A tree and, if known, each row's leaf (int32), which saves predicting the training data."""
+    """A tree and, if known, each row's leaf (int32), which saves predicting the training data.
+
+    An updater that has changed the rows or the gradients gives the changed `request`, and the
+    updaters after it get that one. `keeps_values` forbids them to fit the leaves anew.
+    """
 
     tree: Tree
     leaf_of_row: Array | None = None
+    request: TreeRequest | None = attrs.field(default=None, kw_only=True)
+    keeps_values: bool = attrs.field(default=False, kw_only=True)
+    # The factor on the values, if a built-in updater set them. `attrs.evolve` leaves it out, so it
+    # is lost when a plugin changes the tree.
+    rate: float | None = attrs.field(default=None, init=False)
+
+    def at_rate(self, rate: float | None) -> "FittedTree":
+        """Set `rate` on a new instance, and return that."""
+        object.__setattr__(self, "rate", rate)
+        return self
 
     def on_host(self) -> "FittedTree":
-        return FittedTree(self.tree, on_host(self.leaf_of_row))
+        return attrs.evolve(self, leaf_of_row=on_host(self.leaf_of_row)).at_rate(self.rate)
+
+
+def checked_result(fitted: Any, request: TreeRequest) -> FittedTree:
+    """Check what a plugin's `update` returned, and give it the request for the next updater.
+
+    If its `rate` is None, the tree may be the plugin's own, whose splits are yet to be checked.
+    """
+    outputs, rows = len(request.gradients), request.data.num_rows
+    if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != outputs:
+        raise PluginError(f"It must return a FittedTree with {outputs} outputs.")
+    used, rate, leaves = fitted.request or request, fitted.rate, fitted.leaf_of_row
+    if used.data is not request.data or used.gradients.shape != request.gradients.shape:
+        used, rate = request, None
+    if leaves is not None:
+        leaves = np.asarray(leaves)
+        is_sound = leaves.shape == (rows,) and leaves.dtype.kind in "iu"
+        if not (is_sound and _are_leaves(np.ascontiguousarray(leaves), fitted.tree.left)):
+            raise PluginError("Its leaf_of_row must name a leaf of its tree for each row.")
+        leaves = np.ascontiguousarray(leaves, np.int32)
+    return attrs.evolve(fitted, leaf_of_row=leaves, request=used).at_rate(rate)
+
+
+@kernel
+def _are_leaves(nodes: Array, left: Array) -> bool:
+    last, faults = unsigned(len(left) - 1), 0
+    for row in range(len(nodes)):
+        node = unsigned(nodes[row])
+        faults |= (node > last) | (left[min(node, last)] != LEAF)
+    return faults == 0
 
 
 class TreeUpdater(abc.ABC):

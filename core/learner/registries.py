@@ -9,6 +9,7 @@ from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.model_format import ModelFormat
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.contracts.sampler import ColumnSampler, RowSampler
+from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
 from graftboost.plugins.discovery import Discovery
 from graftboost.plugins.errors import FAILURES, PluginError, describe
@@ -21,10 +22,11 @@ objectives: Registry[Objective] = Registry("objectives", (Objective,), discovery
 metrics: Registry[Metric] = Registry("metrics", (Metric,), discovery)
 updaters: Registry[Any] = Registry("updaters", (TreeUpdater, LinearUpdater), discovery)
 samplers: Registry[Any] = Registry("samplers", (RowSampler, ColumnSampler), discovery)
+split_rules: Registry[SplitRule] = Registry("split_rules", (SplitRule,), discovery)
 formats: Registry[ModelFormat] = Registry("formats", (ModelFormat,), discovery)
 
 # The kinds that take parameters.
-ALL: tuple[Registry[Any], ...] = (boosters, objectives, metrics, samplers, updaters)
+ALL: tuple[Registry[Any], ...] = (boosters, objectives, metrics, samplers, split_rules, updaters)
 
 
 def callbacks_of_plugins(context: Context) -> list[Callback]:

@@ -28,6 +28,12 @@ CHANGES = {
     "colsample_bynode": (0.4, {}),
     "subsample": (0.5, {}),
     "sampling_method": ("gradient_based", {"subsample": 0.5}),
+    "extra_trees": (True, {}),
+    "path_smooth": (30, {}),
+    "feature_contri": ([0, 1, 1, 1], {}),
+    "monotone_penalty": (4, {"monotone_constraints": [1, 1]}),
+    "cegb_penalty_split": (0.1, {}),
+    "cegb_tradeoff": (9, {"cegb_penalty_split": 0.01}),
     "max_cat_to_onehot": (99, {}),
     "max_cat_threshold": (2, {}),
     "cat_smooth": (30, {}),
@@ -58,7 +64,8 @@ CHANGES = {
     "top_k": (1, {}),
 }
 # They choose the components, or are meant to leave the model as it is.
-OTHERS = {"tree_method", "updater", "enable_bundle", "force_row_wise", "force_col_wise"}
+OTHERS = {"tree_method", "updater", "split_rule"}
+OTHERS |= {"enable_bundle", "force_row_wise", "force_col_wise"}
 SETUPS = {
     "hist": {},
     "approx": {"tree_method": "approx"},

@@ -51,15 +51,16 @@ class Exact(TreeUpdater):
         engine: Engine | None = request.workspace.pop("exact engine", None)
         if engine is None or engine.columns is not columns:
             engine = Engine(columns)
+        rate = self.leaf.eta / request.parallel_trees
         fitted = engine.grow(
             request,
             self._rules(columns, request),
             self._features(columns, request),
             interaction_groups(self.search.interaction_constraints, request.data.schema),
-            self.leaf.eta / request.parallel_trees,
+            rate,
         )
         request.workspace["exact engine"] = engine
-        return fitted
+        return attrs.evolve(fitted, request=request).at_rate(rate)
 
     def _rules(self, columns: SortedColumns, request: TreeRequest) -> Array:
         rules = {

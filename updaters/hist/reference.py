@@ -36,7 +36,7 @@ from graftboost.updaters import feature_choice
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
 from graftboost.updaters.scoring import ROUNDING_NOISE, least_gain
-from graftboost.updaters.split_rules import describe_rule, row_fields, rule_of
+from graftboost.updaters.split_rules import describe_rule, row_fields, rule_of, sets_values
 from graftboost.updaters.tree_parameters import GrowthParameters, LeafParameters
 
 # The last axis of every array of sums: gradients, hessians, and the number of rows. If a split rule
@@ -197,9 +197,8 @@ def describe_feature(index: int, sums: Array, count: int, node: Node, rules: Rul
         count, stop = count - 1 + has_missing, last + has_missing
     with np.errstate(over="ignore"):  # The hash wraps around.
         draw = uniform(child_key(node.key, feature_choice.RULE_DRAWS), index)
-    return SimpleNamespace(
-        index=index, is_categorical=is_categorical, draw=draw, count=count, start=start, stop=stop
-    )
+    kind = {"is_categorical": is_categorical, "direction": int(rules.directions[index])}
+    return SimpleNamespace(index=index, **kind, draw=draw, count=count, start=start, stop=stop)
 
 
 def ask_rule(
@@ -452,7 +451,9 @@ class Reference(TreeUpdater):
         if len(request.gradients) > 1:
             raise _left_out("multi_strategy='multi_output_tree'")
         mappers = binned(request.data, self.binning, True, request.context).mappers
-        return FittedTree(grow_tree(mappers, self.growth, request))
+        tree = grow_tree(mappers, self.growth, request)
+        fitted = FittedTree(tree, request=request, keeps_values=sets_values(rule_of(self.growth)))
+        return fitted.at_rate(self.growth.leaf.eta / request.parallel_trees)
 
 
 def _left_out(setting: str) -> ParameterError:

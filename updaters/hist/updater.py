@@ -9,7 +9,7 @@ from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdat
 from graftboost.core.matrix.binned import BinnedData, binned
 from graftboost.core.model.tree import out_of_buckets
 from graftboost.updaters.hist.cpu.engine import grow_on_cpu
-from graftboost.updaters.split_rules import describe_rule, rule_of
+from graftboost.updaters.split_rules import describe_rule, rule_of, sets_values
 from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
 
 
@@ -26,7 +26,8 @@ class Hist(TreeUpdater):
     @shardwise
     @device_ready
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
-        if request.context.device != "cpu" and rule_of(self.growth) is not None:
+        rule = rule_of(self.growth)
+        if rule is not None and request.context.device != "cpu":
             raise ParameterError(
                 f"The {describe_rule(self.growth)} cannot run on a GPU. Set device='cpu'."
             )
@@ -37,9 +38,12 @@ class Hist(TreeUpdater):
             from graftboost.updaters.hist.cuda.engine import grow_on_gpu
 
             fitted = grow_on_gpu(device, bins, self.growth, request)
-        if not bins.mappers.buckets:
-            return fitted
-        return FittedTree(out_of_buckets(fitted.tree, bins.mappers.buckets), fitted.leaf_of_row)
+        buckets = bins.mappers.buckets
+        tree = out_of_buckets(fitted.tree, buckets) if buckets else fitted.tree
+        fitted = FittedTree(
+            tree, fitted.leaf_of_row, request=request, keeps_values=sets_values(rule)
+        )
+        return fitted.at_rate(self.growth.leaf.eta / request.parallel_trees)
 
     def _bins(self, request: TreeRequest) -> BinnedData:
         return binned(request.data, self.binning, self.engine.enable_bundle, request.context)

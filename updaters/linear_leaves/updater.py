@@ -9,10 +9,15 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.parameters import parameter
 from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdater
 from graftboost.core.model.tree import LinearLeaves, Tree
-from graftboost.updaters.checks import checked_leaves, refuse_monotone_linear_leaves
+from graftboost.updaters.checks import (
+    checked_leaves,
+    refuse_monotone_linear_leaves,
+    refuse_new_values,
+)
 from graftboost.updaters.constraints import monotone_directions
 from graftboost.updaters.linear_leaves.ridge import Fits, Penalties, fit_ridges
 from graftboost.updaters.linear_leaves.rows import LeafRows, rows_by_leaf
+from graftboost.updaters.refit import rate_of
 from graftboost.updaters.tree_parameters import LeafParameters
 
 
@@ -33,6 +38,7 @@ class FitLinearLeaves(TreeUpdater):
         if self.monotone_constraints is not None:
             directions = monotone_directions(self.monotone_constraints, request.data.schema)
             refuse_monotone_linear_leaves(directions, request.data.schema)
+        refuse_new_values(earlier, "'linear_tree'")
         tree, leaves = earlier.tree, checked_leaves(earlier, request.data.num_rows)
         if leaves is None:
             leaves = request.find_leaves(tree)
@@ -41,7 +47,8 @@ class FitLinearLeaves(TreeUpdater):
             leaf = self.leaf
             numbers = (self.linear_lambda, leaf.reg_lambda, leaf.reg_alpha, leaf.max_leaf_weight)
             fits = fit_ridges(rows, Penalties(*map(float, numbers)), request.context.threads)
-            linear = _models(tree, rows, fits, leaf.eta / request.parallel_trees)
+            rate = rate_of(earlier, request, leaf) or leaf.eta / request.parallel_trees
+            linear = _models(tree, rows, fits, rate)
         return FittedTree(attrs.evolve(tree, linear=linear), leaves)
 
 

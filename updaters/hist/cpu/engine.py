@@ -142,7 +142,8 @@ class Engine:
         if self._rare is not None:
             tiles = self._rare.useful_tiles(request.gradients, rules["least_hessian"].item())
             self.grower.replace("tiles", tiles)
-        self.rows.replace("sampled", _ALL_ROWS if request.sampled is None else request.sampled)
+        sampled = _ALL_ROWS if request.sampled is None else np.ascontiguousarray(request.sampled)
+        self.rows.replace("sampled", sampled)
         forced = BY_COLUMNS if options.force_col_wise else BY_SHAPE
         self._schedule["division"] = BY_ROWS if options.force_row_wise else forced
         self._schedule["phase"] = loop.START

@@ -12,7 +12,12 @@ from graftboost.updaters.hist.grower.categories import has_bit
 def row_goes_left(
     rows: Any, row: int, column: Any, test: tuple[int, int, int], goes_right: Array
 ) -> bool:
-    """Find a row's bin index in its sparse bins or its feature group, and test it.
+    return bin_goes_left(bin_of_row(rows, row, column), test, goes_right)
+
+
+@inlined
+def bin_of_row(rows: Any, row: int, column: Any) -> Any:
+    """Find a row's bin index in its sparse bins or its feature group.
 
     If it is stored in neither, it is the default bin. `rows` is a Rows or a DeviceBins.
     """
@@ -25,8 +30,7 @@ def row_goes_left(
         group = rows.groups[column.group]
         found = signed(rows.words[group.panel, row, group.word]) >> group.shift & group.mask
         found -= column.offset - group.offset
-    bin_index = found if 0 <= found < column.size else column.default_bin
-    return bin_goes_left(bin_index, test, goes_right)
+    return found if 0 <= found < column.size else column.default_bin
 
 
 @inlined

@@ -59,6 +59,7 @@ class Feature(NamedTuple):
 
     index: int  # type: ignore[assignment]
     is_categorical: bool
+    direction: int
     draw: float
     count: int  # type: ignore[assignment]
     start: int
@@ -207,6 +208,7 @@ def _row_kernel(names: _Names, row_sums: Callable[..., Any]) -> Callable[..., An
         "fields, row", (f"real(fields[{at}][row])" for at in range(len(names.fields)))
     )
     as_floats = _tuple_maker("sums", [f"real(sums[{at}])" for at in range(count)] + ["0.0"])
+    padding = (0.0,) * count  # So that too short a result compiles, and gets its own error
 
     def fill_rows(numbers: Array, pairs: Array, weight: Array, fields: Any, channels: Any) -> int:
         """`pairs` and each of `channels` are flat, so that the loop vectorises."""
@@ -219,7 +221,7 @@ def _row_kernel(names: _Names, row_sums: Callable[..., Any]) -> Callable[..., An
             returned = row_sums(parameters, Row(*given))
             if len(returned) != count:
                 raise PluginError("Its row_sums must return a number for each name in `sums`.")
-            sums = as_floats(returned)
+            sums = as_floats(returned + padding)
             for place in range(count + count % 2):
                 value = np.float32(sums[place] if own > 0 else 0.0)
                 channels[1 + place // 2][2 * row + place % 2] = value
@@ -375,8 +377,9 @@ def _public_place(place: int, column: Any) -> int:
 def _feature_of(grower: Grower, index: int, column: Any, count: int) -> Feature:
     node, feature = grower.nodes.records[index], signed(column.feature)
     draw = uniform(child_key(node.key, RULE_DRAWS), feature)
+    direction = signed(grower.directions[feature])
     if column.is_categorical:
-        return Feature(feature, True, draw, count, signed(0), count)
+        return Feature(feature, True, direction, draw, count, signed(0), count)
     histogram, has_missing = grower.histograms[node.slot], False
     for channel in range(len(histogram)):
         missing = histogram[channel, column.offset + MISSING_BIN]
@@ -387,4 +390,5 @@ def _feature_of(grower: Grower, index: int, column: Any, count: int) -> Feature:
         lowest += 1
     while lowest < highest and bins[highest].hessian == 0:
         highest -= 1
-    return Feature(feature, False, draw, thresholds + has_missing, lowest, highest + has_missing)
+    count, stop = thresholds + has_missing, highest + has_missing
+    return Feature(feature, False, direction, draw, count, lowest, stop)
