@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import keeping_warnings
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 from graftboost.core.learner.wiring import wire
@@ -23,6 +24,11 @@ class Case:
 
     def train(self, rounds: int, threads: int = 1) -> Learner:
         learner = Learner.create(self.params).set_params(nthread=threads)
+        if self.params.get("process_type") == "update":  # There must be trees to revise.
+            growing = {"process_type": None, "updater": None, "validate_parameters": False}
+            with keeping_warnings():
+                grown = Learner.create({**self.params, **growing}).fit(self.data, ROUNDS)
+            learner.restore(grown[: ROUNDS if rounds else 0].snapshot())
         return learner.fit(self.data, rounds, progress=False)
 
     @functools.cached_property

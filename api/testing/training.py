@@ -1,9 +1,11 @@
 """The checks of whole training runs, which any objective, booster or updater must pass."""
 
 import pickle
+from typing import Any
 
 from graftboost.core.contracts.booster import Explains
-from graftboost.core.learner import Learner, registries
+from graftboost.core.learner import Learner
+from graftboost.testing import updaters
 from graftboost.testing.case import ROUNDS, Case, require, require_close
 
 
@@ -12,9 +14,12 @@ def check_learning(case: Case) -> None:
         learner.evaluate({"data": case.data})["data"] for learner in (case.train(0), case.trained)
     )
     require(bool(after), "There is no metric to judge by.")
+    # A metric such as the error rate may well stand still while another improves.
+    may_stay = before != after
     for name, metric in case.trained.metrics.items():
+        progress = (after[name] - before[name]) * (1 if metric.higher_is_better else -1)
         require(
-            after[name] > before[name] if metric.higher_is_better else after[name] < before[name],
+            progress > 0 or (progress == 0 and may_stay),
             f"{ROUNDS} rounds took {name} from {before[name]:.6g} to {after[name]:.6g}.",
         )
 
@@ -31,11 +36,15 @@ def check_margins(case: Case) -> None:
 def check_save_and_load(case: Case) -> None:
     learner, expected = case.train(ROUNDS // 2), case.margins(case.trained)
     # A file cannot hold an instance of a class that is not registered, so its user passes it again.
-    unsaved = {name: value for name, value in case.params.items() if _is_unregistered(value)}
-    for loaded in (
-        Learner.load(learner.to_bytes(), **unsaved),
-        pickle.loads(pickle.dumps(learner)),
-    ):
+    saved = learner.view().params
+    unsaved = {name: value for name, value in case.params.items() if _is_unsaved(saved.get(name))}
+    copies = [Learner.load(learner.to_bytes(), **unsaved)]
+    try:
+        copies.append(pickle.loads(pickle.dumps(learner)))
+    except (AttributeError, pickle.PicklingError):
+        if not any(map(_is_local, case.params.values())):
+            raise
+    for loaded in copies:
         fresh = case.data.with_fields()
         require(
             loaded.predict(fresh) == learner.predict(fresh), "A loaded model predicts otherwise."
@@ -51,11 +60,17 @@ def check_determinism(case: Case) -> None:
         require(found == expected, f"{change} with the same seed gives another model.")
 
 
-def _is_unregistered(value: object) -> bool:
+def _is_unsaved(saved: Any) -> bool:
+    if isinstance(saved, list):
+        return any(map(_is_unsaved, saved))
+    return isinstance(saved, dict) and "unsaved" in saved
+
+
+def _is_local(value: Any) -> bool:
+    """Whether its class was defined inside a function, such as a test, where pickle cannot look."""
     if isinstance(value, list | tuple):
-        return any(map(_is_unregistered, value))
-    kinds = [it for it in registries.ALL if isinstance(value, it.contracts)]
-    return any(registry.name_of(type(value)) is None for registry in kinds)
+        return any(map(_is_local, value))
+    return "<locals>" in type(value).__qualname__
 
 
 CHECKS = {
@@ -63,4 +78,5 @@ CHECKS = {
     "margins": check_margins,
     "save and load": check_save_and_load,
     "determinism": check_determinism,
+    **updaters.CHECKS,
 }
