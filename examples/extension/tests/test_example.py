@@ -6,7 +6,6 @@ import pytest
 
 import graftboost as gb
 from graftboost import testing
-from graftboost.extend import feature_values
 
 BINARY, REAL = testing.example_data("binary"), testing.example_data("real")
 LOSSES = {"focal": BINARY, "gaussian": REAL}
@@ -20,10 +19,9 @@ def test_the_losses_keep_their_contract(name):
 @pytest.mark.parametrize(
     "params",
     [
-        {"updater": "extra_trees", "subsample": 0.8},
-        {"updater": "extra_trees", "multi_strategy": "multi_output_tree"},
+        {"multi_strategy": "multi_output_tree", "subsample": 0.8},
         {"booster": "bootstrap"},
-        {"booster": "bootstrap", "updater": "extra_trees,prune"},
+        {"booster": "bootstrap", "updater": "hist,prune"},
         {"booster": "gblinear"},
         {"booster": "gblinear", "updater": "coord_descent"},
         {"booster": "dart", "rate_drop": 0.2},
@@ -46,7 +44,7 @@ def test_focal_loss_that_does_not_fade_is_log_loss():
 
 def test_a_new_process_predicts_probabilities(tmp_path):
     params = {"objective": "focal", "objective_gamma": 1, "booster": "bootstrap"}
-    learner = gb.Learner.create(params, updater="extra_trees").fit(BINARY, 5)
+    learner = gb.Learner.create(params).fit(BINARY, 5)
     learner.save(tmp_path / "model.ubj")
     code = "import graftboost as gb; print(gb.Learner.load('model.ubj').predict([[1, 0, 0, 0]])[0])"
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
@@ -66,14 +64,7 @@ def test_gini_follows_from_the_auc_and_is_maximised():
     assert learner.best_score == max(scores["gini"]) > scores["gini"][0]
 
 
-@pytest.mark.parametrize("params", [{"booster": "bootstrap"}, {"updater": "extra_trees"}])
-def test_the_seed_matters(params):
+def test_the_seed_matters():
+    params = {"booster": "bootstrap"}
     first, second = (gb.Learner.create(params, seed=seed).fit(REAL, 2) for seed in (1, 2))
     assert (first.predict(REAL) != second.predict(REAL)).any()
-
-
-def test_an_extra_trees_leaf_is_its_rows_shrunken_mean():
-    learner = gb.Learner.create(updater="extra_trees", eta=1, base_score=0).fit(REAL, 1)
-    leaves = learner.predict(feature_values(REAL), output="leaf")[:, 0]
-    expected = np.bincount(leaves, REAL.label) / (np.bincount(leaves) + 1)
-    np.testing.assert_allclose(learner.predict(REAL), expected[leaves], rtol=1e-5)

@@ -1,3 +1,3 @@
-"""Two losses, a metric, a tree updater and a booster for graftboost."""
+"""Two losses, a metric and a booster for graftboost."""
 
 GRAFTBOOST_PLUGIN_API = 1
