@@ -13,7 +13,16 @@ import numpy as np
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import describe
-from graftboost.testing import boosters, formats, metrics, models, objectives, samplers, training
+from graftboost.testing import (
+    boosters,
+    formats,
+    metrics,
+    models,
+    objectives,
+    samplers,
+    training,
+    updaters,
+)
 from graftboost.testing.case import Case
 
 __all__ = [
@@ -23,6 +32,7 @@ __all__ = [
     "check_model",
     "check_objective",
     "check_sampler",
+    "check_split_rule",
     "check_training",
     "example_data",
 ]
@@ -110,6 +120,13 @@ def check_format(
     that only writes needs it.
     """
     _run(formats.CHECKS, formats.FormatCase(format, Case(params, data), predict), skip)
+
+
+def check_split_rule(
+    params: Mapping[str, Any], data: Dataset, *, skip: Collection[str] = ()
+) -> None:
+    """Check "compiled", "splits" and "weights" for the `split_rule` in `params`, then training."""
+    _run({**updaters.RULE_CHECKS, **training.CHECKS}, Case(params, data), skip)
 
 
 def example_data(
