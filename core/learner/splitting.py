@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 from graftboost.core.base.keys import derive_key
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import structure
@@ -47,7 +48,10 @@ class Splitter:
         seed: int = 0,
         has_classes: bool = False,
     ) -> "Splitter":
-        """Take `groups` and `time` as arrays or columns' names. None looks for them in the data."""
+        """Take `groups` and `time` as arrays or columns' names.
+
+        None looks for them in the data, and False says that there are none.
+        """
         label = structure.label_of(data.targets)
         grouping, order = structure.of(data, groups, time, has_classes)
         return cls(
@@ -93,6 +97,15 @@ class Splitter:
             if train.any() and valid.any():
                 found.append(Split(train, valid))
         return found
+
+    def folds(self, count: int) -> list[Split]:
+        """Return just so many splits for cross-validation; in time, the earliest comes first."""
+        splits = self.splits(1 / count, min(count, len(self.groups)), "cv")
+        if len(splits) < count:
+            raise DataError(
+                f"The data has too few rows, groups, times or members of a class for {count} folds."
+            )
+        return splits if self.time is None else splits[::-1]
 
     def cover(self, count: int, purpose: str = "statistics") -> list[Split]:
         """Return splits that hold out every row once, but for the earliest of a table in time."""

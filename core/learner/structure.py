@@ -8,50 +8,65 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError
+from graftboost.core.bins.rounding import RoundedFeatures
 from graftboost.core.data.numbers import is_present, require
 from graftboost.core.data.targets import Targets
 from graftboost.core.data.times import objects_as_seconds
 from graftboost.core.dataset import Dataset
+from graftboost.core.dependence import copies, entities, series
+from graftboost.core.dependence.numbering import RowKey, joined, numbered, roots_of
 
-
-@attrs.frozen(eq=False)
-class RowKey:
-    """A number for each row, such as its group or its time. `source` tells the user where from."""
-
-    values: Array
-    source: str
-    column: int | None = None
+_LEAST_ROWS = 50  # Fewer show no pattern for sure.
+_MOST_CLASSES = 8
 
 
 def of(
     data: Dataset, groups: Any, time: Any, has_classes: bool
 ) -> tuple[RowKey | None, RowKey | None]:
-    """Return the rows' groups and their times, each None if there are none."""
-    grouping = None if groups is None else stated_groups(data, groups)
-    order = None if time is None else stated_time(data, time)
-    if data.targets.group_starts is None:
+    """Return the rows' groups and their times, each None if there are none.
+
+    An argument that is None is looked for in the data, and one that is False is not.
+    """
+    grouping = None if groups is None or groups is False else stated_groups(data, groups)
+    order = None if time is None or time is False else stated_time(data, time)
+    starts = data.targets.group_starts
+    is_readable = not isinstance(data.features, RoundedFeatures)
+    if (groups is None or time is None) and data.num_rows >= _LEAST_ROWS and is_readable:
+        label = _comparable(data.targets, has_classes)
+        if time is None:
+            order = series.by_column(data, label)
+        is_plain = groups is None and order is None and starts is None
+        # Known entities do recur in a table's future, and are then worth learning by heart.
+        entity = entities.find(data, label) if is_plain else None
+        if groups is None:
+            grouping = entity or copies.find(data, label)
+        if is_plain and time is None and (order := series.by_row_order(data, label, grouping)):
+            grouping = None if entity else grouping
+    if starts is None:
         return grouping, order
     queries = query_indices(data.targets)
     if order is not None:  # A query stays whole, at the time of its last row.
-        latest = np.maximum.reduceat(order.values, data.targets.group_starts[:-1])
-        order = attrs.evolve(order, values=latest[queries])
-    if grouping is None:
-        return RowKey(queries, "queries"), order
-    return attrs.evolve(grouping, values=merged(grouping.values, queries)), order
+        order = attrs.evolve(order, values=np.maximum.reduceat(order.values, starts[:-1])[queries])
+    if grouping is not None:
+        whole = numbered(
+            joined(starts[queries], np.arange(len(queries)), roots_of(grouping.values))
+        )
+        # One document may be in many queries, and such repeats would join them all.
+        if groups is not None or np.bincount(whole).max() < data.num_rows / 10:
+            return attrs.evolve(grouping, values=whole), order
+    return RowKey(queries, "queries"), order
 
 
-def merged(first: Array, second: Array) -> Array:
-    """Return the smallest groups that keep those of both numberings whole."""
-    groups = first
-    while True:
-        before = groups
-        for numbering in (second, first):
-            lowest = np.full(numbering.max() + 1, len(groups))
-            np.minimum.at(lowest, numbering, groups)
-            groups = lowest[numbering]
-        if np.array_equal(groups, before):
-            return numbered(groups)
-        groups = lowest[groups]  # Following the links halves the chains that are left.
+def _comparable(targets: Targets, has_classes: bool) -> Array:
+    """Return (rows, columns) values whose squared differences tell how unlike two labels are."""
+    label = label_of(targets)
+    if has_classes:
+        commonest = np.argsort(-np.bincount(label.astype(np.intp)), kind="stable")[:_MOST_CLASSES]
+        return np.asarray(label[:, None] == commonest, np.float32)
+    # Ranks, so that outliers do not decide
+    quantiles = np.sort(label[:: -(-len(label) // 1000)])
+    low, high = (np.searchsorted(quantiles, label, side) for side in ("left", "right"))
+    return np.asarray((low + high)[:, None] / len(quantiles), np.float32)
 
 
 def stated_groups(data: Dataset, groups: Any) -> RowKey:
@@ -77,11 +92,6 @@ def stated_time(data: Dataset, time: Any) -> RowKey:
     return attrs.evolve(given, values=values)
 
 
-def numbered(values: Array) -> Array:
-    """Return each value's index among the sorted distinct ones."""
-    return np.asarray(np.unique(values, return_inverse=True)[1])
-
-
 def query_indices(targets: Targets) -> Array:
     """Return each row's query index. Without queries, each row is a query of its own."""
     if targets.group_starts is None:
@@ -96,6 +106,8 @@ def label_of(targets: Targets) -> Array:
 
 
 def _stated(data: Dataset, given: Any, argument: str) -> RowKey:
+    if given is True:
+        raise DataError(f"{argument!r} must be an array, the name of a column, None or False.")
     if not isinstance(given, str | int | np.integer):
         values = np.asarray(given)
         key = RowKey(values[:, 0] if values.shape[1:] == (1,) else values, "given")
