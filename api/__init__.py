@@ -31,6 +31,7 @@ from graftboost.core.learner.callbacks import (
     LearningRateSchedule,
     PrintScores,
 )
+from graftboost.core.learner.cross_validation import CrossValidation, cv
 from graftboost.plugins.errors import GraftboostError, PluginError
 from graftboost.plugins.hooks import hookimpl
 
@@ -39,6 +40,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Callback",
     "Checkpoint",
+    "CrossValidation",
     "DataError",
     "Dataset",
     "DeviceError",
@@ -60,6 +62,7 @@ __all__ = [
     "StepLimits",
     "Targets",
     "Training",
+    "cv",
     "hookimpl",
     "parameter",
     "registry",

@@ -15,7 +15,7 @@ from graftboost.core.base.errors import ModelFileError, ParameterError, keeping_
 from graftboost.core.base.parameters import values_of
 from graftboost.core.base.routing import Router
 from graftboost.core.contracts.metric import OWN_LOSS
-from graftboost.core.learner import registries
+from graftboost.core.learner import registries, scorers
 from graftboost.core.learner.wiring import Components, metric_name, wire
 from graftboost.core.learner.zeros import takes_zeros_as_missing, to_attributes
 from graftboost.core.model.named_arrays import NamedArrays
@@ -242,7 +242,7 @@ def _from_json_value(name: str, value: Any, providers: Providers, depth: int = 1
     match value:
         case list():
             return [_from_json_value(name, item, providers, depth - 1) for item in value]
-        case str() if registry is registries.metrics:
+        case str() if registry is registries.metrics and not value.startswith(scorers.PREFIX):
             if metric_name(value) not in (OWN_LOSS, *registry.names()):
                 raise _absent(registry, metric_name(value), providers)
         case {"unsaved": kind}:

@@ -10,6 +10,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.metric import Metric
+from graftboost.core.learner.scorers import as_metrics
 from graftboost.xgboost.core import DMatrix
 from graftboost.xgboost.objective import Objective
 
@@ -22,6 +23,7 @@ class MetricTypeError(ParameterError, TypeError):
 
 def split_metrics(given: Any) -> tuple[Any, Function | None]:
     """Divide `eval_metric` into what the Booster computes itself, and a function."""
+    given = as_metrics(given)
     if given is None or isinstance(given, str | Metric):
         return given, None
     metrics = given if isinstance(given, list | tuple) else [given]
