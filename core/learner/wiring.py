@@ -23,7 +23,7 @@ from graftboost.core.contracts.objective import GuardedObjective, Objective
 from graftboost.core.contracts.sampler import ColumnSampler, RowSampler
 from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
 from graftboost.core.data.targets import MAX_CLASSES
-from graftboost.core.learner import registries
+from graftboost.core.learner import registries, scorers
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
@@ -142,6 +142,8 @@ def wire(
     given = dict(earlier.given if earlier else saved or {})
     if "device" in changes or "gpu_id" in changes:  # A change to either replaces both.
         given.update(device=None, gpu_id=None)
+    if "eval_metric" in changes:
+        changes = {**changes, "eval_metric": scorers.as_metrics(changes["eval_metric"])}
     router = Router(given, changes)
 
     context_parameters = router.build(ContextParameters)
@@ -320,11 +322,14 @@ def _build_metrics(
         parts = _METRIC_NAME.fullmatch(choice) if isinstance(choice, str) else None
         if choice == OWN_LOSS and (own := objective.loss_metric()) is not None:
             name, metric = OWN_LOSS, own
+        elif scorer := scorers.metric_for(choice, objective_name, objective):
+            name, metric = scorer.reported_name, scorer
         elif parts and parts["suffix"]:
             kind = registries.metrics.get(parts["name"])
             name, metric = choice, router.build(kind, kind.parse_suffix(parts["suffix"]), METRIC)
         else:
             name, metric = _build(router, registries.metrics, METRIC, choice)
+            name = getattr(metric, "reported_name", name)
         if not isinstance(getattr(metric, "higher_is_better", None), bool):
             raise PluginError(f"The metric {name!r} must declare higher_is_better.")
         if name in metrics and metrics[name] != metric:
