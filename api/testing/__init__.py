@@ -5,7 +5,7 @@ but those named in `skip`, and raises one AssertionError that lists the failures
 """
 
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import describe
 from graftboost.testing import (
     boosters,
+    commands,
     formats,
     metrics,
     models,
@@ -27,6 +28,7 @@ from graftboost.testing.case import Case
 
 __all__ = [
     "check_booster",
+    "check_command",
     "check_format",
     "check_metric",
     "check_model",
@@ -127,6 +129,15 @@ def check_split_rule(
 ) -> None:
     """Check "compiled", "splits" and "weights" for the `split_rule` in `params`, then training."""
     _run({**updaters.RULE_CHECKS, **training.CHECKS}, Case(params, data), skip)
+
+
+def check_command(name: str, arguments: Sequence[object], *, skip: Collection[str] = ()) -> str:
+    """Check the "loading", "help" and "running" of an installed subcommand.
+
+    It is run with `arguments` in another process, and what it prints is returned.
+    """
+    _run(commands.CHECKS, case := commands.CommandCase(name, arguments), skip)
+    return case.printed
 
 
 def example_data(

@@ -1,10 +1,12 @@
 """Subcommands from plugins."""
 
+import os
 import re
 import sys
 
 import pytest
 
+from graftboost import testing
 from graftboost.cli import app, commands
 
 GREET = '''
@@ -65,3 +67,13 @@ def test_faulty_commands_harm_no_other(install_plugin, run):
         status, printed = run(name)
         assert status == 1, printed
         assert re.search(cause, printed)
+
+
+def test_check_command_returns_the_output_and_names_each_fault(install_plugin, monkeypatch):
+    source = GREET + "\n    def odd(table: dict):\n        pass\n"
+    install_plugin("greeter", ENTRY + "greet = greeter:greet\nodd = greeter:odd", source)
+    monkeypatch.setenv("PYTHONPATH", sys.path[0], prepend=os.pathsep)
+    assert testing.check_command("greet", ["you"], skip=["help"]) == "hello you 1\n"
+    faults = r"(?s)\[loading\] .* docstring.*\[help\] .*dict.*\[running\] .* exits with 1"
+    with pytest.raises(AssertionError, match=faults):
+        testing.check_command("odd", [])

@@ -194,6 +194,6 @@ def test_training_saving_and_listing_go_on_beside_broken_plugins(install, tmp_pa
         r"objective +vague +clumsy.* failed: .*'Undefined'",
         r"format +quit +quitter +failed: .*SystemExit: 3",
         r"garbled +failed: Malformed metadata",
-        r"clumsy.* failed: graftboost_components must return classes by name",
+        r"clumsy.* failed: graftboost_components must return a dict by name",
     ):
         assert re.search(line, printed), line
