@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import attrs
-import numpy as np
 
 from graftboost.boosters import sampling
 from graftboost.boosters.predictor.packing import pack
@@ -18,12 +17,11 @@ from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.placement import is_device_ready, report_host_work
 from graftboost.core.contracts.step_guard import StepGuard, bound_steps
-from graftboost.core.contracts.updater import FittedTree, TreeRequest
+from graftboost.core.contracts.updater import FittedTree, TreeRequest, checked_result
 from graftboost.core.cuda.array import on_host
 from graftboost.core.cuda.device import device_of
-from graftboost.core.model.tree import LEAF, Forest, Member, Tree
-from graftboost.plugins.errors import PluginError
-from graftboost.plugins.registry import is_built_in
+from graftboost.core.model.tree import Forest, Member, Tree
+from graftboost.plugins.hooks import PROJECT
 
 _LINEAR_LEAVES = "linear_leaves"
 
@@ -126,6 +124,7 @@ class TreeFitting:
                 report_host_work(step.context, step.data.targets, f"The updater {name!r}")
                 fitted, request = fitted and fitted.on_host(), request.on_host()
             fitted = _checked_update(name, updater, fitted, request)
+            request = fitted.request or request
             if was_linear and fitted.tree.linear is None and _LINEAR_LEAVES not in names[index:]:
                 raise ParameterError(
                     f"The updater {name!r} would drop a tree's linear leaves. To fit them again, "
@@ -159,21 +158,13 @@ def _checked_update(
     name: str, updater: Any, earlier: FittedTree | None, request: TreeRequest
 ) -> FittedTree:
     """Run an updater. A plugin's result is checked at once, so that the error can name it."""
-    if is_built_in(updater):
+    if updater.update.__module__.startswith(f"{PROJECT}."):
         return cast(FittedTree, updater.update(earlier, request))
-    data, outputs = request.data, len(request.gradients)
     with blaming(f"updater {name!r}"):
-        fitted = updater.update(earlier, request)
-        if not isinstance(fitted, FittedTree) or fitted.tree.num_outputs != outputs:
-            raise PluginError(f"It must return a FittedTree with {outputs} outputs.")
-        pack([Member(fitted.tree, 0)], data.num_features, outputs)
-        if fitted.leaf_of_row is None:
-            return fitted
-        leaves = np.asarray(fitted.leaf_of_row)
-        is_sound = leaves.shape == (data.num_rows,) and leaves.dtype.kind in "iu"
-        if not (is_sound and np.isin(leaves, np.flatnonzero(fitted.tree.left == LEAF)).all()):
-            raise PluginError("Its leaf_of_row must name a leaf of its tree for each row.")
-        return FittedTree(fitted.tree, leaves.astype(np.int32))
+        fitted = checked_result(updater.update(earlier, request), request)
+        if fitted.rate is None:  # Packing checks the splits.
+            pack([Member(fitted.tree, 0)], request.data.num_features, len(request.gradients))
+        return fitted
 
 
 def _add_to_margin(member: Member, leaves: Array | None, step: Round) -> None:

@@ -21,6 +21,7 @@ from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.metric import OWN_LOSS, Metric
 from graftboost.core.contracts.objective import GuardedObjective, Objective
 from graftboost.core.contracts.sampler import ColumnSampler, RowSampler
+from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
 from graftboost.core.data.targets import MAX_CLASSES
 from graftboost.core.learner import registries, scorers
@@ -81,6 +82,11 @@ class ColumnSamplerChoice:
     """Which sampler chooses the features of a tree."""
 
     column_sampler: Any = parameter("colsample", "A column sampler's name, or an instance.")
+
+
+@attrs.frozen(kw_only=True)
+class _SplitRuleChoice:
+    split_rule: Any = None
 
 
 # For the warning when one of them is set in vain
@@ -261,6 +267,11 @@ def _build_updaters(
     router: Router, booster: Booster[Any], booster_name: str, instances: Mapping[str, Any]
 ) -> tuple[Any, ...]:
     updaters: list[Any] = []
+    rule, fixed = router.build(_SplitRuleChoice, role=BOOSTER).split_rule, {}
+    if not isinstance(rule, str | SplitRule | None):
+        raise ParameterError(f"'split_rule' must be a name or a SplitRule instance; got {rule!r}.")
+    if rule is not None:
+        rule_name, fixed["split_rule"] = _build(router, registries.split_rules, BOOSTER, rule)
     for name in booster.updater_names():
         kind = type(instances[name]) if name in instances else registries.updaters.get(name)
         if not issubclass(kind, booster.updater_contract):
@@ -270,8 +281,13 @@ def _build_updaters(
         elif updaters and getattr(kind, "follows_grower", False):
             updaters.append(Router({}, {}).build(kind, values_of(updaters[0])))
         else:
-            updaters.append(router.build(kind, role=BOOSTER))
+            updaters.append(router.build(kind, fixed, BOOSTER))
     booster.check_updaters(updaters)
+    if fixed and not any(values_of(it).get("split_rule") is fixed["split_rule"] for it in updaters):
+        raise ParameterError(
+            f"The split rule {rule_name!r} would be ignored: it needs the updater 'hist' or "
+            "'approx', given by name. Use one of those, or set split_rule=None."
+        )
     return tuple(updaters)
 
 
