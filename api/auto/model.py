@@ -11,12 +11,17 @@ from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.callback import History
+from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner, model_files
+from graftboost.core.learner.wiring import metric_name
 from graftboost.core.model.tree import Forest
+from graftboost.plugins.registry import is_built_in
 
 _CLASSIFYING = ("binary:", "multi:")
+_METRICS_OF_CLASSES = ("logloss", "mlogloss", "error", "merror", "auc", "aucpr")
+_METRICS_OF_RANKS = ("ndcg", "map", "pre")
 
 
 class AutoModel:
@@ -41,7 +46,7 @@ class AutoModel:
         snapshot = learner.snapshot()
         if ATTRIBUTE in learner.attributes:
             return cls(learner, Record.from_text(learner.attributes[ATTRIBUTE], snapshot))
-        task = task_of(learner.components.objective_name)
+        task = task_of(learner.components.objective_name, learner.components.objective)
         return cls(learner, Record(task=task, encoding=Encoding(schema=snapshot.schema)))
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
@@ -185,11 +190,13 @@ class AutoModel:
         return _revive, (self.learner, self.record.classes, self.history)
 
 
-def task_of(objective: str) -> Task:
-    """Return the task that an objective's name stands for."""
-    if objective.startswith(_CLASSIFYING):
+def task_of(name: str, objective: Objective | None = None) -> Task:
+    """Return the task that an objective's name stands for, or else a plugin's default metric."""
+    is_plugin = objective is not None and not is_built_in(objective)
+    metric = metric_name(str(getattr(objective, "default_metric", ""))) if is_plugin else ""
+    if name.startswith(_CLASSIFYING) or metric in _METRICS_OF_CLASSES:
         return "classification"
-    return "ranking" if objective.startswith("rank:") else "regression"
+    return "ranking" if name.startswith("rank:") or metric in _METRICS_OF_RANKS else "regression"
 
 
 def _revive(learner: Learner, classes: Array | None, history: History) -> AutoModel:
