@@ -34,6 +34,7 @@ _REGISTRIES: dict[str, Registry[Any]] = {
     "objective": registries.objectives,
     "eval_metric": registries.metrics,
     "updater": registries.updaters,
+    "split_rule": registries.split_rules,
     **dict.fromkeys(["row_sampler", "sampling_method", "column_sampler"], registries.samplers),
 }
 # These describe the machine, not the model, so model files leave them out.
@@ -166,12 +167,14 @@ def providers_of(components: Components) -> dict[str, dict[str, str]]:
         for choice in (choices if isinstance(choices, list | tuple) else [choices])
     ]
     samplers = [registries.samplers.name_of(type(it)) for _, it in components.samplers.values()]
+    rules = [type(values_of(updater).get("split_rule")) for updater in components.updaters]
     providers: dict[str, dict[str, str]] = {}
     for registry, names in (
         (registries.boosters, [_name(components, "booster")]),
         (registries.objectives, [_name(components, "objective")]),
         (registries.metrics, metrics),
         (registries.samplers, samplers),
+        (registries.split_rules, [registries.split_rules.name_of(rule) for rule in rules]),
         (registries.updaters, components.booster.updater_names()),
     ):
         for name in filter(None, names):
