@@ -13,6 +13,23 @@ from graftboost.plugins.hooks import PROJECT
 Component = TypeVar("Component")
 Registered = TypeVar("Registered", bound=type)
 
+# The built-in names of the first release, which no plugin may claim. A plugin may be older than any
+# other built-in name, so there the plugin's class is the one that is used.
+_RESERVED = {
+    "boosters": "dart gblinear gbtree linear",
+    "formats": "json legacy lightgbm ubj",
+    "metrics": """aft-nloglik ams auc aucpr cox-nloglik error expectile gamma-deviance gamma-nloglik
+        interval-regression-accuracy logloss mae map mape merror mlogloss mphe ndcg poisson-nloglik
+        pre quantile rmse rmsle tweedie-nloglik""",
+    "objectives": """binary:hinge binary:logistic binary:logitraw count:poisson link:identity
+        link:softplus link:square multi:softmax multi:softprob rank:map rank:ndcg rank:pairwise
+        reg:absoluteerror reg:expectileerror reg:gamma reg:linear reg:logistic reg:pseudohubererror
+        reg:quantileerror reg:squarederror reg:squaredlogerror reg:tweedie survival:aft
+        survival:cox""",
+    "updaters": """approx coord_descent exact grow_colmaker grow_histmaker grow_quantile_histmaker
+        hist linear_leaves prune reference refit refresh shotgun""",
+}
+
 
 def is_built_in(component: object) -> bool:
     """Whether an instance's class is one of graftboost's own."""
@@ -75,7 +92,7 @@ class Registry(Generic[Component]):
         def decorate(component: Registered) -> Registered:
             self._check(component, repr(name))
             for offer in self._discovery.offers(self.kind):
-                if offer.name == name:
+                if offer.name == name and not self._gives_way(offer):
                     raise PluginError(f"Among the {self.kind}, {offer.provider} has {name!r}.")
             self._registered[name] = Offer(name, component.__module__, constant(component))
             return component
@@ -105,7 +122,13 @@ class Registry(Generic[Component]):
     def offers(self) -> list[Offer]:
         """Return every offer, duplicates included, without importing the components."""
         own = {**self._registered, **self._borrowed.get({})}
-        return [*self._discovery.offers(self.kind), *own.values()]
+        offers = [*self._discovery.offers(self.kind), *own.values()]
+        claimed = {offer.name for offer in offers if offer.provider != PROJECT}
+        return [it for it in offers if not (it.name in claimed and self._gives_way(it))]
+
+    def _gives_way(self, offer: Offer) -> bool:
+        """Whether it is a built-in component whose name a plugin may take."""
+        return offer.provider == PROJECT and offer.name not in _RESERVED.get(self.kind, "").split()
 
     def _check(self, component: object, description: str) -> None:
         if not (isinstance(component, type) and issubclass(component, self.contracts)):

@@ -197,3 +197,18 @@ def test_training_saving_and_listing_go_on_beside_broken_plugins(install, tmp_pa
         r"clumsy.* failed: graftboost_components must return a dict by name",
     ):
         assert re.search(line, printed), line
+
+
+def test_a_plugin_keeps_a_name_that_became_built_in_after_the_first_release(install_plugin):
+    built_in = gb.registry.metrics.get("f1")
+    own = gb.registry.metrics.register("f1")(type("Own", (built_in,), {}))
+    try:
+        assert gb.registry.metrics.get("f1") is own
+    finally:
+        gb.registry.metrics.unregister("f1")
+    assert gb.registry.metrics.get("f1") is built_in
+
+    source = "import graftboost as gb\nclass Older(gb.MeanMetric): pass"
+    install_plugin("older", "[graftboost.metrics]\ngini = older:Older", source)
+    assert gb.registry.metrics.get("gini").__name__ == "Older"
+    assert gb.registry.metrics.provider("gini") == "older"
