@@ -5,7 +5,7 @@ import abc
 import attrs
 import numpy as np
 
-from graftboost import DataError, MeanMetric, Targets, parameter
+from graftboost import DataError, MeanMetric, Targets, parameter, shardwise
 from graftboost.extend import Array
 
 
@@ -26,6 +26,7 @@ class _AsymmetricMetric(MeanMetric):
                 f"and the labels {targets.label.shape}."
             )
 
+    @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:
         rows, levels = targets.num_rows, np.array(self.levels())[:, None]
         error = prediction.reshape(rows, len(levels), -1) - targets.label.reshape(rows, 1, -1)

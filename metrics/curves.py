@@ -1,16 +1,36 @@
 """Areas under curves, which depend on the order of the predictions alone."""
 
 import abc
+import itertools
 import math
 from typing import ClassVar
 
 import attrs
 import numpy as np
 
-from graftboost import DataError, Metric, Targets
+from graftboost import DataError, Metric, Targets, parameter
 from graftboost.extend import Array, Queries, warn
 from graftboost.kernels import allowed_threads, inlined, kernel, map_ranges
 from graftboost.metrics.classification import binary_labels
+
+
+def _weights(targets: Targets) -> Array:
+    return np.ones(targets.num_rows) if targets.weight is None else targets.weight
+
+
+def _running_totals(score: Array, label: Array, weight: Array) -> tuple[Array, Array]:
+    """Return the weights of true and of false rows down to each distinct score, after a 0."""
+    order = np.argsort(score)[::-1]
+    score, label, weight = score[order], label[order].astype(np.float64), weight[order]
+    ends_of_ties = np.append(np.flatnonzero(score[1:] != score[:-1]), len(score) - 1)
+    true = np.append(0, np.cumsum(label * weight)[ends_of_ties])
+    return true, np.append(0, np.cumsum((1 - label) * weight)[ends_of_ties])
+
+
+def _roc_area(score: Array, label: Array, weight: Array) -> float:
+    true, false = _running_totals(score, label, weight)
+    whole = true[-1] * false[-1]
+    return float(np.trapezoid(true, false) / whole) if whole > 0 else math.nan
 
 
 class _Area(Metric):
@@ -33,7 +53,7 @@ class _Area(Metric):
         if targets.group_starts is not None:
             return self._over_queries(prediction, targets, threads)
         targets.require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
-        weight = np.ones(targets.num_rows) if targets.weight is None else targets.weight
+        weight = _weights(targets)
         scores, shares = prediction.reshape(len(prediction), -1).T, None
         if prediction.shape == targets.label.shape:
             labels = binary_labels(targets).reshape(targets.num_rows, -1).T
@@ -76,13 +96,7 @@ class AreaUnderRoc(_Area):
     undefined_for_queries = "no query has labels that differ"
 
     def _of_rows(self, score: Array, label: Array, weight: Array) -> float:
-        order = np.argsort(score)[::-1]
-        score, label, weight = score[order], label[order].astype(np.float64), weight[order]
-        ends_of_ties = np.append(np.flatnonzero(score[1:] != score[:-1]), len(score) - 1)
-        true = np.append(0, np.cumsum(label * weight)[ends_of_ties])
-        false = np.append(0, np.cumsum((1 - label) * weight)[ends_of_ties])
-        whole = true[-1] * false[-1]
-        return float(np.trapezoid(true, false) / whole) if whole > 0 else math.nan
+        return _roc_area(score, label, weight)
 
     def _of_queries(self, prediction: Array, targets: Targets, threads: int) -> Array:
         queries = Queries.of(targets)
@@ -124,6 +138,89 @@ class AreaUnderPrecisionRecall(_Area):
 
         queries.map_ranked(score, threads, write)
         return areas
+
+
+@attrs.frozen
+class AveragePrecision(AreaUnderPrecisionRecall):
+    """The mean precision at the true rows' scores: `aucpr` without its interpolation."""
+
+    def _of_rows(self, score: Array, label: Array, weight: Array) -> float:
+        true, false = _running_totals(score, label, weight)
+        if not (true[-1] > 0 and false[-1] > 0):
+            return math.nan
+        precision = true / np.where(true > 0, true + false, 1)
+        return float(np.sum(np.diff(true) * precision[1:]) / true[-1])
+
+    def _of_queries(self, prediction: Array, targets: Targets, threads: int) -> Array:
+        queries = Queries.of(targets)
+        scores, labels = (
+            np.split(values, queries.starts[1:-1])
+            for values in (queries.scores(prediction), binary_labels(targets))
+        )
+        return np.array(list(map(self._of_rows, scores, labels, map(np.ones, queries.sizes))))
+
+
+@attrs.frozen(kw_only=True)
+class AucMu(Metric):
+    """The mean AUC over all pairs of classes (Kleiman and Page, 2019)."""
+
+    auc_mu_weights: tuple[float, ...] | None = parameter(
+        None,
+        "The costs of confusing each two classes, as a flattened matrix. Unset, 1.",
+        at_least=0,
+    )
+
+    higher_is_better = True
+    scores_margins = True
+
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        if prediction.ndim != 2:
+            raise DataError("It needs a prediction for each class, as multi:softprob gives.")
+        count, weight = prediction.shape[1], _weights(targets)
+        classes, costs = targets.classes(count), np.array(self.auc_mu_weights or [1.0] * count**2)
+        if len(costs) != count**2:
+            raise DataError(f"For {count} classes, auc_mu_weights needs {count**2} values.")
+        costs = costs.reshape(count, count) * (1 - np.eye(count))
+        present = np.flatnonzero(np.bincount(classes, weight, count))
+        members = {own: np.flatnonzero(classes == own) for own in present}
+
+        def area(first: int, second: int) -> float:
+            rows = np.append(members[first], members[second])
+            direction = costs[second] - costs[first]
+            used = np.flatnonzero(direction)
+            score = (prediction[np.ix_(rows, used)] * direction[used]).sum(axis=1)
+            return _roc_area(score, classes[rows] == first, weight[rows])
+
+        if len(present) < 2:
+            warn("The AUC is undefined, as the labels are all of one class.")
+            return math.nan
+        return float(np.mean([area(*pair) for pair in itertools.combinations(present, 2)]))
+
+
+@attrs.frozen
+class Gini(Metric):
+    """The normalised Gini coefficient: 1 for the labels' own order, and 0 for a random one."""
+
+    higher_is_better = True
+
+    def evaluate(self, prediction: Array, targets: Targets) -> float:
+        targets.require_one_column()
+        if prediction.ndim != 1:
+            raise DataError(f"It takes one prediction for each row, not {prediction.shape[1]}.")
+        targets.require(~np.isnan(prediction), prediction, "Predictions must not be NaN")
+        label, weight = targets.label.astype(np.float64), _weights(targets)
+        if np.ptp(label[weight > 0]) == 0:
+            warn("The Gini coefficient is undefined, as the labels are all the same.")
+            return math.nan
+        excess = weight * (label - targets.mean(label))
+
+        def lorenz_area(score: Array) -> float:
+            """Return the area between the curve and its diagonal, but for a constant factor."""
+            _, tie = np.unique(score, return_inverse=True)
+            mass = np.bincount(tie, weight)
+            return float(np.sum((np.cumsum(mass) - mass / 2)[tie] * excess))
+
+        return lorenz_area(prediction) / lorenz_area(label)
 
 
 @inlined

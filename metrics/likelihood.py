@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from graftboost import MeanMetric, Targets, parameter
+from graftboost import MeanMetric, Targets, parameter, shardwise
 from graftboost.extend import Array
 from graftboost.metrics.special import log_gamma
 
@@ -29,25 +29,39 @@ def _positive_amounts(targets: Targets) -> tuple[Array, Array]:
     return label, np.minimum(1e-6, 0.01 * label)
 
 
+def _poisson_excess(prediction: Array, targets: Targets) -> Array:
+    """Return by how much each row's loss is above that of predicting its label."""
+    label = _amounts(targets)
+    mean = np.maximum(positive_predictions(prediction, targets), _LEAST_MEAN)
+    return np.asarray((mean - label) - label * np.log(mean / np.where(label > 0, label, 1)))
+
+
 @attrs.frozen
 class PoissonLoss(MeanMetric):
     """The negative log-likelihood of Poisson counts."""
 
+    @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:
-        label, mean = (
-            _amounts(targets),
-            np.maximum(positive_predictions(prediction, targets), _LEAST_MEAN),
-        )
         # Compute the least possible loss and the excess apart, or large counts would swamp it.
-        some = np.where(label > 0, label, 1)
-        least = log_gamma(label + 1) + label - label * np.log(some)
-        return np.asarray(least + ((mean - label) - label * np.log(mean / some)))
+        label = _amounts(targets)
+        least = log_gamma(label + 1) + label - label * np.log(np.where(label > 0, label, 1))
+        return np.asarray(least + _poisson_excess(prediction, targets))
+
+
+@attrs.frozen
+class PoissonDeviance(MeanMetric):
+    """The mean deviance of Poisson counts."""
+
+    @shardwise
+    def losses(self, prediction: Array, targets: Targets) -> Array:
+        return 2 * _poisson_excess(prediction, targets)
 
 
 @attrs.frozen
 class GammaLoss(MeanMetric):
     """The negative log-likelihood of gamma amounts, of shape 1."""
 
+    @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label, guard = _positive_amounts(targets)
         mean = np.maximum(positive_predictions(prediction, targets), guard)
@@ -58,6 +72,7 @@ class GammaLoss(MeanMetric):
 class GammaDeviance(MeanMetric):
     """The mean deviance of gamma amounts."""
 
+    @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label, guard = _positive_amounts(targets)
         ratio = (label + guard) / (positive_predictions(prediction, targets) + guard)
@@ -74,6 +89,7 @@ class TweedieLoss(MeanMetric):
 
     suffix_parameter = "tweedie_variance_power"
 
+    @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:
         label, mean = _amounts(targets), positive_predictions(prediction, targets)
         power = self.tweedie_variance_power

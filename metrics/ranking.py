@@ -85,11 +85,18 @@ class Ndcg(_NormalisedTopKMetric):
     """The normalised discounted cumulative gain of each query's top k, as in `ndcg@10`."""
 
     ndcg_exp_gain: bool = parameter(True, "A label's gain is 2^label - 1; otherwise the label.")
+    label_gain: tuple[float, ...] | None = parameter(
+        None, "The gains of the labels 0, 1, 2, ..., in place of `ndcg_exp_gain`.", at_least=0
+    )
+
+    @property
+    def _gain(self) -> bool | tuple[float, ...]:
+        return tuple(self.label_gain or ()) or self.ndcg_exp_gain
 
     def _by_query(self, queries: Queries, score: Array, threads: int) -> Array:
-        gains = queries.gains(self.ndcg_exp_gain)
+        gains = queries.gains(self._gain)
         reached = self._top_sums(queries, score, threads, gains, queries.discounts)
-        return self._shares(reached, queries.ideal_gains(self.ndcg_exp_gain, self.rank_cutoff))
+        return self._shares(reached, queries.ideal_gains(self._gain, self.rank_cutoff))
 
 
 @attrs.frozen(kw_only=True)

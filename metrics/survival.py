@@ -6,7 +6,7 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from graftboost import DataError, MeanMetric, Metric, Targets, parameter
+from graftboost import DataError, MeanMetric, Metric, Targets, parameter, shardwise
 from graftboost.extend import Array
 from graftboost.metrics.likelihood import positive_predictions
 from graftboost.metrics.special import erfc
@@ -74,6 +74,7 @@ class AftLoss(_IntervalMetric):
     )
     aft_loss_distribution_scale: float = parameter(1.0, "The scale of that noise.", above=0)
 
+    @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:
         lower, upper = targets.bounds()
         targets.require(
@@ -99,6 +100,7 @@ class IntervalAccuracy(_IntervalMetric):
 
     higher_is_better = True
 
+    @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:
         lower, upper = targets.bounds()
         return np.asarray((lower <= prediction) & (prediction <= upper))

@@ -7,6 +7,7 @@ import numpy as np
 
 from graftboost import Objective, ParameterError, Targets, shardwise
 from graftboost.extend import Array
+from graftboost.objectives.square_root import signed_root, signed_square
 
 
 class LinkOnly(Objective):
@@ -39,11 +40,10 @@ class SignedSquare(LinkOnly):
     """Predicts the margin's square, with its sign, and cannot train; for imported models."""
 
     def link(self, value: Array) -> Array:
-        return np.asarray(np.sign(value) * np.sqrt(np.abs(value)))
+        return signed_root(value)
 
     def inverse_link(self, margin: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return np.asarray(margin * np.abs(margin))
+        return signed_square(margin)
 
 
 @attrs.frozen

@@ -170,15 +170,22 @@ class RankNdcg(LambdaRank):
     """LambdaMART for NDCG: ranks the rows of each query by graded relevance."""
 
     ndcg_exp_gain: bool = parameter(True, "A label's gain is 2^label - 1; otherwise the label.")
+    label_gain: tuple[float, ...] | None = parameter(
+        None, "The gains of the labels 0, 1, 2, ..., in place of `ndcg_exp_gain`.", at_least=0
+    )
 
     measure = lambdas.NDCG
 
+    @property
+    def _gain(self) -> bool | tuple[float, ...]:
+        return tuple(self.label_gain or ()) or self.ndcg_exp_gain
+
     def _gains(self, queries: Queries) -> Array:
-        return queries.gains(self.ndcg_exp_gain)
+        return queries.gains(self._gain)
 
     def _ideal_gains(self, queries: Queries) -> Array:
         cutoff = queries.longest if self._draws_pairs else self._pair_count
-        return queries.ideal_gains(self.ndcg_exp_gain, cutoff)
+        return queries.ideal_gains(self._gain, cutoff)
 
 
 @attrs.frozen(kw_only=True)

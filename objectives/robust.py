@@ -1,14 +1,16 @@
 """Losses that grow linearly with large errors, so that outliers count for little."""
 
+import abc
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
 from graftboost import StepLimits, Targets, parameter, shardwise
 from graftboost.extend import Array, ElementwiseObjective, GradientRequest
-from graftboost.kernels import Constants, device_ready, inlined, mean_over_rows
+from graftboost.kernels import Constants, device_ready, inlined, mean_over_rows, read_only
 from graftboost.objectives.residuals import (
     constant_margin,
     label_quantiles,
@@ -92,9 +94,129 @@ class AbsoluteError(ElementwiseObjective):
         )
 
 
+@attrs.frozen(kw_only=True)
+class AbsolutePercentageError(AbsoluteError):
+    """The absolute error relative to the label, smoothed as `reg:absoluteerror` is."""
+
+    mape_floor: float = parameter(
+        0.0, "A label that is smaller in size counts as this large. LightGBM's is 1.", at_least=0
+    )
+
+    default_metric = "mape"
+
+    @shardwise
+    def check_targets(self, targets: Targets) -> None:
+        targets.require_one_column()
+        if not self.mape_floor:
+            targets.require_labels(targets.label != 0, "other than 0, unless mape_floor is set")
+
+    @shardwise
+    @device_ready
+    def write_pairs(self, request: GradientRequest) -> None:
+        super().write_pairs(attrs.evolve(request, targets=self._reweighted(request.targets)))
+
+    @shardwise
+    def intercept(self, targets: Targets) -> Array:
+        return label_quantiles(self._reweighted(targets), 0.5)
+
+    def _reweighted(self, targets: Targets) -> Targets:
+        """Divide the weights by the labels' sizes. Their sum is kept, for the penalties' sake."""
+
+        def build() -> Targets:
+            factors = 1 / np.maximum(np.abs(targets.label, dtype=np.float64), self.mape_floor)
+            weight = factors / targets.mean(factors)
+            weight *= 1 if targets.weight is None else targets.weight
+            return attrs.evolve(targets, weight=read_only(weight.astype(np.float32)))
+
+        return targets.derived("relative to the label", self.mape_floor, build)
+
+
+class SlopedLoss(ElementwiseObjective):
+    """A loss that is squared for errors below `slope`, and absolute above.
+
+    Its true hessian vanishes for large errors, and Newton steps then overshoot without limit. Where
+    the labels or the residuals are widely spread, a round therefore uses the bounding hessian,
+    which cannot overshoot. That is small too, so both derivatives are scaled to a mean hessian of
+    1: the minimum stays where it is, and `min_child_weight` and `lambda` do not stop all learning.
+    A slope that is tiny beside the residuals is widened, until they have shrunk.
+
+    The constants of `derivatives` are the slope, whether to use the bound, and the scale.
+    """
+
+    @property
+    @abc.abstractmethod
+    def slope(self) -> float:
+        """The size of error at which the loss turns."""
+
+    @property
+    def adapts(self) -> bool:
+        """Whether widely spread labels or residuals change the steps."""
+        return True
+
+    @staticmethod
+    @abc.abstractmethod
+    def bounding_hessian(margin: float, label: float, constants: Constants) -> float:
+        """Return the curvature of the least parabola that touches the loss from above."""
+
+    @shardwise
+    @device_ready
+    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
+        margin, targets, threads = request.margin, request.targets, request.context.threads
+        plain = [(self.slope, False, 1.0)] * len(request.pairs)
+        if not self.adapts:
+            return plain
+        sizes = typical_residuals(margin, targets, threads)
+        spread_out = self._are_spread_out(sizes, targets)
+        if not spread_out.any():
+            return plain
+        least = np.minimum(_LEAST_SLOPE_IN_RESIDUALS * sizes, _smoothing_limits(targets))
+        slopes = np.fmax(self.slope, least)
+        scales = sizes / slopes  # As for the absolute error, which a widened loss nearly is
+        if (keeps_slope := ~(self.slope < _LEAST_SLOPE_IN_RESIDUALS * sizes)).any():
+            mean = mean_over_rows(self.bounding_hessian, margin, targets, (self.slope,), threads)
+            scales = np.where(keeps_slope, np.where(spread_out, 1 / mean, 1), scales)
+        return list(zip(slopes, spread_out, scales, strict=True))
+
+    @shardwise
+    def intercept(self, targets: Targets) -> Array:
+        """Return the guess, or the median where that lands far from the labels."""
+        guess = self.guess_intercept(targets)
+        if not self.adapts:
+            return guess
+        with np.errstate(all="ignore"):
+            sizes = typical_residuals(constant_margin(guess, targets), targets)
+        return np.where(self._are_spread_out(sizes, targets), label_quantiles(targets, 0.5), guess)
+
+    @shardwise
+    def guess_intercept(self, targets: Targets) -> Array:
+        return targets.mean(targets.label)
+
+    @shardwise
+    def step_limits(self, targets: Targets) -> StepLimits:
+        """Only the true hessian needs limits."""
+        trusted = _SPREAD_OUT_IN_SLOPES * self.slope
+        if not self.adapts:
+            return StepLimits(trusted)
+        return StepLimits(np.where(self._are_spread_out(np.zeros(1), targets), np.inf, trusted))
+
+    def _are_spread_out(self, sizes: Array, targets: Targets) -> Array:
+        sizes = np.maximum(sizes, _spread(targets))
+        return np.asarray(~(sizes <= _SPREAD_OUT_IN_SLOPES * self.slope))  # Also for NaN
+
+
+def _slope_parameter() -> Any:
+    line = "The size of error at which the loss turns from squared to absolute."
+    return parameter(1.0, line, above=0, at_most=1e38)
+
+
+def _adapting_parameter() -> Any:
+    return parameter(
+        True, "Lengthen the steps where errors are far above the slope. LightGBM does not."
+    )
+
+
 @inlined
-def _bounding_hessian(margin: float, label: float, constants: Constants) -> float:
-    """Return the curvature of the least parabola that touches the loss and never falls below it."""
+def _pseudo_huber_bound(margin: float, label: float, constants: Constants) -> float:
     residual, slope = margin - label, constants[0]
     return slope / math.sqrt(slope * slope + residual * residual)
 
@@ -102,66 +224,97 @@ def _bounding_hessian(margin: float, label: float, constants: Constants) -> floa
 @inlined
 def _pseudo_huber(margin: float, label: float, constants: Constants) -> tuple[float, float]:
     _, is_spread_out, scale = constants
-    bound = _bounding_hessian(margin, label, constants)
+    bound = _pseudo_huber_bound(margin, label, constants)
     hessian = bound if is_spread_out else bound * bound * bound
     return (margin - label) * bound * scale, hessian * scale
 
 
 @attrs.frozen(kw_only=True)
-class PseudoHuber(ElementwiseObjective):
-    """A smooth loss that is squared for errors below `huber_slope` and absolute above.
+class PseudoHuber(SlopedLoss):
+    """A smooth loss that is squared for errors below `huber_slope` and absolute above."""
 
-    Its true hessian vanishes for large errors, and Newton steps then overshoot without limit. Where
-    the labels or the residuals are widely spread, a round therefore uses the bounding hessian,
-    which cannot overshoot. That is small too, so both derivatives are scaled to a mean hessian of
-    1: the minimum stays where it is, and `min_child_weight` and `lambda` do not stop all learning.
-    A slope that is tiny beside the residuals is widened, until they have shrunk.
-    """
-
-    huber_slope: float = parameter(
-        1.0,
-        "The size of error at which the loss turns from squared to absolute.",
-        above=0,
-        at_most=1e38,
-    )
+    huber_slope: float = _slope_parameter()
 
     default_metric = "mphe"
     derivatives = staticmethod(_pseudo_huber)
+    bounding_hessian = staticmethod(_pseudo_huber_bound)
+
+    @property
+    def slope(self) -> float:
+        return self.huber_slope
 
     @shardwise
-    @device_ready
-    def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
-        margin, targets, threads = request.margin, request.targets, request.context.threads
-        sizes = typical_residuals(margin, targets, threads)
-        spread_out = self._are_spread_out(sizes, targets)
-        if not spread_out.any():
-            return [(self.huber_slope, False, 1.0)] * len(spread_out)
-        least = np.minimum(_LEAST_SLOPE_IN_RESIDUALS * sizes, _smoothing_limits(targets))
-        slopes = np.fmax(self.huber_slope, least)
-        scales = sizes / slopes  # As for the absolute error, which a widened loss nearly is
-        if (keeps_slope := ~(self.huber_slope < _LEAST_SLOPE_IN_RESIDUALS * sizes)).any():
-            mean = mean_over_rows(_bounding_hessian, margin, targets, (self.huber_slope,), threads)
-            scales = np.where(keeps_slope, np.where(spread_out, 1 / mean, 1), scales)
-        return list(zip(slopes, spread_out, scales, strict=True))
-
-    @shardwise
-    def intercept(self, targets: Targets) -> Array:
-        """Return a Newton step from zero, or the median where that lands far from the labels."""
+    def guess_intercept(self, targets: Targets) -> Array:
+        """Return a Newton step from zero."""
         label = targets.label.astype(np.float64)
-        bound = self.huber_slope / np.sqrt(self.huber_slope**2 + np.square(label))
+        bound = self.slope / np.sqrt(self.slope**2 + np.square(label))
         with np.errstate(all="ignore"):
-            step = targets.mean(label * bound) / targets.mean(bound * bound * bound)
-            sizes = typical_residuals(constant_margin(step, targets), targets)
-        return np.where(self._are_spread_out(sizes, targets), label_quantiles(targets, 0.5), step)
+            return np.asarray(targets.mean(label * bound) / targets.mean(bound * bound * bound))
+
+
+@inlined
+def _huber_bound(margin: float, label: float, constants: Constants) -> float:
+    return constants[0] / max(constants[0], abs(margin - label))
+
+
+@inlined
+def _huber(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    _, is_spread_out, scale = constants
+    bound = _huber_bound(margin, label, constants)
+    return (margin - label) * bound * scale, (bound if is_spread_out else 1.0) * scale
+
+
+@attrs.frozen(kw_only=True)
+class Huber(SlopedLoss):
+    """Half the squared error up to `huber_slope`, and a straight line beyond."""
+
+    huber_slope: float = _slope_parameter()
+    adaptive_steps: bool = _adapting_parameter()
+
+    default_metric = "huber"
+    derivatives = staticmethod(_huber)
+    bounding_hessian = staticmethod(_huber_bound)
+
+    @property
+    def slope(self) -> float:
+        return self.huber_slope
+
+    @property
+    def adapts(self) -> bool:
+        return self.adaptive_steps
 
     @shardwise
     def step_limits(self, targets: Targets) -> StepLimits:
-        """Only the true hessian needs limits."""
-        spread_out = self._are_spread_out(np.zeros(1), targets)
-        return StepLimits(
-            trusted=np.where(spread_out, np.inf, _SPREAD_OUT_IN_SLOPES * self.huber_slope)
-        )
+        return StepLimits()  # Both of its hessians bound the loss.
 
-    def _are_spread_out(self, sizes: Array, targets: Targets) -> Array:
-        sizes = np.maximum(sizes, _spread(targets))
-        return np.asarray(~(sizes <= _SPREAD_OUT_IN_SLOPES * self.huber_slope))  # Also for NaN
+
+@inlined
+def _fair_bound(margin: float, label: float, constants: Constants) -> float:
+    return constants[0] / (constants[0] + abs(margin - label))
+
+
+@inlined
+def _fair(margin: float, label: float, constants: Constants) -> tuple[float, float]:
+    _, is_spread_out, scale = constants
+    bound = _fair_bound(margin, label, constants)
+    return (margin - label) * bound * scale, (bound if is_spread_out else bound * bound) * scale
+
+
+@attrs.frozen(kw_only=True)
+class Fair(SlopedLoss):
+    """The loss c |error| - c² log(1 + |error| / c), where c is `fair_c`."""
+
+    fair_c: float = _slope_parameter()
+    adaptive_steps: bool = _adapting_parameter()
+
+    default_metric = "fair"
+    derivatives = staticmethod(_fair)
+    bounding_hessian = staticmethod(_fair_bound)
+
+    @property
+    def slope(self) -> float:
+        return self.fair_c
+
+    @property
+    def adapts(self) -> bool:
+        return self.adaptive_steps

@@ -9,7 +9,6 @@ from graftboost.core.compute.pool import allowed_threads
 from graftboost.core.contracts.placement import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.targets import Targets
 from graftboost.plugins.errors import PluginError
-from graftboost.plugins.registry import is_built_in
 
 # The name under which an objective's `loss_metric` is asked for and reported.
 OWN_LOSS = "loss"
@@ -91,6 +90,6 @@ def evaluate_metric(metric: Metric, prediction: Array, targets: Targets) -> floa
         except (TypeError, ValueError):
             raise PluginError(f"The score must be one number; got {result!r}.") from None
 
-    if isinstance(metric, MeanMetric) and is_shardwise(method) and not is_built_in(metric):
+    if isinstance(metric, MeanMetric) and is_shardwise(method):
         return where_it_can_run(metric.losses, score, targets, prediction)
     return where_it_can_run(method, score, targets, prediction)

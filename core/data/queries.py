@@ -6,11 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from graftboost.core.base.arrays import Array, as_floats, read_only
-from graftboost.core.base.errors import DataError
+from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.compute.ordering import LONGEST_LIST, order_lists
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
+
+# True for 2^label - 1, False for the label, or else the gain of each of the labels 0, 1, 2, ...
+Gain = bool | tuple[float, ...]
 
 _HIGHEST_GRADE = 31
 
@@ -41,8 +44,8 @@ class Queries:
         self.longest = int(self._rows.maximum(self.sizes.max()))
         if self.longest > LONGEST_LIST:
             raise DataError(f"A query has {self.longest} rows; the most is {LONGEST_LIST}.")
-        self._gains: dict[bool, Array] = {}
-        self._ideal_gains: dict[tuple[bool, int], Array] = {}
+        self._gains: dict[Gain, Array] = {}
+        self._ideal_gains: dict[tuple[Gain, int], Array] = {}
 
     @classmethod
     def of(cls, targets: Targets) -> "Queries":
@@ -84,12 +87,18 @@ class Queries:
         require((self.label == 0) | (self.label == 1), self.label, "Labels must be 0 or 1")
         return read_only(self.label.astype(np.float64))
 
-    def gains(self, exponential: bool) -> Array:
+    def gains(self, gain: Gain) -> Array:
         """Return each row's float64 gain for NDCG, or raise for a label that has none."""
-        if exponential not in self._gains:
+        if gain not in self._gains:
             label = self.label.astype(np.float64)
             require(label >= 0, self.label, "Labels must not be negative")
-            if exponential:
+            if isinstance(gain, tuple):
+                if list(gain) != sorted(gain):
+                    raise ParameterError(f"Parameter 'label_gain' must not fall; got {gain!r}.")
+                rule = f"Labels must be whole numbers from 0 to {len(gain) - 1} (see label_gain)"
+                require((label < len(gain)) & (label == np.floor(label)), self.label, rule)
+                label = np.array(gain, np.float64)[label.astype(np.intp)]
+            elif gain:
                 require(
                     (label <= _HIGHEST_GRADE) & (label == np.floor(label)),
                     self.label,
@@ -97,18 +106,18 @@ class Queries:
                     "unless ndcg_exp_gain is false",
                 )
                 label = np.ldexp(1.0, label.astype(np.int32)) - 1
-            self._gains[exponential] = read_only(label)
-        return self._gains[exponential]
+            self._gains[gain] = read_only(label)
+        return self._gains[gain]
 
-    def ideal_gains(self, exponential: bool, cutoff: int) -> Array:
+    def ideal_gains(self, gain: Gain, cutoff: int) -> Array:
         """Return each query's highest possible discounted gain in its first `cutoff` ranks."""
-        if (exponential, cutoff) not in self._ideal_gains:
+        if (gain, cutoff) not in self._ideal_gains:
             ranks = self.positions
             rows = np.arange(len(ranks)) - ranks + self.ideal_order
-            terms = self.gains(exponential)[rows] * self.discounts[ranks] * (ranks < cutoff)
+            terms = self.gains(gain)[rows] * self.discounts[ranks] * (ranks < cutoff)
             sums = np.add.reduceat(terms, self.starts[:-1])
-            self._ideal_gains[exponential, cutoff] = read_only(sums)
-        return self._ideal_gains[exponential, cutoff]
+            self._ideal_gains[gain, cutoff] = read_only(sums)
+        return self._ideal_gains[gain, cutoff]
 
     def scores(self, prediction: Array) -> Array:
         """Return predictions as `map_ranked` takes them, or raise if they cannot be ranked."""

@@ -28,6 +28,9 @@ OBJECTIVES = {
     "reg:quantileerror": ({"quantile_alpha": [0.2, 0.7]}, {"label": Y}),
     "reg:pseudohubererror": ({"huber_slope": 0.01}, {"label": np.column_stack([Y, 5 * Y])}),
     "reg:expectileerror": ({"expectile_alpha": 0.3}, {"label": Y}),
+    "multi:ova": ({"is_unbalance": True}, {"label": classes_of(Y, 3)}),
+    "reg:xentlambda": ({}, {"label": Y > 0}),
+    "sqrt:mape": ({"mape_floor": 1}, {"label": Y}),
     "multi:softmax": ({}, {"label": classes_of(Y, 3)}),
     "survival:aft": (
         {},

@@ -8,6 +8,7 @@ from graftboost import testing
 from support import table
 from support.losses import (
     OBJECTIVE_OF_METRIC,
+    OBJECTIVE_OF_OTHER_METRIC,
     QUERY_SIZE,
     build,
     fields_for,
@@ -16,7 +17,8 @@ from support.losses import (
 )
 
 NAMES = gb.registry.metrics.names()
-ORDERING = ["ndcg", "map", "pre", "auc", "aucpr", "ams"]
+ORDERING = ["ndcg", "map", "pre", "auc", "aucpr", "average-precision", "ams"]
+SUITABLE = OBJECTIVE_OF_METRIC | OBJECTIVE_OF_OTHER_METRIC
 # Precision over whole queries, or a threshold that keeps every row, would not depend on the order.
 SUFFIXES = {"pre": "@5", "ams": "@0.15"}
 
@@ -25,7 +27,7 @@ X, SIGNAL = table(rows=400)
 
 def setting(name):
     """Return an objective that suits a metric, and the parameters of both."""
-    objective = "binary:logistic" if name in ORDERING else OBJECTIVE_OF_METRIC[name]
+    objective = "binary:logistic" if name in ORDERING else SUITABLE[name]
     return objective, params_for(objective, eval_metric=name + SUFFIXES.get(name, ""), max_depth=4)
 
 
@@ -45,7 +47,7 @@ def case(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_public_checks(name):
     objective, params = setting(name)
-    fields, skip = fields_for(objective, SIGNAL), []
+    fields, skip = fields_for(objective, SIGNAL), ["weights"] * (name == "xentlambda")
     if name in ORDERING:  # Weights are per query.
         fields["qid"], skip = np.arange(len(X)) // QUERY_SIZE, ["weights", "row order"]
     testing.check_metric(params, gb.Dataset(X, **fields), skip=skip)

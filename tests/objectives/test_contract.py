@@ -90,6 +90,12 @@ LOSSES = {
     "survival:aft": aft_loss,
     "multi:softmax": softmax_loss,
     "multi:softprob": softmax_loss,
+    "multi:ova": lambda m, y, **_: logistic_loss(m, y[:, None] == np.arange(3)),
+    "reg:huber": lambda m, y, **_: special.huber(1, m - y),
+    "reg:fair": lambda m, y, **_: np.abs(m - y) - np.log1p(np.abs(m - y)),
+    "reg:xentlambda": logistic_loss,
+    "sqrt:squarederror": lambda m, y, **_: (m - np.sign(y) * np.sqrt(np.abs(y))) ** 2 / 2,
+    "sqrt:fair": lambda m, y, **_: LOSSES["reg:fair"](m, np.sign(y) * np.sqrt(np.abs(y))),
 }
 
 # Hessians that are, by design, a multiple of the loss's curvature or an upper bound on it.
@@ -99,11 +105,17 @@ SKIPPED = {
     # The loss is smoothed over the round's residuals, so it moves with the margins.
     "reg:absoluteerror": ["gradient", "hessian"],
     "reg:quantileerror": ["gradient", "hessian"],
+    **{
+        name: ["gradient", "hessian"]
+        for name in ("reg:mape", "sqrt:absoluteerror", "sqrt:quantileerror", "sqrt:mape")
+    },
+    "reg:xentlambda": ["weights"],  # They are exposures.
     "reg:expectileerror": ["hessian"],  # The curvature of the gaps' softplus is left out.
     # Their base_score is a margin.
     "binary:logitraw": ["link"],
     "multi:softmax": ["link"],
     "multi:softprob": ["link"],
+    "multi:ova": ["link"],
 }
 
 
@@ -149,7 +161,7 @@ def test_the_public_checks(name, more):
         params_for(name, max_depth=3, **more),
         gb.Dataset(X, **fields),
         loss=loss,
-        bounding_hessian=name in [*BOUNDING, *HESSIAN_FACTORS],
+        bounding_hessian=name in [*BOUNDING, *HESSIAN_FACTORS, "reg:huber"],
         skip=["gradient", "hessian", "weights"] if is_ranking(name) else SKIPPED.get(name, ()),
     )
 

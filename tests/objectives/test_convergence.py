@@ -27,7 +27,9 @@ def data_for(params, label_scale, weight_scale):
     """Return a Dataset whose labels are multiplied by the scale, unless they are classes."""
     name = params["objective"]
     fields = fields_for(name, SIGNAL.astype(float))
-    if not (is_ranking(name) or name.startswith(("binary:", "multi:", "reg:logistic"))):
+    if name == "reg:mape" and label_scale is SPREAD:  # Or the smallest label has all the weight.
+        label_scale = SPREAD**0.25
+    if not (is_ranking(name) or name.startswith(("binary:", "multi:", "reg:logistic", "reg:xent"))):
         fields = {key: values * label_scale for key, values in fields.items()}
     count = ROWS // QUERY_SIZE if is_ranking(name) else ROWS
     if weight_scale == "spread":
@@ -91,6 +93,8 @@ def test_any_booster(params, booster):
 @each_objective
 def test_whole_weights_are_repeated_rows(params):
     name = params["objective"]
+    if name in ("reg:xentlambda", "rank:xendcg"):
+        pytest.skip("The weights are exposures, or each copy of a row makes its own draws.")
     fields = fields_for(name, SIGNAL.astype(float))
     weight = counts = np.random.default_rng(0).integers(4, size=ROWS)
     rows = np.repeat(np.arange(ROWS), counts)

@@ -1,6 +1,8 @@
 """What a plugin objective or metric says is what runs, and what it learns stays with the trees."""
 
+import ast
 import pickle
+import re
 
 import attrs
 import cloudpickle
@@ -9,6 +11,7 @@ import pytest
 
 import graftboost as gb
 from graftboost import extend, kernels, testing
+from support import ROOT
 
 DATA = testing.example_data("real")
 X = extend.feature_values(DATA)
@@ -178,6 +181,39 @@ def test_the_checks_catch_a_broken_contract(base, members, check):
         testing.check_objective(
             {"objective": type("Faulty", (base,), members)()}, DATA, skip=others
         )
+
+
+def test_built_in_objectives_and_metrics_import_only_documented_names():
+    docs = " ".join(page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md"))
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", docs))))
+    modules = {module.__name__: module.__all__ for module in (gb, extend, kernels)}
+    imported = {
+        (node.module, alias.name)
+        for path in [*ROOT.glob("objectives/*.py"), *ROOT.glob("metrics/*.py")]
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module in modules
+        for alias in node.names
+    }
+    assert len(imported) > 20
+    assert not {it for it in imported if it[1] not in documented & set(modules[it[0]])}
+
+
+def test_an_objective_and_a_metric_read_a_named_field_of_a_subset():
+    class PerExposure(gb.Objective):
+        default_metric = "loss"
+
+        def gradients(self, margin, targets):
+            return margin - targets.label / targets.fields["exposure"], np.ones_like(margin)
+
+        def losses(self, margin, targets):
+            return np.square(margin - targets.label / targets.fields["exposure"])
+
+    exposure, rows = 2.0 ** (np.arange(400) % 3), np.arange(0, 400, 2)
+    data = gb.Dataset(X, DATA.label * exposure, fields={"exposure": exposure}).subset(rows)
+    learner, plain = fitted(PerExposure(), data), fitted("reg:squarederror", DATA.subset(rows))
+    np.testing.assert_allclose(learner.predict(X), plain.predict(X), atol=1e-5)
+    error = np.square(plain.predict(X) - DATA.label)[rows].mean()
+    assert learner.evaluate({"d": data})["d"]["loss"] == pytest.approx(error, rel=1e-4)
 
 
 def test_the_checks_catch_a_metric_that_is_not_shardwise():

@@ -10,6 +10,7 @@ QUERY_SIZE = 20
 REQUIRED = {
     "reg:quantileerror": {"quantile_alpha": [0.2, 0.5, 0.9]},
     "reg:expectileerror": {"expectile_alpha": [0.2, 0.5, 0.9]},
+    "sqrt:quantileerror": {"quantile_alpha": [0.2, 0.5, 0.9]},
     "multi:softmax": {"num_class": 3},
     "multi:softprob": {"num_class": 3},
 }
@@ -69,7 +70,19 @@ _KIND_OF_OBJECTIVE = {
     "multi:softprob": "classes",
 }
 
-OBJECTIVES = list(_KIND_OF_OBJECTIVE)
+OBJECTIVES = list(_KIND_OF_OBJECTIVE)  # Those that XGBoost has
+_KIND_OF_OBJECTIVE |= {
+    "reg:huber": "real",
+    "reg:fair": "real",
+    "reg:mape": "positive",
+    "reg:xentlambda": "share",
+    "multi:ova": "classes",
+    "sqrt:squarederror": "real",
+    "sqrt:absoluteerror": "real",
+    "sqrt:quantileerror": "real",
+    "sqrt:fair": "real",
+    "sqrt:mape": "positive",
+}
 ONE_COLUMN = [
     "reg:quantileerror",
     "reg:expectileerror",
@@ -101,6 +114,15 @@ OBJECTIVE_OF_METRIC = {
     "aft-nloglik": "survival:aft",
     "interval-regression-accuracy": "survival:aft",
 }
+# The same, for metrics that XGBoost lacks
+OBJECTIVE_OF_OTHER_METRIC = {
+    **dict.fromkeys(["mse", "r2", "huber", "fair", "gini"], "reg:squarederror"),
+    **dict.fromkeys(["accuracy", "f1", "brier"], "binary:logistic"),
+    "auc-mu": "multi:softprob",
+    "kldiv": "reg:logistic",
+    "poisson-deviance": "count:poisson",
+    "xentlambda": "reg:xentlambda",
+}
 
 
 def is_ranking(objective):
@@ -125,6 +147,8 @@ def build(objective, **more):
     """Return the objective itself."""
     given = {**REQUIRED.get(objective, {}), **more}
     given = {key: tuple(v) if isinstance(v, list) else v for key, v in given.items()}
+    if objective.startswith("sqrt:"):
+        given = {"loss": build(objective.replace("sqrt:", "reg:"), **more)}
     return gb.registry.objectives.get(objective)(**given)
 
 

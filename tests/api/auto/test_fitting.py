@@ -142,7 +142,7 @@ def test_every_objective_trains(objective):
         fields = dict.fromkeys(("label_lower_bound", "label_upper_bound"), np.exp(signal))
     params = {"objective": objective}
     if "tile" in objective:
-        params[objective.removeprefix("reg:").replace("error", "_alpha")] = [0.2, 0.8]
+        params[objective.partition(":")[2].replace("error", "_alpha")] = [0.2, 0.8]
     options = {"task": task, "params": params, "num_rounds": 4, "early_stopping_rounds": 2}
     if objective.startswith("link:"):
         with pytest.raises(gb.GraftboostError):

@@ -117,8 +117,8 @@ def test_every_objective_learns(objective):
     elif objective.startswith("rank:"):
         predicted = GraftRanker(**params).fit(X, grades // 2, qid=qid).predict(X)
     else:
-        if objective in ("reg:quantileerror", "reg:expectileerror"):
-            params[objective[4:-5] + "_alpha"] = 0.4
+        if objective.endswith("tileerror"):
+            params[objective.partition(":")[2][:-5] + "_alpha"] = 0.4
         predicted = GraftRegressor(**params).fit(X, 1 / (1 + np.exp(-y))).predict(X)
     sign = -1 if objective == "survival:cox" else 1
     assert sign * np.corrcoef(predicted, y)[0, 1] > 0.5

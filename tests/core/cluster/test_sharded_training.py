@@ -100,6 +100,16 @@ CASES = {
         lambdarank_unbiased=True,
         eval_metric=["map", "auc"],
     ),
+    "relative": case(AMOUNT, {"weight": WEIGHT}, objective="sqrt:mape", eval_metric=["r2", "gini"]),
+    "fair": case(SIGNAL * 10, objective="reg:fair", eval_metric=["fair", "huber"]),
+    "unbalanced": case(
+        SIGNAL > 1, objective="binary:logistic", is_unbalance=True, eval_metric=["f1", "brier"]
+    ),
+    "one against all": case(
+        GRADES, objective="multi:ova", is_unbalance=True, eval_metric=["auc-mu", "f1", "merror@2"]
+    ),
+    "exposures": case(BINARY, {"weight": WEIGHT}, objective="reg:xentlambda"),
+    "listwise": case(GRADES, {"qid": QID}, objective="rank:xendcg", label_gain=[0, 1, 1, 5, 9]),
     "refitted": case(fields={"weight": WEIGHT}, objective=Pinball(), subsample=0.8),
     "formula": case(AMOUNT**3, objective=Gaussian()),
     "plugins": case(
