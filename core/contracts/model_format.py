@@ -6,9 +6,6 @@ from typing import ClassVar
 from graftboost.core.base.errors import ModelFileError, ParameterError
 from graftboost.core.model.view import ModelView
 
-# The attribute in which XGBoost's estimators describe themselves as JSON, and a key that ours add.
-ESTIMATOR_MARK, ENDS_AT_BEST = "scikit_learn", "ends_at_best"
-
 
 class ModelFormat:
     """Turns a model into bytes, or bytes into a model, or both. It is built without arguments."""

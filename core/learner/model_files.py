@@ -39,7 +39,7 @@ _LONGEST_PATH = 4096
 
 # Whoever gets a file of such a name expects another format, so UBJSON is not their default.
 _OTHER_FORMATS = {
-    "ONNX": ".onnx .ort",
+    "ONNX Runtime's own format": ".ort",
     "PMML or PFA": ".pmml .pfa",
     "CatBoost": ".cbm",
     "LightGBM": ".lgb .lgbm .lightgbm",
@@ -96,11 +96,11 @@ class _Format:
         raise PluginError(f"{_title(self.offer)} must read a ModelView; got {type(view).__name__}.")
 
     def pieces(self, view: ModelView) -> list[Any]:
-        if self.offer.provider == PROJECT:
-            return self.instance.pieces(view)
         title, supported = _title(self.offer), self.instance.supports
         if supported is not None and (beyond := view.traits.difference(supported)):
             raise ModelFileError(f"{title} cannot hold a model with: {', '.join(sorted(beyond))}.")
+        if self.offer.provider == PROJECT:
+            return self.instance.pieces(view)
         try:
             pieces = self.instance.pieces(view)
         except GraftboostError as error:
@@ -242,7 +242,8 @@ def _can_write(kind: type[ModelFormat]) -> bool:
 
 
 def _title(offer: Offer) -> str:
-    return f"The format {offer.name!r} from {offer.provider}"
+    provider = "" if offer.provider == PROJECT else f" from {offer.provider}"
+    return f"The format {offer.name!r}{provider}"
 
 
 def _rivals(offers: list[Offer]) -> str:

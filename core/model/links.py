@@ -25,8 +25,13 @@ _LINKS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def name_of_link(predict: Callable[[Array], Array], outputs: int) -> str | None:
-    """Return the link that agrees with `predict` on margins of all sizes, if there is one."""
+def name_of_link(
+    predict: Callable[[Array], Array], outputs: int, clipped: bool = False
+) -> str | None:
+    """Return the link that agrees with `predict` on margins of all sizes, if there is one.
+
+    `clipped` says that `predict` clips the link's values to [0, 1].
+    """
     sizes = np.concatenate([np.logspace(-6, 30, 37), np.arange(0, 80, 0.7)])
     values = np.concatenate([sizes, -sizes]).astype(np.float32)
     margin = np.random.default_rng(0).permuted(np.tile(values, (outputs, 1)), axis=1).T
@@ -34,6 +39,7 @@ def name_of_link(predict: Callable[[Array], Array], outputs: int) -> str | None:
         found = np.reshape(predict(margin[:, 0].copy() if outputs == 1 else margin.copy()), -1)
         for name, link in _LINKS.items():
             expected = link(margin.astype(np.float64)).ravel()
+            expected = expected.clip(0, 1) if clipped else expected
             fits_float32 = np.abs(expected) < 1e38
             if expected.shape == found.shape and (
                 np.isclose(found, expected, rtol=2e-5, atol=2e-7)[fits_float32].all()

@@ -11,6 +11,7 @@ TRAITS = frozenset(
         *("vector leaves", "linear leaves", "zero as missing"),
         *("categories", "unseen categories apart", "times", "derived features"),
         *("missing marker", "absent cells as missing", "dense zeros as missing", "base margin"),
+        "stored zeros",
         *("float64 thresholds", "float64 coefficients", "float64 margins"),
     }
 )

@@ -13,6 +13,7 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import ModelFileError
 from graftboost.core.data.identity import Kind
 from graftboost.core.data.schema import Schema
+from graftboost.core.model.estimator_steps import Classes, Derivation
 from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.links import name_of_link
 from graftboost.core.model.snapshot import Snapshot
@@ -22,6 +23,8 @@ from graftboost.core.model.tree import Forest
 
 # The attribute in which a Graft estimator keeps how it makes its features from the user's columns.
 ENCODING = "graftboost.auto"
+# The attribute that lists the columns in which sparse training data stored zeros
+ZERO_COLUMNS = "graftboost.zeros"
 
 _AS_IN_SNAPSHOT = (
     *("model", "intercept", "schema"),
@@ -68,6 +71,10 @@ class ModelView:
     inverse_link: Callable[[Array], Array] | None = attrs.field(default=None, repr=False)
     _learner_traits: frozenset[str] = attrs.field(default=frozenset(), repr=False)
 
+    # Only a Graft estimator sets these.
+    derivation: Derivation | None = None
+    classes: Classes | None = None
+
     @property
     def num_outputs(self) -> int:
         return len(self.intercept)
@@ -91,6 +98,8 @@ class ModelView:
             "derived features": _has_derived_features(self.attributes),
             "missing marker": not math.isnan(self.missing),
             "absent cells as missing": self.absent_is_missing,
+            "stored zeros": "dense zeros as missing" in self._learner_traits
+            and self.attributes.get(ZERO_COLUMNS) != "[]",
             "base margin": self.trained_on_base_margin,
             "float64 margins": self.intercept.dtype == np.float64,
             "float64 coefficients": type(model) is LinearModel and model.is_wide,

@@ -28,6 +28,7 @@ _SUPPORTED = frozenset(
     {
         *("linear model", "vector leaves", "categories", "unseen categories apart", "times"),
         *("missing marker", "absent cells as missing", "dense zeros as missing", "base margin"),
+        "stored zeros",
     }
 )
 # Margins that differ by less than this differ by rounding alone.
