@@ -5,7 +5,7 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
-from graftboost.auto import labels, recipes
+from graftboost.auto import export, labels, recipes
 from graftboost.auto.encoding import Encoding
 from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.core.base.arrays import Array
@@ -17,6 +17,7 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner, model_files
 from graftboost.core.learner.wiring import metric_name
 from graftboost.core.model.tree import Forest
+from graftboost.core.model.view import ModelView
 from graftboost.plugins.registry import is_built_in
 
 _CLASSIFYING = ("binary:", "multi:")
@@ -51,7 +52,15 @@ class AutoModel:
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
         """Write one ordinary model file, which holds the encoding too."""
-        self.learner.save(path, format)
+        model_files.write(self.view(), path, format)
+
+    def view(self) -> ModelView:
+        """Return the Learner's view, with how its features are derived and with its classes."""
+        view, classes = self.learner.view(), self.classes
+        if classes is not None and ATTRIBUTE in view.attributes:
+            described = export.classes_of(self.learner, classes, self.is_multilabel)
+            view = attrs.evolve(view, classes=described)
+        return attrs.evolve(view, derivation=export.derivation_of(self.record.encoding))
 
     def set_missing(self, missing: float) -> None:
         """Change the value that means missing in raw rows. XGBoost's files do not store it."""
