@@ -16,7 +16,8 @@ from support.losses import (
     targets_of,
 )
 
-NAMES = gb.registry.metrics.names()
+# Scores of distributions are tested with those, in tests/objectives/test_distributions.py.
+NAMES = [name for name in gb.registry.metrics.names() if name not in ("crps", "log-score")]
 ORDERING = ["ndcg", "map", "pre", "auc", "aucpr", "average-precision", "ams"]
 SUITABLE = OBJECTIVE_OF_METRIC | OBJECTIVE_OF_OTHER_METRIC
 # Precision over whole queries, or a threshold that keeps every row, would not depend on the order.

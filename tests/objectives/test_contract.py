@@ -18,7 +18,8 @@ from support.losses import (
     weights_for,
 )
 
-NAMES = [name for name in gb.registry.objectives.names() if not name.startswith("link:")]
+# Links do not train, and distributions have test_distributions.py.
+NAMES = [it for it in gb.registry.objectives.names() if not it.startswith(("link:", "dist:"))]
 NOISES = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}
 
 

@@ -8,7 +8,8 @@ from support import margins, table, train
 from support.losses import QUERY_SIZE, fields_for, is_ranking, params_for, repeated
 
 ROWS = 200
-NAMES = [name for name in gb.registry.objectives.names() if not name.startswith("link:")]
+# Links do not train, and distributions have test_distributions.py.
+NAMES = [it for it in gb.registry.objectives.names() if not it.startswith(("link:", "dist:"))]
 VARIANTS = [
     *[params_for(name) for name in NAMES if name != "reg:linear"],
     params_for("survival:aft", aft_loss_distribution="logistic"),
