@@ -19,7 +19,7 @@ from graftboost.core.base.parameters import (
 from graftboost.core.base.routing import BOOSTER, METRIC, OBJECTIVE, Router
 from graftboost.core.contracts.booster import Booster
 from graftboost.core.contracts.metric import OWN_LOSS, Metric
-from graftboost.core.contracts.objective import GuardedObjective, Objective
+from graftboost.core.contracts.objective import Objective
 from graftboost.core.contracts.sampler import ColumnSampler, RowSampler
 from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
@@ -190,7 +190,7 @@ def wire(
         raise ParameterError(" ".join(unknown))
     if booster.updater_contract is LinearUpdater and _MONOTONE in router.unclaimed & set(changes):
         _refuse_directions(changes[_MONOTONE])
-    if changes.get("refit_leaves") and not isinstance(objective, GuardedObjective):
+    if changes.get("refit_leaves") and "refit_leaves" not in objective.implied_parameters():
         inactive.append("Parameter 'refit_leaves' has no effect: the objective is no formula.")
     cautions = objective.cautions(router.given)
     warned = (
