@@ -9,7 +9,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.context import Context
 from graftboost.core.base.keys import derive_key
-from graftboost.core.cuda.array import DeviceArray
+from graftboost.core.cuda.array import DeviceArray, on_host
 from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import PluginError
 
@@ -57,10 +57,9 @@ class SampleRequest:
 
     def draw_unbiased(self, chances: Array) -> Array:
         """Draw rows as `draw` does, and return weights: 1 over its chance for each row drawn."""
-        chances = np.minimum(chances, 1.0)
-        # A row of chance 0 is never drawn, so raising that chance only avoids dividing 0 by 0.
-        weights: Array = self.draw(chances) / np.maximum(chances, np.finfo(chances.dtype).tiny)
-        return weights
+        from graftboost.core.cluster.draws import inverse_chances
+
+        return inverse_chances(on_host(self.draw(chances)), chances, self.context.threads)
 
 
 class RowSampler(abc.ABC):

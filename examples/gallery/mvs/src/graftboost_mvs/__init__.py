@@ -1,9 +1,13 @@
 """Minimal variance sampling (Ibragimov and Gusev, 2019)."""
 
+import functools
+import math
+
 import attrs
 import numpy as np
 
 import graftboost as gb
+from graftboost import kernels
 from graftboost.extend import RowSampler, derive_key, uniform_draws
 
 PROBED_ROWS = 20_000  # They only set the size of the sample, which is unbiased at any size.
@@ -27,15 +31,27 @@ class MinimalVariance(RowSampler):
         if self.subsample == 1 or not (0 < gradient < np.inf and 0 < hessian < np.inf):
             return None
         reg = (gradient / hessian) ** 2 if self.mvs_reg is None else self.mvs_reg
-        # In units of a typical gradient, so that the squares fit in float32.
-        scales = np.float32([1, np.sqrt(reg)] / (gradient / probed[..., 0].size))
-        limit = threshold(sizes_of(probed, scales), self.subsample)
-        return request.draw_unbiased(sizes_of(pairs, scales) / np.float32(limit))
+        threads = request.context.threads
+        limit = threshold(sizes_of(probed, reg, 1.0, threads), self.subsample)
+        return request.draw_unbiased(sizes_of(pairs, reg, 1 / limit, threads))
 
 
-def sizes_of(pairs, scales):
-    squares = np.square(pairs[..., 0] * scales[0]) + np.square(pairs[..., 1] * scales[1])
-    return np.sqrt(squares.sum(axis=0))
+def sizes_of(pairs, reg, factor, threads):
+    pairs = kernels.read_only(kernels.as_floats(pairs))
+    sizes = np.empty(pairs.shape[1], np.float32)
+    fill = functools.partial(fill_sizes, pairs, float(reg), float(factor), sizes)
+    kernels.map_ranges(threads, fill, len(sizes), 50_000)
+    return sizes
+
+
+@kernels.kernel
+def fill_sizes(pairs, reg, factor, sizes, start, stop):
+    for row in range(kernels.unsigned(start), kernels.unsigned(stop)):
+        square = 0.0
+        for output in range(len(pairs)):
+            gradient, hessian = np.float64(pairs[output, row, 0]), np.float64(pairs[output, row, 1])
+            square += gradient * gradient + reg * hessian * hessian
+        sizes[row] = factor * math.sqrt(square)
 
 
 def threshold(sizes, share):
