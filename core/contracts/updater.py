@@ -9,7 +9,6 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
-from graftboost.core.compute.jit import kernel, unsigned
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.sampler import ALL_COLUMNS, ColumnSample
 from graftboost.core.cuda.array import on_host
@@ -100,19 +99,12 @@ def checked_result(fitted: Any, request: TreeRequest) -> FittedTree:
     if leaves is not None:
         leaves = np.asarray(leaves)
         is_sound = leaves.shape == (rows,) and leaves.dtype.kind in "iu"
-        if not (is_sound and _are_leaves(np.ascontiguousarray(leaves), fitted.tree.left)):
+        is_sound = is_sound and 0 <= leaves.min() <= leaves.max() < fitted.tree.num_nodes
+        # The slow part of the check is left out for a built-in updater's own result.
+        if not is_sound or (rate is None and not (fitted.tree.left == LEAF).take(leaves).all()):
             raise PluginError("Its leaf_of_row must name a leaf of its tree for each row.")
         leaves = np.ascontiguousarray(leaves, np.int32)
     return attrs.evolve(fitted, leaf_of_row=leaves, request=used).at_rate(rate)
-
-
-@kernel
-def _are_leaves(nodes: Array, left: Array) -> bool:
-    last, faults = unsigned(len(left) - 1), 0
-    for row in range(len(nodes)):
-        node = unsigned(nodes[row])
-        faults |= (node > last) | (left[min(node, last)] != LEAF)
-    return faults == 0
 
 
 class TreeUpdater(abc.ABC):
