@@ -7,14 +7,14 @@ from graftboost.formats.lightgbm.text import ModelText, Section
 
 _IDENTITY = "link:identity"
 
-# A loss that is none of ours gets its link alone, so that it is never continued as another loss.
+# A loss that is not known in full gets its link alone, so that it is never continued as another.
 _OBJECTIVES = {
     "regression": "reg:squarederror",
     "regression_l1": "reg:absoluteerror",
     "quantile": "reg:quantileerror",
-    "huber": _IDENTITY,
-    "fair": _IDENTITY,
-    "mape": _IDENTITY,
+    "huber": "reg:huber",
+    "fair": "reg:fair",
+    "mape": "reg:mape",
     "poisson": "count:poisson",
     "gamma": "reg:gamma",
     "tweedie": "reg:tweedie",
@@ -23,10 +23,10 @@ _OBJECTIVES = {
     "multiclassova": "binary:logistic",
     "cross_entropy": "binary:logistic",
     "xentropy": "binary:logistic",
-    "cross_entropy_lambda": "link:softplus",
-    "xentlambda": "link:softplus",
+    "cross_entropy_lambda": "reg:xentlambda",
+    "xentlambda": "reg:xentlambda",
     "lambdarank": "rank:ndcg",
-    "rank_xendcg": _IDENTITY,
+    "rank_xendcg": "rank:xendcg",
     "custom": _IDENTITY,
 }
 _WITHOUT_LINK = (
@@ -34,7 +34,11 @@ _WITHOUT_LINK = (
     "reg:squarederror",
     "reg:absoluteerror",
     "reg:quantileerror",
+    "reg:huber",
+    "reg:fair",
+    "reg:mape",
     "rank:ndcg",
+    "rank:xendcg",
 )
 _WITH_SQRT = ("regression", "regression_l1", "quantile", "fair", "mape")
 _WITH_SIGMOID = ("binary", "multiclassova")
@@ -69,9 +73,10 @@ def choose_link(text: ModelText, num_outputs: int) -> Link:
     has_link = is_squared or _OBJECTIVES[name] not in _WITHOUT_LINK
     if has_link and _leaves_are_predictions(text, is_squared):
         return Link({"objective": _IDENTITY})
-    if is_squared:
-        return Link({"objective": "link:square"})
     params = {"objective": _OBJECTIVES[name], **_loss_parameters(name, text.parameters)}
+    if is_squared:
+        loss = params["objective"]
+        params["objective"] = "link:square" if loss == _IDENTITY else loss.replace("reg:", "sqrt:")
     if name == "multiclass":
         params["num_class"] = num_outputs
     if name not in _WITH_SIGMOID:
@@ -107,6 +112,13 @@ def _loss_parameters(name: str, parameters: Section) -> dict[str, Any]:
     if name == "quantile":
         alpha = stated("alpha")
         return {"quantile_alpha": [alpha]} if 0 <= alpha <= 1 else {"objective": _IDENTITY}
+    if name in ("huber", "fair"):
+        theirs, ours = ("alpha", "huber_slope") if name == "huber" else ("fair_c", "fair_c")
+        if not 0 < (slope := stated(theirs)) <= 1e38:
+            return {"objective": _IDENTITY}
+        return {ours: slope, "adaptive_steps": False}
+    if name == "mape":
+        return {"mape_floor": 1.0}
     if name == "tweedie" and 1 <= (power := stated("tweedie_variance_power")) < 2:
         return {"tweedie_variance_power": power}
     if name == "poisson" and 0 < (step := stated("poisson_max_delta_step")) < math.inf:

@@ -63,16 +63,16 @@ def test_a_model_predicts_as_its_release_did(name):
 
 OBJECTIVES = [
     ({"objective": "regression"}, SIGNAL, "reg:squarederror"),
-    ({"objective": "regression", "reg_sqrt": True}, SIGNAL, "link:square"),
+    ({"objective": "regression", "reg_sqrt": True}, SIGNAL, "sqrt:squarederror"),
     ({"objective": "regression_l1"}, SIGNAL, "reg:absoluteerror"),
-    ({"objective": "regression_l1", "reg_sqrt": True}, SIGNAL, "link:square"),
+    ({"objective": "regression_l1", "reg_sqrt": True}, SIGNAL, "sqrt:absoluteerror"),
     ({"objective": "quantile", "alpha": 0.2}, SIGNAL, "reg:quantileerror"),
-    ({"objective": "quantile", "reg_sqrt": True}, SIGNAL, "link:square"),
-    ({"objective": "huber", "reg_sqrt": True}, SIGNAL, "link:identity"),
-    ({"objective": "fair"}, SIGNAL, "link:identity"),
-    ({"objective": "fair", "reg_sqrt": True}, SIGNAL, "link:square"),
-    ({"objective": "mape"}, SIGNAL, "link:identity"),
-    ({"objective": "mape", "reg_sqrt": True}, SIGNAL, "link:square"),
+    ({"objective": "quantile", "reg_sqrt": True}, SIGNAL, "sqrt:quantileerror"),
+    ({"objective": "huber", "reg_sqrt": True}, SIGNAL, "reg:huber"),
+    ({"objective": "fair"}, SIGNAL, "reg:fair"),
+    ({"objective": "fair", "reg_sqrt": True}, SIGNAL, "sqrt:fair"),
+    ({"objective": "mape"}, SIGNAL, "reg:mape"),
+    ({"objective": "mape", "reg_sqrt": True}, SIGNAL, "sqrt:mape"),
     ({"objective": "poisson", "reg_sqrt": True}, AMOUNT, "count:poisson"),
     ({"objective": "gamma"}, AMOUNT, "reg:gamma"),
     ({"objective": "tweedie", "tweedie_variance_power": 1.2}, AMOUNT, "reg:tweedie"),
@@ -81,9 +81,9 @@ OBJECTIVES = [
     ({"objective": "multiclass", "num_class": 3}, CLASS, "multi:softprob"),
     ({"objective": "multiclassova", "num_class": 3, "sigmoid": 2}, CLASS, "binary:logistic"),
     ({"objective": "cross_entropy"}, CLASS / 2, "binary:logistic"),
-    ({"objective": "cross_entropy_lambda"}, CLASS / 2, "link:softplus"),
+    ({"objective": "cross_entropy_lambda"}, CLASS / 2, "reg:xentlambda"),
     ({"objective": "lambdarank", "sigmoid": 2}, CLASS, "rank:ndcg"),
-    ({"objective": "rank_xendcg"}, CLASS, "link:identity"),
+    ({"objective": "rank_xendcg"}, CLASS, "rank:xendcg"),
     ({"objective": squared_error}, SIGNAL, "link:identity"),
     ({"objective": squared_error, "num_class": 3}, CLASS, "link:identity"),
     ({"boosting": "dart", "drop_rate": 0.5, "skip_drop": 0}, SIGNAL, "reg:squarederror"),
@@ -105,7 +105,7 @@ def test_every_objective_predicts_and_trains_on_or_refuses(params, label, object
     assert_same_predictions(learner, booster, X)
 
     label = np.eye(3)[label] if params.get("objective") == "multiclassova" else label
-    data = gb.Dataset(X, label, qid=np.arange(600) // 20 if objective == "rank:ndcg" else None)
+    data = gb.Dataset(X, label, qid=np.arange(600) // 20 if "rank:" in objective else None)
     if objective.startswith("link:"):
         with pytest.raises(gb.ParameterError, match="only predicts"):
             learner.fit(data, 1)
@@ -120,12 +120,13 @@ def test_every_objective_predicts_and_trains_on_or_refuses(params, label, object
 def test_the_losses_parameters_carry_over():
     quantile = train({"objective": "quantile", "alpha": 0.2})
     assert list(load(quantile).params["quantile_alpha"]) == [0.2]
+    assert load(train({"objective": "huber", "alpha": 0.3})).params["huber_slope"] == 0.3
     tweedie = train({"objective": "tweedie", "tweedie_variance_power": 1.2}, label=AMOUNT)
     assert load(tweedie).params["tweedie_variance_power"] == 1.2
 
 
 def test_a_model_without_our_loss_trains_on_under_another():
-    learner = load(train({"objective": "huber"})).set_params(objective="reg:pseudohubererror")
+    learner = load(train({"objective": squared_error})).set_params(objective="reg:pseudohubererror")
     assert learner.fit(gb.Dataset(X, SIGNAL), 2).num_rounds == 6
 
 
