@@ -70,10 +70,12 @@ def test_faulty_commands_harm_no_other(install_plugin, run):
 
 
 def test_check_command_returns_the_output_and_names_each_fault(install_plugin, monkeypatch):
-    source = GREET + "\n    def odd(table: dict):\n        pass\n"
+    source = GREET + "\n    def odd(table: str):\n        pass\n"
     install_plugin("greeter", ENTRY + "greet = greeter:greet\nodd = greeter:odd", source)
     monkeypatch.setenv("PYTHONPATH", sys.path[0], prepend=os.pathsep)
     assert testing.check_command("greet", ["you"], skip=["help"]) == "hello you 1\n"
-    faults = r"(?s)\[loading\] .* docstring.*\[help\] .*dict.*\[running\] .* exits with 1"
+    faults = r"(?s)\[loading\] .* docstring.*\[running\] .* exits with 2: .*'table'"
     with pytest.raises(AssertionError, match=faults):
-        testing.check_command("odd", [])
+        testing.check_command("odd", [], skip=["help"])
+    with pytest.raises(AssertionError, match=r"\[help\] .*No such command"):
+        testing.check_command("absent", [], skip=["loading", "running"])
