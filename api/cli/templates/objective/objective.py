@@ -29,3 +29,7 @@ class LogCosh(extend.ElementwiseObjective):
     def learn(self, margin, targets):
         typical_error = targets.mean(np.sqrt(np.abs(margin - targets.label))).mean() ** 2
         return {"error_scale": 2 * typical_error} if typical_error > 0 else {}
+
+    @gb.shardwise
+    def intercept(self, targets):
+        return np.atleast_1d(targets.mean(targets.label))
