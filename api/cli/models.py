@@ -7,7 +7,7 @@ import typer
 
 from graftboost.cli import options, terminal
 from graftboost.core.base.errors import ParameterError
-from graftboost.core.learner import Learner, model_files
+from graftboost.core.learner import model_files
 
 _MOST_CLASSES = 20
 
@@ -50,13 +50,16 @@ def convert(
         str | None, typer.Option(metavar="NAME", help="The format, whatever OUT ends in.")
     ] = None,
 ) -> None:
-    """Write any readable model as JSON, as UBJSON, or in a plugin's format."""
+    """Write any readable model as JSON, UBJSON or ONNX, or in a plugin's format."""
+    from graftboost.auto import AutoModel
+
     if (path := target or out) is None or (target and out):
         raise ParameterError("Name one file to write, as in: graftboost convert old.txt new.json")
     if format is None and model_files.format_for(path) == "ubj" and path.suffix.lower() != ".ubj":
         raise ParameterError(
-            f"The output must end in .json or .ubj, or as a plugin's files do; got {path.name!r}."
+            "The output must end in .json, .ubj or .onnx, or as a plugin's files do; "
+            f"got {path.name!r}."
         )
     options.check_output(path, model_file)
-    Learner.load(model_file).save(path, format)
+    AutoModel.load(model_file).save(path, format)
     terminal.say(f"Wrote {path}.")
