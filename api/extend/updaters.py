@@ -1,5 +1,7 @@
 """Updaters and split rules."""
 
+from typing import TYPE_CHECKING
+
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import (
@@ -9,11 +11,12 @@ from graftboost.core.contracts.updater import (
     TreeRequest,
     TreeUpdater,
 )
-from graftboost.updaters.bins import Bins
+
+if TYPE_CHECKING:
+    from graftboost.updaters.bins import Bins
 
 __all__ = [
     "BinParameters",
-    "Bins",
     "FittedTree",
     "LinearRequest",
     "LinearUpdater",
@@ -21,3 +24,7 @@ __all__ = [
     "TreeRequest",
     "TreeUpdater",
 ]
+if TYPE_CHECKING:
+    __all__ += ["Bins"]
+
+BUILT_IN = {"Bins": "graftboost.updaters.bins"}
