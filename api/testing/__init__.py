@@ -49,19 +49,26 @@ def check_objective(
     *,
     loss: objectives.Loss | None = None,
     bounding_hessian: bool = False,
+    draw_labels: objectives.DrawLabels | None = None,
     skip: Collection[str] = (),
 ) -> None:
     """Check an objective's methods, and then training with it.
 
-    The checks are "shapes", "gradient", "hessian", "weights", "link", "intercept", "pairs", "state"
-    and "shards", and those of `check_training`.
+    The checks are "shapes", "gradient", "hessian", "fisher", "distribution", "weights", "link",
+    "intercept", "pairs", "state" and "shards", and those of `check_training`.
     `loss(margin, targets)` returns each row's unweighted loss; a formula has its own.
     `bounding_hessian` allows hessians above the loss's curvature.
+    `draw_labels(margin, generator)` returns a random label for each row, to check a Fisher matrix;
+    an objective with a `distribution` draws its own.
     """
     checks = {
         "shapes": objectives.check_shapes,
         "gradient": functools.partial(objectives.check_gradient, loss=loss),
-        "hessian": functools.partial(objectives.check_hessian, may_exceed=bounding_hessian),
+        "hessian": functools.partial(
+            objectives.check_hessian, may_exceed=bounding_hessian, draw_labels=draw_labels
+        ),
+        "fisher": functools.partial(objectives.check_fisher, draw_labels=draw_labels),
+        "distribution": objectives.check_distribution,
         "weights": objectives.check_weights,
         "link": objectives.check_link,
         "intercept": objectives.check_intercept,

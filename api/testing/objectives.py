@@ -1,11 +1,14 @@
 """The checks of an objective."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
+import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.context import Context
+from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.contracts.objective import GradientRequest, runs_on_shards
 from graftboost.core.contracts.placement import is_shardwise
 from graftboost.core.data.targets import Targets
@@ -15,9 +18,11 @@ from graftboost.testing.case import Case, require, require_close
 from graftboost.testing.shards import on_two_shards
 
 Loss = Callable[[Array, Targets], Array]
+DrawLabels = Callable[[Array, np.random.Generator], Array]
 
 _ROWS_TO_DIFFERENCE = 40
 _TOLERANCE = 1e-3
+_ROWS_TO_DRAW_FOR, _DRAWS = 3, 20_000
 _DIFFERS = "is marked shardwise, but differs on two shards"
 
 
@@ -26,6 +31,8 @@ def check_shapes(case: Case) -> None:
     for spread in (1, 25):
         margin = read_only(squeezed(_probe(case, targets, spread)[0]))
         gradient, hessian = objective.gradients(margin, targets)
+        if _is_full(hessian, margin):
+            hessian = np.diagonal(hessian, axis1=1, axis2=2).reshape(margin.shape)
         results = {
             "gradient": gradient,
             "hessian": hessian,
@@ -54,7 +61,14 @@ def check_gradient(case: Case, loss: Loss | None) -> None:
         )
 
 
-def check_hessian(case: Case, may_exceed: bool) -> None:
+def check_hessian(case: Case, may_exceed: bool, draw_labels: DrawLabels | None = None) -> None:
+    objective, targets = case.components.objective, case.data.targets
+    margin = squeezed(_probe(case, targets)[0])
+    if _is_full(objective.gradients(margin, targets)[1], margin):
+        if not (may_exceed or draw_labels or objective.predicts_distribution):
+            _check_full_hessian(case)
+        return
+
     def gradient_at(margin: Array, targets: Targets, place: tuple[int, ...]) -> float:
         return float(case.components.objective.gradients(margin, targets)[0][place])
 
@@ -66,6 +80,53 @@ def check_hessian(case: Case, may_exceed: bool) -> None:
             f"Row {row} has the hessian {hessian:.6g}, "
             f"but the gradient's slope is {(low + high) / 2:.6g}.",
         )
+
+
+def check_fisher(case: Case, draw_labels: DrawLabels | None) -> None:
+    """A full matrix must be symmetric. A Fisher matrix must be the covariance of the gradients."""
+    objective: Any = case.components.objective
+    targets = case.data.targets.unweighted()
+    margin = squeezed(_probe(case, targets)[0]).astype(np.float64)
+    matrices = objective.gradients(margin, targets)[1]
+    if not _is_full(matrices, margin):
+        matrices = getattr(objective, "fisher_matrices", lambda *_: None)(margin, targets)
+    if matrices is None:
+        return
+    require_close(matrices, matrices.swapaxes(1, 2), "The matrix must be symmetric")
+    if draw_labels is None and not objective.predicts_distribution:
+        return
+    random = np.random.default_rng(0)
+    for row, matrix in enumerate(matrices[:_ROWS_TO_DRAW_FOR]):
+        same = np.full(_DRAWS, row)
+        if draw_labels is None:
+            label = Distribution.of(objective, margin[same]).rvs(random_state=random)
+        else:
+            label = draw_labels(margin[same], random)
+        copies = targets.mapped(lambda values: values[same], _DRAWS)  # noqa: B023
+        drawn = attrs.evolve(copies, optional_label=np.asarray(label, targets.label.dtype))
+        gradient = objective.gradients(margin[same], drawn)[0].reshape(_DRAWS, -1)
+        products = gradient[:, :, None].astype(np.float64) * gradient[:, None, :]
+        found, slack = products.mean(axis=0), 5 * products.std(axis=0) / np.sqrt(_DRAWS)
+        is_left_out = (matrix == 0) & ~np.eye(len(matrix), dtype=bool)
+        require(
+            is_left_out | (np.abs(found - matrix) <= slack + _TOLERANCE * np.abs(matrix)),
+            f"Row {row} has the Fisher matrix {matrix.round(4).tolist()}, but for drawn labels the "
+            f"gradients have the covariance {found.round(4).tolist()}.",
+        )
+
+
+def check_distribution(case: Case) -> None:
+    """`losses` and `predict` must agree with the distribution that the objective predicts."""
+    objective: Any = case.components.objective
+    if not objective.predicts_distribution:
+        return
+    targets = case.data.targets
+    margin = squeezed(_probe(case, targets)[0])
+    predicted = Distribution.of(objective, margin)
+    require_close(objective.predict(margin), predicted.mean(), "predict must give the mean")
+    if hasattr(objective, "losses"):
+        fault = "The loss must be the negative log density, with its constants"
+        require_close(objective.losses(margin, targets), -predicted.logpdf(targets.label), fault)
 
 
 def check_weights(case: Case) -> None:
@@ -149,6 +210,28 @@ def check_shards(case: Case) -> None:
                 require_close(found.get(name, np.nan), value, f"learn {_DIFFERS}")
 
 
+def _is_full(hessian: Array, margin: Array) -> bool:
+    outputs = margin[0].size
+    return np.shape(hessian) == (len(margin), outputs, outputs)
+
+
+def _check_full_hessian(case: Case) -> None:
+    objective, targets = case.components.objective, case.data.targets.unweighted()
+    table, steps = _probe(case, targets)
+    hessian = objective.gradients(squeezed(table.astype(np.float64)), targets)[1]
+    for output, shift in enumerate(np.diag(steps)):
+        above, below = (
+            objective.gradients(squeezed(table + it), targets)[0] for it in (shift, -shift)
+        )
+        require_close(
+            hessian[:, :, output],
+            (above - below).reshape(table.shape) / (2 * steps[output]),
+            f"Column {output} of the hessian must be the gradient's slope (for a Fisher matrix, "
+            "pass draw_labels)",
+            10 * _TOLERANCE,
+        )
+
+
 def _probe(case: Case, targets: Targets, spread: float = 1) -> tuple[Array, Array]:
     """Return margins around the intercept, and for each output a step that float32 adds exactly."""
     intercept = case.train(0).intercept.astype(np.float64)
@@ -169,6 +252,8 @@ def _differences(
     table, steps = _probe(case, case.data.targets)
     start = squeezed(table[: targets.num_rows]).astype(np.float64)
     gradient, hessian = case.components.objective.gradients(start.copy(), targets)
+    if _is_full(hessian, start):
+        hessian = np.diagonal(hessian, axis1=1, axis2=2).reshape(start.shape)
     for place in np.ndindex(start.shape):
         step, values = steps[place[1] if start.ndim == 2 else 0], []
         for shift in (-step, 0, step):

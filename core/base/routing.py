@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import attrs
 
 from graftboost.core.base.errors import ParameterError
-from graftboost.core.base.parameters import Parameter, fields_of, parameters_of
+from graftboost.core.base.parameters import Parameter, PerWeight, fields_of, parameters_of
 from graftboost.plugins.errors import PluginError, suggest
 from graftboost.plugins.registry import Registry
 
@@ -87,7 +87,9 @@ class Router:
                 value = self._substitutes.get(spelling, self._given[spelling])
                 arguments[field.name] = field.structure(spelling, value)
             elif field.name in self._implied:
-                arguments[field.name] = field.structure(field.name, self._implied[field.name])
+                value = self._implied[field.name]
+                plain = field.structure(field.name, value)
+                arguments[field.name] = value if isinstance(value, PerWeight) else plain
             elif field.default is attrs.NOTHING:
                 raise ParameterError(f"{component.__name__} needs the parameter {field.name!r}.")
         return component(**arguments)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
-from graftboost.core.compute.pool import allowed_threads
 from graftboost.core.contracts.placement import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.targets import Targets
 from graftboost.plugins.errors import PluginError
@@ -24,6 +23,10 @@ class Metric(abc.ABC):
 
     # True to be given margins. Predictions round to their limits long before those do.
     scores_margins: ClassVar[bool] = False
+
+    # True if another unit of the labels shifts the score, so that its size says nothing of what is
+    # a small gain. Gains are then compared with 1.
+    is_logarithmic: ClassVar[bool] = False
 
     @abc.abstractmethod
     def evaluate(self, prediction: Array, targets: Targets) -> float:
@@ -67,16 +70,6 @@ class MeanMetric(Metric):
         self.check_shapes(prediction, targets)
         losses = self.losses(prediction.astype("float64"), targets)
         return float(self.finish(float(targets.mean(losses).mean())))
-
-
-class MarginMetric(Metric):
-    """The base of a formula's own metric."""
-
-    scores_margins = True
-
-    @shardwise
-    def evaluate(self, prediction: Array, targets: Targets) -> float:
-        return self.evaluate_margins(prediction, targets, allowed_threads())  # type: ignore
 
 
 def evaluate_metric(metric: Metric, prediction: Array, targets: Targets) -> float:

@@ -20,7 +20,6 @@ from graftboost.core.compute.pool import allowed_threads
 from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.placement import (
-    device_ready,
     is_shardwise,
     report_host_work,
     shardwise,
@@ -109,6 +108,9 @@ class Objective(abc.ABC):
     # follow small weights, then keep their defaults.
     normalises_weights: ClassVar[bool] = False
 
+    # A name for each output, if they have names. Their number is then that of the outputs.
+    output_names: ClassVar[tuple[str, ...]] = ()
+
     _writes_pairs: ClassVar[bool] = False
 
     if TYPE_CHECKING:
@@ -128,7 +130,8 @@ class Objective(abc.ABC):
     def gradients(self, margin: Array, targets: Targets) -> tuple[Array, Array]:
         """Return the loss's first and second derivatives by the margin, each in its shape.
 
-        They are those of unweighted rows: the Learner multiplies them by the weights.
+        They are those of unweighted rows: the Learner multiplies them by the weights. The second
+        may be a full hessian or Fisher matrix, (rows, outputs, outputs), for natural gradients.
         """
 
     def loss_metric(self) -> Metric | None:
@@ -168,7 +171,7 @@ class Objective(abc.ABC):
     @shardwise
     def num_outputs(self, targets: Targets) -> int:
         """Return how many margins a row has."""
-        return targets.num_columns
+        return len(self.output_names) or targets.num_columns
 
     def can_continue(self, needed: int, present: int) -> bool:
         """Whether labels that need so many outputs can train a model that has so many."""
@@ -210,6 +213,11 @@ class Objective(abc.ABC):
         kind = type(self)
         return kind.inverse_link is Objective.inverse_link and kind.predict is Objective.predict
 
+    @property
+    def predicts_distribution(self) -> bool:
+        """Whether it has a method `distribution(*parameters)`, which returns one of SciPy's."""
+        return callable(getattr(self, "distribution", None))
+
     def _gradient_methods(self) -> tuple[Callable[..., Any], ...]:
         """Return the methods whose marks tell where a round's gradients can be computed."""
         return (self.gradients,)
@@ -229,9 +237,7 @@ class CompiledObjective(Objective):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._writes_pairs = not overrides_later(
-            cls, {"gradients"}, {"write_pairs", "write_guarded"}
-        )
+        cls._writes_pairs = not overrides_later(cls, {"gradients"}, {"write_pairs"})
 
     @abc.abstractmethod
     def write_pairs(self, request: GradientRequest) -> None:
@@ -257,16 +263,6 @@ class CompiledObjective(Objective):
         return (self.write_pairs,) if self._writes_pairs else (self.write_pairs, self.gradients)
 
 
-class GuardedObjective(CompiledObjective):
-    """The base of formulas, whose `write_guarded` returns the slopes."""
-
-    @shardwise
-    @device_ready
-    def write_pairs(self, request: GradientRequest) -> None:
-        arguments = request.margin, request.targets, request.pairs, request.context
-        request.slopes[:] = self.write_guarded(*arguments)  # type: ignore
-
-
 @attrs.frozen
 class MeanLoss(Metric):
     """The weighted mean of an objective's `losses`."""
@@ -288,14 +284,20 @@ class MeanLoss(Metric):
 
 
 def checked_pair(result: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Return a gradient and a hessian in the margin's shape, or say what is wrong with them."""
+    """Return a gradient and a hessian in the margin's shape, or say what is wrong with them.
+
+    A full hessian is (rows, outputs, outputs) instead.
+    """
     if not isinstance(result, tuple | list | np.ndarray) or len(result) != 2:
         raise DataError("gradients must return two arrays: the gradient and the hessian.")
     gradient, hessian = as_numbers(result[0], "The gradient"), as_numbers(result[1], "The hessian")
-    for name, values in (("gradient", gradient), ("hessian", hessian)):
+    outputs = math.prod(shape[1:])
+    is_square = hessian.shape == (shape[0], outputs, outputs)
+    to_check = {"gradient": gradient} if is_square else {"gradient": gradient, "hessian": hessian}
+    for name, values in to_check.items():
         if values.shape not in (shape, (*shape, 1)):
             raise DataError(f"The {name} has shape {values.shape}, but the margin {shape}.")
-    return gradient.reshape(shape), hessian.reshape(shape)
+    return gradient.reshape(shape), hessian if is_square and outputs > 1 else hessian.reshape(shape)
 
 
 def limits_of(objective: Objective, targets: Targets) -> StepLimits:
@@ -335,8 +337,10 @@ def _derivatives_at(objective: Objective, targets: Targets, values: Array) -> li
     """Return the (rows, outputs) gradients and hessians when all rows have the same margins."""
     table = np.tile(values.astype(targets.margin_dtype), (targets.num_rows, 1))
     margin = table[:, 0] if len(values) == 1 else table
-    pair = checked_pair(objective.gradients(margin, targets), margin.shape)
-    return [derivative.reshape(table.shape) for derivative in pair]
+    gradient, hessian = checked_pair(objective.gradients(margin, targets), margin.shape)
+    if hessian.ndim == 3:
+        hessian = np.diagonal(hessian, axis1=1, axis2=2)
+    return [gradient.reshape(table.shape), hessian.reshape(table.shape)]
 
 
 def _has_minimum_near(

@@ -36,7 +36,7 @@ def scores(components: Components, margin: Array, targets: Targets, data: str) -
 def _prediction(components: Components, margin: Array) -> Array:
     objective = components.objective
     # Metrics such as "rmse" score a distribution by its mean, and not by its parameters.
-    is_distribution = callable(getattr(objective, "distribution", None))
+    is_distribution = objective.predicts_distribution
     prediction = objective.predict(margin) if is_distribution else objective.inverse_link(margin)
     if not is_built_in(objective):
         with blaming(f"objective {components.objective_name!r}"):

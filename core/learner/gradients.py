@@ -9,6 +9,7 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import DataError, ParameterError, blaming
 from graftboost.core.cluster.shard import Shard
 from graftboost.core.compute.pool import allowing_threads
+from graftboost.core.contracts.natural_gradient import natural_pair
 from graftboost.core.contracts.objective import (
     CompiledObjective,
     GradientRequest,
@@ -150,8 +151,10 @@ def write_pairs(objective: Objective, request: GradientRequest) -> None:
 def from_arrays(
     gradient: Any, hessian: Any, weight: Array | None, pairs: Array, shard: Shard
 ) -> Array:
-    """Check two (rows,) or (rows, outputs) arrays; fill and return (outputs, rows, 2) `pairs`."""
+    """Check a gradient and a hessian; fill and return (outputs, rows, 2) `pairs`."""
     pair = checked_pair((gradient, hessian), squeezed(pairs.T[0]).shape)
+    if pair[1].ndim == 3:
+        pair = natural_pair(*pair)
     for name, values, target in zip(("gradient", "hessian"), pair, pairs.T, strict=True):
         values = values.reshape(target.shape)
         with np.errstate(over="ignore", invalid="ignore"):

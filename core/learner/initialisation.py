@@ -99,6 +99,11 @@ def _count_outputs(components: Components, targets: Targets) -> int:
 
     is_local = runs_on_shards(objective, objective.num_outputs, objective.check_targets)
     outputs = count(targets) if is_local else on_all_rows(count, targets)
+    if (names := objective.output_names) and not outputs == len(names) == len(set(names)):
+        raise PluginError(
+            f"The objective {components.objective_name!r} needs a different name for each of its "
+            f"{outputs} outputs, but its output_names are {names!r}."
+        )
     expected = components.settings.num_target
     if expected not in (None, 1) and expected != targets.num_columns:
         raise DataError(f"'num_target' is {expected}, but rows have {targets.num_columns} labels.")
