@@ -9,26 +9,31 @@ except ImportError as error:
         'graftboost.formula needs SymPy, from the extra "formula": pip install ".[formula]"'
     ) from error
 
-from sympy import Abs, Eq, Max, Min, Piecewise, exp, log, loggamma, sqrt
+from sympy import Abs, Eq, Max, Min, Piecewise, digamma, exp, log, loggamma, pi, sqrt, trigamma
 
 from graftboost.core.learner.pickling import use_public_paths
+from graftboost.objectives.formula.distribution import DistributionObjective
 from graftboost.objectives.formula.objective import FormulaObjective
 
 __all__ = [
     "Abs",
+    "DistributionObjective",
     "Eq",
     "FormulaObjective",
     "Max",
     "Min",
     "Piecewise",
+    "digamma",
     "exp",
     "log",
     "log_sigmoid",
     "loggamma",
     "logsumexp",
+    "pi",
     "sigmoid",
     "softplus",
     "sqrt",
+    "trigamma",
     "where",
 ]
 

@@ -9,45 +9,48 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array, as_floats
-from graftboost.core.base.context import Context
-from graftboost.core.base.errors import DataError, ParameterError, blaming
-from graftboost.core.contracts.line_search import descend
-from graftboost.core.contracts.metric import OWN_LOSS, MarginMetric
-from graftboost.core.contracts.objective import GuardedObjective, Objective, Slopes
-from graftboost.core.contracts.placement import device_ready, report_host_work, shardwise
-from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.data.targets import Targets
+from graftboost import DataError, Objective, ParameterError, PluginError, Targets, shardwise
+from graftboost.extend import (
+    Array,
+    CompiledObjective,
+    GradientRequest,
+    blaming,
+    descend,
+    where_it_can_run,
+)
+from graftboost.kernels import Constants, DeviceArray, allowed_threads, as_floats, device_ready
 from graftboost.objectives.formula.kernels import Rows
 from graftboost.objectives.formula.maths import FOR_ARRAYS
-from graftboost.objectives.formula.scales import TypicalScale, typical_scales
+from graftboost.objectives.formula.scales import TypicalScale, scoring_settings, typical_scales
 from graftboost.objectives.formula.source import Formula, define
 from graftboost.objectives.formula.steps import (
     NoMinimum,
     best_constant,
     write_guarded,
+    write_scoring_steps,
 )
 from graftboost.objectives.formula.tracing import trace
-from graftboost.objectives.loops import (
-    Constants,
-)
-from graftboost.plugins.errors import PluginError
 
 _LINK_SWEEPS = 100
 
 
-class FormulaObjective(GuardedObjective):
+class FormulaObjective(CompiledObjective):
     """A loss written as a formula of one row. Only `loss` is required.
 
-    `loss` and `prediction` are called with SymPy symbols: for the margins, the labels, and the
-    parameters that are annotated as floats. Several margins or labels come as a tuple.
+    `loss`, `prediction` and `fisher` are called with SymPy symbols: for the margins, the labels,
+    and the parameters that are annotated as floats. Several margins or labels come as a tuple.
+    Further arguments of `loss` and `fisher` are the row fields of those names.
     """
 
-    outputs: ClassVar[int] = 1
     label_columns: ClassVar[int] = 1
     # True or False overrules each round's choice between Newton steps and a search in each leaf.
     newton_steps: ClassVar[bool | None] = None
-    default_metric = OWN_LOSS
+    default_metric = "loss"
+
+    @property
+    def outputs(self) -> int:
+        """The margins in a row: one, or one for each of `output_names`. A subclass may set it."""
+        return len(self.output_names) or 1
 
     @abc.abstractmethod
     def loss(self, margin: Any, label: Any) -> Any:
@@ -57,16 +60,17 @@ class FormulaObjective(GuardedObjective):
         """Return what a row's margins stand for: an expression for each output."""
         return margin
 
+    def fisher(self, margin: Any) -> Any:
+        """Return the Fisher matrix as its rows or its diagonal, to train on natural gradients."""
+        return ()
+
     def traced(self) -> tuple[Formula, Constants]:
         """Return the formula, whose sources any back end can compile, and its constants' values."""
         with self._named_in_errors():
             return _cached_trace(self) if _is_hashable(self) else trace(self)
 
     def implied_parameters(self) -> Mapping[str, Any]:
-        return {"refit_leaves": self.newton_steps is not True}
-
-    def loss_metric(self) -> MarginMetric:
-        return MeanLoss(self)
+        return {"refit_leaves": self.newton_steps is not True and not self._has_fisher}
 
     @shardwise
     def num_outputs(self, targets: Targets) -> int:
@@ -83,29 +87,39 @@ class FormulaObjective(GuardedObjective):
 
     @shardwise
     @device_ready
-    def write_guarded(
-        self, margin: Array, targets: Targets, pairs: Array, context: Context
-    ) -> list[Slopes | None]:
+    def write_pairs(self, request: GradientRequest) -> None:
+        margin, targets, threads = request.margin, request.targets, request.context.threads
+        if self._has_fisher:
+            rows = Rows(*self._formula_for(targets), margin, targets, threads)
+            settings = self._scoring_settings(targets)
+            for output in range(self.outputs):
+                write_scoring_steps(rows, output, request.pairs[output], settings)
+            return
         kept = np.empty_like(margin)  # A copy, since the booster goes on to change its margin.
         kept[:] = margin
 
         @functools.cache
         def copy_to_host() -> Rows:
-            report_host_work(context, targets, f"Guarding the steps of {type(self).__name__}")
-            return self._rows(np.asarray(kept), targets, context.threads)
+            request.report_host_work(f"Guarding the steps of {type(self).__name__}")
+            return self._rows(np.asarray(kept), targets, threads)
 
         if isinstance(kept, DeviceArray):
-            rows = Rows(*self._formula_for(targets), kept, targets, context.threads, copy_to_host)
+            rows = Rows(*self._formula_for(targets), kept, targets, threads, copy_to_host)
         else:
-            rows = self._rows(kept, targets, context.threads)
-        return [
-            write_guarded(rows, output, pairs[output], self.newton_steps, typical)
+            rows = self._rows(kept, targets, threads)
+        request.slopes[:] = [
+            write_guarded(rows, output, request.pairs[output], self.newton_steps, typical)
             for output, typical in enumerate(self._typical_scales(targets))
         ]
 
-    def losses(self, margin: Array, targets: Targets, threads: int = 1) -> Array:
+    @shardwise
+    def losses(self, margin: Array, targets: Targets) -> Array:
         """Return each row's unweighted loss."""
-        return self._rows(margin, targets, threads).losses()
+        return self._rows(margin, targets, allowed_threads()).losses()
+
+    def fisher_matrices(self, margin: Array, targets: Targets) -> Array | None:
+        """Return the values of `fisher` as (rows, outputs, outputs), or None if it has none."""
+        return self._rows(margin, targets).fisher() if self._has_fisher else None
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
@@ -159,6 +173,23 @@ class FormulaObjective(GuardedObjective):
             Objective.predict,
         )
 
+    @property
+    def _has_fisher(self) -> bool:
+        return type(self).fisher is not FormulaObjective.fisher
+
+    @property
+    def _later_rate(self) -> float:
+        return 1.0
+
+    def _scoring_settings(self, targets: Targets) -> Constants:
+        def build() -> Constants:
+            start = where_it_can_run(self.intercept, self.intercept, targets)
+            table = np.tile(np.asarray(start, np.float64), (targets.num_rows, 1))
+            return scoring_settings(self._rows(table, targets), self._later_rate)
+
+        key = ("scoring settings", *self._formula_for(targets), self._later_rate)
+        return targets.derived(key, None, build)
+
     def _typical_scales(self, targets: Targets) -> list[TypicalScale]:
         def build() -> list[TypicalScale]:
             try:
@@ -187,19 +218,6 @@ class FormulaObjective(GuardedObjective):
 
     def _named_in_errors(self) -> AbstractContextManager[None]:
         return blaming(f"objective {type(self).__name__}")
-
-
-@attrs.frozen
-class MeanLoss(MarginMetric):
-    """The weighted mean of a formula's loss."""
-
-    objective: FormulaObjective
-
-    higher_is_better = False
-
-    @shardwise
-    def evaluate_margins(self, margin: Array, targets: Targets, threads: int) -> float:
-        return float(targets.mean(self.objective.losses(margin, targets, threads)))
 
 
 def _is_hashable(objective: FormulaObjective) -> bool:

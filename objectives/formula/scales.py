@@ -1,14 +1,20 @@
 """The typical scale of a formula's derivatives, so that step limits hold for labels of any size."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
+from graftboost import DataError
+from graftboost.extend import Array
+from graftboost.kernels import Constants
 from graftboost.objectives.formula.kernels import Rows
 
 # Below this, a mean hessian would let `min_child_weight` and `lambda` stop all learning.
 _LEAST_MEAN_HESSIAN = 1 / 16
+# Under Fisher scoring, a margin such as a log scale takes steps up to the first size, and goes no
+# further from its intercept than the second. A scale of e^-20 is below the digits of float32.
+_LONGEST_STEP, _REACH = 2.0, 20.0
 
 
 class TypicalScale(NamedTuple):
@@ -34,3 +40,33 @@ def typical_scales(rows: Rows) -> list[TypicalScale]:
         is_too_small = is_fixed and 0 < curvature < _LEAST_MEAN_HESSIAN
         found.append(TypicalScale(step, 1 / curvature if is_too_small else 1.0))
     return found
+
+
+def scoring_settings(rows: Rows, later_rate: float) -> Constants:
+    """Return what `Formula.scoring_steps` takes, measured at `rows.margin`, the intercept.
+
+    Derivatives are scaled so that a typical row has a hessian of 1, as under squared error.
+    `lambda` and `min_child_weight` then mean the same for labels in any unit. An output without a
+    unit keeps a smaller hessian, so that it takes more rows to move what each says little about.
+    `later_rate` is the factor on the steps of all outputs but the first.
+    """
+    matrix = rows.targets.mean(rows.fisher().reshape(len(rows.margin), -1))
+    matrix = matrix.reshape(len(rows.formula.margins), -1)
+    try:
+        np.linalg.cholesky(matrix)
+        information = 1 / np.diagonal(np.linalg.inv(matrix))
+    except np.linalg.LinAlgError:
+        information = np.array([np.nan])
+    if not ((information > 0) & (information < np.inf)).all():
+        raise DataError(
+            f"Its fisher() must be positive definite, but at the intercept it is {matrix.tolist()}."
+        )
+    settings: list[float] = []
+    for output, start in enumerate(map(float, rows.margin[0])):
+        rate = later_rate if output else 1
+        if rows.formula.is_location[output]:
+            settings += 1 / information[output], rate, math.inf, -math.inf, math.inf
+        else:
+            factor = 1 / max(information[output], 1)
+            settings += factor, rate, _LONGEST_STEP, start - _REACH, start + _REACH
+    return tuple(map(float, settings))

@@ -9,33 +9,31 @@ import sympy
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from graftboost import PluginError
+from graftboost.objectives.formula.maths import COMPILED
 from graftboost.objectives.formula.rewriting import Expression, stabilised
-from graftboost.plugins.errors import PluginError
-
-# All that a generated function may call. It uses nothing else but arithmetic and comparisons.
-FUNCTION_NAMES = (
-    *("exp", "log", "sqrt", "power", "sigmoid", "softplus", "absolute", "sign", "maximum", "where"),
-    *("sin", "cos", "atan", "erf", "erfc", "loggamma", "digamma", "trigamma"),
-)
 
 
 @attrs.frozen(eq=False)
 class Formula:
-    """A loss and a prediction in symbols, and the sources that follow from them.
+    """A loss and what goes with it in symbols, and the sources that follow from them.
 
     Each source defines one function, named as the property is. Its arguments are a row's margins,
-    then its labels, then the parameters' values, all float64, and it returns a tuple.
+    then its labels, then the parameters' values, all float64, and it returns a tuple. The last of
+    the `labels` stand for the row fields that `field_names` lists.
     """
 
     margins: tuple[Expression, ...]
     labels: tuple[Expression, ...]
+    field_names: tuple[str, ...]
     constants: tuple[Expression, ...]
     written_loss: Expression
     written_prediction: tuple[Expression, ...]
+    written_fisher: tuple[tuple[Expression, ...], ...]  # Its rows, or none
 
     @functools.cached_property
     def loss(self) -> str:
-        return self._source("loss", [self._stable(self.written_loss)], self.labels)
+        return self._source("loss", [self._stable_loss], self.labels)
 
     @functools.cached_property
     def derivatives(self) -> str:
@@ -44,9 +42,32 @@ class Formula:
         return self._source("derivatives", terms, self.labels)
 
     @functools.cached_property
+    def fisher(self) -> str:
+        """It returns the Fisher matrix, row after row."""
+        return self._source("fisher", list(self._fisher), self.labels)
+
+    @functools.cached_property
+    def scoring_steps(self) -> str:
+        """It returns each output's `scoring_step`, whose last five arguments it takes as well."""
+        step, terms, settings = sympy.Function("scoring_step"), [], []
+        names = ("factor", "rate", "longest", "low", "high")
+        for output, margin in enumerate(self.margins):
+            settings += [sympy.Symbol(f"{name}{output}") for name in names]
+            terms.append(step(*self._natural_terms(output), margin, *settings[-5:]))
+        return self._source("scoring_steps", terms, self.labels, settings, are_tuples=True)
+
+    @functools.cached_property
     def prediction(self) -> str:
         """It takes no labels."""
         return self._source("prediction", list(map(self._stable, self.written_prediction)), ())
+
+    @functools.cached_property
+    def is_location(self) -> tuple[bool, ...]:
+        """For each output, whether it only shifts the distribution, and so may have any unit."""
+        return tuple(
+            margin in self.written_prediction and not self._fisher.has(margin)
+            for margin in self.margins
+        )
 
     @functools.cached_property
     def has_fixed_curvature(self) -> tuple[bool, ...]:
@@ -54,22 +75,55 @@ class Formula:
         return tuple(not hessian.has(*self.margins) for _, hessian in self._pairs)
 
     @functools.cached_property
+    def _stable_loss(self) -> Expression:
+        return self._stable(self.written_loss)
+
+    @functools.cached_property
+    def _gradient(self) -> list[Expression]:
+        return [self._stable_loss.diff(margin) for margin in self.margins]
+
+    @functools.cached_property
     def _pairs(self) -> list[tuple[Expression, Expression]]:
-        loss = self._stable(self.written_loss)
-        return [(loss.diff(margin), loss.diff(margin).diff(margin)) for margin in self.margins]
+        slopes = zip(self._gradient, self.margins, strict=True)
+        return [(slope, slope.diff(margin)) for slope, margin in slopes]
+
+    @functools.cached_property
+    def _fisher(self) -> Any:
+        return sympy.Matrix(self.written_fisher).applyfunc(self._stable)
+
+    def _natural_terms(self, output: int) -> tuple[Expression, Expression, Expression]:
+        """Return an output's gradient, hessian and information, once the others are eliminated.
+
+        The gradient over the information is then that output's part of the natural gradient.
+        """
+        fisher, others = self._fisher, [it for it in range(len(self.margins)) if it != output]
+        if all(fisher[output, other] == 0 for other in others):
+            return *self._pairs[output], fisher[output, output]
+        shares = fisher[others, others].LUsolve(fisher[others, output], lambda term: term == 0)
+        gradient = self._gradient[output] - shares.dot([self._gradient[it] for it in others])
+        information = fisher[output, output] - shares.dot(fisher[others, output])
+        return gradient, information, information
 
     def _stable(self, expression: Expression) -> Expression:
         return stabilised(expression, frozenset(self.margins))
 
-    def _source(self, name: str, results: list[Expression], labels: Sequence[Expression]) -> str:
-        arguments = (*self.margins, *labels, *self.constants)
+    def _source(
+        self,
+        name: str,
+        results: list[Expression],
+        labels: Sequence[Expression],
+        settings: Sequence[Expression] = (),
+        are_tuples: bool = False,
+    ) -> str:
+        arguments = (*self.margins, *labels, *self.constants, *settings)
         if unknown := sympy.Tuple(*results).free_symbols - set(arguments):
             raise PluginError(f"The formula has a symbol of its own, {min(map(str, unknown))}.")
         steps, results = sympy.cse(results, sympy.numbered_symbols("step"))
         show = _Printer().doprint
         lines = [f"def {name}({', '.join(map(str, arguments))}):"]
         lines += [f"{symbol} = {show(value)}" for symbol, value in steps]
-        lines += [f"return ({', '.join(map(show, results))},)"]
+        shown = list(map(show, results))
+        lines += [f"return {' + '.join(shown)}" if are_tuples else f"return ({', '.join(shown)},)"]
         return "\n    ".join(lines) + "\n"
 
 
@@ -104,7 +158,7 @@ class _Printer(StrPrinter):  # type: ignore[misc]
             return self._cases(node.args)
         if node.func is sympy.polygamma and node.args[0] in (0, 1):
             return f"{('digamma', 'trigamma')[node.args[0]]}({self._print(node.args[1])})"
-        if node.func.__name__ not in FUNCTION_NAMES:
+        if node.func.__name__ not in COMPILED:
             raise PluginError(f"A formula cannot use {node.func.__name__}, as in {node}.")
         return f"{node.func.__name__}({', '.join(map(self._print, node.args))})"
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
+import attrs
 import numpy as np
 
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError
-from graftboost.core.contracts.line_search import descend
-from graftboost.core.contracts.objective import Slopes
-from graftboost.core.cuda.array import DeviceArray
-from graftboost.core.data.numbers import as_float32, require
+from graftboost import DataError
+from graftboost.extend import Array, Slopes, descend
+from graftboost.kernels import Constants, DeviceArray
 from graftboost.objectives.formula.kernels import (
     BAD_HESSIAN,
     EXACT,
@@ -31,6 +29,9 @@ _FLAT_STEP, _LONGEST_STEP, _LONGEST_SAFE_STEP, _MOST_FLAT = 16, 64, 4, 0.25
 _FACTORS = tuple(2.0 ** (2.0**order) for order in range(5, -2, -1))
 _FARTHEST = 2.0**63
 _MOST_SWEEPS, _MOST_TRIALS, _TOLERANCE = 30, 100, 1e-7
+# A loss has levelled off where the rows' slopes have fallen to this share of those at zero, and
+# could change the loss by only the second share.
+_FADED_SLOPE, _NEGLIGIBLE_GAIN = 1e-2, 1e-3
 
 
 class NoMinimum(DataError):
@@ -59,7 +60,7 @@ def write_guarded(
         return found
     gradient, hessian = pairs[:, 0], pairs[:, 1]
     if counts[NOT_FINITE]:
-        require(np.isfinite(gradient), gradient, "The gradient must be finite and fit in float32")
+        _require_finite(rows, gradient, "gradient")
     if takes_newton_steps:
         if counts[BAD_HESSIAN]:
             _replace_bad_hessians(rows, gradient / np.float32(typical.step), hessian)
@@ -75,6 +76,17 @@ def write_guarded(
     return Slopes(_slopes_from(rows, output, scale), None)
 
 
+def write_scoring_steps(rows: Rows, output: int, pairs: Array, settings: Constants) -> None:
+    """Fill an output's (rows, 2) `pairs` for a formula that has a Fisher matrix."""
+    if rows.write_scoring_steps(output, pairs, settings)[NOT_FINITE]:
+        _require_finite(rows, np.asarray(pairs)[:, 0], "natural gradient")
+
+
+def _require_finite(rows: Rows, values: Array, name: str) -> None:
+    rule = f"The {name} must be finite and fit in float32"
+    rows.targets.require(np.isfinite(values), values, rule)
+
+
 def _limits(typical: TypicalScale) -> HessianLimits:
     return HessianLimits(
         flat=1 / (_FLAT_STEP * typical.step), least=1 / (_LONGEST_STEP * typical.step)
@@ -84,7 +96,7 @@ def _limits(typical: TypicalScale) -> HessianLimits:
 def _slopes_from(rows: Rows, output: int, scale: float) -> Callable[[Array], Array]:
     def at(shifts: Array) -> Array:
         with np.errstate(over="ignore"):
-            return as_float32(rows.on_host().slopes(output, shifts) * np.float64(scale))
+            return (rows.on_host().slopes(output, shifts) * np.float64(scale)).astype(np.float32)
 
     return at
 
@@ -114,17 +126,35 @@ def _typical_distance(rows: Rows, output: int, slopes: Array) -> float:
 
 
 def best_constant(rows: Rows) -> Array:
-    """Minimise the loss over one output at a time. `rows.margin` is zeros, and is overwritten."""
+    """Minimise the loss over one output at a time. `rows.margin` is zeros, and is overwritten.
+
+    Where the minimum is at infinity, this stops when the loss has levelled off. Further out, the
+    derivatives would be rounding noise, and no rows could ever be brought back.
+    """
     margin, targets = rows.margin, rows.targets
 
+    def mean_loss(output: int, step: float) -> float:
+        moved = margin + step * (np.arange(margin.shape[1]) == output)
+        losses = attrs.evolve(rows, margin=moved.astype(margin.dtype)).losses()
+        return float(targets.mean(np.abs(losses)))
+
+    @np.errstate(all="ignore")
     def best_step(output: int) -> float:
+        start = float(margin[0, output])
+        at_zero = targets.mean(np.abs(rows.slopes(output, np.full(len(margin), -start))))
+
         def total(step: Array) -> Array:
-            slopes = rows.slopes(output, np.full(len(margin), step[0]))
+            slopes, place = rows.slopes(output, np.full(len(margin), step[0])), start + step[0]
             if not step.any():
-                require(np.isfinite(slopes), slopes, "The gradient must be finite at any margin")
-            with np.errstate(invalid="ignore"):
-                mean = targets.mean(slopes).reshape(1)
-            return np.where(np.isfinite(mean), mean, np.nan)
+                rule = "The gradient must be finite at any margin"
+                targets.require(np.isfinite(slopes), slopes, rule)
+            mean, size = targets.mean(slopes).reshape(1), targets.mean(np.abs(slopes))
+            has_levelled_off = (
+                abs(place) > max(abs(start), 1)
+                and size < _FADED_SLOPE * at_zero
+                and size * abs(place) < _NEGLIGIBLE_GAIN * mean_loss(output, step[0])
+            )
+            return np.where(np.isfinite(mean) & (not has_levelled_off), mean, np.nan)
 
         (step,) = descend(total, np.ones(1), _TOLERANCE, _MOST_TRIALS)
         if not abs(step) < np.finfo(np.float32).max:

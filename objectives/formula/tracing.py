@@ -1,40 +1,71 @@
 """Reading an objective's formula, by calling its methods with symbols."""
 
+import collections
+import contextlib
 import copy
 import functools
-import math
-from collections.abc import Callable
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import attrs
 import sympy
 
-from graftboost.core.base.parameters import fields_of
+from graftboost import PluginError
+from graftboost.kernels import Constants
 from graftboost.objectives.formula.rewriting import Expression
 from graftboost.objectives.formula.source import Formula
-from graftboost.objectives.loops import (
-    Constants,
-)
-from graftboost.plugins.errors import PluginError
 
 _ADVICE = (
-    "Margins, labels and float parameters are SymPy symbols here: use the functions of "
-    "graftboost.formula in place of NumPy's, and `where` with `Eq` or `<` for `if` and `==`."
+    "Margins, labels and fields are SymPy symbols here: use the functions of graftboost.formula "
+    "in place of NumPy's, and `where` with `Eq` or `<` in place of `if`, `==` and `in`."
 )
+_LIBRARIES = frozenset({"sympy", "mpmath", *sys.stdlib_module_names})
+_watching = threading.RLock()
 
 
 def trace(objective: Any) -> tuple[Formula, Constants]:
-    """Return the formula, in which float parameters are symbols, and their values."""
+    """Return the formula, and the values of its constants.
+
+    Float parameters are symbols, so that all their values share the compiled code. A formula that
+    needs them as numbers, as in `if self.power == 1`, is traced again with their values.
+    """
     values: dict[Expression, float] = {}
     symbolic = _with_symbols(objective, values)
-    margins = sympy.symbols(f"margin:{objective.outputs}", real=True)
+    if values:
+        with contextlib.suppress(PluginError):
+            return _formula_of(symbolic, tuple(values)), tuple(values.values())
+    return _formula_of(objective, ()), ()
+
+
+def _formula_of(objective: Any, constants: tuple[Expression, ...]) -> Formula:
+    outputs, owner = objective.outputs, type(objective)
+    margins = sympy.symbols(f"margin:{outputs}", real=True)
     labels = sympy.symbols(f"label:{objective.label_columns}", real=True)
-    loss, prediction = _call(symbolic.loss, margins, labels), _call(symbolic.prediction, margins)
+    margin = margins[0] if outputs == 1 else _named(margins, objective.output_names)
+    fields: dict[str, Expression] = {}
+
+    def fields_for(method: Callable[..., Any], after: int) -> dict[str, Expression]:
+        """Return a symbol for each further argument that has no default."""
+        names = [
+            own.name
+            for own in list(inspect.signature(method).parameters.values())[after:]
+            if own.default is own.empty and own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)
+        ]
+        for name in names:
+            fields.setdefault(name, sympy.Symbol(f"field{len(fields)}", real=True))
+        return {name: fields[name] for name in names}
+
+    label = labels[0] if len(labels) == 1 else labels
+    loss = _call(objective.loss, margin, label, **fields_for(objective.loss, 2))
     if len(loss) != 1:
         raise PluginError(f"The loss must be one expression, not {len(loss)}.")
-    _refuse_branching(objective, loss[0], margins, labels, values)
-    owner: type = type(objective)
-    formula = _shared_formula(owner, margins, labels, tuple(values), loss[0], prediction)
-    return formula, tuple(values.values())
+    prediction = _call(objective.prediction, margin)
+    fisher = _call(objective.fisher, margin, **fields_for(objective.fisher, 1))
+    inputs = (margins, (*labels, *fields.values()), tuple(fields), constants)
+    return _shared_formula(owner, *inputs, loss[0], prediction, _square(fisher, outputs))
 
 
 @functools.lru_cache(256)
@@ -43,15 +74,36 @@ def _shared_formula(owner: type, *fields: Any) -> Formula:
     return Formula(*fields)
 
 
+def _named(margins: tuple[Expression, ...], names: tuple[str, ...]) -> tuple[Expression, ...]:
+    if len(names) != len(margins):
+        return margins
+    return collections.namedtuple("Margins", names, rename=True)(*margins)
+
+
+def _square(fisher: tuple[Any, ...], outputs: int) -> tuple[tuple[Expression, ...], ...]:
+    """Return the rows of a matrix that was given as its rows or as its diagonal."""
+    rows = tuple(
+        row if isinstance(row, tuple) else tuple(row * int(i == j) for j in range(outputs))
+        for i, row in enumerate(fisher)
+    )
+    if rows and {len(rows), *map(len, rows)} != {outputs}:
+        raise PluginError(
+            f"Its fisher() must return {outputs} expressions, or as many rows of them."
+        )
+    if rows != tuple(zip(*rows, strict=True)):
+        raise PluginError("Its fisher() must be symmetric, with one expression on both sides.")
+    return rows
+
+
 def _with_symbols(component: Any, values: dict[Expression, float]) -> Any:
     def symbol_for(value: float) -> Expression:
         values[symbol := sympy.Symbol(f"constant{len(values)}", real=True)] = float(value)
         return symbol
 
-    symbolic = copy.copy(component)
-    for field in fields_of(type(component)):
+    symbolic, kind = copy.copy(component), type(component)
+    for field in attrs.fields(attrs.resolve_types(kind)) if attrs.has(kind) else ():
         value = getattr(component, field.name)
-        if field.is_group:
+        if isinstance(field.type, type) and attrs.has(field.type):
             value = _with_symbols(value, values)
         elif field.type == tuple[float, ...]:
             value = tuple(map(symbol_for, value))
@@ -61,31 +113,58 @@ def _with_symbols(component: Any, values: dict[Expression, float]) -> Any:
     return symbolic
 
 
-def _call(method: Callable[..., Any], *groups: tuple[Expression, ...]) -> tuple[Expression, ...]:
-    """Pass a lone symbol as itself, and several as a tuple."""
+def _call(method: Callable[..., Any], /, *symbols: Any, **fields: Expression) -> tuple[Any, ...]:
+    """Return a method's results as a tuple of expressions, or of tuples of them."""
     try:
-        result = method(*(group[0] if len(group) == 1 else group for group in groups))
-        results = result if isinstance(result, tuple | list) else [result]
-        return tuple(sympy.sympify(item, strict=True) + 0 for item in results)
+        with _noting_branches() as places:
+            result = _as_expressions(method(*symbols, **fields))
     except (TypeError, sympy.SympifyError) as error:
         raise PluginError(f"Its formula failed: {error}. {_ADVICE}") from error
+    if places:
+        raise PluginError(f"Its {method.__name__}() branches on a value, {places[0]}. {_ADVICE}")
+    return result if isinstance(result, tuple) else (result,)
 
 
-def _refuse_branching(
-    objective: Any,
-    loss: Expression,
-    margins: tuple[Expression, ...],
-    labels: tuple[Expression, ...],
-    values: dict[Expression, float],
-) -> None:
-    """`label == 1` is plain False for a symbol, so compare with the loss of real numbers."""
-    margin = tuple(sympy.Float(0.3 + 0.1 * index) for index in range(len(margins)))
-    for number in map(sympy.Integer, (0, 1)):
-        point = {**values, **dict(zip(margins, margin, strict=True))}
-        try:
-            direct = float(_call(objective.loss, margin, (number,) * len(labels))[0])
-            traced = float(loss.subs({**point, **dict.fromkeys(labels, number)}))
-        except (TypeError, ValueError, ZeroDivisionError):
-            continue  # The loss is not defined for this label.
-        if math.isfinite(direct + traced) and not math.isclose(direct, traced, abs_tol=1e-9):
-            raise PluginError(f"Its loss() branches on a value. {_ADVICE}")
+def _as_expressions(result: Any) -> Any:
+    if isinstance(result, sympy.MatrixBase):
+        result = result.tolist() if min(result.shape) > 1 else list(result)
+    if isinstance(result, tuple | list):
+        return tuple(map(_as_expressions, result))
+    return sympy.sympify(result, strict=True) + 0
+
+
+@contextlib.contextmanager
+def _noting_branches() -> Iterator[list[str]]:
+    """List the places where this thread's own code asks Python about a symbol's value.
+
+    SymPy answers `label == 1`, `label in {1, 2}` and `bool(label)` from an expression's form, so a
+    formula would silently take one branch for all rows. SymPy itself depends on those answers and
+    offers no hook, so the methods are wrapped for the moment, and still give the same answers.
+    """
+    places: list[str] = []
+    thread = threading.get_ident()
+
+    def noting(method: Callable[..., Any]) -> Callable[..., Any]:
+        def noted(expression: Expression, *others: Any) -> Any:
+            caller = sys._getframe(1)
+            if (
+                caller.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+                and caller.f_code is not noted.__code__
+                and threading.get_ident() == thread
+                and expression.free_symbols
+                and not any(other is None or isinstance(other, str) for other in others)
+            ):
+                places.append(f"in line {caller.f_lineno} of {caller.f_code.co_filename}")
+            return method(expression, *others)
+
+        return noted
+
+    names = ("__eq__", "__ne__", "__hash__", "__bool__")
+    kinds = (sympy.Expr, sympy.Symbol, sympy.logic.boolalg.BooleanFunction)
+    with _watching, contextlib.ExitStack() as undo:
+        for kind in kinds:
+            for name in names:
+                own = vars(kind).get(name)
+                undo.callback(*((setattr, kind, name, own) if own else (delattr, kind, name)))
+                setattr(kind, name, noting(getattr(kind, name, lambda _: True)))
+        yield places

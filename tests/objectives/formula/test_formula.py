@@ -8,14 +8,13 @@ import attrs
 import numpy as np
 import pytest
 import sympy
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import graftboost as gb
 from graftboost import formula as f
 from graftboost import testing
 from graftboost.core.cluster.shard import Shard
-from graftboost.objectives.formula import maths as formula_maths
-from graftboost.objectives.formula.source import FUNCTION_NAMES, define
+from graftboost.objectives.formula.source import define
 from graftboost.updaters.refit import sums_by_group
 from support import assert_same_trees, margins, table, train, trees_of
 from support.losses import targets_of
@@ -97,7 +96,6 @@ def test_derivatives_are_exact_at_large_margins(objective):
 
 
 def test_the_functions_keep_their_edge_cases():
-    assert set(formula_maths.COMPILED) == set(FUNCTION_NAMES)
     margin, targets = np.array([-2, 0, 2, -2, -2, 0]), targets_of(label=[3, 2, -1, 2, 0.5, 0])
     losses = written(lambda m, y: m**y).losses(margin, targets)
     np.testing.assert_allclose(losses, [-8, 0, 0.5, 4, np.nan, 1])
@@ -291,6 +289,12 @@ def test_base_score_is_a_prediction():
         (lambda m, y: np.log(m), "failed.*in place of NumPy's"),
         (lambda m, y: m if m > y else y, "failed.*`where`"),
         (lambda m, y: f.softplus(-m) if y == 1 else f.softplus(m), "branches on a value"),
+        (lambda m, y: f.Max(y - m, 0) ** 2 if y == 5 else (y - m) ** 2, "branches on a value"),
+        (lambda m, y: m**2 if y != 2.5 else m, "branches on a value"),
+        (lambda m, y: m**2 if y in {3, 4} else m, "branches on a value"),
+        (lambda m, y: m**2 if y in (3, 4) else m, "branches on a value"),
+        (lambda m, y: m**2 if y - 1 else m, "branches on a value"),
+        (lambda m, y: {7: m}.get(y, m**2), "branches on a value"),
         (lambda m, y: sympy.zeta(m), "cannot use zeta"),
         (lambda m, y: m * sympy.Symbol("k"), "symbol of its own, k"),
         (lambda m, y: f.Piecewise((m**2, m > y)), "last condition"),
@@ -368,3 +372,106 @@ def test_other_faint_losses_still_learn():
 
 def test_an_unregistered_instance_passes_the_checks():
     testing.check_objective({"objective": Relative()}, testing.example_data("positive"))
+
+
+def test_a_formula_may_branch_on_a_parameter():
+    @attrs.frozen
+    class Power(f.FormulaObjective):
+        power: float = 1.0
+
+        def loss(self, margin, label):
+            return f.Abs(margin - label) if self.power == 7 else (margin - label) ** 2
+
+    losses = [Power(it).losses(np.array([3.0]), targets_of(label=[0])) for it in (7.0, 1.0)]
+    assert losses == [3, 9]
+
+
+class NegativeBinomial(f.FormulaObjective):
+    outputs = 2
+
+    def loss(self, margin, label):
+        mean, size = f.exp(margin[0]), f.exp(margin[1])
+        ways = f.loggamma(label + size) - f.loggamma(size) - f.loggamma(label + 1)
+        return -(ways + size * f.log(size / (size + mean)) + label * f.log(mean / (size + mean)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_best_constant_at_infinity_still_trains(seed):
+    """These counts vary less than Poisson's, so the best size is infinite."""
+    counts = np.random.default_rng(seed).binomial(6, special.expit(0.3 * X[:, 0]))
+    learner = train(X, counts, 30, {"objective": NegativeBinomial(), "max_depth": 3, "eta": 0.1})
+    poisson = -stats.poisson.logpmf(counts, np.exp(margins(learner, X)[:, 0])).mean()
+    assert poisson < -stats.poisson.logpmf(counts, counts.mean()).mean()
+    found = learner.evaluate({"all": gb.Dataset(X, counts)})["all"]["loss"]
+    assert found == pytest.approx(poisson, abs=0.01)
+
+
+def below(z):
+    return (1 + sympy.erf(z / f.sqrt(2))) / 2
+
+
+@pytest.mark.parametrize(
+    ("loss", "reference"),
+    [
+        (lambda m, y: -f.log(sympy.erfc(m / f.sqrt(2)) / 2), lambda m: -special.log_ndtr(-m)),
+        (lambda m, y: -f.log(1 - below(m)), lambda m: -special.log_ndtr(-m)),
+        (
+            lambda m, y: -f.log(below(m + 1) - below(m - 1)),
+            lambda m: -log_between(m),
+        ),
+        (
+            lambda m, y: -f.log(0.3 * f.exp(-(m**2)) + 0.7 * f.exp(-((m - 2) ** 2))),
+            lambda m: -np.logaddexp(np.log(0.3) - m**2, np.log(0.7) - (m - 2) ** 2),
+        ),
+    ],
+    ids=["erfc", "1 - cdf", "interval", "mixture"],
+)
+def test_logarithms_of_tails_keep_their_digits(loss, reference):
+    margin, step = np.array([-300, -50, -8, 0.5, 8, 28, 29, 300]), 1e-3
+    objective, targets = written(loss), targets_of(label=np.zeros(8))
+    low, at, high = (reference(margin + shift) for shift in (-step, 0, step))
+    expected = [at, (high - low) / (2 * step), (high - 2 * at + low) / step**2]
+    found = [objective.losses(margin, targets), *objective.gradients(margin, targets)]
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+
+
+def log_between(margin):
+    near, far = (special.log_ndtr(side - np.abs(margin)) for side in (1, -1))
+    return near + np.log(-np.expm1(far - near))
+
+
+def test_a_censored_normal_starts_far_from_zero():
+    class Tobit(f.FormulaObjective):
+        def loss(self, margin, label, is_seen):
+            z = label - margin
+            return f.where(f.Eq(is_seen, 1), z**2 / 2, -f.log(sympy.erfc(z / f.sqrt(2)) / 2))
+
+    true = 50 + np.random.default_rng(0).normal(size=len(X))
+    fields = {"is_seen": true < 50}
+    learner = train(X, np.minimum(true, 50), 2, {"objective": Tobit()}, fields=fields)
+    assert learner.intercept == pytest.approx(50, abs=0.1)
+
+
+class Exposed(f.FormulaObjective):
+    def loss(self, margin, label, exposure):
+        return exposure * f.exp(margin) - label * margin
+
+
+def test_a_field_is_read_by_name():
+    random = np.random.default_rng(0)
+    exposure = random.uniform(0.5, 2, len(X))
+    counts = random.poisson(exposure * np.exp(SIGNAL / 3))
+    fields = {"other": -exposure, "exposure": exposure}
+    found = train(X, counts, 5, {"objective": Exposed()}, fields=fields)
+    plain = written(lambda m, y: f.exp(m) - y * m)
+    expected = train(X, counts / exposure, 5, {"objective": plain}, weight=exposure)
+    np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [({"exposed": SIGNAL}, "no field 'exposure'"), ({"exposure": X}, "must be one column")],
+)
+def test_an_unusable_field_is_refused_by_name(fields, message):
+    with pytest.raises(gb.DataError, match=f"(?s)Exposed.*{message}"):
+        train(X, CLASSES, 1, {"objective": Exposed()}, fields=fields)
