@@ -113,7 +113,7 @@ def test_a_formulas_long_steps_are_refitted_on_the_host():
         ({"objective": Absolute()}, "Guarding the steps of Absolute"),
         ({"objective": Steeper()}, "objective 'Steeper'"),
         ({"objective": "rank:pairwise"}, "objective 'rank:pairwise'"),
-        ({"subsample": 0.7, "sampling_method": "gradient_based"}, "Gradient-based sampling"),
+        ({"subsample": 0.7, "sampling_method": "gradient_based"}, "sampler 'gradient_based'"),
         ({"tree_method": "approx"}, "binning for each tree"),
         ({"updater": "hist,prune", "subsample": 0.9}, "updater 'prune'"),
     ],
@@ -123,6 +123,11 @@ def test_work_on_the_host_is_reported_once(params, subject):
     with pytest.warns(gb.GraftboostWarning, match=f"{subject}.* runs on the CPU") as caught:
         assert_same_on_both(gb.Dataset(X, Y > 0), {**SHALLOW, "max_depth": 1, **params})
     assert [warning.category for warning in caught].count(gb.GraftboostWarning) == 1
+
+
+def test_a_booster_on_the_host_grows_its_trees_there():
+    params = {**SHALLOW, "max_depth": 1, "booster": "rf", "neg_bagging_fraction": 0.6}
+    assert_same_on_both(gb.Dataset(X, Y > 0), params)
 
 
 def test_dart_with_an_evaluation_set():

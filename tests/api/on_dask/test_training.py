@@ -52,6 +52,15 @@ def test_dart(client):
     both(client, {"booster": "dart", "rate_drop": 0.4}, X, SIGNAL, rounds=8, base_margin=SIGNAL / 5)
 
 
+@pytest.mark.parametrize(
+    "params",
+    [{"row_sampler": "goss"}, {"booster": "rf", "neg_bagging_fraction": 0.4, "bagging_freq": 2}],
+    ids=["goss", "rf"],
+)
+def test_lightgbms_kinds_of_sampling(client, params):
+    both(client, params, X, SIGNAL > 0)
+
+
 def test_sparse_partitions(client):
     both(client, {}, scipy.sparse.csr_array(np.nan_to_num(X) * (X > 1)), SIGNAL)
 
