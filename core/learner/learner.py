@@ -20,6 +20,7 @@ from graftboost.core.base.errors import (
 )
 from graftboost.core.contracts.booster import Booster, Describes, Explains, PredictsLeaves, Round
 from graftboost.core.contracts.callback import Callback, History, Scores
+from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.contracts.placement import through_host
@@ -240,6 +241,19 @@ class Learner:
         if output == "margin":
             return margin
         return components.having_learnt(snapshot).objective.predict(margin)
+
+    def predict_distribution(
+        self, data: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
+    ) -> Distribution:
+        """Return each row's distribution, under an objective such as "dist:normal".
+
+        The arguments are those of `predict`. The result has the named `parameters`, and the methods
+        of a frozen SciPy distribution, such as `mean`, `std`, `ppf` and `logpdf`.
+        """
+        margin = self.predict(
+            data, output="margin", iteration_range=iteration_range, base_margin=base_margin
+        )
+        return Distribution.of(self.objective_at(iteration_range), margin)
 
     def explain(
         self,
