@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.data.feature_input import require_paired
 from graftboost.estimators.queries import gathered, without_qid
 from graftboost.sklearn.base import GraftEstimator
@@ -95,6 +96,10 @@ class GraftRegressor(RegressorMixin, _Rowwise):  # type: ignore[misc]
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """Return (rows,) values, or (rows, outputs), in float64 as scikit-learn expects."""
         return self._model.predict(self._features(X), base_margin=base_margin).astype(np.float64)
+
+    def predict_distribution(self, X: Any, *, base_margin: Any = None) -> Distribution:
+        """Return each row's distribution, under an objective such as "dist:normal"."""
+        return self._model.predict_distribution(self._features(X), base_margin=base_margin)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
