@@ -11,6 +11,7 @@ from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.callback import History
+from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
@@ -100,6 +101,13 @@ class AutoModel:
         """Do as `Learner.predict` does."""
         rows = self.encode(data, base_margin=base_margin)
         return self.learner.predict(rows, output=output, iteration_range=iteration_range)
+
+    def predict_distribution(
+        self, data: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
+    ) -> Distribution:
+        """Do as `Learner.predict_distribution` does."""
+        rows = self.encode(data, base_margin=base_margin)
+        return self.learner.predict_distribution(rows, iteration_range=iteration_range)
 
     def predict_proba(self, data: Any, **options: Any) -> Array:
         """Return (rows, classes) probabilities; for several labels, that of each being 1."""
