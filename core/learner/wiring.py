@@ -178,9 +178,7 @@ def wire(
     router.reserve(BOOSTER, shared=objective.implied_parameters())
     # A metric such as `quantile` must measure what the objective aims at, even if that was given
     # as an instance.
-    router.imply(
-        {field.name: getattr(objective, field.name) for field in fields_of(type(objective))}
-    )
+    router.imply(values_of(objective))
     metrics = _build_metrics(router, settings, objective, objective_name)
 
     unknown, inactive = router.explain_leftovers(
