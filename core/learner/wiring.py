@@ -172,7 +172,7 @@ def wire(
     booster_name, booster = _build(router, registries.boosters, BOOSTER, choice)
     router.imply(booster.implied_parameters())
     updaters = _build_updaters(router, booster, booster_name, instances)
-    samplers = _build_samplers(router, booster, updaters)
+    samplers = _build_samplers(router, updaters)
     if getattr(objective, "normalises_weights", False):
         updaters = tuple(with_weight_unit(updater, 1.0) for updater in updaters)
     router.reserve(BOOSTER, shared=objective.implied_parameters())
@@ -289,11 +289,9 @@ def _build_updaters(
     return tuple(updaters)
 
 
-def _build_samplers(
-    router: Router, booster: Booster[Any], updaters: tuple[Any, ...]
-) -> dict[str, tuple[str, Any]]:
+def _build_samplers(router: Router, updaters: tuple[Any, ...]) -> dict[str, tuple[str, Any]]:
     """Build the samplers that the updaters will heed. Parameters of any other get a warning."""
-    if not updaters or booster.updater_contract is not TreeUpdater:
+    if not updaters or not isinstance(updaters[0], TreeUpdater):
         return {}
     choices = [("row_sampler", RowSamplerChoice, RowSampler)]
     if _samples_columns(type(updaters[0])):

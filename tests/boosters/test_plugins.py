@@ -131,3 +131,27 @@ def test_dropout_leaves_the_margin_of_the_weights_that_it_was_given():
     learner = gb.Learner.create(booster=HalvingTheLast()).fit(DATA, 3)
     assert [it.weight for (it,) in learner.snapshot().model.rounds] == [0.5, 0.5, 1]
     testing.check_booster({"booster": HalvingTheLast()}, DATA, skip="save and load")
+
+
+def test_a_booster_that_only_holds_a_gbtree_gets_its_samplers():
+    @attrs.frozen
+    class Holding(extend.Booster):
+        trees: extend.GBTree = attrs.Factory(extend.GBTree)
+
+        def updater_names(self):
+            return self.trees.updater_names()
+
+        def start(self, *shape):
+            return self.trees.start(*shape)
+
+        def boost(self, model, step):
+            return self.trees.boost(model, step)
+
+        def add_margin(self, *arguments):
+            self.trees.add_margin(*arguments)
+
+    own, built_in = (
+        gb.Learner.create(booster=it, subsample=0.5, colsample_bytree=0.5).fit(DATA, 3)
+        for it in (Holding(), "gbtree")
+    )
+    np.testing.assert_array_equal(own.predict(DATA), built_in.predict(DATA))

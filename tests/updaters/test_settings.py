@@ -28,6 +28,9 @@ CHANGES = {
     "colsample_bynode": (0.4, {}),
     "subsample": (0.5, {}),
     "sampling_method": ("gradient_based", {"subsample": 0.5}),
+    "bagging_freq": (3, {"subsample": 0.5}),
+    "top_rate": (0.5, {"row_sampler": "goss"}),
+    "other_rate": (0.5, {"row_sampler": "goss"}),
     "extra_trees": (True, {}),
     "path_smooth": (30, {}),
     "feature_contri": ([0, 1, 1, 1], {}),
@@ -66,6 +69,8 @@ CHANGES = {
 # They choose the components, or are meant to leave the model as it is.
 OTHERS = {"tree_method", "updater", "split_rule"}
 OTHERS |= {"enable_bundle", "force_row_wise", "force_col_wise"}
+# They need binary labels or queries, which tests/samplers has.
+OTHERS |= {"pos_bagging_fraction", "neg_bagging_fraction", "bagging_by_query"}
 SETUPS = {
     "hist": {},
     "approx": {"tree_method": "approx"},
@@ -79,10 +84,11 @@ SETUPS = {
 
 
 def test_every_parameter_is_covered():
-    registries = (gb.registry.boosters, gb.registry.updaters)
+    registries = (gb.registry.boosters, gb.registry.samplers, gb.registry.updaters)
     classes = [registry.get(name) for registry in registries for name in registry.names()]
     built_in = [kind for kind in classes if kind.__module__.startswith("graftboost.")]
-    assert {field.name for kind in built_in for field in parameters_of(kind)} == {*CHANGES, *OTHERS}
+    names = {field.name for kind in built_in for field in parameters_of(kind)}
+    assert names | {"sampling_method"} == {*CHANGES, *OTHERS}
 
 
 def outcome(X, data, params):
@@ -104,7 +110,9 @@ def test_each_acts_or_is_reported(setup):
     types = list("qqqc" if has_categories else "qqqq")
     data, ignored = gb.Dataset(X, np.c_[y, y * y], feature_types=types), set()
     for name, (value, needed) in CHANGES.items():
-        before, _ = outcome(X, data, SETUPS[setup] | needed)
+        before, refusal = outcome(X, data, SETUPS[setup] | needed)
+        if before is None and any(other in refusal for other in needed):
+            continue  # What it needs is refused by name.
         after, said = outcome(X, data, SETUPS[setup] | needed | {name: value})
         if name not in said and np.array_equal(before, after):
             ignored.add(name)

@@ -7,6 +7,7 @@ import pytest
 import graftboost as gb
 from graftboost.core.base.parameters import parameters_of
 from graftboost.core.base.routing import Router
+from graftboost.core.learner.wiring import RowSamplerChoice
 from support import table, train_xgboost
 
 EXPECTILES = {"objective": "reg:expectileerror", "expectile_alpha": [0.1, 0.9]}
@@ -149,9 +150,9 @@ def test_defaults_are_xgboosts():
         **config["gbtree_model_param"],
         **config["dart_train_param"],
     }
-    fields = parameters_of(gb.registry.updaters.get("hist")) + parameters_of(
-        gb.registry.boosters.get("dart")
-    )
+    kinds = [gb.registry.updaters.get("hist"), gb.registry.boosters.get("dart"), RowSamplerChoice]
+    kinds += map(gb.registry.samplers.get, ["uniform", "colsample"])
+    fields = [field for kind in kinds for field in parameters_of(kind)]
     ours = {name: field for field in fields for name in field.spellings}
     compared = [name for name in theirs if name in ours and ours[name].default is not None]
     assert len(compared) >= 25
