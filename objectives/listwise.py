@@ -1,6 +1,8 @@
 """Learning to rank with a loss of each query's whole list: XE-NDCG (Bruch, 2021)."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import attrs
 import numpy as np
@@ -23,6 +25,9 @@ class CrossEntropyNdcg(CompiledObjective):
 
     default_metric = "ndcg"
     normalises_weights = True
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        return {"min_child_weight": 1e-3}  # The hessians of a whole query add up to less than 1.
 
     @shardwise
     def check_targets(self, targets: Targets) -> None:

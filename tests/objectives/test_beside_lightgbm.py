@@ -123,6 +123,11 @@ def test_xendcg_ranks_as_well():
     assert learner.predict(X).std() == pytest.approx(booster.predict(X).std(), rel=0.03)
 
 
+def test_xendcg_learns_from_a_single_query():
+    learner = gb.Learner.create(objective="rank:xendcg").fit(gb.Dataset(X, GRADES), 5)
+    assert np.corrcoef(learner.predict(X), GRADES)[0, 1] > 0.5
+
+
 def test_xendcg_takes_three_terms_of_the_inverse_hessian():
     # Beside such gains, the draws are negligible.
     label, score = np.array([24, 26, 25, 24, 3]), np.array([0.3, -1, 2, 0, 5], np.float32)
