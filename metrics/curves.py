@@ -181,7 +181,7 @@ class AucMu(Metric):
         if len(costs) != count**2:
             raise DataError(f"For {count} classes, auc_mu_weights needs {count**2} values.")
         costs = costs.reshape(count, count) * (1 - np.eye(count))
-        present = np.flatnonzero(np.bincount(classes, weight, count))
+        present = np.flatnonzero(np.bincount(classes, weight, count)).tolist()
         members = {own: np.flatnonzero(classes == own) for own in present}
 
         def area(first: int, second: int) -> float:

@@ -17,7 +17,7 @@ EXAMPLES = {
 def test_the_examples_run(name):
     namespace = {"__name__": "__main__"}
     for block in EXAMPLES[name]:
-        exec(compile(block, name, "exec"), namespace)
+        exec(compile(block, f"<{name}>", "exec"), namespace)  # Its lines are not the page's.
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -169,3 +169,9 @@ def test_label_gain_is_the_same_as_labels_that_are_the_gains(method):
 def test_refusals(params, label, message):
     with pytest.raises(gb.GraftboostError, match=message):
         gb.Learner.create(params).fit(gb.Dataset(X, label), 1)
+
+
+def test_the_metric_takes_its_levels_from_the_loss_within_an_instance():
+    kind = gb.registry.objectives.get
+    objective = kind("sqrt:quantileerror")(loss=kind("reg:quantileerror")(quantile_alpha=(0.3,)))
+    assert gb.Learner.create(objective=objective).metrics["quantile"].quantile_alpha == (0.3,)

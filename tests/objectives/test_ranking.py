@@ -7,6 +7,7 @@ import pytest
 import graftboost as gb
 import support
 from graftboost.core.base.context import Context
+from graftboost.extend import GradientRequest
 
 OBJECTIVES = ["rank:ndcg", "rank:map", "rank:pairwise"]
 MEAN = {"lambdarank_pair_method": "mean"}
@@ -166,9 +167,10 @@ def test_threads_do_not_change_a_bit(objective, options):
     loss, results = gb.registry.objectives.get(objective)(**options), []
     for threads in (1, 2, 5):
         pairs = np.full((1, len(y), 2), np.nan, np.float32)
-        state = loss.advance(margin, targets, pairs, Context(threads=threads), 7, {})
+        request = GradientRequest(margin, targets, pairs, Context(threads=threads), round=7)
+        loss.write_pairs(request)
         assert np.isfinite(pairs).all()
-        results.append([pairs.tobytes(), *(bias.tobytes() for bias in state.values())])
+        results.append([pairs.tobytes(), *(bias.tobytes() for bias in request.learnt.values())])
     assert results[0] == results[1] == results[2]
 
 

@@ -65,7 +65,7 @@ def test_ordinary_rounds_compute_gradients_once(kind, label, more):
             calls.append(None)
             super().write_pairs(*arguments)
 
-    train(X, label, 30, {"objective": Counting(), **more})
+    train(X, label, 30, {"objective": Counting(), "base_score": 0.5, **more})
     assert len(calls) == 30
 
 

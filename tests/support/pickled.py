@@ -180,4 +180,7 @@ def _is_an_error(kind):
 
 def _instance(kind):
     fields = attrs.fields(kind) if attrs.has(kind) else ()
-    return kind(**{field.name: (0.5,) for field in fields if field.name.endswith("tile_alpha")})
+    required = [field for field in fields if field.init and field.default is attrs.NOTHING]
+    return kind(
+        **{it.name: _instance(it.type) if attrs.has(it.type) else (0.5,) for it in required}
+    )
