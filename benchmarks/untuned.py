@@ -1,7 +1,10 @@
 """Print the Graft estimators' test loss and time beside CatBoost's, all with no parameters.
 
-Each library fits each classification and regression table once, on an 80/20 split. Kernels are
+Each library fits each classification and regression table on several 80/20 splits. Kernels are
 compiled before the clock starts. It needs `pip install catboost`.
+
+With --results, a run adds to a file, and the report has all that the file holds. So CatBoost, which
+is slow, need run only once: later runs name only `--libraries graftboost`.
 """
 
 import argparse
@@ -12,21 +15,24 @@ from pathlib import Path
 import numpy as np
 import tables
 from losses import held_out_loss
-from measuring import in_new_process
 
-LIBRARIES = ("graftboost", "catboost")
-TASKS = {
-    entry["name"]: entry
-    for entry in json.loads((tables.FOLDER / "manifest.json").read_text())
-    if entry["task"] in ("binary", "multiclass", "regression")
-}
+EFFORTS = {"graftboost": {}, "fast": {"effort": "fast"}, "best": {"effort": "best"}}
+PEER = "catboost"
+FOLDERS = {"wide": "wide/", "large": ""}
 
 
-def graftboost(is_regression, threads, features):
+def tasks_in(folder):
+    """Return each table's task, by its path without the ending."""
+    manifest = json.loads((tables.FOLDER / folder / "manifest.json").read_text())
+    wanted = ("binary", "multiclass", "regression")
+    return {folder + entry["name"]: entry["task"] for entry in manifest if entry["task"] in wanted}
+
+
+def graftboost(is_regression, threads, features, **effort):
     from graftboost.sklearn import GraftClassifier, GraftRegressor
 
     kind = GraftRegressor if is_regression else GraftClassifier
-    return kind(n_jobs=threads, progress=False), features
+    return kind(n_jobs=threads, progress=False, **effort), features
 
 
 def catboost(is_regression, threads, features):
@@ -44,60 +50,83 @@ def catboost(is_regression, threads, features):
     return kind(thread_count=threads, cat_features=categories, **quiet), features
 
 
-def measure(library, name, threads):
-    """Return the test loss, and the seconds of the fit."""
-    is_regression = TASKS[name]["task"] == "regression"
-    read = tables.categorical if TASKS[name]["file"].endswith(".parquet") else tables.sparse
-    features, label = read(name)
-    prepare = {"graftboost": graftboost, "catboost": catboost}[library]
-    model, features = prepare(is_regression, threads, features)
-    (features, label), (test_features, test_label) = tables.split(features, label)
-    if library == "graftboost":
-        warm_up = prepare(is_regression, threads, features)[0]
-        warm_up.set_params(n_estimators=2, early_stopping_rounds=1).fit(features, label)
-    start = time.perf_counter()
-    model.fit(features, label)
-    seconds = time.perf_counter() - start
+def measure(library, name, is_regression, seed, threads, rows=None):
+    """Return the test loss, and the seconds and CPU seconds of a fit to so many rows, or to all."""
+    is_frame = (tables.FOLDER / f"{name}.parquet").exists()
+    features, label = (tables.categorical if is_frame else tables.sparse)(name)
+    if library == PEER:
+        model, features = catboost(is_regression, threads, features)
+    else:
+        model, features = graftboost(is_regression, threads, features, **EFFORTS[library])
+    (features, label), (test_features, test_label) = tables.split(features, label, seed=seed)
+    start = np.array([time.perf_counter(), time.process_time()])
+    model.fit(features[:rows], label[:rows])
+    seconds = np.array([time.perf_counter(), time.process_time()]) - start
     if is_regression:
-        return held_out_loss("reg:squarederror", test_label, model.predict(test_features)), seconds
-    return held_out_loss("multi:softprob", test_label, model.predict_proba(test_features)), seconds
+        loss = held_out_loss("reg:squarederror", test_label, model.predict(test_features))
+    else:
+        loss = held_out_loss("multi:softprob", test_label, model.predict_proba(test_features))
+    return [loss, *seconds] if rows is None else None
 
 
-def report(results):
-    """`results` holds (loss, seconds) by library and table."""
-    names = [name for name in TASKS if all(name in results[library] for library in LIBRARIES)]
-    if not names:
+def report(ours, theirs, clock):
+    """Each holds what `measure` returned, by table and split. Only splits in both count."""
+    means = {}
+    for name in ours:
+        if seeds := sorted(ours[name].keys() & theirs.get(name, {}).keys()):
+            means[name] = [np.mean([it[name][at] for at in seeds], axis=0) for it in (ours, theirs)]
+    if not means:
         return
-    ours, theirs = (np.array([results[library][name] for name in names]) for library in LIBRARIES)
-    ratios = ours[:, 0] / theirs[:, 0]
+    ratios = {name: own[0] / other[0] for name, (own, other) in means.items()}
     print("| Data | Loss | CatBoost's | Ratio | Seconds | CatBoost's |\n|---|--:|--:|--:|--:|--:|")
-    for name, own, other, ratio in zip(names, ours, theirs, ratios, strict=True):
-        losses = f"{own[0]:.5g} | {other[0]:.5g} | {ratio:.3f}"
-        print(f"| {name} | {losses} | {own[1]:.1f} | {other[1]:.1f} |")
-    totals = f"{ours[:, 1].sum():.1f} | {theirs[:, 1].sum():.1f}"
-    print(f"| Geometric mean, and total | | | {np.exp(np.log(ratios).mean()):.3f} | {totals} |")
-    if "agaricus" in names and len(names) > 1:  # It is separable, so its ratio can be anything.
-        others = np.delete(ratios, names.index("agaricus"))
-        print(f"| The mean without agaricus | | | {np.exp(np.log(others).mean()):.3f} | | |")
+    for name, (own, other) in means.items():
+        losses = f"{own[0]:.5g} | {other[0]:.5g} | {ratios[name]:.3f}"
+        print(f"| {name} | {losses} | {own[clock]:.1f} | {other[clock]:.1f} |")
+    ratios.pop("agaricus", None)  # It is separable, so its ratio can be anything.
+    values, seconds = (
+        np.array(list(ratios.values())),
+        np.sum(list(means.values()), axis=0)[:, clock],
+    )
+    print(
+        f"\nGeometric mean {np.exp(np.log(values).mean()):.3f}; won {(values < 1).sum()} of "
+        f"{len(values)}; worst {values.max():.3f}; time {seconds[0] / seconds[1]:.2f} of CatBoost's"
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
+    parser.add_argument("--folder", choices=FOLDERS, default="wide")
+    parser.add_argument("--tables", nargs="+", help="Some of the folder's tables.")
+    parser.add_argument(
+        "--libraries", nargs="*", choices=[*EFFORTS, PEER], default=["graftboost", PEER]
+    )
+    parser.add_argument("--splits", nargs="+", type=int, default=[0, 1, 2], help="Their seeds.")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--results", type=Path, help="A JSON file that gathers several runs.")
+    parser.add_argument("--peer", type=Path, help="Take CatBoost's results from such a file.")
+    parser.add_argument("--cpu", action="store_true", help="Report CPU time.")
     arguments = parser.parse_args()
-    path, results = arguments.results, {library: {} for library in LIBRARIES}
-    if path and path.exists():
-        results = json.loads(path.read_text())
-    for name in arguments.tables:
-        for library in arguments.libraries:
-            results[library][name] = in_new_process(measure, library, name, arguments.threads)
-            print(name, library, *results[library][name], flush=True)
-            if path:
-                path.write_text(json.dumps(results))
-    report(results)
+    folder, path = FOLDERS[arguments.folder], arguments.results
+    tasks = tasks_in(folder)
+    names = [folder + name for name in arguments.tables] if arguments.tables else list(tasks)
+    results = json.loads(path.read_text()) if path and path.exists() else {}
+    if arguments.peer:
+        results[PEER] = json.loads(arguments.peer.read_text())[PEER]
+    for seed in arguments.splits:
+        for name in names:
+            for library in arguments.libraries:
+                if library == PEER and str(seed) in results.get(PEER, {}).get(name, {}):
+                    continue
+                job = (library, name, tasks[name] == "regression", seed, arguments.threads)
+                figures = measure(*job)
+                results.setdefault(library, {}).setdefault(name, {})[str(seed)] = figures
+                print(name, seed, library, *figures, flush=True)
+                if path:
+                    path.write_text(json.dumps(results))
+    for library in (each for each in EFFORTS if each in results):
+        print(f"\n## {library}\n")
+        own = {name: results[library][name] for name in names if name in results[library]}
+        report(own, results.get(PEER, {}), 2 if arguments.cpu else 1)
 
 
 if __name__ == "__main__":

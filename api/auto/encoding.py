@@ -4,124 +4,122 @@ Each of the user's columns keeps its index and name, and derived columns are app
 constraints keep their meaning, and a plain Learner refuses the raw table for lack of columns.
 """
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
 
 import attrs
 import numpy as np
 
-from graftboost.auto.statistics import PseudoResiduals, TargetStatistic, keys_of
+from graftboost.auto.arithmetic import Arithmetic
+from graftboost.auto.statistics import PseudoResiduals, TargetStatistic
 from graftboost.core.base.arrays import Array
-from graftboost.core.data.feature_input import Table
-from graftboost.core.data.features import DenseFeatures
-from graftboost.core.data.schema import CATEGORICAL, Schema
-from graftboost.core.data.target_input import fields_of
+from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
+from graftboost.core.data.schema import CATEGORICAL, Levels, Schema
 from graftboost.core.dataset import Dataset
+from graftboost.core.learner.splitting import Splitter
+
+STATISTICS_FOLDS = 5
 
 _CALENDAR = ("hour", "day of week", "day of month", "day of year")
-
-
-@attrs.frozen(kw_only=True)
-class Recipe:
-    """Which columns to derive: calendar parts of `dates`, and target statistics of `groupings`.
-
-    The `replaced` columns are set to zero, so that the model sees only their statistics.
-    """
-
-    dates: tuple[int, ...] = ()
-    groupings: tuple[tuple[int, ...], ...] = ()
-    replaced: tuple[int, ...] = ()
+_MOST_NAMED_SOURCES = 3
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Encoding:
-    """A recipe with its learnt tables. `schema` is that of the user's columns."""
+    """What to derive from the user's columns, which `schema` describes.
+
+    The derived columns are, in this order: four calendar parts for each of `dates`, then the
+    `statistics`, then the `arithmetic`. The `replaced` columns are set to zero, so that the model
+    sees only their statistics.
+    """
 
     schema: Schema
     missing: float = math.nan
     dates: tuple[int, ...] = ()
     statistics: tuple[TargetStatistic, ...] = ()
+    arithmetic: tuple[Arithmetic, ...] = ()
     replaced: tuple[int, ...] = ()
-
-    @classmethod
-    def learn(
-        cls, recipe: Recipe, raw: Dataset, residuals: PseudoResiduals
-    ) -> tuple["Encoding", Dataset]:
-        """Return the encoding, and the training rows with out-of-fold statistics."""
-        if recipe == Recipe():
-            return cls(schema=raw.schema), raw
-        cells = raw.features.read(slice(None))
-        learnt = [
-            TargetStatistic.learn(columns, keys_of(cells, columns, raw.schema), residuals)
-            for columns in recipe.groupings
-        ]
-        tables = tuple(table for table, _ in learnt)
-        encoding = cls(
-            schema=raw.schema,
-            missing=raw.missing,
-            dates=recipe.dates,
-            statistics=tables,
-            replaced=recipe.replaced,
-        )
-        return encoding, encoding._assemble(raw, cells, [values for _, values in learnt])
 
     @property
     def is_plain(self) -> bool:
         """Whether the model takes the user's columns as they are."""
-        return not (self.dates or self.statistics)
+        return not (self.dates or self.statistics or self.arithmetic)
 
     def apply(self, raw: Dataset) -> Dataset:
         """Encode new rows."""
         if self.is_plain:
             return raw
-        raw = raw.read_as(self.schema).with_missing(self.missing).aligned_to(self.schema)
-        cells = raw.features.read(slice(None))
-        found = [
-            table.look_up(keys_of(cells, table.columns, self.schema)) for table in self.statistics
+        data = self._aligned(raw)
+        return self.assemble(data, [table.look_up(data, self.schema) for table in self.statistics])
+
+    def for_training(self, raw: Dataset, gradient: Array, splitter: Splitter) -> Dataset:
+        """Encode rows to train further on. `gradient` is theirs before any round.
+
+        They may be the rows that the tables were learnt from, so their statistics are out of fold.
+        """
+        if not self.statistics:
+            return self.apply(raw)
+        data, residuals = self._aligned(raw), PseudoResiduals.of(gradient, raw.targets)
+        splits = splitter.cover(STATISTICS_FOLDS)
+        found = [it.out_of_fold(data, self.schema, residuals, splits) for it in self.statistics]
+        return self.assemble(data, found)
+
+    def assemble(self, data: Dataset, statistics: Sequence[Array]) -> Dataset:
+        """Encode rows that have the columns and codes of `schema`, given their statistics."""
+        if self.is_plain:
+            return data
+        features, every_row = data.features, slice(None)
+        # A record of version 1 has no kinds, and its model was trained on float32 times.
+        read_times = features.read_wide if self.schema.kinds else features.read
+        derived = [
+            *(_calendar(read_times(every_row, np.array([at]))[:, 0]) for at in self.dates),
+            *statistics,
+            *(it.compute(features.read(every_row, np.array(it.columns))) for it in self.arithmetic),
         ]
-        return self._assemble(raw, cells, found)
+        if (weights := data.feature_weights) is not None:
+            least = [weights[list(sources)].min() for sources, _ in self.derived_columns()]
+            weights = np.append(weights, least)
+        return data.replace(
+            features=with_columns(features, self.replaced, lambda _: np.zeros(1), derived),
+            schema=self.encoded_schema,
+            feature_weights=weights,
+            is_frame=False,
+            missing=math.nan,
+            mappers=None,
+            source=None,
+        )
 
     def derived_columns(self) -> list[tuple[tuple[int, ...], str]]:
         """Return, for each derived column, the user's columns that it comes from and what it is."""
         found = [((column,), part) for column in self.dates for part in _CALENDAR]
-        return found + [
-            (table.columns, f"target {part - 1}" if part else "count")
+        found += [
+            (table.columns, part)
             for table in self.statistics
-            for part in range(table.values.shape[1])
+            for part in ("count", *(f"target {output}" for output in table.outputs))
         ]
+        return found + [(it.columns, part) for it in self.arithmetic for part in it.parts]
 
-    def credit(self, values: Array, axis: int = -1) -> Array:
-        """Share each derived column's SHAP value or importance equally among its source columns.
+    def credit(self, values: Array, axis: int = -1, rows: Dataset | None = None) -> Array:
+        """Share each derived column's SHAP value or importance among its source columns.
 
-        Entries after the derived columns, such as the bias, are kept.
+        SHAP values come with their encoded `rows`. Entries after the derived columns, such as the
+        bias, are kept.
         """
         if self.is_plain:
             return values
-        values, width, derived = (
-            np.moveaxis(values, axis, 0),
-            self.schema.num_features,
-            self.derived_columns(),
-        )
+        values, width = np.moveaxis(values, axis, 0), self.schema.num_features
+        derived = self.derived_columns()
+        results = [(it, result) for it in self.arithmetic for result in range(len(it.parts))]
         credited = np.concatenate([values[:width], values[width + len(derived) :]])
-        for place, (sources, _) in enumerate(derived, width):
-            credited[list(sources)] += values[place] / len(sources)
+        for index, (sources, _) in enumerate(derived):
+            shares = np.full(len(sources), 1 / len(sources))
+            if (place := index - len(derived) + len(results)) >= 0:
+                cells = rows and rows.features.read(slice(None), np.array(sources))
+                shares = results[place][0].shares(results[place][1], cells).T
+            shares = shares.reshape(shares.shape + (1,) * (values.ndim - shares.ndim))
+            credited[list(sources)] += values[width + index] * shares
         return np.moveaxis(credited, 0, axis)
-
-    def _assemble(self, raw: Dataset, cells: Array, statistics: Sequence[Array]) -> Dataset:
-        # A record of version 1 has no kinds, and its model was trained on float32 times.
-        read = raw.features.read_wide if self.schema.kinds else raw.features.read
-        calendars = [_calendar(read(slice(None), np.array([at]))[:, 0]) for at in self.dates]
-        table = np.concatenate([cells, *calendars, *statistics], axis=1, dtype=np.float32)
-        table[:, list(self.replaced)] = 0
-        kept = self.schema.levels.keys() - self.replaced
-        types = [CATEGORICAL if place in kept else "float" for place in range(table.shape[1])]
-        schema = Schema(num_features=table.shape[1], file_options=self.schema.file_options)
-        fields: dict[str, Any] = {**fields_of(raw.targets), "feature_names": self.names()}
-        if (weights := raw.feature_weights) is not None:
-            derived = [weights[list(sources)].min() for sources, _ in self.derived_columns()]
-            fields["feature_weights"] = np.append(weights, derived)
-        return Dataset(Table(_EncodedFeatures(table, raw), schema), **fields, feature_types=types)
 
     def names(self) -> list[str] | None:
         """Return the names of the user's columns and of the derived ones, if they have any."""
@@ -129,25 +127,100 @@ class Encoding:
             return None
         names = dict.fromkeys(own)
         for sources, part in self.derived_columns():
-            name = f"{' & '.join(own[column] for column in sources)} ({part})"
+            named = [own[column] for column in sources]
+            if len(named) > _MOST_NAMED_SOURCES:
+                named[_MOST_NAMED_SOURCES - 1 :] = ["others"]
+            name = f"{' & '.join(named)} ({part})"
             while name in names:
                 name += "'"
             names[name] = None
         return list(names)
 
+    @functools.cached_property
+    def encoded_schema(self) -> Schema:
+        """The columns that the Learner takes. It knows categories by their codes."""
+        if self.is_plain:
+            return self.schema
+        own, names = self.schema, self.names()
+        width = own.num_features + len(self.derived_columns())
+        levels = {at: Levels(it.count) for at, it in own.levels.items() if at not in self.replaced}
+        return Schema(
+            num_features=width,
+            names=None if names is None else tuple(names),
+            types=tuple(CATEGORICAL if at in levels else "float" for at in range(width)),
+            levels=levels,
+            file_options=own.file_options,
+        )
 
-class _EncodedFeatures(DenseFeatures):
-    """The encoded float32 table. `read_wide` takes the user's numeric columns from `raw`."""
+    def _aligned(self, raw: Dataset) -> Dataset:
+        return aligned(raw.read_as(self.schema).with_missing(self.missing), self.schema)
 
-    def __init__(self, table: Array, raw: Dataset) -> None:
+
+def aligned(data: Dataset, schema: Schema) -> Dataset:
+    """Return rows with the columns and codes of `schema`, in memory, and sparse if given so."""
+    result, given = data.aligned_to(schema), data.features
+    if result.features is given:
+        return result
+    if not isinstance(given, SparseFeatures):
+        return result.replace(features=with_columns(result.features))
+    order = schema.locate_in(data.schema)
+    features = with_columns(
+        given if order is None else given.reordered(order),
+        schema.levels,
+        lambda at: result.features.read(slice(None), np.array([at]))[:, 0],
+    )
+    return result.replace(features=features)
+
+
+def with_columns(
+    features: Features,
+    changed: Collection[int] = (),
+    cells_of: Callable[[int], Array] = np.zeros,
+    appended: Sequence[Array] = (),
+) -> Features:
+    """Copy a table, with `cells_of(column)` in the `changed` columns and with blocks appended."""
+    if isinstance(features, SparseFeatures):
+        return _sparse_with_columns(features, changed, cells_of, appended)
+    table = np.concatenate([features.read(slice(None)), *appended], axis=1, dtype=np.float32)
+    for column in changed:
+        table[:, column] = cells_of(column)
+    return _CopiedFeatures(table, features, changed)
+
+
+def _sparse_with_columns(
+    features: SparseFeatures,
+    changed: Collection[int],
+    cells_of: Callable[[int], Array],
+    appended: Sequence[Array],
+) -> SparseFeatures:
+    import scipy.sparse
+
+    old, extra = features.wide_matrix.tocoo(), [cells for block in appended for cells in block.T]
+    is_kept, width = ~np.isin(old.col, list(changed)), features.num_columns
+    parts = [(old.data[is_kept], old.row[is_kept], old.col[is_kept])]
+    for column in (*changed, *range(width, width + len(extra))):
+        cells = cells_of(column) if column < width else extra[column - width]
+        cells = np.broadcast_to(cells.astype(np.float32), features.num_rows)
+        rows = np.flatnonzero(~np.isnan(cells) if math.isnan(features.absent) else cells)
+        parts.append((cells[rows], rows, np.full(len(rows), column)))
+    values, *places = map(np.concatenate, zip(*parts, strict=True))
+    shape = (features.num_rows, width + len(extra))
+    return SparseFeatures(scipy.sparse.csr_array((values, tuple(places)), shape), features.absent)
+
+
+class _CopiedFeatures(DenseFeatures):
+    """A float32 table. `read_wide` takes the columns that were not changed from their `source`."""
+
+    def __init__(self, table: Array, source: Features, changed: Collection[int]) -> None:
         super().__init__(table)
-        self._raw, self.has_wide_values = raw.features, raw.features.has_wide_values
-        self._numeric = np.setdiff1d(np.arange(raw.num_features), list(raw.schema.levels))
+        self._source, self.has_wide_values = source, source.has_wide_values
+        self._is_copied = np.arange(self.num_columns) < source.num_columns
+        self._is_copied[list(changed)] = False
 
     def read_wide(self, rows: slice | Array, columns: slice | Array = slice(None)) -> Array:
         block, wanted = super().read_wide(rows, columns), np.arange(self.num_columns)[columns]
-        if (is_raw := np.isin(wanted, self._numeric)).any():
-            block[:, is_raw] = self._raw.read_wide(rows, wanted[is_raw])
+        if self.has_wide_values and (is_copied := self._is_copied[wanted]).any():
+            block[:, is_copied] = self._source.read_wide(rows, wanted[is_copied])
         return block
 
 

@@ -9,6 +9,7 @@ import attrs
 import cattrs.preconf.json
 import numpy as np
 
+from graftboost.auto.arithmetic import Arithmetic
 from graftboost.auto.encoding import Encoding
 from graftboost.auto.statistics import TargetStatistic, has_keys
 from graftboost.core.base.arrays import Array
@@ -18,7 +19,9 @@ from graftboost.core.data.schema import Schema
 from graftboost.core.model.snapshot import Snapshot
 
 ATTRIBUTE = "graftboost.auto"
-VERSION = 2  # Version 2 added the columns' kinds, and the options that a file was read with.
+# Version 2 added the columns' kinds, the options that a file was read with, arithmetic columns, and
+# the last two items of a table of statistics.
+VERSION = 2
 
 Task = Literal["classification", "regression", "ranking"]
 
@@ -43,10 +46,8 @@ class Record:
             "missing": repr(encoding.missing),
             "dates": encoding.dates,
             "replaced": encoding.replaced,
-            "statistics": [
-                [table.columns, _pack(table.keys, "<i8"), _pack(table.values, "<f4")]
-                for table in encoding.statistics
-            ],
+            "statistics": [_pack_statistic(table) for table in encoding.statistics],
+            "arithmetic": _converter.unstructure(encoding.arithmetic, list[Arithmetic]),
         }
         return json.dumps(document)
 
@@ -70,6 +71,8 @@ class Record:
 _converter = cattrs.preconf.json.make_converter()
 _converter.register_unstructure_hook(Kind, lambda kind: kind.name.lower())
 _converter.register_structure_hook(Kind, lambda name, _: Kind[str(name).upper()])
+_converter.register_unstructure_hook_func(lambda kind: kind is Array, np.ndarray.tolist)
+_converter.register_structure_hook_func(lambda kind: kind is Array, lambda values, _: values)
 _DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, ExceptionGroup)
 
 
@@ -82,10 +85,12 @@ def _read_encoding(document: dict[str, Any], trained_on: Schema) -> Encoding:
         dates=_converter.structure(document["dates"], tuple[int, ...]),
         replaced=_converter.structure(document["replaced"], tuple[int, ...]),
         statistics=tuple(_read_statistic(schema, *stored) for stored in document["statistics"]),
+        arithmetic=_converter.structure(document.get("arithmetic", ()), tuple[Arithmetic, ...]),
     )
+    sources = (at for columns, _ in encoding.derived_columns() for at in columns)
     if not all(
         0 <= at < schema.num_features
-        for at in (*encoding.dates, *encoding.replaced, *schema.levels, *schema.kinds)
+        for at in (*sources, *encoding.replaced, *schema.levels, *schema.kinds)
     ):
         raise ValueError("it names a column that there is not")
     if schema.num_features + len(encoding.derived_columns()) != trained_on.num_features:
@@ -93,13 +98,20 @@ def _read_encoding(document: dict[str, Any], trained_on: Schema) -> Encoding:
     return encoding
 
 
-def _read_statistic(schema: Schema, columns: list[int], keys: str, values: str) -> TargetStatistic:
-    sorted_keys = _unpack(keys, "<i8")
+def _read_statistic(
+    schema: Schema,
+    columns: list[int],
+    keys: str,
+    values: str,
+    outputs: list[int] | None = None,
+    unseen_count: float = 0.0,
+) -> TargetStatistic:
+    sorted_keys, numbers = _unpack(keys, "<i8"), _unpack(values, "<f4")
     if not columns or not has_keys(tuple(columns), schema) or (np.diff(sorted_keys) <= 0).any():
         raise ValueError("a table's keys are out of order")
-    return TargetStatistic(
-        tuple(columns), sorted_keys, _unpack(values, "<f4").reshape(len(sorted_keys), -1)
-    )
+    kept = tuple(range(len(numbers) // len(sorted_keys) - 1) if outputs is None else outputs)
+    table = numbers.reshape(len(sorted_keys), 1 + len(kept))
+    return TargetStatistic(tuple(columns), sorted_keys, table, kept, float(unseen_count))
 
 
 def _read_classes(stored: list[Any] | None, outputs: int) -> Array | None:
@@ -116,6 +128,11 @@ def _pack_schema(schema: Schema) -> dict[str, Any]:
     packed: dict[str, Any] = _converter.unstructure(attrs.evolve(schema, float32_columns=()))
     del packed["float32_columns"]  # It describes the training data, not the model.
     return packed
+
+
+def _pack_statistic(table: TargetStatistic) -> list[Any]:
+    keys, values = _pack(table.keys, "<i8"), _pack(table.values, "<f4")
+    return [table.columns, keys, values, table.outputs, table.unseen_count]
 
 
 def _pack_classes(classes: Array) -> list[Any]:

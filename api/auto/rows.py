@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graftboost.auto import labels
+from graftboost.auto.offsets import best_constant
 from graftboost.auto.record import Task
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
@@ -72,8 +73,18 @@ def first_gradient(
         queries = query_indices(targets)
         means = np.bincount(queries, targets.label) / np.bincount(queries)
         return np.asarray(means[queries] - targets.label)
-    margin = squeezed(start.starting_margin(targets))
-    return np.asarray(components.objective.gradients(margin, targets)[0])
+    margin = start.starting_margin(targets)
+    if targets.base_margin is not None:
+        margin += best_constant(components.objective, margin, targets)
+    return np.asarray(components.objective.gradients(squeezed(margin), targets)[0])
+
+
+def with_label_weight(data: Dataset, factor: float) -> Dataset:
+    """Weigh held-out rows as `scale_pos_weight` weighs those in training. Metrics do not."""
+    if factor == 1 or data.targets.num_columns > 1:
+        return data
+    weight = np.where(data.targets.label == 1, factor, 1.0)
+    return data.with_fields(weight=weight if data.weight is None else weight * data.weight)
 
 
 def _without_absent_classes(raw: Dataset, classes: Array) -> tuple[Dataset, Array]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -13,18 +13,46 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.learner.wiring import Components
 from graftboost.updaters.tree_parameters import CategoryParameters
 
-# The tree sizes that pilot runs compare. Smaller trees are also regularised more strongly.
-SMALL, MEDIUM, LARGE = -1, 0, 1
+Effort = Literal["fast", "default", "best"]
 
 _TINY_ROWS = 50
-_LARGE_ROWS = 100_000
-_LARGE_WIDTH = 2000
+_LARGE_ROWS, _LARGE_WIDTH = 100_000, 2000
 _WIDE = 100
 _ENOUGH_HELD_OUT = 1500
-_MOST_FOLDS = 3
+_FOLDS, _MOST_FOLDS_IN_TIME = 5, 3
 _MOST_REPEATS = 5
-_SHAPE = ("max_depth", "max_leaves")
-_FEATURE_SAMPLING = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
+# If the user sets one parameter of a group that acts together, the others keep their defaults.
+_GROUPS = (
+    {"max_depth", "max_leaves"},
+    {"min_child_weight", "min_data_in_leaf"},
+    {"colsample_bytree", "colsample_bylevel", "colsample_bynode"},
+    {"subsample", "pos_bagging_fraction", "neg_bagging_fraction"},
+    {"max_bin", "max_bin_by_feature", "forced_bins"},
+)
+
+
+@attrs.frozen
+class Style:
+    """How a candidate grows its trees. Unlike styles err differently, so averaging helps."""
+
+    leaves: float  # A factor on the leaves that the table's size suggests
+    reg_lambda: float
+    min_data_in_leaf: int
+    subsample: float
+    colsample_bynode: float
+    max_bin: int = 64
+    extra_trees: bool = False
+    has_arithmetic: bool = False
+    rounds: int = 100  # The learning rate is such that the pilot would have taken so many.
+
+
+PILOT = Style(1, 5, 8, 0.8, 0.5, max_bin=256)
+_STYLES = (
+    PILOT,
+    Style(3, 1, 2, 0.9, 0.4, extra_trees=True, has_arithmetic=True, rounds=80),
+    Style(0.35, 5, 10, 0.7, 0.5, extra_trees=True, rounds=55),
+    Style(1, 5, 8, 0.7, 0.25, has_arithmetic=True),
+)
 
 
 @attrs.frozen
@@ -36,21 +64,31 @@ class TreeSettings:
 
     names: frozenset[str]
     given: frozenset[str]
+    allows_extra_trees: bool = False
 
     @classmethod
     def of(cls, components: Components) -> "TreeSettings":
         if not issubclass(components.booster.updater_contract, TreeUpdater):
             return cls(frozenset(), frozenset())
-        owners = list(components.updaters)
-        if isinstance(components.settings.booster, str):  # An instance has its parameters already.
-            owners.append(components.booster)
+        # An instance that the user made has its parameters already.
+        owners = [*components.updaters]
+        owners += [components.booster] * isinstance(components.settings.booster, str)
+        for role, (_, sampler) in components.samplers.items():
+            owners += [sampler] * (components.given.get(role) is not sampler)
         fields = [field for owner in owners for field in parameters_of(type(owner))]
-        given = (field.name for field in fields if components.given.keys() & field.spellings)
-        return cls(frozenset(field.name for field in fields), frozenset(given))
+        stated = {*components.given, *components.booster.implied_parameters()}
+        given = frozenset(field.name for field in fields if stated.intersection(field.spellings))
+        allows_extra_trees = (
+            components.booster.updater_names()[:1] == ("hist",)
+            and components.context.device == "cpu"
+            and given.isdisjoint({"split_rule", "multi_strategy"})
+        )
+        return cls(frozenset(field.name for field in fields), given, allows_extra_trees)
 
     def is_unset(self, name: str) -> bool:
-        """Whether the components take the parameter, and the user has left it unset."""
-        return name in self.names and name not in self.given
+        """Whether the components take the parameter, and the user has left its group unset."""
+        group = next((group for group in _GROUPS if name in group), {name})
+        return name in self.names and self.given.isdisjoint(group)
 
     def unset_among(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in params.items() if self.is_unset(name)}
@@ -74,13 +112,12 @@ class TableSize:
     row_weight: float
 
     @classmethod
-    def of(cls, data: Dataset, outputs: int) -> "TableSize":
+    def of(cls, data: Dataset, derived: int, outputs: int) -> "TableSize":
         mean = 1.0 if data.weight is None else float(data.weight.mean(dtype=np.float64))
         # A mean from 1 to 5 suggests repeated rows. Any other is an arbitrary scale.
         row_weight = 1.0 if 1 <= mean <= _MOST_REPEATS else mean
-        return cls(
-            rows=data.num_rows, features=data.num_features, outputs=outputs, row_weight=row_weight
-        )
+        features = data.num_features + derived
+        return cls(rows=data.num_rows, features=features, outputs=outputs, row_weight=row_weight)
 
     @property
     def is_tiny(self) -> bool:
@@ -89,23 +126,37 @@ class TableSize:
 
     @property
     def is_large(self) -> bool:
-        """Whether several pilot runs would cost more than they are likely to gain."""
+        """Whether several folds and candidates would cost more than they are likely to gain."""
         return self.rows > _LARGE_ROWS or self.features * self.outputs > _LARGE_WIDTH
 
-    def folds(self, fraction: float) -> int:
-        """Return how many validation folds of that fraction give a reliable score."""
-        wanted = math.ceil(_ENOUGH_HELD_OUT / (fraction * self.rows))
-        return 1 if self.is_large else min(_MOST_FOLDS, wanted)
+    def folds(self, fraction: float, effort: Effort, are_exchangeable: bool) -> int:
+        """Return how many folds to train. Those of a table in time serve only to choose."""
+        if self.is_large and effort != "best":
+            return 1
+        if are_exchangeable:
+            return _FOLDS
+        return min(_MOST_FOLDS_IN_TIME, math.ceil(2 * _ENOUGH_HELD_OUT / (fraction * self.rows)))
+
+    def styles(self, effort: Effort) -> tuple[Style, ...]:
+        """Return the styles to try, in order."""
+        if effort == "best":
+            return _STYLES
+        return _STYLES[: 1 if self.is_large else 2 if effort == "fast" else 4]
 
     @property
     def pilot_rate(self) -> float:
-        """The learning rate of a pilot run."""
+        """The learning rate of the first candidate."""
         return round(_clip(0.15 * (self.rows / 10_000) ** 0.1, 0.12, 0.2), 2)
 
+    def rate_after(self, pilot_rounds: int, style: Style) -> float:
+        """Return a later candidate's learning rate: lower, where that takes few rounds."""
+        factor = _clip(pilot_rounds / style.rounds, 0.25, 1.3 if style.extra_trees else 1)
+        return significant(self.pilot_rate * factor)
+
     @property
-    def pilot_rounds(self) -> int:
-        """The most rounds of a pilot run."""
-        return min(1500, 60 + self.rows // 4)
+    def most_rounds(self) -> int:
+        """The most rounds of a candidate."""
+        return min(1500, 100 + self.rows // 4)
 
     def slowdown(self, rounds: int) -> float:
         """Return by how much the final run divides the rate of a pilot that took `rounds`."""
@@ -121,38 +172,35 @@ class TableSize:
         return significant(min(0.3, _clip(math.sqrt(self.rows) / 6, 5, 60) / max(rounds, 1)))
 
 
-def tree_parameters(size: TableSize, tree_size: int, tree_settings: TreeSettings) -> dict[str, Any]:
-    """Choose the unset parameters, except the learning rate, for SMALL, MEDIUM or LARGE trees."""
+def tree_parameters(size: TableSize, style: Style, tree_settings: TreeSettings) -> dict[str, Any]:
+    """Choose the unset parameters, except the learning rate."""
+    params: dict[str, Any] = {"min_child_weight": significant(size.row_weight / 100)}
     if size.is_tiny:
-        fixed = {
-            "max_depth": 3,
-            "reg_lambda": size.row_weight,
-            "min_child_weight": size.row_weight / 100,
-        }
-        return tree_settings.unset_among(fixed)
-
-    def by_tree_size(*values: float) -> float:
-        return values[tree_size - SMALL]
-
-    params: dict[str, Any] = {
-        "reg_lambda": significant(by_tree_size(10, 5, 1) * size.row_weight),
-        "min_child_weight": significant(size.row_weight / 100),
-        "min_data_in_leaf": int(min(by_tree_size(20, 8, 2), size.rows // 20)),
-        "subsample": by_tree_size(0.6, 0.8, 0.9),
-    }
-    # If the user set one parameter of a group that acts together, the others keep their defaults.
-    if tree_settings.given.isdisjoint(_SHAPE):
-        leaves = round(_clip(math.sqrt(size.rows) / 4, 10, 128) * by_tree_size(0.4, 1, 2))
-        params["max_depth"] = math.ceil(math.log2(leaves))
-        if tree_settings.is_unset("grow_policy"):
+        params.update(max_depth=3, reg_lambda=size.row_weight)
+    else:
+        leaves = round(_clip(math.sqrt(size.rows) / 4, 10, 128) * style.leaves)
+        two_features = min(1.0, math.ceil(200 / size.features) / 100)
+        params.update(
+            max_depth=math.ceil(math.log2(leaves)),
+            reg_lambda=significant(style.reg_lambda * size.row_weight),
+            min_data_in_leaf=min(style.min_data_in_leaf, size.rows // 20),
+            subsample=style.subsample,
+            colsample_bynode=max(style.colsample_bynode, two_features),
+        )
+        if tree_settings.is_unset("max_leaves") and tree_settings.is_unset("grow_policy"):
             params.update(grow_policy="lossguide", max_leaves=leaves)
             params["max_depth"] *= 2
-    if tree_settings.given.isdisjoint(_FEATURE_SAMPLING):
-        two_features = min(1.0, math.ceil(200 / size.features) / 100)
-        params["colsample_bynode"] = max(by_tree_size(0.3, 0.5, 0.7), two_features)
         if size.features > _WIDE:
             params["colsample_bytree"] = significant(max(0.25, math.sqrt(_WIDE / size.features)))
-    return tree_settings.unset_among(params)
+        if style is not PILOT:
+            params["max_bin"] = style.max_bin
+        if style.extra_trees and tree_settings.allows_extra_trees:
+            params["extra_trees"] = True
+    params = tree_settings.unset_among(params)
+    if tree_settings.given & {"max_leaves", "max_depth"} == {"max_leaves"}:
+        params["max_depth"] = 0  # The default depth would stop a tree at 64 leaves.
+        params.update(tree_settings.unset_among({"grow_policy": "lossguide"}))
+    return params
 
 
 def significant(value: float) -> float:

@@ -10,8 +10,8 @@ import pytest
 import graftboost as gb
 from graftboost import auto
 from graftboost.auto.record import ATTRIBUTE, VERSION
-from graftboost.auto.splitting import held_out
 from graftboost.auto.statistics import PseudoResiduals, TargetStatistic
+from graftboost.core.learner.splitting import Splitter
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -47,22 +47,26 @@ def test_pairs_and_calendars_are_learnt(model):
 
 def test_statistics_match_a_naive_reference():
     rng = np.random.default_rng(0)
-    keys, weight, qid = rng.integers(9, size=60), rng.uniform(1, 2, 60), np.arange(60) // 4
-    targets = gb.Dataset(keys[:, None], weight=weight, qid=qid).targets
-    gradient = rng.normal(size=60)
-    residuals = PseudoResiduals.of(gradient, targets, seed=0)
-    table, training = TargetStatistic.learn((0,), keys, residuals)
+    keys, weight, qid = rng.integers(6, size=90), rng.uniform(1, 2, 90), np.arange(90) // 3
+    keys[:2], gradient = 6, rng.normal(size=90)
+    data = gb.Dataset(keys[:, None], gradient, weight=weight, qid=qid, feature_types=["c"])
+    residuals, splitter = PseudoResiduals.of(gradient, data.targets), Splitter.of(data)
+    table, splits = TargetStatistic.learn((0,), data, residuals, qid), splitter.cover(5)
+    training = table.out_of_fold(data, data.schema, residuals, splits)
+    later = table.look_up(data, data.schema)
+    centred = (np.average(gradient, weights=weight) - gradient) / gradient.std()
 
     def mean(rows):
         shares = weight[rows] / weight.mean()
-        return -(gradient[rows] * shares).sum() / gradient.std() / (shares.sum() + 2)
+        return (centred[rows] * shares).sum() / (shares.sum() + 2)
 
-    for row, key in enumerate(keys):
-        same, others = keys == key, residuals.folds != residuals.folds[row]
+    for row in range(2, 90):
+        same, [others] = keys == keys[row], [it.train for it in splits if it.valid[row]]
         assert not others[qid == qid[row]].any()
-        np.testing.assert_allclose(training[row], [same.sum() - 1, mean(same & others)], atol=1e-5)
-        np.testing.assert_allclose(table.look_up(keys)[row], [same.sum(), mean(same)], atol=1e-5)
-    assert not table.look_up(np.array([-1, 99])).any()
+        np.testing.assert_allclose(training[row], [same.sum(), mean(same & others)], atol=1e-5)
+        np.testing.assert_allclose(later[row], [same.sum(), mean(same)], atol=1e-5)
+    assert not training[:2, 1].any()  # Two rows are too few.
+    assert not later[:2, 1].any()
 
 
 def test_identifiers_leak_no_labels():
@@ -71,16 +75,6 @@ def test_identifiers_leak_no_labels():
     fitted = auto.fit(frame, rng.integers(2, size=1000), task="classification")
     assert fitted.validation_scores["logloss"] == pytest.approx(np.log(2), abs=0.015)
     assert fitted.predict(frame).std() < 0.1
-
-
-def test_splits_are_stratified_and_keep_queries_whole():
-    label = np.r_[np.zeros(949), np.ones(50), 2]
-    masks = held_out(gb.Dataset(label[:, None], label).targets, 0.2, 5, key=1, classes=True)
-    assert sum(masks).tolist() == [1] * 999 + [0]
-    assert all(8 <= label[mask].sum() <= 12 for mask in masks)
-    targets = gb.Dataset(label[:, None], label, qid=np.arange(1000) // 10).targets
-    [mask] = held_out(targets, 0.3, 1, key=1, classes=False)
-    assert sorted(mask.reshape(100, 10).sum(axis=1)) == [0] * 70 + [10] * 30
 
 
 def test_a_prediction_depends_on_its_row_alone(model):
