@@ -83,6 +83,24 @@ class PerWeight(float):
     """
 
 
+class DefaultsForNewFields:
+    """An instance that was pickled before its class gained a parameter has that one's default.
+
+    Unlike a `__setstate__`, which attrs replaces in each subclass, this holds for plugins too.
+    """
+
+    __slots__ = ()
+
+    if not typing.TYPE_CHECKING:  # Type checkers would take any attribute to exist.
+
+        def __getattr__(self, name: str) -> Any:
+            for field in getattr(type(self), "__attrs_attrs__", ()):
+                is_parameter = field.name == name and _DECLARATION in field.metadata
+                if is_parameter and field.default is not attrs.NOTHING:
+                    return field.default
+            return object.__getattribute__(self, name)  # Raises the usual error.
+
+
 def parameter(
     default: Any = attrs.NOTHING,
     help: str = "",
