@@ -1,5 +1,6 @@
 """A fitted model that takes the user's table as it is."""
 
+import functools
 from typing import Any, Literal
 
 import attrs
@@ -136,7 +137,8 @@ class AutoModel:
         """Do as `Learner.explain` does, with all credit going to the user's own columns."""
         if options.get("sparse") and not self.record.encoding.is_plain:
             raise ParameterError("With derived columns, SHAP values are dense; leave out 'sparse'.")
-        rows, credit = self.encode(data, base_margin=base_margin), self.record.encoding.credit
+        rows = self.encode(data, base_margin=base_margin)
+        credit = functools.partial(self.record.encoding.credit, rows=rows)
         values = credit(self.learner.explain(rows, interactions=interactions, **options))
         return credit(values, axis=-2) if interactions else values
 
