@@ -43,7 +43,10 @@ def _predictions(model: "AutoModel", rows: dict[str, Any]) -> dict[str, Array]:
         rows["data"], **{name: rows[name] for name in ("base_margin", "missing") if name in rows}
     )
     if model.classes is None:
-        return _by_output("prediction", model.predict(data))
+        objective, values = model.learner.components.objective, model.predict(data)
+        if objective.predicts_distribution:
+            return {"prediction": values, **model.predict_distribution(data).parameters}
+        return _by_output("prediction", values, objective.output_names)
     chances = model.predict_proba(data)
     columns = _by_output("prediction", model.likeliest(chances))
     if model.is_multilabel:
@@ -52,10 +55,11 @@ def _predictions(model: "AutoModel", rows: dict[str, Any]) -> dict[str, Array]:
     return columns | dict(zip(names, chances.T, strict=True))
 
 
-def _by_output(name: str, values: Array) -> dict[str, Array]:
+def _by_output(name: str, values: Array, outputs: tuple[str, ...] = ()) -> dict[str, Array]:
     if values.ndim == 1:
         return {name: values}
-    return {f"{name}_{output}": column for output, column in enumerate(values.T)}
+    labels = outputs if len(outputs) == values.shape[1] else range(values.shape[1])
+    return {f"{name}_{label}": column for label, column in zip(labels, values.T, strict=True)}
 
 
 def evaluate(
