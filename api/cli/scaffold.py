@@ -15,6 +15,9 @@ from graftboost.plugins.hooks import PLUGIN_API_VERSION
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
+# The extras that a package depends on, by what shows in its code that it needs them.
+_EXTRAS = {"graftboost import formula": "formula", "DistributionObjective": "distributions"}
+
 _PROJECT = """\
 [build-system]
 requires = ["setuptools>=77"]
@@ -88,9 +91,10 @@ def _files(template: Path) -> dict[str, str]:
     for path in template.glob("*.py"):
         folder = "tests" if path.name.startswith("test_") else "src/my_plugin"
         files[f"{folder}/{path.name}"] = path.read_text("utf-8")
-    has_formula = any("graftboost import formula" in text for text in files.values())
+    code = "".join(files.values())
+    extras = ",".join(extra for sign, extra in _EXTRAS.items() if sign in code)
     files["pyproject.toml"] = _PROJECT.format(
-        extras="[formula]" if has_formula else "",
+        extras=extras and f"[{extras}]",
         entry_points=(template / "entry-points.toml").read_text("utf-8"),
     )
     return files
