@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.base.parameters import DefaultsForNewFields
 from graftboost.core.contracts.placement import is_shardwise, shardwise, where_it_can_run
 from graftboost.core.data.targets import Targets
 from graftboost.plugins.errors import PluginError
@@ -13,7 +14,7 @@ from graftboost.plugins.errors import PluginError
 OWN_LOSS = "loss"
 
 
-class Metric(abc.ABC):
+class Metric(DefaultsForNewFields, abc.ABC):
     """A score for predictions. It must declare `higher_is_better`: early stopping never guesses."""
 
     higher_is_better: ClassVar[bool]

@@ -15,7 +15,7 @@ from graftboost.core.base.arrays import Array, as_floats
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError
 from graftboost.core.base.keys import derive_key
-from graftboost.core.base.parameters import fields_of
+from graftboost.core.base.parameters import DefaultsForNewFields, fields_of
 from graftboost.core.compute.pool import allowed_threads
 from graftboost.core.contracts.line_search import descend
 from graftboost.core.contracts.metric import Metric
@@ -97,7 +97,7 @@ _NEAR = 8.0
 _FLAT_SLOPE, _MOST_TRIALS = 1e-4, 120
 
 
-class Objective(abc.ABC):
+class Objective(DefaultsForNewFields, abc.ABC):
     """A loss. Only `gradients` and `default_metric` are required.
 
     Margins and predictions are (rows,) when the model has one output, else (rows, outputs).
