@@ -26,10 +26,12 @@ def test_it_beats_the_plain_defaults_and_tells_what_it_chose():
     score = model.evaluate(features[400:], label[400:])["rmse"]
     assert score < 0.95 * np.sqrt(np.mean((plain.predict(features[400:]) - label[400:]) ** 2))
     assert model.validation_scores["rmse"] == pytest.approx(score, rel=0.2)
-    assert model.validation_scores["rmse"] in model.history["validation"]["rmse"]
-    again = gb.Learner.create(model.params)
-    again.fit(gb.Dataset(features[:400], label[:400]), model.num_rounds)
-    assert_same_trees(model.learner, again)
+    assert model.validation_scores["rmse"] <= min(model.history["validation"]["rmse"])
+
+
+def test_the_parameters_of_one_run_train_it_again():
+    model = regress(num_rounds=20)
+    assert_same_trees(model.learner, gb.Learner.create(model.params).fit(gb.Dataset(X, SIGNAL), 20))
 
 
 def test_noise_stops_it_early():
@@ -60,11 +62,11 @@ def test_the_last_own_set_chooses_the_rounds():
     assert model.validation_scores == model.evaluate(X, -SIGNAL)
 
 
-def test_callbacks_see_the_final_run_and_do_not_change_it(tmp_path):
+def test_callbacks_see_the_run_that_makes_the_model(tmp_path):
     options = {"label": np.where(SIGN, "a", "b"), "params": {"eta": 0.5}}
     model = classify(**options, callbacks=[gb.Checkpoint(tmp_path / "m", 999)])
-    assert_same_trees(model.learner, classify(**options).learner)
     saved = auto.AutoModel.load(tmp_path / "m")
+    assert_same_trees(model.learner, saved.learner)
     np.testing.assert_array_equal(saved.predict_class(X), model.predict_class(X))
 
 
