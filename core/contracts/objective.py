@@ -177,7 +177,7 @@ class Objective(DefaultsForNewFields, abc.ABC):
         """Whether labels that need so many outputs can train a model that has so many."""
         return needed == present
 
-    @shardwise  # noqa: B027
+    @shardwise
     def check_targets(self, targets: Targets) -> None:
         """Raise a DataError for labels that the loss cannot take."""
 

@@ -44,7 +44,7 @@ _MOVED = {
     "formats.legacy": ("", ""),
     "formats.legacy.format": ("formats.xgboost.legacy.format", "LegacyBinary"),
     "formats.native": ("formats.xgboost.native", "Json Ubjson"),
-    "objectives.formula": ("objectives.formula.objective", "FormulaObjective"),
+    "objectives.formula": ("objectives.formula.objective", "FormulaObjective MeanLoss"),
     "updaters.approx": ("updaters.hist.approx", "Approx"),
     "updaters.hist": ("updaters.hist.updater", "Hist"),
     "updaters.linear_leaves": ("updaters.linear_leaves.updater", "FitLinearLeaves"),

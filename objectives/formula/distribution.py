@@ -52,7 +52,6 @@ class DistributionObjective(FormulaObjective):
             "eta": 0.1,
             "max_depth": 4,
             "min_child_weight": PerWeight(20),
-            "reg_lambda": PerWeight(10),
             "subsample": 0.7,
         }
 

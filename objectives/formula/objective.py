@@ -18,6 +18,7 @@ from graftboost.extend import (
     descend,
     where_it_can_run,
 )
+from graftboost.extend import MeanLoss as MeanLoss  # Old pickles look for it here.
 from graftboost.kernels import Constants, DeviceArray, allowed_threads, as_floats, device_ready
 from graftboost.objectives.formula.kernels import Rows
 from graftboost.objectives.formula.maths import FOR_ARRAYS
@@ -71,6 +72,11 @@ class FormulaObjective(CompiledObjective):
 
     def implied_parameters(self) -> Mapping[str, Any]:
         return {"refit_leaves": self.newton_steps is not True and not self._has_fisher}
+
+    def cautions(self, given: Mapping[str, Any]) -> list[str]:
+        if self._has_fisher and given.get("refit_leaves"):
+            return ["Parameter 'refit_leaves' has no effect: the formula has a Fisher matrix."]
+        return []
 
     @shardwise
     def num_outputs(self, targets: Targets) -> int:

@@ -13,6 +13,7 @@ from graftboost.core.base import machine
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DeviceMemoryError
 from graftboost.core.cuda.device import open_device
+from graftboost.extend import GradientRequest
 from graftboost.objectives.binary import Logistic
 from graftboost.objectives.residuals import typical_residuals
 from support import assert_same_trees, classes_of, margins, table, train
@@ -197,6 +198,11 @@ def test_every_function_of_a_formula_runs_there():
 
     margin, targets, device = Y[:, None] / 4, gb.Dataset(X, Y).targets, open_device(0)
     expected, pairs = np.empty((1, len(Y), 2), np.float32), device.empty((1, len(Y), 2), np.float32)
-    Everything().write_guarded(margin, targets, expected, Context())
-    Everything().write_guarded(device.upload(margin), targets, pairs, Context())
+    Everything().write_pairs(GradientRequest(margin, targets, expected))
+    Everything().write_pairs(GradientRequest(device.upload(margin), targets, pairs))
     np.testing.assert_allclose(np.asarray(pairs), expected, rtol=1e-6)
+
+
+def test_a_distribution_trains_there():
+    params = {"objective": "dist:normal", **SHALLOW}
+    assert_same_on_both(gb.Dataset(X, Y), params)

@@ -138,6 +138,8 @@ def test_every_objective_trains(objective):
     task, fields = auto.model.task_of(objective), {"label": 1 / (1 + np.exp(-signal))}
     if task != "regression":
         fields = {"label": classes_of(signal, 3 if "multi" in objective else 2)}
+    if objective in ("dist:negative_binomial", "dist:zero_inflated_poisson"):
+        fields["label"] = np.round(9 * fields["label"])
     if task == "ranking":
         fields["qid"] = np.arange(100) // 10
     if objective == "survival:aft":

@@ -119,7 +119,10 @@ def test_every_objective_learns(objective):
     else:
         if objective.endswith("tileerror"):
             params[objective.partition(":")[2][:-5] + "_alpha"] = 0.4
-        predicted = GraftRegressor(**params).fit(X, 1 / (1 + np.exp(-y))).predict(X)
+        label = 1 / (1 + np.exp(-y))
+        if objective in ("dist:negative_binomial", "dist:zero_inflated_poisson"):
+            label = np.round(9 * label)
+        predicted = GraftRegressor(**params).fit(X, label).predict(X)
     sign = -1 if objective == "survival:cox" else 1
     assert sign * np.corrcoef(predicted, y)[0, 1] > 0.5
 

@@ -112,6 +112,9 @@ CASES = {
     "listwise": case(GRADES, {"qid": QID}, objective="rank:xendcg", label_gain=[0, 1, 1, 5, 9]),
     "refitted": case(fields={"weight": WEIGHT}, objective=Pinball(), subsample=0.8),
     "formula": case(AMOUNT**3, objective=Gaussian()),
+    "distribution": case(
+        fields={"weight": WEIGHT}, objective="dist:student_t", eval_metric=["log-score", "crps"]
+    ),
     "plugins": case(
         fields={"weight": WEIGHT}, objective=Centred(), eval_metric=[MedianError(), RelativeError()]
     ),
