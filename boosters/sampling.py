@@ -1,6 +1,6 @@
 """Asking the samplers for a tree's rows and columns, and checking what they return."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,7 +30,9 @@ def sample_rows(model: Forest, tree: int, gradients: Array, step: Round) -> Arra
         )
     if rows.dtype != np.bool_:
         return as_floats(on_host(rows))
-    return rows if isinstance(rows, DeviceArray) else np.require(rows, requirements="CW")
+    return cast(
+        Array, rows if isinstance(rows, DeviceArray) else np.require(rows, None, ["C", "W"])
+    )
 
 
 def apply_rows(rows: Array | None, gradients: Array, step: Round) -> tuple[Array | None, Array]:

@@ -16,7 +16,7 @@ from graftboost.core.model.states import State, StateHistory
 ObjectiveState = State
 
 
-@attrs.frozen(eq=False, kw_only=True, init=False, getstate_setstate=False)
+@attrs.frozen(eq=False, kw_only=True, getstate_setstate=False)
 class Snapshot(PickledByFields):
     """All that a Learner has learnt. `intercept` is (outputs,) margins; `model` is the booster's.
 
@@ -36,13 +36,6 @@ class Snapshot(PickledByFields):
     absent_is_missing: bool = False
     zero_columns: frozenset[int] | None = None
     missing: float = math.nan
-
-    def __init__(self: Any, *, objective_state: State | None = None, **fields: Any) -> None:
-        if objective_state:
-            fields["states"] = StateHistory.of_objective(
-                objective_state, fields["model"].num_rounds
-            )
-        self.__attrs_init__(**fields)
 
     @property
     def num_outputs(self) -> int:
