@@ -49,6 +49,7 @@ def test_old_trees_get_the_fields_added_since():
     assert snapshot.schema.levels[1].names == ("a", "b", "c")
 
 
+@pytest.mark.filterwarnings("ignore:Parameter 'sampling_method' has no effect")
 def test_old_components_have_every_field_of_today():
     today = pickled.components()
     for key, component in old("components").items():
