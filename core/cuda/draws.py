@@ -12,7 +12,7 @@ from graftboost.core.cuda.primitives import grid_thread, grid_threads
 
 def draw_rows(device: Device, key: int, rows: int, chance: float) -> DeviceArray:
     """Return a mask that holds each row with that chance."""
-    mask = device.empty(rows, np.bool_)
+    mask: DeviceArray = device.empty(rows, np.bool_)
     device.launch(_fill_mask, rows, mask, key, chance)
     return mask
 
