@@ -42,10 +42,14 @@ class Topology:
         splits = (left != LEAF).nonzero()[0]
         first_splits = splits.searchsorted(bounds)
         per_tree = first_splits[1:] - first_splits[:-1]
-        starts, sizes = bounds[:-1].repeat(per_tree), (bounds[1:] - bounds[:-1]).repeat(per_tree)
+        # Few arrays are made, since fresh memory costs more than the arithmetic.
         lefts, rights = left[splits], right[splits]
-        topology = cls(bounds, left, right, splits, lefts + starts, rights + starts, error)
-        is_outside = (np.minimum(lefts, rights) < 0) | (np.maximum(lefts, rights) >= sizes)
+        left_child = bounds[:-1].repeat(per_tree)
+        topology = cls(bounds, left, right, splits, left_child, left_child + rights, error)
+        left_child += lefts
+        is_outside = (lefts < 0) | (rights < 0)
+        sizes = (bounds[1:] - bounds[:-1]).astype(lefts.dtype).repeat(per_tree)
+        is_outside |= np.maximum(lefts, rights, out=lefts) >= sizes
         topology.refuse(splits[is_outside], "has a child out of range")
         return topology
 
@@ -68,7 +72,8 @@ class Topology:
 
     def backward_splits(self) -> Array:
         """Return the splits with a child numbered no higher than they are."""
-        return np.asarray(self.splits[np.minimum(self.left_child, self.right_child) <= self.splits])
+        is_backward = (self.left_child <= self.splits) | (self.right_child <= self.splits)
+        return np.asarray(self.splits[is_backward])
 
     def orphans(self) -> Array:
         """Return the nodes that are neither a root nor a child. Raise if any is reached twice."""

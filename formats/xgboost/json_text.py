@@ -33,6 +33,8 @@ def _text(value: Any) -> str:
         return "{" + ",".join(f"{_text(key)}:{_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_text, value)) + "]"
+    if isinstance(value, memoryview):
+        value = np.asarray(value)
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":
         # Nine digits identify a float32, and the exponent keeps XGBoost from seeing an integer.
         text = ",".join(["%.8e"] * len(value)) % tuple(value.tolist())

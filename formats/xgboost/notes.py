@@ -9,7 +9,7 @@ import contextlib
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -23,7 +23,7 @@ FORMAT_VERSION = 2
 
 _FACTS, _ARRAYS = KEYS = ("graftboost", "graftboost.arrays")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_PARTS_AT_ONCE, _VALUES_AT_ONCE = 24, 16_384
+_VALUES_AT_ONCE = 16_384
 # The types of all arrays that hold no pointers: numbers, text of a fixed width, and times
 _DTYPE = re.compile(r"[<|][biufcSUMm]\d{1,6}(\[\w{1,8}\])?")
 
@@ -101,29 +101,22 @@ def _unpacked(packed: dict[str, Any], key: str) -> Array:
     raise ModelFileError(f"The type, shape and size of the array {key!r} disagree.")
 
 
-def shortened(parts: Sequence[Array]) -> tuple[Array, Array]:
-    """Concatenate float64 arrays as float32. Also return the bits lost, or an empty array."""
-    size = sum(map(len, parts))
-    rounded, lost, start = np.empty(size, ">f4"), np.empty(0, ">i4"), 0
-    # In batches that stay in the cache: fresh memory costs more than the arithmetic.
-    for first in range(0, len(parts), _PARTS_AT_ONCE):
-        exact = np.concatenate(parts[first : first + _PARTS_AT_ONCE])
-        short = np.clip(exact, -_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float32)
-        span = slice(start, start := start + len(exact))
-        rounded[span], gap = short, exact.view(np.int64) - short.astype(np.float64).view(np.int64)
-        if gap.any():
-            lost = lost if len(lost) else np.zeros(size, ">i4")
-            if gap.min() < -(2**31) or gap.max() >= 2**31:  # Beyond float32's normal range
-                lost = lost.astype(">i8", copy=False)
-            lost[span] = gap
-    return rounded, lost
+def shortened(exact: Array) -> tuple[Array, Array]:
+    """Return float64 values as float32, and the bits that they lose as int64."""
+    short = np.clip(exact, -_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float32)
+    return short, exact.view(np.int64) - short.astype(np.float64).view(np.int64)
 
 
-def with_lost_bits(rounded: Array, section: dict[str, Any], key: str) -> Array:
-    """Undo `shortened`: add the lost bits under `key`, if any, back to the rounded values."""
-    with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
-        exact, lost = rounded.astype(np.float64), fields.integers(section, key, [])
-    if len(lost):
-        bits = exact.view(np.int64)
-        np.add(bits, fields.sized(lost, key, len(exact)), bits, dtype=np.int64, casting="unsafe")
-    return exact
+def compact_bits(lost: Array) -> Array:
+    """Return lost bits as int32, unless a value was beyond float32's normal range."""
+    short = lost.astype(np.int32)
+    return short if np.array_equal(short, lost) else lost
+
+
+def add_lost_bits(rounded: Array, section: dict[str, Any], key: str, splits: Array) -> None:
+    """Undo `shortened` in a float64 array. `key` has bits for all nodes, the splits or none."""
+    bits, lost = rounded.view(np.int64), fields.integers(section, key, [])
+    if len(lost) == len(splits):
+        np.add.at(bits, splits, lost.astype(np.int64))
+    elif len(lost):
+        np.add(bits, fields.sized(lost, key, len(bits)), bits, dtype=np.int64, casting="unsafe")

@@ -48,8 +48,8 @@ class FileTrees:
                 ("split_conditions", np.float32, False),
                 ("default_left", np.bool_, False),
                 ("split_type", np.bool_, True),
-                ("loss_changes", np.float32, True),
-                ("sum_hessian", np.float32, True),
+                ("loss_changes", np.float64, True),
+                ("sum_hessian", np.float64, True),
             )
         }
         return cls(sections, np.cumsum(sizes), widths, columns, values)
@@ -70,7 +70,10 @@ class ReadTrees:
 
 
 def read_trees(table: FileTrees, num_features: int, own: dict[str, Any] | None) -> ReadTrees:
-    """Check the trees and build them. `own` is our notes on them, if the file is ours."""
+    """Check the trees and build them from the table's own arrays, which uses it up.
+
+    `own` is our notes on them, if the file is ours.
+    """
     columns = table.columns
     in_file = Topology.of(
         table.bounds, columns["left_children"], columns["right_children"], ModelFileError
@@ -86,14 +89,20 @@ def read_trees(table: FileTrees, num_features: int, own: dict[str, Any] | None) 
     is_categorical = columns["split_type"][splits]
     is_split = in_file.left != LEAF
     is_numeric = is_split & ~columns["split_type"]
-    threshold = (columns["split_conditions"].view(np.int32) * is_numeric).view(np.float32)
+    values = _values(table, in_file, is_own=own is not None)
+    # The columns are changed in place, since fresh memory costs more than the arithmetic.
+    threshold = columns["split_conditions"]
+    threshold.view(np.int32)[:] *= is_numeric
+    columns["split_indices"] *= is_split
     in_file.refuse(np.flatnonzero(np.isnan(threshold)), "has a threshold of NaN")
+    notes.add_lost_bits(columns["loss_changes"], own or {}, "gain", splits)
+    notes.add_lost_bits(columns["sum_hessian"], own or {}, "cover", splits)
     nodes = {
-        "feature": columns["split_indices"] * is_split,
+        "feature": columns["split_indices"],
         "threshold": threshold,
         "default_left": columns["default_left"] & is_split,
-        "gain": notes.with_lost_bits(columns["loss_changes"], own or {}, "gain"),
-        "cover": notes.with_lost_bits(columns["sum_hessian"], own or {}, "cover"),
+        "gain": columns["loss_changes"],
+        "cover": columns["sum_hessian"],
         "zero_is_missing": np.zeros(len(is_split), np.bool_),
     }
     if own and "zero_is_missing" in own:
@@ -106,7 +115,6 @@ def read_trees(table: FileTrees, num_features: int, own: dict[str, Any] | None) 
             wide[splits] = fields.sized(noted, "wide_thresholds", len(splits))
         is_misplaced = ~np.isnan(wide) & ~is_numeric
         in_file.refuse(np.flatnonzero(is_misplaced), "has two thresholds that disagree")
-    values = _values(table, in_file, is_own=own is not None)
     owners, codes = category_sets.listed_categories(table.sections, in_file, splits[is_categorical])
     word_counts = category_sets.count_words(
         len(is_split), splits[is_categorical], owners, codes, own
@@ -167,12 +175,15 @@ def _unmirrored(trees: list[Tree], noted: Array) -> list[Tree]:
 def _column(
     sections: list[dict[str, Any]], sizes: list[int], key: str, dtype: type, is_optional: bool
 ) -> Array:
+    """Concatenate an array of all trees. Files hold float32, even what is returned as float64."""
     parts: list[Any] = [section.get(key) for section in sections]
+    short = np.dtype(np.float32 if dtype is np.float64 else dtype)
     if set(map(type, parts)) == {np.ndarray} and list(map(len, parts)) == sizes:
         stored = {part.dtype for part in parts}
-        if stored == {np.dtype(np.uint8 if dtype is np.bool_ else dtype).newbyteorder(">")}:
-            return np.concatenate(parts, dtype=dtype, casting="unsafe")  # As UBJSON has them.
-    read, parts = fields.reals if dtype is np.float32 else fields.integers, []
+        if stored == {np.dtype(np.uint8 if dtype is np.bool_ else short).newbyteorder(">")}:
+            with np.errstate(invalid="ignore"):  # A damaged file may hold a signalling NaN.
+                return np.concatenate(parts, dtype=dtype, casting="unsafe")  # As UBJSON has them.
+    read, parts = fields.reals if short.kind == "f" else fields.integers, []
     for section, size in zip(sections, sizes, strict=True):
         try:
             is_absent = is_optional and key not in section
@@ -185,7 +196,8 @@ def _column(
             part = np.clip(part.astype(np.int64), -2, fields.LARGEST_INDEX)
         parts.append(part)
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.concatenate(parts or [np.empty(0)], dtype=dtype, casting="unsafe")
+        joined = np.concatenate(parts or [np.empty(0)], dtype=short, casting="unsafe")
+        return joined.astype(dtype, copy=False)
 
 
 def _values(table: FileTrees, topology: Topology, is_own: bool) -> Array:

@@ -1,6 +1,7 @@
 """Universal Binary JSON. A typed array is a numpy array, in both directions."""
 
 import functools
+import itertools
 import struct
 from typing import Any
 
@@ -18,8 +19,9 @@ _OBJECT, _END_OBJECT, _ARRAY, _END_ARRAY, _STRING, _CHARACTER, _TYPE, _COUNT, _L
 
 _EMPTY = {dtype: np.frombuffer(b"", dtype) for dtype in _DTYPES.values()}
 
-# For each entry: its key, the bytes that lead up to its value, their number, and the kind of value.
-_Layout = list[tuple[str, bytes, int, Any]]
+# For each entry: its key, the bytes that lead up to its value, their number, a function that reads
+# those and the count after them, and the kind of value.
+_Layout = list[tuple[str, bytes, int, Any, Any]]
 
 _long_at = struct.Struct(">q").unpack_from
 _long = struct.Struct(">cq").pack
@@ -40,7 +42,10 @@ def decode(content: bytes) -> Any:
 
 
 def encode(document: Any) -> bytes:
-    """Write a document of dicts, lists, strings, integers and flat arrays, as XGBoost would."""
+    """Write a document of dicts, lists, strings, integers and flat arrays, as XGBoost would.
+
+    A memoryview stands for an array that is big-endian already.
+    """
     return b"".join(pieces(document))
 
 
@@ -58,7 +63,7 @@ def _value(content: bytes, at: int, depth: int) -> tuple[Any, int]:
         return _array(content, at + 1, depth)
     if marker == _STRING:
         size, at = _size(content, at + 1)
-        return content[at : at + size].decode(), at + size
+        return str(memoryview(content)[at : at + size], "utf-8"), at + size
     if marker == _OBJECT:
         return _object(content, at + 1, depth)
     if marker in _SCALARS:
@@ -130,7 +135,8 @@ def _layout_of(example: dict[str, Any]) -> _Layout:
             lead, kind = lead + b"SL", str
         elif isinstance(value, dict):
             lead, kind = lead + b"{", _layout_of(value)
-        layout.append((key, lead, len(lead), kind))
+        read = struct.Struct(f">{len(lead)}sq").unpack_from
+        layout.append((key, lead, len(lead), read, kind))
     return layout
 
 
@@ -140,8 +146,12 @@ def _object_like(layout: _Layout, content: bytes, at: int, depth: int) -> tuple[
     A forest is thousands of objects with one layout, and this halves the cost of reading it.
     """
     values: dict[str, Any] = {}
-    for key, lead, lead_size, kind in layout:
-        if not content.startswith(lead, at):
+    end, array = len(content), np.ndarray
+    for key, lead, lead_size, read, kind in layout:
+        if at + lead_size + 8 > end:
+            return None
+        found, size = read(content, at)
+        if found != lead:
             return None
         at += lead_size
         if kind is None:
@@ -153,14 +163,14 @@ def _object_like(layout: _Layout, content: bytes, at: int, depth: int) -> tuple[
                 return None
             values[key], at = inner
         else:
-            start, (size,) = at + 8, _long_at(content, at)
+            start = at + 8
             at = start + (size if kind is str else size * kind.itemsize)
-            if not start <= at <= len(content):
+            if not start <= at <= end:
                 return None
             if kind is str:
                 values[key] = content[start:at].decode()
             else:
-                values[key] = np.frombuffer(content, kind, size, start) if size else _EMPTY[kind]
+                values[key] = array(size, kind, content, start) if size else _EMPTY[kind]
     return (values, at + 1) if content[at] == _END_OBJECT else None
 
 
@@ -174,8 +184,8 @@ def _open(content: bytes, at: int, depth: int) -> tuple[int | None, int, int]:
 
 
 def _append(value: Any, parts: list[Any]) -> None:
-    if isinstance(value, np.ndarray):
-        header, dtype = _array_header(value.dtype, len(value))
+    if isinstance(value, np.ndarray | memoryview):
+        header, dtype = _array_header(np.asarray(value).dtype, len(value))
         parts += (header, np.ascontiguousarray(value, dtype))
     elif isinstance(value, str):
         text = value.encode()
@@ -183,36 +193,61 @@ def _append(value: Any, parts: list[Any]) -> None:
     elif isinstance(value, dict):
         parts.append(b"{")
         for key, item in value.items():
-            if type(item) is np.ndarray:
-                header, dtype = _array_header(item.dtype, len(item))
-                parts.append(_key(key) + header)
-                if len(item):
-                    parts.append(np.ascontiguousarray(item, dtype))
-            elif type(item) is str and len(item) < 32:
-                parts.append(_short_entry(key, item))
-            else:
-                parts.append(_key(key))
-                _append(item, parts)
+            parts.append(_key(key))
+            _append(item, parts)
         parts.append(b"}")
     elif isinstance(value, list):
         parts += (b"[#", _long(b"L", len(value)))
-        for item in value:
-            _append(item, parts)
+        if set(map(type, value)) == {dict} and len(set(map(tuple, value))) == 1:
+            columns = _object_columns(value)
+            parts += itertools.chain.from_iterable(zip(*columns, strict=True))
+        else:
+            for item in value:
+                _append(item, parts)
     elif isinstance(value, float):
         parts.append(struct.pack(">cf", b"d", value))
     else:
         parts.append(_long(b"L", value))
 
 
-@functools.lru_cache(1024)
+def _object_columns(objects: list[dict[str, Any]]) -> list[list[Any]]:
+    """Encode objects that have the same keys, as columns that each hold a piece of every object.
+
+    A forest is thousands of such objects, and going by key leaves the loops over them to C.
+    """
+    columns: list[list[Any]] = []
+    lead = b"{"  # What all objects have in common since the last column
+    for key in objects[0]:
+        values, lead = [it[key] for it in objects], lead + _key(key)
+        kinds = set(map(type, values))
+        if (
+            kinds == {np.ndarray}
+            and len({it.dtype for it in values}) == 1
+            and not any(map(len, values))
+        ):
+            lead += _array_header(values[0].dtype, 0)[0]
+            continue
+        if kinds == {memoryview} and len({it.format for it in values}) == 1:
+            sizes, dtype = list(map(len, values)), np.asarray(values[0]).dtype
+            headers = {size: lead + _array_header(dtype, size)[0] for size in set(sizes)}
+            columns += ([headers[size] for size in sizes], values)
+        elif kinds == {dict} and len(set(map(tuple, values))) == 1:
+            inner = zip(*_object_columns(values), strict=True)
+            columns.append([lead + b"".join(pieces) for pieces in inner])
+        elif kinds == {int}:
+            columns.append([lead + _long(b"L", value) for value in values])
+        elif kinds == {str}:
+            encoded = {value: lead + encode(value) for value in set(values)}
+            columns.append([encoded[value] for value in values])
+        else:
+            columns.append([lead + encode(value) for value in values])
+        lead = b""
+    return [*columns, [lead + b"}"] * len(objects)]
+
+
 def _array_header(dtype: "np.dtype[Any]", size: int) -> tuple[bytes, "np.dtype[Any]"]:
     marker = _MARKERS[dtype.str[1:]]
     return _typed_header(b"[$", marker, b"#L", size), _DTYPES[marker]
-
-
-@functools.lru_cache(1024)
-def _short_entry(key: str, text: str) -> bytes:
-    return _key(key) + b"S" + _key(text)
 
 
 @functools.lru_cache(1024)

@@ -11,9 +11,11 @@ import pytest
 import scipy.sparse
 
 import graftboost as gb
-from graftboost.core.model.tree import LinearLeaves
+from graftboost.core.model.tree import Forest, LinearLeaves, Member
+from graftboost.formats.xgboost import tree_writing
 from support import losses, train, trees_of, xgboost
 from support.files import (
+    CODES,
     KINDS,
     X,
     assert_same_model,
@@ -82,6 +84,32 @@ def test_xgboost_predicts_a_sparse_matrix_as_we_do(tree_method, is_dense):
     label, params = matrix[:, :3].toarray().sum(axis=1), {"tree_method": tree_method}
     learner = train(matrix.toarray() if is_dense else matrix, label, 10, params)
     assert_others_agree(learner, "json", matrix, treelite_too=False)
+
+
+@pytest.mark.parametrize("format", ["ubj", "json"])
+def test_trees_that_need_different_notes_come_back_from_different_batches(format, monkeypatch):
+    codes = fitted("codes", 2)[0]
+    plain, categorical = trees_of(train(CODES, y, 1))[0], trees_of(codes)[0]
+    plain = attrs.evolve(plain, feature=plain.feature.clip(plain.left > 0))
+    exact = attrs.evolve(plain, gain=np.float32(plain.gain), cover=np.float32(plain.cover))
+    is_split = plain.left > 0
+    kinds = [
+        exact,
+        plain,
+        attrs.evolve(exact, gain=np.where(is_split, 1e300, 0)),
+        attrs.evolve(exact, cover=exact.cover + 0.1),
+        attrs.evolve(exact, cover=exact.cover + 0.1 * is_split),
+        attrs.evolve(exact, zero_is_missing=is_split),
+        attrs.evolve(exact, wide_threshold=np.where(is_split, 0.1, np.nan)),
+        categorical,
+        *trees_of(with_unseen_codes()[0])[:2],
+    ]
+    forest = Forest(4, 1, tuple((Member(tree, 0),) for tree in kinds))
+    codes.restore(attrs.evolve(codes.snapshot(), model=forest))
+    whole = codes.to_bytes(format)
+    monkeypatch.setattr(tree_writing, "_NODES_AT_ONCE", 1)
+    assert codes.to_bytes(format) == whole
+    assert_same_model(gb.Learner.load(whole), codes)
 
 
 def test_xgboost_recodes_frames_by_our_names():
