@@ -15,6 +15,8 @@ from graftboost.core.model.estimator_steps import (
     Derivation,
     DerivedColumns,
     Lookup,
+    Pair,
+    WeightedSums,
 )
 from graftboost.core.model.links import name_of_link
 
@@ -42,4 +44,10 @@ def _steps(encoding: Encoding) -> Iterator[DerivedColumns]:
         yield Calendar(column, is_wide=bool(encoding.schema.kinds))
     for table in encoding.statistics:
         unseen = np.zeros((1, table.values.shape[1]), np.float32)
+        unseen[0, 0] = table.unseen_count
         yield Lookup(table.columns, table.keys, np.concatenate([table.values, unseen]))
+    for it in encoding.arithmetic:
+        if it.kind == "sums":
+            yield WeightedSums(it.columns, it.centres, it.weights)
+        else:
+            yield Pair(it.kind, it.columns)

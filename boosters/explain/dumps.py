@@ -14,6 +14,7 @@ from graftboost.core.data.buckets import as_wide_thresholds
 from graftboost.core.data.schema import Schema
 from graftboost.core.model.tree import LEAF, Forest, Member
 
+_SPARE = "(other)"  # Stands for the code that unseen categories take, which has no name.
 # Names that would be misread if they stood bare.
 _UNSAFE_FEATURE = re.compile(r'^$|["\\\[\]<]|:\{')
 _UNSAFE_CATEGORY = re.compile(r'^$|["\\\[\]{},]')
@@ -99,8 +100,9 @@ def _nodes(
             condition, yes, no = tree.right_categories(node).tolist(), right, left
             levels = schema.levels.get(feature)
             if levels is not None and levels.names is not None:
-                # A code without a name is one that no row can have.
-                condition = [levels.names[code] for code in condition if code < len(levels.names)]
+                # Any further code is one that no row can have.
+                names = (*levels.names, *[_SPARE] * levels.has_spare)
+                condition = [names[code] for code in condition if code < len(names)]
         statistics = {"gain": gains[node], "cover": covers[node]} if with_stats else {}
         name = _name(feature, schema)
         missing = left if tree.default_left[node] else right

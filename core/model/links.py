@@ -11,7 +11,13 @@ def _softmax(margin: Array) -> Array:
     return np.asarray(np.exp(margin - np.logaddexp.reduce(margin, axis=1, keepdims=True)))
 
 
-# Each maps a (rows, outputs) margin to predictions.
+def _zero_inflated_mean(margin: Array) -> Array:
+    """It is NaN where rounding decides how much of 1 - sigmoid is left."""
+    log_rate, logit = margin[:, :1], margin[:, 1:2]
+    return np.where(logit < 15, np.exp(log_rate - np.logaddexp(0, logit)), np.nan)
+
+
+# Each maps a (rows, outputs) margin to predictions. NaN agrees with anything.
 _LINKS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda margin: margin,
     "sigmoid": lambda margin: np.exp(-np.logaddexp(0, -margin)),
@@ -22,6 +28,11 @@ _LINKS: dict[str, Callable[[Array], Array]] = {
     "softplus": lambda margin: np.logaddexp(0, margin),
     "signed square": lambda margin: margin * np.abs(margin),
     "sort": lambda margin: np.sort(margin, axis=1),
+    # The means of distributions, whose parameters are the outputs
+    "first": lambda margin: margin[:, :1],
+    "exp of first": lambda margin: np.exp(margin[:, :1]),
+    "lognormal mean": lambda margin: np.exp(margin[:, :1] + np.exp(2 * margin[:, 1:2]) / 2),
+    "zero-inflated mean": _zero_inflated_mean,
 }
 
 

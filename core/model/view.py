@@ -1,7 +1,6 @@
 """The read-only view of a whole model, which formats write from and read into."""
 
 import functools
-import json
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +12,7 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import ModelFileError
 from graftboost.core.data.identity import Kind
 from graftboost.core.data.schema import Schema
+from graftboost.core.model.estimator_notes import has_derived_features
 from graftboost.core.model.estimator_steps import Classes, Derivation
 from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.links import name_of_link
@@ -21,8 +21,6 @@ from graftboost.core.model.states import StateHistory
 from graftboost.core.model.traits import traits_of_forest
 from graftboost.core.model.tree import Forest
 
-# The attribute in which a Graft estimator keeps how it makes its features from the user's columns.
-ENCODING = "graftboost.auto"
 # The attribute that lists the columns in which sparse training data stored zeros
 ZERO_COLUMNS = "graftboost.zeros"
 
@@ -95,7 +93,7 @@ class ModelView:
             "own model": type(model) not in (Forest, LinearModel),
             "categories": bool(self.schema.levels),
             "times": bool(kinds - {Kind.NUMBERS, Kind.CATEGORIES}),
-            "derived features": _has_derived_features(self.attributes),
+            "derived features": has_derived_features(self.attributes),
             "missing marker": not math.isnan(self.missing),
             "absent cells as missing": self.absent_is_missing,
             "stored zeros": "dense zeros as missing" in self._learner_traits
@@ -128,11 +126,3 @@ def snapshot_of(view: ModelView) -> Snapshot:
         last = {name: read_only(np.array(value)) for name, value in view.objective_state.items()}
         states = StateHistory.of_objective(last, view.model.num_rounds)
     return Snapshot(**{name: getattr(view, name) for name in _AS_IN_SNAPSHOT}, states=states)
-
-
-def _has_derived_features(attributes: Mapping[str, str]) -> bool:
-    """The encoding has a schema of its own just if the user's columns are not the features."""
-    try:
-        return ENCODING in attributes and json.loads(attributes[ENCODING])["schema"] is not None
-    except (ValueError, TypeError, LookupError, RecursionError):
-        return True

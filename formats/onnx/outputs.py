@@ -8,13 +8,15 @@ from graftboost import ModelFileError
 from graftboost.extend import Classes, ModelView
 from graftboost.formats.onnx.graph import Value
 
+_TO_ONE_VALUE = ("argmax", "first", "exp of first", "lognormal mean", "zero-inflated mean")
+
 
 def write_outputs(margin: Value, view: ModelView) -> None:
     """Declare the outputs, given the (rows, outputs) margin in the model's type."""
     graph, width = margin.graph, view.num_outputs if view.num_outputs > 1 else None
     if view.classes is None:
         prediction = _linked(margin, view.link, view).astype(margin.dtype)
-        graph.output("prediction", prediction, None if view.link == "argmax" else width)
+        graph.output("prediction", prediction, None if view.link in _TO_ONE_VALUE else width)
     else:
         _write_classes(margin, view.classes, view)
     graph.output("margin", margin, width)
@@ -67,5 +69,15 @@ def _linked(margin: Value, link: str | None, view: ModelView) -> Value:
         case "sort":
             count = graph.constant([view.num_outputs], np.int64)
             return graph.apply("TopK", margin, count, axis=1, largest=0)
+        case "first":
+            return margin.take([0], axis=1)
+        case "exp of first":
+            return graph.apply("Exp", x.take([0], axis=1))
+        case "lognormal mean":
+            variance = graph.apply("Exp", x.take([1], axis=1) * 2)
+            return graph.apply("Exp", x.take([0], axis=1) + variance / 2)
+        case "zero-inflated mean":
+            rate, odds = (graph.apply("Exp", x.take([at], axis=1)) for at in (0, 1))
+            return rate / (odds + 1)
     name = f"the objective {view.objective!r}" if view.objective else "the model's objective"
     raise ModelFileError(f"ONNX cannot hold the link of {name}.")

@@ -93,6 +93,14 @@ def test_every_link(objective, link):
     assert_same(learner, X)
 
 
+@pytest.mark.parametrize(
+    "name", [it for it in gb.registry.objectives.names() if it.startswith("dist:")]
+)
+def test_the_mean_of_a_distribution(name):
+    view = train(X, np.c_[y, y * y / 9, -y][:, : 2 + (name == "dist:student_t")], 2).view()
+    assert_same(gb.Learner.load(attrs.evolve(view, params={"objective": name})), X)
+
+
 def test_a_frame_has_an_input_for_each_column_and_an_array_one(tmp_path):
     train(FRAME, y, 2).save(tmp_path / "m.onnx")
     expected = {"colour": "string", "size": "float", "x": "float"}
