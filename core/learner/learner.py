@@ -50,6 +50,7 @@ from graftboost.core.learner.margins import (
 )
 from graftboost.core.learner.refusals import refuse_on_gpu
 from graftboost.core.learner.wiring import Components, wire
+from graftboost.core.model.estimator_notes import with_users_names
 from graftboost.core.model.rounds import rounds_at, rounds_in
 from graftboost.core.model.snapshot import Snapshot, squeezed
 from graftboost.core.model.view import ModelView
@@ -290,7 +291,8 @@ class Learner:
     def dump(self, format: str = "text", *, with_stats: bool = False) -> list[str]:
         """Describe each tree, or the linear model, as "text", "json" or "dot"."""
         snapshot, booster = self.snapshot(), self._booster_that(Describes, "cannot be dumped")
-        return list(booster.dump(snapshot.model, snapshot.schema, format, with_stats))
+        schema = with_users_names(snapshot.schema, self.attributes)
+        return list(booster.dump(snapshot.model, schema, format, with_stats))
 
     def snapshot(self) -> Snapshot:
         """Return the model as it is now. This copies nothing."""
