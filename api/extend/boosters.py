@@ -1,6 +1,5 @@
 """Boosters and samplers."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from graftboost.core.base.errors import warn
@@ -33,11 +32,3 @@ BUILT_IN = {
     "GBTree": "graftboost.boosters.gbtree",
     "LinearBooster": "graftboost.boosters.linear_base",
 }
-
-
-def built_in(name: str) -> type:
-    if name not in BUILT_IN:
-        raise AttributeError(f"module 'graftboost.extend' has no attribute {name!r}")
-    kind: type = getattr(importlib.import_module(BUILT_IN[name]), name)
-    kind.__module__ = "graftboost.extend"  # For pickles, as `use_public_paths` does
-    return kind
