@@ -32,6 +32,7 @@ class Bins:
 
         self._data, self._threads, self._kernels = data, context.threads, listed_rows
         self._bins = bins = binned(data, parameters, True, attrs.evolve(context, device="cpu"))
+        self._columns: dict[int, Array]
         self._work, self._columns, self._default_bins = data.derived(
             "listed rows",
             bins,
@@ -100,23 +101,18 @@ class Bins:
         features, threshold = np.zeros(nodes, np.int32), np.zeros(nodes, np.float32)
         default_left, is_numeric = np.zeros((2, nodes), np.bool_)
         words = [np.empty(0, np.uint32)] * nodes
-        for node in np.flatnonzero(np.not_equal(left, LEAF)):
+        for node in np.flatnonzero(np.not_equal(left, LEAF)).tolist():
             index = features[node] = self._feature(feature[node])
-            sides, limits = (
-                self._sides(index, goes_left[node]),
-                mappers.limits[mappers.starts[index] :],
-            )
-            default_left[node], is_numeric[node] = (
-                sides[MISSING_BIN],
-                not self.is_categorical[index],
-            )
+            sides = self._sides(index, goes_left[node])
+            default_left[node] = sides[MISSING_BIN]
+            is_numeric[node] = not self.is_categorical[index]
             if self.is_categorical[index]:  # A bit for each category that goes right
                 bits = np.pad(~sides[1:], (0, -len(sides[1:]) % 32))
                 words[node] = np.packbits(bits, bitorder="little").view("<u4")
                 continue
             if (sides[2:] > sides[1:-1]).any():
                 raise PluginError(f"Node {node} sends a bin left, and a lower one right.")
-            threshold[node] = limits[sides[1:].sum()]
+            threshold[node] = mappers.limits[mappers.starts[index] + sides[1:].sum()]
             if not mappers.parameters.use_missing:  # Missing values were binned as zeros.
                 default_left[node] = threshold[node] > 0
         tree = Tree(

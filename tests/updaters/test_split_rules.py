@@ -9,6 +9,7 @@ import pytest
 import graftboost as gb
 from graftboost.extend import SplitRule
 from support import assert_same_trees, margins, table, train, trees_of
+from support.processes import run_python
 from support.shards import on_shards, shard_of
 from support.tree_problems import assert_engine_grows_the_reference_trees, random_problem
 
@@ -103,6 +104,35 @@ def test_threads_bundles_batches_and_workers_do_not_change_the_model(growth):
     others += on_shards(2, [0, 900, 25_000, rows], lambda shard: fit(shard_of(data, shard)))
     for other in others:
         assert_same_trees(other, expected)
+
+
+@attrs.frozen
+class Treated(SplitRule):
+    """With a `factor` of 1, its sums are those of a subset of the rows."""
+
+    factor: float = 1.0
+    fields = ("treatment",)
+    sums = ("own_gradient", "own_hessian")
+
+    def row_sums(self, row):
+        return self.factor * row.gradient * row.treatment, row.hessian * row.treatment
+
+    def gain(self, left, right, parent, feature):
+        own = left.own_gradient / (left.own_hessian + 1) - right.own_gradient / right.hessian
+        return (left.score + right.score - parent.score) * (1 + own**2)
+
+
+@pytest.mark.parametrize(("share", "columns"), [(0.4, 5), (0.9, 70), (1, 9)])
+def test_the_shortcut_for_a_subset_of_rows_changes_no_bit(share, columns):
+    features, label = table(30_000, columns, levels=0)
+    treatment = np.random.default_rng(1).random(len(label)) < share
+    # The other rows' gradients are larger, so the subset's would have a finer scale of their own.
+    data = gb.Dataset(features, label * (2 - treatment), fields={"treatment": treatment})
+    short, general = (
+        gb.Learner.create(split_rule=Treated(factor), colsample_bytree=0.9).fit(data, 3)
+        for factor in (1, -1)
+    )
+    assert_same_trees(short, general)
 
 
 def test_a_rule_reads_the_fields_of_the_data_at_hand():
@@ -206,3 +236,28 @@ def test_extra_trees_learn_as_slowly_as_lightgbms():
     theirs, ours = np.mean(errors[True], axis=0)
     assert ours == pytest.approx(theirs, rel=0.06)
     assert ours > 1.2 * errors[False][0][1]
+
+
+def test_a_new_process_compiles_a_rule_only_once_it_is_edited(tmp_path):
+    code = """
+        import graftboost as gb
+        from numba.core import event
+        from graftboost import testing
+        from rules import Rule
+
+        with event.install_recorder("numba:compile") as compiled:
+            learner = gb.Learner.create(split_rule=Rule(), eta=1, base_score=0)
+            print(learner.fit(testing.example_data(), 1).predict([[0] * 4])[0])
+        print(bool(compiled.buffer))
+    """
+    printed = []
+    for value in (1.0, 1.0, 22.0):
+        (tmp_path / "rules.py").write_text(
+            "from graftboost.extend import SplitRule\n"
+            f"def helper(): return {value}\n"
+            "class Rule(SplitRule):\n"
+            "    def leaf_value(self, node): return helper()\n"
+        )
+        printed.append(run_python(code, PYTHONPATH=tmp_path).split())
+    assert [values[0] for values in printed] == ["1.0", "1.0", "22.0"]
+    assert printed[1][1] == "False"

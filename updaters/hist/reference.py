@@ -193,7 +193,7 @@ def describe_feature(index: int, sums: Array, count: int, node: Node, rules: Rul
     is_categorical, start, stop = rules.features[index].is_categorical, 0, count
     if not is_categorical:  # The last place splits the missing values from all others.
         filled, has_missing = np.flatnonzero(sums[1:, H]), sums[MISSING_BIN, :COUNT].any()
-        start, last = (filled[0], filled[-1]) if len(filled) else (count - 1, count - 1)
+        start, last = map(int, filled[[0, -1]]) if len(filled) else (count - 1, count - 1)
         count, stop = count - 1 + has_missing, last + has_missing
     with np.errstate(over="ignore"):  # The hash wraps around.
         draw = uniform(child_key(node.key, feature_choice.RULE_DRAWS), index)
@@ -246,7 +246,7 @@ class Scan(NamedTuple):
     order: Array
     to_left: bool  # All other bins are on the other side.
     places: Array  # What a split rule calls each candidate
-    count: int  # Of the places in all of the feature's scans
+    total: int  # Of the places in all of the feature's scans
 
 
 def scans(sums: Array, feature: Feature, rules: Rules) -> Iterator[Scan]:

@@ -7,6 +7,8 @@ quantisation.py      Gradient quantisation
 tasks.py, build.py   Dividing histograms among threads, and running such a task
 histogram.py         The inner loops over feature groups
 sparse_histogram.py  The inner loop over sparse bins
+subset_histogram.py  A shortcut for split rules that sum over a subset of the rows
+listed_rows.py       Histograms and partitions for the public Bins
 small_nodes.py       Histograms of nodes with very few rows
 search.py            Histogram subtraction, and the SIMD split search
 short_columns.py     The split search in columns of few bins

@@ -10,16 +10,16 @@ from typing import Any
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.intrinsics import clear
-from graftboost.core.compute.jit import bookkeeping, inlined, subroutine
+from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine
 from graftboost.core.compute.simd import add_pair, load_pair
 from graftboost.updaters.hist.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
     add_packed,
     add_pairs,
     gather_gradients,
-    is_group_used,
     unpack,
     unpack_gradients,
+    wanted_groups,
 )
 from graftboost.updaters.hist.cpu.row_sets import count_rows, list_rows
 from graftboost.updaters.hist.cpu.search import are_last_tiles, choose_best_splits, search_tile
@@ -33,8 +33,9 @@ from graftboost.updaters.hist.cpu.state import (
     Plan,
     Rows,
 )
+from graftboost.updaters.hist.grower.rule_calls import call_rule
 from graftboost.updaters.hist.grower.split_scoring import Scratch
-from graftboost.updaters.hist.grower.state import Grower
+from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, Grower
 
 # Each strip costs a visit to each row, so with more rows a strip takes more sparse tiles.
 _LEAST_SPARSE_TILES, _SQUARED_ROWS_PER_TILE = 4, 1 << 17
@@ -87,6 +88,8 @@ def _add_chunk(
     is_packed = (
         is_18_bit == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
     )
+    rules = grower.rules[0]
+    shares_rows = is_packed and rules.rule_subset != 0 and _are_alike(plan.scales[is_18_bit])
     while first < task.stop_tile:
         if is_small and count <= plan.most_compacted_rows[first]:
             if first == task.first_tile:
@@ -103,6 +106,7 @@ def _add_chunk(
         if has_sparse and cursors < 0:
             skipped_bins = first_bin if _has_sparse(tiles[:first]) else 0
             cursors = set_cursors(rows, skipped_bins, count, buffers)
+        by_subset = shares_rows and not has_sparse and _has_bytes(tiles[first], rows)
         for channel in range(channels):
             histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_18_bit]
             # The first strip gathers the gradients, and later ones reuse them. With several
@@ -112,6 +116,11 @@ def _add_chunk(
             ]
             if ends[0]:
                 clear(histogram[first_bin:stop_bin])
+            if by_subset and channel < 2:
+                if channel == 1:  # Both are cleared.
+                    given = (rows, plan, buffers, signed(task.slot), signed(first), signed(stop))
+                    call_rule(rules, rules.rule_subset, given + (signed(count),))  # noqa: RUF005
+                continue
             _add_groups(
                 grower,
                 rows,
@@ -132,6 +141,13 @@ def _add_chunk(
         for tile_index in range(first, stop if ends[1] else first):
             search_tile(grower, plan, task.build, tile_index, 0, buffers, scratch)
         first = stop
+
+
+@inlined
+def _are_alike(scales: Array) -> bool:
+    """Whether the first two channels are quantised in the same steps."""
+    is_alike = scales[0, GRADIENT] == scales[1, GRADIENT]
+    return bool(is_alike & (scales[0, HESSIAN] == scales[1, HESSIAN]))
 
 
 @inlined
@@ -175,13 +191,7 @@ def _add_groups(
 ) -> None:
     """Add a chunk's rows to a strip's feature groups. Gather `ungathered` first, unless empty."""
     tiles, width = grower.tiles[first:stop], rows.words.shape[2]
-    group_count = tiles[-1].first_group + tiles[-1].group_count - tiles[0].first_group
-    groups, wanted = rows.groups[tiles[0].first_group :][:group_count], 0
-    for group in groups:
-        if is_group_used(group, grower.columns, grower.tree_features):  # Eight bits for each tile
-            wanted |= 1 << 8 * (group.word - first % width) + group.shift // (
-                8 if group.mask == 0xFF else 16
-            )
+    groups, wanted = wanted_groups(grower, rows, first, stop)
     packs = is_packed and _has_bytes(tiles[0], rows)
     step = GATHER_ROWS if packs else CHUNK_ROWS
     for start in range(0, count, step):
@@ -193,7 +203,7 @@ def _add_groups(
             gathered = (buffers.rows[start:], buffers.packed[start:end], ungathered)
             add_packed(cells, 4 * width, tiles, wanted, *gathered, buffers.packed_histogram)
     if wanted and packs:
-        unpack(groups, buffers, histogram)
+        unpack(groups, buffers.packed_histogram, histogram)
     elif wanted and is_packed:
         unpack_gradients(count, buffers)
     for place in range(0 if packs else len(tiles)):

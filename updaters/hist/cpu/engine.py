@@ -16,6 +16,7 @@ from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.hist.cpu import loop
 from graftboost.updaters.hist.cpu.distributed import Peers
 from graftboost.updaters.hist.cpu.group_copies import GroupCopies
+from graftboost.updaters.hist.cpu.histogram import LEAST_ROWS_FOR_PACKING
 from graftboost.updaters.hist.cpu.rare_tiles import RareTiles
 from graftboost.updaters.hist.cpu.small_nodes import most_compacted_rows
 from graftboost.updaters.hist.cpu.state import (
@@ -28,6 +29,7 @@ from graftboost.updaters.hist.cpu.state import (
     new_plan,
     new_rows,
 )
+from graftboost.updaters.hist.cpu.subset_histogram import add_by_subset
 from graftboost.updaters.hist.grower.export import Exporter
 from graftboost.updaters.hist.grower.rule_kernels import CompiledRule
 from graftboost.updaters.hist.grower.split_scoring import Scratch
@@ -105,6 +107,7 @@ class Engine:
         if capacity.channels > capacity.outputs:
             self._channels = np.empty((capacity.channels, bins.num_rows, 2), np.float32)
         self._rule: CompiledRule | None = None
+        self._has_subset = False  # See subset_histogram.py.
         self._growth: GrowthParameters | None = None
         self._columns: ColumnSample | None = None
         self._context: Context | None = None
@@ -120,7 +123,7 @@ class Engine:
         """Take on new growth parameters."""
         self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
         self._growth, self._columns, self._context = growth, request.columns, request.context
-        self._rule = None
+        self._rule, self._has_subset = None, False
         if (rule := rule_of(growth)) is not None:
             refuse_vector_leaves(growth, len(request.gradients))
             self._rule = CompiledRule(rule, describe_rule(growth), request.data)
@@ -147,12 +150,20 @@ class Engine:
         forced = BY_COLUMNS if options.force_col_wise else BY_SHAPE
         self._schedule["division"] = BY_ROWS if options.force_row_wise else forced
         self._schedule["phase"] = loop.START
+        rules["rule_subset"] = 0
+        if self._rule is not None and self._has_subset:
+            given = (self.rows, self.plan, self.working_space[0][0], 0, 0, 0, 0)
+            rules["rule_subset"] = self._rule.address_of(add_by_subset, *given)
 
     def _take_gradients(self, request: TreeRequest) -> None:
         channels = np.ascontiguousarray(request.gradients, np.float32)
         if self._channels is not None:
             if self._rule is not None and self._rule.has_sums:
-                self._rule.fill_channels(channels[0], self._channels, request.context.threads)
+                if not len(self.rows.value.in_subset):
+                    self.rows.replace("in_subset", np.empty(channels.shape[1], np.uint8))
+                marks, threads = self.rows.value.in_subset, request.context.threads
+                is_subset = self._rule.fill_channels(channels[0], self._channels, marks, threads)
+                self._has_subset = is_subset and len(marks) >= LEAST_ROWS_FOR_PACKING
             else:
                 self._channels[: len(channels)] = channels
             channels = self._channels

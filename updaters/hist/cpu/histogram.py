@@ -38,6 +38,19 @@ def is_group_used(group: Any, columns: Array, tree_features: Array) -> bool:
 
 
 @inlined
+def wanted_groups(grower: Any, rows: Any, first: int, stop: int) -> tuple[Array, int]:
+    """Return the feature groups of some tiles, and eight bits for each tile that mark the used."""
+    tiles, width = grower.tiles[first:stop], rows.words.shape[2]
+    group_count = tiles[-1].first_group + tiles[-1].group_count - tiles[0].first_group
+    groups, wanted = rows.groups[tiles[0].first_group :][:group_count], 0
+    for group in groups:
+        if is_group_used(group, grower.columns, grower.tree_features):
+            place = group.shift // (8 if group.mask == 0xFF else 16)
+            wanted |= 1 << 8 * (group.word - first % width) + place
+    return groups, wanted
+
+
+@inlined
 def _are_scattered(chunk: Array, count: int) -> bool:
     return bool(signed(chunk[count - 1] - chunk[0]) > _NEAR_ROWS * count)
 
@@ -183,11 +196,11 @@ def halves(packed: int) -> tuple[int, int]:
 
 
 @subroutine
-def unpack(groups: Array, buffers: Buffers, histogram: Array) -> None:
+def unpack(groups: Array, packed: Array, histogram: Array) -> None:
     """Add some feature groups' packed sums to the histogram, and clear them."""
     for place in range(len(groups)):
         group = groups[place]
-        sums = buffers.packed_histogram[place * GROUP_STRIDE :]
+        sums = packed[place * GROUP_STRIDE :]
         bins = histogram[group.offset :]
         for bin_index in range(group.size):
             gradient, hessian = halves(sums[bin_index])

@@ -50,7 +50,7 @@ class ListedRows:
     def __init__(self, bins: BinnedData) -> None:
         self._bins, layout = bins, bins.layout
         arrays = (bins.words, layout.groups, layout.tiles, bins.sparse_starts, bins.sparse_bins)
-        self._matrix = Pinned(_Matrix(*map(read_only, arrays), np.empty(0, np.int64)))
+        self._matrix = Pinned(_Matrix._make([*map(read_only, arrays), np.empty(0, np.int64)]))
         self._of_thread = threading.local()
         # Each feature's column, or -1 if it is constant.
         self.column_of = np.full(len(bins.mappers.sizes), -1)

@@ -29,6 +29,7 @@ from graftboost.core.compute.scheduler import NO_TASK, claim, finish, post
 from graftboost.updaters.hist.cpu.build import merge_partials, run_build
 from graftboost.updaters.hist.cpu.partition import partition_block, tabulate_sides
 from graftboost.updaters.hist.cpu.quantisation import (
+    align_scales,
     choose_precision,
     choose_scales,
     find_maxima,
@@ -147,7 +148,10 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         return blocks
     if ended == FIND_MAXIMA:
         schedule.phase, schedule.outcome = SUM_GRADIENTS, NOT_FINITE
-        return blocks if choose_scales(plan.statistics, plan.scales) else STOP
+        is_finite = choose_scales(plan.statistics, plan.scales)
+        if is_finite and grower.rules[0].has_own_sums:
+            align_scales(plan.scales)
+        return blocks if is_finite else STOP
     if ended == SUM_GRADIENTS:
         sampled_share = records[0].rows / schedule.total_rows
         grower.rules[0].has_small_sums = choose_precision(plan, sampled_share, grower)

@@ -112,6 +112,18 @@ def choose_scales(statistics: Array, scales: Array) -> bool:
     return True
 
 
+@inlined
+def align_scales(scales: Array) -> None:
+    """Give the second channel the first one's scales, if that costs it at most two bits.
+
+    `subset_histogram.py` needs them equal.
+    """
+    for part in range(2):
+        ratio = scales[SCALE_18_BIT, 1, part] / scales[SCALE_18_BIT, 0, part]
+        for scale in range(2 * (1 < ratio <= 4)):
+            scales[scale, 1, part] /= ratio
+
+
 @subroutine
 def sum_gradients(rows: Rows, block: int, statistics: Array, scales: Array) -> None:
     """Sum a row block's sampled gradients and hessians at both quantisation scales.

@@ -94,6 +94,7 @@ class Rows(NamedTuple):
     sparse_rows: Array  # The rows that have sparse bins, if those are few; else empty
     gradients: Array  # (channels, rows) PAIR
     sampled: Array  # (rows,) bool, or empty for all
+    in_subset: Array  # (rows,) uint8, or empty; see subset_histogram.py
     block_starts: Array  # (blocks + 1,) the first row of each row block
     page_starts: Array  # (pages + 1,) the first row block of each page
     order: Array  # (rows,) uint32: the row sets' lists; at the end, each row's leaf
@@ -127,6 +128,10 @@ class Buffers(NamedTuple):
     pairs: Array  # (CHUNK_ROWS,) SUMS: those quantised
     packed: Array  # (CHUNK_ROWS,) int64: those quantised to 18 bits, and packed
     packed_histogram: Array  # (groups of a panel * GROUP_STRIDE,) int64, all zero between uses
+    subset_histogram: Array  # The same, and its three lists, for subset_histogram.py
+    subset_rows: Array  # (2 * GATHER_ROWS,) uint32
+    subset_packed: Array  # (GATHER_ROWS,) int64
+    subset_marks: Array  # (GATHER_ROWS,) uint8
     spill: Array  # (rows of a block + MASK_ROWS,) uint32: rows on their way to a right child
     masks: Array  # (2, mask words of a block) int64: the children's masks
     group: Array  # (rows of a block + MASK_ROWS,) uint8: see `densify_column`
@@ -175,6 +180,7 @@ def new_rows(
         sparse_rows=np.flatnonzero(np.diff(bins.sparse_starts) if has_few_sparse else ()),
         gradients=read_only(np.empty((1, 1), PAIR)),
         sampled=np.empty(0, np.bool_),
+        in_subset=np.empty(0, np.uint8),
         block_starts=block_starts,
         page_starts=blocks * np.arange(pages + 1) // pages,
         order=masks.view(np.uint32)[:rows],
@@ -218,6 +224,10 @@ def new_buffers(rows: Rows, plan: Plan, tiles: Array) -> Buffers:
         pairs=np.empty(CHUNK_ROWS, SUMS),
         packed=np.empty(CHUNK_ROWS, np.int64),
         packed_histogram=np.zeros(MOST_PANEL_WORDS * 8 * GROUP_STRIDE, np.int64),
+        subset_histogram=np.zeros(MOST_PANEL_WORDS * 8 * GROUP_STRIDE, np.int64),
+        subset_rows=np.zeros(2 * GATHER_ROWS, np.uint32),
+        subset_packed=np.empty(GATHER_ROWS, np.int64),
+        subset_marks=np.empty(GATHER_ROWS, np.uint8),
         spill=np.empty(block_rows, np.uint32),
         masks=np.empty((2, block_rows // MASK_ROWS), np.int64),
         group=np.zeros(block_rows, np.uint8),

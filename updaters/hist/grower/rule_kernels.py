@@ -24,6 +24,7 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.errors import blaming
 from graftboost.core.base.parameters import fields_of
 from graftboost.core.bins.mappers import MISSING_BIN
+from graftboost.core.compute import jit
 from graftboost.core.compute.draws import child_key, uniform
 from graftboost.core.compute.freezing import frozen, kernel
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, unsigned
@@ -105,6 +106,7 @@ class CompiledRule:
             if grower.columns["is_categorical"].any():
                 grower.rules["rule_order"] = _address_of(order, column)
         grower.rules["rule_state"] = self._state.address
+        grower.rules["has_own_sums"] = self.has_sums
 
     def raise_if_failed(self) -> None:
         if self._state.value.grower.rules["rule_failed"]:
@@ -114,8 +116,16 @@ class CompiledRule:
                     "With updater='reference' they run as plain Python, and can be debugged."
                 )
 
-    def fill_channels(self, pairs: Array, channels: Array, threads: int) -> None:
-        """Write the (rows, 2) `pairs` and the rule's own sums to the first `channels`."""
+    def address_of(self, function: Any, *arguments: Any) -> int:
+        """Return the address by which `call_rule` can run a kernel on such arguments."""
+        return _address_of(function, tuple(map(numba.typeof, (self._state, *arguments))))
+
+    def fill_channels(self, pairs: Array, channels: Array, marks: Array, threads: int) -> bool:
+        """Write the (rows, 2) `pairs` and the rule's own sums to the first `channels`.
+
+        Return whether the second channel has each row's pair or else zeros. The uint8 `marks` then
+        have 1 for the rows with a pair.
+        """
         fill_rows = _row_kernel(self._names, frozen(type(self._rule).row_sums))
         flat = channels.reshape(len(channels), -1)
 
@@ -124,12 +134,14 @@ class CompiledRule:
             targets = tuple(flat[: 1 + (len(self._names.sums) + 1) // 2, cells])
             fields = tuple(values[start:stop] for values in self._fields)
             source = read_only(pairs.reshape(-1)[cells])
-            return fill_rows(self._numbers, source, self._weight[start:stop], fields, targets)
+            faults = fill_rows(self._numbers, source, self._weight[start:stop], fields, targets)
+            return faults, _mark_subset(targets[0], targets[1], marks[start:stop])
 
         with self._blaming():
-            faults = map_ranges(threads, fill, len(pairs), _ROWS_PER_THREAD)
-            if any(faults) and np.isfinite(pairs).all():
+            faults, strays = np.sum(map_ranges(threads, fill, len(pairs), _ROWS_PER_THREAD), axis=0)
+            if faults and np.isfinite(pairs).all():
                 raise PluginError("Its row_sums returned a number that is NaN or beyond float32.")
+        return not strays
 
     @contextlib.contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -141,6 +153,18 @@ class CompiledRule:
                     "It cannot be compiled. Its functions must work on numbers, and see in `self` "
                     f"its parameters alone: no methods, and no `super()`. numba says: {error}"
                 ) from None
+
+
+@jit.kernel
+def _mark_subset(pairs: Array, own: Array, marks: Array) -> int:
+    """Mark the rows whose flat `own` pair is not zero. Return 1 if any differs from `pairs`."""
+    strays = False
+    for row in range(len(marks)):
+        gradient, hessian = own[2 * row], own[2 * row + 1]
+        is_inside = (gradient != 0) | (hessian != 0)
+        marks[row] = is_inside
+        strays |= is_inside & ((gradient != pairs[2 * row]) | (hessian != pairs[2 * row + 1]))
+    return int(strays)
 
 
 def _names_of(rule: SplitRule) -> _Names:
@@ -241,8 +265,8 @@ def _search_kernels(
     summed = {name: divmod(place, 2) for place, name in enumerate((*_PARTS, *names.sums))}
     if names.counts_rows:
         summed["rows"] = (1 + (len(names.sums) + 1) // 2, HESSIAN)
-    Node = namedtuple("Node", (*summed, *_GIVEN))  # type: ignore[misc]
-    Valued = namedtuple("Node", (*summed, *_GIVEN, "value", "score"))  # type: ignore[misc, name-match]
+    Node: Any = namedtuple("Node", (*summed, *_GIVEN))
+    Valued: Any = namedtuple("Node", (*summed, *_GIVEN, "value", "score"))
     parameters_in = _parameter_reader(names)
 
     def reader(arguments: str, quantised: str) -> Callable[..., Any]:

@@ -48,7 +48,7 @@ ROUNDING_ALLOWANCE = 0.999
 NEWEST_FIRST, OLDEST_FIRST, BEST_FIRST = range(3)
 
 # A split rule's addresses, and whether it has failed. See rule_calls.py.
-_RULE_CALLS = ("rule_scan", "rule_order", "rule_leaf", "rule_state", "rule_failed")
+_RULE_CALLS = ("rule_scan", "rule_order", "rule_leaf", "rule_subset", "rule_state", "rule_failed")
 # The parameters, as a record that kernels can read. `with_rules` fills it in.
 RULES = np.dtype(
     [
@@ -77,6 +77,7 @@ RULES = np.dtype(
         ("key", "i8"),  # Seeds the tree's random draws.
         ("has_small_sums", "i8"),  # Set by the engine if no quantised sum can reach 2**51
         ("fewest_rows_kept", "i8"),  # A smaller node's histogram may be partial, so is not kept.
+        ("has_own_sums", "i8"),  # Whether a split rule fills the second channel
         *((name, "i8") for name in _RULE_CALLS),
     ]
 )
@@ -305,6 +306,7 @@ def with_rules(
         "sample_weight_ratio": heaviest / lightest,
         "key": 0,
         "has_small_sums": False,
+        "has_own_sums": False,
         "fewest_rows_kept": 0,
         **dict.fromkeys(_RULE_CALLS, 0),
     }
