@@ -49,6 +49,11 @@ class Record:
             "statistics": [_pack_statistic(table) for table in encoding.statistics],
             "arithmetic": _converter.unstructure(encoding.arithmetic, list[Arithmetic]),
         }
+        if encoding.schema.names is None and not encoding.is_plain:  # For dumps
+            numbered = encoding.schema.renamed(
+                [f"f{at}" for at in range(encoding.schema.num_features)]
+            )
+            document["names"] = attrs.evolve(encoding, schema=numbered).names()
         return json.dumps(document)
 
     @classmethod
