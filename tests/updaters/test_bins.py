@@ -10,6 +10,7 @@ from graftboost.core.matrix.binned import binned
 from graftboost.extend import LEAF, BinParameters, Bins, FittedTree, TreeUpdater
 from graftboost.updaters.hist import reference
 from support import table
+from support.shards import on_shards, shard_of
 from support.tree_problems import random_problem
 
 BIN_PARAMETERS = attrs.fields_dict(BinParameters).keys()
@@ -79,6 +80,19 @@ def test_threads_do_not_change_a_histogram():
     data, pairs = gb.Dataset(X, y), np.c_[y, np.exp(5 * y)]
     one, three = (Bins(data, BinParameters(), Context(threads=n)).histogram(pairs) for n in (1, 3))
     np.testing.assert_array_equal(one, three)
+
+
+def test_workers_and_batches_do_not_change_a_histogram():
+    X, y = table(900, 3)
+    data, pairs = gb.Dataset(X, y), np.c_[y, np.exp(y)]
+
+    def histogram(data, rows=slice(None)):
+        return Bins(data, BinParameters(), Context()).histogram(pairs[rows])
+
+    batches = gb.Dataset.from_batches([(X[:200], y[:200]), (X[200:], y[200:])])
+    others = on_shards(2, [0, 9, 500, 900], lambda it: histogram(shard_of(data, it), it.numbers()))
+    for other in [histogram(batches), *others]:
+        np.testing.assert_array_equal(other, histogram(data))
 
 
 @pytest.mark.parametrize(
