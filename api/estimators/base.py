@@ -63,7 +63,11 @@ class Estimator(base.BaseEstimator, abc.ABC):  # type: ignore[misc]
                 f"Estimator pickle version {state['version']} needs a newer graftboost."
             )
         # A parameter that is newer than the pickle has its default.
-        self.__dict__.update({**self._defaults(), **state["attributes"]})
+        self.__dict__.update({**(named := self._defaults()), **state["attributes"]})
+        others = self._other_params()  # Some may have got a name of their own since.
+        self.__dict__.update({name: others.pop(name) for name in named.keys() & others.keys()})
+        self.__dict__.pop("kwargs", None)
+        self._keep({"kwargs": others})
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:

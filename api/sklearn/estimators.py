@@ -1,13 +1,17 @@
 """The Graft estimators. docs/sklearn.md describes their parameters and attributes."""
 
-from typing import Any, Self
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, column_or_1d, compute_class_weight, compute_sample_weight
 
+from graftboost.auto import labels, uncertainty
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.contracts.callback import Callback
 from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.data.feature_input import require_paired
 from graftboost.estimators.queries import gathered, without_qid
@@ -15,7 +19,7 @@ from graftboost.sklearn.base import GraftEstimator
 
 
 class _Rowwise(GraftEstimator):
-    """An estimator whose rows are independent of each other."""
+    """An estimator that predicts for each row by itself."""
 
     def fit(
         self,
@@ -23,6 +27,8 @@ class _Rowwise(GraftEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
+        time: Any = None,
         base_margin: Any = None,
         X_val: Any = None,
         y_val: Any = None,
@@ -31,13 +37,25 @@ class _Rowwise(GraftEstimator):
         fields: Any = None,
         fields_val: Any = None,
     ) -> Self:
-        """Train afresh. `X_val` and `y_val` take the place of the internal split.
+        """Train a model, choosing whatever is not set.
 
-        `fields` are a Dataset's named fields. As a frame, scikit-learn's splitters divide them too.
+        Args:
+            X: A pandas, polars or Arrow table, an array or a sparse matrix.
+            y: The labels.
+            sample_weight: Each row's weight.
+            groups: What tells rows that belong together, such as a customer's: an array, or the
+                name of a column, which is then no feature. No internal split parts a group. None
+                looks for repeated rows and for entities, and False does not.
+            time: Each row's time: an array, or a column's name. Internal splits then hold out the
+                future. None looks for a time, and False does not.
+            base_margin: An offset for each row's margin.
+            X_val: Rows that take the place of the internal split, as in a `Pipeline`'s
+                `transform_input`. The other arguments that end in `_val` describe them.
+            fields: A Dataset's named fields. As a frame, scikit-learn's splitters divide them too.
         """
         train = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         return self._fit(
-            {**train, "fields": fields},
+            {**train, "fields": fields, "groups": groups, "time": time},
             {
                 "data": X_val,
                 "label": y_val,
@@ -51,10 +69,57 @@ class _Rowwise(GraftEstimator):
 class GraftClassifier(ClassifierMixin, _Rowwise):  # type: ignore[misc]
     """Gradient boosting for class labels of any type, or for several columns of 0 and 1.
 
-    A parameter that is None is chosen from the data. Any Learner parameter may be added.
+    `class_weight` is "balanced" or a dict by class, and multiplies the rows' weights.
+    `scale_pos_weight` does so for the second of two classes. Probabilities are those of the
+    weighted rows.
+
+    Example:
+        >>> model = GraftClassifier().fit(X, y, groups="customer")
+        >>> model.predict_proba(X_new), model.predict_set(X_new, coverage=0.9)
     """
 
     _task = "classification"
+
+    def __init__(
+        self,
+        *,
+        objective: Any = None,
+        effort: Literal["fast", "default", "best"] | None = None,
+        time_limit: float | None = None,
+        n_estimators: int | None = None,
+        learning_rate: float | None = None,
+        max_depth: int | None = None,
+        max_leaves: int | None = None,
+        min_data_in_leaf: int | None = None,
+        min_child_weight: float | None = None,
+        subsample: float | None = None,
+        colsample_bytree: float | None = None,
+        colsample_bynode: float | None = None,
+        reg_lambda: float | None = None,
+        reg_alpha: float | None = None,
+        gamma: float | None = None,
+        max_bin: int | None = None,
+        monotone_constraints: Any = None,
+        interaction_constraints: Any = None,
+        booster: Any = None,
+        class_weight: Any = None,
+        scale_pos_weight: float | None = None,
+        eval_metric: Any = None,
+        validation_fraction: float | None = None,
+        early_stopping_rounds: int | None = None,
+        warm_start: bool = False,
+        categorical_features: Any = None,
+        feature_types: Sequence[str] | None = None,
+        missing: float = math.nan,
+        callbacks: Sequence[Callback] | None = None,
+        progress: bool | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+        verbosity: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._keep(locals())
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """Return each row's likeliest label."""
@@ -64,9 +129,22 @@ class GraftClassifier(ClassifierMixin, _Rowwise):  # type: ignore[misc]
         """Return probabilities in the order of `classes_`; for several labels, each one's of 1."""
         return self._model.predict_proba(self._features(X), base_margin=base_margin)
 
+    def predict_set(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Array:
+        """Return a (rows, classes) mask that holds the true class for that share of new rows.
+
+        Hard rows get several classes. If the model is right more often than `coverage`, they get
+        none. Several label columns give (rows, labels, 2), for the values 0 and 1 of each.
+        """
+        return uncertainty.sets(self._model, self._features(X), coverage, base_margin)
+
     @property
     def classes_(self) -> Array:
-        return np.asarray(self._model.classes)
+        """The labels in the order of the probabilities; for several columns, (labels, 2)."""
+        model, classes = self._model, np.asarray(self._model.classes)
+        # By this shape, scikit-learn's scorers tell several labels from the two classes of one.
+        return (
+            np.tile(classes, (len(model.learner.intercept), 1)) if model.is_multilabel else classes
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -75,20 +153,44 @@ class GraftClassifier(ClassifierMixin, _Rowwise):  # type: ignore[misc]
 
     def _rows(self, data: Any, label: Any, **fields: Any) -> dict[str, Any]:
         rows = super()._rows(data, label, **fields)
-        labels = np.asarray(rows["label"])
-        if labels.dtype.kind == "f" and (np.isinf(labels) | (np.floor(labels) < labels)).any():
+        given = np.asarray(rows["label"])
+        if given.dtype.kind == "f" and (np.isinf(given) | (np.floor(given) < given)).any():
             raise DataError(
                 "Unknown label type: y is continuous or infinite, but classes that are numbers "
                 "must be whole. Use GraftRegressor, or give the classes as text."
             )
         return rows
 
+    def _weigh(self, train: dict[str, Any], valid: dict[str, Any] | None) -> None:
+        if self.class_weight is None:
+            return
+        given = labels.read_labels(train["label"])
+        classes = labels.classes_in(given)
+        try:
+            if given.ndim == 1:
+                factors = compute_class_weight(
+                    self.class_weight, classes=classes, y=given, sample_weight=train["weight"]
+                )
+            for rows in filter(None, (train, valid)):
+                own = labels.class_numbers(labels.read_labels(rows["label"]), classes)
+                weight = (
+                    factors[own] if own.ndim == 1 else compute_sample_weight(self.class_weight, own)
+                )
+                if rows["weight"] is not None:
+                    weight = weight * column_or_1d(rows["weight"])
+                rows["weight"] = weight
+        except ValueError as error:
+            raise ParameterError(f"Cannot apply 'class_weight': {error}") from None
+
 
 class GraftRegressor(RegressorMixin, _Rowwise):  # type: ignore[misc]
     """Gradient boosting for one or several columns of numbers.
 
-    A parameter that is None is chosen from the data. Any Learner parameter may be added. Under
-    "survival:aft", `y` is the times, or two columns with their lower and upper bounds.
+    Under "survival:aft", `y` is the times, or two columns with their lower and upper bounds.
+
+    Example:
+        >>> model = GraftRegressor().fit(X, y, time="date")
+        >>> model.predict(X_new), model.predict_interval(X_new, coverage=0.9)
     """
 
     _task = "regression"
@@ -96,6 +198,14 @@ class GraftRegressor(RegressorMixin, _Rowwise):  # type: ignore[misc]
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """Return (rows,) values, or (rows, outputs), in float64 as scikit-learn expects."""
         return self._model.predict(self._features(X), base_margin=base_margin).astype(np.float64)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Array:
+        """Return (rows, 2) lower and upper bounds that hold the label for that share of new rows.
+
+        They are wider where held-out errors were larger, and infinite if too few rows were held
+        out to vouch for the `coverage`. Several label columns give (rows, labels, 2).
+        """
+        return uncertainty.intervals(self._model, self._features(X), coverage, base_margin)
 
     def predict_distribution(self, X: Any, *, base_margin: Any = None) -> Distribution:
         """Return each row's distribution, under an objective such as "dist:normal"."""
@@ -120,8 +230,10 @@ class GraftRegressor(RegressorMixin, _Rowwise):  # type: ignore[misc]
 class GraftRanker(GraftEstimator):
     """Gradient boosting that orders the rows of each query by relevance.
 
-    A parameter that is None is chosen from the data. Any Learner parameter may be added. Each
-    row's query comes from `qid`, or from a column of that name, and rows may be in any order.
+    Each row's query comes from `qid`, or from a column of that name, and rows may be in any order.
+
+    Example:
+        >>> GraftRanker().fit(X, grades, qid=queries).predict(X_new)
     """
 
     _task = "ranking"
@@ -133,6 +245,8 @@ class GraftRanker(GraftEstimator):
         sample_weight: Any = None,
         *,
         qid: Any = None,
+        groups: Any = None,
+        time: Any = None,
         base_margin: Any = None,
         X_val: Any = None,
         y_val: Any = None,
@@ -142,11 +256,28 @@ class GraftRanker(GraftEstimator):
         fields: Any = None,
         fields_val: Any = None,
     ) -> Self:
-        """Train afresh. `X_val`, `y_val` and `qid_val` take the place of the internal split."""
+        """Train a model, choosing whatever is not set.
+
+        Args:
+            X: A pandas, polars or Arrow table, an array or a sparse matrix.
+            y: The labels.
+            sample_weight: Each query's weight, or each row's if equal within a query.
+            qid: Each row's query, unless `X` has a column of that name.
+            groups: What tells rows that belong together, such as a customer's: an array, or the
+                name of a column, which is then no feature. No internal split parts a group. None
+                looks for repeated rows and for entities, and False does not.
+            time: Each row's time: an array, or a column's name. Internal splits then hold out the
+                future. None looks for a time, and False does not.
+            base_margin: An offset for each row's margin.
+            X_val: Rows that take the place of the internal split, as in a `Pipeline`'s
+                `transform_input`. The other arguments that end in `_val` describe them.
+            fields: A Dataset's named fields. As a frame, scikit-learn's splitters divide them too.
+        """
         train = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         validation = {"data": X_val, "label": y_val, "weight": sample_weight_val}
         validation.update(base_margin=base_margin_val, qid=qid_val, fields=fields_val)
-        return self._fit({**train, "qid": qid, "fields": fields}, validation)
+        train.update(qid=qid, fields=fields, groups=groups, time=time)
+        return self._fit(train, validation)
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """Return a score for each row: within a query, higher comes first."""

@@ -16,7 +16,8 @@ _SAMPLE_ROWS = 50_000
 _MOST_COLUMNS = 64
 _LEAST_DATES, _LEAST_NUMBERS = 6, 20  # Distinct values
 _BLOCKS, _LEAST_BLOCK_ROWS = 200, 2
-_GENERATION = 25 * 365 * 86400.0  # Seconds. Dates that span more are more often births than events.
+_DAY = 86400.0  # Seconds
+_GENERATION = 25 * 365 * _DAY  # Dates that span more are more often births than events.
 _TIME_NAME = re.compile(r"(^|[^a-z])(date|time|datetime|timestamp|day|week|month|year)($|[^a-z])")
 _BIRTH_NAME = re.compile(r"birth|born|(^|[^a-z])dob")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -38,7 +39,8 @@ def by_column(data: Dataset, label: Array) -> RowKey | None:
         steps = np.sign(np.diff(known))
         # Sorted either way, or within each shop's rows, say. A number may be any other quantity.
         is_sorted = abs(steps.sum()) >= np.count_nonzero(steps) * (0.8 if is_date else 1)
-        is_sorted = is_sorted and not (is_date and np.ptp(known) > _GENERATION)
+        if is_date:  # A few moments of one day are no history.
+            is_sorted &= (count < _LEAST_NUMBERS) * _DAY <= np.ptp(known) <= _GENERATION
         is_fine = is_date and count >= _LEAST_NUMBERS
         if not (is_sorted or (is_fine and _wanders(label[sample][times.argsort(kind="stable")]))):
             continue
