@@ -58,21 +58,26 @@ class Blend:
 
     @property
     def encoding(self) -> Encoding:
-        """The columns that any candidate takes. Arithmetic is last, so no index differs."""
+        """The columns that any candidate takes. Each takes the first so many of them."""
         encodings = [candidate.encoding for candidate in self.weights]
-        widest = max(encodings, key=lambda it: len(it.arithmetic))
+        widest = max(encodings, key=lambda it: len(it.derived_columns()))
         replaced = (at for at in widest.replaced if all(at in it.replaced for it in encodings))
         return attrs.evolve(widest, replaced=tuple(replaced))
 
 
-def averaged(models: Sequence[tuple[Snapshot, float]], encoding: Encoding) -> Snapshot:
+def averaged(
+    models: Sequence[tuple[Snapshot, float]], encoding: Encoding, keeps_vector_leaves: bool
+) -> Snapshot:
     """Return one forest whose margin is the weighted sum of the models'.
 
     Their rounds take turns, so that the first part of it is an average of their first parts.
     """
     first, schema = models[0][0], encoding.encoded_schema
     rounds = [
-        (index / snapshot.model.num_rounds, tuple(_scaled(member, weight) for member in members))
+        (
+            index / snapshot.model.num_rounds,
+            tuple(it for member in members for it in _scaled(member, weight, keeps_vector_leaves)),
+        )
         for snapshot, weight in models
         for index, members in enumerate(snapshot.model.rounds)
     ]
@@ -87,7 +92,7 @@ def averaged(models: Sequence[tuple[Snapshot, float]], encoding: Encoding) -> Sn
     )
 
 
-def _scaled(member: Member, weight: float) -> Member:
+def _scaled(member: Member, weight: float, keeps_vector_leaves: bool) -> list[Member]:
     """Scale the values, which every model format can hold, and the gains, for the importances."""
     tree = member.tree
     linear = tree.linear and attrs.evolve(
@@ -95,5 +100,9 @@ def _scaled(member: Member, weight: float) -> Member:
         intercepts=tree.linear.intercepts * weight,
         coefficients=tree.linear.coefficients * weight,
     )
-    tree = attrs.evolve(tree, value=tree.value * weight, gain=tree.gain * weight, linear=linear)
-    return Member(tree, member.first_output, member.weight)
+    parts = 1 if keeps_vector_leaves else tree.num_outputs
+    shared = {"gain": tree.gain * (weight / parts), "cover": tree.cover / parts, "linear": linear}
+    return [
+        Member(attrs.evolve(tree, value=value, **shared), member.first_output + at, member.weight)
+        for at, value in enumerate(np.hsplit(tree.value * weight, parts))
+    ]

@@ -73,7 +73,7 @@ class Encoding:
         # A record of version 1 has no kinds, and its model was trained on float32 times.
         read_times = features.read_wide if self.schema.kinds else features.read
         derived = [
-            *(_calendar(read_times(every_row, np.array([at]))[:, 0]) for at in self.dates),
+            *(calendar_parts(read_times(every_row, np.array([at]))[:, 0]) for at in self.dates),
             *statistics,
             *(it.compute(features.read(every_row, np.array(it.columns))) for it in self.arithmetic),
         ]
@@ -224,7 +224,7 @@ class _CopiedFeatures(DenseFeatures):
         return block
 
 
-def _calendar(seconds: Array) -> Array:
+def calendar_parts(seconds: Array) -> Array:
     """Turn (rows,) seconds since 1970 into the (rows, 4) parts in _CALENDAR, in UTC."""
     is_known = np.abs(seconds) < 1e15
     known = np.where(is_known, seconds, np.float32(0))

@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -32,7 +32,7 @@ def fit(
     params: Mapping[str, Any] | None = None,
     num_rounds: int | None = None,
     early_stopping_rounds: int | None = None,
-    validation_fraction: float | None = 0.2,
+    validation_fraction: float | Literal["auto"] | None = "auto",
     evals: Mapping[str, Mapping[str, Any]] | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool | None = None,

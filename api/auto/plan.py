@@ -4,7 +4,7 @@ import math
 import numbers
 import time
 import typing
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -21,7 +21,7 @@ class Plan:
 
     num_rounds: int | None
     patience: int | None
-    fraction: float | None
+    fraction: float | Literal["auto"] | None
     callbacks: tuple[Callback, ...]
     progress: bool | None
     effort: Effort
@@ -34,7 +34,8 @@ class Plan:
             if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
                 raise ParameterError(f"{subject} must be an integer >= 1; got {count!r}.")
         share: Any = self.fraction
-        if share is not None and not (isinstance(share, numbers.Real) and 0 < float(share) < 1):
+        is_share = isinstance(share, numbers.Real) and 0 < float(share) < 1
+        if not is_share and share not in (None, "auto"):
             raise ParameterError(f"'validation_fraction' must be >= 0 and < 1; got {share!r}.")
         if self.effort not in (efforts := typing.get_args(Effort)):
             raise ParameterError(f"'effort' must be one of {efforts}; got {self.effort!r}.")
@@ -65,10 +66,12 @@ class Plan:
     def splits(self, splitter: Splitter, size: TableSize) -> list[Split]:
         splits = []
         if self.fraction and (self.asks_to_stop or not size.is_tiny):
-            most = size.folds(self.fraction, self.effort, splitter.time is None)
+            case = (self.effort, splitter.time is None)
+            fraction = size.fraction(*case) if isinstance(self.fraction, str) else self.fraction
+            most = size.folds(fraction, *case)
             # A learning rate schedule can drive only one Learner, so only one fold.
             most = 1 if self.callbacks_of(LearningRateSchedule) else most
-            splits = splitter.splits(self.fraction, most)
+            splits = splitter.splits(fraction, most)
         if self.asks_to_stop and not splits:
             raise ParameterError(
                 f"Early stopping needs held-out rows, and validation_fraction={self.fraction or 0}"

@@ -43,7 +43,7 @@ class Recipe:
     residuals: PseudoResiduals
     splitter: Splitter
     numeric: NumericColumns | None = None  # If set, the last arithmetic is its linear fits.
-    may_keep_categories: bool = True
+    tree_settings: TreeSettings
 
     @classmethod
     def of(
@@ -64,13 +64,17 @@ class Recipe:
         many = [at for at in counts if counts[at] > few or _is_too_many(schema, at)]
         tables = [TargetStatistic.learn((at,), data, residuals, splitter.groups) for at in many]
         encoding = Encoding(schema=schema, missing=data.missing, dates=tuple(dates))
-        recipe = cls(encoding=encoding, data=data, residuals=residuals, splitter=splitter)
+        recipe = cls(
+            encoding=encoding,
+            data=data,
+            residuals=residuals,
+            splitter=splitter,
+            tree_settings=tree_settings,
+        )
         if len(many) > 1 and may_combine(params):
             tables += recipe._informative_crosses(tables)
         statistics = tuple(recipe._of_best_outputs(table) for table in tables if len(table.keys))
         recipe = recipe.changed(statistics=statistics, replaced=tuple(many))
-        if not tree_settings.splits_categories:
-            return attrs.evolve(recipe, may_keep_categories=False)
         if tree_settings.sets_category_parameters:  # Keep categories for those to act on.
             return recipe.changed(replaced=tuple(at for at in many if _is_too_many(schema, at)))
         return recipe
@@ -88,23 +92,44 @@ class Recipe:
         schema, replaced = self.data.schema, self.encoding.replaced
         still = tuple(at for at in replaced if _is_too_many(schema, at) or are_small(at))
         return (
-            self.changed(replaced=still) if self.may_keep_categories and still != replaced else self
+            self.changed(replaced=still)
+            if self.tree_settings.splits_categories and still != replaced
+            else self
         )
 
-    def with_arithmetic(self, pilot: Candidate, params: Mapping[str, Any]) -> "Recipe":
-        """Add combinations of the numeric columns that the `pilot` found the most important."""
-        schema, encoding = self.data.schema, pilot.encoding
+    def with_combinations(self, pilot: Candidate, params: Mapping[str, Any]) -> "Recipe":
+        """Combine the numeric columns that the `pilot` found the most important.
+
+        Columns of few categories become statistics too, which give random thresholds an order.
+        """
+        data, schema, encoding = self.data, self.data.schema, self.encoding
+        covered = {table.columns[0] for table in encoding.statistics} | set(encoding.replaced)
+        few = [
+            at
+            for at in schema.levels
+            if at not in covered and len(np.unique(codes_in(data, at))) > 2
+        ]
+        recipe = self
+        if few and not self.tree_settings.sets_category_parameters:
+            tables = (
+                TargetStatistic.learn((at,), data, self.residuals, self.splitter.groups)
+                for at in few
+            )
+            more = [self._of_best_outputs(table) for table in tables if len(table.keys)]
+            recipe = self.changed(
+                statistics=(*encoding.statistics, *more), replaced=(*encoding.replaced, *few)
+            )
         if not may_combine(params) or any(name in params for name in _AGAINST_ARITHMETIC):
-            return self
+            return recipe
         gains = encoding.credit(sum(it.importance("total_gain") for it in pilot.learners))
         gains[[*schema.levels, *(at for at, kind in schema.kinds.items() if kind in DATES)]] = 0
         gains[list(monotone_columns(params, schema))] = 0
         numeric = NumericColumns.of(self.data, gains, self.residuals)
         if numeric is None:
-            return self
+            return recipe
         pairs = numeric.best_pairs(pilot.learners[0].context)
         arithmetic = (*pairs, numeric.principal_components(), numeric.linear_fits())
-        return attrs.evolve(self.changed(arithmetic=arithmetic), numeric=numeric)
+        return attrs.evolve(recipe.changed(arithmetic=arithmetic), numeric=numeric)
 
     def all_rows(self) -> Dataset:
         """Encode all rows to train on."""
@@ -130,6 +155,7 @@ class Recipe:
         return encoding.assemble(data, values)
 
     def changed(self, **changes: Any) -> "Recipe":
+        """Return the recipe with some fields of its encoding replaced."""
         return attrs.evolve(self, encoding=attrs.evolve(self.encoding, **changes))
 
     def _guess(self, table: TargetStatistic, splits: list[Split]) -> Array:

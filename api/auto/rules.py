@@ -29,6 +29,10 @@ _GROUPS = (
     {"subsample", "pos_bagging_fraction", "neg_bagging_fraction"},
     {"max_bin", "max_bin_by_feature", "forced_bins"},
 )
+_AGAINST_VECTOR_LEAVES = (
+    *("extra_trees", "path_smooth", "feature_contri", "monotone_constraints"),
+    *("linear_tree", "refit_leaves", "updater", "sampling_method", "min_child_weight", "gamma"),
+)
 
 
 @attrs.frozen
@@ -42,16 +46,21 @@ class Style:
     colsample_bynode: float
     max_bin: int = 64
     extra_trees: bool = False
-    has_arithmetic: bool = False
-    rounds: int = 100  # The learning rate is such that the pilot would have taken so many.
+    vector_leaves: bool = False
+    # Which recipe's columns it takes: see `Recipe.with_categories` and `with_combinations`.
+    columns: Literal["basic", "categories", "combinations"] = "basic"
+    rounds: int | None = None  # Its learning rate is one at which the pilot would take so many.
 
 
 PILOT = Style(1, 5, 8, 0.8, 0.5, max_bin=256)
-_STYLES = (
-    PILOT,
-    Style(3, 1, 2, 0.9, 0.4, extra_trees=True, has_arithmetic=True, rounds=80),
-    Style(0.35, 5, 10, 0.7, 0.5, extra_trees=True, rounds=55),
-    Style(1, 5, 8, 0.7, 0.25, has_arithmetic=True),
+_CATEGORIES = attrs.evolve(PILOT, columns="categories")
+_LARGE = Style(3, 1, 2, 0.9, 0.4, extra_trees=True, columns="combinations", rounds=130)
+_SMALL = Style(0.35, 5, 10, 0.7, 0.5, extra_trees=True, rounds=60)
+_VECTOR = Style(2, 1, 4, 0.8, 0.25, vector_leaves=True, columns="combinations", rounds=80)
+_FURTHER = (
+    Style(1, 5, 8, 0.7, 0.25, max_bin=128, columns="combinations", rounds=150),
+    Style(1.5, 1, 2, 0.7, 0.15, max_bin=256, rounds=200),
+    Style(0.5, 5, 5, 0.7, 0.5, extra_trees=True, columns="combinations", rounds=80),
 )
 
 
@@ -64,7 +73,7 @@ class TreeSettings:
 
     names: frozenset[str]
     given: frozenset[str]
-    allows_extra_trees: bool = False
+    is_hist_on_cpu: bool = False
 
     @classmethod
     def of(cls, components: Components) -> "TreeSettings":
@@ -78,12 +87,9 @@ class TreeSettings:
         fields = [field for owner in owners for field in parameters_of(type(owner))]
         stated = {*components.given, *components.booster.implied_parameters()}
         given = frozenset(field.name for field in fields if stated.intersection(field.spellings))
-        allows_extra_trees = (
-            components.booster.updater_names()[:1] == ("hist",)
-            and components.context.device == "cpu"
-            and given.isdisjoint({"split_rule", "multi_strategy"})
-        )
-        return cls(frozenset(field.name for field in fields), given, allows_extra_trees)
+        is_hist = components.booster.updater_names()[:1] == ("hist",)
+        is_hist_on_cpu = is_hist and components.context.device == "cpu"
+        return cls(frozenset(field.name for field in fields), given, is_hist_on_cpu)
 
     def is_unset(self, name: str) -> bool:
         """Whether the components take the parameter, and the user has left its group unset."""
@@ -92,6 +98,14 @@ class TreeSettings:
 
     def unset_among(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in params.items() if self.is_unset(name)}
+
+    @property
+    def allows_extra_trees(self) -> bool:
+        return self.is_hist_on_cpu and self.given.isdisjoint({"split_rule", "multi_strategy"})
+
+    @property
+    def allows_vector_leaves(self) -> bool:
+        return self.allows_extra_trees and self.given.isdisjoint(_AGAINST_VECTOR_LEAVES)
 
     @property
     def splits_categories(self) -> bool:
@@ -129,19 +143,29 @@ class TableSize:
         """Whether several folds and candidates would cost more than they are likely to gain."""
         return self.rows > _LARGE_ROWS or self.features * self.outputs > _LARGE_WIDTH
 
+    def fraction(self, effort: Effort, are_exchangeable: bool) -> float:
+        """Return the share of rows that a fold holds out, unless the user has set one."""
+        return 0.1 if effort == "best" and are_exchangeable and not self.is_large else 0.2
+
     def folds(self, fraction: float, effort: Effort, are_exchangeable: bool) -> int:
         """Return how many folds to train. Those of a table in time serve only to choose."""
         if self.is_large and effort != "best":
             return 1
         if are_exchangeable:
-            return _FOLDS
+            return 2 * _FOLDS if effort == "best" else _FOLDS
         return min(_MOST_FOLDS_IN_TIME, math.ceil(2 * _ENOUGH_HELD_OUT / (fraction * self.rows)))
 
-    def styles(self, effort: Effort) -> tuple[Style, ...]:
-        """Return the styles to try, in order."""
-        if effort == "best":
-            return _STYLES
-        return _STYLES[: 1 if self.is_large else 2 if effort == "fast" else 4]
+    def styles(self, effort: Effort, may_have_vector_leaves: bool) -> list[Style]:
+        """Return the styles to try after the pilot, in order."""
+        if self.is_large and effort != "best":
+            return [_CATEGORIES]
+        # With a tree for each of many classes, small trees are slow to learn.
+        other = _VECTOR if may_have_vector_leaves else _SMALL
+        if effort == "fast":
+            return [_CATEGORIES, attrs.evolve(other, columns="basic")]
+        large = attrs.evolve(_LARGE, rounds=80) if self.outputs > 1 else _LARGE
+        further = _FURTHER[: 1 if self.is_large else 3] if effort == "best" else ()
+        return [_CATEGORIES, large, other, *further]
 
     @property
     def pilot_rate(self) -> float:
@@ -150,8 +174,9 @@ class TableSize:
 
     def rate_after(self, pilot_rounds: int, style: Style) -> float:
         """Return a later candidate's learning rate: lower, where that takes few rounds."""
-        factor = _clip(pilot_rounds / style.rounds, 0.25, 1.3 if style.extra_trees else 1)
-        return significant(self.pilot_rate * factor)
+        factor = pilot_rounds / (style.rounds or pilot_rounds)
+        most = 1.3 if style.extra_trees or style.vector_leaves else 1
+        return significant(self.pilot_rate * _clip(factor, 0.25, most))
 
     @property
     def most_rounds(self) -> int:
@@ -192,10 +217,12 @@ def tree_parameters(size: TableSize, style: Style, tree_settings: TreeSettings) 
             params["max_depth"] *= 2
         if size.features > _WIDE:
             params["colsample_bytree"] = significant(max(0.25, math.sqrt(_WIDE / size.features)))
-        if style is not PILOT:
+        if style.max_bin != PILOT.max_bin:
             params["max_bin"] = style.max_bin
         if style.extra_trees and tree_settings.allows_extra_trees:
             params["extra_trees"] = True
+        if style.vector_leaves:
+            params["multi_strategy"] = "multi_output_tree"
     params = tree_settings.unset_among(params)
     if tree_settings.given & {"max_leaves", "max_depth"} == {"max_leaves"}:
         params["max_depth"] = 0  # The default depth would stop a tree at 64 leaves.

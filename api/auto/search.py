@@ -26,7 +26,7 @@ from graftboost.core.learner.callbacks import EarlyStopping, LearningRateSchedul
 from graftboost.core.learner.splitting import Split
 from graftboost.core.model.snapshot import Snapshot
 
-_PATIENCE, _STRIDE = 20, 10
+_PATIENCE, _STRIDE = 20, 10  # Rounds. With strides, the patience is one stride more.
 _MOST_ROUNDS = 5000
 # With a lower learning rate and more rows, a final run overfits later than its candidate.
 _EXTRA_ROUNDS_FACTOR = 1.25
@@ -63,8 +63,9 @@ class Search:
         """Return the model, the candidates that it is made of, and the first that was tried."""
         candidates = self._candidates()
         pilot, is_one_run = candidates[0], self._is_one_run(candidates[0])
-        blend = Blend.of(candidates, picks=1) if is_one_run else Blend.of(candidates)
         keeps_folds = self._may_keep_folds and not is_one_run
+        takes_one = is_one_run or (self.size.is_large and self.plan.effort != "best")
+        blend = Blend.of(candidates, picks=1) if takes_one else Blend.of(candidates)
         if len(blend.weights) == 1 and not keeps_folds:
             return self._final_run(blend.heaviest, blend, _TRAINING), blend, pilot
         models: list[tuple[Snapshot, float]] = []
@@ -75,8 +76,9 @@ class Search:
             if not keeps_folds:
                 learners = [self._final_run(candidate, blend, spent)]
             models += [(each.snapshot(), weight / len(learners)) for each in learners]
-        learner = self._learner(blend.encoding, blend.heaviest.params, blend.scores)
-        learner.restore(averaged(models, blend.encoding))
+        params = {**blend.heaviest.params, "multi_strategy": None, **self.given}
+        learner = self._learner(blend.encoding, params, blend.scores)
+        learner.restore(averaged(models, blend.encoding, "multi_strategy" in self.given))
         if keeps_folds:
             UnseenCategories.of(self.recipe.data).make_average(learner)
         return learner, blend, pilot
@@ -98,18 +100,28 @@ class Search:
         deadline = self.plan.deadline(
             _TRAINING if self._may_keep_folds else _SEARCH_BEFORE_FINAL_RUN
         )
-        first, *others = self.size.styles(self.plan.effort)
-        folds_of = functools.cache(self._folds)
-        with_categories = self.recipe.with_categories()
-        params = self._params(first, self.size.pilot_rate)
-        pilot = self._try(params, with_categories, folds_of, deadline, 0)
-        with_arithmetic = functools.cache(lambda: self.recipe.with_arithmetic(pilot, self.given))
-        found = [pilot]
-        for style in others:
+        folds_of, size = functools.cache(self._folds), self.size
+        params = self._params(rules.PILOT, size.pilot_rate)
+        found = [pilot := self._try(params, self.recipe, folds_of, deadline, 0)]
+        recipes = {
+            "basic": lambda: self.recipe,
+            "categories": self.recipe.with_categories,
+            "combinations": functools.cache(
+                lambda: self.recipe.with_combinations(pilot, self.given)
+            ),
+        }
+        # `averaged` turns vector leaves into a tree for each class, which all formats can hold.
+        may_have_vector_leaves = (
+            self._may_keep_folds
+            and not self._is_one_run(pilot)
+            and self.tree_settings.allows_vector_leaves
+            and pilot.learners[0].components.objective_name.startswith("multi:soft")
+        )
+        for style in size.styles(self.plan.effort, may_have_vector_leaves):
             if deadline.seconds_left <= 0:
                 break
-            recipe = with_arithmetic() if style.has_arithmetic else self.recipe
-            params = self._params(style, self.size.rate_after(pilot.rounds, style))
+            recipe = recipes[style.columns]()
+            params = self._params(style, size.rate_after(pilot.rounds, style))
             if not any(it.params == params and it.encoding is recipe.encoding for it in found):
                 found.append(self._try(params, recipe, folds_of, deadline, len(found)))
         return found
@@ -142,7 +154,7 @@ class Search:
         most_rounds = self.size.most_rounds if self._chooses_rate else _MOST_ROUNDS
         return CrossValidation(
             most_rounds=plan.num_rounds or most_rounds,
-            patience=plan.patience or _PATIENCE,
+            patience=plan.patience or _PATIENCE + stride - 1,
             stride=stride,
             callbacks=[*callbacks, deadline],
             index=index,
