@@ -2,8 +2,8 @@
 
 import math
 import numbers
-import time
 import typing
+from time import monotonic
 from typing import Any, Literal
 
 import attrs
@@ -26,7 +26,7 @@ class Plan:
     progress: bool | None
     effort: Effort
     time_limit: float | None
-    _start: float = attrs.field(factory=time.monotonic, init=False)
+    _start: float = attrs.field(factory=lambda: monotonic(), init=False)
 
     def __attrs_post_init__(self) -> None:
         counts = {"The number of rounds": self.num_rounds, "'early_stopping_rounds'": self.patience}
@@ -88,7 +88,7 @@ class Deadline(Callback):
 
     @property
     def seconds_left(self) -> float:
-        return self.moment - time.monotonic()
+        return self.moment - monotonic()
 
     def after_round(self, training: Training) -> bool:
         return self.seconds_left <= 0

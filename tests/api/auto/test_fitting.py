@@ -12,11 +12,11 @@ SIGN = SIGNAL > 0
 
 
 def regress(data=X, label=SIGNAL, **options):
-    return auto.fit(data, label, task="regression", **options)
+    return auto.fit(data, label, task="regression", **{"effort": "fast", **options})
 
 
 def classify(data=X, label=SIGN, **options):
-    return auto.fit(data, label, task="classification", **options)
+    return auto.fit(data, label, task="classification", **{"effort": "fast", **options})
 
 
 def test_it_beats_the_plain_defaults_and_tells_what_it_chose():
@@ -45,6 +45,32 @@ def test_the_users_parameters_win_under_any_alias():
     assert given.items() <= params.items()
     ours = {"eta", "reg_lambda", "min_data_in_leaf", "max_leaves", "colsample_bynode", "gamma"}
     assert not ours & params.keys()
+
+
+def test_a_limit_that_the_user_lifts_is_not_put_back_by_another():
+    model = regress(params={"max_leaves": 100, "min_child_weight": 0, "lambda": 0}, num_rounds=1)
+    assert model.learner.snapshot().model.rounds[0][0].tree.num_leaves == 100
+
+
+def test_scale_pos_weight_counts_in_choosing_the_model_as_row_weights_do():
+    label, params = SIGNAL > np.quantile(SIGNAL, 0.9), {"eta": 0.3, "lambda": 5}
+    by_rows = classify(label=label, weight=np.where(label, 9, 1), params=params)
+    by_name = classify(label=label, params={"scale_pos_weight": 9, **params})
+    assert by_name.validation_scores == pytest.approx(by_rows.validation_scores, rel=0.05)
+
+
+def test_named_fields_follow_their_rows_into_every_fold():
+    class FromField(gb.Objective):
+        default_metric = "rmse"
+
+        def gradients(self, margin, targets):
+            np.testing.assert_array_equal(targets.fields["twice"], 2 * targets.label)
+            return margin - targets.label, np.ones_like(margin)
+
+    frame, label = mixed()
+    label, params = label.astype(np.float32), {"objective": FromField(), "eta": 0.5}
+    fields = {"fields": {"twice": 2 * label}, "weight": np.arange(300) % 9 > 0}
+    assert regress(frame, label, params=params, **fields).validation_scores["rmse"] < label.std()
 
 
 def test_rounds_are_exact_unless_early_stopping_makes_them_a_limit():
@@ -85,7 +111,7 @@ def mixed(rows=300):
 def test_one_seed_gives_one_model_at_any_thread_count():
     frame, label = mixed()
     one, two, other = (
-        regress(frame, label, params=params)
+        regress(frame, label, params={"eta": 0.5, **params}, effort="default")
         for params in ({"nthread": 1}, {"n_jobs": 2}, {"random_state": 1})
     )
     assert one.learner.to_bytes() == two.learner.to_bytes()
@@ -198,6 +224,8 @@ def test_several_labels_at_once():
         ({"label": np.array([1, "a"] * 150, object)}, "all be text"),
         ({"validation_fraction": 1.5}, "validation_fraction"),
         ({"validation_fraction": 0, "early_stopping_rounds": 5}, "held-out rows"),
+        ({"effort": "most"}, "'effort'.*'best'"),
+        ({"time_limit": 0}, "'time_limit'"),
         ({"num_rounds": 2.5}, "integer"),
         ({"params": {"max_dept": 2}}, "max_depth"),
         ({"label": np.arange(300) % 3, "params": {"objective": "reg:squarederror"}}, "3 classes"),
