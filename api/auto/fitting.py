@@ -117,5 +117,13 @@ def _model_from(search: Search, raw: Dataset) -> AutoModel:
     if sets:
         raw = [*sets.values()][-1]
         margin = model.predict(raw, output="margin").reshape(raw.num_rows, -1)
+    elif margin is None and search.plan.fraction:
+        train = attrs.evolve(search.recipe, encoding=record.encoding).all_rows()
+        margin = uncertainty.trial_margin(model, train, search.recipe.splitter)
     raw = rows.with_label_weight(raw, search.label_weight)
-    return uncertainty.finished(model, None if sets else search.recipe.splitter, raw, margin)
+    splitter = None if sets else search.recipe.splitter
+    # Where the user fixes the rounds, or watches them on their own set, the model stays as it is.
+    calibrates = bool(search.splits) or (
+        bool(sets) and not search.plan.needs_one_run and not search.plan.asks_to_stop
+    )
+    return uncertainty.finished(model, splitter, raw, margin, calibrates)
