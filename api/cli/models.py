@@ -17,7 +17,7 @@ def inspect(
     top: Annotated[int, typer.Option(metavar="N", min=0, help="The features to list.")] = 10,
 ) -> None:
     """Describe a model: its task, parameters, scores and top features."""
-    from graftboost.auto import AutoModel
+    from graftboost.auto import AutoModel, uncertainty
 
     model = AutoModel.load(model_file)
     components = model.learner.components
@@ -36,6 +36,7 @@ def inspect(
     params = {name: value for name, value in sorted(model.params.items()) if name not in facts}
     terminal.show_section("Parameters", params)
     terminal.show_section("Scores on held-out rows", model.validation_scores)
+    terminal.say_how_split(uncertainty.validation_of(model))
     terminal.show_top_features(model, top)
 
 

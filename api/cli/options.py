@@ -27,6 +27,12 @@ Field = Annotated[
     list[str] | None,
     _option("--field", "[NAME=]COLUMN", "A named field for a plugin to read; it is no feature."),
 ]
+Group = Annotated[
+    str | None, _option("--group", "COLUMN", "Rows that no split may part; it is no feature.")
+]
+Time = Annotated[
+    str | None, _option("--time", "COLUMN", "The rows' times, to validate on the future.")
+]
 Ignore = Annotated[list[str] | None, _option("--ignore", "COLUMN", "Leave a column out.")]
 Categorical = Annotated[
     list[str] | None, _option("--categorical", "COLUMN", "Read a column's numbers as categories.")
@@ -40,20 +46,24 @@ Task = Annotated[
 Set = Annotated[list[str] | None, _option("--set", "NAME=VALUE", "A parameter, as max_depth=4.")]
 Config = Annotated[Path | None, _option("--config", "FILE", "Parameters in TOML; --set wins.")]
 Rounds = Annotated[int | None, _option("--rounds", "N", "The number of rounds; else chosen.")]
+Effort = Annotated[str | None, _option("--effort", "LEVEL", "fast, default or best.")]
+TimeLimit = Annotated[
+    float | None, _option("--time-limit", "SECONDS", "For each model's training.")
+]
 Progress = Annotated[
     bool | None,
     typer.Option("--progress/--no-progress", help="Show a bar; by default, on a terminal."),
 ]
 
 _ROUNDS = ("num_rounds", "num_round", "num_boost_round", "n_estimators")
-_PLAN = ("early_stopping_rounds", "validation_fraction")
+_PLAN = ("early_stopping_rounds", "validation_fraction", "effort", "time_limit")
 _NOT_TEXT = ("header", "skip_rows", "num_features", "first_index", "missing")
 
 
 def training_arguments(
-    config: Path | None, settings: list[str] | None, rounds: int | None
+    config: Path | None, settings: list[str] | None, **flags: Any
 ) -> dict[str, Any]:
-    """Return the arguments of `auto.fit` that set the parameters and the number of rounds."""
+    """Return the arguments of `auto.fit` that set the parameters and the plan. `flags` win."""
     earlier = _read_config(config)
     changes = parameter_changes(settings, earlier)
     merged = [*earlier.items(), *changes.items()]
@@ -61,7 +71,8 @@ def training_arguments(
     plan = {name: params.pop(name) for name in ("num_rounds", *_PLAN) if name in params}
     if config is not None and changes:
         params = _without_overruled(params, changes)
-    return {**plan, **({} if rounds is None else {"num_rounds": rounds}), "params": params}
+    plan |= {name: value for name, value in flags.items() if value is not None}
+    return {**plan, "params": params}
 
 
 def parameter_changes(settings: list[str] | None, earlier: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,10 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column, such as an ID.")
     ] = None,
+    coverage: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Add intervals, or sets of classes, such as for 0.9."),
+    ] = None,
     ignore: options.Ignore = None,
     read: options.Read = None,
 ) -> None:
@@ -35,24 +39,38 @@ def predict(
         writing.check_format(out)
     model = AutoModel.load(model_file)
     rows = reading.read_for(model, data, how, is_labelled=False)
-    writing.write(out, rows.get("keep"), _predictions(model, rows))
+    writing.write(out, rows.get("keep"), _predictions(model, rows, coverage))
 
 
-def _predictions(model: "AutoModel", rows: dict[str, Any]) -> dict[str, Array]:
+def _predictions(
+    model: "AutoModel", rows: dict[str, Any], coverage: float | None
+) -> dict[str, Array]:
+    from graftboost.auto import uncertainty
+
     data = model.read(
         rows["data"], **{name: rows[name] for name in ("base_margin", "missing") if name in rows}
     )
     if model.classes is None:
         objective, values = model.learner.components.objective, model.predict(data)
         if objective.predicts_distribution:
-            return {"prediction": values, **model.predict_distribution(data).parameters}
-        return _by_output("prediction", values, objective.output_names)
+            columns = {"prediction": values, **model.predict_distribution(data).parameters}
+        else:
+            columns = _by_output("prediction", values, objective.output_names)
+        if coverage is not None:
+            bounds = uncertainty.intervals(model, data, coverage)
+            columns |= _by_output("lower", bounds[..., 0]) | _by_output("upper", bounds[..., 1])
+        return columns
     chances = model.predict_proba(data)
     columns = _by_output("prediction", model.likeliest(chances))
     if model.is_multilabel:
-        return columns | _by_output("probability", chances)
-    names = [f"probability_{name}" for name in model.classes]
-    return columns | dict(zip(names, chances.T, strict=True))
+        columns |= _by_output("probability", chances)
+    else:
+        columns |= {f"probability_{name}": chances[:, at] for at, name in enumerate(model.classes)}
+    if coverage is not None:
+        masks = uncertainty.sets(model, data, coverage)
+        for at, name in enumerate(model.classes):
+            columns |= _by_output(f"in_set_{name}", masks[..., at])
+    return columns
 
 
 def _by_output(name: str, values: Array, outputs: tuple[str, ...] = ()) -> dict[str, Array]:

@@ -23,6 +23,7 @@ from graftboost.core.io.files.source import take_rows
 
 Rows = dict[str, Any]
 
+SPLIT_BY = ("groups", "time")
 _ATTRIBUTE = "graftboost.cli"  # The model attribute that names the columns of labels, weights, ...
 _VERSION = 1
 _ROLES = (*TARGETS, "fields")
@@ -36,12 +37,16 @@ _TEXT_OPTIONS = {*attrs.fields_dict(RawColumns), *attrs.fields_dict(Dialect)}
 _ADVISED = "|".join([*attrs.fields_dict(Dialect), "format", "categorical", "num_features"])
 
 
-def read_labelled(path: Path, options: Mapping[str, Any]) -> Rows:
-    """Read a file to train on."""
-    rows = _labelled(_read(path, options))
-    if "keep" in rows:
+def read_labelled(path: Path, options: Mapping[str, Any], **split_by: str | None) -> Rows:
+    """Read a file to train on. `split_by` names the columns of `auto.fit`'s groups and time."""
+    if "keep" in options:
         raise ParameterError("'keep' is for predict only.")
-    return rows
+    stated: Rows = {role: name for role, name in split_by.items() if name is not None}
+    # A column that the table leaves out is passed by its values.
+    ignored = {role: name for role, name in stated.items() if name in options.get("ignore", ())}
+    rows = _read(path, {**options, "keep": list(ignored.values())} if ignored else options)
+    kept = rows.pop("keep", None)
+    return _labelled(rows | stated | {role: _plain(kept[name]) for role, name in ignored.items()})
 
 
 def read_alike(path: Path, train: Rows, options: Mapping[str, Any]) -> Rows:
@@ -104,7 +109,7 @@ def take(rows: Rows, which: Array) -> Rows:
     """Return some of the rows, by a mask or by their places."""
     places = np.flatnonzero(which) if which.dtype == bool else which
     flat = flattened(rows).items()
-    return nested({name: it if name == "missing" else take_rows(it, places) for name, it in flat})
+    return nested({name: it if np.isscalar(it) else take_rows(it, places) for name, it in flat})
 
 
 def _read_as(

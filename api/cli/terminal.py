@@ -42,6 +42,14 @@ def show_section(title: str, entries: Mapping[str, object]) -> None:
         show_table(list(entries.items()))
 
 
+def say_how_split(validation: Mapping[str, str | None]) -> None:
+    """Tell what the validation splits heeded, if anything."""
+    if groups := validation["groups"]:
+        say(f"Validation keeps groups whole: {groups}.")
+    if time := validation["time"]:
+        say(f"Validation holds out the future: {time}.")
+
+
 def show_top_features(model: "AutoModel", count: int) -> None:
     """Rank by share of the total gain, or else of the importances that the booster gives."""
     if not isinstance(model.learner.components.booster, Describes):

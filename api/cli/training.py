@@ -7,9 +7,8 @@ import numpy as np
 import typer
 
 from graftboost.cli import options, terminal
-from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError
 from graftboost.core.learner import model_files
+from graftboost.core.learner.splitting import Splitter
 
 
 def train(
@@ -22,9 +21,13 @@ def train(
     settings: options.Set = None,
     config: options.Config = None,
     rounds: options.Rounds = None,
+    effort: options.Effort = None,
+    time_limit: options.TimeLimit = None,
     task: options.Task = None,
     weight: options.Weight = None,
     qid: options.Qid = None,
+    group: options.Group = None,
+    time: options.Time = None,
     fields: options.Field = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
@@ -34,7 +37,9 @@ def train(
     """Train a model, choosing whatever is not set."""
     options.check_output(out, data, valid, config)
     format = model_files.format_for(out)  # It may refuse, so ask before the work is done.
-    arguments = options.training_arguments(config, settings, rounds)
+    arguments = options.training_arguments(
+        config, settings, num_rounds=rounds, effort=effort, time_limit=time_limit
+    )
     how = options.reader_options(
         read,
         label=label,
@@ -45,9 +50,10 @@ def train(
         categorical=categorical,
     )
     from graftboost import auto
+    from graftboost.auto import uncertainty
     from graftboost.cli import reading, tasks
 
-    rows = reading.read_labelled(data, how)
+    rows = reading.read_labelled(data, how, groups=group, time=time)
     evals = {"valid": reading.read_alike(valid, rows, how)} if valid else {}
     model = auto.fit(
         **rows, **tasks.with_task(arguments, task, rows), evals=evals, progress=progress
@@ -55,6 +61,7 @@ def train(
     reading.remember(model, rows, how)
     source = f"Scores on {valid.name}" if valid else "Scores on held-out rows"
     terminal.show_section(source, model.validation_scores)
+    terminal.say_how_split(uncertainty.validation_of(model))
     if not model.validation_scores:
         terminal.say("No rows were held out, so there are no scores. See --valid, and `cv`.")
     terminal.show_top_features(model, 10)
@@ -69,9 +76,13 @@ def cv(
     settings: options.Set = None,
     config: options.Config = None,
     rounds: options.Rounds = None,
+    effort: options.Effort = None,
+    time_limit: options.TimeLimit = None,
     task: options.Task = None,
     weight: options.Weight = None,
     qid: options.Qid = None,
+    group: options.Group = None,
+    time: options.Time = None,
     fields: options.Field = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
@@ -79,7 +90,9 @@ def cv(
     progress: options.Progress = None,
 ) -> None:
     """Estimate how well `train` does, by cross-validation."""
-    arguments = options.training_arguments(config, settings, rounds)
+    arguments = options.training_arguments(
+        config, settings, num_rounds=rounds, effort=effort, time_limit=time_limit
+    )
     how = options.reader_options(
         read,
         label=label,
@@ -92,15 +105,18 @@ def cv(
     from graftboost import auto
     from graftboost.cli import reading, tasks
 
-    rows = reading.read_labelled(data, how)
+    rows = reading.read_labelled(data, how, groups=group, time=time)
     if "weight" in rows:
         rows = reading.take(rows, rows["weight"] != 0)
     arguments = tasks.with_task(arguments, task, rows)
+    splitter = _splitter(rows, arguments)
+    terminal.say_how_split(splitter.description)
+    plain = {name: value for name, value in rows.items() if name not in reading.SPLIT_BY}
     scores = [
-        auto.fit(**reading.take(rows, ~mask), **arguments, progress=progress).evaluate(
-            **reading.take(rows, mask)
+        auto.fit(**reading.take(rows, split.train), **arguments, progress=progress).evaluate(
+            **reading.take(plain, split.valid)
         )
-        for mask in _folds(rows, folds, arguments)
+        for split in splitter.folds(folds)
     ]
     by_metric = [[fold[name] for fold in scores] for name in scores[0]]
     terminal.show_table(
@@ -114,18 +130,11 @@ def cv(
     )
 
 
-def _folds(rows: dict[str, Any], count: int, arguments: dict[str, Any]) -> list[Array]:
-    """Return a (rows,) mask of each fold's held-out rows."""
-    from graftboost.auto.rows import read_rows
-    from graftboost.auto.splitting import held_out
-    from graftboost.core.base.keys import derive_key
+def _splitter(rows: dict[str, Any], arguments: dict[str, Any]) -> Splitter:
+    from graftboost.auto.rows import read_rows_and_splitter
     from graftboost.core.learner.wiring import wire
 
-    raw, classes = read_rows(rows, arguments["task"])
-    key = derive_key(wire({**arguments["params"], "verbosity": 0}).context.seed, "cv")
-    masks = held_out(raw.targets, 1 / count, min(count, raw.num_rows), key, classes is not None)
-    if len(masks) < count:
-        raise DataError(
-            f"The data has too few rows, queries or members of a class for {count} folds."
-        )
-    return masks
+    rows = dict(rows)
+    stated = {name: rows.pop(name, None) for name in ("groups", "time")}
+    seed = wire({**arguments["params"], "verbosity": 0}).context.seed
+    return read_rows_and_splitter(rows, arguments["task"], **stated, seed=seed)[2]
