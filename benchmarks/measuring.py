@@ -1,12 +1,29 @@
-"""Running a job in a process of its own, and reading its memory from Linux's /proc."""
+"""Timing jobs in turns or in a process of their own, and reading memory from Linux's /proc."""
 
 import ctypes
 import gc
 import multiprocessing
+import os
 import re
+import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+# Else a small first run, which is there to compile the kernels, would do without them.
+os.environ.setdefault("GRAFTBOOST_ALWAYS_COMPILE", "1")
+
+
+def medians(jobs, repeats, calls=1):
+    """Return the seconds of one call of each job, after one call that is not timed."""
+    times = {name: [] for name in jobs}
+    for repeat in range(1 + repeats):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            for _ in range(calls):
+                job()
+            times[name] += [(time.perf_counter() - start) / calls] * (repeat > 0)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
 def in_new_process(job, *arguments):

@@ -1,51 +1,24 @@
-"""Time prediction, SHAP values, a parameter search and starting up beside the peers.
+"""Time prediction, SHAP values, single records and a parameter search beside the peers.
 
-The model is XGBoost's: 200 trees of depth 8 on the columns of `tall`. The libraries take turns.
+The model of `predictions` is XGBoost's: 200 trees of depth 8 on the columns of `tall`. The
+libraries take turns. predictors.py has more on batches.
 """
 
 import argparse
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
+import itertools
 from functools import partial
 
+import numpy as np
+import pandas as pd
 import tables
 import xgboost
 from libraries import LIBRARIES
+from measuring import medians
 from workloads import BINARY, PEERS
 
 import graftboost as gb
 import graftboost.xgboost
-
-_TABLE = "import numpy as np; X = np.random.default_rng(0).normal(size=(500, 10))"
-_AS_IN_XGBOOST = """
-import {} as xgb
-model = xgb.train({{"objective": "binary:logistic"}}, xgb.DMatrix(X, X[:, 0] > 0), 10)
-predict = model.inplace_predict
-"""
-FITS = {
-    "graftboost": """
-import graftboost as gb
-model = gb.Learner.create(objective="binary:logistic").fit(gb.Dataset(X, X[:, 0] > 0), 10)
-predict = model.predict
-""",
-    **{module: _AS_IN_XGBOOST.format(module) for module in ("graftboost.xgboost", "xgboost")},
-}
-
-
-def medians(jobs, repeats, calls=1):
-    """Return the seconds of one call of each job, after one call that is not timed."""
-    times = {name: [] for name in jobs}
-    for repeat in range(1 + repeats):
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            for _ in range(calls):
-                job()
-            times[name] += [(time.perf_counter() - start) / calls] * (repeat > 0)
-    return {name: statistics.median(seconds) for name, seconds in times.items()}
+from graftboost.sklearn import GraftClassifier
 
 
 def predictions(threads, repeats):
@@ -86,23 +59,47 @@ def search(threads, repeats):
     yield "One of 200 fits of 100 rounds on 500 x 10", medians(jobs, repeats, 200)
 
 
-def starting(threads, repeats):
-    def run(name, then="predict(X)", **environment):
-        command = [sys.executable, "-c", _TABLE + FITS[name] + then]
-        subprocess.run(command, check=True, env={**os.environ, **environment})
+def records(threads, repeats):
+    """One row of `adult`, for untuned classifiers. It needs `pip install catboost`."""
+    import catboost
 
-    yield "A new process", medians({name: partial(run, name) for name in FITS}, repeats)
+    features, label = tables.categorical("adult")
+    named = list(features.select_dtypes("category"))
+    features = features.astype(dict.fromkeys(named, "str")).fillna(dict.fromkeys(named, "unknown"))
+    ours = GraftClassifier(n_jobs=threads).fit(features, label).predict_proba
+    model = catboost.CatBoostClassifier(thread_count=threads, verbose=0, allow_writing_files=False)
+    theirs = partial(model.fit(features, label, cat_features=named).predict_proba, thread_count=1)
 
-    def first_fit(name):
-        with tempfile.TemporaryDirectory() as empty:
-            run(name, then="", NUMBA_CACHE_DIR=empty)
+    def in_turn(predict, rows):
+        """Each call takes another row, so that it finds as little in the cache as a service's."""
+        return partial(lambda rows: predict(next(rows)), itertools.cycle(rows))
 
-    jobs = {name: partial(first_fit, name) for name in FITS if name != "xgboost"}
-    yield "The first fit ever", medians(jobs, repeats)
+    dicts = features[:500].to_dict("records")
+    lists = [list(record.values()) for record in dicts]
+    jobs = {"graftboost": in_turn(ours, dicts), "catboost": in_turn(theirs, lists)}
+    yield "One record", medians(jobs, repeats, 2000)
+    for kind, table in (("str", features), ("category", tables.categorical("adult")[0].dropna())):
+        rows = [table[at : at + 1] for at in range(500)]
+        jobs = {"graftboost": in_turn(ours, rows), "catboost": in_turn(theirs, rows)}
+        yield f"One row of a pandas frame with {kind} columns", medians(jobs, repeats, 500)
+
+
+def categories(threads, repeats):
+    """One record, by the number of categories that the model knows."""
+    numbers, label = tables.synthetic(400_000, 9)
+    jobs = {}
+    for count in (50, 50_000):
+        codes = np.random.default_rng(0).permutation(len(label)) % count
+        features = pd.DataFrame(numbers).add_prefix("x").assign(shop=[f"s{it}" for it in codes])
+        data = gb.Dataset(features, np.where(codes % 7 == 0, 1, label))
+        learner = gb.Learner.create(BINARY, nthread=threads).fit(data, 100)
+        rows = itertools.cycle(features[:500].to_dict("records"))
+        jobs[f"{count:,} categories"] = lambda own=learner, rows=rows: own.predict(next(rows))
+    yield "One record", medians(jobs, repeats, 5000)
 
 
 def main():
-    parts = {part.__name__: part for part in (predictions, search, starting)}
+    parts = {part.__name__: part for part in (predictions, records, categories, search)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: all of {list(parts)}")
     parser.add_argument("--threads", type=int, default=2)

@@ -13,6 +13,8 @@ from graftboost.core.data.identity import match_names
 from graftboost.core.data.numbers import is_present, require
 from graftboost.core.data.targets import MAX_CLASSES, Targets
 
+_last_tried: tuple[Objective | None, tuple[int, ...], bool] = (None, (), False)
+
 
 def read_labels(given: Any) -> Array:
     """Return labels as they are: (rows,), or (rows, columns) of 0 and 1 for several at once."""
@@ -61,13 +63,19 @@ def with_class_numbers(rows: Mapping[str, Any], classes: Array | None) -> dict[s
 
 def probabilities(objective: Objective, margin: Array) -> Array:
     """Turn margins into the probabilities of their outputs."""
-    if _leaves_logits(objective, margin.shape[1:]):
+    global _last_tried
+    # Trying the objective takes longer than predicting a row, so the last answer is kept.
+    tried, outputs, is_logit = _last_tried
+    if tried is not objective or outputs != margin.shape[1:]:
+        is_logit = _leaves_logits(objective, margin.shape[1:])
+        _last_tried = objective, margin.shape[1:], is_logit
+    if is_logit:
         margin = margin.astype(np.float64)
         total = np.logaddexp(margin, 0)
         if margin.ndim == 2 and has_output_per_class(objective):
             total = np.logaddexp.reduce(margin, axis=1, keepdims=True)
         return np.asarray(np.exp(margin - total), np.float32)
-    return np.asarray(np.clip(objective.inverse_link(margin), 0, 1))
+    return np.asarray(np.minimum(np.maximum(objective.inverse_link(margin), 0), 1))
 
 
 def has_output_per_class(objective: Objective) -> bool:

@@ -1,7 +1,7 @@
 """A fitted model that takes the user's table as it is."""
 
 import functools
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 import numpy as np
@@ -14,13 +14,18 @@ from graftboost.core.base.errors import ParameterError
 from graftboost.core.contracts.callback import History
 from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.contracts.objective import Objective
+from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner, model_files
+from graftboost.core.learner.row_reader import Cells, RowReader
 from graftboost.core.learner.wiring import metric_name
 from graftboost.core.model.tree import Forest
 from graftboost.core.model.view import ModelView
 from graftboost.plugins.registry import is_built_in
+
+if TYPE_CHECKING:
+    from graftboost.auto.few_rows import RowEncoder
 
 _CLASSIFYING = ("binary:", "multi:")
 _METRICS_OF_CLASSES = ("logloss", "mlogloss", "error", "merror", "auc", "aucpr")
@@ -37,6 +42,8 @@ class AutoModel:
 
     def __init__(self, learner: Learner, record: Record, history: History | None = None) -> None:
         self.learner, self.history, self.record = learner, history or {}, record
+        self._last_reader: RowReader | None = None
+        self._last_encoder: RowEncoder | None = None
 
     @classmethod
     def load(cls, source: model_files.Source, /, **params: Any) -> "AutoModel":
@@ -79,12 +86,10 @@ class AutoModel:
             for name in (name for name, value in fields.items() if value is not None):
                 raise ParameterError(f"With a Dataset, pass {name} to the Dataset itself.")
             return data
-        encoding = self.record.encoding
-        missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
-        fields = labels.with_class_numbers({"missing": missing, **fields}, self.record.classes)
-        rows = Dataset(data, **fields)
+        fields = labels.with_class_numbers(fields, self.record.classes)
+        rows = self._reader().dataset(data, **fields)
         if ATTRIBUTE in self.learner.attributes:
-            recipes.check_dates(rows, encoding, self.params)
+            recipes.check_dates(rows, self.record.encoding, self.params)
         return rows
 
     def encode(self, data: Any, **fields: Any) -> Dataset:
@@ -100,14 +105,14 @@ class AutoModel:
         base_margin: Any = None,
     ) -> Array:
         """Do as `Learner.predict` does."""
-        rows = self.encode(data, base_margin=base_margin)
+        rows = self._for_learner(data, base_margin)
         return self.learner.predict(rows, output=output, iteration_range=iteration_range)
 
     def predict_distribution(
         self, data: Any, *, iteration_range: tuple[int, int] | None = None, base_margin: Any = None
     ) -> Distribution:
         """Do as `Learner.predict_distribution` does."""
-        rows = self.encode(data, base_margin=base_margin)
+        rows = self._for_learner(data, base_margin)
         return self.learner.predict_distribution(rows, iteration_range=iteration_range)
 
     def predict_proba(self, data: Any, **options: Any) -> Array:
@@ -116,7 +121,7 @@ class AutoModel:
             raise ParameterError(f"A model for {self.task} has no classes.")
         margin = self.predict(data, output="margin", **options)
         chances = labels.probabilities(self.learner.components.objective, margin)
-        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        return np.array([1 - chances, chances]).T.copy() if chances.ndim == 1 else chances
 
     def predict_class(self, data: Any, **options: Any) -> Array:
         """Return each row's likeliest label."""
@@ -200,6 +205,32 @@ class AutoModel:
     @property
     def num_features(self) -> int:
         return self.schema.num_features
+
+    def _reader(self) -> RowReader:
+        """Return the reader of the user's columns, which is kept for its lookup tables."""
+        encoding, reader = self.record.encoding, self._last_reader
+        missing = self.learner.snapshot().missing if encoding.is_plain else encoding.missing
+        if reader is None or reader.schema is not encoding.schema or reader.missing is not missing:
+            reader = self._last_reader = RowReader(encoding.schema, missing)
+        return reader
+
+    def _encoder(self, encoding: Encoding) -> "RowEncoder":
+        if (encoder := self._last_encoder) is None or encoder.encoding is not encoding:
+            from graftboost.auto.few_rows import RowEncoder  # Loads numba.
+
+            encoder = self._last_encoder = RowEncoder(encoding)
+        return encoder
+
+    def _for_learner(self, data: Any, base_margin: Any) -> Any:
+        """Return what the Learner predicts from. A few rows need no Dataset."""
+        encoding = self.record.encoding
+        # Only a Dataset's dates can be checked against a record of version 1, which has no kinds.
+        if base_margin is None and (encoding.schema.kinds or not is_frame(data)):
+            if encoding.is_plain and not isinstance(data, Dataset):
+                return data
+            if (cells := self._reader().read(data)) is not None:
+                return Cells(self._encoder(encoding).encode(cells))
+        return self.encode(data, base_margin=base_margin)
 
     def __repr__(self) -> str:
         return f"AutoModel(task={self.task!r}, features={self.num_features}, {self.learner!r})"

@@ -8,11 +8,15 @@ from sklearn.utils import check_array, column_or_1d
 from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.feature_input import is_frame
 from graftboost.core.data.frames import require_fixed_order
+from graftboost.core.learner.row_reader import as_records
 
 
 def checked_features(X: Any, width: int | None = None, estimator: object = None) -> Any:
-    """Return a frame as it is, and anything else as a matrix: of that `width`, for predicting."""
-    if is_frame(X):
+    """Return a frame as it is, and anything else as a matrix: of that `width`, for predicting.
+
+    Records, too, are returned as they are for predicting.
+    """
+    if is_frame(X) or (width is not None and (as_records(X) or _is_matrix(X, width))):
         return X
     try:
         matrix = check_array(
@@ -30,6 +34,12 @@ def checked_features(X: Any, width: int | None = None, estimator: object = None)
             f"{width} features as input."
         )
     return X if np.ma.isMaskedArray(X) else matrix
+
+
+def _is_matrix(X: Any, width: int) -> bool:
+    """Whether `check_array`, which takes longer than predicting a row, would return X as it is."""
+    is_plain = type(X) is np.ndarray or type(X).__name__ in ("csr_array", "csr_matrix")
+    return is_plain and X.shape[1:] == (width,) and X.dtype.kind in "biuf"
 
 
 def checked_labels(y: Any, estimator: Any) -> Any:

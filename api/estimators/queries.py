@@ -1,5 +1,6 @@
 """Query ids for the rankers. As a column of X, they follow their rows through any splitter."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
@@ -8,12 +9,15 @@ from sklearn.utils import _safe_indexing, indexable
 
 from graftboost.core.base.errors import DataError
 from graftboost.core.data.named_fields import flattened, nested
+from graftboost.core.learner.row_reader import as_records
 
 _COLUMN = "qid"
 
 
 def without_qid(X: Any, qid: Any = None) -> tuple[Any, Any]:
     """Return the features alone, and each row's query from `qid` or from a column of that name."""
+    if (records := as_records(X)) and all(isinstance(it, Mapping) for it in records):
+        return [{key: it[key] for key in it if key != _COLUMN} for it in records], qid
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

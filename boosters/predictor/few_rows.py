@@ -1,58 +1,81 @@
-"""The fast path for a few rows, where call overhead dominates. Each row walks 8 trees at once."""
+"""The fast path for a few rows. Each row goes down a block of trees together, a level at a time.
 
-from typing import Any
+The steps in different trees are independent, so the CPU overlaps their loads. A large model's time
+goes into those loads, so its nodes are packed again, into 8 bytes each.
+
+One formula tests both kinds of split: the row goes right if `(operand << shift) < value`. The
+operand belongs to the node, and the shift and the value to the row's cell.
+
+    split        operand                    shift                    value
+    numeric      the encoded threshold      0                        the encoded cell
+    categorical  a bit for each category    the cell's to the sign   0
+
+A set of categories that is too large for an operand is looked up in the packed trees instead.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftboost.boosters.predictor.packing import PackedTrees
+from graftboost.boosters.predictor.packing import MISSING_GOES_LEFT, MISSING_GOES_RIGHT, PackedTrees
 from graftboost.boosters.predictor.walking import (
     BLOCK_ROWS,
-    GROUP,
-    descend_group,
+    category_of,
     encode,
+    is_listed,
     walk_dense,
 )
 from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.compute.jit import kernel, unsigned
+from graftboost.core.compute.intrinsics import float32_of_bits
+from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
 from graftboost.core.contracts.booster import FewRows
 from graftboost.core.data.numbers import FLOAT64_INTEGERS
 
-_TREE = np.dtype([(name, "i8") for name in ("root", "depth", "first_output", "outputs")])
-_VARIANT = np.dtype([("feature", "i4"), ("if_missing", "i4"), ("if_zero", "i4")], align=True)
+# `step` leads to the left child, which the right one follows; a leaf's is 0. The operand of a large
+# set or a leaf is its place among the packed nodes, or else the bits of the leaf's float32 value.
+_NODE, _LONG_NODE = (
+    np.dtype([("operand", "i4"), ("variant", own), ("step", own)]) for own in ("u2", "u4")
+)
+_TREE = np.dtype([(name, "u4") for name in ("root", "depth", "first_output", "outputs")])
+_VARIANT = np.dtype([(name, "i4") for name in ("feature", "if_missing", "if_zero", "kind")])
+_KINDS = _NUMERIC, _SMALL_SET, _LARGE_SET, _LEAF = range(4)
+_SMALL_CODES = 31
+_LOOKED_UP = -1  # The shift for a large set
+_BLOCK_TREES = 32
 _MOST_WALKS = 20_000
+
+
+class _Layout(NamedTuple):
+    """Record arrays keep the arguments few: passing one takes as long as walking many trees."""
+
+    nodes: Array
+    trees: Array
+    variants: Array
 
 
 def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
     """Return the fast path, or None if the trees have both wide splits and linear leaves."""
     if trees.terms is not None:
         return None if trees.wide else _with_linear_leaves(trees, intercept)
-    # Record arrays keep the arguments few: passing one takes as long as walking several trees.
-    count, nodes, values, wide = len(trees.roots), trees.nodes, trees.values, trees.wide
-    table = np.zeros(-(-count // GROUP) * GROUP, _TREE)  # The padding adds to no output.
-    per_tree = (trees.roots, trees.depths, trees.first_outputs, trees.output_counts)
-    table[:count] = np.rec.fromarrays(per_tree, _TREE)
-    per_variant = (trees.variant_features, trees.variant_missing, trees.variant_zero)
-    variants = np.asarray(np.rec.fromarrays(per_variant, _VARIANT)).view(_VARIANT)
-    categories = (
-        (trees.category_starts, trees.category_words) if trees.has_categories.any() else None
-    )
-    start, scratch_size = np.array(intercept), len(variants) + GROUP
+    holds_values, wide = len(intercept) == 1 and trees.values.dtype == np.float32, trees.wide
+    nodes, table, variants = _lay_out(trees, holds_values)
+    wide_nodes = _lay_out(trees._replace(nodes=wide.nodes), holds_values).nodes if wide else nodes
+    has_large_sets = (variants["kind"] == _LARGE_SET).any()
+    sets = (trees.category_starts, trees.category_words) if has_large_sets else None
+    leaf_values = None if holds_values else trees.values
+    start, scratch_size = np.array(intercept), _BLOCK_TREES + 2 * len(variants)
 
     def margins(rows: Array, variants: Array = variants, features: Array | None = None) -> Array:
-        margin = np.empty((len(rows), len(start)), start.dtype)
-        scratch = np.empty(scratch_size, np.int32)
-        if wide is None or rows.dtype == np.float32:
-            _walk_rows(nodes, categories, values, table, variants, start, rows, scratch, margin)
-        else:
-            numbers = wide.buckets.number_rows(rows, features)
-            _walk_rows(
-                wide.nodes, categories, values, table, variants, start, numbers, scratch, margin
-            )
+        margin, own = np.empty((len(rows), len(start)), start.dtype), nodes
+        if wide is not None and rows.dtype != np.float32:
+            rows, own = wide.buckets.number_rows(rows, features), wide_nodes
+        scratch = np.empty(scratch_size, np.int64)
+        _walk_rows(own, sets, leaf_values, table, variants, start, rows, scratch, margin)
         return margin
 
     # Sparse rows are made dense in just the features that the trees use.
     renumbered = variants.copy()
-    used, renumbered["feature"] = np.unique(trees.variant_features, return_inverse=True)
+    used, renumbered["feature"] = np.unique(variants["feature"], return_inverse=True)
     used = used.astype(np.int64)
 
     def sparse_margins(matrix: Any, absent: float) -> Array | None:
@@ -63,7 +86,41 @@ def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
             return None
         return margins(rows, renumbered, used)
 
-    return FewRows(margins, max(1, _MOST_WALKS // count), sparse_margins)
+    return FewRows(margins, max(1, _MOST_WALKS // len(table)), sparse_margins)
+
+
+def _lay_out(trees: PackedTrees, holds_values: bool) -> _Layout:
+    """Give each node its operand, and put the children of each split side by side."""
+    packed, index = trees.nodes, np.arange(len(trees.nodes))
+    is_split = packed["children"][:, 0] != index
+    counts, bits = np.diff(trees.category_starts), trees.category_words[trees.category_starts[:-1]]
+    is_small = (counts == 1) & (bits >> _SMALL_CODES == 0)
+    cases = [~is_split, counts == 0, is_small]
+    kinds = np.select(cases, [_LEAF, _NUMERIC, _SMALL_SET], _LARGE_SET)
+    of_leaves = trees.values[:, 0].view(np.int32) if holds_values else index
+    operands = np.select(cases, [of_leaves, packed["last_left"], bits], index)
+    uses, variant_of_node = np.unique(packed["variant"] * len(_KINDS) + kinds, return_inverse=True)
+    own, kind = np.divmod(uses, len(_KINDS))
+    per_variant = (trees.variant_features, trees.variant_missing, trees.variant_zero)
+
+    # Each tree has its root, and then the two children of each of its splits.
+    splits_before = np.cumsum(is_split) - is_split
+    lefts = np.searchsorted(trees.roots, index, "right") + 2 * splits_before
+    roots = lefts[trees.roots] - 1
+    source = np.empty(len(roots) + 2 * is_split.sum(), np.intp)
+    source[roots] = trees.roots
+    source[lefts[is_split]], source[lefts[is_split] + 1] = packed["children"][is_split].T
+    steps = np.where(is_split[source], lefts[source] - np.arange(len(source)), 0)
+    node = _NODE if max(len(uses), steps.max()) < 2**16 else _LONG_NODE
+    return _Layout(
+        _records(node, operands[source], variant_of_node[source], steps),
+        _records(_TREE, roots, trees.depths, trees.first_outputs, trees.output_counts),
+        _records(_VARIANT, *(field[own] for field in per_variant), kind),
+    )
+
+
+def _records(dtype: np.dtype[Any], *fields: Array) -> Array:
+    return np.asarray(np.rec.fromarrays(fields, dtype)).view(dtype)
 
 
 def _with_linear_leaves(trees: PackedTrees, intercept: Array) -> FewRows:
@@ -111,8 +168,8 @@ def _gather(
 @kernel
 def _walk_rows(
     nodes: Array,
-    categories: tuple[Array, Array] | None,
-    values: Array,
+    sets: tuple[Array, Array] | None,
+    values: Array | None,
     trees: Array,
     variants: Array,
     intercept: Array,
@@ -120,21 +177,63 @@ def _walk_rows(
     scratch: Array,
     margin: Array,
 ) -> None:
-    """Fill the (rows, outputs) margin from (rows, features). `scratch` is (GROUP + variants,)."""
-    positions, encoded = scratch[:GROUP], scratch[GROUP:]
+    """Fill the (rows, outputs) margin from (rows, features). Without `values`, leaves hold them."""
+    positions, cells = scratch[:_BLOCK_TREES], scratch[_BLOCK_TREES:]
     for row in range(len(rows)):
         for index in range(len(variants)):
             variant = variants[index]
-            value = encode(np.float32(rows[row, unsigned(variant.feature)]), variant.if_missing)
-            encoded[index] = value or variant.if_zero
+            encoded = encode(np.float32(rows[row, unsigned(variant.feature)]), variant.if_missing)
+            shift, value = _as_cell(encoded or variant.if_zero, variant.kind)
+            cells[2 * index], cells[2 * index + 1] = shift, value
         for output in range(len(intercept)):
             margin[row, output] = intercept[output]
-        for first in range(0, len(trees), GROUP):
-            group, depth = trees[first:], 0
-            for walk in range(GROUP):
-                positions[walk], depth = group[walk].root, max(depth, group[walk].depth)
-            descend_group(nodes, categories, encoded, 1, 0, depth, positions)
-            for walk in range(GROUP):
-                tree, leaf = group[walk], unsigned(positions[walk])
-                for output in range(tree.outputs):
-                    margin[row, unsigned(tree.first_output + output)] += values[leaf, output]
+        for first in range(0, len(trees), _BLOCK_TREES):
+            block, total = trees[first : first + _BLOCK_TREES], margin[row, 0]
+            _descend_block(nodes, sets, block, cells, positions)
+            for tree in range(len(block)):
+                leaf = nodes[unsigned(positions[tree])].operand
+                if values is None:
+                    total += float32_of_bits(leaf)
+                else:
+                    for output in range(block[tree].outputs):
+                        target = unsigned(block[tree].first_output + output)
+                        margin[row, target] += values[unsigned(leaf), output]
+            if values is None:
+                margin[row, 0] = total
+
+
+@inlined
+def _as_cell(encoded: int, kind: int) -> tuple[int, int]:
+    """Return the shift and the value that nodes of that kind test."""
+    if kind == _LEAF:
+        return 0, MISSING_GOES_LEFT
+    if kind != _SMALL_SET:
+        return (0 if kind == _NUMERIC else _LOOKED_UP), encoded
+    code = category_of(encoded)
+    if code < _SMALL_CODES:
+        return 63 - code, 0
+    return 0, 1 << _SMALL_CODES if encoded == MISSING_GOES_RIGHT else 0
+
+
+@inlined
+def _descend_block(
+    nodes: Array, sets: tuple[Array, Array] | None, trees: Array, cells: Array, positions: Array
+) -> None:
+    """Write the node at which the row ends in each tree."""
+    depth = 0
+    for tree in range(len(trees)):
+        positions[tree], depth = trees[tree].root, max(depth, trees[tree].depth)
+    for _ in range(depth):
+        moved = 0
+        for tree in range(len(trees)):
+            node = nodes[unsigned(positions[tree])]
+            operand, step, cell = signed(node.operand), node.step, unsigned(2) * node.variant
+            shift, value = cells[cell], cells[cell + unsigned(1)]
+            goes_right = operand << (shift & 63) < value
+            if sets is not None:  # noqa: SIM102
+                if shift == _LOOKED_UP:
+                    goes_right = (value == MISSING_GOES_RIGHT) | is_listed(sets, operand, value)
+            positions[tree] += signed(step) + goes_right
+            moved |= signed(step)
+        if not moved:
+            break

@@ -19,7 +19,7 @@ from graftboost.boosters.predictor.packing import (
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute import simd
 from graftboost.core.compute.intrinsics import bits_of_float32, float32_of_bits, prefetch
-from graftboost.core.compute.jit import inlined, kernel, on_gpu, subroutine, unsigned
+from graftboost.core.compute.jit import inlined, kernel, on_gpu, signed, subroutine, unsigned
 
 BLOCK_ROWS = 64
 # Walks that are interleaved. Eight fit in registers, and hide the latency of each other's loads.
@@ -154,7 +154,7 @@ def _descend_groups(trees: PackedTrees, tree: int, encoded: Array, positions: Ar
     depth = trees.depths[tree] - _TOP_LEVELS
     for start in range(0, grouped, GROUP):
         _prefetch_next_tree(trees, following + start * _NODES_FETCHED_PER_ROW)
-        descend_group(trees.nodes, None, encoded[start:], BLOCK_ROWS, 1, depth, positions[start:])
+        _descend_group(trees.nodes, encoded[start:], depth, positions[start:])
     return grouped
 
 
@@ -209,35 +209,20 @@ def _prefetch_next_tree(trees: PackedTrees, first: int) -> None:
 
 
 @inlined
-def descend_group(
-    nodes: Array,
-    categories: tuple[Array, Array] | None,
-    encoded: Array,
-    variant_stride: int,
-    walk_stride: int,
-    depth: int,
-    positions: Array,
-) -> None:
-    """Move the first GROUP `positions` down to their leaves, in `depth` steps.
+def _descend_group(nodes: Array, encoded: Array, depth: int, positions: Array) -> None:
+    """Move the first GROUP rows down numeric splits to their leaves, in `depth` steps."""
 
-    The walks may be several rows in one tree, or one row in several trees (`walk_stride` 0).
-    `categories` are the trees' `category_starts` and `category_words`, or None for numeric trees.
-    """
-
-    def step(position: Any, walk: int) -> Any:
+    def step(position: Any, row: int) -> Any:
         node = nodes[position]
-        value = encoded[
-            unsigned(node.variant) * unsigned(variant_stride) + unsigned(walk * walk_stride)
-        ]
-        goes_right = (value > node.last_left) | _is_listed(categories, position, value)
-        return unsigned(node.children[unsigned(goes_right)])
+        value = encoded[unsigned(node.variant) * unsigned(BLOCK_ROWS) + unsigned(row)]
+        return unsigned(node.children[unsigned(value > node.last_left)])
 
-    def step_four(at: Any, walk: int) -> Any:
+    def step_four(at: Any, row: int) -> Any:
         return (
-            step(at[0], walk),
-            step(at[1], walk + 1),
-            step(at[2], walk + 2),
-            step(at[3], walk + 3),
+            step(at[0], row),
+            step(at[1], row + 1),
+            step(at[2], row + 2),
+            step(at[3], row + 3),
         )
 
     first = (
@@ -264,14 +249,19 @@ def descend_group(
 
 
 @inlined
-def _is_listed(categories: tuple[Array, Array] | None, position: int, value: int) -> bool:
+def category_of(value: int) -> int:
+    """Return the code that an encoded value is. A negative or missing one is beyond any code."""
+    bits = min(signed(value) & 0xFFFFFFFF, _ENCODED_NO_CODE)
+    code: int = signed(float32_of_bits(np.int32(bits)))
+    return code
+
+
+@inlined
+def is_listed(categories: tuple[Array, Array], position: int, value: int) -> bool:
     """Whether a split lists the category of an encoded value. This takes no branch."""
-    if categories is None:
-        return False
     starts, words = categories
     start, stop = starts[unsigned(position)], starts[unsigned(position) + unsigned(1)]
-    # Read as unsigned, negative and missing values are beyond any code too.
-    code = np.int64(float32_of_bits(np.int32(min(np.uint32(value), np.uint32(_ENCODED_NO_CODE)))))
+    code = category_of(value)
     word = start + (code >> 5)
     return bool(words[unsigned(min(word, stop))] >> (code & 31) & (word < stop))
 
@@ -284,7 +274,7 @@ def _step_down(trees: PackedTrees, encoded: Array, positions: Array) -> int:
         position = positions[row]
         node = trees.nodes[position]
         value = encoded[unsigned(node.variant) * unsigned(BLOCK_ROWS) + unsigned(row)]
-        goes_right = (value > node.last_left) | _is_listed(categories, position, value)
+        goes_right = (value > node.last_left) | is_listed(categories, position, value)
         positions[row] = node.children[unsigned(goes_right)]
         moved |= positions[row] != position
     return moved

@@ -19,8 +19,8 @@ from graftboost.core.io.files.reference import Notation
 
 CellReader = Callable[[Any], float | None]
 
-_FLOATS = frozenset((float, np.float64))
-_INTEGERS = frozenset((int, bool, np.int64, np.int32))
+_FLOATS = frozenset((float, np.float64, np.float32))
+_INTEGERS = frozenset((int, bool, *(np.dtype(code).type for code in "?bhilqBHILQ")))
 _NULLS = ("NoneType", "NAType", "NaTType")  # By name, since two of them are pandas's
 
 

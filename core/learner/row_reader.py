@@ -43,6 +43,13 @@ def as_records(data: Any) -> Sequence[Any] | None:
     return None
 
 
+@attrs.frozen
+class Cells:
+    """Rows that a front end has read for a model already, as a RowReader of that model would."""
+
+    values: Array
+
+
 class RowReader:
     """Reads rows as a model with this schema and missing marker does. Threads may share one.
 
@@ -54,6 +61,9 @@ class RowReader:
 
     def read(self, data: Any, most_rows: int = MOST_ROWS) -> Array | None:
         """Return the cells of up to `most_rows` rows, or None if the data needs a Dataset."""
+        if type(data) is Cells:
+            fits = data.values.shape[1] == self.schema.num_features
+            return data.values if fits and len(data.values) <= most_rows else None
         if type(data) is np.ndarray:
             fits = data.shape[1:] == (self.schema.num_features,) and len(data) <= most_rows
             return self._read_array(data) if fits else None
@@ -68,7 +78,9 @@ class RowReader:
         """Return a Dataset of any data, records included. `fields` are its other arguments."""
         if (records := as_records(data)) is not None:
             return self.dataset_of(self.read_records(records), **fields)
-        return Dataset(data, **{"missing": self.missing, **fields})
+        return Dataset(
+            data.values if type(data) is Cells else data, **{"missing": self.missing, **fields}
+        )
 
     def dataset_of(self, cells: Array, **fields: Any) -> Dataset:
         """Return a Dataset of cells that this reader has returned."""
@@ -163,9 +175,13 @@ class RowReader:
         try:
             if is_arrow:
                 rows = list(zip(*(column.to_pylist() for column in frame.columns), strict=True))
+            elif library == "polars":
+                rows = frame.rows()
+            elif len(frame) == 1:  # Unlike `to_numpy`, this does not convert every category.
+                rows = [frame.iloc[0].tolist()]
             else:
-                rows = frame.rows() if library == "polars" else frame.to_numpy(object).tolist()
-        except (ValueError, OverflowError):  # Python's dates cannot hold every time.
+                rows = frame.to_numpy(object).tolist()
+        except (ValueError, TypeError, OverflowError):  # No Python or common type holds them.
             return None
         return self._read_rows(rows if isinstance(places, range) else _picked(rows, places))
 

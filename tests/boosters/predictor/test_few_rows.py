@@ -91,6 +91,28 @@ def test_sparse_rows_that_are_unsorted_or_malformed_go_the_usual_way():
             learner.predict(bad)
 
 
+@pytest.mark.parametrize("count", [5, 31, 32, 300])
+def test_sets_of_any_size_give_the_same_bits(count, walks):
+    codes = np.where(np.isnan(X[:, 1]), np.nan, np.arange(600) % count)
+    features = np.c_[X[:, 0], codes]
+    data = gb.Dataset(features, np.sin(np.nan_to_num(codes)) + Y, feature_types=list("qc"))
+    learner = gb.Learner.create(min_child_weight=0).fit(data, 40)
+    np.testing.assert_array_equal(
+        repeatedly(learner.predict, features[:400]), learner.predict(gb.Dataset(features[:400]))
+    )
+    assert walks
+
+
+def test_a_tree_may_be_too_large_for_short_steps(walks):
+    values = np.arange(200_000.0)[:, None]
+    params = {"max_depth": 18, "tree_method": "exact", "reg_lambda": 0}
+    learner = gb.Learner.create(params).fit(gb.Dataset(values, values[:, 0]), 1)
+    assert learner.snapshot().model.members(range(1))[0].tree.num_nodes > 2**18
+    found = repeatedly(learner.predict, values[::50])
+    np.testing.assert_array_equal(found, learner.predict(gb.Dataset(values[::50])))
+    assert walks
+
+
 def test_wrong_shapes_are_still_refused():
     learner = gb.Learner.create().fit(gb.Dataset(X, Y), 2)
     repeatedly(learner.predict, PROBES)
