@@ -1,6 +1,7 @@
 """A hash of all the code and constants that a kernel reaches, as its key in the disk cache."""
 
 import hashlib
+import importlib.util
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -15,6 +16,13 @@ _TOOLCHAIN = frozenset({"llvmlite", "numba", "numpy", *sys.stdlib_module_names})
 def fingerprint(function: Callable[..., Any]) -> bytes:
     """Hash the loaded bytecode, not the files, which an upgrade may have replaced since import."""
     return hashlib.sha256("\n".join(_describe(function, set())).encode()).digest()
+
+
+def fingerprint_modules(*names: str) -> bytes:
+    """Hash the bytecode of whole modules, which in a zip file or a bundle have no source files."""
+    specs: list[Any] = [importlib.util.find_spec(name) for name in names]
+    codes = [spec.loader.get_code(spec.name) for spec in specs]
+    return hashlib.sha256("\n".join(_describe(codes, set())).encode()).digest()
 
 
 def _describe(value: Any, seen: set[int]) -> Iterator[str]:
