@@ -5,6 +5,7 @@ the file that it writes itself.
 """
 
 import argparse
+import gc
 import statistics
 import tempfile
 import time
@@ -47,6 +48,7 @@ def run_once(library, folder):
     """Return the seconds of each step. The tiny model takes the cost of imports."""
     load, save, to_bytes = LIBRARIES[library]
     for size in ("tiny", "large"):
+        gc.collect()  # Else the imports' objects are collected during one step or another.
         times = [time.perf_counter()]
         model = load(folder / f"{library}-{size}.ubj")
         times.append(time.perf_counter())

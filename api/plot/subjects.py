@@ -1,6 +1,5 @@
 """One interface to all that can be plotted: Learners, AutoModels, Boosters and estimators."""
 
-import copy
 import functools
 import math
 from collections.abc import Callable
@@ -118,10 +117,3 @@ class Subject:
         else:
             values = self.model.predict(table.data, iteration_range=self.rounds)
         return table.data.targets.mean(np.reshape(values, (table.num_rows, outputs)))
-
-    def named_learner(self) -> Learner:
-        """Return the Learner with names for the categories that it was given as codes."""
-        snapshot, known = self.model.learner.snapshot(), self.model.schema.levels
-        levels = {at: known.get(at, own) for at, own in snapshot.schema.levels.items()}
-        named = attrs.evolve(snapshot, schema=attrs.evolve(snapshot.schema, levels=levels))
-        return copy.copy(self.model.learner).restore(named)

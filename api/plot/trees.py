@@ -93,7 +93,7 @@ def _read_tree(subject: Subject, index: int) -> tuple[Node, str]:
         title += f": round {at}"
     if member.tree.num_outputs < forest.num_outputs:
         title += ", " + ", ".join(subject.output_names[member.outputs])
-    return json.loads(subject.named_learner()[at].dump("json", with_stats=True)[place]), title
+    return json.loads(subject.model.learner[at].dump("json", with_stats=True)[place]), title
 
 
 def _lay_out(boxes: list[Box], font: FontProperties) -> _Layout:

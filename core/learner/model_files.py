@@ -36,6 +36,7 @@ class Checked:
 Source = FilePath | bytes | bytearray | memoryview | ModelView | Checked
 
 _LONGEST_PATH = 4096
+_PIECES_AT_ONCE = 256
 
 # Whoever gets a file of such a name expects another format, so UBJSON is not their default.
 _OTHER_FORMATS = {
@@ -102,7 +103,7 @@ class _Format:
         if self.offer.provider == PROJECT:
             return self.instance.pieces(view)
         try:
-            pieces = self.instance.pieces(view)
+            pieces = list(self.instance.pieces(view))
         except GraftboostError as error:
             raise type(error)(f"{title} cannot write the model: {error}") from error
         except FAILURES as error:
@@ -148,7 +149,10 @@ def write(view: ModelView, path: FilePath, format: str | None) -> None:
     file_path = _path(path)
     pieces = _named(format_for(file_path) if format is None else format).pieces(view)
     with replacing(path) as file:
-        file.writelines(pieces)
+        for start in range(
+            0, len(pieces), _PIECES_AT_ONCE
+        ):  # Joining is quicker than writing each.
+            file.write(b"".join(pieces[start : start + _PIECES_AT_ONCE]))
 
 
 def format_for(path: FilePath) -> str:

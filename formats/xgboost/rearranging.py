@@ -56,13 +56,17 @@ def reordered(tree: Tree, former: Array, left: Array, right: Array) -> Tree:
 def splits_to_mirror(tree: Tree, schema: Schema) -> Array:
     """Return for each node its feature's number of codes if it must be mirrored, and else 0.
 
-    XGBoost sends an unseen category code left, and we send it with the missing values. So a split
-    that sends those right is written as its mirror image.
+    XGBoost sends an unseen category code left, and we send it with the missing values, or with the
+    spare code. So a split that sends those right is written as its mirror image.
     """
     counts = np.zeros(tree.num_nodes, np.int32)
-    for node in np.flatnonzero(tree.is_categorical & (tree.left >= 0) & ~tree.default_left):
-        levels = schema.levels.get(int(tree.feature[node]))
-        counts[node] = 0 if levels is None or levels.has_spare else levels.count
+    for node in np.flatnonzero(tree.is_categorical & (tree.left >= 0)):
+        if (levels := schema.levels.get(int(tree.feature[node]))) is None:
+            continue
+        goes_right = not tree.default_left[node]
+        if levels.has_spare:
+            goes_right = levels.count - 1 in tree.right_categories(node)
+        counts[node] = levels.count if goes_right else 0
     return counts
 
 

@@ -12,6 +12,7 @@ import scipy.sparse
 
 import graftboost as gb
 from graftboost.core.model.tree import Forest, LinearLeaves, Member
+from graftboost.extend import Levels
 from graftboost.formats.xgboost import tree_writing
 from support import losses, train, trees_of, xgboost
 from support.files import (
@@ -304,3 +305,15 @@ def test_a_later_format_version_is_refused():
     attributes["graftboost"] = json.dumps(facts | {"format_version": 99})
     with pytest.raises(gb.ModelFileError, match="Upgrade graftboost"):
         gb.Learner.load(json.dumps(document).encode())
+
+
+def test_xgboost_sends_an_unseen_code_the_way_of_the_spare():
+    learner, rows = with_unseen_codes()
+    view = learner.view()
+    schema = attrs.evolve(view.schema, levels={0: Levels(37, has_spare=True)})
+    learner = gb.Learner.load(attrs.evolve(view, schema=schema))
+    assert any(36 in tree.right_categories(at) for tree in trees_of(learner) for at in range(3))
+    content = learner.to_bytes()
+    assert_same_model(gb.Learner.load(content), learner)
+    theirs = in_xgboost(content).inplace_predict(rows)
+    np.testing.assert_allclose(theirs, learner.predict(rows), atol=1e-5)
