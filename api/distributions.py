@@ -183,8 +183,8 @@ class StudentT(f.DistributionObjective):
         loc, variance = _moments(targets, label)
         for _ in range(_ITERATIONS):
             trust = (df + 1) / (df + (label - loc) ** 2 / variance)
-            loc += targets.mean(trust * (label - loc)) / targets.mean(trust)
-            variance = targets.mean(trust * (label - loc) ** 2)
+            loc += float(targets.mean(trust * (label - loc)) / targets.mean(trust))
+            variance = float(targets.mean(trust * (label - loc) ** 2))
         return np.array([loc, np.log(variance) / 2, np.log(df - 2)])
 
 
@@ -283,7 +283,7 @@ class ZeroInflatedPoisson(f.DistributionObjective):
         for _ in range(_ITERATIONS):
             rate = -mean_above_zero * np.expm1(-rate)
         # At least a little inflation, since the trees could not come back from none
-        inflation = max(1 - mean / rate, 0.05)
+        inflation = max(float(1 - mean / rate), 0.05)
         return np.array([np.log(mean / (1 - inflation)), special.logit(inflation)])
 
 

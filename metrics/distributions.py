@@ -46,7 +46,7 @@ class _ForObjective(Metric):
     @shardwise
     def evaluate(self, prediction: Array, targets: Targets) -> float:
         check = self.objective.check_targets
-        key = ("checked by", type(self.objective))
+        key: Any = ("checked by", type(self.objective))
         targets.derived(key, None, lambda: where_it_can_run(check, check, targets))
         return float(targets.mean(self.score.scores(self.objective, prediction, targets)))
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-import attrs
 import numpy as np
 
 from graftboost import DataError, Objective, ParameterError, PluginError, Targets, shardwise
@@ -227,10 +226,10 @@ class FormulaObjective(CompiledObjective):
 
 
 def _is_hashable(objective: FormulaObjective) -> bool:
-    """Whether it is frozen and hashable, so that its traced formula can be cached by equality."""
+    """Whether it is hashed by its values, so that its traced formula can be cached by equality."""
     try:
-        return hash(objective) == hash(attrs.evolve(objective))  # type: ignore[misc]
-    except (TypeError, attrs.exceptions.NotAnAttrsClassError):
+        return hash(objective) != object.__hash__(objective)
+    except TypeError:
         return False
 
 

@@ -41,7 +41,8 @@ def trace(objective: Any) -> tuple[Formula, Constants]:
 
 
 def _formula_of(objective: Any, constants: tuple[Expression, ...]) -> Formula:
-    outputs, owner = objective.outputs, type(objective)
+    outputs = objective.outputs
+    owner: Any = type(objective)
     margins = sympy.symbols(f"margin:{outputs}", real=True)
     labels = sympy.symbols(f"label:{objective.label_columns}", real=True)
     margin = margins[0] if outputs == 1 else _named(margins, objective.output_names)
