@@ -8,13 +8,14 @@ import numpy as np
 from graftboost.boosters.explain.dumps import dump
 from graftboost.boosters.explain.explainer import Explainer
 from graftboost.boosters.explain.importance import importance
+from graftboost.boosters.explain.interventional import interventional_values
 from graftboost.boosters.predictor.few_rows import few_rows_of
 from graftboost.boosters.predictor.packing import numeric_splits, pack, packed
 from graftboost.boosters.predictor.prediction import add_forest, add_trees, find_leaves
 from graftboost.boosters.tree_fitting import TreeFitting
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
-from graftboost.core.contracts.booster import Booster, FewRows, Round, SparseRows
+from graftboost.core.contracts.booster import Background, Booster, FewRows, Round, SparseRows
 from graftboost.core.contracts.placement import device_ready
 from graftboost.core.contracts.updater import TreeUpdater
 from graftboost.core.cuda.device import device_of
@@ -147,6 +148,27 @@ class ForestBooster(Booster[Forest]):
             )
         explainer, features = _explainer(model, rounds), _comparable(data, model, rounds)
         return explainer.sparse_contributions(features, context.threads, approximate, dtype)
+
+    def interventional_contributions(
+        self,
+        model: Forest,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        background: Background,
+        dtype: Any,
+    ) -> Array:
+        if not rounds:
+            return self.contributions(model, rounds, data, context, False, dtype)
+        return interventional_values(
+            _explainer(model, rounds),
+            _comparable(data, model, rounds),
+            _comparable(background.data, model, rounds),
+            background.shares,
+            background.players,
+            context.threads,
+            dtype,
+        )
 
     def interactions(
         self, model: Forest, rounds: range, data: Dataset, context: Context, dtype: Any = np.float32

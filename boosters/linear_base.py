@@ -11,7 +11,7 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError, ParameterError, blaming
 from graftboost.core.base.keys import derive_key
-from graftboost.core.contracts.booster import Booster, Round, SparseRows
+from graftboost.core.contracts.booster import Background, Booster, Round, SparseRows
 from graftboost.core.contracts.step_guard import StepGuard
 from graftboost.core.contracts.updater import LinearRequest, LinearUpdater
 from graftboost.core.data.numbers import as_float32
@@ -89,6 +89,25 @@ class LinearBooster(Booster[LinearModel]):
         margin = np.zeros((data.num_rows, model.num_outputs), dtype)
         self.add_margin(model, rounds, data, margin, context)  # For its checks of the data
         return sparse_terms(model, data.features, dtype)
+
+    def interventional_contributions(
+        self,
+        model: LinearModel,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        background: Background,
+        dtype: Any,
+    ) -> Array:
+        """Return each term less its mean over the background."""
+        own, others = (
+            self.contributions(model, rounds, rows, context, False, np.float64)
+            for rows in (data, background.data)
+        )
+        means, values = np.tensordot(background.shares, others, 1), np.zeros_like(own)
+        np.add.at(values.T, background.players, (own - means).T[:-1])
+        values[..., -1] = means.sum(axis=-1)
+        return values.astype(dtype, copy=False)
 
     def interactions(
         self,

@@ -21,7 +21,7 @@ from graftboost.core.model.tree import LEAF, Member
 class Terms(NamedTuple):
     """Linear leaves, with nodes numbered as PackedTrees has them, and weights applied."""
 
-    linear_trees: Array
+    is_linear: Array  # (trees,)
     has_centres: Array  # (trees,)
     roots: Array  # (trees,)
     first_outputs: Array  # (trees,)
@@ -47,7 +47,7 @@ def terms_of(members: Sequence[Member], num_features: int, num_outputs: int) -> 
     node_of_term = np.repeat(np.arange(len(remainders)), np.diff(starts))
     np.add.at(remainders, node_of_term, coefficients * centres)
     return Terms(
-        linear_trees=np.flatnonzero(trees.terms.is_linear),
+        is_linear=trees.terms.is_linear,
         has_centres=np.array([bool(m.tree.linear and m.tree.linear.has_centres) for m in members]),
         roots=trees.roots,
         first_outputs=trees.first_outputs,
@@ -70,7 +70,9 @@ def credit_terms(
     where `block` has the bucket numbers of wide splits.
     """
     for row in range(len(block)):
-        for tree in terms.linear_trees:
+        for tree, is_linear in enumerate(terms.is_linear):
+            if not is_linear:
+                continue
             node = outline.starts[tree]
             while outline.right[node] != LEAF:
                 is_right = goes_right(outline, node, block[row, outline.feature[node]])

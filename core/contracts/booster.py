@@ -189,6 +189,34 @@ class Explains(Protocol):
         """Return SHAP interaction values, (rows, outputs, features + 1, features + 1)."""
 
 
+class Background(NamedTuple):
+    """The rows whose values stand in for unknown features, in interventional SHAP values.
+
+    `shares` weigh the rows, and add up to 1. `players` has, for each feature, the feature that gets
+    its credit. Features with the same player are known or unknown together.
+    """
+
+    data: Dataset
+    shares: Array
+    players: Array
+
+
+@runtime_checkable
+class ExplainsInterventions(Protocol):
+    """A booster that computes SHAP values against background rows."""
+
+    def interventional_contributions(
+        self,
+        model: Any,
+        rounds: range,
+        data: Dataset,
+        context: Context,
+        background: Background,
+        dtype: Any,
+    ) -> Array:
+        """Return (rows, outputs, features + 1). The bias is what the background gets on average."""
+
+
 class SparseRows(NamedTuple):
     """SHAP values without their zeros, with a row for each output of each row of the data.
 

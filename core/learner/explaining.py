@@ -12,7 +12,7 @@ from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DataError, ParameterError
 from graftboost.core.base.machine import usable_memory
-from graftboost.core.contracts.booster import Explains, ExplainsSparsely, SparseRows
+from graftboost.core.contracts.booster import Background, Explains, ExplainsSparsely, SparseRows
 from graftboost.core.data.features import SparseFeatures
 from graftboost.core.dataset import Dataset
 from graftboost.core.model.linear_model import LinearModel
@@ -24,6 +24,21 @@ MANY_VALUES = 2**24
 _MOST_OF_MEMORY = 0.8
 
 
+def background_of(data: Dataset, players: Any) -> Background:
+    """Check the arguments of interventional values. `data` is as the model reads it."""
+    weight = np.ones(data.num_rows) if data.weight is None else data.weight.astype(np.float64)
+    if not weight.sum() > 0:
+        raise DataError("The background needs at least one row with a weight above zero.")
+    features = np.arange(data.num_features)
+    players = features if players is None else np.asarray(players)
+    is_valid = players.dtype.kind in "iu" and players.shape == features.shape
+    if not is_valid or not np.isin(players, features).all():
+        raise ParameterError(
+            f"'players' must have a feature's index for each of the {len(features)} features."
+        )
+    return Background(data, weight / weight.sum(), players)
+
+
 @attrs.frozen(eq=False)
 class Explanation:
     """Some rounds of a model, and the rows that they are to explain."""
@@ -33,8 +48,11 @@ class Explanation:
     rounds: range
     data: Dataset
     context: Context
+    background: Background | None = None
 
     def result(self, approximate: bool, interactions: bool, sparse: bool | None) -> Any:
+        if self.background is not None and (approximate or interactions):
+            raise ParameterError("With 'background', leave out 'approximate' and 'interactions'.")
         if approximate and interactions:
             raise ParameterError("Interactions are always exact; leave out 'approximate'.")
         if sparse and interactions:
@@ -44,6 +62,7 @@ class Explanation:
         has_many_zeros = (
             isinstance(self.data.features, SparseFeatures)
             and isinstance(self.booster, ExplainsSparsely)
+            and self.background is None
             and math.prod(shape) > MANY_VALUES
         )
         try:
@@ -69,7 +88,10 @@ class Explanation:
         booster: Any = self.booster
         takes_dtype = self._dtype != np.float32 and isinstance(booster, ExplainsSparsely)
         options = {"dtype": self._dtype} if takes_dtype else {}
-        if interactions:
+        if self.background is not None:
+            arguments = (*self._arguments, self.background, self._dtype)
+            values = booster.interventional_contributions(*arguments)
+        elif interactions:
             values = booster.interactions(*self._arguments, **options)
         else:
             values = booster.contributions(*self._arguments, approximate, **options)
@@ -82,7 +104,7 @@ class Explanation:
         return squeezed(values)
 
     def _sparse_rows(self, approximate: bool) -> SparseRows:
-        if isinstance(self.booster, ExplainsSparsely):
+        if isinstance(self.booster, ExplainsSparsely) and self.background is None:
             return self.booster.sparse_contributions(*self._arguments, approximate, self._dtype)
         shape = (self.data.num_rows, self.snapshot.num_outputs, self.data.num_features + 1)
         values = self._values(shape, approximate, interactions=False)

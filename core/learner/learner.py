@@ -18,7 +18,14 @@ from graftboost.core.base.errors import (
     ParameterError,
     blaming,
 )
-from graftboost.core.contracts.booster import Booster, Describes, Explains, PredictsLeaves, Round
+from graftboost.core.contracts.booster import (
+    Booster,
+    Describes,
+    Explains,
+    ExplainsInterventions,
+    PredictsLeaves,
+    Round,
+)
 from graftboost.core.contracts.callback import Callback, History, Scores
 from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.contracts.metric import Metric
@@ -40,7 +47,7 @@ from graftboost.core.learner import (
     zeros,
 )
 from graftboost.core.learner.describing import describe
-from graftboost.core.learner.explaining import Explanation
+from graftboost.core.learner.explaining import Explanation, background_of
 from graftboost.core.learner.few_rows import FewRowsPredictor
 from graftboost.core.learner.margins import (
     CachedMargin,
@@ -265,6 +272,8 @@ class Learner:
         iteration_range: tuple[int, int] | None = None,
         base_margin: Any = None,
         sparse: bool | None = None,
+        background: Any = None,
+        players: Sequence[int] | None = None,
     ) -> Any:
         """Return SHAP values, which add up to each row's margin.
 
@@ -272,11 +281,23 @@ class Learner:
         axis, and several outputs an axis after the rows. `approximate` credits each split's change
         in expected value to its feature, which is quicker. `sparse` chooses a SciPy array or a
         NumPy one; by default, SciPy only for a sparse matrix whose array would not fit in memory.
+
+        With `background` rows, values are interventional: an unknown feature takes its values in
+        those rows. `players` then names, for each feature, the index of the feature that gets its
+        credit; features with the same player, such as one-hot columns, are known together.
         """
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
         data = self._for_prediction(self._as_dataset(data, base_margin, snapshot), snapshot)
+        if background is not None:
+            self._booster_that(ExplainsInterventions, "cannot explain against a background")
+            with blaming("background"):
+                rows = self._as_dataset(background, None, snapshot)
+                rows = model_input.as_model_reads(snapshot, rows)
+            background = background_of(rows, players)
+        elif players is not None:
+            raise ParameterError("'players' needs 'background'.")
         snapshot, rounds = self._within(iteration_range, snapshot)
-        explanation = Explanation(booster, snapshot, rounds, data, self.context)
+        explanation = Explanation(booster, snapshot, rounds, data, self.context, background)
         return explanation.result(approximate, interactions, sparse)
 
     def importance(self, kind: str | None = None) -> Array:
