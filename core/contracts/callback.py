@@ -58,5 +58,11 @@ class Callback:
     def after_training(self, training: Training) -> None:
         """Called once, unless training raised."""
 
+    def after_folds(self, validation: Training) -> None:
+        """Called in cross-validation, alone of these methods, after each round of all the folds.
+
+        The scores are the folds' means, as the set "validation", and the Learner is the first's.
+        """
+
     def close(self) -> None:
         """Called last, even after an error or an interrupt."""

@@ -1,7 +1,8 @@
 """Cross-validation of a Learner's parameters."""
 
+import copy
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -9,11 +10,13 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
+from graftboost.core.contracts.callback import Callback, Scores, Training
 from graftboost.core.data.shared import checked_once
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner.learner import Learner
 from graftboost.core.learner.scorers import prediction_kind
 from graftboost.core.learner.splitting import Split, Splitter
+from graftboost.core.model.snapshot import Snapshot
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -51,6 +54,7 @@ def cv(
     time: Any = None,
     *,
     early_stopping_rounds: int | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> CrossValidation:
     """Train a new model for each fold, and score it on the rows that it has not seen.
 
@@ -65,6 +69,7 @@ def cv(
         time: Each row's time, or a column's name. None looks for a time, and False does not.
         early_stopping_rounds: Stop once the last metric's mean over the folds has not improved
             for so many rounds, and keep the best round.
+        callbacks: Callbacks that have `after_folds`, such as Optuna's `PruningCallback`.
 
     Example:
         >>> result = gb.cv(gb.Learner.create(eta=0.1), gb.Dataset(X, y), 50)
@@ -77,6 +82,9 @@ def cv(
         _require_count("early_stopping_rounds", early_stopping_rounds, 1)
         if not learner.metrics:
             raise ParameterError("Early stopping needs a metric. Set 'eval_metric'.")
+    for callback in callbacks:
+        if getattr(type(callback), "after_folds", Callback.after_folds) is Callback.after_folds:
+            raise ParameterError(f"cv calls only 'after_folds', which {callback!r} lacks.")
     if isinstance(folds, Iterable):
         if groups is not None or time is not None:
             raise ParameterError("With folds of your own, 'groups' and 'time' have no effect.")
@@ -94,7 +102,7 @@ def cv(
     learners = [Learner.create(learner.params, verbosity=0).fit(train, 0) for train, _ in sets]
     shared = {arrays for pair in sets for part in pair for arrays in part.features.shared}
     with checked_once(shared, learner.context.threads):
-        curves = _train_in_step(learners, sets, num_rounds, early_stopping_rounds)
+        curves = _train_in_step(learners, sets, num_rounds, early_stopping_rounds, callbacks)
 
     parts_held_out = [each.predict(valid) for each, (_, valid) in zip(learners, sets, strict=True)]
     first, kept = parts_held_out[0], learners[0].num_rounds
@@ -121,11 +129,23 @@ def _train_in_step(
     sets: list[tuple[Dataset, Dataset]],
     num_rounds: int,
     patience: int | None,
+    callbacks: Sequence[Callback],
 ) -> dict[str, Array]:
     """Add a round to each Learner in turn. Return (rounds, folds) scores by metric."""
     metrics = learners[0].metrics
     curves: dict[str, list[list[float]]] = {name: [] for name in metrics}
     best_loss, best_round, best_models = np.inf, 0, []
+
+    def first_scores(snapshot: Snapshot) -> Scores:
+        return copy.copy(learners[0]).restore(snapshot).evaluate({"validation": sets[0][1]})
+
+    validation = Training(
+        learner=learners[0],
+        rounds=range(num_rounds),
+        round=0,
+        eval_names=("validation",),
+        scores_of=first_scores,
+    )
     for index in range(num_rounds):
         scores = [
             learner.update(train).evaluate({"fold": valid})["fold"]
@@ -133,6 +153,10 @@ def _train_in_step(
         ]
         for name, curve in curves.items():
             curve.append([fold[name] for fold in scores])
+        validation.round = index
+        validation.record({"validation": {it: float(np.mean(curves[it][-1])) for it in curves}})
+        for callback in callbacks:
+            callback.after_folds(validation)
         if patience is None:
             continue
         name, metric = list(metrics.items())[-1]
