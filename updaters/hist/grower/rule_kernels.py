@@ -265,8 +265,9 @@ def _search_kernels(
     summed = {name: divmod(place, 2) for place, name in enumerate((*_PARTS, *names.sums))}
     if names.counts_rows:
         summed["rows"] = (1 + (len(names.sums) + 1) // 2, HESSIAN)
-    Node: Any = namedtuple("Node", (*summed, *_GIVEN))
-    Valued: Any = namedtuple("Node", (*summed, *_GIVEN, "value", "score"))
+    node_type: Any = namedtuple  # Its fields are not known to a type checker.
+    Node = node_type("Node", (*summed, *_GIVEN))
+    Valued = node_type("Node", (*summed, *_GIVEN, "value", "score"))
     parameters_in = _parameter_reader(names)
 
     def reader(arguments: str, quantised: str) -> Callable[..., Any]:
