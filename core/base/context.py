@@ -24,7 +24,8 @@ class ContextParameters:
     seed: int = parameter(0, "Seed of every random draw.", aliases=["random_state"])
     nthread: int = parameter(
         0,
-        "Threads; 0 or -1 means all that CPU affinity and the cgroup quota allow.",
+        "Threads; 0 or -1 means all that CPU affinity, the cgroup quota, `OMP_NUM_THREADS` and "
+        "`NUMBA_NUM_THREADS` allow.",
         aliases=["n_jobs"],
         at_least=-1,
         at_most=1024,

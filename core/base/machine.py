@@ -7,24 +7,34 @@ import os
 import sys
 from pathlib import Path
 
+# joblib sets both in its worker processes, to their share of the cores.
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+
 
 def usable_threads(requested: int) -> int:
-    """Return the number of threads to use; 0 asks for all cores. The cgroup's quota caps it."""
+    """Return the number of threads to use. The cgroup's quota caps it.
+
+    0 asks for all the cores that CPU affinity and the environment's thread limits allow.
+    """
     if requested <= 0:
         has_affinity = hasattr(os, "sched_getaffinity")
         requested = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        for variable in _THREAD_LIMITS:
+            limit = os.environ.get(variable, "").partition(",")[0]  # OpenMP's may be a list.
+            if limit.strip().isdecimal():
+                requested = min(requested, int(limit) or requested)
     return min(requested, cgroup_quota() or requested)
 
 
 @functools.cache
 def cgroup_quota(root: Path = Path("/")) -> int | None:
-    """Return the CPU quota of this process's cgroups, in whole cores; None if there is none."""
+    """Return the CPU quota of this process's cgroups, in cores, rounded up, or None."""
     limits = []
     for folder in _cgroups(root, "cpu"):
         version_1 = _read(folder / "cpu.cfs_quota_us") + " " + _read(folder / "cpu.cfs_period_us")
         match (_read(folder / "cpu.max") or version_1).split():
             case [quota, period] if quota.isdigit():  # "max" and "-1" mean no limit.
-                limits.append(max(1, math.floor(int(quota) / int(period))))
+                limits.append(math.ceil(int(quota) / int(period)))
     return min(limits, default=None)
 
 

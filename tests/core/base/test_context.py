@@ -14,6 +14,14 @@ def context(**params):
 
 
 @pytest.fixture
+def six_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    monkeypatch.setattr(machine, "cgroup_quota", lambda: None)
+    for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        monkeypatch.delenv(variable, raising=False)
+
+
+@pytest.fixture
 def gpus(monkeypatch):
     return lambda count: monkeypatch.setattr(machine, "visible_gpus", lambda: count)
 
@@ -78,10 +86,31 @@ def test_gpu_id_is_deprecated(gpus):
     ("quota", "asked", "expected"),
     [(None, 0, 6), (None, -1, 6), (None, 9, 9), (4, 0, 4), (4, 9, 4), (4, 2, 2)],
 )
-def test_threads_follow_affinity_and_quota(quota, asked, expected, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+def test_threads_follow_affinity_and_quota(quota, asked, expected, six_cores, monkeypatch):
     monkeypatch.setattr(machine, "cgroup_quota", lambda: quota)
     assert context(n_jobs=asked).threads == expected
+
+
+@pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
+@pytest.mark.parametrize(
+    ("limit", "expected"),
+    [("1", 1), (" 3 ", 3), ("4,2", 4), ("64", 6), ("0", 6), ("-1", 6), ("", 6), ("all", 6)],
+)
+def test_the_environment_limits_the_default(variable, limit, expected, six_cores, monkeypatch):
+    monkeypatch.setenv(variable, limit)
+    assert (context().threads, context(nthread=5).threads) == (expected, 5)
+
+
+def test_joblibs_workers_keep_to_their_limit():
+    printed = run_python(
+        """
+        import joblib, graftboost as gb
+        count = joblib.delayed(lambda: gb.Learner.create().context.threads)
+        with joblib.parallel_config("loky", inner_max_num_threads=1):
+            print(joblib.Parallel(2)([count()]))
+        """
+    )
+    assert printed == "[1]"
 
 
 @pytest.mark.parametrize(
@@ -89,7 +118,7 @@ def test_threads_follow_affinity_and_quota(quota, asked, expected, monkeypatch):
     [
         ("", {}, None),
         ("0::/", {"cpu.max": "max 100000"}, None),
-        ("0::/", {"cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
         ("0::/", {"cpu.max": "50000 100000"}, 1),
         ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
         (
