@@ -28,6 +28,7 @@ _MACHINE = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 _SECONDS_UNTIL_STALE = 24 * 3600
 _BUFFER_BYTES = 1 << 18
 _NAMES_PER_SAVE = 1000
+_PAUSES_ON_WINDOWS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0)  # Seconds
 
 # A large folder is not listed at every save, or filling it would take quadratic time.
 _saves_until_listing: dict[Path, int] = {}
@@ -53,8 +54,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:
         with file:
-            with contextlib.suppress(OSError):
-                shutil.copymode(target, _link_to(file) if nameless else draft)
+            if sys.platform != "win32":  # There a read-only draft could not be removed.
+                with contextlib.suppress(OSError):
+                    shutil.copymode(target, _link_to(file) if nameless else draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -62,10 +64,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 os.link(_link_to(file), draft, src_dir_fd=file.fileno())
             if sys.platform == "win32":  # Windows cannot rename an open file; others keep its lock.
                 file.close()
-            os.replace(draft, target)
+            _rename(draft, target)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def _rename(draft: Path, target: Path) -> None:
+    """Windows refuses while a reader or a virus scanner has either file open, so wait for it."""
+    for pause in _PAUSES_ON_WINDOWS if sys.platform == "win32" else ():
+        with contextlib.suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(pause)
+    return os.replace(draft, target)
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:

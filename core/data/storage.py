@@ -15,6 +15,7 @@ from graftboost.core.data.features import BLOCK_CELLS, is_rounded
 from graftboost.core.data.numbers import as_float32
 
 _CACHE_LINE = 64
+_WRITTEN_BYTES = 1 << 20
 
 
 def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
@@ -25,9 +26,13 @@ def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
         start = -int(buffer.ctypes.data) % _CACHE_LINE
         return np.ndarray(shape, dtype, buffer, start)
     with tempfile.TemporaryFile(dir=folder) as file:
-        file.truncate(size)
-        if hasattr(os, "posix_fallocate"):  # Else a full disk would be a crash, not an error.
+        # Take the space now: writing through the map to a full disk is a crash, not an error.
+        if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
+        else:  # macOS and Windows
+            for start in range(0, size, _WRITTEN_BYTES):
+                file.write(bytes(min(_WRITTEN_BYTES, size - start)))
+            file.flush()
         return _mapped(file, dtype).reshape(shape)
 
 

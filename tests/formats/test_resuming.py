@@ -13,7 +13,7 @@ import graftboost as gb
 from graftboost.core.base.atomic import replacing
 from support import train
 from support.files import KINDS, X, assert_same_model, fitted, y
-from support.processes import python_command
+from support.processes import needs_posix, python_command
 
 COPIES = {
     "json": lambda learner: gb.Learner.load(learner.to_bytes("json")),
@@ -107,6 +107,7 @@ def test_a_sudden_death_leaves_the_previous_file(tmp_path):
     assert path.read_bytes() == b"previous"
 
 
+@needs_posix
 def test_links_and_permissions_stay(tmp_path):
     (path := tmp_path / "model").write_bytes(b"previous")
     path.chmod(0o640)

@@ -5,6 +5,12 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
+needs_posix = pytest.mark.skipif(
+    os.name != "posix", reason="needs POSIX's fork, signals, resource limits or file permissions"
+)
+
 
 def python_command(code):
     return [sys.executable, "-c", textwrap.dedent(code)]

@@ -8,11 +8,13 @@ import types
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 
 import graftboost as gb
 import graftboost.dask as gbd
 from support.clusters import assert_same_model, spread, table
+from support.processes import needs_posix
 
 X, SIGNAL = table()
 CUTS = [500, 1500]
@@ -49,7 +51,7 @@ class Killer(gb.Callback):
 
     def after_round(self, training):
         if training.round == 3:
-            os.kill(self.victim, signal.SIGKILL)
+            psutil.Process(self.victim).kill()
 
 
 def test_an_exception_on_one_worker_reaches_the_caller(client):
@@ -86,6 +88,7 @@ def test_versions_must_agree(client, monkeypatch):
         fit(client, gb.Learner.create())
 
 
+@needs_posix
 def test_ctrl_c_leaves_the_cluster_usable(client):
     learner = gb.Learner.create(PARAMS)
 

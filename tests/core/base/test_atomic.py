@@ -1,14 +1,16 @@
 """Saves that are killed, and saves beside them."""
 
 import concurrent.futures
+import contextlib
 import os
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from graftboost.core.base import atomic
 from graftboost.core.base.atomic import replacing
-from support.processes import python_command
+from support.processes import needs_posix, python_command
 
 
 def save(path, content=b"next"):
@@ -41,6 +43,7 @@ def test_a_save_that_is_killed_while_writing_leaves_nothing(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+@needs_posix
 def test_any_later_save_to_the_folder_removes_an_abandoned_draft(tmp_path):
     (tmp_path / ".notes.0123456789ab.tmp").touch()
     killed_save(tmp_path / "10.ubj", "replace")
@@ -69,6 +72,7 @@ def test_saves_at_once_do_not_harm_each_other(tmp_path, drafts):
     assert (os.listdir(tmp_path), path.read_bytes()) == (["model"], b"slow")
 
 
+@needs_posix
 def test_a_new_file_has_the_usual_permissions_and_an_old_one_its_own(tmp_path, drafts):
     (usual := tmp_path / "usual").touch()
     save(path := tmp_path / "model")
@@ -76,3 +80,21 @@ def test_a_new_file_has_the_usual_permissions_and_an_old_one_its_own(tmp_path, d
     path.chmod(0o600)
     save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("refusals", "content"), [(3, b"next"), (99, b"previous")])
+def test_windows_waits_a_while_for_a_reader(tmp_path, monkeypatch, refusals, content):
+    def replace_once_closed(draft, target, replace=os.replace):
+        if len(pauses) < refusals:
+            raise PermissionError(13, "Access is denied")
+        replace(draft, target)
+
+    pauses = []
+    monkeypatch.setattr(atomic, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(atomic, "time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+    monkeypatch.setattr(os, "replace", replace_once_closed)
+    (path := tmp_path / "model").write_bytes(b"previous")
+    with contextlib.nullcontext() if content == b"next" else pytest.raises(PermissionError):
+        save(path)
+    assert (os.listdir(tmp_path), path.read_bytes()) == (["model"], content)

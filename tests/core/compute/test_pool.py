@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from graftboost.core.compute.pool import map_ranges, map_tasks
 from support import assert_same_trees, table, train
 from support.fronts import through_each_front
-from support.processes import run_python
+from support.processes import needs_posix, run_python
 
 
 @given(st.integers(1, 5), st.integers(0, 500), st.integers(0, 50), st.integers(1, 200))
@@ -75,6 +75,7 @@ def test_fits_leave_no_memory_and_no_threads_behind(fit):
     assert later_threads <= threads
 
 
+@needs_posix
 def test_a_forked_child_trains_on_threads_of_its_own():
     printed = run_python(
         """
@@ -92,6 +93,7 @@ def test_a_forked_child_trains_on_threads_of_its_own():
     assert printed == "True True"
 
 
+@needs_posix
 def test_a_fork_during_compilation_does_not_hang_the_child():
     printed = run_python(
         """

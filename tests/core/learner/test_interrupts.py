@@ -12,7 +12,7 @@ import pytest
 import graftboost as gb
 import graftboost.xgboost as xgb
 from support import classes_of, table, train
-from support.processes import run_python
+from support.processes import needs_posix, run_python
 
 X, Y = table(40, 3, levels=4)
 PACKAGE = str(Path(gb.__file__).parent)
@@ -117,6 +117,7 @@ def test_ctrl_c_is_answered_within_two_seconds(long_jobs, job):
     assert time.thread_time() - start < 2.7
 
 
+@needs_posix
 def test_ctrl_c_is_answered_while_llvm_works_and_its_result_is_kept(tmp_path):
     printed = run_python(
         """

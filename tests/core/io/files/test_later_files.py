@@ -44,7 +44,7 @@ def in_scratch(tmp_path, monkeypatch):
 
 
 def read(text, *label, **options):
-    Path("t.csv").write_text(text)
+    Path("t.csv").write_text(text, "utf-8", newline="")
     return gb.Dataset.from_file("t.csv", *label, **options)
 
 
