@@ -18,7 +18,7 @@ from numba.cuda.np.numpy_support import from_dtype
 
 from graftboost.core.compute import intrinsics
 from graftboost.core.compute.cache import announce_compiling, read_entry, write_entry
-from graftboost.core.compute.fingerprint import fingerprint
+from graftboost.core.compute.fingerprint import fingerprint, fingerprint_modules
 from graftboost.core.cuda import primitives
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.compat import Capability, compile_without_fma, entry_name
@@ -99,13 +99,12 @@ def _cache_path(kernel: Kernel, kinds: Hashable, capability: Capability) -> Path
     variant = repr((_described(kinds), kernel.threads, capability, _toolchain())).encode()
     digest = hashlib.sha256(fingerprint(kernel.function) + variant).hexdigest()[:32]
     folder = Path(config.CACHE_DIR, "graftboost") if config.CACHE_DIR else None
-    folder = folder or platformdirs.user_cache_path("graftboost")
+    folder = folder or platformdirs.user_cache_path("graftboost", appauthor=False)
     return folder / "cuda" / f"{kernel.function.__name__}-{digest}.kernel"
 
 
 @functools.cache
 def _toolchain() -> tuple[object, ...]:
     versions = [metadata.version(name) for name in ("numba-cuda", "cuda-bindings", "numba")]
-    files = ("compat.py", "compiling.py", "porting.py")
-    sources = [Path(__file__).with_name(name).read_bytes() for name in files]
-    return versions, sys.version_info[:2], hashlib.sha256(b"".join(sources)).hexdigest()
+    modules = (f"graftboost.core.cuda.{name}" for name in ("compat", "compiling", "porting"))
+    return versions, sys.version_info[:2], fingerprint_modules(*modules).hex()

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as api
+from cuda.bindings import nvrtc
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DeviceError
@@ -33,7 +34,6 @@ class Hardware(Driver):
     def __init__(self, ordinal: int) -> None:
         _checked(api.cuInit(0))
         (device,) = _checked(api.cuDeviceGet(ordinal))
-        (self._context,) = _checked(api.cuDevicePrimaryCtxRetain(device))
 
         def attribute(name: str) -> int:
             wanted = getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -46,6 +46,8 @@ class Hardware(Driver):
             attribute("COMPUTE_CAPABILITY_MAJOR"),
             attribute("COMPUTE_CAPABILITY_MINOR"),
         )
+        _refuse_if_too_old(ordinal, self._capability)
+        (self._context,) = _checked(api.cuDevicePrimaryCtxRetain(device))
         self._functions: dict[tuple[Kernel, Hashable], Any] = {}
 
     def allocate(self, size: int) -> int | None:
@@ -113,6 +115,25 @@ class Hardware(Driver):
             return function(*arguments)
         finally:
             api.cuCtxPopCurrent()
+
+
+def _refuse_if_too_old(ordinal: int, capability: tuple[int, ...]) -> None:
+    """Raise unless the driver and the GPU can run what the installed CUDA compiler makes."""
+    (driver,) = _checked(api.cuDriverGetVersion())  # 12040 is CUDA 12.4.
+    _, compiler, _ = nvrtc.nvrtcVersion()
+    if driver // 1000 < compiler:  # Machine code runs on any driver of the same major version.
+        raise DeviceError(
+            f"The NVIDIA driver is too old: it supports CUDA {driver // 1000}."
+            f"{driver % 1000 // 10}, and the installed compiler is for CUDA {compiler}. "
+            "Update the driver, or use device='cpu'."
+        )
+    oldest = divmod(min(nvrtc.nvrtcGetSupportedArchs()[1]), 10)
+    if capability < oldest:
+        raise DeviceError(
+            f"The GPU cuda:{ordinal} is too old: its compute capability is "
+            f"{capability[0]}.{capability[1]}, and CUDA {compiler} needs {oldest[0]}.{oldest[1]}. "
+            "Use another GPU, or device='cpu'."
+        )
 
 
 def _checked(result: Any) -> Any:

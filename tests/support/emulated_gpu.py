@@ -170,6 +170,9 @@ class Driver:
     def _Init(self, flags):
         assert flags == 0
 
+    def _DriverGetVersion(self):
+        return OK, 13000
+
     def _DeviceGet(self, ordinal):
         return OK, real.CUdevice(ordinal)
 
