@@ -85,9 +85,9 @@ class Splitter:
         return f"parallel = false, max_line_size = {size}, buffer_size = {size}"
 
     def _query(self, delimiter: str, width: int, options: str) -> Any:
-        query = (
+        query = (  # With hive_partitioning, a folder named like "job=12" would add a column.
             "from read_csv(?, auto_detect = false, header = false, delim = ?, quote = ?, "
-            f"escape = ?, columns = ?, {options})"
+            f"escape = ?, columns = ?, hive_partitioning = false, {options})"
         )
         types = {f"c{place}": "VARCHAR" for place in range(width)}
         return self.database.sql(

@@ -430,3 +430,10 @@ def test_zones_as_databases_export_them(read, time):
     data = read(f"t\n1970-01-01 {time}\n")
     assert cells(data).tolist() == [[3600]]
     assert data.schema.kinds == {0: "dates with a time zone"}
+
+
+@pytest.mark.parametrize("name", ["job=12", "c0=7", "job[12]", "it's é {1}"])
+def test_the_temporary_folder_may_have_any_name(read, tmp_path, monkeypatch, name):
+    (tmp_path / name).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / name))
+    assert_clean(read(CLEAN, label="price"))
