@@ -109,6 +109,12 @@ class Discovery:
                     )
             except Exception as error:
                 self._report(provider, PluginError(f"Malformed metadata. {describe(error)}"))
+        if hooks.PROJECT not in seen:
+            raise PluginError(
+                "graftboost finds its objectives, boosters and the rest through the entry points "
+                "in its package metadata, which is missing. Install it with pip, or put its "
+                "dist-info folder beside the package."
+            )
         return groups
 
     def _report(self, provider: str, error: BaseException) -> None:

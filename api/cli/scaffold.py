@@ -4,16 +4,18 @@ A template has modules, tests, and the entry points that end pyproject.toml. It 
 "my-plugin", or "my_plugin" where Python needs a name.
 """
 
+import importlib.resources
 import importlib.util
 import keyword
 import re
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from graftboost.core.base.errors import ParameterError
 from graftboost.plugins.errors import suggest
 from graftboost.plugins.hooks import PLUGIN_API_VERSION
 
-_TEMPLATES = Path(__file__).with_name("templates")
+_TEMPLATES = importlib.resources.files("graftboost.cli") / "templates"
 
 # The extras that a package depends on, by what shows in its code that it needs them.
 _EXTRAS = {"graftboost import formula": "formula", "DistributionObjective": "distributions"}
@@ -56,7 +58,7 @@ GRAFTBOOST_PLUGIN_API = {PLUGIN_API_VERSION}
 
 def kinds() -> list[str]:
     """Return the names of the templates."""
-    return sorted(path.parent.name for path in _TEMPLATES.glob("*/entry-points.toml"))
+    return sorted(it.name for it in _TEMPLATES.iterdir() if (it / "entry-points.toml").is_file())
 
 
 def write_package(name: str, folder: Path, kind: str) -> None:
@@ -85,10 +87,10 @@ def write_package(name: str, folder: Path, kind: str) -> None:
         path.write_text(renamed(text), encoding="utf-8")
 
 
-def _files(template: Path) -> dict[str, str]:
+def _files(template: Traversable) -> dict[str, str]:
     """Return the text of each of the package's files, by its path."""
     files = {"README.md": _README, "src/my_plugin/__init__.py": _PACKAGE}
-    for path in template.glob("*.py"):
+    for path in (it for it in template.iterdir() if it.name.endswith(".py")):
         folder = "tests" if path.name.startswith("test_") else "src/my_plugin"
         files[f"{folder}/{path.name}"] = path.read_text("utf-8")
     code = "".join(files.values())

@@ -9,7 +9,8 @@ from contextvars import ContextVar
 
 from graftboost.plugins.errors import GraftboostError, PluginError
 
-_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_THIS_FILE = sys._getframe().f_code.co_filename  # As frames name it; in a bundle, not `__file__`
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(_THIS_FILE))) + os.sep
 _kept_warnings: ContextVar[list[Warning] | None] = ContextVar("kept warnings", default=None)
 
 
