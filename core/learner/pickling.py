@@ -74,7 +74,7 @@ def use_public_paths(module_name: str) -> None:
     """Make pickles name the classes in a module's `__all__` by that module, wherever they live."""
     module = sys.modules[module_name]
     for name in module.__all__:
-        kind = getattr(module, name)
+        kind = vars(module).get(name)  # Not one that the module imports on first use
         if isinstance(kind, type) and kind.__module__.startswith("graftboost."):
             kind.__module__ = module_name
 
