@@ -6,6 +6,7 @@ same predictions that holds as many test rows, and to the one that holds 90% of 
 
 `structure` fits the tables in `structured`, and tests on new entities or on the future. It gives
 the error that the estimator reports and the one that it delivers, beside untuned LightGBM's.
+LightGBM is not given the column of entities or times.
 """
 
 import argparse
@@ -73,21 +74,20 @@ def structure(names, splits, options):
             {"groups" if "group" in entry else "time": column},
             features.drop(columns=column),
         )
-        dates = dict.fromkeys(features.select_dtypes("datetime"), "int64")
         cases = {
-            "stated": (features, stated, without if "group" in entry else features.astype(dates)),
-            "not stated": (features, {}, features.astype(dates)),
-            "without the column": (without, {}, without),
+            "stated": (features, stated),
+            "not stated": (features, {}),
+            "without the column": (without, {}),
         }
-        for case, (X, arguments, theirs) in cases.items():
+        for case, (X, arguments) in cases.items():
             runs = []
             for seed in range(splits):
                 train, test = held_out(entry, features, seed, splits)
                 model = GraftRegressor(**options).fit(X[train], label[train], **arguments)
                 peer = LGBMRegressor(n_jobs=options["n_jobs"], verbose=-1)
-                peer.fit(theirs[train], label[train])
+                peer.fit(without[train], label[train])
                 errors = (
-                    np.array([model.predict(X[test]), peer.predict(theirs[test])]) - label[test]
+                    np.array([model.predict(X[test]), peer.predict(without[test])]) - label[test]
                 )
                 runs.append(
                     [model.validation_scores_["rmse"], *np.sqrt(np.mean(errors**2, axis=1))]

@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 
+from graftboost.auto.cleaning import row_numbers
 from graftboost.core.base.arrays import Array
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
@@ -47,10 +48,9 @@ def learn(
     splits = splitter.cover(_FOLDS, "spread")
     if len(roots) < _LEAST_ROWS or len(splits) < _FOLDS or not roots.any(axis=0).all():
         return None, np.ones_like(errors)
-    columns = np.arange(data.num_features)
-    if len(columns) > _MOST_COLUMNS:
-        columns = np.sort(np.argsort(-_use_of_columns(model), kind="stable")[:_MOST_COLUMNS])
-    chosen = tuple(columns.tolist())
+    no_features = {splitter.group_column, *row_numbers(data)}
+    by_use = np.argsort(-_use_of_columns(model), kind="stable").tolist()
+    chosen = tuple(sorted([at for at in by_use if at not in no_features][:_MOST_COLUMNS]))
     train = Dataset(_inputs(data, chosen, prediction), roots / roots.mean(axis=0))
     learner = Learner.create(
         eta=0.15,
@@ -79,7 +79,7 @@ def _use_of_columns(model: Learner) -> Array:
 
 
 def _inputs(data: Dataset, columns: tuple[int, ...], prediction: Array) -> Array:
-    cells = data.features.read(slice(None), np.array(columns))
+    cells = data.features.read(slice(None), np.array(columns, np.intp))
     return np.concatenate([cells, prediction[:, :_MOST_PREDICTIONS]], axis=1, dtype=np.float32)
 
 

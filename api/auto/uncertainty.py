@@ -9,6 +9,7 @@ import functools
 import json
 import math
 import numbers
+import time
 import zlib
 from typing import Any
 
@@ -74,10 +75,13 @@ def finished(
     return model
 
 
-def trial_margin(model: AutoModel, train: Dataset, splitter: Splitter) -> Array | None:
+def trial_margin(
+    model: AutoModel, train: Dataset, splitter: Splitter, deadline: float = math.inf
+) -> Array | None:
     """Return a margin for `finished` where no rows were held out to choose the rounds.
 
-    The model's rounds are trained again on a part of its encoded rows `train`.
+    The model's rounds are trained again on a part of its encoded rows `train`, unless
+    `time.monotonic()` passes the `deadline`.
     """
     if not _has_errors(model):
         return None
@@ -91,6 +95,8 @@ def trial_margin(model: AutoModel, train: Dataset, splitter: Splitter) -> Array 
         unseen, part = _thinned(split.valid, _MOST_ROWS // 4), train.subset(seen)
         trial = Learner.create(learner.params, verbosity=0).restore(start)
         for _ in range(model.num_rounds):
+            if time.monotonic() > deadline:
+                return margin
             trial.update(part)
         margin[unseen] = trial.predict(train.subset(unseen), output="margin").reshape(
             len(unseen), -1

@@ -9,6 +9,9 @@ One `Learner.fit` passes through these files, in order:
     margins         keeps each Dataset's margin up to date
     gradients       turns the margin into gradients, from which the booster adds a round
     evaluation      scores the evaluation sets
+
+`cross_validation` trains a Learner for each fold. The folds come from `splitting`, which heeds the
+groups and times of `structure`.
 """
 
 from graftboost.core.learner.learner import Learner

@@ -64,7 +64,7 @@ def test_a_raw_frame_is_learnt_explained_and_saved(tmp_path):
 
 
 def test_what_was_chosen_makes_the_same_model_in_a_learner():
-    model = GraftRegressor(max_depth=2, max_bin=16, n_jobs=1).fit(X, y)
+    model = GraftRegressor(max_depth=2, max_bin=16, validation_fraction=0, n_jobs=1).fit(X, y)
     assert (model.params_["max_depth"], model.params_["max_bin"]) == (2, 16)
     assert model.learning_rate is model.n_estimators is None
     learner = gb.Learner.create(model.params_).fit(gb.Dataset(X, y), model.n_estimators_)
