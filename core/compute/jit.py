@@ -60,6 +60,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, jit(function, nogil=True, error_model="numpy"))
 
 
+def disk_cache_of(compiled: Any) -> Any:
+    """Return a kernel's `KernelCache`, or None if kernels are not kept on disk."""
+    return _patches and _patches.cache_of(compiled)
+
+
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls. That is quicker to build than a kernel."""
     return _register_subroutine(function, "noinline")

@@ -63,6 +63,10 @@ def jit_kernel(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
+def cache_of(dispatcher: Any) -> KernelCache | None:
+    return getattr(dispatcher, "_cache", None)
+
+
 def subroutine_options(llvm_attributes: tuple[str, ...]) -> dict[str, Any]:
     """Return the options that make `register_jitable` compile with the patches."""
     return {"pipeline_class": subroutine_compiler(llvm_attributes), **_OPTIONS}

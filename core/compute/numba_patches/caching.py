@@ -14,6 +14,7 @@ import numpy as np
 import platformdirs
 from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from graftboost.core.compute.cache import announce_compiling, logger, read_entry, write_entry
@@ -45,7 +46,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         # numba would call `refresh` here, which loads all that compiling needs, SciPy included.
         rtsys.initialize(target_context)
-        for path in self._paths(signature, target_context.codegen()):
+        for path in self._paths(signature):
             try:
                 if payload := read_entry(path, self._stamp):
                     return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
@@ -57,13 +58,24 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # It holds addresses, valid in this process only.
             return
-        payload = serialize.dumps(result._reduce())
-        for path in self._paths(signature, result.codegen):
+        # The annotation quotes the source file, which may have changed since it was imported.
+        self._write(signature, serialize.dumps(result._replace(type_annotation=None)._reduce()))
+
+    def read_notes(self) -> list[bytes]:
+        """Return what `write_note` has kept in each place. It goes stale with the kernel."""
+        return [note for path in self._paths("note") if (note := read_entry(path, self._stamp))]
+
+    def write_note(self, note: bytes) -> None:
+        self._write("note", note)
+
+    def _write(self, signature: Any, payload: bytes) -> None:
+        for path in self._paths(signature):
             if write_entry(path, payload, self._stamp):
                 return
 
-    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
+    def _paths(self, signature: Any) -> list[Path]:
         """Return the places to try: NUMBA_CACHE_DIR, or else `__pycache__` and the user's cache."""
+        codegen = cpu_target.target_context.codegen()
         versions = (numba.__version__, np.__version__, sys.version_info[:2])
         variant = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, int(config.OPT)))
         name = f"{self._name}-{_short_digest(f'{variant}{versions}')}.kernel"
