@@ -9,6 +9,7 @@ numba, to compile faster and keep kernels on disk. Stock numba, through its publ
 instead on an untested version, if the patches fail to load, or under GRAFTBOOST_STOCK_NUMBA=1.
 """
 
+import functools
 import logging
 import os
 from collections.abc import Callable
@@ -18,6 +19,9 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from graftboost.core.compute import TESTED_NUMBA
+from graftboost.plugins.errors import GraftboostError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Casts for indices. A signed index costs a check for negative values, so hot loops use unsigned
@@ -25,16 +29,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 unsigned: Callable[[Any], Any] = np.uint64
 signed: Callable[[Any], Any] = np.int64
 
-# Add a version of numba here once the whole test suite passes on it with the patches.
-_TESTED_VERSIONS = ("0.68",)
-
 
 def _load_patches() -> Any:
     """Return the module `numba_patches`, or None if stock numba is to compile."""
-    if os.environ.get("GRAFTBOOST_STOCK_NUMBA", "0") not in ("", "0"):
+    if os.environ.get("GRAFTBOOST_STOCK_NUMBA", "0") not in ("", "0") or numba.config.DISABLE_JIT:
         return None
     problem = "this version is untested"
-    if ".".join(numba.__version__.split(".")[:2]) in _TESTED_VERSIONS:
+    if ".".join(numba.__version__.split(".")[:2]) in TESTED_NUMBA:
         try:
             from graftboost.core.compute import numba_patches
 
@@ -45,7 +46,7 @@ def _load_patches() -> Any:
     logging.getLogger("graftboost").warning(
         f"graftboost cannot use its faster compiler with numba {numba.__version__} ({problem}). "
         "Results are the same, but every process compiles again, slowly. "
-        f"Install numba {_TESTED_VERSIONS[-1]} to avoid that."
+        f"Install numba {TESTED_NUMBA[-1]} to avoid that."
     )
     return None
 
@@ -55,6 +56,8 @@ _patches = _load_patches()
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL."""
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _refusing(function))
     # Stock numba's `cache=True` is not used, since it can run stale code: see `cache.py`.
     jit = _patches.jit_kernel if _patches else numba.njit
     return cast(Function, jit(function, nogil=True, error_model="numpy"))
@@ -88,6 +91,19 @@ def on_gpu(substitute: Callable[..., Any]) -> Callable[[Function], Function]:
         return function
 
     return mark
+
+
+def _refusing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that raises. Kernels use SIMD and atomics, so Python cannot run them."""
+
+    @functools.wraps(function)
+    def refuse(*_: Any, **__: Any) -> None:
+        raise GraftboostError(
+            "graftboost needs numba to compile its kernels, and NUMBA_DISABLE_JIT forbids that. "
+            "Unset it, or set it to 0."
+        )
+
+    return refuse
 
 
 def _register_subroutine(function: Function, *llvm_attributes: str) -> Function:

@@ -4,6 +4,8 @@ import functools
 import hashlib
 import os
 import pickle
+import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -18,25 +20,26 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from graftboost.core.compute.cache import announce_compiling, logger, read_entry, write_entry
-from graftboost.core.compute.fingerprint import fingerprint
+from graftboost.core.compute.fingerprint import fingerprint, fingerprint_modules
 
-# These files decide how a function is compiled, so editing one makes every cached kernel stale.
-_HERE = Path(__file__).parent
-_COMPILER_FILES = (
-    _HERE.parent / "jit.py",
-    _HERE.parent / "references.py",
-    *sorted(_HERE.glob("*.py")),
+# These modules decide how a function is compiled, so editing one makes every cached kernel stale.
+_PATCHES = "graftboost.core.compute.numba_patches"
+_COMPILER_DIGEST = fingerprint_modules(
+    "graftboost.core.compute.jit",
+    "graftboost.core.compute.references",
+    _PATCHES,
+    *sorted(it.name for it in pkgutil.iter_modules(sys.modules[_PATCHES].__path__, f"{_PATCHES}.")),
 )
-_COMPILER_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _COMPILER_FILES))).digest()
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
     """The disk cache of one kernel, with a file for each signature."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__qualname__}"
+        # Windows allows no angle brackets in a file's name, as in `<locals>` and `<lambda>`.
+        self._name = re.sub("[<>]", "", f"{function.__module__}.{function.__qualname__}")
         self._function = function
-        self._folder = Path(function.__code__.co_filename).parent
+        self._source = function.__code__.co_filename
 
     @functools.cached_property
     def _stamp(self) -> bytes:
@@ -79,13 +82,14 @@ class KernelCache(NullCache):  # type: ignore[misc]
         versions = (numba.__version__, np.__version__, sys.version_info[:2])
         variant = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, int(config.OPT)))
         name = f"{self._name}-{_short_digest(f'{variant}{versions}')}.kernel"
-        if config.CACHE_DIR:  # Different versions of graftboost may share it.
-            return [Path(config.CACHE_DIR, "graftboost", self._stamp.hex()[:16], name)]
-        installation = _short_digest(str(self._folder))
-        return [
-            self._folder / "__pycache__" / name,
-            Path(platformdirs.user_cache_dir("graftboost"), installation, name),
-        ]
+        version = self._stamp.hex()[:16]  # For folders that versions of graftboost may share
+        if config.CACHE_DIR:
+            return [Path(config.CACHE_DIR, "graftboost", version, name)]
+        users = platformdirs.user_cache_path("graftboost", appauthor=False)
+        if not os.path.isfile(self._source):  # It is in a zip file, a bundle or a notebook.
+            return [users / version / name]
+        folder = Path(self._source).parent
+        return [folder / "__pycache__" / name, users / _short_digest(str(folder)) / name]
 
 
 def _short_digest(text: str) -> str:

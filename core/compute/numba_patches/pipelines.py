@@ -96,6 +96,6 @@ def subroutine_compiler(attributes: tuple[str, ...]) -> type:
     """Return a `pipeline_class` for subroutines, which get those LLVM function attributes."""
 
     class SubroutineCompiler(_Compiler):
-        new_library = partial(SubroutineLibrary, attributes=attributes)
+        new_library = staticmethod(partial(SubroutineLibrary, attributes=attributes))
 
     return SubroutineCompiler
