@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 import textwrap
@@ -6,6 +7,9 @@ import pytest
 from hypothesis import settings
 
 from graftboost.core.learner.registries import discovery
+
+# Even with a cold cache, the tests are to run the kernels, and not NumPy in their place.
+os.environ["GRAFTBOOST_ALWAYS_COMPILE"] = "1"
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
