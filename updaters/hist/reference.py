@@ -194,7 +194,7 @@ def describe_feature(index: int, sums: Array, count: int, node: Node, rules: Rul
     if not is_categorical:  # The last place splits the missing values from all others.
         filled, has_missing = np.flatnonzero(sums[1:, H]), sums[MISSING_BIN, :COUNT].any()
         start, last = map(int, filled[[0, -1]]) if len(filled) else (count - 1, count - 1)
-        count, stop = count - 1 + has_missing, last + has_missing
+        count, stop = count - 1 + int(has_missing), last + int(has_missing)
     with np.errstate(over="ignore"):  # The hash wraps around.
         draw = uniform(child_key(node.key, feature_choice.RULE_DRAWS), index)
     kind = {"is_categorical": is_categorical, "direction": int(rules.directions[index])}
