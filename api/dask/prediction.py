@@ -30,7 +30,7 @@ def predict(
 
     A Dask frame gives a series, or a frame for several outputs, with its index.
     """
-    return _lazily(learner, "predict", options, X, base_margin)
+    return _lazily(client, learner, "predict", options, X, base_margin)
 
 
 def explain(
@@ -43,10 +43,11 @@ def explain(
     options["sparse"] = bool(options.get("sparse"))  # All partitions must come out alike.
     if options["sparse"] and learner.snapshot().num_outputs > 1:
         raise ParameterError("Dask cannot join sparse blocks of three axes; leave out 'sparse'.")
-    return _lazily(learner, "explain", options, X, base_margin)
+    return _lazily(client, learner, "explain", options, X, base_margin)
 
 
 def map_rows(
+    client: Client,
     predictor: Predictor,
     model: SerializedModel,
     example: Array,
@@ -59,7 +60,7 @@ def map_rows(
     parts = partitions_of(data)
     is_array, margins = hasattr(data, "chunks"), [None] * len(parts)
     if margin is not None:
-        margins = _partitioned_like(data, by_rows(margin, "base_margin"))
+        margins = _partitioned_like(client, data, by_rows(margin, "base_margin"))
     shared = dask.delayed(model, traverse=False, pure=False)
     results = [
         dask.delayed(_predict, pure=False)(predictor, shared, *own)
@@ -90,7 +91,9 @@ def check_columns(learner: Learner, data: Any, by_name: bool) -> None:
     learner.snapshot().schema.locate_in(Schema(num_features=width, names=names))
 
 
-def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, margin: Any) -> Any:
+def _lazily(
+    client: Client, learner: Learner, method: str, options: dict[str, Any], data: Any, margin: Any
+) -> Any:
     predictor = functools.partial(_call, method, options)
     model = copy.copy(learner)  # The user may train further before the result is computed.
     if model.components.context_parameters.nthread < 1:
@@ -100,7 +103,7 @@ def _lazily(learner: Learner, method: str, options: dict[str, Any], data: Any, m
     with keeping_warnings():
         example = predictor(model, np.full((1, model.num_features), np.nan), offset)
     serialized, is_sparse = SerializedModel.of(model, model.components), hasattr(example, "tocsr")
-    return map_rows(predictor, serialized, example, data, margin, as_array=is_sparse)
+    return map_rows(client, predictor, serialized, example, data, margin, as_array=is_sparse)
 
 
 def _predict(predictor: Predictor, serialized: SerializedModel, data: Any, margin: Any) -> Array:
@@ -111,9 +114,9 @@ def _call(method: str, options: dict[str, Any], learner: Learner, data: Any, mar
     return getattr(learner, method)(data, base_margin=margin, **options)
 
 
-def _partitioned_like(data: Any, values: Any) -> list[Any]:
+def _partitioned_like(client: Client, data: Any, values: Any) -> list[Any]:
     """Return delayed partitions of `values` with the rows of the data's."""
-    sizes = [_sizes(collection) for collection in (data, values)]
+    sizes = [_sizes(client, collection) for collection in (data, values)]
     if sum(sizes[0]) != sum(sizes[1]):
         raise DataError(
             f"The length of base_margin is {sum(sizes[1])}, but the data has {sum(sizes[0])} rows."
@@ -127,10 +130,11 @@ def _partitioned_like(data: Any, values: Any) -> list[Any]:
     ]
 
 
-def _sizes(collection: Any) -> list[int]:
+def _sizes(client: Client, collection: Any) -> list[int]:
     if hasattr(collection, "chunks") and not np.isnan(collection.shape[0]):
         return list(collection.chunks[0])
-    return list(dask.compute(*map(dask.delayed(count_rows), partitions_of(collection))))
+    counts = map(dask.delayed(count_rows), partitions_of(collection))
+    return list(dask.compute(*counts, scheduler=client))
 
 
 def _indexed(values: Array, frame: Any) -> Any:

@@ -10,7 +10,7 @@ import attrs
 import dask
 import numpy as np
 from dask.base import tokenize
-from distributed import Client, Future, wait
+from distributed import Client, Future
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError, warn
@@ -80,7 +80,8 @@ class Table:
         """Read a `persisted` Source on the workers."""
         data = _Partitions(client, source.data)
         fields = {name: _Partitions(client, it) for name, it in source.fields.items()}
-        wait(data.futures)
+        for future in data.futures:  # Dask's own `wait` needs a default client.
+            future.exception()
         # Asked now, because an idle worker may take over any of the small tasks that follow.
         holders = client.who_has(data.futures)
         if data.rows == 0:

@@ -102,9 +102,8 @@ class _DaskModel(local.XGBModel):
             )
         predictor = functools.partial(_locally, method, options)
         model = SerializedModel.of(twin, booster.learner.components)
-        return now_or_awaitable(
-            self.client, lambda: map_rows(predictor, model, example, data, margin)
-        )
+        build = functools.partial(map_rows, self.client, predictor, model, example, data, margin)
+        return now_or_awaitable(self.client, build)
 
 
 class DaskXGBRegressor(_DaskModel, local.XGBRegressor):

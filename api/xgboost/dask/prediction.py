@@ -104,6 +104,8 @@ def _lazily(
     margin: Any,
     as_array: bool,
 ) -> Any:
+    client = chosen_client(client)
+
     def build() -> Any:
         given = model.result() if isinstance(model, Future) else model
         given = given["booster"] if isinstance(given, dict) else given
@@ -115,6 +117,7 @@ def _lazily(
             row = np.full((1, booster.num_features()), np.nan)
             example = predictor(options, for_example(booster), row, None)
         return map_rows(
+            client,
             functools.partial(predictor, options),
             SerializedModel.of(booster, booster.learner.components),
             example,
@@ -123,7 +126,7 @@ def _lazily(
             as_array,
         )
 
-    return now_or_awaitable(chosen_client(client), build)
+    return now_or_awaitable(client, build)
 
 
 def _through_matrix(

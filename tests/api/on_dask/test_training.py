@@ -15,6 +15,7 @@ from distributed import Client
 import graftboost as gb
 import graftboost.dask as gbd
 from support.clusters import assert_same_model, spread, table
+from support.processes import run_python
 
 X, SIGNAL = table()
 VALID_X, VALID_SIGNAL = table(700, seed=1)
@@ -337,3 +338,29 @@ def test_lazy_predictions(client):
     np.testing.assert_array_equal(pending.compute(), expected)
     with pytest.raises(gb.DataError, match="Absent"):
         gbd.predict(client, single, lazy[["a", "b"]])
+
+
+def test_no_client_need_be_the_default(client):
+    printed = run_python(
+        f"""
+        import dask.array as da, numpy as np
+        from distributed import Client
+        import graftboost as gb, graftboost.dask as gbd
+        from graftboost.xgboost import dask as dxgb
+
+        with Client({client.scheduler.address!r}, set_as_default=False) as client:
+            X = da.from_array(np.arange(80.0).reshape(40, 2), (20, 2))
+            X = client.persist(X[X[:, 0] > 10])  # Its rows must be counted on the cluster.
+            learner = gbd.fit(client, gb.Learner.create(), X, X[:, 0], 2)
+            booster = dxgb.train(client, {{}}, dxgb.DaskDMatrix(client, X, X[:, 0]), 2)
+            estimator = dxgb.DaskXGBRegressor(n_estimators=2)
+            estimator.client = client
+            for lazy in (
+                gbd.predict(client, learner, X, base_margin=X[:, 1]),
+                dxgb.inplace_predict(client, booster, X, base_margin=X[:, 1]),
+                estimator.fit(X, X[:, 0]).predict(X, base_margin=X[:, 1]),
+            ):
+                print(len(client.compute(lazy).result()))
+        """
+    )
+    assert printed.split() == ["34"] * 3
