@@ -124,3 +124,11 @@ def test_processes_that_compile_at_once_keep_signatures_apart(installation, tmp_
         list(threads.map(lambda value: installation.run(value, cache=cache), [1, 1.25, 1]))
     assert installation.run(1.25, cache=cache) == (102.5, True)
     assert [file.parents[2] for file in installation.files()] == [cache, cache]
+
+
+def test_a_kernel_is_saved_though_its_file_has_changed_since_the_import(installation):
+    source = installation.package / "caller.py"
+    edit = f"import sample.caller; open({str(source)!r}, 'w').write('@(\\n' * 9)"
+    assert installation.run(before=edit) == (102, False)
+    source.write_text(CALLER)
+    assert installation.run() == (102, True)
