@@ -53,7 +53,7 @@ def test_a_limit_that_the_user_lifts_is_not_put_back_by_another():
 
 
 def test_scale_pos_weight_counts_in_choosing_the_model_as_row_weights_do():
-    label, params = SIGNAL > np.quantile(SIGNAL, 0.9), {"eta": 0.3, "lambda": 5}
+    label, params = np.quantile(SIGNAL, 0.9) < SIGNAL, {"eta": 0.3, "lambda": 5}
     by_rows = classify(label=label, weight=np.where(label, 9, 1), params=params)
     by_name = classify(label=label, params={"scale_pos_weight": 9, **params})
     assert by_name.validation_scores == pytest.approx(by_rows.validation_scores, rel=0.05)
