@@ -121,7 +121,10 @@ class Recipe:
             )
         if not may_combine(params) or any(name in params for name in _AGAINST_ARITHMETIC):
             return recipe
-        gains = encoding.credit(sum(it.importance("total_gain") for it in pilot.learners))
+        # Of a distribution's gains, only the location's have the label's unit. So count splits.
+        is_mixed = pilot.learners[0].components.objective.predicts_distribution
+        measure = "weight" if is_mixed else "total_gain"
+        gains = encoding.credit(np.sum([it.importance(measure) for it in pilot.learners], axis=0))
         gains[[*schema.levels, *(at for at, kind in schema.kinds.items() if kind in DATES)]] = 0
         gains[list(monotone_columns(params, schema))] = 0
         numeric = NumericColumns.of(self.data, gains, self.residuals)
