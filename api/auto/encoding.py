@@ -44,7 +44,8 @@ class Encoding:
     @property
     def is_plain(self) -> bool:
         """Whether the model takes the user's columns as they are."""
-        return not (self.dates or self.statistics or self.arithmetic)
+        hides_numbers = any(at not in self.schema.levels for at in self.replaced)
+        return not (self.dates or self.statistics or self.arithmetic or hides_numbers)
 
     def apply(self, raw: Dataset) -> Dataset:
         """Encode new rows."""

@@ -90,12 +90,26 @@ class Recipe:
             return bool(np.square(counts).sum() / counts.sum() < MANY_ROWS / 2)
 
         schema, replaced = self.data.schema, self.encoding.replaced
-        still = tuple(at for at in replaced if _is_too_many(schema, at) or are_small(at))
+        still = tuple(
+            at
+            for at in replaced
+            if at not in schema.levels or _is_too_many(schema, at) or are_small(at)
+        )
         return (
             self.changed(replaced=still)
             if self.tree_settings.splits_categories and still != replaced
             else self
         )
+
+    def without_time(self, params: Mapping[str, Any]) -> "Recipe":
+        """Hide the column that orders the rows in time, but for its calendar.
+
+        Trees carry its latest level into all the future. That suits a trend, but no passing spell.
+        """
+        column, schema = self.splitter.time_column, self.data.schema
+        if column is None or column in schema.levels or column in monotone_columns(params, schema):
+            return self
+        return self.changed(replaced=(*self.encoding.replaced, column))
 
     def with_combinations(self, pilot: Candidate, params: Mapping[str, Any]) -> "Recipe":
         """Combine the numeric columns that the `pilot` found the most important.

@@ -103,12 +103,15 @@ class Search:
         folds_of, size = functools.cache(self._folds), self.size
         params = self._params(rules.PILOT, size.pilot_rate)
         found = [pilot := self._try(params, self.recipe, folds_of, deadline, 0)]
+        basic, timeless = self.recipe, self.recipe.without_time(self.given)
+        if timeless is not basic and deadline.seconds_left > 0:
+            other = self._try(params, timeless, folds_of, deadline, 0)
+            if Blend.of([other]).loss <= Blend.of([pilot]).loss:
+                basic, found = timeless, [pilot := other]
         recipes = {
-            "basic": lambda: self.recipe,
-            "categories": self.recipe.with_categories,
-            "combinations": functools.cache(
-                lambda: self.recipe.with_combinations(pilot, self.given)
-            ),
+            "basic": lambda: basic,
+            "categories": basic.with_categories,
+            "combinations": functools.cache(lambda: basic.with_combinations(pilot, self.given)),
         }
         # `averaged` turns vector leaves into a tree for each class, which all formats can hold.
         may_have_vector_leaves = (
