@@ -119,7 +119,9 @@ def _model_from(search: Search, raw: Dataset) -> AutoModel:
         margin = model.predict(raw, output="margin").reshape(raw.num_rows, -1)
     elif margin is None and search.plan.fraction:
         train = attrs.evolve(search.recipe, encoding=record.encoding).all_rows()
-        margin = uncertainty.trial_margin(model, train, search.recipe.splitter)
+        margin = uncertainty.trial_margin(
+            model, train, search.recipe.splitter, search.plan.deadline(1).moment
+        )
     raw = rows.with_label_weight(raw, search.label_weight)
     splitter = None if sets else search.recipe.splitter
     # Where the user fixes the rounds, or watches them on their own set, the model stays as it is.

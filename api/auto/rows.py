@@ -44,10 +44,6 @@ def read_rows_and_splitter(
     return raw, classes, splitter
 
 
-def read_rows(arguments: Mapping[str, Any], task: Task) -> tuple[Dataset, Array | None]:
-    return read_rows_and_splitter(arguments, task)[:2]
-
-
 def default_objective(task: Task, classes: Array | None, params: Mapping[str, Any]) -> str:
     if classes is None:
         return "rank:ndcg" if task == "ranking" else "reg:squarederror"
