@@ -35,12 +35,14 @@ class Slopes:
 
     `at` maps a shift of each row, float64 (rows,), to the unweighted float32 gradients there.
     `curvature` is the round's weighted hessians, or None if the rows' weights stand in for them.
-    A Newton step beyond `longest_safe_step` may be far too long.
+    A Newton step beyond `longest_safe_step` may be far too long. Unless `is_penalised`, the search
+    ignores the penalties and limits on leaf values.
     """
 
     at: Callable[[Array], Array]
     curvature: Array | None
     longest_safe_step: float = 0.0
+    is_penalised: bool = True
 
 
 @attrs.frozen(eq=False)
