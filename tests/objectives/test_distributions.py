@@ -267,14 +267,21 @@ def test_other_objectives_have_no_distribution():
         learner.evaluate({"all": gb.Dataset(X, FIRST)})
 
 
-def test_the_estimator_is_calibrated():
+def test_the_estimator_is_calibrated_in_any_unit():
     label = labels("normal")
     frame = pd.DataFrame(X, columns=["a", "b"]).assign(shop=[f"s{it % 40}" for it in range(len(X))])
-    plain = GraftRegressor(objective="dist:normal").fit(frame[:600], label[:600])
+    plain, scaled = (
+        GraftRegressor(objective="dist:normal", learning_rate=0.3).fit(
+            frame[:600], label[:600] * unit
+        )
+        for unit in (1, 2**-20)
+    )
     predicted = plain.predict_distribution(frame[600:])
     low, high = predicted.interval(0.8)
     assert 0.72 < np.mean((low < label[600:]) & (label[600:] < high)) < 0.85
     np.testing.assert_allclose(plain.predict(frame[600:]), predicted.mean(), rtol=1e-6)
+    found = scaled.predict_distribution(frame[600:]).std() * 2**20
+    np.testing.assert_allclose(found, predicted.std(), rtol=5e-3)  # Rounding may flip a tie.
 
 
 def test_the_command_line_writes_the_parameters(tmp_path, monkeypatch, capfd):
