@@ -136,6 +136,17 @@ class CrossValidation:
         return learner.evaluate({VALIDATION: fold.valid})[VALIDATION]
 
 
+@attrs.frozen
+class AfterFolds(Callback):
+    """Shows the folds' mean scores to the user's callbacks, such as a tuner's."""
+
+    callbacks: Sequence[Callback]
+
+    def after_round(self, training: Training) -> None:
+        for callback in self.callbacks:
+            callback.after_folds(training)
+
+
 @attrs.define(eq=False)
 class _BestSnapshots(Callback):
     """Keeps each fold's model as it was when early stopping last noted a best round."""

@@ -9,7 +9,7 @@ import attrs
 
 from graftboost.auto import rules
 from graftboost.auto.averaging import Blend, averaged
-from graftboost.auto.candidates import Candidate, CrossValidation, Fold
+from graftboost.auto.candidates import AfterFolds, Candidate, CrossValidation, Fold
 from graftboost.auto.cleaning import UnseenCategories
 from graftboost.auto.constraints import extended_to_derived
 from graftboost.auto.encoding import Encoding
@@ -150,6 +150,8 @@ class Search:
         callbacks = plan.callbacks_of(LearningRateSchedule, *([] if self.sets else [EarlyStopping]))
         # The pilot's curves are the model's history, which has every round.
         stride = 1 if index == 0 or callbacks or plan.patience else _STRIDE
+        if index == 0:
+            callbacks.append(AfterFolds(plan.callbacks))
         is_silent = str(self.given.get("verbosity")) == "0"
         if plan.progress or (plan.progress is None and not is_silent and has_audience()):
             callbacks.append(ProgressBar(f"Trying parameters ({index + 1})"))
