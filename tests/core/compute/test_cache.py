@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.processes import run_python
+from support.processes import needs_posix, run_python
 
 CALLER = """
 from graftboost.core.compute.jit import kernel
@@ -103,6 +103,7 @@ def test_a_truncated_file_heals(installation):
     assert [installation.run(), installation.run()] == [(102, False), (102, True)]
 
 
+@needs_posix
 def test_a_read_only_install_uses_the_home_or_else_no_cache(installation):
     # Files where the folders would go keep even root from writing.
     (installation.package / "__pycache__").touch()
@@ -112,6 +113,7 @@ def test_a_read_only_install_uses_the_home_or_else_no_cache(installation):
     assert [installation.run(), installation.run()] == [(102, False), (102, True)]
 
 
+@needs_posix
 def test_a_full_disk_costs_only_the_cache(installation):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert installation.run(before=limit) == (102, False)
@@ -132,3 +134,19 @@ def test_a_kernel_is_saved_though_its_file_has_changed_since_the_import(installa
     assert installation.run(before=edit) == (102, False)
     source.write_text(CALLER)
     assert installation.run() == (102, True)
+
+
+@needs_posix
+def test_a_kernel_without_a_source_file_is_kept_in_the_home_under_a_portable_name(tmp_path):
+    code = f"""
+        import os
+        from graftboost.core.compute.jit import kernel
+        os.chdir({str(tmp_path)!r})
+        double = kernel(lambda value: 2 * value)
+        print(double(4), len(double.stats.cache_hits))
+    """
+    place = {"NUMBA_CACHE_DIR": "", "HOME": tmp_path / "home", "XDG_CACHE_HOME": tmp_path / "home"}
+    assert [run_python(code, **place), run_python(code, **place)] == ["8 0", "8 1"]
+    (file,) = tmp_path.rglob("*.kernel")
+    assert file.is_relative_to(tmp_path / "home")
+    assert not set(file.name) & set('<>:"|?*')
