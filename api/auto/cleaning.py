@@ -46,7 +46,7 @@ def cleaned(
     code with unseen ones. The column of groups, and any that numbers the rows, become constant.
     """
     schema, ignored = raw.schema, {splitter.group_column}
-    if raw.num_features > len(numbering := row_numbers(raw) - set(wanted)):
+    if raw.num_features > len(numbering := row_numbers(raw) - {*wanted, splitter.time_column}):
         ignored |= numbering
     blank = [column for column in ignored if column is not None]
     if not (schema.levels or blank):
