@@ -10,7 +10,7 @@ from graftboost.auto import export, labels, recipes
 from graftboost.auto.encoding import Encoding
 from graftboost.auto.record import ATTRIBUTE, Record, Task
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.errors import ParameterError, blaming
 from graftboost.core.contracts.callback import History
 from graftboost.core.contracts.distribution import Distribution
 from graftboost.core.contracts.objective import Objective
@@ -143,6 +143,15 @@ class AutoModel:
         if options.get("sparse") and not self.record.encoding.is_plain:
             raise ParameterError("With derived columns, SHAP values are dense; leave out 'sparse'.")
         rows = self.encode(data, base_margin=base_margin)
+        if options.get("background") is not None:
+            with blaming("background"):
+                options["background"] = self.encode(options["background"])
+            if options.get("players") is not None:
+                raise ParameterError("Only a Learner takes 'players'.")
+            # What is derived from one column is known when that column is.
+            derived = enumerate(self.record.encoding.derived_columns(), self.num_features)
+            players = [sources[0] if len(sources) == 1 else at for at, (sources, _) in derived]
+            options["players"] = [*range(self.num_features), *players]
         credit = functools.partial(self.record.encoding.credit, rows=rows)
         values = credit(self.learner.explain(rows, interactions=interactions, **options))
         return credit(values, axis=-2) if interactions else values

@@ -114,10 +114,13 @@ class GraftEstimator(Estimator):
         """
         self._keep(locals())
 
-    def explain(self, X: Any, *, base_margin: Any = None, interactions: bool = False) -> Array:
+    def explain(
+        self, X: Any, *, base_margin: Any = None, interactions: bool = False, background: Any = None
+    ) -> Array:
         """Return SHAP values for the columns of `X`, then the bias, as `Learner.explain` does."""
         rows = self._model.read(self._features(X), base_margin=base_margin)
-        values = self.model_.explain(rows, interactions=interactions)
+        background = None if background is None else self._features(background)
+        values = self.model_.explain(rows, interactions=interactions, background=background)
         if (places := self.model_.schema.locate_in(rows.schema)) is None:
             return values
         order = [*np.argsort(places), len(places)]
