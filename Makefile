@@ -3,7 +3,7 @@ PYTHON ?= $(shell .ci/find-python 3.12 3.13 3.14 || echo python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo quick test bounds lint docs benchmark gpu install
+.PHONY: demo quick test bounds machines bundle lint docs benchmark gpu install
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,12 @@ bounds: install
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core/compute/test_bounds.py \
 		tests/updaters/hist/test_random_shapes.py tests/updaters/hist/test_sparse_index.py \
 		tests/updaters/hist/test_reference.py tests/core/compute/test_selecting.py
+
+machines: install
+	.ci/machines $(BIN)/python avx2 no-avx aarch64
+
+bundle:
+	.ci/bundle $(PYTHON)
 
 lint: install
 	$(BIN)/ruff check .
