@@ -85,7 +85,7 @@ def _outline(value: Any, place: str, arrays: dict[str, Array]) -> Any:
     def inside(key: object, item: Any) -> Any:
         return _outline(item, f"{place}/{key}" if place else str(key), arrays)
 
-    kind = type(value)
+    kind: Any = type(value)
     if value is None or kind in (str, bool, int, float):
         return value
     if kind is np.ndarray or isinstance(value, np.generic):
@@ -120,7 +120,7 @@ def _field_names(kind: type) -> list[str] | None:
     return list(kind._fields) if issubclass(kind, tuple) and hasattr(kind, "_fields") else None
 
 
-def _instance(kind: type, values: dict[str, Any]) -> Any:
+def _instance(kind: Any, values: dict[str, Any]) -> Any:
     """Call the constructor of a class with fields, so that its checks and defaults apply."""
     later: dict[str, Any] = values
     if _field_names(kind) is None:

@@ -32,7 +32,7 @@ def traits_of_forest(forest: Forest, schema: Schema) -> dict[str, bool]:
 
 def _parts_unseen_from_missing(tree: Tree, spares: dict[int, int]) -> bool:
     """`spares` has the code that unseen categories take, for the features that have one."""
-    for node in np.flatnonzero(np.isin(tree.feature, list(spares)) & (tree.left != LEAF)):
+    for node in np.flatnonzero(np.isin(tree.feature, list(spares)) & (tree.left != LEAF)).tolist():
         if (spares[tree.feature[node]] in tree.right_categories(node)) == tree.default_left[node]:
             return True
     return False

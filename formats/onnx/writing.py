@@ -1,11 +1,21 @@
 """Describing a model as an ONNX graph."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from graftboost import ModelFileError
-from graftboost.extend import Calendar, Derivation, LinearModel, ModelView
+from graftboost.extend import (
+    LEAF,
+    Array,
+    Calendar,
+    Derivation,
+    LinearModel,
+    Member,
+    ModelView,
+    Tree,
+)
 from graftboost.formats.onnx.derived import with_derived_columns
 from graftboost.formats.onnx.graph import Graph, Value
 from graftboost.formats.onnx.inputs import Table, input_names, read_inputs
@@ -43,7 +53,7 @@ def _wide_columns(view: ModelView, derivation: Derivation) -> set[int]:
 
 
 def _margin(table: Table, view: ModelView) -> Value:
-    graph, model = table.values.graph, view.model
+    graph, model, intercept = table.values.graph, view.model, view.intercept
     if isinstance(model, LinearModel):
         cells = table.columns(range(model.num_features))
         cells = (cells if model.is_wide else cells.astype(np.float32)).astype(np.float64)
@@ -53,12 +63,22 @@ def _margin(table: Table, view: ModelView) -> Value:
         parts = [terms + model.coefficients[-1]]
     else:
         members = model.members(range(model.num_rounds))
+        if intercept.dtype == np.float32 and not view.trained_on_base_margin:
+            # We add the trees to the intercept, so starting there too gives the same rounding.
+            members, intercept = [_constant_tree(intercept), *members], np.zeros_like(intercept)
         parts = list(forest_margins(table, members, view.schema.levels, view.num_outputs))
 
-    start = graph.constant([view.intercept], np.float64)
+    start = graph.constant([intercept], np.float64)
     if view.trained_on_base_margin:
         name, dtype = graph.unused_name("base_margin"), view.intercept.dtype
         start = graph.input(name, dtype, view.num_outputs).astype(np.float64)
         if view.params.get("base_score") is not None:  # It then stands in for an absent one.
             graph.constant([view.intercept], dtype, name)
     return sum((part.astype(np.float64) for part in parts or [table.zeros()]), start)
+
+
+def _constant_tree(values: Array) -> Member:
+    leaf = np.array([LEAF])
+    unused = ("feature", "threshold", "default_left", "gain", "cover")
+    zeros: dict[str, Any] = dict.fromkeys(unused, np.zeros(1))
+    return Member(Tree(left=leaf, right=leaf, value=values[None], **zeros), 0)

@@ -65,7 +65,7 @@ def splits_to_mirror(tree: Tree, schema: Schema) -> Array:
             continue
         goes_right = not tree.default_left[node]
         if levels.has_spare:
-            goes_right = levels.count - 1 in tree.right_categories(node)
+            goes_right = levels.count - 1 in tree.right_categories(int(node))
         counts[node] = levels.count if goes_right else 0
     return counts
 

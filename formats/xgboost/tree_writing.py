@@ -80,7 +80,8 @@ def write_trees(members: Sequence[Member], schema: Schema, shift: Array) -> Writ
     starts = [0, *(np.flatnonzero(np.diff(ends // _NODES_AT_ONCE)) + 1).tolist(), len(members)]
     shift = shift.copy()
     batches = [_batch(members[a:b], a, schema, shift) for a, b in pairwise(starts)]
-    own = {key: _merged(batches, key) for key in _NOTED if any(key in it.own for it in batches)}
+    needed = [key for key in _NOTED if any(key in it.own for it in batches)]
+    own: dict[str, Any] = {key: _merged(batches, key) for key in needed}
     own["words"] = np.concatenate([it.words for it in batches])
     if (mirrored := np.concatenate([it.mirrored for it in batches])).any():
         own["mirrored"] = mirrored

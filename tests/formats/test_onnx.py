@@ -217,6 +217,14 @@ def test_a_base_margin_is_an_input(base_score):
         assert_same(learner, X)
 
 
+def test_rounding_does_not_build_up_over_thousands_of_trees():
+    view = train(X, y + 50, 10, {"eta": 0.002, "max_depth": 2}).view()
+    forest = attrs.evolve(view.model, rounds=view.model.rounds * 300)
+    learner = gb.Learner.load(attrs.evolve(view, model=forest))
+    found = in_onnx(learner.to_bytes("onnx"), X)["prediction"]
+    np.testing.assert_allclose(found, learner.predict(X), rtol=0, atol=1e-5)
+
+
 def test_nodes_that_the_root_does_not_lead_to_are_left_out():
     def cut(tree):
         left, right = tree.left.copy(), tree.right.copy()
