@@ -14,23 +14,25 @@ _MOST_COLUMNS, _MOST_PREDICTIONS = 40, 8
 _LEAST_ROWS, _LEAST_LEAF_ROWS = 100, 20
 _FOLDS, _MOST_ROUNDS, _PATIENCE = 3, 80, 5
 _TIME_BLOCKS = 12
-_LEAST_ROOT = 0.25  # As a share of its mean
+_KNOT_ROWS, _MOST_KNOTS = 100, 12
+_LARGE, _USUAL_COVERAGE = 0.8, 0.9  # Quantiles of the errors
+_LEAST_SIZE = 0.02  # As a share of the size over all rows
 
 
 @attrs.frozen(eq=False)
 class Spread:
-    """Predicts from some encoded `columns` and the prediction itself.
+    """The Learner rates each row from some encoded `columns` and the prediction itself.
 
-    The Learner's label is the square root of an error's size, which outliers sway little.
+    `knots`, (labels, 2, knots), have some ratings and the sizes of the errors at those.
     """
 
     columns: tuple[int, ...]
     learner: Learner
+    knots: Array
 
     def predict(self, data: Dataset, prediction: Array) -> Array:
         """Return the relative size of the error of each of (rows, labels) predictions."""
-        roots = self.learner.predict(_inputs(data, self.columns, prediction))
-        return _sizes(roots).reshape(prediction.shape)
+        return _sizes(self.learner.predict(_inputs(data, self.columns, prediction)), self.knots)
 
 
 def learn(
@@ -40,22 +42,24 @@ def learn(
 
     Return None if errors are alike everywhere, and each row's size as predicted without that row.
     """
-    roots = np.sqrt(errors)
+    count, large = len(errors), np.quantile(errors, _LARGE, axis=0)
     if splitter.time is not None:  # Every row needs a size, so hold out periods and not futures.
         periods = np.searchsorted(np.sort(splitter.time), splitter.time) * _TIME_BLOCKS
-        splitter = attrs.evolve(splitter, groups=periods // len(roots), time=None)
-        splitter = splitter.take(np.arange(len(roots)))
+        splitter = attrs.evolve(splitter, groups=periods // count, time=None)
+        splitter = splitter.take(np.arange(count))
     splits = splitter.cover(_FOLDS, "spread")
-    if len(roots) < _LEAST_ROWS or len(splits) < _FOLDS or not roots.any(axis=0).all():
+    if count < _LEAST_ROWS or len(splits) < _FOLDS or not large.all():
         return None, np.ones_like(errors)
     no_features = {splitter.group_column, *row_numbers(data)}
     by_use = np.argsort(-_use_of_columns(model), kind="stable").tolist()
     chosen = tuple(sorted([at for at in by_use if at not in no_features][:_MOST_COLUMNS]))
-    train = Dataset(_inputs(data, chosen, prediction), roots / roots.mean(axis=0))
+    # An interval's width hangs on how often errors are large, and not on how large the worst are.
+    rating = (errors > large) + np.minimum(errors / large, 1) / 2
+    train = Dataset(_inputs(data, chosen, prediction), rating)
     learner = Learner.create(
         eta=0.15,
         max_depth=3,
-        min_data_in_leaf=max(_LEAST_LEAF_ROWS, len(roots) // 100),
+        min_data_in_leaf=max(_LEAST_LEAF_ROWS, count // 100),
         max_bin=32,
         nthread=model.context.threads,
         verbosity=0,
@@ -68,7 +72,27 @@ def learn(
         result.num_rounds
     ):  # Unlike `fit`, this is no run for plugins' callbacks to log.
         learner.update(train)
-    return Spread(chosen, learner.reset()), _sizes(result.predictions).reshape(errors.shape)
+    ratings = result.predictions.reshape(errors.shape)
+    knots = np.array([_knots(*pair) for pair in zip(ratings.T, errors.T, strict=True)])
+    return Spread(chosen, learner.reset(), knots), _sizes(ratings, knots)
+
+
+def _knots(ratings: Array, errors: Array) -> Array:
+    """Return the middle ratings of equal parts of the rows, and a high quantile of their errors."""
+    count = np.clip(len(errors) // _KNOT_ROWS, 2, _MOST_KNOTS)
+    parts = np.array_split(np.argsort(ratings, kind="stable"), count)
+    places = [np.median(ratings[part]) for part in parts]
+    overall = np.quantile(errors, _USUAL_COVERAGE)
+    sizes = np.array([np.quantile(errors[part], _USUAL_COVERAGE) for part in parts]) / overall
+    rising = (np.maximum.accumulate(sizes) + np.minimum.accumulate(sizes[::-1])[::-1]) / 2
+    # Where following the errors in full would widen the mean interval, follow them in part.
+    trials = []
+    for power in (1, 0.75, 0.5):
+        knots = np.array([places, np.maximum(rising, _LEAST_SIZE) ** power]).round(4)
+        own = np.interp(ratings, *knots)
+        width = own.mean() * np.quantile(errors / own, _USUAL_COVERAGE) / overall
+        trials.append((max(width, 0.98), -power, knots))
+    return np.asarray(min(trials)[2])
 
 
 def _use_of_columns(model: Learner) -> Array:
@@ -83,5 +107,6 @@ def _inputs(data: Dataset, columns: tuple[int, ...], prediction: Array) -> Array
     return np.concatenate([cells, prediction[:, :_MOST_PREDICTIONS]], axis=1, dtype=np.float32)
 
 
-def _sizes(roots: Array) -> Array:
-    return np.asarray(np.square(np.maximum(roots, _LEAST_ROOT), dtype=np.float64))
+def _sizes(ratings: Array, knots: Array) -> Array:
+    columns = zip(ratings.reshape(len(ratings), -1).T, knots, strict=True)
+    return np.column_stack([np.interp(column, *own) for column, own in columns])

@@ -42,6 +42,7 @@ class _Note:
     validation: dict[str, str | None]
     num_rounds: int = 0
     quantiles: Array | None = None  # (coverages, label columns); rows too few for one end it early.
+    offsets: Array = np.zeros(1)  # From the predictions to the intervals' middles, by label column
     sizes: spread.Spread | None = None
     is_never_negative: bool = False
 
@@ -68,8 +69,10 @@ def finished(
         else:
             held_out = raw.subset(rows)
             own = splitter.take(rows) if splitter else Splitter.of(held_out)
-            scores, sizes = _error_scores(model, held_out, margin[rows], own)
-            note = attrs.evolve(note, sizes=sizes, is_never_negative=raw.targets.label.min() >= 0)
+            scores, offsets, sizes = _error_scores(model, held_out, margin[rows], own)
+            note = attrs.evolve(
+                note, offsets=offsets, sizes=sizes, is_never_negative=raw.targets.label.min() >= 0
+            )
         note = attrs.evolve(note, num_rounds=model.num_rounds, quantiles=_quantiles(scores))
     model.learner.attributes[ATTRIBUTE] = _to_text(note)
     return model
@@ -119,7 +122,9 @@ def intervals(model: AutoModel, data: Any, coverage: float, base_margin: Any = N
     if note.sizes is not None and len(centre):
         aligned = model_input.as_model_reads(model.learner.snapshot(), rows)
         limits = limits * note.sizes.predict(aligned, centre)
-    bounds = np.stack([centre - limits, centre + limits], axis=-1)
+    bounds = centre[..., None] + np.stack(
+        [np.minimum(note.offsets - limits, 0), np.maximum(note.offsets + limits, 0)], axis=-1
+    )
     if note.is_never_negative:  # A negative prediction tells that these rows may be otherwise.
         bounds = np.where(centre[..., None] >= 0, bounds.clip(0), bounds)
     return bounds[:, 0] if bounds.shape[1] == 1 else bounds
@@ -196,14 +201,20 @@ def _centre(model: AutoModel, margin: Array, columns: int) -> Array:
 
 def _error_scores(
     model: AutoModel, raw: Dataset, margin: Array, splitter: Splitter
-) -> tuple[Array, spread.Spread | None]:
-    """Return (rows, label columns) errors, relative to their expected sizes."""
+) -> tuple[Array, Array, spread.Spread | None]:
+    """Return (rows, labels) errors relative to their expected sizes, offsets, and those sizes."""
     label = raw.targets.label.reshape(raw.num_rows, -1)
     centre = _centre(model, squeezed(margin), label.shape[1])
-    errors = np.abs(label - centre)
+    residuals = label - centre
+    # Under skewed noise, most labels lie to one side of their mean. Move the interval there.
+    offsets = np.array([float(f"{it:.2g}") for it in np.median(residuals, axis=0)])
+    moved, unmoved = (np.median(np.abs(residuals - it), axis=0) for it in (offsets, 0))
+    offsets[moved >= 0.8 * unmoved] = 0
+    errors = np.abs(residuals - offsets)
     data = model_input.as_model_reads(model.learner.snapshot(), model.encode(raw))
     sizes, expected = spread.learn(model.learner, data, centre, errors, splitter)
-    return errors / expected, sizes
+    is_always_held = residuals * (residuals - offsets) < 0  # An interval holds its prediction.
+    return np.where(is_always_held, 0, errors / expected), offsets, sizes
 
 
 def _quantiles(scores: Array) -> Array:
@@ -234,10 +245,14 @@ def _to_text(note: _Note) -> str:
         # Rounded up, so that no row's own error can be read from them
         rounded = [[float(f"{it * 1.005:.3g}") for it in own] for own in note.quantiles.T.tolist()]
         document.update(rounds=note.num_rounds, quantiles=rounded)
-        document.update(never_negative=bool(note.is_never_negative))
+        document.update(offsets=note.offsets.tolist(), never_negative=bool(note.is_never_negative))
     if note.sizes is not None:
         packed = base64.b64encode(zlib.compress(note.sizes.learner.to_bytes())).decode()
-        document["spread"] = {"columns": note.sizes.columns, "model": packed}
+        document["spread"] = {
+            "columns": note.sizes.columns,
+            "model": packed,
+            "knots": note.sizes.knots.tolist(),
+        }
     return json.dumps(document, separators=(",", ":"))
 
 
@@ -260,11 +275,14 @@ def _from_text(text: str, num_features: int) -> _Note:
         if stored := document.get("spread"):
             columns = tuple(range(num_features)[column] for column in stored["columns"])
             packed = zlib.decompress(base64.b64decode(stored["model"]))
-            sizes = spread.Spread(columns, Learner.load(packed))
+            sizes = spread.Spread(
+                columns, Learner.load(packed), np.array(stored["knots"], np.float64)
+            )
         return attrs.evolve(
             note,
             num_rounds=document["rounds"],
             quantiles=np.array(document["quantiles"], np.float64, ndmin=2).T,
+            offsets=np.array(document["offsets"], np.float64),
             sizes=sizes,
             is_never_negative=document["never_negative"],
         )
