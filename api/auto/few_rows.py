@@ -30,7 +30,8 @@ class RowEncoder:
         self._dates, self._replaced = list(encoding.dates), encoding.replaced
         self._has_wide_times = bool(schema.kinds)  # See `Encoding.assemble`.
         self._lookups = [_lookup(table, schema) for table in encoding.statistics]
-        results, terms = [], []
+        results: list[tuple[int, int]] = []
+        terms: list[tuple[int, float, float]] = []
         for it in encoding.arithmetic:
             for weights in it.weights.T:
                 terms += zip((columns[at] for at in it.columns), it.centres, weights, strict=True)

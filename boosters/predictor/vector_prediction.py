@@ -122,7 +122,7 @@ def _fill_column(kind: int, first_bin: int, bins: Array, column: Array) -> None:
     else:
         if_missing = np.int32(127 if kind == MISSING_RIGHT else -128)
         for row in range(VECTOR_ROWS):
-            reached = min(max(np.int32(bins[row] - first_bin), 0), THRESHOLDS_PER_BYTE)
+            reached: Any = min(max(np.int32(bins[row] - first_bin), 0), THRESHOLDS_PER_BYTE)
             column[row] = if_missing if bins[row] == MISSING_BIN else np.int32(reached - 128)
 
 

@@ -153,7 +153,8 @@ def raise_where(_: Any, flags: Any, vector: Any, least: Any) -> Any:
     """Raise the flagged lanes to at least a scalar, comparing them as unsigned integers."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        chosen, own, floor = *arguments[:2], _joined(builder, [arguments[2]] * vector.count)
+        chosen, own, scalar = arguments
+        floor = _joined(builder, [scalar] * vector.count)
         if "+avx512bw" not in context.codegen().magic_tuple()[2]:
             # Without mask registers, a blend is slower than this.
             floor = builder.and_(floor, builder.sext(chosen, own.type))

@@ -203,9 +203,10 @@ def value_of(name: Any, kind: Kind) -> float | None:
     """Return the cell that a name stands for in a column of numbers or of dates, if any."""
     if kind == Kind.NUMBERS:
         return np.nan if _meaning(name) in _GAPS else number_of(name)
-    if kind not in DATES or _kind_of_value(meaning := _meaning(name)) != kind:
-        return None
-    return seconds_of(meaning)
+    meaning = _meaning(name)
+    if isinstance(meaning, datetime.datetime) and _kind_of_value(meaning) == kind:
+        return seconds_of(meaning)
+    return None
 
 
 def _meaning(name: Any) -> Hashable:

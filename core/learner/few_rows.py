@@ -44,7 +44,7 @@ class FewRowsPredictor:
         if type(data) is np.ndarray and self._numbers_are_cells and data.dtype in _FLOATS:
             if data.shape[1:] != self._shape or len(data) > predictor.most_rows:
                 return None
-            cells = data if data.flags.carray else data.copy()
+            cells: Array | None = data if data.flags.carray else data.copy()
         elif type(data).__name__ in ("csr_array", "csr_matrix"):
             return self._sparse_margins(predictor, data)
         else:

@@ -89,7 +89,7 @@ class RowReader:
 
     def read_records(self, records: Sequence[Any]) -> Array:
         """Return the cells of mappings from feature names to values."""
-        values, width = [], self.schema.num_features
+        values: list[Any] = []
         for index, record in enumerate(records):
             # Any other mapping may make up values for absent keys, as a defaultdict does.
             if type(record) is dict and record.keys() == self._keys:
@@ -99,7 +99,7 @@ class RowReader:
         cells = list(map(operator.call, self._readers * len(records), values))
         if None in cells:
             self._read_uncommon(values, cells)
-        return np.array(cells, np.float64).reshape(-1, width)
+        return np.array(cells, np.float64).reshape(-1, self.schema.num_features)
 
     def _values_of(self, record: Any, subject: str | None) -> list[Any]:
         """Return a record's values in the order of the features, or name its wrong keys."""

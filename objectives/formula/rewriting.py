@@ -40,8 +40,8 @@ _expm1 = _function("expm1", lambda _, x: sympy.exp(x))
 # maths.py says what these compute.
 _tail = _function("tail", lambda _, x: -sympy.exp(-(x**2)) / sympy.sqrt(sympy.pi), is_positive=True)
 _log_tail = _function("log_tail", lambda _, x: -_hazard(x))
-_hazard: Any = _function("hazard", lambda _, x: _hazard(x) * _log_hazard_slope(x))
 _log_hazard_slope = sympy.Function("log_hazard_slope", real=True)
+_hazard: Any = _function("hazard", lambda _, x: _hazard(x) * _log_hazard_slope(x))
 _exponent_in_use = _function("exponent_in_use", lambda *_: 0)
 _exp_below: Any = _function("exp_below", lambda index, *x: 0 if index else _exp_below(*x))
 

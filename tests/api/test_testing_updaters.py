@@ -55,7 +55,10 @@ def overwriting(fitted, request):
         (grower(with_tree(cover=np.ones_like)), ["covers"]),
         (grower(with_tree(value=np.negative)), ["learning"]),
         (grower(with_tree(default_left=np.logical_not)), ["margins", "save and load"]),
-        (grower(with_tree(value=lambda it: it * next(DRAWS))), ["save and load", "determinism", "row sample"]),
+        (
+            grower(with_tree(value=lambda it: it * next(DRAWS))),
+            ["save and load", "determinism", "row sample"],
+        ),
     ],
 )
 def test_a_faulty_updater_fails_the_check_of_its_fault(updater, expected):
