@@ -3,9 +3,9 @@ PYTHON ?= $(shell .ci/find-python 3.12 3.13 3.14 || echo python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo quick test bounds machines bundle lint docs benchmark gpu install
+.PHONY: demo quick test bounds machines bundle lint docs benchmark gpu install install-for-demo
 
-demo: install
+demo: install-for-demo
 	$(BIN)/python examples/demo.py
 
 QUICK := tests/core/learner/test_learner.py tests/core/test_dataset.py \
@@ -51,11 +51,19 @@ benchmark: install
 SOURCE_FOLDERS := api boosters core formats metrics objectives plugins samplers updaters
 STAMP := .venv/installed-$(firstword $(shell (cat pyproject.toml; \
 	find $(SOURCE_FOLDERS) -name '*.py' | sort) | cksum))
+INSTALL := $(PIP) install --config-settings editable_mode=strict
 
 install: $(STAMP)
+install-for-demo: $(STAMP)-demo
 
 $(STAMP): | $(BIN)/python
-	$(PIP) install --editable '.[dev]' --config-settings editable_mode=strict
+	$(INSTALL) --editable '.[dev]'
+	rm -f .venv/installed-*
+	touch $@ $@-demo
+
+# The demo needs scikit-learn for its data, and imports few of the modules that pip would compile.
+$(STAMP)-demo: | $(BIN)/python
+	$(INSTALL) --no-compile --editable '.[sklearn]'
 	rm -f .venv/installed-*
 	touch $@
 

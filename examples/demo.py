@@ -26,7 +26,7 @@ def demonstrate(title, X, y, **params):
 
 
 if __name__ == "__main__":
-    print("The first run compiles its kernels, which takes a while. Later runs reuse them.")
+    print("The first run stops to compile its kernels. Later runs reuse them.")
     demonstrate(
         "gbtree on handwritten digits",
         *load_digits(return_X_y=True),
