@@ -140,7 +140,7 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
     missing = np.where(variants % 2, MISSING_GOES_LEFT, MISSING_GOES_RIGHT).astype(np.int32)
     nodes = np.empty(len(index), NODE)
     nodes["variant"] = variant_of_use[: len(index)]
-    nodes["last_left"] = _encode_thresholds(threshold) - 1
+    nodes["last_left"] = encode_numbers(threshold) - 1
     nodes["last_left"][word_counts > 0] = MISSING_GOES_RIGHT - 1
     left, right = nodes["children"].T
     left[:] = right[:] = index
@@ -232,7 +232,7 @@ def _find_depths(nodes: Array, depths: Array) -> None:
         depths[node] = max(depths[left], depths[right]) + (left != node)
 
 
-def _encode_thresholds(values: Array) -> Array:
+def encode_numbers(values: Array) -> Array:
     """Do what `walking.encode` does, for an array without NaN."""
     bits = values.view(np.int32)
     return np.where(bits < 0, -(bits & MAGNITUDE_BITS), bits)

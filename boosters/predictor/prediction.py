@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graftboost.boosters.predictor.first_walks import is_left_to_numpy, walk_with_numpy
 from graftboost.boosters.predictor.packing import PackedTrees, packed, prepared_for
 from graftboost.boosters.predictor.sparse_prediction import sparse_walker
 from graftboost.boosters.predictor.vector_packing import VECTOR_ROWS, pack_vectors
@@ -35,6 +36,7 @@ def add_forest(
         and rows * count >= _LEAST_VECTOR_WALKS
         and not isinstance(features, SparseFeatures)
         and not isinstance(margin, DeviceArray)
+        and not is_left_to_numpy(trees, rows)
     ):
         settings = (rounds, trees.nodes is whole.nodes)  # Wide splits have nodes of their own.
         vectors = forest.derived("vector trees", settings, lambda: pack_vectors(trees))
@@ -98,6 +100,11 @@ def _for_blocks(
         walk, read, block_rows = walk_dense, reader.read, reader.block_rows
         if reader.places is not trees.variant_features:
             trees = trees._replace(variant_features=reader.places)
+        if terms is None and is_left_to_numpy(trees, features.num_rows):
+            for start in range(0, features.num_rows, block_rows):
+                block = read(start, min(start + block_rows, features.num_rows))
+                walk_with_numpy(trees, block, start, margin, leaves)
+            return
 
     def run(start: int, stop: int) -> None:
         encoded = np.empty(len(trees.variant_features) * BLOCK_ROWS, np.int32)

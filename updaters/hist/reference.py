@@ -1,7 +1,10 @@
 """The histogram method in plain NumPy: the `reference` updater. Read this file first.
 
-It is the specification of `hist`, whose compiled engine is tested to grow the same trees. The
-stages come in the order in which a tree uses them, and `grow_tree` puts them together:
+It is the specification of `hist`, whose compiled engine is tested to grow the same trees. It also
+grows the first small trees in the engine's place (`first_trees.py`), so the two must round alike:
+keep the order of floating-point operations.
+
+The stages come in the order in which a tree uses them, and `grow_tree` puts them together:
 
     bin_features         values -> bin indices
     quantise_gradients   gradients and hessians -> integers
@@ -14,7 +17,7 @@ docs/how-it-works.md runs them one by one, and says what the engine does differe
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -32,10 +35,10 @@ from graftboost.core.data.features import SparseFeatures
 from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.binned import binned
 from graftboost.core.model.tree import LEAF, Tree, out_of_buckets
-from graftboost.updaters import feature_choice
+from graftboost.updaters import feature_choice, scoring
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
-from graftboost.updaters.scoring import ROUNDING_NOISE, least_gain
+from graftboost.updaters.hist.grower.split_scoring import PLACE_MASK, TAG_MASK
 from graftboost.updaters.split_rules import describe_rule, row_fields, rule_of, sets_values
 from graftboost.updaters.tree_parameters import GrowthParameters, LeafParameters
 
@@ -43,7 +46,7 @@ from graftboost.updaters.tree_parameters import GrowthParameters, LeafParameters
 # has sums of its own, they come before COUNT.
 G, H, COUNT = 0, 1, -1
 GRADIENT_BITS = 50
-_TIE = 1e-10  # Gains within this share of each other are equal, and the first one found wins.
+_LEAST_EXPONENT = -109  # Smaller gradients get no finer steps.
 
 
 class Feature(NamedTuple):
@@ -135,15 +138,16 @@ def quantise_gradients(pairs: Array, counted: Array) -> tuple[Array, Array]:
     # The largest value gets this many bits: fewer with many rows, so that no sum overflows.
     bits = min(GRADIENT_BITS, 62 - int(pairs.any(axis=1).sum()).bit_length())
     _, exponents = np.frexp(np.abs(pairs).max(axis=0))
-    step_sizes = np.append(2.0 ** (exponents - bits), 1)
+    step_sizes = np.append(2.0 ** (np.maximum(exponents, _LEAST_EXPONENT) - bits), 1)
     return np.rint(np.column_stack([pairs, counted]) / step_sizes).astype(np.int64), step_sizes
 
 
 def build_histogram(bins: Array, quantised: Array, rows: Array, num_bins: int) -> Array:
     """Add up those rows in each bin of each feature. Return int64 (features, bins, 3)."""
     histogram = np.zeros((bins.shape[1], num_bins, quantised.shape[1]), np.int64)
-    for feature in range(bins.shape[1]):
-        np.add.at(histogram[feature], bins[rows, feature], quantised[rows])
+    cells = (bins[rows] + num_bins * np.arange(bins.shape[1])).ravel()
+    for sums, values in zip(histogram.reshape(-1, quantised.shape[1]).T, quantised.T, strict=True):
+        np.add.at(sums, cells, values[rows].repeat(bins.shape[1]))
     return histogram
 
 
@@ -160,10 +164,20 @@ def leaf_weight(sums: Array, bounds: tuple[float, float], leaf: LeafParameters) 
     return np.asarray(np.clip(-shrunk / divisor, *bounds))
 
 
-def leaf_score(sums: Array, weight: Array, leaf: LeafParameters) -> Array:
+def leaf_score(sums: Array, weight: Any, leaf: LeafParameters) -> Any:
     """Return twice the fall in the loss from that leaf weight: plainly, G² / (H + lambda)."""
     quadratic = weight * (2 * sums[..., G] + (sums[..., H] + leaf.reg_lambda) * weight)
-    return np.asarray(-quadratic - 2 * leaf.reg_alpha * np.abs(weight))
+    return -quadratic - 2 * leaf.reg_alpha * np.abs(weight)
+
+
+def value_of(
+    node: Node, rules: Rules, weight_of: Callable[..., float] = scoring.leaf_weight
+) -> Any:
+    """Return a node's value as a leaf, before the learning rate."""
+    if rules.split_rule is not None:
+        return seen_by_rule(node, rules).value
+    sums, leaf = node.sums * rules.step_sizes, rules.growth.leaf
+    return weight_of(sums[G], sums[H], leaf.reg_lambda, leaf.reg_alpha, *node.bounds)
 
 
 def seen_by_rule(node: Node, rules: Rules) -> Any:
@@ -184,7 +198,7 @@ def seen_by_rule(node: Node, rules: Rules) -> Any:
     )
     with np.errstate(all="ignore"):
         seen.value = np.clip(rule.leaf_value(seen) if seen.hessian > 0 else 0.0, *node.bounds)
-        seen.score = leaf_score(sums, seen.value, leaf)[()]
+        seen.score = leaf_score(sums, seen.value, leaf)
     return seen
 
 
@@ -220,57 +234,127 @@ def ask_rule(
     return weights, np.where(np.isfinite(gains), gains, 0)
 
 
-def split_gains(
-    left_sums: Array, node: Node, direction: int, rules: Rules, by_rule: tuple[Array, Array] | None
-) -> Array:
-    """Return the gain of each (candidates, 3) left side, or 0 where the split is not allowed."""
-    leaf, search = rules.growth.leaf, rules.growth.search
-    parent = node.sums * rules.step_sizes
-    children = np.stack([left_sums, node.sums - left_sums]) * rules.step_sizes
-    weights = leaf_weight(children, node.bounds, leaf)
-    parent_score = leaf_score(parent, leaf_weight(parent, node.bounds, leaf), leaf)
-    gains = leaf_score(children, weights, leaf).sum(axis=0) - parent_score
-    weights, gains = by_rule or (weights, gains)
-
-    lighter = children.min(axis=0)
-    is_allowed = (lighter[:, H] > 0) & (lighter[:, H] >= search.min_child_weight)
-    is_allowed &= lighter[:, COUNT] >= search.min_data_in_leaf
-    is_allowed &= (direction == 0) | (direction * (weights[1] - weights[0]) >= 0)
-    is_allowed &= gains > max(rules.least_gain, ROUNDING_NOISE * abs(parent_score))
-    return np.where(is_allowed & (gains >= rules.growth.size.gamma), gains, 0)
-
-
 class Scan(NamedTuple):
-    """A series of candidate splits: each moves one more bin of `order` to the same side."""
+    """A series of candidate splits on each of some features. A candidate picks one side's bins."""
 
-    order: Array
-    to_left: bool  # All other bins are on the other side.
-    places: Array  # What a split rule calls each candidate
-    total: int  # Of the places in all of the feature's scans
+    features: Array
+    sums: Array  # (features, candidates, 3) of the picked bins
+    picked: Callable[[int, int], Any]  # From a row and a column of `sums` to those bins
+    to_left: bool  # Their side. All other bins are on the other one.
+    with_missing: bool  # Whether missing values join them
+    places: Array  # (candidates,) what a split rule calls each
+    is_candidate: Array  # (features, candidates): a feature of fewer bins has fewer.
 
 
-def scans(sums: Array, feature: Feature, rules: Rules) -> Iterator[Scan]:
-    """List a feature's candidates from its (bins, 3) sums, with missing values on either side."""
-    present, limits = np.arange(1, len(sums)), rules.growth.categories
-    size = len(present)
-    if not feature.is_categorical:
-        yield Scan(present, True, present - 1, size)  # Upwards, so missing values stay right.
-        if sums[MISSING_BIN, :COUNT].any():  # Downwards, so they stay left.
-            yield Scan(present[::-1], False, (present[::-1] - 2) % size, size)
-    elif size < limits.max_cat_to_onehot:  # One category against the rest
-        for others in ([], [MISSING_BIN]):
-            for one in present:
-                yield Scan(np.array([*others, one]), False, np.array([one - 1]), size)
-    else:  # The best partition is a cut in the order of the categories' weights (Fisher, 1958).
-        leaf, most = rules.growth.leaf, min(limits.max_cat_threshold, size) - 1
-        bounds = (-leaf.max_leaf_weight, leaf.max_leaf_weight)
-        weights = leaf_weight(sums[present] * rules.step_sizes, bounds, leaf)
-        if rules.split_rule is not None:
-            alone = (Node(np.empty(0), own, bounds) for own in sums[present])
-            weights = np.nan_to_num([seen_by_rule(node, rules).value for node in alone])
-        order = present[np.argsort(weights, kind="stable")]
-        yield Scan(order[:most], False, np.arange(most), most)
-        yield Scan(order[::-1][:most], True, np.arange(most), most)
+def threshold_scans(features: Array, sums: Array, sizes: Array, rules: Rules) -> Iterator[Scan]:
+    """Scan numeric features upwards with missing values right, then downwards with them left."""
+    missing, up = sums[:, MISSING_BIN], np.arange(sizes.max())
+    left, is_bin = np.cumsum(sums, axis=1) - missing[:, None], up < sizes
+    yield Scan(features, left[:, 1:], lambda _, at: slice(1, at + 2), True, False, up, is_bin)
+
+    counts_rows = rules.growth.search.min_data_in_leaf > 0
+    if (own := missing[:, : None if counts_rows else COUNT].any(axis=1)).any():
+        left, places, is_bin = left[own, -2::-1], (up[::-1] - 1) % len(up), is_bin[own, ::-1]
+        yield Scan(
+            features[own], left, lambda _, at: slice(1, len(up) - at), True, True, places, is_bin
+        )
+
+
+def one_hot_scans(features: Array, sums: Array, sizes: Array, rules: Rules) -> Iterator[Scan]:
+    """Send one category right: first alone, then with the missing values."""
+    places = np.arange(sizes.max())
+    for with_missing in (False, True):
+        yield Scan(
+            features, sums[:, 1:], lambda _, at: at + 1, False, with_missing, places, places < sizes
+        )
+
+
+def partition_scans(features: Array, sums: Array, sizes: Array, rules: Rules) -> Iterator[Scan]:
+    """Cut the order of the categories' weights, which gives the best partition (Fisher, 1958)."""
+    leaf, most = rules.growth.leaf, rules.growth.categories.max_cat_threshold
+    bounds = (-leaf.max_leaf_weight, leaf.max_leaf_weight)
+    weights = leaf_weight(sums[:, 1:] * rules.step_sizes, bounds, leaf)
+    if rules.split_rule is not None:
+        alone = (Node(np.empty(0), own, bounds) for own in sums[0, 1:])
+        weights = np.nan_to_num([[value_of(node, rules) for node in alone]])
+    weights = np.where(np.arange(sizes.max()) < sizes, without_bits(weights, PLACE_MASK), np.inf)
+    order, rows = 1 + np.argsort(weights, kind="stable"), np.arange(len(features))[:, None]
+    places = np.arange(min(most, sizes.max()) - 1)
+
+    def scan(taken: Array, to_left: bool) -> Scan:
+        moved, is_cut = np.cumsum(sums[rows, taken], axis=1), places < sizes - 1
+        return Scan(
+            features, moved, lambda row, at: taken[row, : at + 1], to_left, False, places, is_cut
+        )
+
+    yield scan(order[rows, places], to_left=False)
+    yield scan(order[rows, sizes - 1 - places], to_left=True)
+
+
+def scans(histogram: Array, allowed: Array, rules: Rules) -> Iterator[Scan]:
+    """List all candidates. For speed, features of the same kind and constraint go together.
+
+    Each kind is given its features' (features, bins, 3) `sums`, and their (features, 1) `sizes`,
+    which leave out the missing bin.
+    """
+    groups: dict[tuple[Callable[..., Iterator[Scan]], int], list[tuple[int, int]]] = {}
+    for index in allowed:
+        feature = rules.features[index]
+        size = len(feature.upper_edges) - 1
+        kind = (
+            one_hot_scans if size < rules.growth.categories.max_cat_to_onehot else partition_scans
+        )
+        group = rules.directions[index] if rules.split_rule is None else index
+        key = (kind if feature.is_categorical else threshold_scans, group)
+        groups.setdefault(key, []).append((index, size))
+    for (scan, _), members in groups.items():
+        features, sizes = np.transpose(members)
+        yield from scan(features, histogram[features, : sizes.max() + 1], sizes[:, None], rules)
+
+
+def without_bits(values: Array, mask: int) -> Array:
+    """Clear the last bits of float64 values, so that those that differ by rounding alone tie."""
+    return np.asarray(values.view(np.int64) & ~mask).view(np.float64)
+
+
+def split_gains(scan: Scan, histogram: Array, node: Node, rules: Rules) -> Array:
+    """Return the (features, candidates) gains of a scan, or 0 where a split is not allowed."""
+    leaf, search, feature = rules.growth.leaf, rules.growth.search, scan.features[0]
+    missing = histogram[scan.features, MISSING_BIN, None] * scan.with_missing
+    parent, side = node.sums * rules.step_sizes, scan.sums * rules.step_sizes
+    if scan.with_missing:
+        side += missing * rules.step_sizes
+    other, direction = parent - side, rules.directions[feature]
+    score = leaf_score(parent, value_of(node, rules._replace(split_rule=None)), leaf)
+    is_free = node.bounds == (-np.inf, np.inf) and not (direction or leaf.reg_alpha)
+
+    if rules.split_rule is not None:
+        (picked,) = scan.sums + missing
+        sums = histogram[feature, : len(rules.features[feature].upper_edges)]
+        described = describe_feature(feature, sums, len(picked), node, rules)
+        left_sums = picked if scan.to_left else node.sums - picked
+        weights, gains = ask_rule(left_sums, scan.places, node, described, rules)
+        gains[direction * (weights[1] - weights[0]) < 0] = 0
+    elif is_free and not search.min_data_in_leaf:
+        # The children's scores as one fraction: see `gain_proxy` in grower/split_scoring.py.
+        own, others = side[..., H] + leaf.reg_lambda, other[..., H] + leaf.reg_lambda
+        both = parent[H] + 2 * leaf.reg_lambda
+        gap = side[..., G] * both - own * parent[G]
+        base = parent[G] * parent[G] * (1 / both) - score
+        gains = gap * gap / (own * others) * (1 / both) + base
+    else:
+        children = np.stack([side, other])
+        weights = leaf_weight(children, node.bounds, leaf)
+        # Children that would break a monotone constraint share a weight, which gains nothing.
+        is_against = direction * (weights[1] - weights[0]) < 0
+        weights[:, is_against] = value_of(node, rules, scoring.tied_weight)
+        gains = leaf_score(children, weights, leaf).sum(axis=0) - score
+
+    gains, lighter = without_bits(gains, TAG_MASK), np.minimum(side, other)
+    is_allowed = (lighter[..., H] > 0) & (lighter[..., H] >= search.min_child_weight)
+    is_allowed &= (lighter[..., COUNT] >= search.min_data_in_leaf) & scan.is_candidate
+    is_allowed &= gains > max(rules.least_gain, scoring.ROUNDING_NOISE * abs(score))
+    return np.where(is_allowed & (gains >= rules.growth.size.gamma), gains, 0)
 
 
 def find_best_split(histogram: Array, node: Node, allowed: Array, rules: Rules) -> Split | None:
@@ -279,24 +363,20 @@ def find_best_split(histogram: Array, node: Node, allowed: Array, rules: Rules) 
     Ties go to the lowest feature, then to the first candidate scanned, as in XGBoost.
     """
     best = None
-    for index in allowed:
-        feature = rules.features[index]
-        sums = histogram[index, : len(feature.upper_edges)]
-        for order, to_left, places, count in scans(sums, feature, rules):
-            first = len(order) - len(places)  # The first candidate moves the bins up to this one.
-            moved = np.cumsum(sums[order], axis=0)[first:]
-            left_sums = moved if to_left else node.sums - moved
-            by_rule = None
-            if rules.split_rule is not None:
-                described = describe_feature(index, sums, count, node, rules)
-                by_rule = ask_rule(left_sums, places, node, described, rules)
-            gains = split_gains(left_sums, node, rules.directions[index], rules, by_rule)
-            if gains.max(initial=0) > (best.gain * (1 + _TIE) if best else 0):
-                place = int(np.argmax(gains >= gains.max() * (1 - _TIE)))
-                goes_left = np.full(len(sums), not to_left)
-                goes_left[order[: first + place + 1]] = to_left
-                goes_left[feature.as_missing] = default_left(goes_left, sums, feature)
-                best = Split(float(gains[place]), int(index), goes_left)
+    for scan in scans(histogram, allowed, rules):
+        with np.errstate(all="ignore"):  # A side may be empty.
+            gains = split_gains(scan, histogram, node, rules)
+        if not gains.any():
+            continue
+        row, candidate = divmod(int(gains.argmax()), gains.shape[1])
+        gain, index = float(gains[row, candidate]), int(scan.features[row])
+        if best is None or (gain, -index) > (best.gain, -best.feature):
+            feature = rules.features[index]
+            goes_left = np.full(len(feature.upper_edges), not scan.to_left)
+            goes_left[scan.picked(row, candidate)] = scan.to_left
+            goes_left[MISSING_BIN] = scan.to_left == scan.with_missing
+            goes_left[feature.as_missing] = default_left(goes_left, histogram[index], feature)
+            best = Split(gain, index, goes_left)
     return best
 
 
@@ -324,7 +404,7 @@ def make_children(
 ) -> list[Node]:
     """Return the left and the right child."""
     path, (lower, upper) = (*node.path, split.feature), node.bounds
-    value = seen_by_rule(node, rules).value
+    value = value_of(node, rules)
     with np.errstate(over="ignore"):  # The hash wraps around.
         keys = child_key(node.key, 0), child_key(node.key, 1)
     left, right = (
@@ -333,7 +413,10 @@ def make_children(
     )
     if direction := rules.directions[split.feature]:
         # A monotone constraint: no leaf below either child may cross the middle of their weights.
-        middle = (seen_by_rule(left, rules).value + seen_by_rule(right, rules).value) / 2
+        values = value_of(left, rules), value_of(right, rules)
+        middle = (values[0] + values[1]) / 2
+        if direction * (values[1] - values[0]) < 0:  # Rounding can let such a split gain.
+            middle = value_of(node, rules, scoring.tied_weight)
         low, high = (left, right) if direction > 0 else (right, left)
         low.bounds, high.bounds = (lower, middle), (middle, upper)
     return [left, right]
@@ -358,24 +441,25 @@ def allowed_features(node: Node, growth: GrowthParameters, request: TreeRequest)
     return np.flatnonzero(allowed)
 
 
-def grow_tree(mappers: BinMappers, growth: GrowthParameters, request: TreeRequest) -> Tree:
+def grow_tree(mappers: BinMappers, growth: GrowthParameters, request: TreeRequest) -> FittedTree:
     """Grow one tree: split leaves in turn, until none gains or the tree is as large as allowed."""
     data, num_bins = request.data, int(mappers.sizes.max())
-    bins, features = bin_features(data, mappers)
+    bins, features = data.derived("reference bins", mappers, lambda: bin_features(data, mappers))
     counted = np.ones(data.num_rows) if data.weight is None else data.weight > 0
-    pairs, rule = request.gradients[0], rule_of(growth)
+    pairs, rule = request.gradients[0].astype(np.float32), rule_of(growth)
     if rule is not None:
         with blaming(describe_rule(growth)):
             pairs = with_row_sums(pairs, rule, data)
     quantised, step_sizes = quantise_gradients(pairs, counted)
     directions = monotone_directions(growth.search.monotone_constraints, data.schema)
-    rules = Rules(growth, features, step_sizes, directions, least_gain(request), rule)
+    rules = Rules(growth, features, step_sizes, directions, scoring.least_gain(request), rule)
     nodes: list[Node] = []
     queue: list[tuple[float, int, Split, Array]] = []  # The leaves that have a split worth making
 
     def add_leaf(node: Node, histogram: Array) -> None:
         nodes.append(node)
-        if len(node.path) == growth.size.max_depth > 0:
+        is_light = node.sums[H] * step_sizes[H] < 2 * growth.search.min_child_weight
+        if is_light or len(node.rows) < 2 or len(node.path) == growth.size.max_depth > 0:
             return
         if split := find_best_split(
             histogram, node, allowed_features(node, growth, request), rules
@@ -400,7 +484,17 @@ def grow_tree(mappers: BinMappers, growth: GrowthParameters, request: TreeReques
             add_leaf(child, built if child is smaller else subtract_histogram(histogram, built))
 
     tree = as_tree(nodes, rules, growth.leaf.eta / request.parallel_trees, mappers.parameters)
-    return out_of_buckets(tree, mappers.buckets)
+    return FittedTree(tree, find_leaves(nodes, bins))
+
+
+def find_leaves(nodes: list[Node], bins: Array) -> Array:
+    """Return the leaf of every row, whether it was sampled or not."""
+    leaves = np.zeros(len(bins), np.int32)
+    for index, node in enumerate(nodes):
+        if node.split is not None:
+            left, right = partition_rows(bins, np.flatnonzero(leaves == index), node.split)
+            leaves[left], leaves[right] = node.left, node.left + 1
+    return leaves
 
 
 def as_tree(nodes: list[Node], rules: Rules, learning_rate: float, binning: BinParameters) -> Tree:
@@ -409,8 +503,8 @@ def as_tree(nodes: list[Node], rules: Rules, learning_rate: float, binning: BinP
     arrays: dict[str, Any] = {name: np.zeros(len(nodes)) for name in names}
     value, words = np.zeros((len(nodes), 1)), [np.empty(0, np.uint32)] * len(nodes)
     for index, node in enumerate(nodes):
-        seen = seen_by_rule(node, rules)
-        value[index], arrays["cover"][index] = learning_rate * seen.value, seen.hessian
+        value[index] = learning_rate * value_of(node, rules)
+        arrays["cover"][index] = node.sums[H] * rules.step_sizes[H]
         if node.split is None:
             continue
         arrays["gain"][index], arrays["feature"][index], goes_left = node.split
@@ -443,17 +537,22 @@ class Reference(TreeUpdater):
     binning: BinParameters = attrs.Factory(BinParameters)
 
     def __attrs_post_init__(self) -> None:
-        for name in ("cat_smooth", "cat_l2", "min_data_per_group"):
-            if getattr(self.growth.categories, name):
-                raise _left_out(repr(name))
+        for name in settings_left_out(self.growth):
+            raise _left_out(repr(name))
 
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         if len(request.gradients) > 1:
             raise _left_out("multi_strategy='multi_output_tree'")
         mappers = binned(request.data, self.binning, True, request.context).mappers
-        tree = grow_tree(mappers, self.growth, request)
-        fitted = FittedTree(tree, request=request, keeps_values=sets_values(rule_of(self.growth)))
+        grown, keeps = grow_tree(mappers, self.growth, request), sets_values(rule_of(self.growth))
+        tree = out_of_buckets(grown.tree, mappers.buckets)
+        fitted = FittedTree(tree, grown.leaf_of_row, request=request, keeps_values=keeps)
         return fitted.at_rate(self.growth.leaf.eta / request.parallel_trees)
+
+
+def settings_left_out(growth: GrowthParameters) -> list[str]:
+    names = ("cat_smooth", "cat_l2", "min_data_per_group")
+    return [name for name in names if getattr(growth.categories, name)]
 
 
 def _left_out(setting: str) -> ParameterError:

@@ -9,6 +9,7 @@ from graftboost.core.contracts.updater import FittedTree, TreeRequest, TreeUpdat
 from graftboost.core.matrix.binned import BinnedData, binned
 from graftboost.core.model.tree import out_of_buckets
 from graftboost.updaters.hist.cpu.engine import grow_on_cpu
+from graftboost.updaters.hist.first_trees import grow_without_compiling
 from graftboost.updaters.split_rules import describe_rule, rule_of, sets_values
 from graftboost.updaters.tree_parameters import EngineParameters, GrowthParameters
 
@@ -33,7 +34,9 @@ class Hist(TreeUpdater):
             )
         bins = self._bins(request)
         if (device := device_for(request.context, request.data.targets)) is None:
-            fitted = grow_on_cpu(bins, self.growth, self.engine, request)
+            fitted = grow_without_compiling(bins, self.growth, request) or grow_on_cpu(
+                bins, self.growth, self.engine, request
+            )
         else:
             from graftboost.updaters.hist.cuda.engine import grow_on_gpu
 

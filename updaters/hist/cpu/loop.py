@@ -16,7 +16,7 @@ next phase (`next_phase`). So a tree is mostly grown without returning to Python
     FIND_SPLITS       subtract_histogram,  Get each sibling by histogram subtraction, and
                       find_best_split      find both nodes' best splits
     PARTITION_ROWS    partition_rows       Move the rows of split nodes to their children
-    ASSIGN_LEAVES     grow_tree            Write each row's leaf, once the tree is complete
+    ASSIGN_LEAVES     find_leaves          Write each row's leaf, once the tree is complete
 
 The four phases from BUILD_HISTOGRAMS to PARTITION_ROWS repeat for each batch of nodes. Two
 shortcuts save phases. A build task that has all of its node's rows searches its tiles at once,
