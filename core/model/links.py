@@ -11,6 +11,12 @@ def _softmax(margin: Array) -> Array:
     return np.asarray(np.exp(margin - np.logaddexp.reduce(margin, axis=1, keepdims=True)))
 
 
+def _expectiles(margin: Array) -> Array:
+    """The first margin is the lowest, and each other gives the gap to the next."""
+    gaps = 1e-6 + np.logaddexp(0, margin[:, 1:])
+    return np.column_stack([margin[:, 0], gaps]).cumsum(axis=1)
+
+
 def _zero_inflated_mean(margin: Array) -> Array:
     """It is NaN where rounding decides how much of 1 - sigmoid is left."""
     log_rate, logit = margin[:, :1], margin[:, 1:2]
@@ -28,6 +34,9 @@ _LINKS: dict[str, Callable[[Array], Array]] = {
     "softplus": lambda margin: np.logaddexp(0, margin),
     "signed square": lambda margin: margin * np.abs(margin),
     "sort": lambda margin: np.sort(margin, axis=1),
+    "sorted signed square": lambda margin: np.sort(margin * np.abs(margin), axis=1),
+    "normalised sigmoid": lambda margin: _softmax(-np.logaddexp(0, -margin)),
+    "expectiles": _expectiles,
     # The means of distributions, whose parameters are the outputs
     "first": lambda margin: margin[:, :1],
     "exp of first": lambda margin: np.exp(margin[:, :1]),

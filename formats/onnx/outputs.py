@@ -47,12 +47,11 @@ def _typed(labels: list[Any]) -> tuple[list[Any], type]:
 def _linked(margin: Value, link: str | None, view: ModelView) -> Value:
     """Use float64, since ONNX Runtime approximates these functions in float32."""
     graph, x = margin.graph, margin.astype(np.float64)
-    one, zero = graph.constant(1, np.float64), graph.constant(0, np.float64)
     match link:
         case "identity":
             return margin
         case "sigmoid":
-            return one / (graph.apply("Exp", zero - x) + 1)
+            return graph.constant(1, np.float64) / (graph.apply("Exp", x * -1) + 1)
         case "exp":
             return graph.apply("Exp", x)
         case "softmax":
@@ -62,13 +61,20 @@ def _linked(margin: Value, link: str | None, view: ModelView) -> Value:
         case "step":
             return margin > 0
         case "softplus":
-            rest = graph.apply("Log", graph.apply("Exp", zero - abs(x)) + 1)
-            return graph.where(x < -20, graph.apply("Exp", x), graph.apply("Max", x, 0) + rest)
+            return _softplus(x)
         case "signed square":
             return x * abs(x)
         case "sort":
             count = graph.constant([view.num_outputs], np.int64)
             return graph.apply("TopK", margin, count, axis=1, largest=0)
+        case "sorted signed square":
+            return _linked(_linked(margin, "sort", view), "signed square", view)
+        case "normalised sigmoid":
+            return graph.apply("Softmax", _softplus(x * -1) * -1, axis=1)
+        case "expectiles":
+            gaps = _softplus(x.take(range(1, view.num_outputs), axis=1)) + 1e-6
+            steps = graph.joined([x.take([0], axis=1), gaps], np.float64)
+            return graph.apply("CumSum", steps, graph.constant(1, np.int64))
         case "first":
             return margin.take([0], axis=1)
         case "exp of first":
@@ -81,3 +87,9 @@ def _linked(margin: Value, link: str | None, view: ModelView) -> Value:
             return rate / (odds + 1)
     name = f"the objective {view.objective!r}" if view.objective else "the model's objective"
     raise ModelFileError(f"ONNX cannot hold the link of {name}.")
+
+
+def _softplus(x: Value) -> Value:
+    graph = x.graph
+    rest = graph.apply("Log", graph.apply("Exp", abs(x) * -1) + 1)
+    return graph.where(x < -20, graph.apply("Exp", x), graph.apply("Max", x, 0) + rest)

@@ -1,5 +1,6 @@
 """ONNX Runtime predicts from our ONNX files as we do."""
 
+import functools
 import sys
 
 import attrs
@@ -65,40 +66,22 @@ def test_other_trees_on_extreme_values(params):
         assert_same(learner, np.tile(member.tree.threshold[:, None], 4))
 
 
-@pytest.mark.parametrize(
-    ("objective", "link"),
-    [
-        ("binary:logistic", "sigmoid"),
-        ("binary:logitraw", "identity"),
-        ("binary:hinge", "step"),
-        ("count:poisson", "exp"),
-        ("reg:tweedie", "exp"),
-        ("survival:cox", "exp"),
-        ("multi:softprob", "softmax"),
-        ("multi:softmax", "argmax"),
-        ("reg:quantileerror", "sort"),
-        ("link:softplus", "softplus"),
-        ("link:square", "signed square"),
-    ],
-)
-def test_every_link(objective, link):
-    params = {"objective": objective, "eta": 1}
-    params |= {"quantile_alpha": [0.45, 0.5, 0.55]} if link == "sort" else {}
-    if objective.startswith("link:"):  # These only predict.
-        learner = gb.Learner.load(attrs.evolve(train(X, 20 * y, 4).view(), params=params))
-    else:
-        label = classes_of(y, 2 if objective.startswith("binary") else 3)
-        learner = train(X, label + (y * y if link in ("sort", "exp") else 0), 4, params)
-    assert learner.view().link == link
-    assert_same(learner, X)
+@functools.cache
+def view_with_outputs(count):
+    return train(X, np.c_[3 * y, y * y / 9, -y][:, :count], 2).view()
 
 
 @pytest.mark.parametrize(
-    "name", [it for it in gb.registry.objectives.names() if it.startswith("dist:")]
+    "name", [it.name for it in gb.registry.objectives.offers() if it.provider == "graftboost"]
 )
-def test_the_mean_of_a_distribution(name):
-    view = train(X, np.c_[y, y * y / 9, -y][:, : 2 + (name == "dist:student_t")], 2).view()
-    assert_same(gb.Learner.load(attrs.evolve(view, params={"objective": name})), X)
+def test_the_link_of_every_built_in_objective(name):
+    params, outputs = {"objective": name}, 3 if name.startswith("multi:") else 1
+    for word in ("quantile", "expectile"):
+        if word in name:
+            params[f"{word}_alpha"], outputs = [0.1, 0.5, 0.9], 3
+    if name.startswith("dist:"):
+        outputs = len(gb.registry.objectives.get(name).output_names)
+    assert_same(gb.Learner.load(attrs.evolve(view_with_outputs(outputs), params=params)), X)
 
 
 def test_a_frame_has_an_input_for_each_column_and_an_array_one(tmp_path):
