@@ -69,9 +69,7 @@ class Dart(DropoutBooster):
         index = step.workspace.pop("dart index", None)
         if index is None or index.forest is not model:
             index = _TreeIndex(model)
-        chosen = self._choose_dropped(
-            index.weights, derive_key(step.context.seed, model.num_rounds, "drop")
-        )
+        chosen = self._choose_dropped(index, step.context.seed)
         old_factor, new_weight = self._factors(len(chosen))
         dropped = {
             (round_, offset): model.rounds[round_][offset].weight * old_factor
@@ -87,10 +85,17 @@ class Dart(DropoutBooster):
         step.workspace["dart index"] = index
         return result
 
-    def _choose_dropped(self, weights: Array, key: int) -> Array:
-        """Return the numbers of the trees to drop, given all trees' weights."""
-        count = len(weights)
-        draws = uniform_draws(key, 2 + count)
+    def with_dropout(self, model: Forest, seed: int) -> Forest:
+        """Return the model with a weight of zero on the trees that the next round drops."""
+        index, rounds = _TreeIndex(model), [list(members) for members in model.rounds]
+        for round_, offset in index.locate(self._choose_dropped(index, seed)):
+            rounds[round_][offset] = attrs.evolve(rounds[round_][offset], weight=0.0)
+        return attrs.evolve(model, rounds=tuple(map(tuple, rounds)))
+
+    def _choose_dropped(self, index: "_TreeIndex", seed: int) -> Array:
+        """Return the numbers of the trees that the next round drops."""
+        weights, count = index.weights, len(index.weights)
+        draws = uniform_draws(derive_key(seed, index.forest.num_rounds, "drop"), 2 + count)
         skip_draw, fallback_draw, tree_draws = draws[0], draws[1], draws[2:]
         if count == 0 or skip_draw < self.skip_drop:
             return np.empty(0, np.intp)

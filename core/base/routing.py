@@ -21,7 +21,7 @@ Component = TypeVar("Component")
 OBJECTIVE, BOOSTER, METRIC = _ROLES = ("objective", "booster", "metric")
 
 # XGBoost's parameters that mean nothing here. They get a warning, not an error.
-_XGBOOST_INTERNALS = (
+XGBOOST_INTERNALS = (
     "debug_synchronize",
     "max_cached_hist_node",
     "max_row_perbatch",
@@ -173,7 +173,7 @@ def _owners(
     registries: Iterable[Registry[Any]], groups: Mapping[str, type]
 ) -> dict[str, list[str]]:
     """Map each spelling of each installed component's parameters to the components' names."""
-    owners = {name: ["XGBoost's own engines"] for name in _XGBOOST_INTERNALS}
+    owners = {name: ["XGBoost's own engines"] for name in XGBOOST_INTERNALS}
     for users, group in groups.items():
         owners.update({name: [users] for it in parameters_of(group) for name in it.spellings})
     for registry in registries:
