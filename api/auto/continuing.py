@@ -21,7 +21,7 @@ from graftboost.core.learner import Learner
 from graftboost.core.learner.callbacks import EarlyStopping
 from graftboost.core.learner.splitting import Splitter
 
-_PATIENCE, _MOST_ROUNDS = 20, 2000
+_PATIENCE, _MOST_ROUNDS, _FRACTION = 20, 2000, 0.2
 
 
 def continued(
@@ -31,7 +31,7 @@ def continued(
     params: Mapping[str, Any],
     num_rounds: int | None = None,
     early_stopping_rounds: int | None = None,
-    validation_fraction: float | None = 0.2,
+    validation_fraction: float | None = _FRACTION,
     evals: Mapping[str, Mapping[str, Any]] | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool | None = None,
@@ -115,7 +115,8 @@ def _rounds_that_help(
     most: int,
     stoppers: Sequence[Callback],
 ) -> int:
-    if not (splits := splitter.splits(plan.fraction, 1) if plan.fraction else []):
+    fraction = _FRACTION if isinstance(plan.fraction, str) else plan.fraction
+    if not (splits := splitter.splits(fraction, 1) if fraction else []):
         raise ParameterError("Under warm_start with no rows to hold out, raise n_estimators.")
     part, evals = train.subset(splits[0].train), {"validation": train.subset(splits[0].valid)}
     callbacks = [*stoppers, plan.deadline(0.4)]

@@ -50,9 +50,11 @@ def learn(
     splits = splitter.cover(_FOLDS, "spread")
     if count < _LEAST_ROWS or len(splits) < _FOLDS or not large.all():
         return None, np.ones_like(errors)
-    no_features = {splitter.group_column, *row_numbers(data)}
-    by_use = np.argsort(-_use_of_columns(model), kind="stable").tolist()
-    chosen = tuple(sorted([at for at in by_use if at not in no_features][:_MOST_COLUMNS]))
+    columns = np.sort(np.argsort(-_use_of_columns(model), kind="stable")[:_MOST_COLUMNS])
+    numbering = row_numbers(Dataset(data.features.read_wide(slice(None), columns)))
+    chosen = tuple(
+        at for at in np.delete(columns, [*numbering]).tolist() if at != splitter.group_column
+    )
     # An interval's width hangs on how often errors are large, and not on how large the worst are.
     rating = (errors > large) + np.minimum(errors / large, 1) / 2
     train = Dataset(_inputs(data, chosen, prediction), rating)

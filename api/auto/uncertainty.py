@@ -127,7 +127,7 @@ def intervals(model: AutoModel, data: Any, coverage: float, base_margin: Any = N
     )
     if note.is_never_negative:  # A negative prediction tells that these rows may be otherwise.
         bounds = np.where(centre[..., None] >= 0, bounds.clip(0), bounds)
-    return bounds[:, 0] if bounds.shape[1] == 1 else bounds
+    return np.asarray(bounds[:, 0] if bounds.shape[1] == 1 else bounds)
 
 
 def sets(model: AutoModel, data: Any, coverage: float, base_margin: Any = None) -> Array:
@@ -163,7 +163,7 @@ def _calibrate(model: AutoModel, raw: Dataset, margin: Array, rows: Array) -> Ar
         targets = attrs.evolve(targets, weight=weight)
     factor = calibration.best_factor(objective, start[rows], margin[rows], targets)
     learner.restore(calibration.scaled(learner.snapshot(), factor))
-    margin = (start + factor * (margin - start)).astype(start.dtype)
+    margin = np.asarray(start + factor * (margin - start), start.dtype)
     held = ~np.isnan(margin[:, 0])
     scores = evaluation.scores(
         learner.components, margin[held], raw.subset(held).targets, "held out"

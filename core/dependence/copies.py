@@ -238,7 +238,9 @@ def _grown(count: int, pairs: Array, ends: Array) -> Iterator[Array]:
 
 def _set_apart(count: int, pairs: Array, ends: Array) -> tuple[Array, Array, Array]:
     """Return `clear`, `likely` and `formed`: the clusters that stay unchanged for many levels."""
-    roots, sizes, since = np.arange(count), np.ones(count), np.zeros(count)
+    roots: Array = np.arange(count)
+    sizes: Array = np.ones(count)
+    since = np.zeros(count)
     clear, likely, formed = roots.copy(), roots.copy(), since.copy()
     for level, grown in enumerate(_grown(count, pairs, ends)):
         new_sizes = np.bincount(grown)[grown]

@@ -100,7 +100,8 @@ def _times_in(data: Dataset, column: int, rows: slice) -> Array | None:
         dates = [datetime.datetime.fromisoformat(str(name)) for name in levels.names or ()]
     except ValueError:
         return None
-    return np.append(objects_as_seconds(dates), np.nan)[np.nan_to_num(values, nan=-1).astype(int)]
+    seconds: Array = np.append(objects_as_seconds(dates), np.nan)
+    return seconds.take(np.nan_to_num(values, nan=-1).astype(np.intp))
 
 
 def _wanders(label: Array) -> bool:

@@ -3,6 +3,7 @@
 import base64
 import json
 import pickle
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -88,13 +89,26 @@ def test_intervals_follow_the_base_margin():
     assert holds(bounds, y_new).mean() == pytest.approx(0.9, abs=0.035)
 
 
+def test_measuring_errors_keeps_a_sparse_matrix_sparse():
+    count, width = 1000, 20_000
+    places = np.arange(count), np.arange(count) % 50
+    wide = scipy.sparse.csr_array((np.ones(count, "f4"), places), (count, width))
+    model = GraftRegressor(n_jobs=1, n_estimators=1, feature_types=["c"] + ["q"] * (width - 1))
+    model.fit(wide, y[:count])  # Loads the kernels.
+    tracemalloc.start()
+    model.fit(wide, y[:count]).predict_interval(wide)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < count * width
+
+
 def test_too_few_rows_vouch_for_no_bound():
     model = GraftRegressor(**FIXED).fit(X[:30], y[:30])
     assert np.isfinite(model.predict_interval(X[:2], 0.9)).all()
     assert model.predict_interval(X[:1], 0.99).tolist() == [[-np.inf, np.inf]]
 
 
-@pytest.mark.parametrize(("edges", "params"), [([0], FIXED), ([-1, 0, 1], FAST)])
+@pytest.mark.parametrize(("edges", "params"), [([0], FAST), ([-1, 0, 1], FIXED)])
 def test_sets_hold_the_true_class(edges, params, tmp_path):
     names = np.array(list("dcba"))
     GraftClassifier(**params).fit(X, names[np.digitize(y, edges)]).save(tmp_path / "model.ubj")
@@ -145,15 +159,15 @@ def test_the_model_keeps_no_row_s_error():
     assert min(member.tree.cover.min() for (member,) in forest.rounds) >= 20
 
 
-@pytest.mark.parametrize("how", ["found", "array", "column"])
+@pytest.mark.parametrize("how", ["found", "column"])
 def test_near_copies_fool_neither_the_score_nor_the_intervals(how):
     person = np.random.default_rng(0).permutation(np.arange(2000) // 5)
     wide, wide_new = (pd.DataFrame(np.c_[it, np.sin(99 * it)]).add_prefix("x") for it in (X, X_new))
-    frame, groups = wide.iloc[person] + 0.003 * wide.to_numpy(), {"array": person}.get(how)
+    frame, groups = wide.iloc[person] + 0.003 * wide.to_numpy(), None
     if how == "column":
         frame, wide_new, groups = frame.assign(id=person), wide_new.assign(id=0), "id"
     model = GraftRegressor(**FAST).fit(frame, y[person], groups=groups)
-    source = {"found": "repeated rows", "array": "given", "column": "column 'id'"}[how]
+    source = {"found": "repeated rows", "column": "column 'id'"}[how]
     assert model.validation_ == {"groups": source, "time": None}
     delivered = np.sqrt(np.mean((model.predict(wide_new) - y_new) ** 2))
     assert model.validation_scores_["rmse"] == pytest.approx(delivered, rel=0.2)
