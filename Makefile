@@ -3,7 +3,7 @@ PYTHON ?= $(shell .ci/find-python 3.12 3.13 3.14 || echo python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo quick test bounds machines bundle lint docs benchmark gpu install install-for-demo
+.PHONY: demo quick test bounds machines bundle lint docs site benchmark gpu install install-for-demo
 
 demo: install-for-demo
 	$(BIN)/python examples/demo.py
@@ -39,6 +39,9 @@ lint: install
 docs: install
 	$(BIN)/python docs/generate_parameters.py
 
+site: install
+	$(BIN)/python docs/build_site.py
+
 gpu: install
 	$(BIN)/pytest tests/cuda --ignore tests/cuda/test_without_gpu.py
 	$(BIN)/python benchmarks/gpu.py $(ARGS)
@@ -57,7 +60,7 @@ install: $(STAMP)
 install-for-demo: $(STAMP)-demo
 
 $(STAMP): | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev,docs]'
 	rm -f .venv/installed-*
 	touch $@ $@-demo
 
