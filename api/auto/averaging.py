@@ -1,6 +1,8 @@
 """Weighing candidates by their held-out predictions, and joining their models into one forest."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -44,7 +46,7 @@ class Blend:
     def margins(self) -> list[Array]:
         """The margins of each fold's held-out rows."""
         weighted = ([weight * each for each in it.margins] for it, weight in self.weights.items())
-        return [sum(parts) for parts in zip(*weighted, strict=True)]
+        return [functools.reduce(np.add, parts) for parts in zip(*weighted, strict=True)]
 
     @property
     def scores(self) -> dict[str, float]:
@@ -101,7 +103,11 @@ def _scaled(member: Member, weight: float, keeps_vector_leaves: bool) -> list[Me
         coefficients=tree.linear.coefficients * weight,
     )
     parts = 1 if keeps_vector_leaves else tree.num_outputs
-    shared = {"gain": tree.gain * (weight / parts), "cover": tree.cover / parts, "linear": linear}
+    shared: dict[str, Any] = {
+        "gain": tree.gain * (weight / parts),
+        "cover": tree.cover / parts,
+        "linear": linear,
+    }
     return [
         Member(attrs.evolve(tree, value=value, **shared), member.first_output + at, member.weight)
         for at, value in enumerate(np.hsplit(tree.value * weight, parts))

@@ -1,6 +1,5 @@
 """Cross-validating one set of parameters: its rounds, its folds' models and their predictions."""
 
-import functools
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -105,10 +104,10 @@ class CrossValidation:
         sets = [data for fold in folds for data in (fold.train, fold.valid)]
         shared = {arrays for data in sets for arrays in data.features.shared}
         with ThreadPoolExecutor(workers) as pool, checked_once(shared, lead.context.threads):
-            for_each = functools.partial(pool.map if workers > 1 else map, self._advance)
+            for_each: Any = pool.map if workers > 1 else map
 
             def one_stride() -> Scores:
-                return {VALIDATION: _mean(list(for_each(learners, folds)))}
+                return {VALIDATION: _mean(list(for_each(self._advance, learners, folds)))}
 
             plan = Plan(
                 math.ceil(self.most_rounds / self.stride), (VALIDATION,), (*callbacks, best)

@@ -169,7 +169,7 @@ class UnseenCategories(Callback):
             )
             if counts[-1]:
                 counts[:-1] = 0
-            shares[column] = counts[1:].cumsum() / max(1, counts[1:].sum())
+            shares[column] = counts[1:].cumsum() / max(1, int(counts[1:].sum()))
         return cls(shares, unknown, complete)
 
     def after_training(self, training: Training) -> None:

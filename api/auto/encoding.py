@@ -93,6 +93,7 @@ class Encoding:
 
     def derived_columns(self) -> list[tuple[tuple[int, ...], str]]:
         """Return, for each derived column, the user's columns that it comes from and what it is."""
+        found: list[tuple[tuple[int, ...], str]]
         found = [((column,), part) for column in self.dates for part in _CALENDAR]
         found += [
             (table.columns, part)
@@ -116,7 +117,7 @@ class Encoding:
         for index, (sources, _) in enumerate(derived):
             shares = np.full(len(sources), 1 / len(sources))
             if (place := index - len(derived) + len(results)) >= 0:
-                cells = rows and rows.features.read(slice(None), np.array(sources))
+                cells = None if rows is None else rows.features.read(slice(None), np.array(sources))
                 shares = results[place][0].shares(results[place][1], cells).T
             shares = shares.reshape(shares.shape + (1,) * (values.ndim - shares.ndim))
             credited[list(sources)] += values[width + index] * shares

@@ -170,12 +170,14 @@ class TableSize:
     @property
     def pilot_rate(self) -> float:
         """The learning rate of the first candidate."""
-        return round(_clip(0.15 * (self.rows / 10_000) ** 0.1, 0.12, 0.2), 2)
+        rate = _clip(0.15 * (self.rows / 10_000) ** 0.1, 0.12, 0.2)
+        # A tree for each output is costly, and averaging makes up for a higher rate.
+        return round(rate * (1.4 if self.outputs > 2 and not self.is_large else 1), 2)
 
     def rate_after(self, pilot_rounds: int, style: Style) -> float:
         """Return a later candidate's learning rate: lower, where that takes few rounds."""
         factor = pilot_rounds / (style.rounds or pilot_rounds)
-        most = 1.3 if style.extra_trees or style.vector_leaves else 1
+        most = 1.3 if style.extra_trees and self.outputs <= 2 else 1
         return significant(self.pilot_rate * _clip(factor, 0.25, most))
 
     @property

@@ -108,7 +108,7 @@ class Search:
             other = self._try(params, timeless, folds_of, deadline, 0)
             if Blend.of([other]).loss <= Blend.of([pilot]).loss:
                 basic, found = timeless, [pilot := other]
-        recipes = {
+        recipes: dict[str, Callable[[], Recipe]] = {
             "basic": lambda: basic,
             "categories": basic.with_categories,
             "combinations": functools.cache(lambda: basic.with_combinations(pilot, self.given)),

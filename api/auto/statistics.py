@@ -20,6 +20,7 @@ from graftboost.core.learner.splitting import Split
 MANY_ROWS = 50
 
 _LEAST_GROUPS = 5
+_LARGE_CATEGORY = 200  # Rows
 _PRIOR_ROWS = 2.0  # Shrinkage: each category counts this many more rows, of residual zero.
 
 
@@ -45,7 +46,8 @@ class PseudoResiduals:
         """Return (count, outputs) shrunk means over `rows`, by each row's place below `count`."""
         places, weights = places[rows], self.weights[rows]
         sums = [np.bincount(places, output[rows] * weights, count) for output in self.values.T]
-        return np.column_stack(sums) / (np.bincount(places, weights, count) + _PRIOR_ROWS)[:, None]
+        totals = np.bincount(places, weights, count) + _PRIOR_ROWS
+        return np.asarray(np.column_stack(sums) / totals[:, None])
 
     def out_of_fold(self, places: Array, count: int, splits: Sequence[Split]) -> Array:
         """Give each split's `valid` rows the means of its `train` rows, and other rows zeros."""
@@ -100,11 +102,23 @@ class TargetStatistic:
         return self._values_at(self._places(data, schema))
 
     def out_of_fold(
-        self, data: Dataset, schema: Schema, residuals: PseudoResiduals, splits: Sequence[Split]
+        self,
+        data: Dataset,
+        schema: Schema,
+        residuals: PseudoResiduals,
+        splits: Sequence[Split],
+        independent: Array | None = None,
     ) -> Array:
-        """Return values for rows to train or validate on, in which no row sees its own label."""
+        """Return values for rows to train or validate on, in which no row sees its own label.
+
+        The mask `independent` marks training rows of which each tells nothing of another. In a
+        large category they all get their common mean, as new rows will. One label hardly moves
+        that, whereas trees would tell the folds apart by their means, and learn each one's noise.
+        """
         places, unseen = self._places(data, schema), len(self.keys)
         values = self._values_at(places)
+        if independent is not None:
+            splits = [*splits, Split(independent, independent & (values[:, 0] >= _LARGE_CATEGORY))]
         values[:, 1:] = residuals.of_outputs(self.outputs).out_of_fold(places, unseen + 1, splits)
         values[places == unseen, 1:] = 0
         return values

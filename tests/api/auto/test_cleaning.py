@@ -104,6 +104,14 @@ def test_an_offset_keeps_the_intercept(params, tmp_path):
     assert total == pytest.approx(counts.sum(), rel=0.01)
 
 
+def test_counts_are_predicted_in_total_where_large_categories_are_fitted_closely():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"c": rng.choice([*"abcdefghijkl"], 3000), "x": rng.normal(size=3000)})
+    counts = rng.poisson(0.1, 3000)
+    model = regress(frame, counts, 60, {"objective": "count:poisson", "eta": 0.5})
+    assert model.predict(frame).sum() == pytest.approx(counts.sum(), rel=0.03)
+
+
 def test_sparse_rows_with_a_category_stay_sparse():
     rng, rows = np.random.default_rng(0), np.arange(400)
     dense = np.zeros((400, 50), np.float32)
