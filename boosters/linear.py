@@ -8,7 +8,17 @@ from graftboost.extend import Array, LinearBooster, LinearModel, Round, derive_k
 
 @attrs.frozen(kw_only=True)
 class Linear(LinearBooster):
-    """Fits a generalised linear model with elastic-net penalties, one pass in each round."""
+    """Fits a generalised linear model with elastic-net penalties, one pass in each round.
+
+    Once a round moves no coefficient by more than `tolerance`, and a trial round would not either,
+    further rounds are counted but change nothing.
+
+    Training keeps a copy of the features by column with the `Dataset`: 4 bytes a cell, or 8 bytes a
+    non-zero for sparse matrices and for tables that are at least four fifths zero or missing. For a
+    sparse matrix, the time and memory of training and prediction follow the non-zeros. The
+    exception is one whose named columns are in another order than the model's: it is read in dense
+    blocks.
+    """
 
     updater: str = parameter("shotgun", "What fits the coefficients: `shotgun` or `coord_descent`.")
     tolerance: float = parameter(

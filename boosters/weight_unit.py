@@ -4,6 +4,21 @@ The defaults, such as min_child_weight=1, are meant for rows that weigh about 1.
 add up to 1 they would allow no split, so there the unit is a typical row's weight. The same goes
 for a loss of small scale, such as the log loss of shares near 1e-6, and there the unit is the first
 round's mean hessian. Ordinary weights and losses keep XGBoost's unit of 1.
+
+In detail, the unit is this for each kind of data:
+
+- Ordinary weights, or none: 1, as in XGBoost.
+- A typical weight below 0.1: The typical weight.
+- Other weights below about 1, where a first tree's hessians add up to less than 64: few rows, or a
+  rare class: The typical weight, or the lightest class's mean weight if that is less.
+- Weights below 0.9 beside a few heavy rows that hold most of the total: At most 1/64 of the light
+  rows' hessians in the first tree.
+- A loss so small in scale that the first round's hessians add up to less than 8 times the unit so
+  far: That round's mean hessian, unless the rows are just few, or the events rare.
+
+The typical weight is the mean of those above zero, with none counted at more than about 100 times
+the result. Weights are about 1 if a twentieth of them reach 0.9, and the value in the third case is
+at least 1/3 (1/2 if the hessians add up to less than 4).
 """
 
 from collections.abc import Sequence

@@ -33,18 +33,36 @@ PathLike = str | os.PathLike[str]
 
 
 class Dataset(HasDerived):
-    """Rows to train on, evaluate or predict.
+    """Rows to train on, evaluate or predict. It keeps its bins, so reuse it between Learners.
 
-    `data` is a 2-D array of any real dtype and layout, a frame, or a SciPy sparse matrix, whose
-    absent cells are zeros. NaN and `missing` mark missing values. An array or a CSR matrix is not
-    copied, so using the Dataset after an edit to it is an error. A frame's string and category
-    columns are categorical; so are columns of codes 0, 1, 2, ... whose feature type is "c".
+    Args:
+        data: A 2-D array of any real dtype and layout, a frame, or a SciPy sparse matrix, whose
+            absent cells are zeros. A frame's string and category columns are categorical. An array
+            or a CSR matrix is not copied, so using the Dataset after an edit to it is an error.
+        label: Finite numbers, (rows,) or (rows, targets).
+        weight: One for each row, or for each query; not negative. A row of weight zero has no
+            influence.
+        base_margin: In the shape of the margin. It takes the intercept's place for these rows.
+        qid: Each row's query, for ranking. A query's rows must be next to each other.
+        group: The size of each query, in place of `qid`.
+        label_lower_bound: The earliest that a censored time can be, for "survival:aft".
+        label_upper_bound: The latest that it can be.
+        fields: Further numbers for each row, by name, such as a treatment that a plugin reads. They
+            are no features.
+        feature_names: Distinct strings. When both the model and the data have names, columns are
+            matched by name.
+        feature_types: "c" marks a column of category codes 0, 1, 2, ...; "q", "float", "int" and
+            "i" (indicator) are numeric.
+        feature_weights: Each feature's odds of being sampled. A feature of weight zero is never
+            split on, with or without sampling. Other unequal weights are an error unless one of the
+            `colsample_by*` is below 1.
+        missing: A value that means missing, beside NaN. The model remembers it for plain arrays
+            given to `predict`.
 
-    `base_margin` takes the place of the model's intercept for these rows. Queries for ranking come
-    from each row's `qid`, or from their sizes in `group`; `weight` may then have one value for
-    each query. The label bounds are for censored times. `feature_weights` are the features'
-    sampling weights under `colsample_*`. `fields` has further numbers for each row, by name, such
-    as a treatment that a plugin reads. They are no features.
+    Examples:
+        >>> import graftboost as gb
+        >>> gb.Dataset([[1.0, 7.0], [2.0, 5.0], [3.0, 6.0]], [0, 1, 1], weight=[1, 1, 2])
+        Dataset(rows=3, features=2)
     """
 
     def __init__(
@@ -89,7 +107,61 @@ class Dataset(HasDerived):
     def from_file(
         cls, path: PathLike, label: Any = None, *, missing: float = math.nan, **options: Any
     ) -> Self:
-        """Read a CSV, TSV, Parquet or LIBSVM file. docs/files.md lists the options."""
+        r"""Read a CSV, TSV, Parquet or LIBSVM file. docs/files.md says how cells are understood.
+
+        Args:
+            path: A local file. A text file may also end in .gz, .bz2, .xz, .zst or .zstd.
+            label: One column or a list. Give any column by name, or by its place from 0; -1 is the
+                last. For a target, counting from the end skips a saved index and an empty column
+                with no name.
+            missing: A further value that means missing.
+            **options: Those below. One that the format does not have is an error.
+
+        For all formats:
+
+        - `format`: "csv", "tsv", "parquet" or "libsvm". By default it follows the ending: .csv,
+          .txt, .dat, .data or .prn; .tsv or .tab; .parquet or .pq; .libsvm, .svm or .svmlight.
+        - `reference`: A model, or its training Dataset, to read the file as that one's was.
+        - `encoding`: That of a text file; "utf-8" by default.
+
+        For the columns of CSV, TSV and Parquet:
+
+        - `weight`, `qid`, `label_lower_bound`, `label_upper_bound`: One column each.
+        - `base_margin`: One column or a list.
+        - `fields`: Columns that become named fields: a list, or a dict by each field's name.
+        - `ignore`: Columns to leave out.
+        - `features`: The only columns to use as features; by default, all that have no other part.
+        - `categorical`: Features to read as categories, whatever they hold. Their names are text: 7
+          and 7.0 are both "7".
+        - `classes`: The labels that become 0, 1, 2, ... Text labels need it, so that they get the
+          same numbers in every file.
+
+        For CSV and TSV, with their defaults:
+
+        - `delimiter`: Tab, `;`, `,`, `|` or runs of blanks (`r"\s+"`), whichever fits; tab for TSV.
+        - `quote`: `"`. An empty string turns quoting off.
+        - `decimal`: "." or ",", whichever the file's numbers need. The other mark, spaces and
+          apostrophes may group thousands.
+        - `header`: The file has one, unless its first row is words that all recur in their columns.
+          Without one, columns are f0, f1, ...
+        - `names`: The header's names; a list replaces them.
+        - `skip_rows`: The lines of a title: rows above the one that names the label, or that fill
+          at most half of the columns.
+        - `na_values`: `NA`, `N/A`, `n/a`, `NaN`, `nan`, `NULL`, `null`, `<NA>`, `#N/A`, `NaT`,
+          `\N`; except among categories also `none`, `nil`, `missing`, `n.a.`, `?`, `-`, `--`, `.`.
+          A list replaces them all, and its numbers match by value: -9 covers -9.0. An empty cell is
+          always missing.
+        - `date_format`: ISO 8601 (a zone may also be " UTC" or " +0100"), months such as 1964-01 or
+          Jan 1964, and dates such as 25/01/2024 or May 3, 2024 whose year has four digits. A
+          `strptime` format makes a date of each column that fits it.
+
+        For LIBSVM:
+
+        - `first_index`: With 0, the default, index i is column i, as in XGBoost, so a one-based
+          file has an empty column 0. With 1, it is column i - 1. It is never guessed.
+        - `num_features`: By default, enough for the largest index. Over 2²⁰ and over ten times the
+          number of values, an index is taken for a mistake unless this is given.
+        """
         from graftboost.core.io.files.source import Source
 
         source, reading = Source.read(
@@ -103,7 +175,14 @@ class Dataset(HasDerived):
     def from_parquet(
         cls, paths: Any, label: Any = None, *, folder: PathLike | None = None, **options: Any
     ) -> Self:
-        """Read one or many Parquet files a batch at a time, as `from_batches` does."""
+        """Read one or many Parquet files a batch at a time, as `from_batches` does.
+
+        Args:
+            paths: One file, or a list.
+            label: The label's column, or a list of them.
+            folder: Where to keep the features and bins.
+            **options: The column options of `from_file`, `reference`, `missing` and `batch_rows`.
+        """
         from graftboost.core.io.files import parquet_batches
 
         missing = options.pop("missing", math.nan)
@@ -112,10 +191,15 @@ class Dataset(HasDerived):
 
     @classmethod
     def from_batches(cls, batches: Iterable[Any], *, folder: PathLike | None = None) -> Self:
-        """Read batches once, and keep their features and bins in files under `folder`.
+        """Read `batches` once, and keep their features and bins in files under `folder`.
 
-        A batch is `(data, label)`, or a dict of Dataset's arguments. The files have no names, and
-        go with the Dataset. By default they are in the system's temporary folder.
+        A batch is `(data, label)`, or a dict of Dataset's arguments. Categories are merged by name,
+        and a query may span batches.
+
+        The files have no names, and go with the Dataset. By default they are in the system's
+        temporary folder. A cell takes 4 bytes, or 8 if float32 would round any, and 1 or 2 for its
+        bin. `hist` reads the bins page by page: twice for each level of a depth-wise tree, or for
+        each batch of a leaf-wise one's splits.
         """
         features, schema, fields, missing = batch_input.gather(
             batches, Path(folder or tempfile.gettempdir())
@@ -126,16 +210,26 @@ class Dataset(HasDerived):
 
     @classmethod
     def load(cls, path: PathLike, *, folder: PathLike | None = None) -> Self:
-        """Map a private copy of a file that `save` wrote. A `folder` holds that, and the bins."""
+        """Read the file at `path`, which `save` wrote.
+
+        It verifies checksums and maps a nameless copy, so the file may then be changed or removed.
+        The copy is in the system's temporary folder, or in `folder`, which keeps the bins on disk
+        too.
+        """
         return cls.from_contents(saving.load(path, None if folder is None else Path(folder)))
 
     def save(self, path: PathLike) -> None:
-        """Write a file from which `load` makes a Dataset that trains to the same model."""
+        """Write a file at `path`, from which `load` makes a Dataset that trains to the same model.
+
+        It holds the fields, names and categories, and the features: as float32, as float64 if that
+        would round any, or as bin indices and edges if the Dataset is `binned`. It is replaced
+        atomically, holds no pickle, and is versioned. core/io/array_file.py describes the layout.
+        """
         self.check_unchanged(machine.usable_threads(0))
         saving.save(path, self.contents)
 
     def subset(self, rows: Any) -> "Dataset":
-        """Return some rows, by indices (repeats are allowed), a mask or a slice.
+        """Return some `rows`, by indices (repeats are allowed), a mask or a slice.
 
         It gets bins of its own, unless `binned` has fixed this Dataset's.
         """
@@ -152,7 +246,7 @@ class Dataset(HasDerived):
         return self.replace(features=self.features.take(indices), targets=targets, source=source)
 
     def with_fields(self, **fields: Any) -> "Dataset":
-        """Return the same features with other fields, such as label, weight or feature_weights.
+        """Return the same features with other `fields`, such as label, weight or feature_weights.
 
         None removes a field. `fields={...}` changes those named fields, and keeps the others.
         The bins are shared, unless the weights change.
@@ -170,7 +264,7 @@ class Dataset(HasDerived):
         return result
 
     def add_features_from(self, other: "Dataset") -> Self:
-        """Append another Dataset's features to this one's, and return this one.
+        """Append the `other` Dataset's features to this one's, and return this one.
 
         A name that is taken gets the prefix "D2_". Labels and the other fields stay.
         """
@@ -225,7 +319,7 @@ class Dataset(HasDerived):
         return data.replace(features=features, mappers=mappers)
 
     def dump_bins(self, rows: int = 10, **params: Any) -> str:
-        """Describe each feature's bins under those parameters, and the first rows' bin indices."""
+        """Describe each feature's bins under those `params`, and the indices of the first `rows`."""
         from graftboost.core.bins.fixing import describe_bins
 
         self.check_unchanged(machine.usable_threads(0))
@@ -233,22 +327,27 @@ class Dataset(HasDerived):
 
     @property
     def num_rows(self) -> int:
+        """The number of rows."""
         return self.features.num_rows
 
     @property
     def num_features(self) -> int:
+        """The number of columns."""
         return self.features.num_columns
 
     @property
     def label(self) -> Array | None:
+        """The labels, if there are any."""
         return self.targets.optional_label
 
     @property
     def weight(self) -> Array | None:
+        """The rows' weights, if there are any."""
         return self.targets.weight
 
     @property
     def base_margin(self) -> Array | None:
+        """The rows' starting margins, if there are any."""
         return self.targets.base_margin
 
     @property
@@ -263,18 +362,22 @@ class Dataset(HasDerived):
 
     @property
     def feature_weights(self) -> Array | None:
+        """The features' odds of being sampled, if there are any."""
         return self.contents.feature_weights
 
     @property
     def missing(self) -> float:
+        """The value that marks missing cells, beside NaN."""
         return self.contents.missing
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
+        """The columns' names, if they have any."""
         return self.schema.names
 
     @property
     def feature_types(self) -> tuple[str, ...] | None:
+        """The columns' types, if they are known."""
         return self.schema.types
 
     def __repr__(self) -> str:
@@ -284,25 +387,28 @@ class Dataset(HasDerived):
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
-        """Wrap parts that are already validated."""
+        """Wrap `contents` that are already validated."""
         data = cls.__new__(cls)
         data.contents = contents
         return data
 
     def replace(self, **changes: Any) -> Self:
-        """Return a Dataset with some fields of `contents` replaced, unchecked and with no cache."""
+        """Return a Dataset with `changes` to its `contents`, unchecked and with no cache."""
         return self.from_contents(self.contents._replace(**changes))
 
     @property
     def features(self) -> Features:
+        """The cells, however they are stored."""
         return self.contents.features
 
     @property
     def targets(self) -> Targets:
+        """The labels, weights, queries and named fields, as objectives and metrics get them."""
         return self.contents.targets
 
     @property
     def schema(self) -> Schema:
+        """The columns' names, kinds and categories."""
         return self.contents.schema
 
     @property
@@ -311,7 +417,7 @@ class Dataset(HasDerived):
         return self.contents.mappers
 
     def mappers_for(self, params: dict[str, Any]) -> BinMappers:
-        """Return the bins that training would use under those bin parameters."""
+        """Return the bins that training would use under those bin `params`."""
         from graftboost.core.bins.fixing import mappers_for  # Loads numba.
 
         return mappers_for(self.features, self.schema, self.targets, self.mappers, params)
@@ -319,14 +425,15 @@ class Dataset(HasDerived):
     def check_unchanged(self, threads: int, only_if_read: bool = False) -> None:
         """Raise if the user has edited the array behind the features, since it was first used.
 
-        With `only_if_read`, skip arrays whose values were not read since the last check.
+        The check runs on `threads`. With `only_if_read`, it skips arrays whose values were not read
+        since the last one.
         """
         for arrays in self.features.shared:
             if arrays.was_read or not only_if_read:
                 arrays.check(threads)
 
     def read_as(self, schema: Schema) -> "Dataset":
-        """Return these rows read again by a model's schema, where that gives other values."""
+        """Return these rows read again by a model's `schema`, where that gives other values."""
         source = self.contents.source
         if schema is self.schema or not (source or schema.levels or schema.file_options):
             return self
@@ -365,7 +472,7 @@ class Dataset(HasDerived):
         return self.derived("marked", missing, build)
 
     def aligned_to(self, schema: Schema) -> "Dataset":
-        """Return these rows with a model's column order and category codes."""
+        """Return these rows with the column order and category codes of a model's `schema`."""
         for arrays in self.features.shared:
             arrays.check_sample()
         if schema is self.schema:

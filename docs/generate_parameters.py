@@ -1,5 +1,6 @@
 """Write parameters.md from the components' own declarations. `make docs` runs this."""
 
+import inspect
 import json
 from pathlib import Path
 
@@ -21,8 +22,8 @@ and so does a value out of range. A parameter of a component that is not in use 
 """
 
 
-def summary(component):
-    return component.__doc__.strip().splitlines()[0]
+def description(component):
+    return inspect.cleandoc(component.__doc__)
 
 
 def title(group):
@@ -77,11 +78,11 @@ def render():
                 else f"[{title(group)}](#{title(group).lower()})"
                 for group in used
             ]
-            also = f" Takes the parameters of {', '.join(links)}." if links else ""
-            lines += [summary(component) + also, "", *table(component)]
+            also = f"\n\nTakes the parameters of {', '.join(links)}." if links else ""
+            lines += [description(component) + also, "", *table(component)]
     lines += ["## Groups of parameters", ""]
     for group in groups:
-        lines += [f"### {title(group)}", "", summary(group), "", *table(group)]
+        lines += [f"### {title(group)}", "", description(group), "", *table(group)]
     return "\n".join(lines)
 
 

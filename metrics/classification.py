@@ -69,7 +69,10 @@ class IntensityLogLoss(LogLoss):
 
 @attrs.frozen(kw_only=True)
 class Error(MeanMetric):
-    """The share of rows put in the wrong one of two classes. `error@t` sets the threshold."""
+    """The share of rows put in the wrong one of two classes. `error@t` sets the threshold.
+
+    A prediction above t is class 1. For probabilities, t must be above 0.
+    """
 
     error_threshold: float = parameter(0.5, "Predictions above this count as class 1.")
 
@@ -109,7 +112,10 @@ class MulticlassLogLoss(_MulticlassMetric):
 
 @attrs.frozen(kw_only=True)
 class MulticlassError(_MulticlassMetric):
-    """The share of rows whose class is not among the k most probable, as in `merror@k`."""
+    """The share of rows whose class is not among the k most probable, as in `merror@k`.
+
+    A tie goes to the lower class.
+    """
 
     multi_error_top_k: int = parameter(1, "The k of `merror@k`.", at_least=1)
 

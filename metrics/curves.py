@@ -90,7 +90,13 @@ class _Area(Metric):
 
 @attrs.frozen
 class AreaUnderRoc(_Area):
-    """The area under the ROC curve. Classes count one against the rest, by their weight."""
+    """The area under the ROC curve. Classes count one against the rest, by their weight.
+
+    With queries, it is the share of a query's pairs of unequal labels that are scored in order,
+    with ties as half, averaged over the queries that have such pairs. Label columns are averaged.
+    Weights count as repeated rows or queries, and classes that are absent from the labels are left
+    out.
+    """
 
     weighs_classes = True
     undefined_for_queries = "no query has labels that differ"
@@ -115,7 +121,11 @@ class AreaUnderRoc(_Area):
 
 @attrs.frozen
 class AreaUnderPrecisionRecall(_Area):
-    """The area under the precision-recall curve. Classes count alike, one against the rest."""
+    """The area under the precision-recall curve. Classes count alike, one against the rest.
+
+    Ties are interpolated in true and false positives. With queries, it is the mean over those that
+    have both classes. Label columns, weights and absent classes count as in `auc`.
+    """
 
     weighs_classes = False
     undefined_for_queries = "no query has labels of both classes"
@@ -162,7 +172,10 @@ class AveragePrecision(AreaUnderPrecisionRecall):
 
 @attrs.frozen(kw_only=True)
 class AucMu(Metric):
-    """The mean AUC over all pairs of classes (Kleiman and Page, 2019)."""
+    """The mean AUC over all pairs of classes (Kleiman and Page, 2019).
+
+    It scores the margins.
+    """
 
     auc_mu_weights: tuple[float, ...] | None = parameter(
         None,
@@ -199,7 +212,10 @@ class AucMu(Metric):
 
 @attrs.frozen
 class Gini(Metric):
-    """The normalised Gini coefficient: 1 for the labels' own order, and 0 for a random one."""
+    """The normalised Gini coefficient: 1 for the labels' own order, and 0 for a random one.
+
+    For two classes it is 2 AUC - 1.
+    """
 
     higher_is_better = True
 

@@ -47,7 +47,10 @@ class RootMeanSquaredError(MeanSquaredError):
 
 @attrs.frozen
 class RootMeanSquaredLogError(RootMeanSquaredError):
-    """The root of the mean squared difference of log(1 + prediction) and log(1 + label)."""
+    """The root of the mean squared difference of log(1 + prediction) and log(1 + label).
+
+    Predictions of -1 or less count as -0.999999, with a warning.
+    """
 
     @shardwise
     def losses(self, prediction: Array, targets: Targets) -> Array:

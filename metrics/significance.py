@@ -12,7 +12,12 @@ _EXTRA_BACKGROUND = 10.0
 
 @attrs.frozen(kw_only=True)
 class MedianSignificance(Metric):
-    """The approximate median significance of the best-scored share of rows, as in `ams@0.15`."""
+    """The approximate median significance of the best-scored share of rows, as in `ams@0.15`.
+
+    `ams@r` is sqrt(2((s + b + 10) ln(1 + s / (b + 10)) - s)), where s and b are the weights of the
+    positive and negative rows in the best-scored share r. `ams`, `ams@0`, `ams@1` and a share of
+    less than one row take the best threshold. It does not use queries.
+    """
 
     ams_ratio: float = parameter(
         0.0,

@@ -67,7 +67,10 @@ class _IntervalMetric(MeanMetric):
 
 @attrs.frozen(kw_only=True)
 class AftLoss(_IntervalMetric):
-    """The negative log-likelihood of times between bounds, in an accelerated failure time model."""
+    """The negative log-likelihood of times between bounds, in an accelerated failure time model.
+
+    A row's likelihood counts as at least 1e-12, divided by its time if that is exact and above 1.
+    """
 
     aft_loss_distribution: str = parameter(
         "normal", "The distribution of the noise in the log of the time.", choices=list(_NOISES)

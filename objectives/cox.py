@@ -31,6 +31,9 @@ class Cox(LogLink, CompiledObjective):
     """Cox's partial likelihood for times, negative if censored; predicts the hazard ratio.
 
     Tied times follow Breslow, and a weight counts as so many copies of its row.
+
+    Trees that can put all times in order would spread the margins without end, so a squared penalty
+    holds them near ±64.
     """
 
     default_metric = "cox-nloglik"

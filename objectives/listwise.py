@@ -21,6 +21,8 @@ class CrossEntropyNdcg(CompiledObjective):
     """The cross-entropy between the softmax of a query's scores and its rows' shares of the gain.
 
     A row's gain is 2^label less a uniform draw, which is made anew in each round.
+
+    A query's hessians add up to less than 1, so `min_child_weight` defaults to 0.001.
     """
 
     default_metric = "ndcg"

@@ -69,7 +69,12 @@ def _poisson(margin: float, label: float, constants: Constants) -> tuple[float, 
 
 @attrs.frozen(kw_only=True)
 class Poisson(_LogMeanObjective):
-    """The Poisson likelihood, for counts or rates; predicts the mean."""
+    """The Poisson likelihood, for counts or rates; predicts the mean.
+
+    Labels that are all below 1, with a mean below 0.05, are taken to be on a small scale, unless
+    the mean weight makes up for it. Derivatives are then scaled as for a mean of 1, so that
+    `min_child_weight` and `lambda` do not stop all learning.
+    """
 
     max_delta_step: float = parameter(
         0.7, "Limits a leaf's value, and multiplies hessians by its exponential.", at_least=0
@@ -127,7 +132,10 @@ def _tweedie(margin: float, label: float, constants: Constants) -> tuple[float, 
 
 @attrs.frozen(kw_only=True)
 class Tweedie(_LogMeanObjective):
-    """The Tweedie likelihood, for amounts that are often zero; predicts the mean."""
+    """The Tweedie likelihood, for amounts that are often zero; predicts the mean.
+
+    Labels on a small scale are treated as under `count:poisson`.
+    """
 
     tweedie_variance_power: float = parameter(
         1.5, "The variance grows as this power of the mean.", at_least=1, below=2

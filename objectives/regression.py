@@ -90,6 +90,9 @@ class SquaredLogError(ElementwiseObjective):
     Its hessian falls with the square of the prediction, which stops all learning on large labels.
     For those, training starts at their level, scales both derivatives up to match, and takes a
     hessian under which no row's step reaches a prediction of -1.
+
+    Labels are large if their geometric mean is above 50, or they are spread far beyond 50. Close to
+    -1 and below it, the loss goes on as a parabola, which pulls a stray prediction back.
     """
 
     default_metric = "rmsle"

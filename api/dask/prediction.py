@@ -29,6 +29,9 @@ def predict(
     """Return what `learner.predict` would, as a lazy collection with the rows of `X`.
 
     A Dask frame gives a series, or a frame for several outputs, with its index.
+
+    `client` is the cluster's, `base_margin` is a collection too, and `options` are those of
+    `Learner.predict`.
     """
     return _lazily(client, learner, "predict", options, X, base_margin)
 
@@ -39,6 +42,9 @@ def explain(
     """Return what `learner.explain` would, as `predict` does.
 
     Three axes make an array. So does `sparse=True`, which needs a model of one output.
+
+    `client`, `X` and `base_margin` are as for `predict`, and `options` are those of
+    `Learner.explain`.
     """
     options["sparse"] = bool(options.get("sparse"))  # All partitions must come out alike.
     if options["sparse"] and learner.snapshot().num_outputs > 1:

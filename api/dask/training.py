@@ -36,8 +36,25 @@ def fit(
 ) -> Learner:
     """Do as `learner.fit` does, on Dask arrays or frames, and return the Learner.
 
-    `more` takes a Dataset's other arguments, such as `weight` and `qid`. An evaluation set is
-    `(X, y)` or a dict of those arguments. With an asynchronous client, await the result.
+    Training resumes as on one machine, early stopping included. Unless `nthread` is set, it uses
+    all of each worker's threads.
+
+    Args:
+        client: The cluster's client. With an asynchronous one, await the result.
+        learner: The Learner to add rounds to.
+        X: A Dask frame, or a Dask array of NumPy or SciPy sparse blocks. Categories are those of
+            `X.compute()`, and all partitions together decide what needs float64.
+        y: The labels, as a collection.
+        num_rounds: The most rounds to add.
+        evals: Evaluation sets by name. Each is `(X, y)`, or a dict of a Dataset's arguments, such
+            as `{"data": X, "label": y, "weight": w}`.
+        early_stopping_rounds: As for `Learner.fit`.
+        callbacks: They run on the client. With any but the built-in `EarlyStopping`, `PrintScores`
+            and `Checkpoint`, the workers wait for them after each round.
+        progress: As for `Learner.fit`.
+        **more: A Dataset's other arguments. Those with a value for each row are collections, which
+            may be partitioned otherwise than `X`. A query's rows must be consecutive, and may span
+            partitions. Weights are for rows, with `qid` too.
     """
     client = chosen_client(client)
     if not isinstance(learner, Learner):

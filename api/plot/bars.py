@@ -36,7 +36,14 @@ def importance(
 ) -> Axes:
     """Draw the model's `importance(kind)` as bars, the largest first.
 
-    A linear model has a signed bar for each of its outputs, or for those in `output`.
+    Coefficients keep their signs, are ranked by size, and depend on their features' units.
+
+    Args:
+        model: A Learner, a fitted estimator or a Booster.
+        kind: As for `Learner.importance`. By default, mean gain or a linear model's coefficients.
+        max_features: How many features to show.
+        output: For a linear model, an output's index or a list of them; each has its own bars.
+        ax: The Axes to draw in; by default, those of a new figure.
     """
     subject = subject_of(model)
     snapshot, scores = subject.model.learner.snapshot(), subject.model.importance(kind)

@@ -34,8 +34,16 @@ def shap_summary(
 ) -> Axes:
     """Draw a dot for each row and feature at its SHAP value, coloured by the feature's value.
 
-    Features are in order of mean absolute SHAP value for that `output`. Data of more than
-    `max_rows` rows is sampled, in the same way every time.
+    Colours run from a feature's 5th percentile to its 95th. Categories have no order, so they are
+    all green; missing values are grey. Each row is one dot, and rows of weight 0 are left out.
+
+    Args:
+        model: A Learner, a fitted estimator or a Booster.
+        data: The rows to explain.
+        output: The index of the output or class. Two classes have one, the margin of the second.
+        max_features: How many features to show, by mean absolute SHAP value.
+        max_rows: Larger data is sampled, in the same way every time.
+        ax: The Axes to draw in; by default, those of a new figure.
     """
     subject = subject_of(model)
     output = checked_output(output, len(subject.output_names))

@@ -15,8 +15,15 @@ from graftboost.plot.text import shown
 def learning_curves(model: Any, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw each evaluation set's score after each round of the latest fit, and mark the best.
 
-    `model` may also be the scores themselves, such as XGBoost's `evals_result`. `metric` is by
-    default the last one, which early stopping watches.
+    After early stopping, the legend gives each set's score at the best round. A model that was
+    loaded from a file has no scores, and after a resumed fit the axis counts that fit's rounds
+    alone. A Graft estimator without `X_val` shows the run that chose its rounds, whose best round
+    is not `n_estimators_`; with fixed rounds it has no curves.
+
+    Args:
+        model: A model, or the scores by set and metric, such as XGBoost's `evals_result`.
+        metric: By default the last one, which early stopping watches.
+        ax: The Axes to draw in; by default, those of a new figure.
     """
     subject = None if isinstance(model, Mapping) else subject_of(model)
     history = model if subject is None else subject.history

@@ -36,9 +36,21 @@ def partial_dependence(
 ) -> Axes:
     """Draw the mean prediction for `data` as one feature is varied, above its distribution.
 
-    There is a line for each output, or for those in `output`. `max_points` limits the values tried:
-    by default, to 60 numbers or the 20 commonest categories. The mean is over a sample of
-    `max_rows` rows, with a Dataset's weights.
+    Each point is the mean prediction with the feature set to one value in every row. Only values
+    that the data holds are tried: all of them if they are few, else some between the 1st and 99th
+    percentiles. Missing values, with categories that the model does not know, get a point of their
+    own. The grey bars count all the rows of `data`, unweighted. A frame's dates get a date axis.
+
+    Args:
+        model: A Learner, a fitted estimator or a Booster.
+        data: The rows to average over.
+        feature: A name or an index.
+        output: An output's index or a list of them. None is all, or the ten that vary most.
+        scale: "value" averages predictions, which for any classifier are probabilities, and
+            "margin" averages margins.
+        max_points: How many values to try. None is 60 numbers, or the 20 commonest categories.
+        max_rows: The size of the sample that is averaged, with a Dataset's weights.
+        ax: The Axes to draw in; by default, those of a new figure.
     """
     if scale not in ("value", "margin"):
         raise ParameterError(f"'scale' must be 'value' or 'margin'; got {scale!r}.")

@@ -46,9 +46,21 @@ def tree(
     max_categories: int | None = 8,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw one tree, numbered as in `dump`, down to `max_depth` splits from its root.
+    """Draw one tree, without Graphviz. A linear model is refused.
 
-    A new figure is made to fit the tree. In `ax`, the letters shrink until the tree fits.
+    The root is on the left. The edge marked `missing` is the one that missing values and unknown
+    categories take. A leaf shows what it adds to the margin, with the learning rate and any `dart`
+    weight applied, and beside it its share of the cover. Thresholds are exact, and leaves are
+    rounded. A threshold on a column that held dates in training is shown as a date, in UTC if they
+    had a zone.
+
+    Args:
+        model: A Learner, a fitted estimator or a Booster.
+        index: The tree's place in `dump`; negative ones count from the end.
+        max_depth: The splits to follow from the root. A dashed box sums up the leaves beyond.
+        max_categories: The categories to name at a split; the rest are counted.
+        ax: The Axes to draw in. The letters shrink to fit, so give their figure its size first. By
+            default, a new figure is sized to the tree.
     """
     subject = subject_of(model)
     root, title = _read_tree(subject, index)

@@ -4,6 +4,11 @@ In the leaf that a row reaches, each term's feature gets its coefficient times t
 from the term's centre. The *remainder*, the model at its centre less the plain value, is shared
 equally among the terms, or goes to the bias if there are none. So the total is exact. Without
 centres, distances are from zero and the remainder goes to the bias.
+
+A centre is the feature's hessian-weighted mean over the leaf's training rows, so shifting a feature
+changes nothing. LightGBM's files have no centres. The remainder is zero unless training rows in the
+leaf lacked values. A row that gets the plain value, for lack of a feature's value, gets no credit
+of either kind. Among interactions, the credits are on the diagonal.
 """
 
 from collections.abc import Sequence

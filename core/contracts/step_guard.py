@@ -7,6 +7,16 @@ rows. Any other is checked against the training loss. If it fails, the guard und
 booster retries with larger hessians, which give shorter steps.
 
 All workers decide alike, since each decision depends only on the model or on an allreduce.
+
+The built-in objectives trust these moves:
+
+- Gamma, Tweedie, Poisson and Cox: 2, and they allow none beyond 16.
+- AFT: the same, but the 2 is times the scale of its noise if that is below 1.
+- Logistic, softmax and ranking: 8.
+- Pseudo-Huber and Fair: 2.4 slopes; any for widely spread labels.
+- Squared log error: half the way from the labels to -1.
+- Several expectiles: none, so each round is checked.
+- The others: any, since their steps are bounded as they are.
 """
 
 import math

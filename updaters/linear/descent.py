@@ -61,7 +61,27 @@ class Shotgun(LinearUpdater):
 
 @attrs.frozen(kw_only=True)
 class CoordinateDescent(LinearUpdater):
-    """Coordinate descent over features that are taken in turn, at random or by step size."""
+    """Coordinate descent over features that are taken in turn, at random or by step size.
+
+    For each output, a round takes these features, by `feature_selector`:
+
+    - "cyclic": Every feature, in order.
+    - "shuffle": Every feature, in a new random order. `shotgun` has only these two.
+    - "random": As many draws as there are features, with replacement.
+    - "thrifty": The features by falling size of their steps, sized once at the start of the round.
+    - "greedy": The feature with the largest step, again and again. Each choice reads all the data,
+      so set `top_k`.
+
+    As in XGBoost, the last two take at most one step fewer than there are features. With the
+    others, `top_k` gives a warning.
+
+    Also as there, a feature stays put in a round if the sum of its squares times the weighted
+    hessians is below 1e-5, and rows with a negative hessian are left out. The limit is lowered in
+    proportion if the feature's values are all below 1e-3, and for small weights.
+
+    Threads share the outputs, the rows when margins are computed, and the features when they are
+    ranked. The steps of one output run on one thread.
+    """
 
     steps: StepParameters = attrs.Factory(StepParameters)
     feature_selector: str = parameter(

@@ -1,4 +1,4 @@
-"""The options of `Dataset.from_file`, with their checks. docs/files.md explains each."""
+"""The options of `Dataset.from_file`, with their checks. Its docstring explains each."""
 
 import codecs
 import datetime

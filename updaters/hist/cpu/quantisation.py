@@ -13,6 +13,14 @@ Each tree uses one of two scales:
 
 The choice rests on the *gradient statistics*: maxima and counts, which do not depend on how the
 rows are divided.
+
+A tree gets 50 bits (42 at a million rows) if any of these holds:
+
+- There are fewer than 10,000 rows, or 2,500 with 200 features.
+- One weight is over 256 times another.
+- Over 1% of the rows would keep under 4 bits, or half of the gradients under 8.
+- The hessians that would keep under 4 bits could fill a quarter of `min_child_weight`.
+- More gradients would round to zero than chance explains, as in a group of rows on a finer scale.
 """
 
 import numpy as np
