@@ -1,4 +1,5 @@
 import os
+import os
 import signal
 import sys
 import textwrap
@@ -13,6 +14,9 @@ os.environ["GRAFTBOOST_ALWAYS_COMPILE"] = "1"
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# MLflow would report its use over the network. It reads this when it is imported.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 # Seeded and quick. No deadline, since an example may be the first to compile a kernel.
 settings.register_profile(
