@@ -1,6 +1,6 @@
 """Keeping the intercept under a base margin, which in a Learner takes the intercept's place.
 
-The best constant is added to the leaves of the first round, so any reader of the model applies it.
+The best constant is added to the leaves of a round, so any reader of the model applies it.
 """
 
 import attrs
@@ -52,24 +52,31 @@ def wants_intercept(learner: Learner, train: Dataset) -> bool:
 
 
 def add_intercept(learner: Learner, train: Dataset) -> None:
-    """Add the best constant to a forest of one round. A linear model has a bias of its own."""
+    """Add the best constant to a forest's last round. A linear model has a bias of its own."""
     snapshot = learner.snapshot()
     if not wants_intercept(learner, train) or not isinstance(forest := snapshot.model, Forest):
         return
     objective = learner.objective_at()
     constant = best_constant(objective, learner.evaluation_margin(train), train.targets)
     members = []
-    for member in forest.rounds[0]:
+    for member in forest.rounds[-1]:
         members.append(_shifted(member, constant[member.outputs] / member.weight))
         constant[member.outputs] = 0  # Parallel trees must not add it again.
-    learner.restore(attrs.evolve(snapshot, model=attrs.evolve(forest, rounds=(tuple(members),))))
+    rounds = (*forest.rounds[:-1], tuple(members))
+    learner.restore(attrs.evolve(snapshot, model=attrs.evolve(forest, rounds=rounds)))
 
 
 @attrs.frozen(eq=False)
 class Intercept(Callback):
-    """Calls `add_intercept` after the first round. It must come before the other callbacks."""
+    """Calls `add_intercept` after the first round. It must come before the other callbacks.
+
+    It does so again at the end, since limits on the steps let the mean drift in a long run.
+    """
 
     train: Dataset
+
+    def after_training(self, training: Training) -> None:
+        add_intercept(training.learner, self.train)
 
     def after_round(self, training: Training) -> None:
         if training.round == 0 and wants_intercept(learner := training.learner, self.train):

@@ -150,8 +150,7 @@ class Recipe:
 
     def all_rows(self) -> Dataset:
         """Encode all rows to train on."""
-        splits = self.splitter.cover(STATISTICS_FOLDS)
-        return self._encoded(self.encoding, splits, np.ones(self.data.num_rows, bool))
+        return self._encoded(self.encoding, self.splitter.cover(STATISTICS_FOLDS))
 
     def fold(self, split: Split) -> Fold:
         """Encode both sides of a split, so that no held-out label enters any column."""
@@ -164,14 +163,12 @@ class Recipe:
         if self.numeric is not None:
             fits = self.numeric.linear_fits(split.train)
             encoding = attrs.evolve(encoding, arithmetic=(*encoding.arithmetic[:-1], fits))
-        rows = self._encoded(encoding, splits, split.train)
+        rows = self._encoded(encoding, splits)
         return Fold(rows.subset(split.train), rows.subset(split.valid))
 
-    def _encoded(self, encoding: Encoding, splits: list[Split], train: Array) -> Dataset:
-        data, splitter = self.data, self.splitter
-        are_independent = splitter.time is None and splitter.num_groups == data.num_rows
-        rows = (data, data.schema, self.residuals, splits, train if are_independent else None)
-        values = [table.out_of_fold(*rows) for table in encoding.statistics]
+    def _encoded(self, encoding: Encoding, splits: list[Split]) -> Dataset:
+        data, tables = self.data, encoding.statistics
+        values = [it.out_of_fold(data, data.schema, self.residuals, splits) for it in tables]
         return encoding.assemble(data, values)
 
     def changed(self, **changes: Any) -> "Recipe":

@@ -1,4 +1,4 @@
-"""The parameters that a table's size suggests. docs/defaults.md gives the reasons."""
+"""The parameters that a table's size suggests."""
 
 import math
 from collections.abc import Mapping
@@ -52,6 +52,8 @@ class Style:
     rounds: int | None = None  # Its learning rate is one at which the pilot would take so many.
 
 
+# Large trees suit smooth tables, and small ones noisy tables. Random thresholds make an average
+# smoother. Vector leaves learn many classes at a fraction of the cost.
 PILOT = Style(1, 5, 8, 0.8, 0.5, max_bin=256)
 _CATEGORIES = attrs.evolve(PILOT, columns="categories")
 _LARGE = Style(3, 1, 2, 0.9, 0.4, extra_trees=True, columns="combinations", rounds=130)

@@ -20,7 +20,6 @@ from graftboost.core.learner.splitting import Split
 MANY_ROWS = 50
 
 _LEAST_GROUPS = 5
-_LARGE_CATEGORY = 200  # Rows
 _PRIOR_ROWS = 2.0  # Shrinkage: each category counts this many more rows, of residual zero.
 
 
@@ -102,23 +101,11 @@ class TargetStatistic:
         return self._values_at(self._places(data, schema))
 
     def out_of_fold(
-        self,
-        data: Dataset,
-        schema: Schema,
-        residuals: PseudoResiduals,
-        splits: Sequence[Split],
-        independent: Array | None = None,
+        self, data: Dataset, schema: Schema, residuals: PseudoResiduals, splits: Sequence[Split]
     ) -> Array:
-        """Return values for rows to train or validate on, in which no row sees its own label.
-
-        The mask `independent` marks training rows of which each tells nothing of another. In a
-        large category they all get their common mean, as new rows will. One label hardly moves
-        that, whereas trees would tell the folds apart by their means, and learn each one's noise.
-        """
+        """Return values for rows to train or validate on, in which no row sees its own label."""
         places, unseen = self._places(data, schema), len(self.keys)
         values = self._values_at(places)
-        if independent is not None:
-            splits = [*splits, Split(independent, independent & (values[:, 0] >= _LARGE_CATEGORY))]
         values[:, 1:] = residuals.of_outputs(self.outputs).out_of_fold(places, unseen + 1, splits)
         values[places == unseen, 1:] = 0
         return values

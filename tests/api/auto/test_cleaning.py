@@ -104,12 +104,14 @@ def test_an_offset_keeps_the_intercept(params, tmp_path):
     assert total == pytest.approx(counts.sum(), rel=0.01)
 
 
-def test_counts_are_predicted_in_total_where_large_categories_are_fitted_closely():
+def test_a_long_run_under_an_offset_keeps_the_total():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"c": rng.choice([*"abcdefghijkl"], 3000), "x": rng.normal(size=3000)})
-    counts = rng.poisson(0.1, 3000)
-    model = regress(frame, counts, 60, {"objective": "count:poisson", "eta": 0.5})
-    assert model.predict(frame).sum() == pytest.approx(counts.sum(), rel=0.03)
+    features, counts, offset = rng.normal(size=(2000, 2)), rng.poisson(0.1, 2000), np.zeros(2000)
+    params = {"objective": "count:poisson", "eta": 0.5, "lambda": 0}
+    model = regress(features, counts, 40, params, base_margin=offset)
+    assert model.predict(features, base_margin=offset).sum() == pytest.approx(
+        counts.sum(), rel=1e-3
+    )
 
 
 def test_sparse_rows_with_a_category_stay_sparse():
