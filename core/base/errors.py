@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -70,8 +71,18 @@ def keeping_warnings() -> Iterator[list[Warning]]:
 
 @contextlib.contextmanager
 def blaming(subject: str) -> Iterator[None]:
-    """Prefix a DataError or PluginError raised in the block with the component's name."""
+    """Say whom an error in the block concerns, such as "objective 'mine'".
+
+    That goes before the message of a DataError or PluginError. An exception that is not one of
+    graftboost's keeps its type and traceback, and gets a note.
+    """
     try:
         yield
     except (DataError, PluginError) as error:
-        raise type(error)(f"For the {subject}: {error}") from None
+        # A component knows only its class's name, so its caller's name for it replaces that.
+        message = re.sub(rf"^For the {re.escape(subject.split()[0])} \w+: ", "", str(error))
+        raise type(error)(f"For the {subject}: {message}") from None
+    except Exception as error:
+        if not isinstance(error, GraftboostError):
+            error.add_note(f"Raised for the {subject}.")
+        raise
