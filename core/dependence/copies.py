@@ -170,19 +170,14 @@ class _Clusters:
             return False
         differences = np.square(label[first] - label[second]).sum(axis=1)
         inside = differences[self.clear[first] == self.clear[second]].mean()
-        outside = np.average(differences[nearest], weights=sizes[self.clear[first[nearest]]])
-        return bool(inside < outside / 2)
+        weights = sizes[self.clear[first[nearest]]] / sizes[self.clear[first[nearest]]].sum()
+        outside = differences[nearest] @ weights
+        error = np.linalg.norm((differences[nearest] - outside) * weights)  # Large for a rare label
+        return bool(inside < max(outside - 2 * error, outside / 10) / 2)
 
     def shared_columns(self) -> list[int]:
         """Return the columns on which copies agree. The others, such as a row number, hide them."""
-        rows = np.flatnonzero(self.clear != np.arange(len(self.clear)))
-        copies, others = self.clear[rows], np.random.default_rng(0).permutation(rows)
-        shares = np.array(
-            [
-                column.distances(rows, copies).sum() / (column.distances(rows, others).sum() + 1e-6)
-                for column in self.columns
-            ]
-        )
+        shares = self._disagreement()
         varies = np.array([column.varies for column in self.columns])
         return np.flatnonzero(shares <= max(0.3, 2 * np.median(shares[varies]))).tolist()
 
@@ -200,14 +195,27 @@ class _Clusters:
             np.copyto(groups, roots, where=np.bincount(roots)[roots] <= largest)
         return joined(groups, np.arange(len(groups)), self.likely)
 
+    def _disagreement(self) -> Array:
+        """Return each column's distance within clusters, as a share of that between any rows."""
+        rows = np.flatnonzero(self.clear != np.arange(len(self.clear)))
+        copies, others = self.clear[rows], np.random.default_rng(0).permutation(rows)
+        return np.array(
+            [
+                column.distances(rows, copies).sum() / (column.distances(rows, others).sum() + 1e-6)
+                for column in self.columns
+            ]
+        )
+
     def _fill_a_grid(self, first: Array, second: Array) -> bool:
         """Whether rows repeat by chance, as new ones will too: their few values leave no room.
 
         Then the next cluster differs in one discrete column, or in two of a one-hot encoding.
+        Columns that differ within the clusters too do not count.
         """
         differing = sum(
             (column.low[first] != column.low[second]) * (3 if column.is_continuous else 1)
-            for column in self.columns
+            for column, share in zip(self.columns, self._disagreement(), strict=True)
+            if share < 0.5
         )
         return bool(np.median(differing) <= 2)
 

@@ -94,6 +94,16 @@ def test_ordinary_tables_raise_no_alarm(X, y):
     assert splitter(X, y).description == {"groups": None, "time": None}
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("mean", [0.06, 30], ids=["rare counts", "large counts"])
+def test_the_rows_of_a_category_are_no_copies(seed, mean):
+    rng = np.random.default_rng(seed)
+    region = rng.integers(60, size=15_000)
+    X = pd.DataFrame({"region": region.astype(str), "x": rng.normal(size=len(region))})
+    counts = rng.poisson(mean * np.exp(rng.normal(0, 0.5, 60))[region])
+    assert splitter(X, counts).description == {"groups": None, "time": None}
+
+
 def test_false_turns_the_search_off():
     found = splitter(FRAME.iloc[PERSON].assign(at=HOURS), OWN, groups=False, time=False)
     assert found.description == {"groups": None, "time": None}
