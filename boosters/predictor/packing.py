@@ -18,7 +18,6 @@ import numpy as np
 
 from graftboost.boosters.predictor.wide_splits import in_buckets
 from graftboost.core.base.arrays import Array
-from graftboost.core.compute.jit import kernel
 from graftboost.core.data.buckets import Buckets, as_wide_thresholds
 from graftboost.core.data.features import Features
 from graftboost.core.data.joining import join_features
@@ -145,13 +144,11 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
     left, right = nodes["children"].T
     left[:] = right[:] = index
     left[links.splits], right[links.splits] = links.left_child, links.right_child
-    depths = np.zeros(len(nodes), np.int32)
-    _find_depths(nodes, depths)
     return PackedTrees(
         nodes=nodes,
         values=joined_values(members),
         roots=roots,
-        depths=depths[roots],
+        depths=_depths(nodes["children"], is_split, roots),
         first_outputs=first_outputs,
         output_counts=output_counts,
         variant_features=variants // 4,
@@ -224,12 +221,13 @@ def _packed_terms(members: Sequence[Member], variants: Array) -> PackedTerms:
     return PackedTerms(is_linear, starts, variants, *joined_models(members), grid=0.0)
 
 
-@kernel
-def _find_depths(nodes: Array, depths: Array) -> None:
-    """Fill the zeros of (nodes,) `depths` with the most steps from each node to a leaf."""
-    for node in range(len(nodes) - 1, -1, -1):
-        left, right = nodes[node].children[0], nodes[node].children[1]
-        depths[node] = max(depths[left], depths[right]) + (left != node)
+def _depths(children: Array, is_split: Array, roots: Array) -> Array:
+    """Return the most steps from each root to a leaf, going down all trees a level at a time."""
+    depths, level, depth = np.zeros(len(children), np.int32), roots, 0
+    while len(level := level[is_split.take(level)]):
+        level, depth = children[level].astype(np.intp).ravel(), depth + 1
+        depths[level] = depth
+    return np.maximum.reduceat(depths, roots)
 
 
 def encode_numbers(values: Array) -> Array:
