@@ -319,7 +319,7 @@ class Dataset(HasDerived):
         return data.replace(features=features, mappers=mappers)
 
     def dump_bins(self, rows: int = 10, **params: Any) -> str:
-        """Describe each feature's bins under those `params`, and the indices of the first `rows`."""
+        """Describe each feature's bins under those `params`, and the first `rows` as indices."""
         from graftboost.core.bins.fixing import describe_bins
 
         self.check_unchanged(machine.usable_threads(0))
