@@ -128,14 +128,13 @@ def compare(title, path, rows, peers, options):
 def arrays(folder, options):
     features, label = tables.synthetic(2 * ROWS, 28)
     train = partial(trained, features=features[:ROWS], label=label[:ROWS], threads=options.threads)
-    peers = {} if options.no_compiled else COMPILED
     for name, leaves in (("depth 8", None), ("255 leaves", 255)):
+        peers = {} if leaves or options.no_compiled else COMPILED
         path = train(folder / f"xgboost {name}.json".replace(" ", "-"), leaves=leaves)
-        compare(f"XGBoost's, {name}", path, features[ROWS:], {} if leaves else peers, options)
+        compare(f"XGBoost's, {name}", path, features[ROWS:], peers, options)
         path = train(folder / f"lightgbm {name}.txt".replace(" ", "-"), leaves=leaves)
-        # lleaves reads LightGBM's models alone.
-        all_peers = peers and {**peers, "lleaves": by_lleaves}
-        compare(f"LightGBM's, {name}", path, features[ROWS:], all_peers, options)
+        peers = peers and {**peers, "lleaves": by_lleaves}  # It reads LightGBM's models alone.
+        compare(f"LightGBM's, {name}", path, features[ROWS:], peers, options)
 
 
 def frames(folder, options):
