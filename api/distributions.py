@@ -51,6 +51,7 @@ class Normal(f.DistributionObjective):
         return loc
 
     def crps(self, label: Array, loc: Array, scale: Array) -> Any:
+        """Return each row's continuous ranked probability score at its `label`."""
         z = (label - loc) / scale
         return scale * (z * (2 * special.ndtr(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
 
@@ -80,6 +81,7 @@ class LogNormal(Normal):
         return np.exp(meanlog + sdlog**2 / 2)
 
     def crps(self, label: Array, meanlog: Array, sdlog: Array) -> Any:
+        """Return each row's continuous ranked probability score at its `label`."""
         z = (np.log(label) - meanlog) / sdlog
         share = special.ndtr(z - sdlog) - special.ndtr(-sdlog / np.sqrt(2))
         return label * (2 * special.ndtr(z) - 1) - 2 * self.mean(meanlog, sdlog) * share
@@ -119,6 +121,7 @@ class Gamma(f.DistributionObjective):
         return mean
 
     def crps(self, label: Array, mean: Array, shape: Array) -> Any:
+        """Return each row's continuous ranked probability score at its `label`."""
         below, weighted = (special.gammainc(it, label * shape / mean) for it in (shape, shape + 1))
         spread = mean / (shape * special.beta(0.5, shape))
         return label * (2 * below - 1) - mean * (2 * weighted - 1) - spread
@@ -138,7 +141,10 @@ class Gamma(f.DistributionObjective):
 
 @attrs.frozen
 class StudentT(f.DistributionObjective):
-    """Student's t, for heavy tails. Its `df` stays above 2, so that it has a variance."""
+    """Student's t, for heavy tails. Its `df` stays above 2, so that it has a variance.
+
+    It predicts `loc`, `scale` and `df`.
+    """
 
     output_names = ("loc", "scale", "df")
 
@@ -163,6 +169,7 @@ class StudentT(f.DistributionObjective):
         return loc
 
     def crps(self, label: Array, loc: Array, scale: Array, df: Array) -> Any:
+        """Return each row's continuous ranked probability score at its `label`."""
         z = (label - loc) / scale
         spread = np.sqrt(df) * special.beta(0.5, df - 0.5) / special.beta(0.5, df / 2) ** 2
         rest = 2 * (stats.t.pdf(z, df) * (df + z**2) - spread) / (df - 1)
@@ -214,6 +221,7 @@ class NegativeBinomial(f.DistributionObjective):
         return mean
 
     def crps(self, label: Array, mean: Array, size: Array) -> Any:
+        """Return each row's continuous ranked probability score at its `label`."""
         chance = size / (size + mean)
         below, weighted = (stats.nbinom.cdf(label - it, size + it, chance) for it in (0, 1))
         # This is 2F1(size + 1, 1/2; 2; -z), by the trapezoid rule on Euler's integral. SciPy's
@@ -264,7 +272,7 @@ class ZeroInflatedPoisson(f.DistributionObjective):
         return (1 - inflation) * rate
 
     def crps(self, label: Array, rate: Array, inflation: Array) -> Any:
-        """Return E|X - label| - E|X - X'| / 2, from those of the Poisson part."""
+        """Return each row's continuous ranked probability score at its `label`."""
         below, at = stats.poisson.cdf(label, rate), stats.poisson.pmf(label, rate)
         error = (label - rate) * (2 * below - 1) + 2 * rate * at
         spread = rate * (special.i0e(2 * rate) + special.i1e(2 * rate))

@@ -132,12 +132,14 @@ def feature_values(
     """Return some cells, however they are stored, as read-only float32, or `unrounded` as float64.
 
     Missing values are NaN, and categories are their codes.
+
+    `rows` and `columns` of `data` are slices or arrays of indices.
     """
     return (data.features.read_wide if unrounded else data.features.read)(rows, columns)
 
 
 def uniform_draws(key: int, count: int) -> Array:
-    """Return draws in [0, 1). Each depends on its index and on a key from `derive_key` alone."""
+    """Return `count` draws in [0, 1). Each depends on its index and the derived `key` alone."""
     draws = np.empty(count)
     fill_uniform(draws, key)
     return draws

@@ -41,27 +41,27 @@ __all__ = [
 
 
 def sigmoid(value: Any) -> Any:
-    """Return 1 / (1 + exp(-value))."""
+    """Return 1 / (1 + exp(-`value`))."""
     return 1 / (1 + exp(-value))
 
 
 def softplus(value: Any) -> Any:
-    """Return log(1 + exp(value))."""
+    """Return log(1 + exp(`value`))."""
     return log(1 + exp(value))
 
 
 def log_sigmoid(value: Any) -> Any:
-    """Return log(sigmoid(value))."""
+    """Return log(sigmoid(`value`))."""
     return -softplus(-value)
 
 
 def logsumexp(*values: Any) -> Any:
-    """Return the logarithm of the sum of the values' exponentials."""
+    """Return the logarithm of the sum of the exponentials of `values`."""
     return log(sympy.Add(*map(exp, values)))
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """Choose by a condition such as `margin < label` or `Eq(label, 1)`."""
+    """Choose `if_true` or `if_false` by a `condition`: `margin < label`, say, or `Eq(y, 1)`."""
     return Piecewise((if_true, condition), (if_false, True))
 
 

@@ -25,7 +25,11 @@ _DIVERGED = "Training has diverged (try a smaller eta, or a larger reg_lambda)"
 
 
 class LinearBooster(Booster[LinearModel]):
-    """The base of boosters of a LinearModel. A subclass adds `updater_names` and `boost`."""
+    """The base of boosters of a LinearModel. A subclass adds `updater_names` and `boost`.
+
+    `approximate` asks for Saabas's method, and `dtype` is that of SHAP values. `background` has the
+    rows to explain against.
+    """
 
     updater_contract = LinearUpdater
 
@@ -86,6 +90,7 @@ class LinearBooster(Booster[LinearModel]):
         approximate: bool,
         dtype: Any,
     ) -> SparseRows:
+        """Return SHAP values without their zeros, a block of rows at a time."""
         margin = np.zeros((data.num_rows, model.num_outputs), dtype)
         self.add_margin(model, rounds, data, margin, context)  # For its checks of the data
         return sparse_terms(model, data.features, dtype)
@@ -125,15 +130,20 @@ class LinearBooster(Booster[LinearModel]):
         return values
 
     def importance(self, model: LinearModel, kind: str | None) -> Array:
+        """Return each feature's score of that `kind`, as `Learner.importance` does."""
         if kind not in (None, "weight"):
             raise ParameterError(f"A linear model's only importance is 'weight'; got {kind!r}.")
         return np.array(model.coefficients[:-1, 0 if model.num_outputs == 1 else slice(None)])
 
     def dump(self, model: LinearModel, schema: Schema, format: str, with_stats: bool) -> list[str]:
+        """Describe the model in a `format`, by the names in `schema`, `with_stats` or not."""
         return [describe(model, format)]
 
     def updated(self, model: LinearModel, gradients: Array, key: int, step: Round) -> LinearModel:
-        """Return what one pass of the updater makes of the model, leaving the margin as it is."""
+        """Return what one pass of the updater makes of the model, leaving the margin as it is.
+
+        `gradients` are those at `step.margin`, and `key` seeds the draws.
+        """
         _refuse_categories(step.data.schema)
         name = self.updater_names()[0]
         shifted = centred(step.data)

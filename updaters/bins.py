@@ -25,6 +25,9 @@ class Bins:
 
     A feature has `sizes[feature]` bins. Bin 0 is for missing values, and category c has bin c + 1.
     Wherever rows are listed, they are integers in rising order.
+
+    `data` is the Dataset, `parameters` say how to bin it, and `context` is the request's.
+    `is_categorical` has each feature's kind. `rows` or `features` may be None for all.
     """
 
     def __init__(self, data: Dataset, parameters: BinParameters, context: Context) -> None:
@@ -92,8 +95,9 @@ class Bins:
     def tree(self, *, left: Any, feature: Any, goes_left: Sequence[Any], **arrays: Any) -> Tree:
         """Return a Tree from arrays by node, with each split given as for `partition`.
 
-        The other arrays are the Tree's `right`, `value`, `gain` and `cover`. A leaf's `feature` and
-        `goes_left` are ignored. A numeric split must send the lowest bins left, missing ones aside.
+        `left` is the Tree's, and the other `arrays` are its `right`, `value`, `gain` and `cover`. A
+        leaf's `feature` and `goes_left` are ignored. A numeric split must send the lowest bins
+        left, missing ones aside.
         """
         mappers, nodes = self._bins.mappers, len(left)
         if not len(feature) == len(goes_left) == nodes:

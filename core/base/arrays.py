@@ -9,7 +9,7 @@ Array = npt.NDArray[Any]
 
 
 def read_only(array: Array) -> Array:
-    """Return a view that cannot be written through.
+    """Return a view of `array` that cannot be written through.
 
     numba compiles a kernel again for each mix of writable and read-only arguments, so an input
     that may be either is always passed through here.
@@ -20,6 +20,6 @@ def read_only(array: Array) -> Array:
 
 
 def as_floats(values: Array) -> Array:
-    """Return a C-ordered array for a kernel: float32 if it is that already, else float64."""
+    """Return `values` in C order for a kernel: float32 if they are that already, else float64."""
     values = np.asarray(values)
     return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)

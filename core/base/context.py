@@ -57,7 +57,7 @@ class Context:
 
     @classmethod
     def resolve(cls, parameters: ContextParameters) -> "Context":
-        """Resolve the parameters against this machine's cores and GPUs."""
+        """Resolve the `parameters` against this machine's cores and GPUs."""
         context = cls(
             seed=parameters.seed,
             threads=machine.usable_threads(parameters.nthread),
@@ -79,12 +79,12 @@ class Context:
         return attrs.evolve(context, device=f"cuda:{ordinal}")
 
     def warn(self, message: str, category: type[Warning] = errors.GraftboostWarning) -> None:
-        """Issue a Python warning, unless the verbosity is 0."""
+        """Issue `message` as a Python warning of that `category`, unless the verbosity is 0."""
         if self.verbosity > 0:
             errors.warn(message, category)
 
     def log(self, level: int, message: str, *arguments: object) -> None:
-        """Log to the `graftboost` logger, if the verbosity asks for that level."""
+        """Log `message` % `arguments` to the `graftboost` logger, if `level` is wanted."""
         if level < _LOWEST_LEVEL[self.verbosity] or not logger.isEnabledFor(level):
             return
         if logger.hasHandlers():

@@ -48,7 +48,7 @@ class GraftboostWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning] = GraftboostWarning) -> None:
-    """Warn at the user's own line, however deep inside the package the cause was found."""
+    """Warn with `message` and `category` at the user's own line, from a Dask worker too."""
     if (kept := _kept_warnings.get()) is not None:
         kept.append(category(message))
         return
@@ -71,11 +71,7 @@ def keeping_warnings() -> Iterator[list[Warning]]:
 
 @contextlib.contextmanager
 def blaming(subject: str) -> Iterator[None]:
-    """Say whom an error in the block concerns, such as "objective 'mine'".
-
-    That goes before the message of a DataError or PluginError. An exception that is not one of
-    graftboost's keeps its type and traceback, and gets a note.
-    """
+    """Prefix a DataError or PluginError raised in the block with `subject`, a component's name."""
     try:
         yield
     except (DataError, PluginError) as error:

@@ -8,6 +8,6 @@ import hashlib
 
 
 def derive_key(*parts: int | str) -> int:
-    """Hash a seed or key, and labels that identify its use, to a key in [0, 2**63)."""
+    """Hash `parts`, a seed or key and labels that identify its use, to a key in [0, 2**63)."""
     text = "/".join(map(str, parts))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little") >> 1

@@ -112,7 +112,26 @@ def parameter(
     below: float | None = None,
     choices: Sequence[Any] = (),
 ) -> Any:
-    """Declare a field of a component as a parameter with a range, aliases and a line of help."""
+    """Declare a field of a component as a parameter with a range, aliases and a line of help.
+
+    Args:
+        default: The value while it is unset.
+        help: One line, for `graftboost plugins show`.
+        aliases: Other names for it.
+        at_least: The lowest value allowed.
+        above: A bound that the value must exceed.
+        at_most: The highest value allowed.
+        below: A bound that the value must stay under.
+        choices: The only values allowed.
+
+    Examples:
+        >>> import attrs, graftboost as gb
+        >>> @attrs.frozen
+        ... class Pinball(gb.Objective):
+        ...     level: float = gb.parameter(0.5, "The quantile to aim at.", above=0, below=1)
+        >>> Pinball().level
+        0.5
+    """
     declaration = Declaration(
         help=help,
         aliases=tuple(aliases),

@@ -58,7 +58,10 @@ class BinParameters:
             raise ParameterError("'zero_as_missing' cannot be combined with use_missing=False.")
 
     def bins_by_feature(self, schema: Schema) -> Array:
-        """Return how many bins each feature's values may have."""
+        """Return how many bins each feature's values may have.
+
+        `schema` describes the features.
+        """
         given = self.max_bin_by_feature
         if given is not None and len(given) != schema.num_features:
             raise ParameterError(
@@ -69,7 +72,10 @@ class BinParameters:
         return np.where(bins == BINS_PER_BYTE, BINS_PER_BYTE - 1, bins)
 
     def forced_edges(self, schema: Schema) -> dict[int, Array]:
-        """Return the sorted float64 edges that features must have."""
+        """Return the sorted float64 edges that features must have.
+
+        `schema` describes the features.
+        """
         found = {}
         for name, given in self.forced_bins or ():
             feature = schema.index_of(name, "forced_bins")

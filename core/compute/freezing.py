@@ -20,7 +20,7 @@ _copies: dict[bytes, Any] = {}  # By fingerprint, so that equal code is compiled
 
 
 def frozen(function: Function) -> Function:
-    """Return a copy of a plain function for compiled code to call, with all that it uses as now.
+    """Return a copy of a plain `function` for compiled code to call, with all that it uses as now.
 
     The result is the same object until the function, or a function or constant that it uses,
     changes. So it can be the key of a cache of kernels that are specialised on it.
@@ -29,7 +29,10 @@ def frozen(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
+    """Compile a `function` that Python calls. It releases the GIL, and is cached on disk.
+
+    Each closure has its own entry on disk. A helper without a decorator is inlined.
+    """
     if not _is_ours(function.__module__):
         return cast(Function, _PluginKernel(function))
     if function.__closure__:
@@ -38,7 +41,7 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Mark a function that only compiled code calls, and that is too large to be inlined."""
+    """Mark a `function` that only compiled code calls, and that is too large to be inlined."""
     vars(function)["is_subroutine"] = True
     return jit.subroutine(function)
 

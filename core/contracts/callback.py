@@ -35,7 +35,7 @@ class Training:
     history: History = attrs.Factory(dict)
 
     def record(self, latest: Scores) -> None:
-        """Take a round's scores as `scores`, and add them to `history`."""
+        """Take the `latest` round's scores as `scores`, and add them to `history`."""
         self.scores = latest
         for name, scores in latest.items():
             for metric, score in scores.items():
@@ -43,7 +43,11 @@ class Training:
 
 
 class Callback:
-    """Watches or steers training. Set all state in `before_training`, so that reuse is safe."""
+    """Watches or steers training. Set all state in `before_training`, so that reuse is safe.
+
+    Its methods are given the `training` run. Callbacks run in the order given, except that early
+    stopping restores the best model before any other's `after_training`.
+    """
 
     def before_training(self, training: Training) -> None:
         """Called once, before the first round."""
@@ -61,7 +65,7 @@ class Callback:
     def after_folds(self, validation: Training) -> None:
         """Called in cross-validation, alone of these methods, after each round of all the folds.
 
-        The scores are the folds' means, as the set "validation", and the Learner is the first's.
+        `validation` has the folds' mean scores, as the set "validation", and the first's Learner.
         """
 
     def close(self) -> None:

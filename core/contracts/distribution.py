@@ -23,7 +23,7 @@ class Distribution:
 
     @classmethod
     def of(cls, objective: Any, margin: Array) -> "Distribution":
-        """Return the distributions for an objective's margins."""
+        """Return the distributions for a `margin` under that `objective`."""
         if not objective.predicts_distribution:
             raise ParameterError(
                 f"The objective {type(objective).__name__} predicts no distribution. "

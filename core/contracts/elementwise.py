@@ -18,7 +18,10 @@ class ElementwiseObjective(CompiledObjective):
     @staticmethod
     @abc.abstractmethod
     def derivatives(margin: float, label: float, constants: Constants) -> tuple[float, float]:
-        """Return the gradient and the hessian of one unweighted margin."""
+        """Return the gradient and the hessian of one unweighted `margin`, given its `label`.
+
+        `constants` is what the method of that name returned.
+        """
 
     def constants(self) -> Constants:
         """Return the numbers that `derivatives` takes."""
@@ -27,7 +30,7 @@ class ElementwiseObjective(CompiledObjective):
     @shardwise
     @device_ready
     def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
-        """Return each output's constants, for a loss that fits them to the labels or residuals."""
+        """Return each output's constants, for a loss that fits them to the round's `request`."""
         return [self.constants()] * len(request.pairs)
 
     @shardwise

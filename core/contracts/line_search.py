@@ -21,6 +21,9 @@ def descend(
     `slopes` maps a step for each function to its slope there; NaN means that it went too far.
     The result falls short by at most the share `tolerance`, unless the trials run out. It is
     infinite where the slope never turns.
+
+    `first_sizes` are the lengths of the first steps, and `most_trials` limits the calls of
+    `slopes`.
     """
     at_zero = np.nan_to_num(slopes(np.zeros_like(first_sizes)))
     direction = -np.sign(at_zero)

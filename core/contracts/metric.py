@@ -15,7 +15,16 @@ OWN_LOSS = "loss"
 
 
 class Metric(DefaultsForNewFields, abc.ABC):
-    """A score for predictions. It must declare `higher_is_better`: early stopping never guesses."""
+    """A score for predictions. It must declare `higher_is_better`: early stopping never guesses.
+
+    Its methods take the `prediction`, and the `targets` to compare it with. A subclass may set
+    these:
+
+    - `scores_margins = True`: `evaluate` gets margins in place of predictions.
+    - `is_logarithmic = True`: Another unit of the labels shifts the score, so the estimators do not
+      judge gains by its size.
+    - `suffix_parameter`: The parameter that the end of a name such as "name@0.7" sets.
+    """
 
     higher_is_better: ClassVar[bool]
 
@@ -34,12 +43,12 @@ class Metric(DefaultsForNewFields, abc.ABC):
         """Score values of the objective's `inverse_link`: (rows,) or (rows, outputs)."""
 
     def for_objective(self, objective: Any) -> "Metric":
-        """Return the metric to score with, given the objective with all that it has learnt."""
+        """Return the metric to score with, given the `objective` with all that it has learnt."""
         return self
 
     @classmethod
     def parse_suffix(cls, suffix: str) -> dict[str, Any]:
-        """Return the parameters that the end of a name, such as "@0.7" or "-", stands for."""
+        """Return the parameters that a name's `suffix`, such as "@0.7" or "-", stands for."""
         if cls.suffix_parameter is None or not suffix.startswith("@"):
             raise ParameterError(f"The metric {cls.__name__} takes no suffix {suffix!r}.")
         return {cls.suffix_parameter: suffix[1:]}
@@ -55,7 +64,7 @@ class MeanMetric(Metric):
         """Return each row's loss, or (rows, outputs) losses. `prediction` is float64."""
 
     def finish(self, mean: float) -> float:
-        """Turn the mean loss into the score."""
+        """Turn the `mean` loss into the score."""
         return mean
 
     def check_shapes(self, prediction: Array, targets: Targets) -> None:

@@ -8,7 +8,22 @@ from graftboost.core.model.view import ModelView
 
 
 class ModelFormat:
-    """Turns a model into bytes, or bytes into a model, or both. It is built without arguments."""
+    """Turns a model into bytes, or bytes into a model, or both. It is built without arguments.
+
+    `model` is a ModelView, and `content` a file's bytes. A subclass has these:
+
+    - `suffixes`: The endings of the file names for which `save` chooses it. The longest one wins,
+      so `.mine.json` works.
+    - `supports`: The traits of a ModelView that it can write. A model with any other is refused
+      before `write` is called. Leave it `None` only if the format keeps everything, as one that
+      wraps `gb.registry.formats.get("ubj")()` does.
+    - `write(model)`: Returns bytes, or raises a `gb.ModelFileError`. `pieces(model)` may return a
+      list of buffers instead.
+    - `recognises(content)`, `read(content)`: Optional. `read` returns a `ModelView`, which is
+      checked before any kernel sees it. Any error that it raises reaches the user as a
+      `gb.ModelFileError` with the plugin's name.
+    - `is_last_resort`: True for files without a signature: the format is asked after the others.
+    """
 
     # The endings of file names for which `Learner.save` chooses this format.
     suffixes: ClassVar[tuple[str, ...]] = ()

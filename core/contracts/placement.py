@@ -30,12 +30,12 @@ Result = TypeVar("Result")
 
 
 def shardwise(method: Method) -> Method:
-    """Promise that a method treats each row or query alone, apart from calls of `targets.mean`."""
+    """Promise that `method` treats each row or query alone, apart from calls of `targets.mean`."""
     return _marked(method, "is_shardwise")
 
 
 def device_ready(method: Method) -> Method:
-    """Promise that a method accepts DeviceArrays as well as NumPy arrays."""
+    """Promise that `method` accepts DeviceArrays as well as NumPy arrays."""
     return _marked(method, "is_device_ready")
 
 
@@ -55,14 +55,20 @@ is_shardwise, is_device_ready = _test_for("is_shardwise"), _test_for("is_device_
 def where_it_can_run(
     method: Callable[..., Any], compute: Callable[..., Result], targets: Targets, *by_row: Array
 ) -> Result:
-    """Call `compute`, which calls `method`: on this shard if it is shardwise, else on all rows."""
+    """Call `compute`, which calls `method`: on this shard if it is shardwise, else on all rows.
+
+    `compute`, `targets` and `by_row` are as for `on_all_rows`.
+    """
     if is_shardwise(method):
         return compute(targets, *by_row)
     return on_all_rows(compute, targets, *by_row)
 
 
 def on_all_rows(compute: Callable[..., Result], targets: Targets, *by_row: Array) -> Result:
-    """Run `compute(targets, *by_row)` on all rows on the first worker, and broadcast the result."""
+    """Run `compute(targets, *by_row)` on all rows on the first worker, and broadcast the result.
+
+    `targets` and the arrays `by_row` are this worker's.
+    """
     shard = targets.shard
     if shard.is_whole:
         return compute(targets, *by_row)

@@ -21,9 +21,9 @@ _NO_WEIGHTS = read_only(np.empty(0, np.float32))
 
 
 def kernel_input(margin: Any, targets: Targets, values: Any) -> Any:
-    """Return an array as a loop over this margin takes it: on its device, and empty for None.
+    """Return `values` as a loop over `margin` takes them: on its device, and empty for None.
 
-    The targets' own arrays are copied to a GPU only once.
+    The arrays of `targets` are copied to a GPU only once.
     """
     values = _NO_WEIGHTS if values is None else values
     if not isinstance(margin, DeviceArray):
@@ -38,7 +38,7 @@ def kernel_input(margin: Any, targets: Targets, values: Any) -> Any:
 def run_by_rows(
     loop: Callable[..., None], request: GradientRequest, inputs: tuple[Any, ...], cost: int = 1
 ) -> None:
-    """Run the kernel `loop(margin, *inputs, start, stop, scratch, pairs)` over all rows.
+    """Run the kernel `loop(margin, *inputs, start, stop, scratch, pairs)` on the `request`'s rows.
 
     This is for losses that handle all outputs of a row at once. `inputs` are numbers, or what
     `kernel_input` takes. `scratch` is float64 (outputs,). `cost` is the time of a row relative to
@@ -101,6 +101,9 @@ def mean_over_rows(
     """Compile `term(margin, label, constants)`, and return its weighted mean for each output.
 
     The mean is over the rows of all workers, and has the same bits however they are divided.
+
+    `margin` and `targets` are the objective's, `constants` is a tuple of floats, and `threads` is
+    the most to use.
     """
     margin = margin[:, None] if margin.ndim == 1 else margin
     loop, label = _terms_loop(frozen(term)), _labels_like(margin, targets)

@@ -82,6 +82,7 @@ class FittedTree:
         return self
 
     def on_host(self) -> "FittedTree":
+        """Return the same with its arrays in the host's memory."""
         return attrs.evolve(self, leaf_of_row=on_host(self.leaf_of_row)).at_rate(self.rate)
 
 
@@ -108,7 +109,11 @@ def checked_result(fitted: Any, request: TreeRequest) -> FittedTree:
 
 
 class TreeUpdater(abc.ABC):
-    """Grows a tree, or revises the one from the updater before it."""
+    """Grows a tree, or revises the one from the updater before it.
+
+    Set `grows = False` to revise the earlier tree, and `samples_columns = True` if it heeds
+    `request.columns`. It must not overwrite the gradients.
+    """
 
     # False for one that revises.
     grows: ClassVar[bool] = True
@@ -117,7 +122,7 @@ class TreeUpdater(abc.ABC):
 
     @abc.abstractmethod
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
-        """Return the tree. `earlier` is None if this updater grows."""
+        """Return the tree for `request`. `earlier` is None if this updater grows."""
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -142,4 +147,7 @@ class LinearUpdater(abc.ABC):
 
     @abc.abstractmethod
     def update(self, coefficients: Array, request: LinearRequest) -> Array:
-        """Return new float32 (features + 1, outputs) coefficients; the last row is the bias."""
+        """Return new `coefficients` for `request`.
+
+        They are float32 (features + 1, outputs), and the last row is the bias.
+        """

@@ -14,6 +14,8 @@ class DeviceArray:
 
     It has the small part of NumPy's interface that boosters use on margins. `np.asarray` copies it
     to the host. NumPy's other functions refuse it, so that nothing copies it by accident.
+
+    `address` is that of its first item on `device`. `shape`, `dtype` and `strides` are as in NumPy.
     """
 
     def __init__(

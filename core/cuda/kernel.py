@@ -21,7 +21,7 @@ class Kernel:
 
 
 def device_kernel(threads: int) -> Callable[[Callable[..., None]], Kernel]:
-    """Declare a function as a kernel whose blocks have that many threads."""
+    """Declare a function as a kernel whose blocks have that many `threads`."""
     return lambda function: Kernel(function, threads)
 
 

@@ -28,6 +28,9 @@ class Queries:
 
     Query `i` is rows `starts[i]` to `starts[i + 1]`. A row's position is its index in its query as
     given, and its rank is its index when sorted by score; both count from 0.
+
+    Get those of some `targets` with `Queries.of`. A `gain` is True for 2^label - 1, False for the
+    label itself, or a tuple by label.
     """
 
     def __init__(self, targets: Targets) -> None:
@@ -53,7 +56,7 @@ class Queries:
         return targets.derived("queries", None, lambda: cls(targets))
 
     def mean(self, values: Array, weights: Array | None = None) -> float:
-        """Return the mean over all queries, those of other workers too."""
+        """Return the mean of `values` by `weights` over all queries, other workers' too."""
         return float(self._queries.mean(values, weights))
 
     @functools.cached_property
@@ -120,7 +123,7 @@ class Queries:
         return self._ideal_gains[gain, cutoff]
 
     def scores(self, prediction: Array) -> Array:
-        """Return predictions as `map_ranked` takes them, or raise if they cannot be ranked."""
+        """Return `prediction` as `map_ranked` takes it, or raise if it cannot be ranked."""
         if prediction.shape != self.label.shape:
             raise DataError(
                 f"Ranking takes one score for each of the {len(self.label)} rows, "
@@ -141,6 +144,9 @@ class Queries:
         `which` slices the run out of the queries, and `starts` holds its bounds. `order`, which is
         also returned, has an entry for every row: each query's positions from the best score down.
         The runs depend on `threads`, so floats must not be summed across queries.
+
+        `score` is what `scores` returned. `work_per_row` is the task's cost, which sets how few
+        rows a thread gets.
         """
         order = np.empty(len(score), np.int64)
 

@@ -73,7 +73,7 @@ class Schema(PickledByFields):
     float32_columns: Sequence[int] = attrs.field(default=(), eq=False)
 
     def with_kinds_of(self, part: "Schema") -> "Schema":
-        """Add the kinds found in another batch of the same table. Raise if they disagree."""
+        """Add the kinds found in `part`, another batch of the table. Raise if they disagree."""
         if not part.kinds:
             return self
         kinds = dict(self.kinds)
@@ -94,7 +94,7 @@ class Schema(PickledByFields):
         return {key: noted for key, noted in notes.items() if noted}
 
     def with_reading_notes(self, notes: Mapping[str, Any]) -> "Schema":
-        """Restore what `reading_notes` returned. Older and imported files have no notes."""
+        """Restore the `notes` that `reading_notes` returned. Older and imported files have none."""
         try:
             kinds = {
                 range(self.num_features)[feature]: Kind[name.upper()]
@@ -107,7 +107,7 @@ class Schema(PickledByFields):
         return attrs.evolve(self, kinds=kinds, file_options=options)
 
     def takes_numbers_as_names(self, feature: int) -> bool:
-        """Whether an array's numbers name the categories of a feature, and are not their codes.
+        """Whether an array's numbers name the categories of a `feature`, and are not codes.
 
         They do if the categories are numbers themselves. A model that does not know its kinds,
         such as an imported one, always takes codes.
@@ -117,11 +117,11 @@ class Schema(PickledByFields):
         return has_names and feature in self.kinds and known.known_names.are_all_numbers
 
     def describe(self, feature: int) -> str:
-        """Name a column for a message."""
+        """Name a `feature` for a message."""
         return f"column {self.names[feature]!r}" if self.names else f"column {feature}"
 
     def index_of(self, feature: Any, parameter: str) -> int:
-        """Find a feature that a parameter gives by name or by index."""
+        """Find a `feature` that the named `parameter` gives by name or by index."""
         names, name = self.names or (), str(feature)  # A frame's column 1 has the name "1".
         if isinstance(feature, numbers.Integral) and 0 <= int(feature) < self.num_features:
             if name in names and names[int(feature)] != name:
@@ -138,7 +138,7 @@ class Schema(PickledByFields):
         )
 
     def renamed(self, names: Sequence[str] | None) -> "Schema":
-        """Return a schema with other feature names."""
+        """Return a schema with other feature `names`."""
         checked = self._one_string_each(names, "feature_names")
         repeated = [name for name, count in collections.Counter(checked or ()).items() if count > 1]
         if repeated:
@@ -146,14 +146,14 @@ class Schema(PickledByFields):
         return attrs.evolve(self, names=checked)
 
     def retyped(self, types: Sequence[str] | None) -> "Schema":
-        """Return a schema with other feature types."""
+        """Return a schema with other feature `types`."""
         checked = self.checked_types(types)
         if {at for at, kind in enumerate(checked or ()) if kind == CATEGORICAL} != set(self.levels):
             raise DataError("feature_types must have 'c' for just the categorical features.")
         return attrs.evolve(self, types=checked)
 
     def checked_types(self, types: Sequence[str] | None) -> tuple[str, ...] | None:
-        """Return a known type for each feature, or raise."""
+        """Return `types` with a known type for each feature, or raise."""
         checked = self._one_string_each(types, "feature_types")
         for kind in checked or ():
             if kind not in _TYPES:

@@ -28,6 +28,11 @@ class Targets(HasDerived):
     rows `group_starts[i]` to `group_starts[i + 1]`. The bounds are those of censored labels.
     `fields` has the arrays that the user has named, as float64.
     On a cluster these are one worker's rows, and `shard` places them among all.
+
+    `shard` also combines the workers, with `maximum(value)`, `add(value)`, `total(values)`,
+    `mean(values)`, `totals_by(groups, values, count)` and `total_rows`. `derived(name, settings,
+    build)` calls `build()` once for these targets and settings, and keeps the result. `weight` and
+    `optional_label` may be None.
     """
 
     max_classes: ClassVar[int] = MAX_CLASSES
@@ -104,7 +109,10 @@ class Targets(HasDerived):
     def mapped(
         self, change: Callable[[Array], Array], num_rows: int, group_starts: Array | None = None
     ) -> "Targets":
-        """Return the targets of other rows, by applying `change` to every per-row array."""
+        """Return the targets of other rows, by applying `change` to every per-row array.
+
+        `num_rows` and `group_starts` are those of the result.
+        """
         arrays = {name: getattr(self, name) for name in _BY_ROW}
         changed: dict[str, Any] = {
             name: read_only(change(values)) for name, values in arrays.items() if values is not None
@@ -113,7 +121,7 @@ class Targets(HasDerived):
         return Targets(num_rows=num_rows, group_starts=group_starts, fields=named, **changed)
 
     def require(self, condition: Array, values: Array, rule: str) -> None:
-        """Raise an error that states a rule, and shows the first row's value that breaks it."""
+        """Raise an error with the `rule`, and the first of `values` to fail `condition`."""
         require(condition, values, rule, self.shard)
 
     def require_one_column(self) -> None:
@@ -124,7 +132,7 @@ class Targets(HasDerived):
             )
 
     def require_labels(self, condition: Array, expected: str) -> None:
-        """Raise an error that shows the first label for which a condition is false."""
+        """Raise an error with what is `expected`, and the first label to fail `condition`."""
         require(condition, self.label, f"Labels must be {expected}", self.shard)
 
     def classes(self, count: int) -> Array:
@@ -137,5 +145,8 @@ class Targets(HasDerived):
         return label.astype(np.intp)
 
     def mean(self, values: Array) -> Array:
-        """Return the weighted mean over rows, in float64, of (rows,) or (rows, columns) values."""
+        """Return the weighted mean of (rows,) or (rows, columns) `values`, in float64.
+
+        It is over the rows of all workers.
+        """
         return self.shard.mean(values, self.weight)

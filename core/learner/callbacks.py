@@ -20,6 +20,12 @@ class EarlyStopping(Callback):
     It watches `metric` on the evaluation set `data`; by default, the last of each. A score must
     beat the best by more than `min_delta` to count. A run that is resumed on the same set goes on
     from the best round that the model's attributes name.
+
+    The best round is scored again first. If it gets another score, as on other rows or with another
+    metric, early stopping starts afresh. It also does from a dart or linear checkpoint of file
+    format 1 that is past its best round, as that file does not hold the best model. Until training
+    ends, the attribute "best_rounds" holds what is needed to bring the best model back: dart's
+    weights, a linear model's coefficients and the objective's state.
     """
 
     _best: BestRound | None
@@ -107,7 +113,7 @@ class PrintScores(Callback):
 
 
 class LearningRateSchedule(Callback):
-    """Set the learning rate before each round, from a function of its index or from a list.
+    """Set the learning rate before each round from `rates`: a list, or a function of its index.
 
     The Learner gets its own rate back when training ends, and is saved and copied with that.
     """
@@ -136,7 +142,7 @@ class LearningRateSchedule(Callback):
 class Checkpoint(Callback):
     """Save the model every `period` rounds and when training ends, each time atomically.
 
-    "{rounds}" in the path stands for the model's number of rounds, and so keeps every file.
+    "{rounds}" in the `path` stands for the model's number of rounds, and so keeps every file.
     """
 
     def __init__(self, path: str | os.PathLike[str], period: int = 10) -> None:

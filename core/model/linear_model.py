@@ -20,6 +20,8 @@ class LinearModel(PickledByFields):
 
     A *wide* model has float64 coefficients and multiplies them with unrounded values. That is for
     a feature so far from zero that the bias all but cancels its term.
+
+    A missing value counts as zero.
     """
 
     coefficients: Array
@@ -44,10 +46,12 @@ class LinearModel(PickledByFields):
 
     @property
     def num_features(self) -> int:
+        """The number of coefficients of an output, less the bias."""
         return len(self.coefficients) - 1
 
     @property
     def num_outputs(self) -> int:
+        """The number of margins in a row."""
         return int(self.coefficients.shape[1])
 
     def select(self, rounds: range) -> "LinearModel":

@@ -24,6 +24,9 @@ class Topology:
 
     `left` and `right` hold node numbers within each tree, as a Tree does. All other arrays hold
     indices into the concatenated nodes.
+
+    Tree `i` has the nodes from `bounds[i]` to `bounds[i + 1]`. `error` is the class of what is
+    raised for a fault.
     """
 
     bounds: Array  # (trees + 1,) where each tree starts
@@ -62,12 +65,13 @@ class Topology:
         return topology
 
     def refuse(self, nodes: Array, complaint: str) -> None:
-        """Raise an error that names the first of these nodes, if there is any."""
+        """Raise an error with the `complaint` for the first of these `nodes`, if there is any."""
         if len(nodes):
             tree = self.tree_of(nodes[:1])[0]
             raise self.error(f"Node {nodes[0] - self.bounds[tree]} of tree {tree} {complaint}.")
 
     def tree_of(self, nodes: Array) -> Array:
+        """Return the index of the tree that each of the `nodes` is in."""
         return np.searchsorted(self.bounds, nodes, "right") - 1
 
     def backward_splits(self) -> Array:

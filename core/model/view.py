@@ -41,8 +41,33 @@ def _margins(values: Any) -> Array:
 class ModelView:
     """All that there is to know of a model, as plain values. `Learner.view` returns one.
 
-    A row's margin is `intercept`, (outputs,), plus what `model` gives it: a Forest, a LinearModel
-    or a plugin's own. docs/plugins/formats.md describes each field.
+    A row's margin is `intercept` plus what `model` gives it, and its prediction is the `link` of
+    that. `inverse_link` is that function itself. `learner_traits` is for the Learner, and has the
+    traits that only it knows.
+
+    - `model`: A `Forest`, a `LinearModel`, or a plugin's own.
+    - `intercept`, `num_outputs`: The `(outputs,)` margins before any round.
+    - `schema`: A `Schema`, as `Dataset.schema` is: `num_features`, `names`, `types`, and the
+      `levels` of each categorical feature by its index. `Levels` has their `count` and `names`. An
+      unseen category is missing, or with `has_spare` takes the last code.
+    - `link`: `"identity"`, `"sigmoid"`, `"exp"`, `"softmax"`, `"argmax"`, `"step"`, `"softplus"`,
+      `"signed square"`, `"sort"`, `"sorted signed square"`, `"normalised sigmoid"` or
+      `"expectiles"`; or a distribution's mean, which is `"first"`, `"exp of first"`, `"lognormal
+      mean"` or `"zero-inflated mean"`. It is found from the values of `inverse_link`, so a plugin's
+      loss has one too, and is `None` for any other function.
+    - `booster`, `objective`, `objective_params`, `predicts_margins`: The components' registered
+      names, the objective's parameters, and whether it has no link.
+    - `params`, `providers`, `attributes`: The parameters that were set, as JSON; the distribution
+      of each plugin; the user's attributes.
+    - `missing`, `absent_is_missing`, `trained_on_base_margin`: How the model reads data.
+    - `objective_state`, `states`: Named arrays: what the objective has learnt, and what all
+      components had learnt in each round.
+    - `derivation`, `classes`: `None`, unless a Graft estimator is being saved.
+
+    A reader needs only `model`, `intercept` and `schema`, and `params={"objective": ...}` for a
+    link. It may add `hints`, which are training parameters that are dropped with a warning if they
+    cannot be used, and `best_round_mark`, the name of an attribute that says that the model ends at
+    its `best_iteration`.
     """
 
     model: Any
@@ -86,7 +111,28 @@ class ModelView:
 
     @functools.cached_property
     def traits(self) -> frozenset[str]:
-        """What the model has beyond plain numeric trees. A file that drops one predicts wrongly."""
+        """What the model has beyond plain numeric trees. A file that drops one predicts wrongly.
+
+        A trait says of the model that it:
+
+        - `linear model`, `own model`: Is a `LinearModel`, or of a plugin's class.
+        - `own prediction`: Has a booster that replaces `add_margin`.
+        - `vector leaves`, `linear leaves`: Has leaves with a value for each output, or with a
+          linear model.
+        - `zero as missing`: Has splits that send zero with the missing values.
+        - `categories`, `unseen categories apart`: Has categorical features; sends unseen categories
+          and missing ones different ways.
+        - `times`: Has columns of dates or durations, which it reads as seconds.
+        - `derived features`: Is a Graft estimator's, whose features are made from the user's
+          columns.
+        - `missing marker`: Takes the value `missing` as missing.
+        - `absent cells as missing`, `dense zeros as missing`: Takes a sparse matrix's absent cells
+          as missing; takes dense zeros so too.
+        - `stored zeros`: Takes dense zeros as missing, but was trained on stored zeros too, so that
+          a dense zero may be either.
+        - `base margin`: Was trained on top of a `base_margin`.
+        - `float64 thresholds`, `float64 coefficients`, `float64 margins`: Needs float64 for those.
+        """
         model, kinds = self.model, set(self.schema.kinds.values())
         has = {
             "linear model": type(model) is LinearModel,

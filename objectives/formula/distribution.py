@@ -18,6 +18,10 @@ class DistributionObjective(FormulaObjective):
 
     `output_names` names its parameters, and `prediction` makes them of the margins. `loss` is the
     negative log density, with all its constants. `fisher` makes training independent of the unit.
+
+    `distribution` and `mean` take `parameters` in order, or `named`, as arrays. A subclass may add
+    `crps(label, *parameters)`, for each row's CRPS. Otherwise that is integrated from `ppf`, to
+    three digits for a smooth density and fewer for counts.
     """
 
     shape_rate: float = parameter(
