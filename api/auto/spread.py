@@ -17,6 +17,7 @@ _TIME_BLOCKS = 12
 _KNOT_ROWS, _MOST_KNOTS = 100, 12
 _LARGE, _USUAL_COVERAGE = 0.8, 0.9  # Quantiles of the errors
 _LEAST_SIZE = 0.02  # As a share of the size over all rows
+_NARROW_ENOUGH = 0.92  # A mean width, as a share of a constant one
 
 
 @attrs.frozen(eq=False)
@@ -87,13 +88,13 @@ def _knots(ratings: Array, errors: Array) -> Array:
     overall = np.quantile(errors, _USUAL_COVERAGE)
     sizes = np.array([np.quantile(errors[part], _USUAL_COVERAGE) for part in parts]) / overall
     rising = (np.maximum.accumulate(sizes) + np.minimum.accumulate(sizes[::-1])[::-1]) / 2
-    # Where following the errors in full would widen the mean interval, follow them in part.
+    # Following the errors in full may leave the mean interval wide. Then follow them in part.
     trials = []
     for power in (1, 0.75, 0.5):
         knots = np.array([places, np.maximum(rising, _LEAST_SIZE) ** power]).round(4)
         own = np.interp(ratings, *knots)
         width = own.mean() * np.quantile(errors / own, _USUAL_COVERAGE) / overall
-        trials.append((max(width, 0.98), -power, knots))
+        trials.append((max(width, _NARROW_ENOUGH), -power, knots))
     return np.asarray(min(trials)[2])
 
 

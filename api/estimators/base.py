@@ -29,11 +29,11 @@ class Estimator(base.BaseEstimator, abc.ABC):  # type: ignore[misc]
     """
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the named parameters, and any others that were set."""
+        """Return the named parameters, and any others that were set. `deep` adds theirs."""
         return {**super().get_params(deep), **self._other_params()}
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters, named or not, for the next `fit`, which checks them.
+        """Set `params`, named or not, for the next `fit`, which checks them.
 
         Threads, device, verbosity and metrics change for a fitted model too.
         """

@@ -96,10 +96,15 @@ class GraftEstimator(Estimator):
             interaction_constraints: Lists of the columns that may share a branch.
             booster: A registered name, such as "dart" or "gblinear", or an instance.
             eval_metric: What chooses the rounds: a name, a `Metric`, a scikit-learn scorer or a
-                function `(y_true, y_pred)`. Of a list, the last does.
+                function `(y_true, y_pred[, sample_weight])`. Of a list, the last does. A
+                classifier gives a function class numbers, and probabilities (of two classes, the
+                second's), or class numbers if it takes only those. The function is first tried on
+                right and wrong predictions, to learn if higher is better; by default, lower is.
             validation_fraction: The share of the rows in each held-out fold; 0 holds none out.
             early_stopping_rounds: How many rounds without a better score end the search.
-            warm_start: Whether `fit` adds rounds to the fitted model, up to `n_estimators` in all.
+            warm_start: Whether `fit` adds rounds to the fitted model, up to `n_estimators` in all,
+                or else until it stops early. Classes, categories and chosen parameters stay. The
+                earlier rounds may have seen the rows, so only `X_val` gives scores and intervals.
             categorical_features: Columns of numbers to take as categories: names, indices or a
                 mask. Columns of text and of categories need no mention.
             feature_types: A Dataset's type for each column, with "c" for codes of categories.
@@ -110,14 +115,17 @@ class GraftEstimator(Estimator):
             n_jobs: The threads. None is all.
             device: "cpu", "cuda" or "cuda:N".
             verbosity: From 0, silent, to 3.
-            **kwargs: Any other parameter of a Learner or of a plugin.
+            **kwargs: Any other parameter of a Learner or of a plugin. `fit` refuses unknown ones.
         """
         self._keep(locals())
 
     def explain(
         self, X: Any, *, base_margin: Any = None, interactions: bool = False, background: Any = None
     ) -> Array:
-        """Return SHAP values for the columns of `X`, then the bias, as `Learner.explain` does."""
+        """Return SHAP values for the columns of `X` in its own order, then the bias.
+
+        `base_margin`, `interactions` and `background` are as in `Learner.explain`.
+        """
         rows = self._model.read(self._features(X), base_margin=base_margin)
         background = None if background is None else self._features(background)
         values = self.model_.explain(rows, interactions=interactions, background=background)
@@ -127,12 +135,19 @@ class GraftEstimator(Estimator):
         return values[..., order, :][..., order] if interactions else values[..., order]
 
     def save(self, path: model_files.FilePath) -> None:
-        """Write one model file, with the encoding of the columns and the class labels."""
+        """Write one model file to `path`, with the encoding of the columns and the class labels.
+
+        A pickle also keeps the constructor's parameters and `history_`.
+        """
         self._model.save(path)
 
     @classmethod
     def load(cls, source: model_files.Source, /, **params: Any) -> Self:
-        """Read a model from a path or bytes. `params` are the estimator's and the model's."""
+        """Read a model from `source`, a path or bytes. `params` are as in the constructor.
+
+        XGBoost's and LightGBM's files load too. A tree model that has a `best_iteration` predicts
+        with that round, as in XGBoost's estimators. XGBoost does not save `missing`, so pass that.
+        """
         estimator = cls(**params)
         own = estimator._learner_params()
         if _has_function(metric := own.get("eval_metric")):
@@ -180,10 +195,12 @@ class GraftEstimator(Estimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns in training."""
         return self._model.num_features
 
     @property
     def feature_names_in_(self) -> Array:
+        """The names of the columns in training, if they had any."""
         names = self._model.feature_names
         if names in (None, tuple(map(str, range(self.n_features_in_)))):
             raise AttributeError("feature_names_in_ needs a model fitted on named columns.")

@@ -42,7 +42,8 @@ class _Rowwise(GraftEstimator):
         Args:
             X: A pandas, polars or Arrow table, an array or a sparse matrix.
             y: The labels.
-            sample_weight: Each row's weight.
+            sample_weight: Each row's weight. Rows of weight zero are removed, and with them any
+                class that has no others.
             groups: What tells rows that belong together, such as a customer's: an array, or the
                 name of a column, which is then no feature. No internal split parts a group. None
                 looks for repeated rows and for entities, and False does not.
@@ -50,8 +51,12 @@ class _Rowwise(GraftEstimator):
                 future. None looks for a time, and False does not.
             base_margin: An offset for each row's margin.
             X_val: Rows that take the place of the internal split, as in a `Pipeline`'s
-                `transform_input`. The other arguments that end in `_val` describe them.
+                `transform_input`.
+            y_val: Their labels.
+            sample_weight_val: Their weights.
+            base_margin_val: Their offsets.
             fields: A Dataset's named fields. As a frame, scikit-learn's splitters divide them too.
+            fields_val: Those of `X_val`.
         """
         train = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         return self._fit(
@@ -73,9 +78,12 @@ class GraftClassifier(ClassifierMixin, _Rowwise):  # type: ignore[misc]
     `scale_pos_weight` does so for the second of two classes. Probabilities are those of the
     weighted rows.
 
-    Example:
-        >>> model = GraftClassifier().fit(X, y, groups="customer")
-        >>> model.predict_proba(X_new), model.predict_set(X_new, coverage=0.9)
+    Examples:
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True, as_frame=True)
+        >>> model = GraftClassifier(n_estimators=20).fit(X, y)
+        >>> model.predict_proba(X[:2]).shape, model.predict_set(X[:2], coverage=0.9).shape
+        ((2, 3), (2, 3))
     """
 
     _task = "classification"
@@ -122,18 +130,26 @@ class GraftClassifier(ClassifierMixin, _Rowwise):  # type: ignore[misc]
         self._keep(locals())
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
-        """Return each row's likeliest label."""
+        """Return the likeliest label of each row of `X`.
+
+        `base_margin` is the rows' offset, if training had one.
+        """
         return self._model.likeliest(self.predict_proba(X, base_margin=base_margin))
 
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Array:
-        """Return probabilities in the order of `classes_`; for several labels, each one's of 1."""
+        """Return the probabilities of `classes_` for `X`; for several labels, each one's of 1.
+
+        Every objective gives them; those of "binary:hinge" are 0 or 1. `base_margin` is as in
+        `predict`.
+        """
         return self._model.predict_proba(self._features(X), base_margin=base_margin)
 
     def predict_set(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Array:
-        """Return a (rows, classes) mask that holds the true class for that share of new rows.
+        """Return a (rows, classes) mask that holds the true class for a share of rows like `X`.
 
         Hard rows get several classes. If the model is right more often than `coverage`, they get
         none. Several label columns give (rows, labels, 2), for the values 0 and 1 of each.
+        `base_margin` is as in `predict`.
         """
         return uncertainty.sets(self._model, self._features(X), coverage, base_margin)
 
@@ -188,27 +204,37 @@ class GraftRegressor(RegressorMixin, _Rowwise):  # type: ignore[misc]
 
     Under "survival:aft", `y` is the times, or two columns with their lower and upper bounds.
 
-    Example:
-        >>> model = GraftRegressor().fit(X, y, time="date")
-        >>> model.predict(X_new), model.predict_interval(X_new, coverage=0.9)
+    Examples:
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> model = GraftRegressor(n_estimators=20).fit(X, y)
+        >>> model.predict(X[:3]).shape, model.predict_interval(X[:3], coverage=0.9).shape
+        ((3,), (3, 2))
     """
 
     _task = "regression"
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
-        """Return (rows,) values, or (rows, outputs), in float64 as scikit-learn expects."""
+        """Return (rows,) values for `X`, or (rows, outputs), in float64 as scikit-learn expects.
+
+        `base_margin` is the rows' offset, if training had one.
+        """
         return self._model.predict(self._features(X), base_margin=base_margin).astype(np.float64)
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, base_margin: Any = None) -> Array:
-        """Return (rows, 2) lower and upper bounds that hold the label for that share of new rows.
+        """Return (rows, 2) lower and upper bounds for `X`, which hold for a share of such rows.
 
         They are wider where held-out errors were larger, and infinite if too few rows were held
         out to vouch for the `coverage`. Several label columns give (rows, labels, 2).
+        `base_margin` is as in `predict`.
         """
         return uncertainty.intervals(self._model, self._features(X), coverage, base_margin)
 
     def predict_distribution(self, X: Any, *, base_margin: Any = None) -> Distribution:
-        """Return each row's distribution, under an objective such as "dist:normal"."""
+        """Return the distribution of each row of `X`, under an objective such as "dist:normal".
+
+        `base_margin` is the rows' offset, if training had one.
+        """
         return self._model.predict_distribution(self._features(X), base_margin=base_margin)
 
     def __sklearn_tags__(self) -> Tags:
@@ -232,8 +258,12 @@ class GraftRanker(GraftEstimator):
 
     Each row's query comes from `qid`, or from a column of that name, and rows may be in any order.
 
-    Example:
-        >>> GraftRanker().fit(X, grades, qid=queries).predict(X_new)
+    Examples:
+        >>> import numpy as np
+        >>> X, queries = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) // 10
+        >>> model = GraftRanker(n_estimators=20).fit(X, X[:, 0] > 0, qid=queries)
+        >>> model.predict(X[:3]).shape
+        (3,)
     """
 
     _task = "ranking"
@@ -261,7 +291,8 @@ class GraftRanker(GraftEstimator):
         Args:
             X: A pandas, polars or Arrow table, an array or a sparse matrix.
             y: The labels.
-            sample_weight: Each query's weight, or each row's if equal within a query.
+            sample_weight: Each query's weight, in the order of first appearance, or each row's if
+                equal within a query.
             qid: Each row's query, unless `X` has a column of that name.
             groups: What tells rows that belong together, such as a customer's: an array, or the
                 name of a column, which is then no feature. No internal split parts a group. None
@@ -270,8 +301,13 @@ class GraftRanker(GraftEstimator):
                 future. None looks for a time, and False does not.
             base_margin: An offset for each row's margin.
             X_val: Rows that take the place of the internal split, as in a `Pipeline`'s
-                `transform_input`. The other arguments that end in `_val` describe them.
+                `transform_input`.
+            y_val: Their labels.
+            sample_weight_val: Their weights.
+            qid_val: Their queries.
+            base_margin_val: Their offsets.
             fields: A Dataset's named fields. As a frame, scikit-learn's splitters divide them too.
+            fields_val: Those of `X_val`.
         """
         train = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
         validation = {"data": X_val, "label": y_val, "weight": sample_weight_val}
@@ -280,7 +316,10 @@ class GraftRanker(GraftEstimator):
         return self._fit(train, validation)
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
-        """Return a score for each row: within a query, higher comes first."""
+        """Return a score for each row of `X`: within a query, higher comes first.
+
+        `base_margin` is the rows' offset, if training had one.
+        """
         return self._model.predict(self._features(X), base_margin=base_margin)
 
     def score(
@@ -293,7 +332,10 @@ class GraftRanker(GraftEstimator):
         base_margin: Any = None,
         fields: Any = None,
     ) -> float:
-        """Return the last metric, negated if lower is better."""
+        """Return the last metric, negated if lower is better.
+
+        `X`, `y`, `sample_weight`, `qid`, `base_margin` and `fields` are as in `fit`.
+        """
         if not (metrics := self._model.learner.metrics):
             raise ParameterError("The model has no metric to score by. Set 'eval_metric'.")
         name, metric = metrics.popitem()

@@ -29,7 +29,7 @@ class CrossValidation:
         history: Each metric's mean over the folds after each round that was run.
         num_rounds: The rounds that the scores and the predictions are for.
         predictions: Each row's prediction by the model that held it out. It is NaN for a row
-            that none did, such as the earliest of a table in time.
+            that none did, such as the earliest of a table in time, or the only one of its class.
         folds: The index of the fold that held each row out, or -1.
         learners: Each fold's model.
         validation: Where the rows' "groups" and their "time" came from, or None for each.
@@ -58,7 +58,8 @@ def cv(
 ) -> CrossValidation:
     """Train a new model for each fold, and score it on the rows that it has not seen.
 
-    Queries and repeated rows stay in one fold, and a table in time is judged on its future.
+    Queries and repeated rows stay in one fold, and a table in time is judged on its future:
+    successive periods of the last 60% of the rows, each from all before it.
 
     Args:
         learner: Gives the parameters and the seed. It is not changed, and its model is not used.
@@ -71,9 +72,12 @@ def cv(
             for so many rounds, and keep the best round.
         callbacks: Callbacks that have `after_folds`, such as Optuna's `PruningCallback`.
 
-    Example:
-        >>> result = gb.cv(gb.Learner.create(eta=0.1), gb.Dataset(X, y), 50)
-        >>> result.scores["rmse"], result.predictions.shape
+    Examples:
+        >>> import numpy as np, graftboost as gb
+        >>> X = np.random.default_rng(0).normal(size=(200, 3))
+        >>> result = gb.cv(gb.Learner.create(max_depth=2), gb.Dataset(X, X[:, 0]), 20)
+        >>> result.scores["rmse"] < 0.5, result.predictions.shape
+        (True, (200,))
     """
     if not isinstance(learner, Learner) or not isinstance(data, Dataset):
         raise DataTypeError("cv takes a Learner and a Dataset: cv(Learner.create(), data, 100).")
