@@ -38,6 +38,7 @@ lint: install
 
 docs: install
 	$(BIN)/python docs/generate_parameters.py
+	$(BIN)/python docs/generate_images.py
 
 site: install
 	$(BIN)/python docs/build_site.py

@@ -13,7 +13,7 @@ import graftboost as gb
 from graftboost import testing
 from graftboost.core.model.traits import TRAITS
 from graftboost.extend import LEAF, Forest, Levels, Member, ModelView, Schema, Tree
-from support import ROOT, train
+from support import train
 from support.files import KINDS, X, assert_same_model, fitted, y
 
 UBJ = gb.registry.formats.get("ubj")()
@@ -90,8 +90,8 @@ def test_a_plugins_link_is_named_by_what_it_computes(learner, inverse_link, name
 
 
 def test_every_trait_is_documented():
-    page = (ROOT / "docs" / "plugins" / "formats.md").read_text("utf-8")
-    assert [trait for trait in TRAITS if f"`{trait}`" not in page] == []
+    text = " ".join(ModelView.traits.__doc__.split())
+    assert [trait for trait in TRAITS if f"`{trait}`" not in text] == []
 
 
 @pytest.mark.parametrize("suffix", [".json", ".JSON", "json", ".ubj", "n", ""])

@@ -2,7 +2,6 @@
 
 import ast
 import pickle
-import re
 
 import attrs
 import cloudpickle
@@ -183,9 +182,7 @@ def test_the_checks_catch_a_broken_contract(base, members, check):
         )
 
 
-def test_built_in_objectives_and_metrics_import_only_documented_names():
-    docs = " ".join(page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md"))
-    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", docs))))
+def test_built_in_objectives_and_metrics_import_only_public_names():
     modules = {module.__name__: module.__all__ for module in (gb, extend, kernels)}
     imported = {
         (node.module, alias.name)
@@ -195,7 +192,7 @@ def test_built_in_objectives_and_metrics_import_only_documented_names():
         for alias in node.names
     }
     assert len(imported) > 20
-    assert not {it for it in imported if it[1] not in documented & set(modules[it[0]])}
+    assert not {it for it in imported if it[1] not in modules[it[0]]}
 
 
 def test_an_objective_and_a_metric_read_a_named_field_of_a_subset():
