@@ -1,6 +1,6 @@
 """Monotone and interaction constraints: reading them, and applying them to a node."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,9 @@ def monotone_directions(given: Any, schema: Schema) -> Array:
     """Return -1, 0 or 1 for each feature. A list that is too short is filled with zeros."""
     name, directions = "monotone_constraints", np.zeros(schema.num_features, np.int64)
     if isinstance(given, Mapping):
-        features = [schema.index_of(feature, name) for feature in given]
-        directions[features] = _DIRECTIONS.structure(name, list(given.values()))
+        directions[_indices(given, schema, name)] = _DIRECTIONS.structure(
+            name, list(given.values())
+        )
     elif given is not None:
         listed = _DIRECTIONS.structure(name, given)
         if len(listed) > len(directions):
@@ -46,8 +47,15 @@ def interaction_groups(given: Any, schema: Schema) -> Array:
         raise ParameterError(f"{name!r} must be a list of lists of features; got {given!r}.")
     groups = np.zeros((len(listed), schema.num_features), np.bool_)
     for group, features in zip(groups, listed, strict=True):
-        group[[schema.index_of(feature, name) for feature in features]] = True
+        group[_indices(features, schema, name)] = True
     return groups
+
+
+def _indices(features: Iterable[Any], schema: Schema, parameter: str) -> list[int]:
+    try:
+        return [schema.index_of(feature, parameter) for feature in features]
+    except ParameterError as error:  # Programs written for XGBoost look for the first two words.
+        raise ParameterError(f"Constrained features must be the data's: {error}") from None
 
 
 @bookkeeping

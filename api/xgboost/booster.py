@@ -54,7 +54,7 @@ class Booster:
         cache: Sequence[DMatrix] | None = None,
         model_file: "Booster | bytearray | os.PathLike[str] | str | None" = None,
     ) -> None:
-        matrices = [_checked(matrix, "Each item of cache") for matrix in cache or ()]
+        matrices = [_checked(matrix, "Invalid cache item: each") for matrix in cache or ()]
         self._lazy = LazyLearner(Learner.create(), changes={})
         if isinstance(model_file, Booster):
             vars(self).update(vars(model_file.copy()))
@@ -89,6 +89,9 @@ class Booster:
             return
         is_untrained = UNTRAINED in self._lazy.current.attributes
         with self._round_on(dtrain) as (learner, data):
+            if not data.num_rows:
+                rounds.add_empty(learner)
+                return
             if is_untrained and not learner.num_rounds:
                 estimate_intercept(learner, data)
             learner.update(data)
@@ -102,16 +105,28 @@ class Booster:
         hess: Any = None,
         fobj: CustomObjective | None = None,
     ) -> None:
-        """Add one round from `grad` and `hess`, or from `fobj`. Weights are not applied."""
+        """Add one round from `grad` and `hess`, or from `fobj`. Weights are not applied.
+
+        With dropout, `grad` and `hess` must be those at `predict(training=True)`.
+        """
         if not (grad is None) == (hess is None) == (fobj is not None):
-            raise ParameterError("Give either both grad and hess, or fobj.")
+            raise ParameterError("Invalid input: give either grad and hess, or fobj, but not both.")
         with self._round_on(dtrain) as (learner, data):
             if not self._lazy.current.is_fitted:
                 learner.restore(blank_model(learner, data))
-            if fobj is None:
-                rounds.boost_with(learner, data, grad, hess)
-            else:
+            if not data.num_rows:
+                rounds.add_empty(learner)
+            elif fobj is not None:
                 rounds.boost(learner, data, fobj, iteration, dtrain)
+            elif not rounds.drops_trees(learner):
+                rounds.boost_with(learner, data, grad, hess)
+            elif not learner.num_rounds or self._lazy.dropped_from is learner.snapshot():
+                rounds.boost(learner, data, lambda *_: (grad, hess), iteration, dtrain)
+            else:
+                raise ParameterError(
+                    "Dropout needs the gradients at predict(training=True), which lacks the "
+                    "dropped trees. Call that before each boost, or pass fobj."
+                )
 
     def eval_set(
         self,
@@ -137,8 +152,13 @@ class Booster:
         for matrix, name in evals:
             if not isinstance(name, str):
                 raise DataTypeError(f"An evaluation set's name must be a string; got {name!r}.")
-            learner, data = self._matched(_checked(matrix, "An evaluation set"), True)
-            scores += [(name, *item) for item in learner.evaluate({name: data})[name].items()]
+            learner, data = self.matched(_checked(matrix, "An evaluation set"), True)
+            if data.num_rows:
+                by_metric = learner.evaluate({name: data})[name]
+            else:
+                warn(f"Empty dataset: {name!r} has no rows, so its scores are NaN.")
+                by_metric = dict.fromkeys(learner.metrics, math.nan)
+            scores += [(name, *item) for item in by_metric.items()]
         return scores + self._custom_scores(evals, feval, output_margin)
 
     @keywords_preferred
@@ -160,12 +180,11 @@ class Booster:
 
         They are float32, but for the values and margins of a model whose labels needed float64.
         `strict_shape` keeps the axes of length 1. Without `validate_features`, names are ignored.
+        With `training`, values and margins lack the trees that the next round drops.
         """
         if sum(map(bool, (output_margin, pred_leaf, pred_contribs, pred_interactions))) > 1:
-            raise ParameterError("One type of prediction must be asked for, not several.")
-        learner, dataset = self._matched(_checked(data, "data"), validate_features)
-        if training and rounds.drops_trees(learner):
-            raise ParameterError("With dropout, training=True is not offered. Pass fobj to boost.")
+            raise ParameterError("One type of prediction at a time is offered; several are set.")
+        learner, dataset = self.matched(_checked(data, "data"), validate_features)
         used = prediction.rounds_of(iteration_range)
         if pred_leaf:
             return prediction.leaves(learner, dataset, used, strict_shape)
@@ -173,6 +192,8 @@ class Booster:
             return prediction.contributions(
                 learner, dataset, approx_contribs, pred_interactions, used, strict_shape
             )
+        if training and rounds.drops_trees(learner):
+            self._lazy.dropped_from, learner = learner.snapshot(), rounds.with_dropout(learner)
         return prediction.values(learner, dataset, output_margin, used, strict_shape)
 
     @keywords_preferred
@@ -253,6 +274,15 @@ class Booster:
         """Read rows as `predict(DMatrix(data))` does, into a Dataset for the native Learner."""
         rows = DMatrix(data, missing=missing).dataset
         return rows if rows.feature_names else matching.by_position(rows, self._lazy.fitted())
+
+    def matched(self, matrix: DMatrix, validate: bool) -> tuple[Learner, Dataset]:
+        """Return the model, and the matrix as a Dataset with the model's columns."""
+        learner = self._lazy.fitted()
+        if not matrix.num_row() and not matrix.num_col():
+            matrix = DMatrix(np.empty((0, learner.num_features)))
+        if validate and matrix.num_row():
+            matching.check_names(learner.feature_names, matrix.schema.names)
+        return learner, matching.by_position(matrix.dataset, learner)
 
     def save_config(self) -> str:
         """Return the parameters as JSON, in XGBoost's layout."""
@@ -381,7 +411,9 @@ class Booster:
 
     def _from_early_stopping(self, name: str) -> str:
         if (value := self.attr(name)) is None:
-            raise AttributeError(f"`{name}` exists only if early stopping is used.")
+            raise AttributeError(
+                f"`{name}` is only defined when early stopping is used, as it was not."
+            )
         return value
 
     def _take_names(self, matrix: DMatrix) -> None:
@@ -393,23 +425,22 @@ class Booster:
             self.feature_types = matrix.schema.types
         matching.check_names(known, given)
 
-    def _matched(self, matrix: DMatrix, validate: bool) -> tuple[Learner, Dataset]:
-        """Return the model, and the matrix as a Dataset with the model's columns."""
-        learner = self._lazy.fitted()
-        if validate and matrix.num_row():
-            matching.check_names(learner.feature_names, matrix.schema.names)
-        return learner, matching.by_position(matrix.dataset, learner)
-
     @contextlib.contextmanager
     def _round_on(self, dtrain: DMatrix) -> Iterator[tuple[Learner, Dataset]]:
         """Yield the Learner and the Dataset for one round; then record what it was trained on."""
-        if _checked(dtrain, "dtrain").num_col() == 0:
+        if _checked(dtrain, "Invalid training matrix: dtrain").num_col() == 0:
             raise DataError("dtrain has no features.")
         self._take_names(dtrain)
         learner, is_first = self.learner, not self._lazy.current.is_fitted
         data = dtrain.dataset
-        if not is_first:
+        if is_first:
+            self._lazy.require_width(data.num_features)
+        else:
             data = matching.by_position(data, learner, is_for_training=True)
+        if not data.num_rows:
+            warn("Empty dataset: dtrain has no rows, so its rounds learn nothing.")
+            if is_first:
+                learner.restore(blank_model(learner, data))
         dtrain.bin_parameters = {
             name: value for name, value in learner.params.items() if name in _BIN_PARAMETERS
         }
@@ -433,7 +464,7 @@ class Booster:
             return []
         scores = []
         for matrix, name in evals:
-            learner, data = self._matched(matrix, True)
+            learner, data = self.matched(matrix, True)
             result = feval(prediction.for_metric(learner, data, output_margin), matrix)
             scores += [(name, *item) for item in named_scores(result)]
         return scores

@@ -31,7 +31,9 @@ def read_field(name: str, given: Any, rows: int) -> tuple[str, Array | None]:
         raise DataError(f"A DMatrix has no field {name!r}.")
     values = np.atleast_1d(read_numbers(given, name))
     if values.ndim > 2:
-        raise DataError(f"{name} must have one or two dimensions; its shape is {values.shape}.")
+        raise DataError(
+            f"Invalid shape {values.shape} for {name}, which has one or two dimensions."
+        )
     if values.size == 0:
         return name, None
     if name == "group":
@@ -43,7 +45,7 @@ def read_field(name: str, given: Any, rows: int) -> tuple[str, Array | None]:
     if name in ("label", "base_margin"):
         values = _by_row(name, values, rows)
     elif values.size not in values.shape:
-        raise DataError(f"{name} must be one column; its shape is {values.shape}.")
+        raise DataError(f"Invalid shape {values.shape} for {name}, which must be one column.")
     else:
         values = values.ravel()
     if name not in BOUNDS:

@@ -23,14 +23,20 @@ def shap_values(
     missing: float | None = None,
     validate_features: bool = True,
 ) -> tuple[Array, Array]:
-    """Return the features' SHAP values and the bias, which always add up to the margin."""
+    """Return the features' SHAP values and the bias, which always add up to the margin.
+
+    With `X_background`, which XGBoost refuses, they are interventional values against those rows.
+    """
+    booster = _booster_of(model)
+    learner, rows = booster.matched(_matrix_for(model, X, missing), validate_features)
     if X_background is not None:
-        raise NotImplementedError("`X_background` is not offered; use `tree_explainer`.")
-    values = _booster_of(model).predict(
-        _matrix_for(model, X, missing),
-        pred_contribs=True,
+        matrix = _matrix_for(model, X_background, missing)
+        X_background = booster.matched(matrix, validate_features)[1]
+    values = learner.explain(
+        rows,
+        background=X_background,
         iteration_range=iteration_range or _rounds_in_use(model),
-        validate_features=validate_features,
+        sparse=False,
     )
     return values[..., :-1], values[..., -1]
 

@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from graftboost.core.base.errors import NotFittedError, ParameterError
+from graftboost.core.base.errors import DataError, NotFittedError, ParameterError
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.dataset import Dataset
@@ -33,13 +33,15 @@ class LazyLearner:
     `current` is the Learner without them, which serves for its model and attributes. `changes`
     are parameters, or None if there is nothing to apply. Until there is a model, `template` is a
     Dataset of no rows with the shape of the training data, and `descriptions` holds the
-    "feature_names" and "feature_types" that the user has set.
+    "feature_names" and "feature_types" that the user has set. `dropped_from` is the model that last
+    predicted with dropout, so that the gradients given next may be taken to lack those trees too.
     """
 
     current: Learner
     changes: dict[str, Any] | None = None
     template: Dataset | None = None
     descriptions: dict[str, list[str] | None] = attrs.Factory(dict)
+    dropped_from: Snapshot | None = None
     _lock: threading.Lock = attrs.field(factory=threading.Lock, init=False)
 
     def configured(self) -> Learner:
@@ -71,7 +73,19 @@ class LazyLearner:
 
     def set_params(self, params: Any) -> None:
         metrics = self.current.params.get("eval_metric")
-        self.changes = parameters.merged(self.changes or {}, params, metrics)
+        changes = parameters.merged(self.changes or {}, params, metrics)
+        if (width := changes.pop("num_feature", None)) is not None:
+            self._set_width(width)
+        self.changes = changes
+
+    def require_width(self, width: int) -> None:
+        """Raise if the model has, or is to have, another number of features."""
+        shaped = self.current if self.current.is_fitted else self.template
+        if shaped is not None and shaped.num_features != width:
+            raise DataError(
+                f"Number of columns does not match: num_feature is {shaped.num_features} for the "
+                f"Booster, and cannot become {width}."
+            )
 
     def save_config(self) -> str:
         has_shape = self.current.is_fitted or self.template is not None
@@ -125,6 +139,14 @@ class LazyLearner:
             self.current.restore(attrs.evolve(snapshot, schema=schema))
         else:
             setattr(self.current, name, listed)
+
+    def _set_width(self, width: Any) -> None:
+        if not str(width).isdecimal():
+            raise ParameterError(f"'num_feature' must be an integer >= 0; got {width!r}.")
+        if width := int(width):  # 0 leaves it to the data.
+            self.require_width(width)
+            if self.template is None and not self.current.is_fitted:
+                self.take_shape_of(DMatrix(np.empty((0, width))))
 
     def _describe(self, learner: Learner) -> None:
         for name, values in self.descriptions.items():

@@ -48,7 +48,7 @@ def by_position(
     if own.num_features != width and not (is_narrow and may_be_narrow):
         raise DataError(
             f"Feature shape mismatch, expected: {width}, got {own.num_features}. "
-            "Number of columns must be that of the model."
+            "Number of columns does not match the model's."
         )
     if own.levels and own is not snapshot.schema and not is_for_training:
         data.derived("known categories", snapshot.schema, lambda: _check_categories(data, snapshot))

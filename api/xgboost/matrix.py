@@ -126,7 +126,7 @@ class DMatrix:
     ) -> None:
         """Set the fields that are not None. An empty array removes one."""
         if group is not None and qid is not None:
-            raise DataError("Give either qid or group, not both.")
+            raise DataError("Either one of `group` or `qid` may be given, but not both.")
         floats = (label, weight, base_margin, label_lower_bound, label_upper_bound, feature_weights)
         given = {**dict(zip(fields.FLOAT_FIELDS, floats, strict=True)), "group": group, "qid": qid}
         for name, values in given.items():
@@ -216,7 +216,7 @@ class DMatrix:
     def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
         """Return some rows. Groups are refused, or with `allow_groups` left out."""
         if "group" in self._fields and not allow_groups:
-            raise DataError("slice would lose the groups. Pass allow_groups=True, and set others.")
+            raise DataError("slice does not support groups. Pass allow_groups=True to drop them.")
         rows = np.asarray(rindex, None if np.size(rindex) else np.intp)
         if rows.ndim != 1 or rows.dtype.kind not in "iu":
             raise DataTypeError(f"rindex must be a list of integers; got {rindex!r}.")

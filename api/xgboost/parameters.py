@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graftboost.core.base.errors import ParameterError
+from graftboost.core.base.routing import XGBOOST_INTERNALS
 from graftboost.xgboost import config
 
 ALIASES = {
@@ -15,6 +16,8 @@ ALIASES = {
     "reg_lambda": "lambda",
     "seed": "random_state",
 }
+# XGBoost takes these in silence, and they change none of its models. A Booster checks num_feature.
+_WITHOUT_EFFECT = (*XGBOOST_INTERNALS, "num_feature", "num_output_group", "updater_seq")
 OTHER_SPELLING = ALIASES | {alias: name for name, alias in ALIASES.items()}
 
 
@@ -44,6 +47,8 @@ def merged(earlier: Mapping[str, Any], params: Any, metrics: Any = None) -> dict
     replaced = {OTHER_SPELLING.get(name) for name, _ in pairs}
     changes = {name: value for name, value in earlier.items() if name not in replaced}
     for name, value in pairs:
+        if any(map(str.isspace, name)):
+            raise ParameterError(f"Invalid parameter {name!r}: its name contains whitespace.")
         if name == "eval_metric":
             known = as_list(changes.get(name, metrics))
             value = known + [metric for metric in as_list(value) if metric not in known]
@@ -63,4 +68,5 @@ def with_defaults(changes: Mapping[str, Any], given: Mapping[str, Any]) -> dict[
         for name, value in config.implied_parameters().items()
         if not {name, OTHER_SPELLING.get(name)} & chosen
     }
+    changes = {name: value for name, value in changes.items() if name not in _WITHOUT_EFFECT}
     return {**changes, **implied, "validate_parameters": False}

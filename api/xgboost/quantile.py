@@ -44,6 +44,9 @@ class _BinnedMatrix(DMatrix):
     def _bin(self, given: Any, max_bin: int | None, ref: DMatrix | None, **reading: Any) -> None:
         """Replace the values with their bins. `reading` are the arguments that read `given`."""
         data = self.dataset if ref is None else self._dataset  # Weights matter only to new bins.
+        if ref is None and not data.num_rows:  # There is nothing to place edges by.
+            self.ref = None
+            return
         params: dict[str, Any] = {} if max_bin is None else {"max_bin": max_bin}
         try:
             if ref is not None:

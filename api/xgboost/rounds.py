@@ -1,15 +1,15 @@
-"""Boosting rounds from a custom objective, or from given gradients and hessians."""
+"""Boosting rounds from a custom objective, from given gradients and hessians, or from no rows."""
 
 import copy
 import reprlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataTypeError, ParameterError
+from graftboost.core.base.errors import DataError, DataTypeError, ParameterError
 from graftboost.core.base.keys import derive_key
 from graftboost.core.contracts.objective import CompiledObjective, GradientRequest
 from graftboost.core.contracts.placement import shardwise
@@ -17,8 +17,9 @@ from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner, gradients
+from graftboost.core.model.linear_model import LinearModel
 from graftboost.core.model.snapshot import squeezed
-from graftboost.core.model.tree import Forest, Member
+from graftboost.core.model.tree import LEAF, Forest, Member, Tree
 from graftboost.xgboost.matrix import DMatrix
 from graftboost.xgboost.objective import CustomObjective, Objective, TreeObjective
 
@@ -63,6 +64,29 @@ def boost_with(learner: Learner, data: Dataset, gradient: Any, hessian: Any) -> 
     """Add a round to a fitted Learner from the given derivatives."""
     shape = (data.num_rows, learner.snapshot().num_outputs)
     learner.boost(data, *_shaped((gradient, hessian), shape))
+
+
+def add_empty(learner: Learner) -> None:
+    """Add a round that changes no prediction, which is all that no rows can teach."""
+    snapshot = learner.snapshot()
+    model = snapshot.model
+    if isinstance(model, LinearModel):
+        model = attrs.evolve(model, num_rounds=model.num_rounds + 1)
+    elif isinstance(model, Forest):
+        zeros = dict.fromkeys(["feature", "threshold", "default_left", "gain", "cover"], (0,))
+        leaf = Tree(left=[LEAF], right=[LEAF], value=[[0]], **zeros)
+        members = tuple(Member(leaf, output) for output in range(model.num_outputs))
+        model = attrs.evolve(model, rounds=(*model.rounds, members))
+    else:
+        raise DataError(f"The booster {learner.components.booster_name!r} cannot train on no rows.")
+    learner.restore(attrs.evolve(snapshot, model=model))
+
+
+def with_dropout(learner: Learner) -> Learner:
+    """Return a copy that predicts without the trees that the next round drops."""
+    snapshot, dart = learner.snapshot(), cast(Any, learner.components.booster)
+    model = dart.with_dropout(snapshot.model, learner.context.seed)
+    return copy.copy(learner).restore(attrs.evolve(snapshot, model=model))
 
 
 def drops_trees(learner: Learner) -> bool:

@@ -33,15 +33,17 @@ def read_table(
 ) -> Table:
     """Return a table that may still refer to the user's arrays."""
     data = _as_table(data)
+    if getattr(data, "shape", ())[1:] == (0,):  # Programs use this to hold only labels.
+        return Table(DenseFeatures(np.empty(data.shape, np.float32)), Schema(num_features=0))
     if is_frame(data):
         _refuse_unconverted_columns(data)
         _warn_of_sparse_columns(data)
-    elif data.ndim == 2 and data.shape[1] == 0:  # Programs use this to hold only labels.
-        return Table(DenseFeatures(np.empty(data.shape, np.float32)), Schema(num_features=0))
+    elif data.ndim != 2:
+        raise DataError(f"Please reshape data from {data.shape} into a 2-dimensional matrix.")
     features, schema = read_features(data, None, None, marker(missing), check_precision)
     if schema.levels and not enable_categorical:
         raise DataError(
-            f"The data has categories in {schema.describe(min(schema.levels))}. "
+            f"DataFrame.dtypes has categories, in {schema.describe(min(schema.levels))}. "
             "Pass enable_categorical=True, or convert them to numbers."
         )
     if isinstance(features, SparseFeatures):
@@ -57,7 +59,16 @@ def with_names(schema: Schema, names: Any) -> Schema:
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
         raise DataError(f"feature_names must be unique. Duplicates found: {repeated}")
-    return schema.renamed(names)
+    return schema.renamed(_for_each_column(names, "feature_names", schema))
+
+
+def _for_each_column(values: list[Any], argument: str, schema: Schema) -> list[Any]:
+    if len(values) != schema.num_features:
+        raise DataError(
+            f"{argument} must have the same length as the data has columns: it has "
+            f"{len(values)} items for {schema.num_features}."
+        )
+    return values
 
 
 def with_types(table: Table, types: Any) -> Table:
@@ -75,6 +86,7 @@ def with_types(table: Table, types: Any) -> Table:
         known = attrs.evolve(known, levels=levels)
         return Table(align(features, schema, known, table.from_frame), known, table.from_frame)
     kinds = [] if types is None else listed(types, "feature_types")
+    kinds = kinds and _for_each_column(kinds, "feature_types", schema)
     kept = {at for at, kind in enumerate(kinds) if kind == CATEGORICAL} & set(schema.levels)
     schema = attrs.evolve(schema, types=None, levels={at: schema.levels[at] for at in sorted(kept)})
     schema = described(features.at_bin_precision(), schema, None, kinds or None)
@@ -187,7 +199,8 @@ def _as_table(data: Any) -> Any:
     if isinstance(data, list | tuple) or hasattr(data, "__array__"):
         return as_numbers(data, "data")
     raise DataTypeError(
-        f"data must be an array, a list, a frame or a sparse matrix; got {type(data).__name__}."
+        f"Not supported type for data: {type(data).__name__}. It must be an array, a list, a frame "
+        "or a sparse matrix."
     )
 
 
@@ -196,7 +209,8 @@ def _refuse_unconverted_columns(data: Any) -> None:
     import narwhals as nw
 
     if hasattr(type(data), "iloc") and not data.columns.is_unique:
-        raise DataError("feature_names must be unique, but the frame repeats a column's name.")
+        repeated = data.columns[data.columns.duplicated()].unique().tolist()
+        raise DataError(f"Duplicate column names: feature_names must be unique, unlike {repeated}.")
     frame = nw.from_native(data, pass_through=True)
     if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
         return

@@ -52,8 +52,9 @@ def train(
     `custom_metric` is given margins if there is an `obj`, and otherwise predictions.
     """
     evals = list(evals or ())
-    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in evals):
-        raise DataTypeError("evals must be a list of pairs of a DMatrix and its name.")
+    for pair in evals:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], DMatrix)):
+            raise DataTypeError("Invalid type for the `evals`: give pairs of a DMatrix and a name.")
     booster = Booster(params, [dtrain, *(matrix for matrix, _ in evals)], xgb_model)
     _check_sets(dtrain, evals)
     if is_resumed := booster.num_boosted_rounds() and num_boost_round:
@@ -111,7 +112,9 @@ def cv(
     if not isinstance(dtrain, DMatrix):
         raise DataTypeError(f"dtrain must be a DMatrix; got {type(dtrain).__name__}.")
     if dtrain.dataset.mappers is not None:
-        raise ParameterError("cv takes a DMatrix: a `QuantileDMatrix` is binned on all its rows.")
+        raise ParameterError(
+            "A `QuantileDMatrix` is binned on all its rows, and so is not supported by cv."
+        )
     settings = parameters.merged({}, params)
     if metrics:
         settings["eval_metric"] = parameters.as_list(metrics)

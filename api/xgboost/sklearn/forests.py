@@ -30,6 +30,7 @@ class _Forest(XGBModel):
             reg_lambda=reg_lambda,
             **kwargs,
         )
+        self._refuse_watching()
 
     def get_xgb_params(self) -> dict[str, Any]:
         """Return the Booster's parameters, where `n_estimators` is `num_parallel_tree`."""
@@ -39,11 +40,14 @@ class _Forest(XGBModel):
         """Return 1."""
         return 1
 
-    def _fit(self, *arguments: Any) -> Self:
+    def _refuse_watching(self) -> None:
         if self.early_stopping_rounds is not None or self.callbacks is not None:
             raise NotImplementedError(
                 "A random forest is one round, so it has no `early_stopping_rounds` or `callbacks`."
             )
+
+    def _fit(self, *arguments: Any) -> Self:
+        self._refuse_watching()
         if self.num_parallel_tree not in (None, super().get_num_boosting_rounds()):
             warn("A random forest has `n_estimators` trees; `num_parallel_tree` is not used.")
         return super()._fit(*arguments)

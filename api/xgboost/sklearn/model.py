@@ -408,7 +408,7 @@ class XGBModel(Estimator):
         if from_fit is None:
             return self.feature_weights
         if self.feature_weights is not None:
-            raise ParameterError("`feature_weights` are given twice. Leave out those of fit.")
+            raise ParameterError("2 different `feature_weights` are given. Leave out those of fit.")
         warn("`feature_weights` in `fit` is deprecated: give it to the constructor.", UserWarning)
         return from_fit
 

@@ -405,14 +405,41 @@ KEY_WORDS = {
         FRAME.assign(kind=pd.Categorical(CLASSES))
     ),
     "doesn't": lambda xgb: fit_frame(xgb).get_split_value_histogram("kind"),
+    "contains whitespace": lambda xgb: fit(xgb, params={"max depth": 1}),
+    "Constrained features": lambda xgb: fit(
+        xgb, xgb.DMatrix(FRAME, Y), 1, {"monotone_constraints": {"other": 1}}
+    ),
+    "Please reshape": MISTAKES["flat data"],
+    "Not supported type for data": lambda xgb: xgb.DMatrix(object()),
+    "DataFrame.dtypes": MISTAKES["categories off"],
+    "Duplicate column names": lambda xgb: xgb.DMatrix(pd.DataFrame(X, columns=list("aabc"))),
+    "must have the same length": lambda xgb: xgb.DMatrix(X, feature_types=["q"]),
+    "Invalid shape": lambda xgb: xgb.DMatrix(X, weight=X),
+    "Either one of `group` or `qid`": lambda xgb: xgb.DMatrix(X, group=GROUPS, qid=Y * 0),
+    "slice does not support group": MISTAKES["sliced groups"],
+    "Invalid cache item": MISTAKES["array to train"],
+    "Invalid training matrix": lambda xgb: fit(xgb).update(X, 0),
+    "Invalid type for the `evals`": MISTAKES["array to score"],
+    "not both": lambda xgb: fit(xgb).boost(xgb.DMatrix(X), 0, grad=Y, hess=Y, fobj=print),
+    "One type of prediction at a time": lambda xgb: fit(xgb).predict(
+        xgb.DMatrix(X), pred_leaf=True, pred_contribs=True
+    ),
+    "only defined when early stopping": MISTAKES["no best round"],
+    "Unknown feature importance type": lambda xgb: fit(xgb).get_score(importance_type="other"),
+    "2 different `feature_weights`": lambda xgb: xgb.XGBRegressor(feature_weights=[1] * 4).fit(
+        X, Y, feature_weights=[1] * 4
+    ),
+    "`early_stopping_rounds`": lambda xgb: xgb.XGBRFRegressor(early_stopping_rounds=1),
 }
 
 
 @pytest.mark.parametrize("words", KEY_WORDS)
 def test_messages_have_xgboosts_key_words(words):
-    for xgb in (ours, xgboost()):
-        with pytest.raises((ValueError, AttributeError), match=words):
+    kinds = Exception  # And then the one that XGBoost has raised
+    for xgb in (xgboost(), ours):
+        with pytest.raises(kinds, match=words) as error:
             KEY_WORDS[words](xgb)
+        kinds = ValueError if error.type.__name__ == "XGBoostError" else error.type
 
 
 def test_xgboosts_error_is_a_value_error():
