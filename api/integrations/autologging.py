@@ -12,7 +12,7 @@ from typing import Any
 import mlflow
 from mlflow.utils.autologging_utils import safe_patch
 
-from graftboost import xgboost
+from graftboost import auto, xgboost
 from graftboost.core.contracts.callback import History
 from graftboost.core.learner import Learner
 
@@ -32,11 +32,13 @@ def patch(integration: str, log_model: Callable[[Any], Any] | None) -> None:
         return _train_and_log(log_model, original, *args, **kwargs)
 
     def logged_train(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if len(args) <= 7 and kwargs.get("evals_result") is None:  # A Booster keeps no curves.
+        # A Booster keeps no curves. Old programs may give evals_result as the eighth argument.
+        if len(args) < 8 and kwargs.get("evals_result") is None:
             kwargs["evals_result"] = {}
         return logged(original, *args, **kwargs)
 
     safe_patch(integration, Learner, "fit", logged)
+    safe_patch(integration, auto, "fit", logged)
     safe_patch(integration, xgboost, "train", logged_train)
     for module, names in _ESTIMATORS.items() if importlib.util.find_spec("sklearn") else ():
         for name in names:

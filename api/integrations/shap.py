@@ -1,5 +1,6 @@
 """SHAP values as the `shap` package's Explanation, which its plots take."""
 
+import math
 from typing import Any
 
 import attrs
@@ -19,6 +20,8 @@ from graftboost.plot.tables import Column, Table  # noqa: E402
 
 __all__ = ["explanation"]
 
+_SECONDS_PER_YEAR = 365.2425 * 86_400
+
 
 def explanation(
     model: Any, X: Any, *, background: Any = None, base_margin: Any = None
@@ -26,8 +29,8 @@ def explanation(
     """Explain each row's margin by the user's own columns, in the order of training.
 
     The result's `values` are (rows, features), or (rows, features, outputs). Its `data` has numbers
-    for shap to colour and place points by, and its `display_data` the categories' names and the
-    dates for shap to print.
+    for shap to colour and place points by, a date being a year with a fraction. Its `display_data`
+    has the categories' names and the dates for shap to print.
 
     Args:
         model: A Learner, any estimator, or a Booster of `graftboost.xgboost`.
@@ -55,11 +58,12 @@ def explanation(
     features = range(subject.model.num_features)
     table = attrs.evolve(table, wide=table.wide | table.dates)  # float32 would shift a time.
     columns = [table.column(feature) for feature in features]
+    numbers = [_years(it.values) if it.is_date else it.values for it in columns]
     is_numeric = all(column.categories is None and not column.is_date for column in columns)
     return shap.Explanation(
         np.moveaxis(values[..., :-1], -1, 1),
         base_values=values[..., -1],
-        data=np.column_stack([column.values for column in columns]),
+        data=np.column_stack(numbers),
         display_data=None if is_numeric else np.column_stack([_shown(it) for it in columns]),
         feature_names=[subject.name_of(feature) for feature in features],
         output_names=subject.output_names if has_outputs else None,
@@ -72,13 +76,24 @@ def _table(subject: Subject, rows: Any) -> Table:
 
 
 def _shown(column: Column) -> Array:
-    """Return a column's values as objects: text for categories and dates, and else numbers."""
+    """Return a column's values as objects: names for categories, and else numbers."""
     if column.categories is not None:
         codes, places = np.unique(column.values, return_inverse=True)
         return np.array([str(column.name_of(code)) for code in codes], object)[places]
     if column.is_date:
-        is_known = np.isfinite(column.values)
-        seconds = np.where(is_known, column.values, 0).round().astype(np.int64)
-        texts = np.datetime_as_string(seconds.astype("M8[s]"), unit="auto")
-        return np.where(is_known, texts, "(missing)").astype(object)
+        return np.array([_Date(year) for year in _years(column.values)], object)
     return column.values.astype(object)
+
+
+def _years(seconds: Array) -> Array:
+    return 1970 + seconds / _SECONDS_PER_YEAR
+
+
+class _Date(float):
+    """A year with a fraction, which prints as a date. As text, each would get a tick on an axis."""
+
+    def __str__(self) -> str:
+        if not math.isfinite(self):
+            return "(missing)"
+        moment = np.datetime64(round((self - 1970) * _SECONDS_PER_YEAR), "s")
+        return str(np.datetime_as_string(moment, unit="auto"))

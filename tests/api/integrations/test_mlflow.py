@@ -1,10 +1,11 @@
 import json
-import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import attrs
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,14 +14,10 @@ from numpy.testing import assert_array_equal
 
 import graftboost as gb
 import graftboost.xgboost as xgb
-from graftboost.sklearn import GraftClassifier, GraftRanker, GraftRegressor
-from support.processes import run_python
-
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # MLflow reads it when it is imported.
-
-import mlflow
-
 from graftboost.integrations.mlflow import autolog, load_model, log_model, save_model
+from graftboost.sklearn import GraftClassifier, GraftRanker, GraftRegressor
+from support import ROOT
+from support.processes import run_python
 
 
 @pytest.fixture
@@ -138,6 +135,20 @@ def test_what_could_not_be_loaded_is_not_saved(sales, tmp_path):
         with pytest.raises(error):
             save_model(model, tmp_path / "model")
         assert not (tmp_path / "model").exists()
+
+
+def test_the_first_version_of_the_flavour_loads_and_a_later_one_is_refused(tmp_path):
+    (tmp_path / "data").mkdir()
+    stored = ROOT / "tests/api/xgboost/fixtures/version-1/regressor.ubj"
+    shutil.copy(stored, tmp_path / "data" / "model.ubj")
+    text = "flavors: {graftboost: {version: 1, model_class: XGBRegressor, missing: -1.0}}"
+    (tmp_path / "MLmodel").write_text(text)
+    model = load_model(tmp_path)
+    assert (type(model), model.missing) == (xgb.XGBRegressor, -1)
+    assert model.get_booster().get_dump() == xgb.Booster(model_file=stored).get_dump()
+    (tmp_path / "MLmodel").write_text(text.replace("version: 1", "version: 2"))
+    with pytest.raises(gb.ModelFileError, match="newer graftboost"):
+        load_model(tmp_path)
 
 
 def _fit_learner(X, y):

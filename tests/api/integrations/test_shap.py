@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,7 +77,7 @@ def test_the_columns_and_values_are_the_users(sales):
     assert list(result.output_names) == ["class low", "class mid", "class top"]
     assert list(result.display_data[:, 0]) == list(X["city"].fillna("(missing)"))
     days = X["day"].dt.strftime("%Y-%m-%dT%H:%M:%S").fillna("(missing)")
-    assert list(result.display_data[:, 1]) == list(days)
+    assert list(map(str, result.display_data[:, 1])) == list(days)
     assert_allclose(result.data[:, 2:], X[["size", "rooms"]], rtol=1e-6)
     assert_array_equal(result.values[..., 1], model.explain(X)[:, 1, :-1])
 
@@ -120,9 +122,10 @@ def test_the_plots_of_shap_show_names_and_dates(sales):
         (lambda: shap.plots.bar(result, show=False), ["city", "day", "rooms"]),
         (lambda: shap.plots.waterfall(result[0], show=False), [city, day]),
         (lambda: shap.plots.scatter(result[:, "city"], show=False), ["Lima", "Oslo", "Kyōto"]),
+        (lambda: shap.plots.scatter(result[:, "day"], show=False), ["2020.5", "2021.5"]),
         (lambda: shap.plots.scatter(result[:, "size"], color=result, show=False), ["size"]),
     ]:
         draw()
         texts = _texts()
         assert all(word in texts for word in words), texts
-    assert day in shap.plots.force(result[0]).html()
+    assert json.dumps(city) in shap.plots.force(result[0]).html()
