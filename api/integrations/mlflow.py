@@ -80,7 +80,9 @@ def save_model(
     Args:
         model: As for `log_model`.
         path: A new folder.
-        signature: By default, the columns that the model was trained on.
+        signature: By default, the columns that the model was trained on. A column is "any" where
+            MLflow's types would refuse valid rows: integers, booleans, pandas' categoricals, and
+            dates with a time zone.
         input_example: A few rows, which are stored with the model.
         extra_pip_requirements: What else serving needs, such as the model's plugins.
         mlflow_model: The description to add the flavour to. `log_model` passes it.

@@ -37,8 +37,13 @@ def suggest_params(trial: optuna.trial.BaseTrial) -> dict[str, Any]:
 class PruningCallback(Callback, TrainingCallback):
     """Report each round's score to a trial, and raise `optuna.TrialPruned` if its pruner says so.
 
-    It serves a Learner, `cv`, the estimators and `graftboost.xgboost`. A score is negated if its
-    metric improves in the opposite direction to the study, so that the worse trials are pruned.
+    Under either `cv` that is the mean over the folds. A Graft estimator reports the scores that
+    choose its rounds, or if those are fixed, the scores on `X_val`.
+
+    A score is negated if its metric improves in the opposite direction to the study, so that the
+    worse trials are pruned. XGBoost's `custom_metric` declares no direction, and stays as it is.
+    scikit-learn's cross-validation takes a pruned trial for a failed fit, unless it is given
+    `error_score="raise"`.
 
     Args:
         trial: The running trial. Make a new callback for each.
