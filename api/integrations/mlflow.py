@@ -231,7 +231,9 @@ def _signature(model: Any, wrapped: AutoModel, example: Any) -> ModelSignature:
     if schema.names is None and example is not None:  # It may be sparse, or hold integers.
         inputs = infer_signature(example).inputs
     else:
-        names = enumerate(schema.names or [None] * schema.num_features)
+        # MLflow would not find the name "0" among a frame's default columns, which are numbers.
+        is_named = schema.names not in (None, tuple(map(str, range(schema.num_features))))
+        names = enumerate((is_named and schema.names) or [None] * schema.num_features)
         inputs = types.Schema([types.ColSpec(_type_of(schema, at), name) for at, name in names])
     if not hasattr(model, "predict_proba") or isinstance(model, AutoModel):
         margin = learner.intercept[None] if len(learner.intercept) > 1 else learner.intercept
@@ -240,7 +242,9 @@ def _signature(model: Any, wrapped: AutoModel, example: Any) -> ModelSignature:
             output = output.astype(np.float64)
         return ModelSignature(inputs, infer_signature(output).inputs)
     labels = model.classes_[:1]
-    labels = np.resize(labels, (1, len(learner.intercept))) if wrapped.is_multilabel else labels
+    if wrapped.is_multilabel:  # XGBoost's estimator gives these as floats.
+        dtype = np.float64 if hasattr(model, "get_booster") else labels.dtype
+        labels = np.zeros((1, len(learner.intercept)), dtype)
     method = types.ParamSchema([types.ParamSpec("method", "string", "predict")])
     return ModelSignature(inputs, infer_signature(labels).inputs, method)
 

@@ -62,6 +62,9 @@ MODELS = {
     "classifier": lambda X, y: _estimator(GraftClassifier(), X, np.where(y > 1, "yes", "no")),
     "ranker": lambda X, y: _estimator(GraftRanker(), X, _grades(y), qid=np.arange(500) // 9),
     "missing": lambda X, y: _estimator(xgb.XGBClassifier(missing=3), _numbers(X), _grades(y)),
+    "several labels, numbered columns": lambda X, y: _estimator(
+        xgb.XGBClassifier(), pd.DataFrame(_numbers(X)), np.column_stack([y > 0, y > 2])
+    ),
     "booster": lambda X, y: (
         xgb.train({}, xgb.DMatrix(X := _awkward(X).drop(columns="day"), y), 3),
         X,
