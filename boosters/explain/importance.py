@@ -14,7 +14,7 @@ def importance(forest: Forest, kind: str) -> Array:
     """Return float64 (features,) scores, with 0 for a feature that no tree splits on."""
     if kind not in KINDS:
         raise ParameterError(
-            f"Unknown feature importance type {kind!r}: a tree model's must be one of {KINDS}."
+            f"Unknown feature importance type: a tree model has {KINDS}; got {kind!r}."
         )
     scores = np.zeros(forest.num_features)
     members = forest.members(range(forest.num_rounds))
