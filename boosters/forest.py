@@ -73,18 +73,17 @@ class ForestBooster(Booster[Forest]):
         (rows, outputs). The carry is kept in `workspace`, one for the booster, so that each tree
         is walked once in a whole run. A resumed run repeats the same steps, and gets the same bits.
         """
-        trees = [members[0].tree for members in model.rounds]
         # It is popped, so that an interrupt cannot leave it half updated.
-        owner, known, carry = workspace.pop("folded rounds", (None, [], first))
-        if owner != self or known != trees[: len(known)]:
-            known, carry = [], first
-        for index in range(len(known), model.num_rounds):
+        owner, known, carry = workspace.pop("folded rounds", (None, None, first))
+        if owner != self or not model.has_trees_of(known):
+            known, carry = model.select(range(0)), first
+        for index in range(known.num_rounds, model.num_rounds):
             members = [Member(member.tree, member.first_output) for member in model.rounds[index]]
             added = np.zeros((data.num_rows, model.num_outputs))
             unweighted = pack(members, model.num_features, model.num_outputs)
             add_trees(unweighted, data.features, added, context.threads)
             carry = function(carry, added, index)
-        workspace["folded rounds"] = self, trees, carry
+        workspace["folded rounds"] = self, model, carry
         result: Carry = carry
         return result
 

@@ -103,7 +103,9 @@ class GBTree(ForestBooster):
             vector_leaves=self.multi_strategy == "multi_output_tree",
             revised=revised,
         )
-        return Forest(model.num_features, model.num_outputs, (*model.rounds, members), unrevised)
+        # Unpacking would read every round of a reweighted forest.
+        rounds = model.rounds + (members,)  # noqa: RUF005
+        return Forest(model.num_features, model.num_outputs, rounds, unrevised)
 
 
 @functools.lru_cache  # Called for each tree

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from graftboost import Dataset, ParameterError, parameter, shardwise
-from graftboost.extend import Array, Context, Forest, GBTree, Member, Round
+from graftboost.extend import Array, Context, Forest, GBTree, Round
 
 
 @attrs.frozen(kw_only=True)
@@ -41,14 +41,10 @@ class RandomForest(GBTree):
         # Each tree may overshoot by itself: it is their average that predicts.
         grown = super().boost(model, attrs.evolve(step, step_limits=lambda: None))
         step.margin[:] = start + self._mean(grown, step.data, step.workspace, step.context)
-        return self.select(grown, range(grown.num_rounds))
+        return grown.reweighted(1 / grown.num_rounds)
 
     def select(self, model: Forest, rounds: range) -> Forest:
-        averaged = tuple(
-            tuple(Member(it.tree, it.first_output, 1 / len(rounds)) for it in model.rounds[index])
-            for index in rounds
-        )
-        return Forest(model.num_features, model.num_outputs, averaged)
+        return model.select(rounds).reweighted(1 / max(1, len(rounds)))
 
     def margin_to_score(
         self,

@@ -40,7 +40,8 @@ def check_workspace(case: Case) -> None:
     require(
         case.margins(learner) == case.margins(case.trained),
         "Emptying the workspace between rounds gives another model. Keep what shapes the model in "
-        "the learnt state.",
+        "the learnt state. A booster that reweights trees must rebuild step.margin with "
+        "fold_rounds, since rescaling it rounds otherwise than a resumed run does.",
     )
 
 

@@ -85,6 +85,8 @@ def _outline(value: Any, place: str, arrays: dict[str, Array]) -> Any:
     def inside(key: object, item: Any) -> Any:
         return _outline(item, f"{place}/{key}" if place else str(key), arrays)
 
+    if isinstance(value, Forest):  # A reweighted one only stands for its tuple of rounds.
+        value = attrs.evolve(value, rounds=tuple(value.rounds))
     kind: Any = type(value)
     if value is None or kind in (str, bool, int, float):
         return value

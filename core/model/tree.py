@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -211,6 +211,50 @@ class Member:
         return self.tree.value if self.weight == 1 else self.tree.value * np.float32(self.weight)
 
 
+class _Reweighted(Sequence[tuple[Member, ...]]):
+    """Stands for a tuple of rounds, of which the first have the `weights` in place of their own.
+
+    A round's members are made when it is first read. A booster may change all weights in every
+    round, and making all members each time would take time quadratic in the rounds.
+    """
+
+    def __init__(self, stored: tuple[tuple[Member, ...], ...], weights: Array) -> None:
+        self.stored, self._weights = stored, weights
+        self._made: dict[int, tuple[Member, ...]] = {}
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(index := range(len(self.stored))[key], range):
+            return tuple(map(self._round, index))
+        return self._round(index)
+
+    def __iter__(self) -> Iterator[tuple[Member, ...]]:
+        return map(self._round, range(len(self.stored)))
+
+    def __add__(self, later: Iterable[tuple[Member, ...]]) -> "_Reweighted":
+        return _Reweighted((*self.stored, *later), self._weights)
+
+    def __radd__(self, earlier: Iterable[tuple[Member, ...]]) -> tuple[tuple[Member, ...], ...]:
+        return (*earlier, *self)
+
+    def __eq__(self, other: object) -> bool:
+        return tuple(self) == other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)
+
+    def _round(self, index: int) -> tuple[Member, ...]:
+        if index >= len(self._weights):
+            return self.stored[index]
+        if index not in self._made:
+            weight = float(self._weights[index])
+            members = tuple(Member(it.tree, it.first_output, weight) for it in self.stored[index])
+            self._made.setdefault(index, members)  # Another thread may have been first.
+        return self._made[index]
+
+
 @attrs.frozen(eq=False, slots=False)
 class Forest(HasDerived):
     """The model of a tree booster: for each round, its trees by output and then in parallel.
@@ -246,6 +290,34 @@ class Forest(HasDerived):
         """Return a forest of those rounds alone."""
         kept = tuple(self.rounds[index] for index in rounds)
         return Forest(self.num_features, self.num_outputs, kept)
+
+    def reweighted(self, weights: Any) -> "Forest":
+        """Return a forest whose members have these `weights`: one for all, or one for each round.
+
+        It takes no work for each tree, so a booster may call it in every round.
+        """
+        weights = np.array(weights, np.float64)
+        if weights.shape not in ((), (self.num_rounds,)) or not np.isfinite(weights).all():
+            raise PluginError(
+                f"A forest of {self.num_rounds} rounds needs one finite weight, or one for each "
+                f"round; got {weights}."
+            )
+        rounds: Any = _Reweighted(self._stored_rounds, np.broadcast_to(weights, self.num_rounds))
+        return Forest(self.num_features, self.num_outputs, rounds, self.unrevised)
+
+    def has_trees_of(self, earlier: "Forest") -> bool:
+        """Whether its first rounds have the trees of that forest, under whatever weights."""
+        own, other = self._stored_rounds[: earlier.num_rounds], earlier._stored_rounds
+        return own == other or _trees_by_round(own) == _trees_by_round(other)
+
+    @property
+    def _stored_rounds(self) -> tuple[tuple[Member, ...], ...]:
+        rounds: Any = self.rounds
+        return rounds.stored if isinstance(rounds, _Reweighted) else tuple(rounds)
+
+
+def _trees_by_round(rounds: Iterable[tuple[Member, ...]]) -> list[list[Tree]]:
+    return [[member.tree for member in members] for members in rounds]
 
 
 def out_of_buckets(tree: Tree, buckets: Buckets) -> Tree:

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 import graftboost as gb
-from graftboost.extend import Forest, GBTree, Member
+from graftboost.extend import GBTree
 
 
 @attrs.frozen(kw_only=True)
@@ -27,16 +27,12 @@ class Nesterov(GBTree):
         step.margin[:] = start + total + momentum(model.num_rounds) * move
         grown = super().boost(model, step)
         step.margin[:] = start + self.fold_rounds(advance, (0, 0), grown, *place)[0]
-        return self.select(grown, range(grown.num_rounds))
+        return grown.reweighted(weights_after(grown.num_rounds))
 
     def select(self, model, rounds):
         """Give the trees the weights that they had after the last of those rounds."""
         weights = weights_after(max(rounds, default=-1) + 1)
-        kept = tuple(
-            tuple(Member(it.tree, it.first_output, weights[index]) for it in model.rounds[index])
-            for index in rounds
-        )
-        return Forest(model.num_features, model.num_outputs, kept)
+        return model.select(rounds).reweighted(weights[list(rounds)])
 
     def margin_to_score(self, model, intercept, data, starting_margin, workspace, context):
         """Walk only the new trees, although every round changes all weights."""
@@ -56,27 +52,25 @@ def advance(carry, added, index):
 
 def momentum(index):
     """Return the share of the last move that a round repeats. It rises from 0 towards 1."""
-    sequence = nesterov_sequence(1 << (index + 2).bit_length())
-    return max(0.0, (sequence[index] - 1) / sequence[index + 1])
+    return momenta(1 << index.bit_length())[index]
 
 
 @functools.cache
-def nesterov_sequence(length):
+def momenta(count):
     sequence = [0.0]
-    while len(sequence) < length:
+    while len(sequence) <= count:
         sequence.append((1 + math.sqrt(1 + 4 * sequence[-1] ** 2)) / 2)
-    return sequence
+    return np.maximum(0, (np.array(sequence[:-1]) - 1) / sequence[1:])
 
 
 def weights_after(count):
     """Return each round's weight: 1, plus the shares in which later rounds have repeated it."""
-    weights = [1.0] * count
-    for index in reversed(range(count - 1)):
-        weights[index] += momentum(index + 1) * weights[index + 1]
-    return weights
+    # Round 1 repeats nothing of round 0. `shares` is how much of its move each round from 1 on has.
+    shares = np.cumprod(np.append(1, momenta(1 << count.bit_length())[2:count]))
+    return np.append(1, np.cumsum(shares[::-1])[::-1] / shares)[:count]
 
 
 def is_own(model):
     """Whether the weights are this booster's. Those of a slice without the first round are not."""
-    weights = [members[0].weight for members in model.rounds]
-    return np.allclose(weights, weights_after(model.num_rounds), rtol=1e-6)
+    first = zip(model.rounds[:2], weights_after(model.num_rounds), strict=False)
+    return all(math.isclose(members[0].weight, weight, rel_tol=1e-6) for members, weight in first)
