@@ -75,7 +75,9 @@ def _ask(role: str, model: Forest, tree: int, gradients: Array, step: Round) -> 
     if isinstance(gradients, np.ndarray):
         gradients = read_only(gradients)
     state, index = step.states[role], model.num_rounds
-    request = SampleRequest(step.data, gradients, model, index, tree, step.context, state)
+    request = SampleRequest(
+        step.data, gradients, model, index, tree, step.context, state, step.margin
+    )
     try:
         return sampler.sample(request)
     except Exception:

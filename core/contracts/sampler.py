@@ -30,6 +30,14 @@ class SampleRequest:
     tree: int
     context: Context
     state: dict[str, Any]
+    _margin: Array | None = None
+
+    @property
+    def margin(self) -> Array:
+        """The read-only (rows, outputs) margin so far, with the earlier trees of this round."""
+        if self._margin is None:
+            raise PluginError("This request was made without a margin.")
+        return read_only(on_host(self._margin))
 
     @property
     def key(self) -> int:

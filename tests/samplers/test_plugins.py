@@ -110,3 +110,14 @@ def test_the_checks_find_a_faulty_sampler(check, faulty):
     slow = {"learning", "margins", "save and load", "determinism", "learnt state"}
     with pytest.raises(AssertionError, match=rf"^\[{check}\] .*(Mine|shardwise)"):
         testing.check_sampler({"row_sampler": faulty}, DATA, skip=others | slow)
+
+
+def test_a_sampler_sees_the_margin_so_far_and_cannot_change_it():
+    seen = []
+
+    def note(request):
+        assert not request.margin.flags.writeable
+        seen.append(request.margin[:, 0].copy())
+
+    learner = gb.Learner.create(row_sampler=rows(note)).fit(DATA, 3)
+    np.testing.assert_array_equal(seen[2], learner[:2].predict(X, output="margin"))
