@@ -68,6 +68,11 @@ class Crps(DistributionScore):
     """The continuous ranked probability score, which has the label's unit."""
 
     def scores(self, objective: Any, margin: Array, targets: Targets) -> Any:
+        if fields := getattr(objective, "row_fields", ()):
+            raise ParameterError(
+                f"The CRPS would ignore the row field {fields[0]!r}, which the loss reads but the "
+                "predicted distribution does not. Use the metric 'log-score'."
+            )
         predicted, label = Distribution.of(objective, margin), targets.label.astype(np.float64)
         if hasattr(objective, "crps"):
             return objective.crps(label, *predicted.parameters.values())

@@ -69,14 +69,16 @@ def _report(error: Exception, command: str) -> int:
         else:
             complain("error", error.format_message())
         return 2
+    notes = "".join(f" {note}" for note in getattr(error, "__notes__", ()))  # They name plugins.
     if isinstance(error, OSError) and error.strerror:
         complain("error", error.strerror + (f": {error.filename}" if error.filename else ""))
     elif isinstance(error, ModuleNotFoundError) and error.name == "pyarrow":
         complain("error", "Reading files needs pyarrow, from graftboost's extra 'files'.")
     elif isinstance(error, GraftboostError | OSError | ImportError):
-        complain("error", str(error))
+        complain("error", f"{error}{notes}")
     else:
         provider = None if command in commands.BUILT_IN else commands.registry.provider(command)
         place = f" in the command {command!r} from {provider}" if provider else ""
-        complain("error", f"Unexpected {error!r}{place}. Set {_TRACEBACK}=1 to see where it arose.")
+        advice = f"Set {_TRACEBACK}=1 to see where it arose."
+        complain("error", f"Unexpected {error!r}{place}.{notes} {advice}")
     return 1

@@ -40,7 +40,13 @@ def check_shapes(case: Case) -> None:
         }
         for name, values in results.items():
             require(np.shape(values) == margin.shape, f"The {name} has shape {np.shape(values)}.")
-            require(np.isfinite(values), f"The {name} is not finite for all margins.")
+            is_finite = np.isfinite(values).reshape(len(margin), -1).all(axis=1)
+            row = int(np.argmin(is_finite))
+            require(
+                is_finite,
+                f"The {name} is not finite for all margins within {spread} of the intercept: "
+                f"row {row} has {values[row]} at the margin {margin[row]}.",
+            )
         require(len(objective.predict(margin)) == len(margin), "predict must keep the rows.")
 
 
@@ -93,7 +99,7 @@ def check_fisher(case: Case, draw_labels: DrawLabels | None) -> None:
     if matrices is None:
         return
     require_close(matrices, matrices.swapaxes(1, 2), "The matrix must be symmetric")
-    if draw_labels is None and not objective.predicts_distribution:
+    if draw_labels is None and not _predicts_labels(objective):
         return
     random = np.random.default_rng(0)
     for row, matrix in enumerate(matrices[:_ROWS_TO_DRAW_FOR]):
@@ -124,7 +130,7 @@ def check_distribution(case: Case) -> None:
     margin = squeezed(_probe(case, targets)[0])
     predicted = Distribution.of(objective, margin)
     require_close(objective.predict(margin), predicted.mean(), "predict must give the mean")
-    if hasattr(objective, "losses"):
+    if hasattr(objective, "losses") and _predicts_labels(objective):
         fault = "The loss must be the negative log density, with its constants"
         require_close(objective.losses(margin, targets), -predicted.logpdf(targets.label), fault)
 
@@ -230,6 +236,11 @@ def _check_full_hessian(case: Case) -> None:
             "pass draw_labels)",
             10 * _TOLERANCE,
         )
+
+
+def _predicts_labels(objective: Any) -> bool:
+    """Whether it predicts the labels' distribution. It cannot if that depends on row fields."""
+    return bool(objective.predicts_distribution and not getattr(objective, "row_fields", ()))
 
 
 def _probe(case: Case, targets: Targets, spread: float = 1) -> tuple[Array, Array]:

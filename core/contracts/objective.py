@@ -27,6 +27,7 @@ from graftboost.core.contracts.placement import (
 )
 from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.targets import Targets
+from graftboost.plugins.errors import PluginError
 
 
 @attrs.frozen(eq=False)
@@ -45,6 +46,15 @@ class Slopes:
     is_penalised: bool = True
 
 
+def _as_limit(limit: Any) -> float | Array:
+    values = np.array(limit, np.float64)
+    if values.ndim > 1 or not (values.size and (values >= 0).all()):
+        raise PluginError(
+            f"A step limit must be a number from 0 up, or one for each output; got {limit!r}."
+        )
+    return float(values.item()) if values.size == 1 else values
+
+
 @attrs.frozen(eq=False)
 class StepLimits:
     """How far one round may move a margin: each limit is one number, or one for each output.
@@ -53,9 +63,11 @@ class StepLimits:
     Otherwise the round is retried, with Newton steps of at most `short`.
     """
 
-    trusted: float | Array = math.inf
-    longest: float | Array = math.inf
-    short: float | Array = attrs.Factory(lambda self: self.trusted / 2, takes_self=True)
+    trusted: float | Array = attrs.field(default=math.inf, converter=_as_limit)
+    longest: float | Array = attrs.field(default=math.inf, converter=_as_limit)
+    short: float | Array = attrs.field(
+        default=attrs.Factory(lambda self: self.trusted / 2, takes_self=True), converter=_as_limit
+    )
 
 
 @attrs.define(eq=False)
@@ -77,6 +89,7 @@ class GradientRequest:
     round: int = 0
     learnt: dict[str, Any] = attrs.Factory(dict)
     slopes: list[Slopes | None] = attrs.Factory(list)
+    intercept: Array | None = None  # The model's, or None if there is no model
 
     @property
     def key(self) -> int:

@@ -37,9 +37,9 @@ def _prediction(components: Components, margin: Array) -> Array:
     objective = components.objective
     # Metrics such as "rmse" score a distribution by its mean, and not by its parameters.
     is_distribution = objective.predicts_distribution
-    prediction = objective.predict(margin) if is_distribution else objective.inverse_link(margin)
-    if not is_built_in(objective):
-        with blaming(f"objective {components.objective_name!r}"):
+    with blaming(f"objective {components.objective_name!r}"):
+        prediction = (objective.predict if is_distribution else objective.inverse_link)(margin)
+        if not is_built_in(objective):
             if np.shape(prediction)[:1] != (len(margin),):
                 raise DataError(
                     f"inverse_link gave shape {np.shape(prediction)} for {margin.shape}."

@@ -32,8 +32,7 @@ from graftboost.core.cuda.array import DeviceArray, on_host
 from graftboost.core.data.numbers import require
 from graftboost.core.data.targets import Targets
 from graftboost.core.learner.wiring import Components
-from graftboost.core.model.snapshot import squeezed
-from graftboost.core.model.states import State
+from graftboost.core.model.snapshot import Snapshot, squeezed
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
 
@@ -44,7 +43,9 @@ class RoundGradients:
     `next_state` is the objective's state to keep once the round is complete.
     """
 
-    def __init__(self, components: Components, targets: Targets, round: int, state: State) -> None:
+    def __init__(
+        self, components: Components, targets: Targets, round: int, snapshot: Snapshot
+    ) -> None:
         self._context, self._targets, self._round = components.context, targets, round
         self._subject = f"objective {components.objective_name!r}"
         self._objective = objective = components.objective
@@ -52,7 +53,8 @@ class RoundGradients:
         self._has_written = False
         self.next_state: dict[str, Any] = {}
         self.slopes: Sequence[Slopes | None] = ()  # Those of the latest call
-        if state:
+        self._intercept = snapshot.intercept
+        if state := snapshot.objective_state:
             self._objective = objective.with_state(state)
             self.next_state = {name: state[name] for name in objective.learnt if name in state}
 
@@ -79,7 +81,17 @@ class RoundGradients:
 
     def step_limits(self) -> StepLimits | None:
         """Return the objective's limits, or None if its leaves are refitted instead."""
-        return None if any(self.slopes) else limits_of(self._objective, self._targets)
+        if any(self.slopes):
+            return None
+        try:
+            limits, outputs = limits_of(self._objective, self._targets), len(self._intercept)
+            for limit in (limits.trusted, limits.longest, limits.short):
+                if isinstance(limit, np.ndarray) and len(limit) != outputs:
+                    raise PluginError(f"It has {len(limit)} step limits for {outputs} outputs.")
+        except Exception:
+            with blaming(self._subject):
+                raise
+        return limits
 
     def explain_failure(self, pairs: Array) -> None:
         """After a round has failed, name a plugin objective if its pairs are not finite.
@@ -116,7 +128,9 @@ class RoundGradients:
         self.next_state.update(values)
 
     def _fill(self, margin: Array, targets: Targets, pairs: Array) -> Array:
-        request = GradientRequest(margin, targets, pairs, self._context, self._round)
+        request = GradientRequest(
+            margin, targets, pairs, self._context, self._round, intercept=self._intercept
+        )
         self._has_written = False
         try:
             write_pairs(self._objective, request)

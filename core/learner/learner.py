@@ -53,6 +53,7 @@ from graftboost.core.learner.margins import (
     CachedMargin,
     MarginCache,
     compute_margin,
+    running_booster,
     starting_margin,
 )
 from graftboost.core.learner.refusals import refuse_on_gpu
@@ -508,7 +509,8 @@ class Learner:
         return self._components.booster
 
     def _selected(self, snapshot: Snapshot, rounds: range) -> Snapshot:
-        model = self._components.booster.select(snapshot.model, rounds)
+        with running_booster(self._components):
+            model = self._components.booster.select(snapshot.model, rounds)
         return attrs.evolve(snapshot, model=model, states=snapshot.states.select(rounds))
 
     def _within(self, iteration_range: Any, snapshot: Snapshot) -> tuple[Snapshot, range]:
@@ -533,8 +535,8 @@ class Learner:
     def _update(self, snapshot: Snapshot, train: Dataset, data: Dataset) -> Self:
         """Add a round from the objective's gradients. `data` is `train` as the model reads it."""
         components = self._components
-        index, state = components.booster.next_round(snapshot.model), snapshot.objective_state
-        compute = gradients.RoundGradients(components, data.targets, index, state)
+        index = components.booster.next_round(snapshot.model)
+        compute = gradients.RoundGradients(components, data.targets, index, snapshot)
         return self._boost(snapshot, train, data, compute, uses_objective=True)
 
     def _boost(
@@ -572,7 +574,13 @@ class Learner:
         # The booster updates the margin in place, so mark it stale until the round is complete.
         # After an error or an interrupt, the Learner still has the previous model.
         entry.snapshot = None
-        model = components.booster.boost(snapshot.model, step)
+        try:
+            with running_booster(components):
+                model = components.booster.boost(snapshot.model, step)
+        except DataError:
+            if isinstance(compute, gradients.RoundGradients):
+                compute.explain_failure(pairs)
+            raise
         _check_round(components, snapshot.model, model, entry.margin)
         train.check_unchanged(components.context.threads, only_if_read=True)
         if isinstance(compute, gradients.RoundGradients):

@@ -1,6 +1,8 @@
 """The margin cache (XGBoost's prediction cache): a round then predicts only its new trees."""
 
+import contextlib
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -13,6 +15,7 @@ from graftboost.core.cuda.device import Device
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner.wiring import Components
 from graftboost.core.model.snapshot import Snapshot
+from graftboost.plugins.registry import is_built_in
 
 
 @attrs.define(eq=False)
@@ -53,14 +56,15 @@ class MarginCache:
         entry = self._entries.get(data)
         if entry is None or _device_holding(entry.margin) is not _margin_device(data, components):
             entry = self.current(data, snapshot, components)
-        margin = components.booster.margin_to_score(
-            snapshot.model,
-            snapshot.intercept,
-            data,
-            lambda: starting_margin(data, snapshot, components),
-            entry.workspace,
-            components.context,
-        )
+        with running_booster(components):
+            margin = components.booster.margin_to_score(
+                snapshot.model,
+                snapshot.intercept,
+                data,
+                lambda: starting_margin(data, snapshot, components),
+                entry.workspace,
+                components.context,
+            )
         return self.current(data, snapshot, components).margin if margin is None else margin
 
     def current(self, data: Dataset, snapshot: Snapshot, components: Components) -> CachedMargin:
@@ -72,14 +76,16 @@ class MarginCache:
             entry = self._entries[data] = CachedMargin(margin, snapshot)
         elif entry.snapshot is not snapshot or entry.is_exact != booster.keeps_exact_margins:
             earlier, entry.snapshot = entry.snapshot, None
-            if not (
-                earlier is not None
-                and earlier.intercept is snapshot.intercept
-                and entry.is_exact == booster.keeps_exact_margins
-                and booster.catch_up(
-                    earlier.model, snapshot.model, data, entry.margin, components.context
+            with running_booster(components):
+                has_caught_up = (
+                    earlier is not None
+                    and earlier.intercept is snapshot.intercept
+                    and entry.is_exact == booster.keeps_exact_margins
+                    and booster.catch_up(
+                        earlier.model, snapshot.model, data, entry.margin, components.context
+                    )
                 )
-            ):
+            if not has_caught_up:
                 entry.margin = compute_margin(data, snapshot, components, rounds)
         entry.snapshot, entry.is_exact = snapshot, booster.keeps_exact_margins
         return entry
@@ -90,7 +96,8 @@ def compute_margin(
 ) -> Array:
     """Return the (rows, outputs) margin of some rounds from scratch, on the GPU or the host."""
     margin: Array = starting_margin(data, snapshot, components)
-    components.booster.add_margin(snapshot.model, rounds, data, margin, components.context)
+    with running_booster(components):
+        components.booster.add_margin(snapshot.model, rounds, data, margin, components.context)
     return margin
 
 
@@ -103,6 +110,20 @@ def starting_margin(data: Dataset, snapshot: Snapshot, components: Components) -
     from graftboost.core.cuda.tables import repeated
 
     return repeated(device, snapshot.intercept, data.num_rows)
+
+
+@contextlib.contextmanager
+def running_booster(components: Components) -> Iterator[None]:
+    """Name a plugin's booster in a note on any exception from the block.
+
+    The message stays as it is, since the fault may be that of a component that it has called.
+    """
+    try:
+        yield
+    except Exception as error:
+        if not is_built_in(components.booster):
+            error.add_note(f"Raised while the booster {components.booster_name!r} was running.")
+        raise
 
 
 def _margin_device(data: Dataset, components: Components) -> Device | None:

@@ -69,6 +69,11 @@ class FormulaObjective(CompiledObjective):
         with self._named_in_errors():
             return _cached_trace(self) if _is_hashable(self) else trace(self)
 
+    @property
+    def row_fields(self) -> tuple[str, ...]:
+        """The names of the row fields that the formula reads."""
+        return self.traced()[0].field_names
+
     def implied_parameters(self) -> Mapping[str, Any]:
         return {"refit_leaves": self.newton_steps is not True and not self._has_fisher}
 
@@ -96,7 +101,7 @@ class FormulaObjective(CompiledObjective):
         margin, targets, threads = request.margin, request.targets, request.context.threads
         if self._has_fisher:
             rows = Rows(*self._formula_for(targets), margin, targets, threads)
-            settings = self._scoring_settings(targets)
+            settings = self._scoring_settings(targets, request.intercept)
             for output in range(self.outputs):
                 write_scoring_steps(rows, output, request.pairs[output], settings)
             return
@@ -186,14 +191,17 @@ class FormulaObjective(CompiledObjective):
     def _later_rate(self) -> float:
         return 1.0
 
-    def _scoring_settings(self, targets: Targets) -> Constants:
+    def _scoring_settings(self, targets: Targets, model_intercept: Array | None) -> Constants:
         def build() -> Constants:
-            start = where_it_can_run(self.intercept, self.intercept, targets)
+            start = model_intercept
+            # Labels that are all equal have no scale, and so no intercept of their own.
+            if start is None or _labels_differ(targets):
+                start = where_it_can_run(self.intercept, self.intercept, targets)
             table = np.tile(np.asarray(start, np.float64), (targets.num_rows, 1))
             return scoring_settings(self._rows(table, targets), self._later_rate)
 
         key = ("scoring settings", *self._formula_for(targets), self._later_rate)
-        return targets.derived(key, None, build)
+        return targets.derived(key, np.asarray(model_intercept).tolist(), build)
 
     def _typical_scales(self, targets: Targets) -> list[TypicalScale]:
         def build() -> list[TypicalScale]:
@@ -223,6 +231,12 @@ class FormulaObjective(CompiledObjective):
 
     def _named_in_errors(self) -> AbstractContextManager[None]:
         return blaming(f"objective {type(self).__name__}")
+
+
+def _labels_differ(targets: Targets) -> bool:
+    label = targets.label if targets.weight is None else targets.label[targets.weight > 0]
+    depth, top = targets.shard.maximum([it.max(initial=-np.inf) for it in (-label, label)])
+    return bool(-depth != top)
 
 
 def _is_hashable(objective: FormulaObjective) -> bool:

@@ -13,6 +13,8 @@ from graftboost import PluginError
 from graftboost.objectives.formula.maths import COMPILED
 from graftboost.objectives.formula.rewriting import Expression, stabilised
 
+_OUTLYING_SCORE = 20  # The size of a row's gradients, in their standard deviations
+
 
 @attrs.frozen(eq=False)
 class Formula:
@@ -102,7 +104,18 @@ class Formula:
         shares = fisher[others, others].LUsolve(fisher[others, output], lambda term: term == 0)
         gradient = self._gradient[output] - shares.dot([self._gradient[it] for it in others])
         information = fisher[output, output] - shares.dot(fisher[others, output])
-        return gradient, information, information
+        natural = gradient, information, information
+        if all(self.is_location):
+            return natural
+        # For an outlier, the Fisher matrix is far from the curvature, and its steps are cut short
+        # one by one. Together they may then lead uphill, which its plain gradients never do.
+        squares = sum(slope**2 / fisher[it, it] for it, slope in enumerate(self._gradient))
+        plain = *self._pairs[output], fisher[output, output]
+        gradient, hessian, information = (
+            sympy.Piecewise((near, squares < _OUTLYING_SCORE**2), (far, True))
+            for near, far in zip(natural, plain, strict=True)
+        )
+        return gradient, hessian, information
 
     def _stable(self, expression: Expression) -> Expression:
         return stabilised(expression, frozenset(self.margins))

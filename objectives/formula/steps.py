@@ -146,7 +146,7 @@ def best_constant(rows: Rows) -> Array:
         def total(step: Array) -> Array:
             slopes, place = rows.slopes(output, np.full(len(margin), step[0])), start + step[0]
             if not step.any():
-                rule = "The gradient must be finite at any margin"
+                rule = "The loss must take each label, with a gradient that is finite at any margin"
                 targets.require(np.isfinite(slopes), slopes, rule)
             mean, size = targets.mean(slopes).reshape(1), targets.mean(np.abs(slopes))
             has_levelled_off = (

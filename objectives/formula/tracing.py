@@ -45,7 +45,7 @@ def _formula_of(objective: Any, constants: tuple[Expression, ...]) -> Formula:
     owner: Any = type(objective)
     margins = sympy.symbols(f"margin:{outputs}", real=True)
     labels = sympy.symbols(f"label:{objective.label_columns}", real=True)
-    margin = margins[0] if outputs == 1 else _named(margins, objective.output_names)
+    margin = _named(margins, objective.output_names)
     fields: dict[str, Expression] = {}
 
     def fields_for(method: Callable[..., Any], after: int) -> dict[str, Expression]:
@@ -75,10 +75,19 @@ def _shared_formula(owner: type, *fields: Any) -> Formula:
     return Formula(*fields)
 
 
-def _named(margins: tuple[Expression, ...], names: tuple[str, ...]) -> tuple[Expression, ...]:
+def _named(margins: tuple[Expression, ...], names: tuple[str, ...]) -> Any:
+    """Return the `margin` of a formula: one symbol or a tuple, with the names as attributes."""
     if len(names) != len(margins):
-        return margins
-    return collections.namedtuple("Margins", names, rename=True)(*margins)
+        return margins[0] if len(margins) == 1 else margins
+    if len(margins) > 1:
+        return collections.namedtuple("Margins", names, rename=True)(*margins)
+    if hasattr(margins[0], names[0]):  # SymPy needs its own attributes.
+        return margins[0]
+    return type("Margin", (_NamedMargin,), {names[0]: margins[0]})(margins[0].name, real=True)
+
+
+class _NamedMargin(sympy.Symbol):  # type: ignore[misc]
+    """Stands for a single margin while it is traced, as a plain symbol cannot take attributes."""
 
 
 def _square(fisher: tuple[Any, ...], outputs: int) -> tuple[tuple[Expression, ...], ...]:
@@ -118,7 +127,8 @@ def _call(method: Callable[..., Any], /, *symbols: Any, **fields: Expression) ->
     """Return a method's results as a tuple of expressions, or of tuples of them."""
     try:
         with _noting_branches() as places:
-            result = _as_expressions(method(*symbols, **fields))
+            result = method(*symbols, **fields)
+        result = _as_expressions(result)
     except (TypeError, sympy.SympifyError) as error:
         raise PluginError(f"Its formula failed: {error}. {_ADVICE}") from error
     if places:
@@ -131,7 +141,9 @@ def _as_expressions(result: Any) -> Any:
         result = result.tolist() if min(result.shape) > 1 else list(result)
     if isinstance(result, tuple | list):
         return tuple(map(_as_expressions, result))
-    return sympy.sympify(result, strict=True) + 0
+    expression = sympy.sympify(result, strict=True) + 0
+    named = expression.atoms(_NamedMargin)
+    return expression.xreplace({it: sympy.Symbol(it.name, real=True) for it in named})
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import graftboost as gb
+from graftboost import formula as f
 from graftboost import testing
 from graftboost.cli.app import run
 from graftboost.distributions import Normal
@@ -299,3 +300,71 @@ def test_the_command_line_writes_the_parameters(tmp_path, monkeypatch, capfd):
     found = pd.read_csv("found.csv")
     assert list(found) == ["prediction", "mean", "shape"]
     np.testing.assert_allclose(found["shape"], expected.parameters["shape"], rtol=1e-6)
+
+
+@each_family
+def test_labels_that_are_all_equal_continue_a_model(name):
+    start, batch = fitted(name), gb.Dataset(X[:200], np.ones(200))
+    straight, resumed = start[:].fit(batch, 6), start[:].fit(batch, 3)
+    resumed = gb.Learner.load(resumed.to_bytes()).fit(batch.with_fields(), 3)
+    before, after = (it.evaluate({"new": batch})["new"]["log-score"] for it in (start, straight))
+    assert after < before
+    np.testing.assert_array_equal(resumed.predict(X), straight.predict(X))
+
+
+@attrs.frozen
+class Claims(f.DistributionObjective):
+    output_names = ("rate",)
+
+    def prediction(self, margin):
+        return f.exp(margin.rate)
+
+    def loss(self, margin, label, years):
+        mean = years * f.exp(margin)  # The name is optional.
+        return mean - label * (margin.rate + f.log(years)) + f.loggamma(label + 1)
+
+    def fisher(self, margin, years):
+        return years * f.exp(margin.rate)
+
+    def distribution(self, rate):
+        return stats.poisson(rate)
+
+
+def test_a_distribution_of_one_named_parameter_and_an_exposure():
+    counts = np.random.default_rng(0).poisson(FIRST * SECOND)[:400]
+    data = gb.Dataset(X[:400], counts, fields={"years": SECOND[:400]})
+    testing.check_objective({"objective": Claims()}, data)
+    learner = gb.Learner.create(objective=Claims()).fit(data, 5)
+    expected = -stats.poisson.logpmf(counts, SECOND[:400] * learner.predict(data)).mean()
+    assert learner.evaluate({"all": data})["all"]["log-score"] == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(gb.ParameterError, match="CRPS would ignore the row field 'years'"):
+        learner.set_params(eval_metric="crps").evaluate({"all": data})
+
+
+@attrs.frozen
+class Weibull(f.DistributionObjective):
+    output_names = ("scale", "shape")
+
+    def prediction(self, margin):
+        return f.exp(margin.scale), f.exp(margin.shape)
+
+    def loss(self, margin, label):
+        z = f.exp(margin.shape) * (f.log(label) - margin.scale)
+        return f.exp(z) - z - margin.shape + f.log(label)
+
+    def fisher(self, margin):
+        shape, rest = f.exp(margin.shape), 1 - np.euler_gamma
+        return (shape**2, -shape * rest), (-shape * rest, rest**2 + f.pi**2 / 6)
+
+    def distribution(self, scale, shape):
+        return stats.weibull_min(shape, scale=scale)
+
+
+@pytest.mark.parametrize("factor", [10, 1e3, 1e-8])
+def test_an_outlier_does_not_derail_coupled_parameters(factor):
+    label = FIRST * np.random.default_rng(0).weibull(8, len(X))
+    clean, spoilt = gb.Dataset(X, label), gb.Dataset(X, np.r_[label[0] * factor, label[1:]])
+    learner = gb.Learner.create(objective=Weibull()).fit(clean, 150)
+    before = learner.evaluate({"clean": clean})["clean"]["log-score"]
+    learner.fit(spoilt, 40, evals={"clean": clean})
+    assert max(learner.history["clean"]["log-score"]) < before + 0.5

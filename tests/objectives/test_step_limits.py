@@ -120,3 +120,23 @@ def test_workers_decide_alike(params):
     alone = train(features, label, 6, params)
     for learner in on_shards(3, [0, 50, 210, 400], work):
         assert learner.to_bytes("json") == alone.to_bytes("json")
+
+
+def limited(make_limits):
+    class Limited(Gamma):
+        def step_limits(self, targets):
+            return make_limits()
+
+    return gb.Learner.create(objective=Limited()).fit(gb.Dataset(X, AMOUNTS), 3).predict(X)
+
+
+@pytest.mark.parametrize("form", [np.array, np.float32, lambda limit: [limit]])
+def test_a_limit_may_be_any_form_of_a_number(form):
+    found = limited(lambda: gb.StepLimits(form(2), form(16)))
+    np.testing.assert_array_equal(found, limited(lambda: gb.StepLimits(2.0, 16.0)))
+
+
+@pytest.mark.parametrize("limit", [-1, np.nan, [], [[1]], [1, 2]])
+def test_an_unusable_limit_is_refused_by_the_objectives_name(limit):
+    with pytest.raises(gb.PluginError, match=r"objective 'Limited'.*step limit"):
+        limited(lambda: gb.StepLimits(limit))
