@@ -28,7 +28,11 @@ Carry = TypeVar("Carry")
 
 
 class ForestBooster(Booster[Forest]):
-    """The base of tree boosters. A subclass adds `boost`."""
+    """The base of tree boosters. A subclass adds `boost`.
+
+    `approximate` asks for Saabas's method, and `dtype` is that of SHAP values. `background` has the
+    rows to explain against.
+    """
 
     updater_contract = TreeUpdater
 
@@ -67,7 +71,7 @@ class ForestBooster(Booster[Forest]):
         workspace: dict[Any, Any],
         context: Context,
     ) -> Carry:
-        """Apply `carry = function(carry, added, round)` to each round in turn, from `first`.
+        """Apply `function(carry, added, round)` to each round, for the next carry after `first`.
 
         `added` is what the round's trees predict for `data` without their weights, as float64
         (rows, outputs). The carry is kept in `workspace`, one for the booster, so that each tree
@@ -104,11 +108,13 @@ class ForestBooster(Booster[Forest]):
         return True
 
     def few_rows(self, model: Forest, intercept: Array) -> FewRows | None:
+        """Return the fast path that predicts a few rows without a Dataset."""
         if not model.rounds or type(self).add_margin is not ForestBooster.add_margin:
             return None
         return few_rows_of(packed(model, range(model.num_rounds)), intercept)
 
     def leaves(self, model: Forest, rounds: range, data: Dataset, context: Context) -> Array:
+        """Return the node at which each row ends in each tree, as int32 (rows, trees)."""
         if not rounds:
             return np.empty((data.num_rows, 0), np.int32)
         return find_leaves(
@@ -124,6 +130,7 @@ class ForestBooster(Booster[Forest]):
         approximate: bool,
         dtype: Any = np.float32,
     ) -> Array:
+        """Return SHAP values, (rows, outputs, features + 1)."""
         if not rounds:
             return np.zeros((data.num_rows, model.num_outputs, model.num_features + 1), dtype)
         features = _comparable(data, model, rounds)
@@ -140,6 +147,7 @@ class ForestBooster(Booster[Forest]):
         approximate: bool,
         dtype: Any,
     ) -> SparseRows:
+        """Return SHAP values without their zeros, a block of rows at a time."""
         if not rounds:
             bias = np.zeros((data.num_rows, model.num_outputs, 1), dtype)
             return SparseRows(
@@ -157,6 +165,7 @@ class ForestBooster(Booster[Forest]):
         background: Background,
         dtype: Any,
     ) -> Array:
+        """Return SHAP values against the background, (rows, outputs, features + 1)."""
         if not rounds:
             return self.contributions(model, rounds, data, context, False, dtype)
         return interventional_values(
@@ -172,6 +181,7 @@ class ForestBooster(Booster[Forest]):
     def interactions(
         self, model: Forest, rounds: range, data: Dataset, context: Context, dtype: Any = np.float32
     ) -> Array:
+        """Return SHAP interaction values, (rows, outputs, features + 1, features + 1)."""
         if not rounds:
             columns = model.num_features + 1
             return np.zeros((data.num_rows, model.num_outputs, columns, columns), dtype)
@@ -179,9 +189,11 @@ class ForestBooster(Booster[Forest]):
         return _explainer(model, rounds).interactions(features, context.threads, dtype)
 
     def importance(self, model: Forest, kind: str | None) -> Array:
+        """Return each feature's score of that `kind`, as `Learner.importance` does."""
         return importance(model, "gain" if kind is None else kind)
 
     def dump(self, model: Forest, schema: Schema, format: str, with_stats: bool) -> list[str]:
+        """Describe the model in a `format`, by the names in `schema`, `with_stats` or not."""
         return dump(model, schema, format, with_stats)
 
 

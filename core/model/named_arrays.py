@@ -35,7 +35,7 @@ class NamedArrays:
 
     @classmethod
     def of(cls, model: Any) -> "NamedArrays":
-        """Take a model apart. Raise a ModelFileError unless it can be put together again."""
+        """Take `model` apart. Raise a ModelFileError unless it can be put together again."""
         if isinstance(model, cls):
             return model
         arrays: dict[str, Array] = {}
@@ -47,7 +47,7 @@ class NamedArrays:
         return parts
 
     def build(self, kind: type) -> Any:
-        """Return the model, as an instance of that class."""
+        """Return the model, as an instance of the class `kind`."""
         classes = {known.__qualname__: known for known in _classes_of(kind)}
         try:
             model = self._built(self.outline, classes)

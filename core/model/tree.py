@@ -75,6 +75,7 @@ class LinearLeaves:
 
     @property
     def has_centres(self) -> bool:
+        """Whether `centres` is filled."""
         return self.centres.size == self.coefficients.size
 
 
@@ -152,14 +153,17 @@ class Tree(PickledByFields):
 
     @property
     def num_nodes(self) -> int:
+        """The number of splits and leaves."""
         return len(self.left)
 
     @property
     def num_leaves(self) -> int:
+        """The number of leaves."""
         return int(np.count_nonzero(self.left == LEAF))
 
     @property
     def num_outputs(self) -> int:
+        """The number of values in a leaf."""
         return int(self.value.shape[1])
 
     @property
@@ -203,6 +207,7 @@ class Member:
 
     @property
     def outputs(self) -> slice:
+        """The outputs that the tree adds to."""
         return slice(self.first_output, self.first_output + self.tree.num_outputs)
 
     @property
@@ -269,10 +274,11 @@ class Forest(HasDerived):
 
     @property
     def num_rounds(self) -> int:
+        """The number of rounds, without the unrevised ones."""
         return len(self.rounds)
 
     def members(self, rounds: Iterable[int]) -> list[Member]:
-        """Return the trees of those rounds, in order."""
+        """Return the trees of those `rounds`, in order."""
         return [member for index in rounds for member in self.rounds[index]]
 
     def wide_features(self) -> frozenset[int]:
@@ -282,12 +288,12 @@ class Forest(HasDerived):
         return frozenset(itertools.chain.from_iterable(found))
 
     def rounds_unlike(self, other: "Forest") -> list[int]:
-        """Return the indices of the rounds that both forests have, but not as the same object."""
+        """Return the indices of the rounds that `other` has too, but not as the same object."""
         differ = map(operator.is_not, self.rounds, other.rounds)  # Quicker than a loop in Python
         return list(itertools.compress(itertools.count(), differ))
 
     def select(self, rounds: range) -> "Forest":
-        """Return a forest of those rounds alone."""
+        """Return a forest of those `rounds` alone."""
         kept = tuple(self.rounds[index] for index in rounds)
         return Forest(self.num_features, self.num_outputs, kept)
 
