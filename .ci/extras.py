@@ -39,7 +39,7 @@ assert "->" in xgb.to_graphviz(xgb.train({}, xgb.DMatrix(X, y), 1)).source
 assert GraftRegressor(n_estimators=100).fit(X, y).score(X, y) > 0.5
 assert gb.Learner.create(objective="dist:normal").fit(gb.Dataset(X, y), 2).num_rounds == 2
 
-with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+with Client(processes=False, dashboard_address=None, protocol="tcp", host="127.0.0.1") as client:
     parts = dd.from_pandas(X, 2), dd.from_pandas(y, 2)
     remote = graftboost.dask.fit(client, gb.Learner.create(), *parts, num_rounds=5)
     found = graftboost.dask.predict(client, remote, parts[0]).compute()

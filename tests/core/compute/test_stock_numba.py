@@ -63,7 +63,7 @@ def test_the_environment_chooses_without_a_warning(forced, path):
     ("change", "cause"),
     [
         ("numba.__version__ = '0.680.0'", "untested"),
-        ("sys.modules['graftboost.core.compute.numba_patches.linking'] = None", "linking"),
+        ("sys.modules['graftboost.core.compute.numba_patches.caching'] = None", "caching"),
         ("del numba.core.compiler.CompileResult._rebuild", "_rebuild"),
     ],
 )

@@ -130,7 +130,7 @@ TYPED = [
     ([True, None, False], pa.bool_(), [1, np.nan, 0]),
     ([2**64 - 1, None, 3], pa.uint64(), [2.0**64, np.nan, 3]),
     ([-(2**62) - 1, 3], pa.int64(), [-(2.0**62), 3]),
-    ([1.5, None], pa.float16(), [1.5, np.nan]),
+    ([np.float16(1.5), None], pa.float16(), [1.5, np.nan]),
     ([None, None], pa.null(), [np.nan, np.nan]),
     ([None, None], pa.string(), [np.nan, np.nan]),
     ([None, None], pa.timestamp("us"), [np.nan, np.nan]),
