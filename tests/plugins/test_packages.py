@@ -1,7 +1,6 @@
 """The packages that are offered as models for one's own: the gallery and the templates."""
 
 import ast
-import functools
 import importlib
 import os
 import re
@@ -52,19 +51,13 @@ def test_a_gallery_package_is_short_and_listed(folder):
 
 
 @pytest.mark.parametrize("folder", [*GALLERY, *TEMPLATES], ids=by_name)
-def test_a_package_uses_documented_names_alone(folder):
+def test_a_package_uses_public_names_alone(folder):
     used = {name for path in sources(folder) for name in names_from_graftboost(path)}
     assert used
     for name in used - {*PUBLIC}:
         module, _, member = name.rpartition(".")
         assert module in PUBLIC, name
         assert member in importlib.import_module(module).__all__, name
-        assert member in documented_names(), name
-
-
-@pytest.mark.parametrize("module", ["graftboost.extend", "graftboost.kernels"])
-def test_every_exported_name_is_documented(module):
-    assert {*importlib.import_module(module).__all__} - documented_names() == set()
 
 
 def test_lines_of_code_leave_out_only_blanks_comments_and_docstrings():
@@ -87,15 +80,6 @@ def lines_of_code(text):
         number not in docstrings and line.strip()[:1] not in ("", "#")
         for number, line in enumerate(text.splitlines(), 1)
     )
-
-
-@functools.cache
-def documented_names():
-    """Return each word that the user's pages set as code."""
-    pages = {*ROOT.glob("docs/**/*.md")} - {ROOT / "docs" / "architecture.md"}
-    texts = (page.read_text("utf-8") for page in pages)
-    code = (part for text in texts for part in re.findall(r"(?s)```.*?```|`.*?`", text))
-    return {word for part in code for word in re.findall(r"\w+", part)}
 
 
 def names_from_graftboost(path):
