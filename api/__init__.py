@@ -32,6 +32,7 @@ from graftboost.core.learner.callbacks import (
     PrintScores,
 )
 from graftboost.core.learner.cross_validation import CrossValidation, cv
+from graftboost.core.learner.lightgbm_params import params_from_lightgbm
 from graftboost.plugins.errors import GraftboostError, PluginError
 from graftboost.plugins.hooks import hookimpl
 
@@ -65,6 +66,7 @@ __all__ = [
     "cv",
     "hookimpl",
     "parameter",
+    "params_from_lightgbm",
     "registry",
     "shardwise",
 ]

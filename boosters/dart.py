@@ -40,8 +40,13 @@ class Dart(DropoutBooster):
     )
     normalize_type: str = parameter(
         "tree",
-        "A new tree weighs as much as each dropped tree, or as all of them together.",
-        choices=["tree", "forest"],
+        "A new tree weighs as much as each dropped tree, or as all of them together. `original` "
+        "is the paper's and LightGBM's: 1 / (k + 1) for it, and k / (k + 1) for k dropped trees.",
+        choices=["tree", "forest", "original"],
+    )
+    max_drop: int = parameter(0, "The most trees that a round drops; 0 means no limit.", at_least=0)
+    drop_rounds: bool = parameter(
+        False, "Drop the trees of a round together, and count them as one, as LightGBM does."
     )
 
     def updater_names(self) -> tuple[str, ...]:
@@ -69,8 +74,8 @@ class Dart(DropoutBooster):
         index = step.workspace.pop("dart index", None)
         if index is None or index.forest is not model:
             index = _TreeIndex(model)
-        chosen = self._choose_dropped(index, step.context.seed)
-        old_factor, new_weight = self._factors(len(chosen))
+        chosen, count = self._choose_dropped(index, step.context.seed)
+        old_factor, new_weight = self._factors(count)
         dropped = {
             (round_, offset): model.rounds[round_][offset].weight * old_factor
             for round_, offset in index.locate(chosen)
@@ -88,24 +93,32 @@ class Dart(DropoutBooster):
     def with_dropout(self, model: Forest, seed: int) -> Forest:
         """Return the model with a weight of zero on the trees that the next round drops."""
         index, rounds = _TreeIndex(model), [list(members) for members in model.rounds]
-        for round_, offset in index.locate(self._choose_dropped(index, seed)):
+        for round_, offset in index.locate(self._choose_dropped(index, seed)[0]):
             rounds[round_][offset] = attrs.evolve(rounds[round_][offset], weight=0.0)
         return attrs.evolve(model, rounds=tuple(map(tuple, rounds)))
 
-    def _choose_dropped(self, index: "_TreeIndex", seed: int) -> Array:
-        """Return the numbers of the trees that the next round drops."""
-        weights, count = index.weights, len(index.weights)
-        draws = uniform_draws(derive_key(seed, index.forest.num_rounds, "drop"), 2 + count)
+    def _choose_dropped(self, index: "_TreeIndex", seed: int) -> tuple[Array, int]:
+        """Return the numbers of the trees that the next round drops, and how many they count as."""
+        key = derive_key(seed, index.forest.num_rounds, "drop")
+        chosen = self._draw(index.round_weights() if self.drop_rounds else index.weights, key)
+        return index.trees_of(chosen) if self.drop_rounds else chosen, len(chosen)
+
+    def _draw(self, weights: Array, key: int) -> Array:
+        """Return the numbers of the trees or rounds to drop, given the weights of all."""
+        count = len(weights)
+        draws = uniform_draws(key, 2 + count)
         skip_draw, fallback_draw, tree_draws = draws[0], draws[1], draws[2:]
         if count == 0 or skip_draw < self.skip_drop:
             return np.empty(0, np.intp)
         if self.sample_type == "uniform":
-            chosen = np.flatnonzero(tree_draws * count < self.rate_drop * count)
+            expected = min(self.rate_drop * count, self.max_drop or count)
+            chosen = np.flatnonzero(tree_draws * count < expected)
             fallback = max(0, math.ceil(fallback_draw * count) - 1)
         else:
             ends = np.cumsum(weights)
             chosen = np.flatnonzero(tree_draws * ends[-1] < self.rate_drop * count * weights)
             fallback = int(np.searchsorted(ends, fallback_draw * ends[-1]))
+        chosen = chosen[: self.max_drop or count]  # The oldest, as in LightGBM
         return np.array([fallback]) if self.one_drop and len(chosen) == 0 else chosen
 
     def _factors(self, dropped: int) -> tuple[float, float]:
@@ -114,7 +127,8 @@ class Dart(DropoutBooster):
             return 1.0, 1.0
         if self.normalize_type == "forest":
             return 1 / (1 + self.eta), 1 / (1 + self.eta)
-        return dropped / (dropped + self.eta), 1 / (dropped + self.eta)
+        total = dropped + (1 if self.normalize_type == "original" else self.eta)
+        return dropped / total, 1 / total
 
 
 class _TreeIndex:
@@ -124,6 +138,15 @@ class _TreeIndex:
         self.forest = forest
         self.weights = np.array([it.weight for it in forest.members(range(forest.num_rounds))])
         self._round_starts = np.cumsum([0, *map(len, forest.rounds)])
+
+    def round_weights(self) -> Array:
+        """Return the weight of each round's first tree."""
+        return np.asarray(self.weights[self._round_starts[:-1]])
+
+    def trees_of(self, rounds: Array) -> Array:
+        """Return the numbers of those rounds' trees."""
+        starts = self._round_starts
+        return np.array([tree for it in rounds for tree in range(*starts[it : it + 2])], np.intp)
 
     def locate(self, numbers: Array) -> Iterator[tuple[int, int]]:
         """Yield each of those trees' round, and its index in that round."""

@@ -19,6 +19,7 @@ from graftboost.kernels import (
     softplus,
     tanh,
 )
+from graftboost.objectives.pinball import Pinball, smoothing_parameter
 from graftboost.objectives.residuals import label_quantiles, typical_residuals
 
 # The share of the typical residual over which the pinball loss's corner is rounded.
@@ -57,6 +58,7 @@ class Quantile(ElementwiseObjective):
         True,
         "Sort each row's predictions. Otherwise they may cross, and levels may come in any order.",
     )
+    smooth_loss: bool = smoothing_parameter()
 
     default_metric = "quantile"
     derivatives = staticmethod(_smooth_pinball)
@@ -82,6 +84,18 @@ class Quantile(ElementwiseObjective):
     def constants_by_output(self, request: GradientRequest) -> Sequence[Constants]:
         sizes = typical_residuals(request.margin, request.targets, request.context.threads)
         return list(zip(self.quantile_alpha, sizes, strict=True))
+
+    @shardwise
+    @device_ready
+    def write_pairs(self, request: GradientRequest) -> None:
+        if self.smooth_loss:
+            super().write_pairs(request)
+        else:
+            slopes = [(-level, 1 - level, 1 - level) for level in self.quantile_alpha]
+            Pinball(slopes).write_pairs(request)
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        return {} if self.smooth_loss else {"refit_leaves": True}
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:

@@ -1,6 +1,7 @@
 """Losses for two classes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -47,6 +48,12 @@ def _log_odds(probability: Array) -> Array:
     return np.asarray(np.log(clamped / (1 - clamped)))
 
 
+def intercept_parameter() -> Any:
+    return parameter(
+        True, "Let `scale_pos_weight` and `is_unbalance` move the intercept. LightGBM does not."
+    )
+
+
 @attrs.frozen(kw_only=True)
 class Logistic(ElementwiseObjective):
     """Log loss for labels from 0 to 1; predicts the probability of 1."""
@@ -55,6 +62,7 @@ class Logistic(ElementwiseObjective):
     is_unbalance: bool = parameter(
         False, "Raise the weight of the rarer class to the other's, before `scale_pos_weight`."
     )
+    weighted_intercept: bool = intercept_parameter()
 
     default_metric = "logloss"
     derivatives = staticmethod(logistic)
@@ -83,10 +91,10 @@ class Logistic(ElementwiseObjective):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
+        if not self.weighted_intercept or (self.scale_pos_weight == 1 and not self.is_unbalance):
+            return self.link(targets.mean(targets.label))
         if self.is_unbalance:
             return self.guess_intercept(targets)
-        if self.scale_pos_weight == 1:
-            return self.link(targets.mean(targets.label))
         return super().intercept(targets)
 
     @shardwise
@@ -117,6 +125,8 @@ class LogitRaw(Logistic):
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
+        if not self.weighted_intercept:
+            return _log_odds(_shares(targets))
         if self.is_unbalance:
             return self.guess_intercept(targets)
         return Objective.intercept(self, targets)

@@ -11,6 +11,7 @@ from graftboost.kernels import Constants, device_ready, exp, inlined, kernel, ru
 from graftboost.objectives.binary import (
     LIMITS_OF_LOG_ODDS,
     balancing_weights,
+    intercept_parameter,
     logistic,
     weighted_log_odds,
 )
@@ -68,6 +69,11 @@ def _class_shares(targets: Targets, classes: int) -> Array:
 class Softprob(Multiclass):
     """Cross-entropy for class labels 0, 1, 2, ...; predicts each class's probability."""
 
+    double_hessian: bool = parameter(
+        True,
+        "Double the hessian, as XGBoost does. Otherwise the factor is K / (K - 1) for K classes.",
+    )
+
     @shardwise
     def intercept(self, targets: Targets) -> Array:
         logs = np.log(self._frequencies(targets) + _FREQUENCY_OF_UNSEEN)
@@ -76,8 +82,10 @@ class Softprob(Multiclass):
     @shardwise
     @device_ready
     def write_pairs(self, request: GradientRequest) -> None:
-        inputs = (request.targets.label, request.targets.weight)
-        run_by_rows(_softmax_gradients, request, inputs, cost=4 * len(request.pairs))
+        classes = len(request.pairs)
+        factor = 2.0 if self.double_hessian else classes / max(1, classes - 1)
+        inputs = (request.targets.label, request.targets.weight, factor)
+        run_by_rows(_softmax_gradients, request, inputs, cost=4 * classes)
 
     def inverse_link(self, margin: Array) -> Array:
         powers = np.exp(margin - margin.max(axis=1, keepdims=True))
@@ -108,6 +116,7 @@ class OneVersusAll(Multiclass, ElementwiseObjective):
     is_unbalance: bool = parameter(
         False, "Raise the weight of the rarer side to the other's, before `scale_pos_weight`."
     )
+    weighted_intercept: bool = intercept_parameter()
     normalise_probabilities: bool = parameter(
         True, "Divide each row's probabilities by their sum. LightGBM does not."
     )
@@ -124,7 +133,8 @@ class OneVersusAll(Multiclass, ElementwiseObjective):
     @shardwise
     def intercept(self, targets: Targets) -> Array:
         shares = self._frequencies(targets)
-        return weighted_log_odds(shares, *self._weights(shares))
+        weights = self._weights(shares) if self.weighted_intercept else np.ones((2, 1))
+        return weighted_log_odds(shares, *weights)
 
     def inverse_link(self, margin: Array) -> Array:
         logs = -np.logaddexp(0, -margin)
@@ -141,7 +151,14 @@ class OneVersusAll(Multiclass, ElementwiseObjective):
 
 @kernel
 def _softmax_gradients(
-    margin: Array, label: Array, weight: Array, start: int, stop: int, powers: Array, pairs: Array
+    margin: Array,
+    label: Array,
+    weight: Array,
+    factor: float,
+    start: int,
+    stop: int,
+    powers: Array,
+    pairs: Array,
 ) -> None:
     """`margin` is (rows, classes), `pairs` (classes, rows, 2), and `powers` (classes,) scratch."""
     for row in range(start, stop):
@@ -157,5 +174,6 @@ def _softmax_gradients(
         for output in range(len(powers)):
             probability = powers[output] / total
             pairs[output, row, 0] = (probability - (output == label[row])) * scale
-            # Twice the diagonal, as XGBoost has it: that bounds the whole Hessian matrix.
-            pairs[output, row, 1] = max(2 * probability * (1 - probability), _LEAST_HESSIAN) * scale
+            # With a factor of 2, the diagonal bounds the whole Hessian matrix.
+            hessian = factor * probability * (1 - probability)
+            pairs[output, row, 1] = max(hessian, _LEAST_HESSIAN) * scale

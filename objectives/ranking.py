@@ -50,6 +50,7 @@ class LambdaRank(CompiledObjective):
     lambdarank_bias_norm: float = parameter(
         1.0, "How strongly the estimated position biases are drawn towards 1.", at_least=0
     )
+    double_hessian: bool = parameter(True, "Double the hessian, as XGBoost does.")
 
     normalises_weights = True
     measure: ClassVar[int]
@@ -140,6 +141,8 @@ class LambdaRank(CompiledObjective):
         else:
             work_per_row = min(self._pair_count, queries.longest)
         queries.map_ranked(score, request.context.threads, write, work_per_row)
+        if not self.double_hessian:
+            request.pairs[0, :, 1] /= 2
         if bias.size:
             self._estimate_bias(debiasing, queries, request)
 

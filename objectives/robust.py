@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -11,6 +11,7 @@ import numpy as np
 from graftboost import StepLimits, Targets, parameter, shardwise
 from graftboost.extend import Array, ElementwiseObjective, GradientRequest
 from graftboost.kernels import Constants, device_ready, inlined, mean_over_rows, read_only
+from graftboost.objectives.pinball import Pinball, smoothing_parameter
 from graftboost.objectives.residuals import (
     constant_margin,
     label_quantiles,
@@ -25,6 +26,8 @@ _SPREAD_OUT_IN_MEDIANS = 2.4
 _SMOOTHING_IN_MEDIANS = 0.25
 # With a smaller slope, rows with tiny residuals get nearly all the hessian, and stall their leaf.
 _LEAST_SLOPE_IN_RESIDUALS = 0.04
+# Large labels make the percentage error so flat that no split would reach the least gain.
+_LEAST_MEAN_SLOPE = 0.01
 
 
 def _starting_margin(targets: Targets) -> Array:
@@ -62,13 +65,15 @@ def _absolute_error(margin: float, label: float, constants: Constants) -> tuple[
     return residual * hessian, hessian
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class AbsoluteError(ElementwiseObjective):
     """The absolute error, smoothed over each round's typical residual; aims at the median.
 
     Where far-off labels inflate that residual, all other rows would fall in the smooth part and be
     fitted as by squared error. There the smoothing is limited by the labels' median deviation.
     """
+
+    smooth_loss: bool = smoothing_parameter()
 
     default_metric = "mae"
     derivatives = staticmethod(_absolute_error)
@@ -80,8 +85,21 @@ class AbsoluteError(ElementwiseObjective):
         return list(zip(sizes, np.minimum(sizes, _smoothing_limits(request.targets)), strict=True))
 
     @shardwise
+    @device_ready
+    def write_pairs(self, request: GradientRequest) -> None:
+        if self.smooth_loss:
+            super().write_pairs(request)
+        else:
+            Pinball([(-1.0, 0.0, 1.0)] * len(request.pairs)).write_pairs(request)
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        return {} if self.smooth_loss else {"refit_leaves": True}
+
+    @shardwise
     def intercept(self, targets: Targets) -> Array:
         """Return the mean, moved by one Newton step; or the median if there are outliers."""
+        if not self.smooth_loss:
+            return label_quantiles(targets, 0.5)
         margin = constant_margin(targets.mean(targets.label), targets)
         pairs = np.empty((*margin.shape[::-1], 2), np.float32)
         self.write_pairs(GradientRequest(margin, targets, pairs))
@@ -113,7 +131,11 @@ class AbsolutePercentageError(AbsoluteError):
     @shardwise
     @device_ready
     def write_pairs(self, request: GradientRequest) -> None:
-        super().write_pairs(attrs.evolve(request, targets=self._reweighted(request.targets)))
+        if self.smooth_loss:
+            super().write_pairs(attrs.evolve(request, targets=self._reweighted(request.targets)))
+        else:
+            scale = max(1.0, _LEAST_MEAN_SLOPE / self._mean_factor(request.targets))
+            Pinball([(-scale, 0.0, scale)], self.mape_floor).write_pairs(request)
 
     @shardwise
     def intercept(self, targets: Targets) -> Array:
@@ -123,12 +145,21 @@ class AbsolutePercentageError(AbsoluteError):
         """Divide the weights by the labels' sizes. Their sum is kept, for the penalties' sake."""
 
         def build() -> Targets:
-            factors = 1 / np.maximum(np.abs(targets.label, dtype=np.float64), self.mape_floor)
-            weight = factors / targets.mean(factors)
+            weight = self._factors(targets) / self._mean_factor(targets)
             weight *= 1 if targets.weight is None else targets.weight
             return attrs.evolve(targets, weight=read_only(weight.astype(np.float32)))
 
         return targets.derived("relative to the label", self.mape_floor, build)
+
+    def _factors(self, targets: Targets) -> Array:
+        return np.asarray(1 / np.maximum(np.abs(targets.label, dtype=np.float64), self.mape_floor))
+
+    def _mean_factor(self, targets: Targets) -> float:
+        return targets.derived(
+            "mean of 1 / label",
+            self.mape_floor,
+            lambda: targets.mean(self._factors(targets)).item(),
+        )
 
 
 class SlopedLoss(ElementwiseObjective):

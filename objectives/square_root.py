@@ -1,5 +1,6 @@
 """Regression on the signed square root of the label, which tames a long tail."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -59,6 +60,9 @@ class OnRoots(CompiledObjective):
     @device_ready
     def write_pairs(self, request: GradientRequest) -> None:
         self.loss.write_pairs(attrs.evolve(request, targets=_roots(request.targets)))
+
+    def implied_parameters(self) -> Mapping[str, Any]:
+        return dict(self.loss.implied_parameters())
 
     def link(self, value: Array) -> Array:
         return signed_root(value)

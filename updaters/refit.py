@@ -5,7 +5,6 @@ misleading. Such leaves are set to the minimum of the loss itself, found from it
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -30,6 +29,7 @@ from graftboost.updaters.tree_parameters import LeafParameters
 _TOLERANCE, _MOST_TRIALS = 1e-3, 16
 # A group's largest term is quantised to this many bits, so an int64 can add up 2**32 rows.
 _BITS = 30
+_NO_PENALTIES = LeafParameters(reg_lambda=0)
 
 
 @attrs.frozen(kw_only=True)
@@ -70,7 +70,7 @@ class Refit(TreeUpdater):
         for output, (slopes, untrusted) in to_search.items():
             weight = _weights(request, output, slopes)
             found, row_weights = self._search(
-                slopes.at, weight, groups, untrusted, request.data.targets.shard
+                slopes, weight, groups, untrusted, request.data.targets.shard
             )
             found = np.where(untrusted, found, steps[:, output])
             steps[:, output] = _fill_inner_nodes(tree, found, row_weights, directions)
@@ -78,28 +78,23 @@ class Refit(TreeUpdater):
             return FittedTree(attrs.evolve(tree, value=steps * rate, linear=None), leaves)
 
     def _search(
-        self,
-        slopes: Callable[[Array], Array],
-        weight: Array,
-        leaves: Array,
-        wanted: Array,
-        shard: Shard,
+        self, slopes: Slopes, weight: Array, leaves: Array, wanted: Array, shard: Shard
     ) -> tuple[Array, Array]:
         """Return the `wanted` leaves' best steps under the penalties, and leaves' row weights."""
-        leaf, nodes = self.leaf, len(wanted)
+        leaf, nodes = self.leaf if slopes.is_penalised else _NO_PENALTIES, len(wanted)
 
         def total(values: Array) -> Array:
             return sums_by_group(values, weight, leaves, nodes, shard)
 
         row_weights = total(np.ones(len(leaves), np.float32))
-        at_zero = total(slopes(np.zeros(len(leaves))))
+        at_zero = total(slopes.at(np.zeros(len(leaves))))
         start_slopes = (at_zero - np.clip(at_zero, -leaf.reg_alpha, leaf.reg_alpha)) * wanted
 
         def penalised(steps: Array) -> Array:
             if not steps.any():
                 return np.asarray(start_slopes)
             penalty = leaf.reg_lambda * steps + leaf.reg_alpha * np.sign(steps)
-            return np.asarray(total(slopes(steps[leaves])) + penalty)
+            return np.asarray(total(slopes.at(steps[leaves])) + penalty)
 
         newton = np.divide(
             np.abs(start_slopes), row_weights, out=np.zeros(nodes), where=row_weights > 0

@@ -29,14 +29,6 @@ XGBOOST_INTERNALS = (
     "use_cuda_async_pool",
     "use_rmm",
 )
-# What to add to the error for names that are often passed by mistake.
-_ADVICE = {
-    **dict.fromkeys(
-        ["n_estimators", "num_boost_round", "num_round", "num_rounds"], " Pass num_rounds to fit."
-    ),
-    "early_stopping_rounds": " Pass it to fit.",
-    "num_leaves": " Use 'max_leaves', with grow_policy='lossguide' and max_depth=0.",
-}
 
 
 class Router:
@@ -103,10 +95,12 @@ class Router:
         registries: Iterable[Registry[Any]],
         explained: frozenset[str],
         groups: Mapping[str, type] | None = None,
+        advice: Mapping[str, str] | None = None,
     ) -> tuple[list[str], list[str]]:
         """Return messages for unclaimed names: the unknown ones, and those of unused components.
 
-        `groups` are further classes of parameters, by who uses them.
+        `groups` are further classes of parameters, by who uses them. `advice` says what to do about
+        names that are often passed by mistake.
         Names in `explained` were reported earlier, and are skipped unless they are set again.
         """
         for name in sorted(self._overruled.keys() & self.unclaimed):
@@ -121,9 +115,10 @@ class Router:
             role, _, plain = name.partition("_")
             if role in _ROLES and plain in owners:
                 owners[name] = owners[plain]
+        hints = {name: f" {text}" for name, text in (advice or {}).items() if name in leftovers}
         unknown = [
             f"Unknown parameter {name!r}."
-            f"{_ADVICE.get(name) or suggest(name, [*self._claimed, *owners])}"
+            f"{hints.get(name) or suggest(name, [*self._claimed, *owners])}"
             for name in leftovers
             if name not in owners
         ]

@@ -11,7 +11,7 @@ One `Learner.fit` passes through these files, in order:
     evaluation      scores the evaluation sets
 
 `cross_validation` trains a Learner for each fold. The folds come from `splitting`, which heeds the
-groups and times of `structure`.
+groups and times of `structure`. The files `lightgbm_*` read LightGBM's parameters.
 """
 
 from graftboost.core.learner.learner import Learner

@@ -24,7 +24,7 @@ from graftboost.core.contracts.sampler import ColumnSampler, RowSampler
 from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import LinearUpdater, TreeUpdater
 from graftboost.core.data.targets import MAX_CLASSES
-from graftboost.core.learner import registries, scorers
+from graftboost.core.learner import lightgbm_aliases, registries, scorers
 from graftboost.core.model.snapshot import Snapshot
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import Registry
@@ -62,6 +62,9 @@ class LearnerParameters:
     )
     num_target: int | None = parameter(
         None, "Label columns to expect. Unset, they are counted.", at_least=1, at_most=2**20
+    )
+    double_hessian: bool = parameter(
+        True, "Let the softmax and LambdaMART losses double their hessians. No other loss does."
     )
     validate_parameters: bool = parameter(
         True, "Raise for an unknown parameter. Otherwise it gets a warning."
@@ -146,6 +149,7 @@ def wire(
     Saved parameters among `optional` need not apply to any of the components.
     """
     given = dict(earlier.given if earlier else saved or {})
+    changes = lightgbm_aliases.with_our_names(changes, given)
     if "device" in changes or "gpu_id" in changes:  # A change to either replaces both.
         given.update(device=None, gpu_id=None)
     if "eval_metric" in changes:
@@ -182,7 +186,7 @@ def wire(
     metrics = _build_metrics(router, settings, objective, objective_name)
 
     unknown, inactive = router.explain_leftovers(
-        registries.ALL, earlier.unused if earlier else optional, _CHOICES
+        registries.ALL, earlier.unused if earlier else optional, _CHOICES, lightgbm_aliases.ADVICE
     )
     if unknown and settings.validate_parameters:
         raise ParameterError(" ".join(unknown))

@@ -3,44 +3,21 @@
 import math
 from typing import Any, NamedTuple
 
+from graftboost import ParameterError, params_from_lightgbm
 from graftboost.formats.lightgbm.text import ModelText, Section
 
 _IDENTITY = "link:identity"
 
-# A loss that is not known in full gets its link alone, so that it is never continued as another.
-_OBJECTIVES = {
-    "regression": "reg:squarederror",
-    "regression_l1": "reg:absoluteerror",
-    "quantile": "reg:quantileerror",
-    "huber": "reg:huber",
-    "fair": "reg:fair",
-    "mape": "reg:mape",
-    "poisson": "count:poisson",
-    "gamma": "reg:gamma",
-    "tweedie": "reg:tweedie",
-    "binary": "binary:logistic",
-    "multiclass": "multi:softprob",
-    "multiclassova": "binary:logistic",
-    "cross_entropy": "binary:logistic",
-    "xentropy": "binary:logistic",
-    "cross_entropy_lambda": "reg:xentlambda",
-    "xentlambda": "reg:xentlambda",
-    "lambdarank": "rank:ndcg",
-    "rank_xendcg": "rank:xendcg",
-    "custom": _IDENTITY,
-}
-_WITHOUT_LINK = (
-    _IDENTITY,
-    "reg:squarederror",
-    "reg:absoluteerror",
-    "reg:quantileerror",
-    "reg:huber",
-    "reg:fair",
-    "reg:mape",
-    "rank:ndcg",
-    "rank:xendcg",
+_OF_THE_LOSS = (
+    *("alpha", "fair_c", "tweedie_variance_power", "poisson_max_delta_step"),
+    *("scale_pos_weight", "is_unbalance", "lambdarank_truncation_level", "lambdarank_norm"),
 )
-_WITH_SQRT = ("regression", "regression_l1", "quantile", "fair", "mape")
+# Without this parameter a loss is not known in full, and so must not be continued.
+_NEEDED = {"quantile": "alpha", "huber": "alpha", "fair": "fair_c"}
+_WITHOUT_LINK = (
+    *("regression", "regression_l1", "quantile", "huber", "fair", "mape"),
+    *("lambdarank", "rank_xendcg", "custom"),
+)
 _WITH_SIGMOID = ("binary", "multiclassova")
 _WITH_CLASSES = ("multiclass", "multiclassova")
 
@@ -56,8 +33,10 @@ def choose_link(text: ModelText, num_outputs: int) -> Link:
     """Read a line such as `objective=binary sigmoid:2`. A custom objective may have none."""
     header = text.header
     name, *words = header.fields.get("objective", "").split() or ["custom"]
-    if name not in _OBJECTIVES:
-        raise header.error(f"has the objective {name[:40]!r}, whose link is not known")
+    try:
+        params_from_lightgbm({} if name == "custom" else {"objective": name})
+    except ParameterError:
+        raise header.error(f"has the objective {name[:40]!r}, whose link is not known") from None
     options = Section.of_lines(f"objective {name!r}", (word.replace(":", "=") for word in words))
     if unknown := sorted(set(options.fields) - {"sqrt", "sigmoid", "num_class"}):
         raise options.error(f"has the unknown option {unknown[0][:40]!r}")
@@ -69,14 +48,11 @@ def choose_link(text: ModelText, num_outputs: int) -> Link:
     # Up to 2.0.6, the last release to write this field, the Poisson loss had no link.
     if name == "poisson" and any("leaf_parent" in tree.fields for tree in text.trees):
         return Link({"objective": _IDENTITY})
-    is_squared = "sqrt" in options.fields and name in _WITH_SQRT
-    has_link = is_squared or _OBJECTIVES[name] not in _WITHOUT_LINK
+    params = _loss_parameters(name, "sqrt" in options.fields, text.parameters)
+    is_squared = _is_squared(params)
+    has_link = is_squared or name not in _WITHOUT_LINK
     if has_link and _leaves_are_predictions(text, is_squared):
         return Link({"objective": _IDENTITY})
-    params = {"objective": _OBJECTIVES[name], **_loss_parameters(name, text.parameters)}
-    if is_squared:
-        loss = params["objective"]
-        params["objective"] = "link:square" if loss == _IDENTITY else loss.replace("reg:", "sqrt:")
     if name == "multiclass":
         params["num_class"] = num_outputs
     if name not in _WITH_SIGMOID:
@@ -103,28 +79,34 @@ def _leaves_are_predictions(text: ModelText, can_be_negative: bool) -> bool:
     )
 
 
-def _loss_parameters(name: str, parameters: Section) -> dict[str, Any]:
-    """Return what further training needs in order to go on with the same loss."""
+def _loss_parameters(name: str, is_on_roots: bool, parameters: Section) -> dict[str, Any]:
+    """Return the objective, and what further training needs in order to go on with that loss."""
+    stated = {key: parameters.fields[key] for key in _OF_THE_LOSS if key in parameters.fields}
+    if name == "custom":
+        return {"objective": _IDENTITY}
+    try:
+        params = _beyond_defaults(objective=name, reg_sqrt=is_on_roots, **stated)
+    except ParameterError as error:
+        if name not in _NEEDED:
+            raise parameters.error(f"has an invalid value. {error}".rstrip(".")) from None
+        params, stated = _beyond_defaults(objective=name, reg_sqrt=is_on_roots), {}
+    if name in _NEEDED and _NEEDED[name] not in stated:
+        return {"objective": "link:square" if _is_squared(params) else _IDENTITY}
+    if name == "multiclassova":  # The same loss on one-hot labels, which XGBoost can load too
+        del params["normalise_probabilities"]
+        params["objective"] = "binary:logistic"
+    return params
 
-    def stated(key: str, default: float = math.nan) -> float:
-        return float(parameters.numbers(key, 1)[0]) if key in parameters.fields else default
 
-    if name == "quantile":
-        alpha = stated("alpha")
-        return {"quantile_alpha": [alpha]} if 0 <= alpha <= 1 else {"objective": _IDENTITY}
-    if name in ("huber", "fair"):
-        theirs, ours = ("alpha", "huber_slope") if name == "huber" else ("fair_c", "fair_c")
-        if not 0 < (slope := stated(theirs)) <= 1e38:
-            return {"objective": _IDENTITY}
-        return {ours: slope, "adaptive_steps": False}
-    if name == "mape":
-        return {"mape_floor": 1.0}
-    if name == "tweedie" and 1 <= (power := stated("tweedie_variance_power")) < 2:
-        return {"tweedie_variance_power": power}
-    if name == "poisson" and 0 < (step := stated("poisson_max_delta_step")) < math.inf:
-        return {"max_delta_step": step}
-    if name in _WITH_SIGMOID and (weight := stated("scale_pos_weight", 1)) != 1:
-        if not 0 < weight < math.inf:
-            raise parameters.error(f"has a 'scale_pos_weight' of {weight}, which must be above 0")
-        return {"scale_pos_weight": weight}
-    return {}
+def _beyond_defaults(**theirs: Any) -> dict[str, Any]:
+    """Translate parameters, and leave out what would be there for a plain regression too."""
+    plain = params_from_lightgbm({"objective": "regression", "metric": "none"})
+    ours = params_from_lightgbm({**theirs, "metric": "none"})
+    del plain["objective"]
+    if "objective_max_delta_step" in ours:  # Poisson's would otherwise limit the leaves too.
+        del plain["max_delta_step"]
+    return {name: value for name, value in ours.items() if name not in plain}
+
+
+def _is_squared(params: dict[str, Any]) -> bool:
+    return bool(params["objective"].startswith(("sqrt:", "link:square")))
