@@ -59,6 +59,7 @@ class Dart(DropoutBooster):
                 "unset the dropout parameters; its trees keep their weights."
             )
         is_tuned = self.skip_drop or (self.sample_type, self.normalize_type) != ("uniform", "tree")
+        is_tuned = is_tuned or self.max_drop or self.drop_rounds
         if is_tuned and not (self.rate_drop or self.one_drop):
             warn("The dropout parameters have no effect without 'rate_drop' or 'one_drop'.")
         self.trees.check_updaters(updaters)

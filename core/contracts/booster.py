@@ -10,6 +10,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
+from graftboost.core.base.parameters import DefaultsForNewFields
 from graftboost.core.contracts.objective import Slopes, StepLimits
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
@@ -62,7 +63,7 @@ class Round:
         return self.states["booster"]
 
 
-class Booster(abc.ABC, Generic[BoosterModel]):
+class Booster(DefaultsForNewFields, abc.ABC, Generic[BoosterModel]):
     """A way to improve a model round by round."""
 
     # What the updaters that `updater_names` lists must be subclasses of.
