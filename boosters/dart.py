@@ -24,7 +24,12 @@ from graftboost.kernels import device_ready
 
 @attrs.frozen(kw_only=True)
 class Dart(DropoutBooster):
-    """Fits each round's trees with some earlier ones left out, then rescales both."""
+    """Fits each round's trees with some earlier ones left out, then rescales both.
+
+    With k trees dropped, `normalize_type="tree"` multiplies their weights by k / (k + `eta`), and
+    gives the new trees the weight 1 / (k + `eta`). "forest" uses 1 / (1 + `eta`) for both. A
+    round's cost follows the trees dropped, not the model's size.
+    """
 
     trees: GBTree = attrs.Factory(GBTree)
     eta: float = parameter(

@@ -110,6 +110,10 @@ class Expectile(CompiledObjective):
     """Asymmetric squared error; predicts expectiles, which never cross.
 
     The first margin is the lowest expectile. The softplus of each other is the gap to the next.
+
+    A gap is at least 1e-6. `base_score` takes an ascending value for each level. A single value is
+    the start of the lowest, and each gap then starts at log 2. `monotone_constraints` bind the gaps
+    too.
     """
 
     expectile_alpha: tuple[float, ...] = parameter(

@@ -170,7 +170,25 @@ class LambdaRank(CompiledObjective):
 
 @attrs.frozen(kw_only=True)
 class RankNdcg(LambdaRank):
-    """LambdaMART for NDCG: ranks the rows of each query by graded relevance."""
+    """LambdaMART for NDCG: ranks the rows of each query by graded relevance.
+
+    Under the pair method "topk", each of the k best-scored rows is paired with every row below it;
+    k is 32 by default. "mean" draws partners for every row, 1 by default, from the rows with
+    another label. The draws depend on the seed, the round and the row alone.
+
+    `lambdarank_normalization` scales a query's gradients by log2(1 + S) / S under "topk", where S
+    is twice the sum of its pairs' absolute gradients. Under "mean" it divides by the number of
+    draws. `lambdarank_score_normalization` divides a pair's weight by its gap in score plus 0.01,
+    unless all of the query's scores tie.
+
+    With `lambdarank_unbiased`, `Learner.objective_state` has each position's bias relative to the
+    first: "clicked_bias" (XGBoost's `ti+`) for a pair's more relevant row, and "unclicked_bias"
+    (`tj-`) for the other. They are raised to the power 1 / (1 + `lambdarank_bias_norm`), which
+    draws them towards 1. The first k positions have biases under "topk", and the first 32 under
+    "mean", or as many as the longest query has. Pairs that reach further are not corrected.
+
+    All this holds for `rank:map` and `rank:pairwise` too. `label_gain` must not fall.
+    """
 
     ndcg_exp_gain: bool = parameter(True, "A label's gain is 2^label - 1; otherwise the label.")
     label_gain: tuple[float, ...] | None = parameter(

@@ -71,6 +71,10 @@ class AbsoluteError(ElementwiseObjective):
 
     Where far-off labels inflate that residual, all other rows would fall in the smooth part and be
     fitted as by squared error. There the smoothing is limited by the labels' median deviation.
+
+    The typical residual is the squared mean of √|residual|. If around the labels' median it is over
+    2.4 times their median deviation, training starts at the median, and smooths over at most a
+    quarter of the deviation.
     """
 
     smooth_loss: bool = smoothing_parameter()
@@ -262,7 +266,16 @@ def _pseudo_huber(margin: float, label: float, constants: Constants) -> tuple[fl
 
 @attrs.frozen(kw_only=True)
 class PseudoHuber(SlopedLoss):
-    """A smooth loss that is squared for errors below `huber_slope` and absolute above."""
+    """A smooth loss that is squared for errors below `huber_slope` and absolute above.
+
+    Its hessian vanishes for large errors, so Newton steps overshoot. When the typical residual
+    passes 2.4 slopes, either in the current round or around the labels' median (or their
+    `base_margin`), training uses a hessian that bounds the loss from above, and scales both
+    derivatives to a mean hessian of 1. A start that far off is replaced by the median. The minimum
+    is the same, except that a slope below 4% of the typical residual is widened to that, within the
+    limit on smoothing of `reg:absoluteerror`. Below 2.4 slopes the model is XGBoost's, within the
+    step limits.
+    """
 
     huber_slope: float = _slope_parameter()
 
