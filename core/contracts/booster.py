@@ -34,6 +34,8 @@ class Round:
     """What a booster is given for one round.
 
     - `margin` is the model's (rows, outputs) margin on `data`.
+    - `starting_margin` returns a new array of the margin before any round.
+    - `updaters` are the instances of those that `updater_names` lists.
     - `gradients` maps any such margin to weighted gradient and hessian pairs, float32
       (outputs, rows, 2), in a buffer that the next call reuses.
     - `gradients_are_fixed` means that the user supplied them, so the margin passed is ignored.
@@ -60,11 +62,24 @@ class Round:
 
     @property
     def state(self) -> dict[str, Any]:
+        """The booster's learnt state."""
         return self.states["booster"]
 
 
 class Booster(DefaultsForNewFields, abc.ABC, Generic[BoosterModel]):
-    """A way to improve a model round by round."""
+    """A way to improve a model round by round.
+
+    Its methods have these arguments in common:
+
+    - `model`: What the booster has learnt. It is immutable, so return a new one.
+    - `step`: The Round to run.
+    - `rounds`: A range of the model's rounds.
+    - `data`: The Dataset to predict for.
+    - `margin`: Its (rows, outputs) margin, to change in place.
+    - `context`: The Context, with the seed and the threads.
+    - `workspace`: A dict for buffers, as in a Round.
+    - `intercept`: The (outputs,) margins before any round.
+    """
 
     # What the updaters that `updater_names` lists must be subclasses of.
     updater_contract: ClassVar[type] = object
@@ -74,7 +89,10 @@ class Booster(DefaultsForNewFields, abc.ABC, Generic[BoosterModel]):
 
     @classmethod
     def stand_in(cls, given: Mapping[str, Any]) -> str | None:
-        """Return another booster's name if the parameters call for it, as `rate_drop` does dart."""
+        """Return another booster's name if the `given` parameters call for it.
+
+        `rate_drop` does that for dart.
+        """
         return None
 
     def implied_parameters(self) -> Mapping[str, Any]:
@@ -86,11 +104,11 @@ class Booster(DefaultsForNewFields, abc.ABC, Generic[BoosterModel]):
         return ()
 
     def check_updaters(self, updaters: Sequence[Any]) -> None:
-        """Raise a ParameterError if the updaters that were built cannot work together."""
+        """Raise a ParameterError if the `updaters` that were built cannot work together."""
 
     @abc.abstractmethod
     def start(self, num_features: int, num_outputs: int) -> BoosterModel:
-        """Return a model of no rounds."""
+        """Return a model of no rounds, for `num_features` features and `num_outputs` margins."""
 
     def before_fit(self, model: BoosterModel) -> BoosterModel:
         """Return the model that a call of `fit` is to begin with."""
@@ -125,7 +143,7 @@ class Booster(DefaultsForNewFields, abc.ABC, Generic[BoosterModel]):
         margin: Array,
         context: Context,
     ) -> bool:
-        """Turn an earlier model's margin into this one's, or return False to have it recomputed."""
+        """Turn the `earlier` model's margin into this one's, or return False for a new one."""
         return False
 
     def margin_to_score(
@@ -140,7 +158,7 @@ class Booster(DefaultsForNewFields, abc.ABC, Generic[BoosterModel]):
         """Return the margin on an evaluation set, or None to have it kept up by `catch_up`.
 
         This is for a booster whose rounds change earlier ones, so that `catch_up` would leave
-        rounding errors that a resumed run does not have. The arguments are as in a Round.
+        rounding errors that a resumed run does not have. `starting_margin` is as in a Round.
         """
         return None
 
