@@ -161,6 +161,24 @@ class Dataset(HasDerived):
           file has an empty column 0. With 1, it is column i - 1. It is never guessed.
         - `num_features`: By default, enough for the largest index. Over 2²⁰ and over ten times the
           number of values, an index is taken for a mistake unless this is given.
+
+        These faults of a CSV file are errors, and have these remedies:
+
+        - A column that is half or more numbers, with a cell such as `about 18`, `#DIV/0!`, `$5` or
+          `5%`; or over 20 values with units, such as `5 kg`: Mend it, or use `na_values` or
+          `categorical`.
+        - `1,500`, or `1.500` between semicolons, and no number that settles the mark: `decimal`.
+        - Dates such as `01/02/2024` and none that settles the order, or years of two digits:
+          `date_format`.
+        - A first row that may be data: it has a number, one of the `classes` or a word that recurs
+          below, and none of the names asked for: `header`.
+        - A quote that never closes, or two that join lines which look like rows: `quote=""`; or
+          `quote='"'` if that is one cell.
+        - A row with too few or too many cells: Mend it.
+        - A last row of totals, in a labelled file. It is known by its sums, under any name or none:
+          Remove it, or move it up if it is data.
+        - Any other column with values and no name, such as a saved index of dates: `ignore` or
+          `names`.
         """
         from graftboost.core.io.files.source import Source
 

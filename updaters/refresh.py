@@ -28,7 +28,13 @@ _NODE, _LEFT, _RIGHT, _FEATURE = range(4)
 
 @attrs.frozen(kw_only=True)
 class Refresh(TreeUpdater):
-    """Keeps a tree's splits, and recomputes its statistics and values from the gradients."""
+    """Keeps a tree's splits, and recomputes its statistics and values from the gradients.
+
+    With `refresh_leaf`, a leaf that no row reaches gets 0. Monotone constraints then hold, at the
+    cost of clipping values: if the data goes against a split, both sides get their parent's value.
+    Without it, leaves out of order are an error, and inner values stay within the range of their
+    leaves, so pruning is safe.
+    """
 
     grows = False
 

@@ -28,7 +28,7 @@ _current = contextvars.ContextVar("graftboost.xgboost.config", default=_DEFAULTS
 
 
 def set_config(**new_config: Any) -> None:
-    """Set `verbosity` or `nthread` for Boosters that are not given their own."""
+    """Set `verbosity` or `nthread`, in `new_config`, for Boosters that are not given their own."""
     if unknown := sorted(new_config.keys() - get_config().keys()):
         raise ParameterError(f"Unknown global parameters {unknown}; there are {[*get_config()]}.")
     changes = {name: value for name, value in new_config.items() if value is not None}
@@ -42,7 +42,7 @@ def get_config() -> dict[str, Any]:
 
 @contextlib.contextmanager
 def config_context(**new_config: Any) -> Iterator[None]:
-    """Change settings for the length of a `with` block."""
+    """Change the settings in `new_config` for the length of a `with` block."""
     earlier = _current.get()
     set_config(**new_config)
     try:

@@ -22,7 +22,8 @@ class DataIter(abc.ABC):
     """Subclass this, with `next` and `reset`, to make a DMatrix a batch at a time.
 
     The batches are read once, into unnamed files in the folder of `cache_prefix`, or else in the
-    system's temporary folder. The other arguments tune XGBoost's own cache, and change nothing.
+    system's temporary folder. `release_data`, `on_host` and `min_cache_page_bytes` tune XGBoost's
+    own cache, and change nothing.
     """
 
     def __init__(

@@ -39,8 +39,24 @@ def plot_importance(
 ) -> Any:
     """Draw a bar for each score of a Booster, an estimator or a dict, and return the Axes.
 
-    The highest score is at the top. `values_format` spells the number `v` beside each bar, None
-    leaves out a title or a label, and other keywords go to `Axes.barh`.
+    The highest score is at the top.
+
+    Args:
+        booster: A Booster, an estimator, or scores by name.
+        ax: The Axes to draw in; by default, those of a new figure.
+        height: The thickness of a bar.
+        xlim: The limits of the scores' axis.
+        ylim: The limits of the features' axis.
+        title: The title, or None.
+        xlabel: The label of the scores' axis, or None.
+        ylabel: The label of the features' axis, or None.
+        fmap: A file of feature names.
+        importance_type: As for `Booster.get_score`.
+        max_num_features: How many to show; by default, all.
+        grid: Whether to draw a grid.
+        show_values: Whether to write each score beside its bar.
+        values_format: How to spell that number, `v`.
+        **kwargs: Further arguments of `Axes.barh`.
     """
     require_extra("matplotlib", "plot", "Plotting")
     from graftboost.plot.text import escaped, plain
@@ -85,9 +101,19 @@ def to_graphviz(
 ) -> Any:
     """Return the tree `tree_idx` of a Booster or an estimator as a `graphviz.Source`.
 
-    The two dicts hold Graphviz attributes of the splits and of the leaves, and other keywords are
-    attributes of the graph. As in XGBoost, `yes_color` is for the edge that missing values take,
-    whichever its answer. `num_trees` is the deprecated name of `tree_idx`.
+    Args:
+        booster: A Booster or an estimator.
+        fmap: A file of feature names.
+        num_trees: The deprecated name of `tree_idx`.
+        rankdir: The direction of the layout, such as "LR".
+        yes_color: As in XGBoost, the colour of the edge that missing values take, whichever its
+            answer.
+        no_color: The colour of the other edge.
+        condition_node_params: Graphviz attributes of the splits.
+        leaf_node_params: Graphviz attributes of the leaves.
+        with_stats: Whether to show gains and covers.
+        tree_idx: The tree's place in the dump.
+        **kwargs: Attributes of the graph.
     """
     require_extra("graphviz", "plot", "Drawing a tree with Graphviz")
     import graphviz  # type: ignore[import-untyped]
@@ -132,6 +158,9 @@ def plot_tree(
     """Show Graphviz's picture of `to_graphviz`, whose keywords this takes, and return the Axes.
 
     It needs the program `dot`; `graftboost.plot.tree` does not.
+
+    `ax` is where to draw. `booster`, `fmap`, `num_trees`, `rankdir`, `with_stats`, `tree_idx` and
+    `kwargs` go to `to_graphviz`.
     """
     require_extra("matplotlib", "plot", "Plotting")
     from matplotlib.image import imread

@@ -61,6 +61,9 @@ class StepLimits:
 
     A move up to `trusted` is taken as it is, and one up to `longest` if the round lowers the loss.
     Otherwise the round is retried, with Newton steps of at most `short`.
+
+    By default `trusted` and `longest` are infinite, and `short`, which is before `eta`, is half of
+    `trusted`. Set `longest` so that gradients stay finite that far away.
     """
 
     trusted: float | Array = attrs.field(default=math.inf, converter=_as_limit)
@@ -80,6 +83,9 @@ class GradientRequest:
     `learnt` takes values for the attributes that `Objective.learnt` names. They hold from the next
     round on, and those of the round's last request count. `slopes` takes each output's Slopes, or
     None, if leaves are to be refitted by a line search. Slopes must keep a copy of `margin`.
+
+    Leaves are refitted only if `Objective.implied_parameters` sets `refit_leaves`. `intercept` is
+    the model's.
     """
 
     margin: Array
@@ -117,6 +123,26 @@ class Objective(DefaultsForNewFields, abc.ABC):
 
     Margins and predictions are (rows,) when the model has one output, else (rows, outputs).
     Margins and labels are float32, or float64 where they need the digits, in any mix.
+
+    Its methods take the `margin`, and the `targets` with the labels. By default, the link is the
+    identity, all labels are taken, and there are as many outputs as `output_names`, or else as
+    label columns. A subclass may also have these:
+
+    - `default_metric`: A metric's name. Without it, the user must pass `eval_metric`.
+    - `output_names`: A name for each output, which `graftboost predict` puts in its header.
+    - `losses(margin, targets)`: Each row's loss, whose mean is the metric "loss".
+    - `learnt`: The names of the attributes that `learn` estimates.
+    - `normalises_weights`: Whether scaling all weights leaves the gradients as they are.
+
+    Examples:
+        >>> import numpy as np, graftboost as gb
+        >>> class Squared(gb.Objective):
+        ...     default_metric = "rmse"
+        ...     def gradients(self, margin, targets):
+        ...         return margin - targets.label, np.ones_like(margin)
+        >>> data = gb.Dataset([[1], [2], [3], [4]], [1, 1, 9, 9])
+        >>> gb.Learner.create(objective=Squared()).fit(data, 30).predict([[4]]).round().tolist()
+        [9.0]
     """
 
     # True if scaling all weights leaves the gradients as they are. Unset penalties, which otherwise
@@ -158,7 +184,7 @@ class Objective(DefaultsForNewFields, abc.ABC):
         return {}
 
     def with_state(self, state: Mapping[str, Any]) -> Self:
-        """Return a copy whose `learnt` attributes have those values."""
+        """Return a copy whose `learnt` attributes have the values in `state`."""
         arrays = {name: np.asarray(state[name]) for name in self.learnt if name in state}
         if not arrays:
             return self
@@ -176,11 +202,14 @@ class Objective(DefaultsForNewFields, abc.ABC):
         return _NO_LIMITS
 
     def implied_parameters(self) -> Mapping[str, Any]:
-        """Return defaults for other components' parameters, which the user's values override."""
+        """Return defaults for other components' parameters, which the user's values override.
+
+        A penalty given as `extend.PerWeight(10)` follows small weights.
+        """
         return {}
 
     def cautions(self, given: Mapping[str, Any]) -> list[str]:
-        """Return warnings about the user's other parameters that suit this loss badly."""
+        """Return warnings about the user's `given` parameters that suit this loss badly."""
         return []
 
     @shardwise
@@ -189,7 +218,7 @@ class Objective(DefaultsForNewFields, abc.ABC):
         return len(self.output_names) or targets.num_columns
 
     def can_continue(self, needed: int, present: int) -> bool:
-        """Whether labels that need so many outputs can train a model that has so many."""
+        """Whether labels with `needed` outputs can train a model that has `present` ones."""
         return needed == present
 
     @shardwise
@@ -211,7 +240,7 @@ class Objective(DefaultsForNewFields, abc.ABC):
         return np.asarray(-targets.mean(gradient) / np.maximum(targets.mean(hessian), 1e-12))
 
     def link(self, value: Array) -> Array:
-        """Turn a user's `base_score` into a margin."""
+        """Turn `value`, a user's `base_score`, into a margin."""
         return value
 
     def inverse_link(self, margin: Array) -> Array:

@@ -20,7 +20,11 @@ class SampleRequest:
 
     `gradients` holds weighted gradient and hessian pairs, float32 (tree's outputs, rows, 2).
     `round` counts the model's rounds, and `tree` the trees of this round, both from 0. `state` is
-    the sampler's learnt state, and `model` the Forest before this round.
+    the sampler's learnt state, and `model` the Forest before this round. `margin` is the
+    margin so far.
+
+    `data` is the training Dataset, whose `derived(name, settings, build)` caches what follows from
+    it.
     """
 
     data: Dataset
@@ -45,7 +49,7 @@ class SampleRequest:
         return derive_key(self.context.seed, self.round, self.tree)
 
     def draw(self, chances: float | Array) -> Array:
-        """Return a mask that holds each row with its chance: one number, or one for each row.
+        """Return a mask that holds each row by its `chances`: one number, or one for each row.
 
         A row's draw depends only on `key` and on the row's number in the whole data set.
         """
@@ -64,14 +68,17 @@ class SampleRequest:
         return draw_rows(key, shard, chances, self.context.threads)
 
     def draw_unbiased(self, chances: Array) -> Array:
-        """Draw rows as `draw` does, and return weights: 1 over its chance for each row drawn."""
+        """Draw by `chances` as `draw` does, and return weights: 1 over the chance, or 0."""
         from graftboost.core.cluster.draws import inverse_chances
 
         return inverse_chances(on_host(self.draw(chances)), chances, self.context.threads)
 
 
 class RowSampler(abc.ABC):
-    """Chooses the rows that count for a tree."""
+    """Chooses the rows that count for a tree.
+
+    Its `sample` is given a SampleRequest, the `request`.
+    """
 
     @property
     def joins_outputs(self) -> bool:
@@ -124,6 +131,8 @@ class ColumnSample:
     The tree gets the share `by_tree` of the boolean mask `features`, which is None for all. Each
     level gets `by_level` of the tree's, and each node `by_node` of its level's. `weights` are the
     features' odds of being drawn; one of weight 0 is never used.
+
+    Pass `request.data.feature_weights` as `weights` to honour the Dataset's.
     """
 
     features: Array | None = attrs.field(default=None, converter=_mask)
@@ -134,6 +143,7 @@ class ColumnSample:
 
     @property
     def has_draws(self) -> bool:
+        """Whether any of the shares is below 1."""
         return min(self.by_tree, self.by_level, self.by_node) < 1
 
     @property
@@ -146,7 +156,10 @@ ALL_COLUMNS = ColumnSample()
 
 
 class ColumnSampler(abc.ABC):
-    """Chooses the features that a tree, its levels and its nodes may split on."""
+    """Chooses the features that a tree, its levels and its nodes may split on.
+
+    Its `sample` is given a SampleRequest, the `request`.
+    """
 
     @abc.abstractmethod
     def sample(self, request: SampleRequest) -> ColumnSample | None:

@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Self, final
+from typing import Any, Literal, Self, final, overload
 
 import attrs
 import numpy as np
@@ -76,10 +76,19 @@ _EARLY_STOPPING_ATTRIBUTES = (
 
 @final
 class Learner:
-    """A boosted model and the means to train it. Make one with `Learner.create`.
+    """A boosted model and the means to train it. Make one with `Learner.create` or `Learner.load`.
 
-    `attributes` is a dict of strings for the user's own notes on the model. `history` holds the
-    latest `fit`'s scores, by evaluation set, metric and round.
+    Those supply its `components` and its `snapshot`. `attributes` is a dict of strings for the
+    user's own notes on the model. `history` holds the latest `fit`'s scores, by evaluation set,
+    metric and round. `learner[2:10:2]` or `learner[3]` is a new Learner of those rounds, with the
+    same intercept.
+
+    Examples:
+        >>> import graftboost as gb
+        >>> data = gb.Dataset([[1], [2], [3], [4]], [0, 0, 10, 10])
+        >>> learner = gb.Learner.create(max_depth=1).fit(data, 30)
+        >>> learner.predict([[1], [4]]).round().tolist()
+        [0.0, 10.0]
     """
 
     def __init__(self, components: Components, snapshot: Snapshot | None = None) -> None:
@@ -91,14 +100,65 @@ class Learner:
         self._margins = MarginCache()
         self._few_rows: FewRowsPredictor | None = None
 
+    # Editors complete the common parameters from this signature.
+    @overload
+    @classmethod
+    def create(
+        cls,
+        params: Mapping[str, Any] | None = None,
+        /,
+        *,
+        objective: str | Objective = ...,
+        eval_metric: Any = ...,
+        booster: str | Booster = ...,
+        learning_rate: float = ...,
+        max_depth: int = ...,
+        max_leaves: int = ...,
+        grow_policy: Literal["depthwise", "lossguide"] = ...,
+        min_child_weight: float = ...,
+        min_data_in_leaf: int = ...,
+        reg_lambda: float = ...,
+        reg_alpha: float = ...,
+        gamma: float = ...,
+        subsample: float = ...,
+        colsample_bytree: float = ...,
+        colsample_bynode: float = ...,
+        max_bin: int = ...,
+        monotone_constraints: Any = ...,
+        interaction_constraints: Any = ...,
+        scale_pos_weight: float = ...,
+        num_class: int = ...,
+        base_score: float | Sequence[float] = ...,
+        seed: int = ...,
+        nthread: int = ...,
+        device: str = ...,
+        verbosity: int = ...,
+        **more: Any,
+    ) -> "Learner": ...
+
+    @overload
+    @classmethod
+    def create(cls, params: Mapping[str, Any] | None = None, /, **more: Any) -> "Learner": ...
+
     @classmethod
     def create(cls, params: Mapping[str, Any] | None = None, /, **more: Any) -> "Learner":
-        """Build a Learner from parameters, given as a mapping, as keywords, or both."""
+        """Build a Learner from parameters, given as a mapping, as keywords, or both.
+
+        Args:
+            params: A mapping, which can hold names such as "lambda" too.
+            **more: Keywords, which win over the mapping. docs/parameters.md lists them all, and
+                plugins add their own. None means the default.
+
+        Examples:
+            >>> import graftboost as gb
+            >>> gb.Learner.create({"lambda": 2}, objective="binary:logistic").is_fitted
+            False
+        """
         return cls(wire({**(params or {}), **more}))
 
     @classmethod
     def load(cls, source: model_files.Source, /, **params: Any) -> "Learner":
-        """Read a model from a path or from bytes. The format is recognised by the content.
+        """Read a model from `source`: a path, bytes or a view. Its content tells the format.
 
         `params` change the saved parameters, which say nothing of threads, device or verbosity.
         """
@@ -114,14 +174,15 @@ class Learner:
         return learner if base_score is None else learner.set_params(base_score=base_score)
 
     def save(self, path: model_files.FilePath, format: str | None = None) -> None:
-        """Write the model and its parameters, atomically, in the format that the suffix names.
+        """Write the model and its parameters to `path`. A full disk or a kill leaves the old file.
 
-        A suffix that stands for no format at all, such as ".model", gets UBJSON.
+        `format` is a registered name. By default the suffix chooses it, and a suffix that stands
+        for no format at all, such as ".model", gets UBJSON.
         """
         model_files.write(self.view(), path, format)
 
     def to_bytes(self, format: str = model_files.DEFAULT_FORMAT) -> bytes:
-        """Return what `save` would write."""
+        """Return what `save` would write in that `format`."""
         return model_files.encode(self.view(), format)
 
     def view(self) -> ModelView:
@@ -134,11 +195,14 @@ class Learner:
         return configuration.to_json(self._unscheduled_components())
 
     def load_config(self, config: str | bytes) -> Self:
-        """Replace all parameters with those from `save_config`. The model stays."""
+        """Replace all parameters with the `config` from `save_config`. The model stays."""
         return self._set_components(configuration.from_json(config))
 
     def set_params(self, params: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
-        """Change parameters for the rounds to come. None restores a parameter's default."""
+        """Change parameters for the rounds to come. None restores a parameter's default.
+
+        `params` and `more` are as for `create`.
+        """
         return self._set_components(wire({**(params or {}), **more}, self._components))
 
     def fit(
@@ -153,9 +217,17 @@ class Learner:
     ) -> Self:
         """Add up to `num_rounds` rounds to the model, scoring `evals` after each.
 
-        With `early_stopping_rounds`, training stops once the last metric on the last of `evals`
-        has not improved for that many rounds, and the model is that of the best round. `progress`
-        forces the progress bar on or off; it shows by default on terminals and in notebooks.
+        A second call continues the first.
+
+        Args:
+            train: The rows to train on.
+            num_rounds: The most rounds to add.
+            evals: The Datasets to score, by name.
+            early_stopping_rounds: Stop once the last metric on the last of `evals` has not improved
+                for so many rounds. The model is then that of the best round, also if the rounds run
+                out.
+            callbacks: Callbacks, which run in this order.
+            progress: Whether to show a progress bar. By default, terminals and notebooks do.
         """
         train, evals = _checked(train), training.named_sets(evals or {})
         plan = training.Plan.of(
@@ -181,15 +253,16 @@ class Learner:
         return self
 
     def update(self, train: Dataset) -> Self:
-        """Add one round."""
+        """Add one round on `train`."""
         snapshot = self._model_to_train(train)
         return self._update(snapshot, train, model_input.as_model_reads(snapshot, train))
 
     def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
-        """Add one round from the caller's derivatives, each in the shape of the margin.
+        """Add one round on `train` from a `gradient` and a `hessian` in the shape of the margin.
 
         They are used as given: the data's weights are not applied. To get the first margin, call
-        `fit(train, 0)` and then `predict(train, output="margin")`.
+        `fit(train, 0)` and then `predict(train, output="margin")`. If this comes first instead, the
+        intercept is `base_score`, or 0.5.
         """
         shape = as_numbers(gradient, "The gradient").shape
         snapshot = self._model_to_train(train, custom_outputs=shape[1] if len(shape) == 2 else 1)
@@ -202,7 +275,7 @@ class Learner:
         return self._boost(snapshot, train, data, on_any_device, uses_objective=False)
 
     def evaluate(self, evals: Mapping[str, Dataset]) -> Scores:
-        """Score the model on named data sets; returns scores by set and metric."""
+        """Score the model on `evals`, Datasets by name. Return the scores by set and metric."""
         snapshot, components = self.snapshot(), self._components
         scoring = components.having_learnt(snapshot)
         scores: Scores = {}
@@ -224,9 +297,15 @@ class Learner:
     ) -> Array:
         """Predict for a Dataset, for anything that a Dataset can be made of, or for records.
 
-        A record is a dict from feature names to values, and gives one row; a list gives one each.
-        Values and margins are (rows,) for one output, else (rows, outputs); leaves are (rows,
-        trees). `iteration_range=(start, stop)` uses those rounds alone; a stop of 0 means the end.
+        Values and margins are (rows,) for one output, else (rows, outputs). They are float32, or
+        float64 where the labels needed that. Leaves are int32 (rows, trees).
+
+        Args:
+            data: The rows. A record is a dict from feature names to values, and gives one row; a
+                list gives one each.
+            output: "value", "margin" for the scores before the link, or "leaf" for node numbers.
+            iteration_range: `(start, stop)` uses those rounds alone; a stop of 0 means the end.
+            base_margin: The rows' starting margins, unless `data` is a Dataset.
         """
         if output not in ("value", "margin", "leaf"):
             raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
@@ -256,8 +335,8 @@ class Learner:
     ) -> Distribution:
         """Return each row's distribution, under an objective such as "dist:normal".
 
-        The arguments are those of `predict`. The result has the named `parameters`, and the methods
-        of a frozen SciPy distribution, such as `mean`, `std`, `ppf` and `logpdf`.
+        `data`, `iteration_range` and `base_margin` are as for `predict`. The result has the named
+        `parameters`, and the methods of a frozen SciPy distribution, such as `mean` and `ppf`.
         """
         margin = self.predict(
             data, output="margin", iteration_range=iteration_range, base_margin=base_margin
@@ -278,14 +357,33 @@ class Learner:
     ) -> Any:
         """Return SHAP values, which add up to each row's margin.
 
-        They are (rows, features + 1), the last being the bias; `interactions` adds a second such
-        axis, and several outputs an axis after the rows. `approximate` credits each split's change
-        in expected value to its feature, which is quicker. `sparse` chooses a SciPy array or a
-        NumPy one; by default, SciPy only for a sparse matrix whose array would not fit in memory.
+        They are (rows, features + 1), the last being the bias, and have the margin's dtype. Several
+        outputs add an axis after the rows. A result that fits in no form raises a DataError before
+        any work is done.
 
-        With `background` rows, values are interventional: an unknown feature takes its values in
-        those rows. `players` then names, for each feature, the index of the feature that gets its
-        credit; features with the same player, such as one-hot columns, are known together.
+        Where a feature is unknown, both branches of a split count in proportion to their cover. If
+        neither has any, they count equally. A negative cover, which negative hessians can leave, is
+        an error. Values are computed in float64, with no error but rounding, and a row's do not
+        depend on the threads or on the other rows.
+
+        Args:
+            data: The rows, as for `predict`.
+            approximate: Use Saabas's method, which is quicker: each split on a row's path credits
+                its feature with the change in expected value.
+            interactions: Add a second axis of features + 1. Each pair's value is halved between its
+                two cells, and the diagonal holds the rest of a feature's. The result is always
+                dense.
+            iteration_range: As for `predict`.
+            base_margin: As for `predict`.
+            sparse: True gives a SciPy array without the zeros: CSR, or with several outputs COO,
+                which needs SciPy 1.15. False gives a NumPy array, in which long stretches of zeros
+                take no memory until you write to them. By default a sparse matrix gets a SciPy
+                array if that is smaller, and the NumPy one would not fit in 80% of the machine's or
+                the cgroup's memory, or within the process's own limit.
+            background: Rows from which an unknown feature takes its values, for interventional
+                SHAP.
+            players: With `background`, for each feature the index of the one that gets its credit.
+                Features with the same player, such as one-hot columns, are known together.
         """
         snapshot, booster = self.snapshot(), self._booster_that(Explains, "cannot explain")
         data = self._for_prediction(self._as_dataset(data, base_margin, snapshot), snapshot)
@@ -302,16 +400,49 @@ class Learner:
         return explanation.result(approximate, interactions, sparse)
 
     def importance(self, kind: str | None = None) -> Array:
-        """Return a score for each feature.
+        """Return a score of that `kind` for each feature.
 
-        Trees offer "gain" (the default), "total_gain", "cover", "total_cover" and "weight". A
-        linear model offers "weight", its coefficients.
+        Over the splits on a feature, trees offer the mean "gain" (the default), the "total_gain",
+        the mean "cover", the "total_cover", and their number, "weight". Scores are not normalised,
+        and an unused feature scores 0. All trees count alike, whatever their output or their weight
+        under dart. The terms of linear leaves do not count.
+
+        A linear model offers "weight", its coefficients.
         """
         booster = self._booster_that(Describes, "has no importances")
         return np.asarray(booster.importance(self.snapshot().model, kind))
 
     def dump(self, format: str = "text", *, with_stats: bool = False) -> list[str]:
-        """Describe each tree, or the linear model, as "text", "json" or "dot"."""
+        """Describe each tree, or the linear model, in the `format` "text", "json" or "dot".
+
+        `with_stats` adds gains and covers. Trees are listed by round, then by output, then in
+        parallel.
+
+        Following the dumps by these rules, and adding the leaves to `intercept`, gives the margin.
+
+        - Numeric split: `yes` if the value is below the threshold, with both rounded to float32.
+          Features of type `int` and `i` are printed like any other.
+        - Numeric split on a wide feature: The same, with neither rounded to float32. JSON marks it
+          with `"wide": true`. Text and dot give its threshold 17 significant digits, as in
+          `1700000020.0000000`, and any other at most 9.
+        - Infinite threshold: `inf` in text and dot. JSON has `1e39`, which rounds to infinity in
+          float32.
+        - Zero as missing: A split with `zero=2` (`"zero": 2` in JSON, `zero` on an edge in dot)
+          sends a value of zero to that node, as it does a missing one.
+        - Categorical split: `yes` if the category is listed. Categories go by name, or by code if
+          they have none. One that training did not see is `missing`, except in a Graft estimator's
+          or an imported model: there it is `(other)`, as rare ones may be.
+        - Leaf: What the tree adds, with the learning rate and its `dart` weight applied. A vector
+          leaf lists all its outputs.
+        - Linear leaf: `leaf=0.5,intercept=-1.25,terms={age:0.05}` adds the intercept plus each
+          coefficient times its feature, rounded to float32 first. If one of those features is
+          missing or infinite, it adds `leaf`. JSON has `"intercept"`, and `"terms"` as a list of
+          `{"feature", "coefficient"}`.
+        - Names: Features without names are `f0`, `f1`, ... A Graft estimator's derived features are
+          named after their columns, as in `shop (count)`. In text, a name that could be misread is
+          written as a JSON string, and so is one with a control character in dot. Dot labels are
+          escaped so that Graphviz draws the name.
+        """
         snapshot, booster = self.snapshot(), self._booster_that(Describes, "cannot be dumped")
         schema = with_users_names(snapshot.schema, self.attributes)
         return list(booster.dump(snapshot.model, schema, format, with_stats))
@@ -380,6 +511,7 @@ class Learner:
 
     @property
     def context(self) -> Context:
+        """The resolved seed, threads and device."""
         return self._components.context
 
     @property
@@ -389,10 +521,12 @@ class Learner:
 
     @property
     def num_rounds(self) -> int:
+        """The rounds in the model."""
         return 0 if self._snapshot is None else int(self._snapshot.model.num_rounds)
 
     @property
     def num_features(self) -> int:
+        """The columns that the model takes."""
         return self.snapshot().schema.num_features
 
     @property
@@ -418,11 +552,13 @@ class Learner:
 
     @property
     def best_score(self) -> float | None:
+        """The score of `best_iteration`, or None."""
         best = self.attributes.get("best_score")
         return None if best is None or self.best_iteration is None else float(best)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
+        """The first training set's names for its columns. They can be assigned."""
         return self.snapshot().schema.names
 
     @feature_names.setter
@@ -431,6 +567,7 @@ class Learner:
 
     @property
     def feature_types(self) -> tuple[str, ...] | None:
+        """The first training set's types of columns. They can be assigned."""
         return self.snapshot().schema.types
 
     @feature_types.setter
@@ -440,7 +577,7 @@ class Learner:
     # For front ends that run rounds themselves, such as `graftboost.dask` and `graftboost.xgboost`
 
     def prepare_training(self, train: Dataset, evals: Mapping[str, Dataset]) -> int:
-        """Check the data, start a model if there is none, and return the next round's index."""
+        """Check `train` and `evals`, start a model if need be, and return the next round."""
         snapshot, booster = self._model_to_train(train), self._components.booster
         for name, data in evals.items():
             with blaming(f"evaluation set {name!r}"):
@@ -451,14 +588,14 @@ class Learner:
         return booster.next_round(model)
 
     def evaluation_margin(self, data: Dataset) -> Array:
-        """Return the (rows, outputs) margin that metrics score. It is cached, so do not edit it."""
+        """Return the (rows, outputs) margin on `data` that metrics score. Do not edit it."""
         snapshot = self.snapshot()
         aligned = self._for_prediction(data, snapshot)
         margin: Array = on_host(self._margins.to_score(aligned, snapshot, self._components))
         return margin
 
     def objective_at(self, iteration_range: tuple[int, int] | None = None) -> Objective:
-        """Return the objective that predicts for those rounds, with what it had learnt by then."""
+        """Return the objective with what it had learnt by the end of `iteration_range`."""
         snapshot, _ = self._within(iteration_range, self.snapshot())
         return self._components.having_learnt(snapshot).objective
 
@@ -473,11 +610,11 @@ class Learner:
             self.attributes.pop(name, None)
 
     def begin_schedule(self, name: str, value: Any) -> None:
-        """Have files and copies keep this value of a parameter while a callback changes it."""
+        """Have files and copies keep `value` for `name` while a callback changes it."""
         self._unscheduled_params[name] = value
 
     def end_schedule(self, name: str) -> None:
-        """Set the parameter back to the value that `begin_schedule` was given."""
+        """Set the parameter `name` back to the value that `begin_schedule` was given."""
         if name in self._unscheduled_params:  # A second schedule of it may have ended first.
             self.set_params({name: self._unscheduled_params.pop(name)})
 

@@ -312,7 +312,7 @@ class Forest(HasDerived):
         return Forest(self.num_features, self.num_outputs, rounds, self.unrevised)
 
     def has_trees_of(self, earlier: "Forest") -> bool:
-        """Whether its first rounds have the trees of that forest, under whatever weights."""
+        """Whether its first rounds have the trees of `earlier`, under whatever weights."""
         own, other = self._stored_rounds[: earlier.num_rounds], earlier._stored_rounds
         return own == other or _trees_by_round(own) == _trees_by_round(other)
 

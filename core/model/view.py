@@ -100,6 +100,7 @@ class ModelView:
 
     @property
     def num_outputs(self) -> int:
+        """The number of margins in a row."""
         return len(self.intercept)
 
     @functools.cached_property

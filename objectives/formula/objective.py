@@ -40,6 +40,11 @@ class FormulaObjective(CompiledObjective):
     `loss`, `prediction` and `fisher` are called with SymPy symbols: for the margins, the labels,
     and the parameters that are annotated as floats. Several margins or labels come as a tuple.
     Further arguments of `loss` and `fisher` are the row fields of those names.
+
+    The first two arguments are the `margin` and the `label`. A subclass may set `outputs` and
+    `label_columns`, their numbers in a row, which are 1. `output_names` names the margins, as in
+    `margin.loc`, and sets `outputs`. `newton_steps`, if True or False, overrules each round's
+    choice between Newton steps and a line search.
     """
 
     label_columns: ClassVar[int] = 1

@@ -1,4 +1,27 @@
-"""Turning a formula's exact derivatives into safe steps, and finding its intercept."""
+"""Turning a formula's exact derivatives into safe steps, and finding its intercept.
+
+With `fisher`, a row's curvature is the mean of its information and its hessian, or the information
+alone for outputs that the matrix couples; an outlier's are not coupled. An output that is not a
+plain location steps by at most 2 before `eta`, and stops 20 from its intercept. No leaf is
+refitted.
+
+Without it, each round chooses, for each output, how to use the curvature:
+
+- If up to a quarter of the rows have a hessian of at most 1/16 of their gradient, as under log
+  loss, trees are grown on the exact derivatives. A hessian is raised to 1/64 of the gradient; one
+  that is not positive, to the gradient or the mean hessian. Leaves are Newton steps, and those
+  beyond 4 are refitted.
+- If more have, as under absolute error, trees are grown on gradients scaled to the rows' typical
+  distance from their minima, with hessians of 1. All leaves are refitted.
+
+Those sizes are for a typical step of 1. If twice the mean absolute gradient over the mean hessian,
+at the intercept, is less than 1, that is the typical step, and the sizes scale with it. A positive
+hessian that depends on no margin is used as it is, but if its mean is below 1/16, both derivatives
+are scaled to make that 1. Refitting, by the updater `refit`, searches the loss of a leaf's sampled
+rows, under the grower's `eta`, `lambda`, `alpha`, `max_delta_step` and monotone constraints; a
+round that does so takes several times as long. The linear booster and linear leaves take the same
+gradients without a search.
+"""
 
 from collections.abc import Callable
 

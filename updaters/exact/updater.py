@@ -17,7 +17,20 @@ from graftboost.updaters.tree_parameters import LeafParameters, SearchParameters
 
 @attrs.frozen(kw_only=True)
 class Exact(TreeUpdater):
-    """Grows a tree level by level, trying a threshold between every two neighbouring values."""
+    """Grows a tree level by level, trying a threshold between every two neighbouring values.
+
+    Threads share out the features. Under `default_direction="learn"`, missing values in a column
+    that had none go the way zero goes.
+
+    - A threshold is the midpoint of two values, or the upper one where no float32 lies between
+      them.
+    - Rows of weight zero, and rows left out by sampling, place no threshold.
+    - A float64 column is split by its unrounded values if float32 would merge whole numbers in it,
+      eight rows into one value, or over a sixteenth of its values. Otherwise it is rounded, as in
+      XGBoost.
+    - It needs 16 bytes for each value. Missing values in a dense table, and the zeros of a sparse
+      matrix, cost no memory or time.
+    """
 
     samples_columns = True
 

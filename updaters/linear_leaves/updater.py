@@ -23,7 +23,45 @@ from graftboost.updaters.tree_parameters import LeafParameters
 
 @attrs.frozen(kw_only=True)
 class FitLinearLeaves(TreeUpdater):
-    """Fits a ridge model in each leaf, on the numeric features of the leaf's path."""
+    """Fits a ridge model in each leaf, on the numeric features of the leaf's path.
+
+    A leaf adds `eta * (level + slopes . (x - centre))`, which minimises the second-order loss of
+    its rows. The centre is their hessian-weighted mean, so a large offset in a feature costs no
+    accuracy. Slopes apply to features rounded to float32. Finer differences, such as seconds in a
+    timestamp, are fitted by the splits alone.
+
+    These parameters act on:
+
+    - `linear_lambda` (default 0): The slopes, as an L2 penalty in the features' own units. Raise it
+      if leaves are small or features have outliers.
+    - `lambda`, `alpha`, `max_delta_step`: The level, as on a plain leaf. LightGBM leaves the level
+      free, which is `lambda=0`.
+
+    The edge cases are:
+
+    - A row's value for one of the leaf's features is missing or infinite: It is left out of the
+      fit, and gets the leaf's plain value.
+    - A feature is constant in the leaf: Its slope is zero, and the others are fitted.
+    - A leaf has no more rows than varying features, or its system is singular: It keeps its plain
+      value.
+    - Rows of weight zero, or left out by sampling: They do not count.
+    - Vector leaves: Each output has its own slopes.
+    - `monotone_constraints`: An error.
+
+    It works after `hist`, `approx` and `exact` and with `dart`, and the model is the same for any
+    number of threads. Unlike in LightGBM, the first tree is linear too. It needs the Dataset's raw
+    values, and while it fits a tree, 4 bytes for each row and feature on its path, and 8 for each
+    row and output, plus 8 a row.
+
+    Other updaters treat a linear tree so:
+
+    - `prune`: Leaves that stay keep their models, and new leaves are plain.
+    - `refresh` with `refresh_leaf=False`: Keeps the models.
+    - `refresh`: An error, unless `linear_leaves` follows to fit them again.
+
+    While `linear_tree=True` is set, revising a model ends with fitting all its leaves again, on the
+    data at hand.
+    """
 
     grows = False
 

@@ -58,6 +58,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
+        """The classes 0, 1, 2, ..."""
         self._require_fitted()
         return np.arange(self.n_classes_)
 
