@@ -80,6 +80,7 @@ class GraftClassifier(ClassifierMixin, _Rowwise):  # type: ignore[misc]
 
     Examples:
         >>> from sklearn.datasets import load_wine
+        >>> from graftboost.sklearn import GraftClassifier
         >>> X, y = load_wine(return_X_y=True, as_frame=True)
         >>> model = GraftClassifier(n_estimators=20).fit(X, y)
         >>> model.predict_proba(X[:2]).shape, model.predict_set(X[:2], coverage=0.9).shape
@@ -206,6 +207,7 @@ class GraftRegressor(RegressorMixin, _Rowwise):  # type: ignore[misc]
 
     Examples:
         >>> from sklearn.datasets import load_diabetes
+        >>> from graftboost.sklearn import GraftRegressor
         >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
         >>> model = GraftRegressor(n_estimators=20).fit(X, y)
         >>> model.predict(X[:3]).shape, model.predict_interval(X[:3], coverage=0.9).shape
@@ -260,6 +262,7 @@ class GraftRanker(GraftEstimator):
 
     Examples:
         >>> import numpy as np
+        >>> from graftboost.sklearn import GraftRanker
         >>> X, queries = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) // 10
         >>> model = GraftRanker(n_estimators=20).fit(X, X[:, 0] > 0, qid=queries)
         >>> model.predict(X[:3]).shape
