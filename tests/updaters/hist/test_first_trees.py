@@ -6,10 +6,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graftboost as gb
+import graftboost.xgboost as xgb
 from graftboost.core.compute.stand_in import ALWAYS_COMPILE, StandIn
 from graftboost.updaters.hist import first_trees, updater
 from support import classes_of, table
@@ -86,6 +88,21 @@ def test_derivatives_of_any_size_and_sign(problem, scale, is_whole):
 def test_with_other_components(params):
     X, y = table(300)
     assert trees_left_to_the_engine(fitting(gb.Dataset(X, classes_of(y, 3)), params)) == 0
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_on_data_that_keeps_only_its_bins(is_sparse):
+    X, y = table(600, levels=None)
+    X = scipy.sparse.csr_array(np.where(X > 0, X, 0)) if is_sparse else X
+
+    def train():
+        first = xgb.QuantileDMatrix(X[:300], y[:300], max_bin=16)
+        data = xgb.QuantileDMatrix(X[300:], y[300:], max_bin=16, ref=first)
+        booster = xgb.train({"max_bin": 16}, data, 2)
+        data.set_weight(np.arange(300) % 3)
+        return xgb.train({"max_bin": 16}, data, 2, xgb_model=booster).learner
+
+    assert trees_left_to_the_engine(train) == 0
 
 
 def test_the_engine_takes_over_in_the_middle_of_training():
