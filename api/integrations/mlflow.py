@@ -121,7 +121,7 @@ def load_model(model_uri: str, dst_path: str | None = None) -> Any:
     return _load(Path(folder))
 
 
-@autologging_integration(FLAVOR_NAME)
+@autologging_integration(FLAVOR_NAME)  # type: ignore[untyped-decorator]
 def autolog(log_models: bool = True, disable: bool = False, silent: bool = False) -> None:
     """From now on, log each fit's parameters, learning curves and model.
 

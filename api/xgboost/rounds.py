@@ -73,8 +73,9 @@ def add_empty(learner: Learner) -> None:
     if isinstance(model, LinearModel):
         model = attrs.evolve(model, num_rounds=model.num_rounds + 1)
     elif isinstance(model, Forest):
-        zeros = dict.fromkeys(["feature", "threshold", "default_left", "gain", "cover"], (0,))
-        leaf = Tree(left=[LEAF], right=[LEAF], value=[[0]], **zeros)
+        names = ("feature", "threshold", "default_left", "gain", "cover")
+        zeros: dict[str, Any] = dict.fromkeys(names, np.zeros(1))
+        leaf = Tree(left=np.array([LEAF]), right=np.array([LEAF]), value=np.zeros((1, 1)), **zeros)
         members = tuple(Member(leaf, output) for output in range(model.num_outputs))
         model = attrs.evolve(model, rounds=(*model.rounds, members))
     else:
