@@ -68,7 +68,7 @@ class Plan:
         if self.fraction and (self.asks_to_stop or not size.is_tiny):
             case = (self.effort, splitter.time is None)
             fraction = size.fraction(*case) if isinstance(self.fraction, str) else self.fraction
-            most = size.folds(fraction, *case)
+            most = size.folds(*case)
             # A learning rate schedule can drive only one Learner, so only one fold.
             most = 1 if self.callbacks_of(LearningRateSchedule) else most
             splits = splitter.splits(fraction, most)

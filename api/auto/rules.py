@@ -18,8 +18,7 @@ Effort = Literal["fast", "default", "best"]
 _TINY_ROWS = 50
 _LARGE_ROWS, _LARGE_WIDTH = 100_000, 2000
 _WIDE = 100
-_ENOUGH_HELD_OUT = 1500
-_FOLDS, _MOST_FOLDS_IN_TIME = 5, 3
+_FOLDS, _FOLDS_IN_TIME = 5, 3
 _MOST_REPEATS = 5
 # If the user sets one parameter of a group that acts together, the others keep their defaults.
 _GROUPS = (
@@ -149,13 +148,13 @@ class TableSize:
         """Return the share of rows that a fold holds out, unless the user has set one."""
         return 0.1 if effort == "best" and are_exchangeable and not self.is_large else 0.2
 
-    def folds(self, fraction: float, effort: Effort, are_exchangeable: bool) -> int:
+    def folds(self, effort: Effort, are_exchangeable: bool) -> int:
         """Return how many folds to train. Those of a table in time serve only to choose."""
         if self.is_large and effort != "best":
             return 1
         if are_exchangeable:
             return 2 * _FOLDS if effort == "best" else _FOLDS
-        return min(_MOST_FOLDS_IN_TIME, math.ceil(2 * _ENOUGH_HELD_OUT / (fraction * self.rows)))
+        return _FOLDS_IN_TIME  # One period may be unusual, however many rows it has.
 
     def styles(self, effort: Effort, may_have_vector_leaves: bool) -> list[Style]:
         """Return the styles to try after the pilot, in order."""
