@@ -11,7 +11,13 @@ from graftboost.updaters.constraints import interaction_groups, monotone_directi
 
 _BY_FEATURE = ("max_bin_by_feature", "feature_contri", "feature_contrib", "feature_penalty")
 # Parameters about the user's own columns, which a combination of columns would get around
-_AGAINST_COMBINING = ("interaction_constraints", "forced_bins", "split_rule", *_BY_FEATURE)
+_AGAINST_COMBINING = (
+    "interaction_constraints",
+    "allowed_features",
+    "forced_bins",
+    "split_rule",
+    *_BY_FEATURE,
+)
 
 
 def may_combine(params: Mapping[str, Any]) -> bool:
@@ -36,6 +42,10 @@ def extended_to_derived(params: Mapping[str, Any], encoding: Encoding) -> dict[s
         # By name where there are names, since an index might be another column's name.
         keys = np.array(encoding.names() or range(groups.shape[1]), object)
         changed["interaction_constraints"] = [keys[group].tolist() for group in groups]
+    if sources and (given := params.get("allowed_features")) is not None:
+        (allowed,) = interaction_groups([given], encoding.schema)
+        keys = np.array(encoding.names() or range(len(allowed) + len(sources)), object)
+        changed["allowed_features"] = keys[np.append(allowed, allowed[sources])].tolist()
     for name in _BY_FEATURE:
         values = np.asarray(params.get(name, ()))
         if sources and values.shape == (encoding.schema.num_features,):

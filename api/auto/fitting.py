@@ -20,6 +20,7 @@ from graftboost.auto.statistics import PseudoResiduals
 from graftboost.core.base.errors import ParameterError, blaming
 from graftboost.core.contracts.callback import Callback
 from graftboost.core.dataset import Dataset
+from graftboost.core.learner.lightgbm_aliases import with_our_names
 from graftboost.core.learner.training import named_sets
 from graftboost.core.learner.wiring import wire
 
@@ -65,6 +66,7 @@ def fit(
         time_limit=time_limit,
     )
     given = {name: value for name, value in (params or {}).items() if value is not None}
+    given = with_our_names(given, {})
     raw, classes, splitter = rows.read_rows_and_splitter(
         {"data": data, "label": label, **fields}, task, groups=groups, time=time
     )
