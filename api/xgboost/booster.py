@@ -46,6 +46,21 @@ class Booster:
 
     The first DMatrix in `cache` gives an untrained model its shape. `model_file` is a path, bytes
     or another Booster.
+
+    `params` is a dict or a list of pairs. The methods have XGBoost's arguments, and these in
+    common:
+
+    - `data`, `dtrain`: The rows, as a DMatrix. `evals` has pairs of one and its name.
+    - `iteration`: The round's index.
+    - `iteration_range`: `(start, stop)` uses those rounds alone; a stop of 0 means the end.
+    - `output_margin`: Give margins in place of predictions. `feval` is a custom metric that gets
+      them.
+    - `strict_shape`: Keep the axes of length 1.
+    - `validate_features`: Check the features' names.
+    - `missing`: A value that means missing, beside NaN.
+    - `fmap`: A file of feature names.
+    - `with_stats`: Add gains and covers to a dump.
+    - `dump_format`: "text", "json" or "dot".
     """
 
     def __init__(
@@ -79,7 +94,7 @@ class Booster:
         return self._lazy.configured()
 
     def set_param(self, params: Any, value: Any = None) -> None:
-        """Set parameters: a dict, a list of pairs, or one name and its value."""
+        """Set `params`: a dict, a list of pairs, or one name and its `value`."""
         self._lazy.set_params([(params, value)] if isinstance(params, str) else params)
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: CustomObjective | None = None) -> None:
@@ -141,7 +156,7 @@ class Booster:
         return "".join([f"[{iteration}]", *own, *(f"\t{d}-{n}:{v:f}" for d, n, v in custom)])
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
-        """Return one line with each metric on one set."""
+        """Return one line with each metric on one set, under its `name`."""
         return self.eval_set([(data, name)], iteration)
 
     def scores(
@@ -181,6 +196,9 @@ class Booster:
         They are float32, but for the values and margins of a model whose labels needed float64.
         `strict_shape` keeps the axes of length 1. Without `validate_features`, names are ignored.
         With `training`, values and margins lack the trees that the next round drops.
+
+        `pred_leaf`, `pred_contribs` and `pred_interactions` choose the last three, and
+        `approx_contribs` approximates SHAP values.
         """
         if sum(map(bool, (output_margin, pred_leaf, pred_contribs, pred_interactions))) > 1:
             raise ParameterError("One type of prediction at a time is offered; several are set.")
@@ -208,7 +226,10 @@ class Booster:
         base_margin: Any = None,
         strict_shape: bool = False,
     ) -> Array:
-        """Return values or margins for an array, a frame or a sparse matrix, without copying it."""
+        """Return values or margins for an array, a frame or a sparse matrix, without copying it.
+
+        `predict_type` is "value" or "margin", and `base_margin` has the rows' starting margins.
+        """
         if predict_type not in ("value", "margin"):
             raise ParameterError(f"predict_type must be 'value' or 'margin'; got {predict_type!r}.")
         if isinstance(data, np.ndarray) and data.ndim == 1:
@@ -243,11 +264,14 @@ class Booster:
     def dump_model(
         self, fout: Any, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text"
     ) -> None:
-        """Write `get_dump`'s result to a path or an open file."""
+        """Write `get_dump`'s result to `fout`, a path or an open file."""
         dumps.write_dump(self.get_dump(fmap, with_stats, dump_format), fout, dump_format)
 
     def get_score(self, fmap: FeatureMap = "", importance_type: str = "weight") -> dict[str, Any]:
-        """Score the used features by "weight", "gain", "cover", "total_gain" or "total_cover"."""
+        """Score the features that are used, by an `importance_type`.
+
+        That is "weight", "gain", "cover", "total_gain" or "total_cover".
+        """
         return dumps.scores(dumps.labelled(self._lazy.fitted(), fmap), importance_type)
 
     def get_fscore(self, fmap: FeatureMap = "") -> dict[str, Any]:
@@ -261,7 +285,10 @@ class Booster:
     def get_split_value_histogram(
         self, feature: str, fmap: FeatureMap = "", bins: int | None = None, as_pandas: bool = True
     ) -> Any:
-        """Return a histogram of a feature's thresholds, as upper edges and counts."""
+        """Return a histogram of a `feature`'s thresholds, as upper edges and counts.
+
+        It has at most `bins` bins, and is a frame under `as_pandas`, else an array.
+        """
         counts = dumps.split_histogram(dumps.labelled(self._lazy.fitted(), fmap), feature, bins)
         if as_pandas:
             with contextlib.suppress(ImportError):
@@ -289,11 +316,14 @@ class Booster:
         return self._lazy.save_config()
 
     def load_config(self, config: str) -> None:
-        """Replace the parameters with those from this library's or XGBoost's `save_config`."""
+        """Replace the parameters with a `config` from this library's or XGBoost's `save_config`."""
         self._lazy.load_config(config)
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write the model without its training parameters: as JSON to "*.json", else as UBJSON."""
+        """Write the model to `fname`: as JSON to "*.json", else as UBJSON.
+
+        Its training parameters are left out.
+        """
         if not isinstance(fname, str | os.PathLike):
             raise DataTypeError(f"fname must be a string or a path; got {type(fname).__name__}.")
         path = os.path.expanduser(fname)
@@ -304,11 +334,11 @@ class Booster:
             self._lazy.without_training_parameters().save(path, format)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
-        """Return what `save_model` would write, as "ubj" or "json"."""
+        """Return what `save_model` would write, in the `raw_format` "ubj" or "json"."""
         return bytearray(self._lazy.without_training_parameters().to_bytes(raw_format))
 
     def load_model(self, fname: str | os.PathLike[str] | bytearray) -> None:
-        """Read a model from a path or from bytes. This Booster's training parameters stay."""
+        """Read a model from `fname`, a path or bytes. This Booster's training parameters stay."""
         with _file_errors():
             source = os.path.expanduser(fname) if isinstance(fname, str | os.PathLike) else fname
             loaded = _with_all_rounds(source)
@@ -348,14 +378,16 @@ class Booster:
         return self
 
     def attr(self, key: str) -> str | None:
+        """Return the attribute `key`, or None."""
         return self.attributes().get(key)
 
     def attributes(self) -> dict[str, str]:
+        """Return all the strings that `set_attr` and early stopping have stored."""
         listed = self._lazy.current.attributes.items()
         return {key: value for key, value in listed if key != UNTRAINED}
 
     def set_attr(self, **kwargs: Any) -> None:
-        """Store values as strings, which model files keep. None removes one."""
+        """Store `kwargs` as strings, which model files keep. None removes one."""
         for key, value in kwargs.items():
             if value is None:
                 self._lazy.current.attributes.pop(key, None)
@@ -364,6 +396,7 @@ class Booster:
 
     @property
     def best_iteration(self) -> int:
+        """The round of the best score that early stopping saw, counting from 0."""
         return int(self._from_early_stopping("best_iteration"))
 
     @best_iteration.setter
@@ -372,6 +405,7 @@ class Booster:
 
     @property
     def best_score(self) -> float:
+        """The best score that early stopping saw."""
         return float(self._from_early_stopping("best_score"))
 
     @best_score.setter
@@ -380,6 +414,7 @@ class Booster:
 
     @property
     def feature_names(self) -> Any:
+        """The features' names, or None."""
         return self._lazy.description("feature_names")
 
     @feature_names.setter
@@ -388,6 +423,7 @@ class Booster:
 
     @property
     def feature_types(self) -> Any:
+        """The features' types, or None."""
         return self._lazy.description("feature_types")
 
     @feature_types.setter
@@ -395,12 +431,15 @@ class Booster:
         self._lazy.set_description("feature_types", types)
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        """Return each feature's categories; with `export_to_arrow`, they can be read as Arrow."""
         return Categories(self._lazy.fitted().snapshot().schema, export_to_arrow)
 
     def num_boosted_rounds(self) -> int:
+        """Return the number of rounds in the model."""
         return self._lazy.current.num_rounds
 
     def num_features(self) -> int:
+        """Return the number of columns that the model takes."""
         return self._lazy.fitted().num_features
 
     @classmethod

@@ -26,6 +26,11 @@ class DMatrix:
     `data` is an array, a frame, a sparse matrix, a path or a DataIter. NaN, `missing` and a sparse
     matrix's absent cells are missing. With `group` or `qid`, `weight` is for each query.
     `fields`, which XGBoost lacks, are a Dataset's named fields.
+
+    `label`, `base_margin`, `label_lower_bound`, `label_upper_bound`, `feature_names`,
+    `feature_types` and `feature_weights` are as for a Dataset, and a `field` is the name of one of
+    them. `enable_categorical` allows categorical columns. `nthread` is the threads for its own
+    work, `silent` changes nothing, and `data_split_mode` must be 0.
     """
 
     _dataset: Dataset
@@ -164,24 +169,31 @@ class DMatrix:
     get_uint_info = get_float_info
 
     def set_label(self, label: Any) -> None:
+        """Set each row's `label`."""
         self.set_info(label=label)
 
     def set_weight(self, weight: Any) -> None:
+        """Set the `weight` of each row, or of each query."""
         self.set_info(weight=weight)
 
     def set_base_margin(self, margin: Any) -> None:
+        """Set each row's starting `margin`."""
         self.set_info(base_margin=margin)
 
     def set_group(self, group: Any) -> None:
+        """Set `group`, the size of each query."""
         self.set_info(group=group)
 
     def get_label(self) -> Array:
+        """Return a copy of the labels."""
         return self.get_float_info("label")
 
     def get_weight(self) -> Array:
+        """Return a copy of the weights."""
         return self.get_float_info("weight")
 
     def get_base_margin(self) -> Array:
+        """Return a copy of the starting margins."""
         return self.get_float_info("base_margin")
 
     def get_group(self) -> Array:
@@ -202,19 +214,23 @@ class DMatrix:
         return np.cumsum([0, *map(len, cuts)], dtype=np.uint64), np.concatenate(cuts)
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        """Return each feature's categories; with `export_to_arrow`, they can be read as Arrow."""
         return Categories(self.schema, export_to_arrow)
 
     def num_row(self) -> int:
+        """Return the number of rows."""
         return self._dataset.num_rows
 
     def num_col(self) -> int:
+        """Return the number of columns."""
         return self._dataset.num_features
 
     def num_nonmissing(self) -> int:
+        """Return the number of cells that have a value."""
         return tables.count_present(self._dataset.features)
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
-        """Return some rows. Groups are refused, or with `allow_groups` left out."""
+        """Return the rows in `rindex`. Groups are refused, or with `allow_groups` left out."""
         if "group" in self._fields and not allow_groups:
             raise DataError("slice does not support groups. Pass allow_groups=True to drop them.")
         rows = np.asarray(rindex, None if np.size(rindex) else np.intp)
@@ -235,7 +251,7 @@ class DMatrix:
         return part
 
     def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
-        """Write a file that DMatrix and Dataset.load can read."""
+        """Write the file `fname`, which DMatrix and Dataset.load can read."""
         try:
             self.dataset.save(os.path.expanduser(fname))
         except OSError as error:
@@ -248,6 +264,7 @@ class DMatrix:
 
     @property
     def feature_names(self) -> Any:
+        """The features' names, or None."""
         return self.schema.names and list(self.schema.names)
 
     @feature_names.setter
@@ -257,6 +274,7 @@ class DMatrix:
 
     @property
     def feature_types(self) -> Any:
+        """The features' types, or None."""
         return self.schema.types and list(self.schema.types)
 
     @feature_types.setter

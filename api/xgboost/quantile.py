@@ -81,6 +81,9 @@ class QuantileDMatrix(_BinnedMatrix):
 
     For a model that splits inside its bins, it reads the values from `data` again. Without labels
     or `ref` it is taken to be for prediction, and keeps a copy of them.
+
+    `max_bin` is the most bins of a feature. `max_quantile_batches` changes nothing, and the other
+    arguments are a DMatrix's.
     """
 
     @keywords_preferred
@@ -142,7 +145,11 @@ class QuantileDMatrix(_BinnedMatrix):
 
 
 class ExtMemQuantileDMatrix(_BinnedMatrix):
-    """A QuantileDMatrix of a DataIter whose bins stay on disk, beside its `cache_prefix`."""
+    """A QuantileDMatrix of a DataIter whose bins stay on disk, beside its `cache_prefix`.
+
+    `max_bin`, `ref` and `max_quantile_batches` are as there, and `cache_host_ratio` changes
+    nothing.
+    """
 
     @keywords_preferred
     def __init__(

@@ -50,6 +50,17 @@ def train(
 
     `evals` holds pairs of a DMatrix and its name; their scores are put in `evals_result`.
     `custom_metric` is given margins if there is an `obj`, and otherwise predictions.
+
+    `params` are the Booster's, `dtrain` is the DMatrix to train on, and `num_boost_round` the most
+    rounds. `early_stopping_rounds` stops after so many without a better score, which with
+    `maximize` is a higher one. `verbose_eval` prints the scores, or those of every so many rounds.
+    `callbacks` are TrainingCallbacks.
+
+    Examples:
+        >>> import graftboost.xgboost as xgb
+        >>> rows = xgb.DMatrix([[1], [2], [3], [4]], label=[1, 1, 9, 9])
+        >>> xgb.train({"max_depth": 1}, rows, 30).predict(rows).round().tolist()
+        [1.0, 1.0, 9.0, 9.0]
     """
     evals = list(evals or ())
     for pair in evals:
@@ -108,6 +119,11 @@ def cv(
 
     `folds` is a scikit-learn splitter or pairs of lists of rows. `metrics` replace `eval_metric`.
     `fpreproc(dtrain, dtest, params)` returns those three anew for each fold.
+
+    Without `folds` there are `nfold`, of rows that `shuffle` mixes by `seed`, and with `stratified`
+    they follow the classes. `as_pandas` asks for the frame, and `show_stdv` prints the deviations.
+    `params`, `num_boost_round`, `obj`, `custom_metric`, `early_stopping_rounds`, `maximize`,
+    `verbose_eval` and `callbacks` are as for `train`.
     """
     if not isinstance(dtrain, DMatrix):
         raise DataTypeError(f"dtrain must be a DMatrix; got {type(dtrain).__name__}.")

@@ -76,6 +76,25 @@ class XGBModel(Estimator):
     and hessians. `eval_metric` is a name, a function `(y_true, y_pred[, sample_weight])`, or a list
     of them. `early_stopping_rounds` watches the last metric on the last set of `eval_set`. None
     leaves a parameter at the Booster's default.
+
+    `n_estimators` is the number of rounds, `callbacks` are TrainingCallbacks, and `importance_type`
+    is that of `feature_importances_`. `missing`, `enable_categorical`, `feature_types` and
+    `feature_weights` are a DMatrix's. docs/parameters.md describes the rest, and any further
+    `kwargs`:
+
+    - General: `booster`, `base_score`, `scale_pos_weight`, `random_state`, `n_jobs`, `device`,
+      `verbosity`, `validate_parameters`.
+    - Growth: `tree_method`, `grow_policy`, `max_depth`, `max_leaves`, `max_bin`,
+      `num_parallel_tree`, `multi_strategy`, `max_cat_to_onehot`, `max_cat_threshold`.
+    - Regularisation: `learning_rate`, `gamma`, `min_child_weight`, `max_delta_step`, `reg_alpha`,
+      `reg_lambda`, `monotone_constraints`, `interaction_constraints`.
+    - Sampling: `subsample`, `sampling_method`, `colsample_bytree`, `colsample_bylevel`,
+      `colsample_bynode`.
+
+    The methods take the rows `X`, their labels `y`, their `sample_weight` and their `base_margin`;
+    `sample_weight_eval_set` and `base_margin_eval_set` have those of each evaluation set.
+    `output_margin`, `validate_features` and `iteration_range` are as for a Booster, and `fname` is
+    a model file.
     """
 
     _kind: str | None = None  # The estimator's type in model files
@@ -234,10 +253,12 @@ class XGBModel(Estimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that the model takes."""
         return self.get_booster().num_features()
 
     @property
     def feature_names_in_(self) -> Array:
+        """The names of those columns, if they have any."""
         names = self.get_booster().feature_names
         if names is None:
             raise AttributeError("`feature_names_in_` needs a model fitted on named columns.")

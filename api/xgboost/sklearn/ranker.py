@@ -59,6 +59,8 @@ class XGBRanker(XGBModel):
         """Train as XGBModel does, on rows that are sorted by query.
 
         `group` has each query's size, or else `qid` each row's query. Weights are for queries.
+
+        `eval_group` or `eval_qid` has the same for each evaluation set.
         """
         _check_objective(self.objective)
         rows = {"data": X, "label": y, "weight": sample_weight, "base_margin": base_margin}
