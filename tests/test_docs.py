@@ -1,7 +1,9 @@
+import json
 import re
 import runpy
 
 import pytest
+from PIL import Image
 
 from support import ROOT
 
@@ -24,6 +26,22 @@ def test_the_examples_run(name):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_the_chart_shows_the_benchmarks_figures():
+    leads = runpy.run_path(ROOT / "docs" / "generate_images.py")["training_leads"]()
+    with Image.open(ROOT / "docs" / "images" / "training.png") as chart:
+        assert json.loads(chart.text["figures"]) == leads, "run make docs"
+
+
+def test_every_page_is_in_the_sites_menu():
+    listed = re.findall(r'"([\w/.-]+\.md)"', (ROOT / "zensical.toml").read_text("utf-8"))
+    pages = [
+        *PAGES,
+        *ROOT.glob("examples/gallery/README.md"),
+        *ROOT.glob("examples/gallery/*/*.md"),
+    ]
+    assert sorted(listed) == sorted(page.relative_to(ROOT).as_posix() for page in pages)
 
 
 def test_the_parameter_reference_is_current():
