@@ -159,11 +159,10 @@ class AbsolutePercentageError(AbsoluteError):
         return np.asarray(1 / np.maximum(np.abs(targets.label, dtype=np.float64), self.mape_floor))
 
     def _mean_factor(self, targets: Targets) -> float:
-        return targets.derived(
-            "mean of 1 / label",
-            self.mape_floor,
-            lambda: targets.mean(self._factors(targets)).item(),
-        )
+        def build() -> float:
+            return float(targets.mean(self._factors(targets)).item())
+
+        return targets.derived("mean of 1 / label", self.mape_floor, build)
 
 
 class SlopedLoss(ElementwiseObjective):

@@ -86,11 +86,11 @@ def _without_rare_names(given: Levels, common: Array) -> Levels:
     if given.names is None:
         return Levels(count + 1, has_spare=True)
     kept = {code: given.names[code] for code in common.tolist()}
-    stand_ins: Any = (f"(rare {number})" for number in itertools.count())
+    placeholders: Any = (f"(rare {number})" for number in itertools.count())
     if all(isinstance(name, numbers.Real) for name in kept.values()):
-        stand_ins = itertools.count(-(2**30))
+        placeholders = itertools.count(-(2**30))
     taken = set(kept.values())
-    unused = (name for name in stand_ins if name not in taken)
+    unused = (name for name in placeholders if name not in taken)
     names = tuple(kept[code] if code in kept else next(unused) for code in range(count))
     return Levels(count + 1, names, has_spare=True, are_declared=given.are_declared)
 

@@ -328,6 +328,11 @@ class Booster:
             raise DataTypeError(f"fname must be a string or a path; got {type(fname).__name__}.")
         path = os.path.expanduser(fname)
         format = "json" if path.lower().endswith(".json") else "ubj"
+        if path.lower().endswith(".onnx"):
+            raise ParameterError(
+                f"{path!r} names an ONNX graph, which save_model does not write. Use "
+                "`booster.learner.save`, after slicing the Booster to the rounds that you want."
+            )
         if not path.lower().endswith(f".{format}"):
             warn(f"{path!r} ends in neither .json nor .ubj, so it is written as UBJSON.")
         with _file_errors():

@@ -110,7 +110,7 @@ class Learner:
         *,
         objective: str | Objective = ...,
         eval_metric: Any = ...,
-        booster: str | Booster = ...,
+        booster: str | Booster[Any] = ...,
         learning_rate: float = ...,
         max_depth: int = ...,
         max_leaves: int = ...,

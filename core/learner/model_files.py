@@ -149,9 +149,8 @@ def write(view: ModelView, path: FilePath, format: str | None) -> None:
     file_path = _path(path)
     pieces = _named(format_for(file_path) if format is None else format).pieces(view)
     with replacing(path) as file:
-        for start in range(
-            0, len(pieces), _PIECES_AT_ONCE
-        ):  # Joining is quicker than writing each.
+        # Joining is quicker than writing each.
+        for start in range(0, len(pieces), _PIECES_AT_ONCE):
             file.write(b"".join(pieces[start : start + _PIECES_AT_ONCE]))
 
 

@@ -325,3 +325,9 @@ def test_shap_explains_categories_without_background_alone():
     np.testing.assert_allclose(total, booster.inplace_predict(frame), atol=1e-4)
     with pytest.raises(ValueError, match="background"):
         xgb.interpret.tree_explainer(booster, X[:9, :2])
+
+
+def test_a_name_for_onnx_never_gets_ubjson(tmp_path):
+    with pytest.raises(gb.ParameterError, match=r"booster\.learner\.save"):
+        fit().save_model(tmp_path / "model.ONNX")
+    assert not list(tmp_path.iterdir())
