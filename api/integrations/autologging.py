@@ -20,6 +20,7 @@ _ESTIMATORS = {
     "graftboost.sklearn": ("GraftClassifier", "GraftRegressor", "GraftRanker"),
     "graftboost.xgboost": ("XGBModel", "XGBClassifier", "XGBRanker"),
 }
+_OF_ESTIMATORS = ("effort", "time_limit", "class_weight")
 _BEST = ("best_iteration", "best_score")
 # An estimator trains many Learners, and only the outermost call is the user's.
 _is_training = contextvars.ContextVar("is_training", default=False)
@@ -54,12 +55,20 @@ def _train_and_log(
         return train(*args, **kwargs)
     token = _is_training.set(True)
     try:
-        with contextlib.nullcontext() if mlflow.active_run() else mlflow.start_run():
+        with _run_for_a_fit():
             model = train(*args, **kwargs)
             _log(model, kwargs.get("evals_result"), log_model)
             return model
     finally:
         _is_training.reset(token)
+
+
+def _run_for_a_fit() -> contextlib.AbstractContextManager[Any]:
+    """A run holds one set of parameters, so a further fit in the active run gets a child run."""
+    active = mlflow.active_run()
+    if active and "num_rounds" not in mlflow.get_run(active.info.run_id).data.metrics:
+        return contextlib.nullcontext()
+    return mlflow.start_run(nested=bool(active))
 
 
 def _log(model: Any, curves: History | None, log_model: Callable[[Any], Any] | None) -> None:
@@ -82,8 +91,9 @@ def _log(model: Any, curves: History | None, log_model: Callable[[Any], Any] | N
     mlflow.MlflowClient().log_batch(mlflow.active_run().info.run_id, points)
     if log_model is not None:
         log_model(model)
-    # Last, since a run refuses a second fit's parameters if they differ from the first's.
-    mlflow.log_params({"objective": learner.components.objective_name, **learner.params})
+    own = {it: getattr(model, it) for it in _OF_ESTIMATORS if getattr(model, it, None) is not None}
+    # Last, since a run refuses parameters that the user has logged with other values.
+    mlflow.log_params({"objective": learner.components.objective_name, **learner.params, **own})
 
 
 def _key(name: str) -> str:

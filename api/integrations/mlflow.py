@@ -62,6 +62,7 @@ def log_model(model: Any, name: str = "model", **options: Any) -> Any:
     """
     _auto_model(model)  # It raises before MLflow has recorded anything.
     flavor = sys.modules[__name__]
+    name = options.pop("artifact_path", None) or name  # MLflow's other flavours take both.
     return Model.log(artifact_path=None, name=name, flavor=flavor, model=model, **options)
 
 

@@ -101,10 +101,17 @@ def params_from_lightgbm(params: Mapping[str, Any]) -> dict[str, Any]:
             result[name] *= sigmoid ** _POWERS_OF_SIGMOID[name]
     if result.get("booster") == "rf":
         del result["learning_rate"]
-    if seeds := [given.get(name, 0) for name in ("seed", *names.SEEDS) if name in given]:
+    if seeds := [_seed(given, name) for name in ("seed", *names.SEEDS) if name in given]:
         result["random_state"] = sum(seeds)  # We have one seed, which each of them should change.
     result.update(_evaluation(given, objective))
     return result | _outside_the_learner(given, result)
+
+
+def _seed(given: "Given", name: str) -> int:
+    """LightGBM's estimators also take NumPy's generators, and draw a seed from them."""
+    if isinstance(value := given.raw(name), np.random.RandomState | np.random.Generator):
+        return int(value.random() * 2**31)
+    return int(given.get(name, 0))
 
 
 class Given:

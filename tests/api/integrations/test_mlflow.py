@@ -205,3 +205,17 @@ def test_autolog_uses_the_active_run_and_lets_errors_through(sales, store):
     with pytest.raises(gb.DataError):
         GraftRegressor().fit(sales[0], sales[1] * np.nan)
     assert sorted(it.info.status for it in store.search_runs(["0"])) == ["FAILED", "FINISHED"]
+
+
+def test_a_further_fit_in_a_run_is_logged_to_a_child(sales, store):
+    autolog(log_models=False)
+    with mlflow.start_run() as parent:
+        for depth in (2, 3):
+            model = GraftRegressor(n_estimators=depth, max_depth=depth, effort="fast").fit(*sales)
+        assert log_model(model, artifact_path="last").name == "last"
+    runs = sorted(store.search_runs(["0"]), key=lambda run: run.data.metrics["num_rounds"])
+    assert [(it.data.params["max_depth"], it.data.params["effort"]) for it in runs] == [
+        ("2", "fast"),
+        ("3", "fast"),
+    ]
+    assert runs[1].data.tags["mlflow.parentRunId"] == parent.info.run_id

@@ -385,3 +385,11 @@ def test_xgboosts_api_ignores_the_aliases_as_xgboost_does():
     with pytest.warns(UserWarning, match="lambda_l2"):
         found = xgboost.train({"lambda_l2": 500}, data, 1)
     np.testing.assert_equal(found.predict(data), xgboost.train({}, data, 1).predict(data))
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
+def test_a_seed_is_drawn_from_a_generator(kind):
+    seeds = [
+        gb.params_from_lightgbm({"random_state": kind(at)})["random_state"] for at in (0, 0, 1)
+    ]
+    assert seeds[0] == seeds[1] != seeds[2]
