@@ -98,8 +98,9 @@ class GraftEstimator(Estimator):
             eval_metric: What chooses the rounds: a name, a `Metric`, a scikit-learn scorer or a
                 function `(y_true, y_pred[, sample_weight])`. Of a list, the last does. A
                 classifier gives a function class numbers, and probabilities (of two classes, the
-                second's), or class numbers if it takes only those. The function is first tried on
-                right and wrong predictions, to learn if higher is better; by default, lower is.
+                second's); or else predicted classes, or your own labels, if it needs those. The
+                function is first tried on right and wrong predictions, to learn that and whether
+                higher is better; by default, lower is.
             validation_fraction: The share of the rows in each held-out fold; 0 holds none out.
             early_stopping_rounds: How many rounds without a better score end the search.
             warm_start: Whether `fit` adds rounds to the fitted model, up to `n_estimators` in all,
@@ -150,10 +151,10 @@ class GraftEstimator(Estimator):
         """
         estimator = cls(**params)
         own = estimator._learner_params()
-        if _has_function(metric := own.get("eval_metric")):
+        if metrics.needs_adapting(metric := own.get("eval_metric")):
             own["eval_metric"] = None  # It is adapted below, once the classes are known.
         estimator.model_ = auto.AutoModel.of(_up_to_best_round(Learner.load(source, **own)))
-        if _has_function(metric):
+        if metrics.needs_adapting(metric):
             estimator._reconfigure({"eval_metric": metric})
         if (task := estimator.model_.task) != cls._task:
             raise ModelFileError(f"This model is for {task}, so {cls.__name__} cannot load it.")
@@ -225,7 +226,7 @@ class GraftEstimator(Estimator):
             raise ParameterError("Arguments that end in _val describe X_val, which is not given.")
         self._weigh(rows, valid)
         params = self._learner_params()
-        if _has_function(self.eval_metric):
+        if metrics.needs_adapting(self.eval_metric):
             params["eval_metric"] = self._adapted_metric(rows, valid or rows)
         if valid is not None:
             plan["evals"] = {"validation": {**valid, **fields}}
@@ -270,15 +271,11 @@ class GraftEstimator(Estimator):
         return {key: value for key, value in params.items() if key not in own and value is not None}
 
     def _reconfigure(self, params: dict[str, Any]) -> None:
-        if _has_function(metric := params.get("eval_metric")):
+        if metrics.needs_adapting(metric := params.get("eval_metric")):
             classes = self.model_.classes
             made_up = np.arange(1.0, 21) if classes is None else np.tile(range(len(classes)), 2)
             params = {**params, "eval_metric": metrics.adapted(metric, made_up, classes)}
         self.model_.learner.set_params(params)
-
-
-def _has_function(metric: Any) -> bool:
-    return any(map(callable, metric if isinstance(metric, list | tuple) else [metric]))
 
 
 def _up_to_best_round(learner: Learner) -> Learner:

@@ -10,7 +10,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.contracts.metric import Metric
-from graftboost.core.learner.scorers import ScorerMetric, as_metrics, is_scorer
+from graftboost.core.learner.scorers import ScorerMetric, as_metrics, is_named_scorer, is_scorer
 
 
 def adapted(choices: Any, label: Array, classes: Array | None) -> Any:
@@ -20,10 +20,10 @@ def adapted(choices: Any, label: Array, classes: Array | None) -> Any:
     """
     if isinstance(choices, list | tuple):
         return [adapted(choice, label, classes) for choice in choices]
-    if isinstance(choices, Metric | type) or not callable(choices):
+    if not needs_adapting(choices):
         return choices
     names = None if classes is None else tuple(classes.tolist())
-    if is_scorer(choices):
+    if is_scorer(choices) or is_named_scorer(choices):
         # A named scorer takes the class 1 for positive. Text has none, so it gets class numbers.
         is_named = isinstance(metric := as_metrics(choices), str)
         if names is None or (is_named and (isinstance(names[0], str) or names == (0, 1))):
@@ -33,11 +33,24 @@ def adapted(choices: Any, label: Array, classes: Array | None) -> Any:
     if [*arguments][:2] == ["estimator", "X"]:
         return ScorerMetric(choices, names)
     is_weighted = "sample_weight" in arguments
-    for takes_classes in (False, True)[: 1 + (names is not None)]:
-        call = _Call(choices, names is not None and not takes_classes, is_weighted)
-        if gain := _gain(call, label, 0 if names is None else len(names)):
+    calls = [_Call(choices, False, is_weighted)]
+    if names is not None:
+        calls = [
+            _Call(choices, takes_probabilities, is_weighted, own)
+            for own in (None, names)
+            for takes_probabilities in (True, False)
+        ]
+    for call in calls:
+        if gain := _gain(call, label, len(names or ())):
             return (_Merit if gain > 0 else _Loss)(call)
-    return _Loss(_Call(choices, names is not None, is_weighted))
+    return _Loss(calls[0])
+
+
+def needs_adapting(choice: Any) -> bool:
+    """Whether an `eval_metric`, or any in a list, is a function or a scorer."""
+    if isinstance(choice, list | tuple):
+        return any(map(needs_adapting, choice))
+    return is_named_scorer(choice) or (callable(choice) and not isinstance(choice, Metric | type))
 
 
 @attrs.frozen
@@ -47,10 +60,20 @@ class _Call:
     function: Callable[..., float]
     takes_probabilities: bool
     is_weighted: bool
+    names: tuple[Any, ...] | None = None  # The classes, if it takes those and not their numbers
 
     def __call__(self, model: Any, values: Array, label: Array, **weights: Array) -> float:
         prediction = values if self.takes_probabilities else model.predict(values)
-        return self.function(label, prediction, **(weights if self.is_weighted else {}))
+        return self.score(label, prediction, **(weights if self.is_weighted else {}))
+
+    def score(self, label: Array, prediction: Array, **weights: Array) -> float:
+        if self.names is not None:
+            names = np.array(self.names)
+            label = names[label]
+            prediction = prediction if self.takes_probabilities else names[prediction]
+        result: Any = self.function(label, prediction, **weights)
+        # A function written for LightGBM or XGBoost returns its name first.
+        return float(result[1] if isinstance(result, tuple) else result)
 
 
 class _Merit(ScorerMetric):
@@ -88,7 +111,7 @@ def _gain(call: _Call, label: Array, num_classes: int) -> float:
         )
     try:
         with warnings.catch_warnings(action="ignore"):
-            scores = [float(call.function(label, prediction)) for prediction in (right, wrong)]
+            scores = [call.score(label, prediction) for prediction in (right, wrong)]
     except Exception:  # It takes other predictions. If it is broken, training will say so.
         return 0
     return float(np.nan_to_num(scores[0] - scores[1]))

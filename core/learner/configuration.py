@@ -251,7 +251,7 @@ def _from_json_value(name: str, value: Any, providers: Providers, depth: int = 1
         case {"unsaved": kind}:
             raise PluginError(
                 f"The model was given an instance of {kind} as its {name}, which a file cannot "
-                f"hold. Pass one again, as in Learner.load(path, {name}={kind}(...)). "
+                f"hold. Pass the same {name} again, as in load(path, {name}=...). "
                 "An instance of a registered attrs class is saved whole."
             )
         case {"instance_of": str(registered), "fields": dict(fields)} if registry:

@@ -76,11 +76,15 @@ def is_scorer(choice: Any) -> bool:
     return callable(choice) and type(choice).__module__.startswith("sklearn.metrics")
 
 
+def is_named_scorer(choice: Any) -> bool:
+    return isinstance(choice, str) and choice.startswith(PREFIX)
+
+
 def as_metrics(choices: Any) -> Any:
     """Replace each scorer in an `eval_metric` with its name, which a file can hold, or a Metric."""
     if isinstance(choices, list | tuple):
         return type(choices)(map(as_metrics, choices))
-    if isinstance(choices, str) and choices.startswith(PREFIX):
+    if is_named_scorer(choices):
         _scorer_named(choices)  # A misspelt name fails now, and not after the first round.
     if not is_scorer(choices):
         return choices
@@ -96,7 +100,7 @@ def as_metrics(choices: Any) -> Any:
 
 def metric_for(choice: Any, objective_name: str, objective: Objective) -> ScorerMetric | None:
     """Return the metric for a choice that stands for a scorer, and None for any other."""
-    if isinstance(choice, str) and choice.startswith(PREFIX):
+    if is_named_scorer(choice):
         choice = ScorerMetric(choice)
     if not isinstance(choice, ScorerMetric):
         return None

@@ -195,3 +195,26 @@ def test_a_splitter_s_groups_are_routed_to_fit():
 def test_mistakes_are_named(params, message):
     with pytest.raises(gb.GraftboostError, match=message):
         GraftClassifier(**QUICK, **params).fit(X, TWO)
+
+
+@pytest.mark.parametrize(
+    ("names", "metric", "positive"),
+    [
+        (np.array([1, 2]), "sklearn@f1", 1),
+        (NAMES, lambda y, p: metrics.f1_score(y, p, pos_label="low"), "low"),
+        (NAMES, lambda y, p: ("f1", metrics.f1_score(y == "low", p == "low"), True), "low"),
+    ],
+)
+def test_a_metric_that_names_a_class_gets_the_labels(names, metric, positive, tmp_path):
+    new = names[(y_new > 1) * 1]
+    model = GraftClassifier(eval_metric=metric, **QUICK).fit(X, names[TWO], X_val=X_new, y_val=new)
+    expected = metrics.f1_score(new, model.predict(X_new), pos_label=positive)
+    assert [*model.validation_scores_.values()] == [pytest.approx(expected)]
+    model.save(tmp_path / "m.json")
+    loaded = GraftClassifier.load(tmp_path / "m.json", eval_metric=metric)
+    assert loaded.model_.evaluate(X_new, new) == model.validation_scores_
+
+
+def test_no_records_give_no_predictions():
+    model = GraftClassifier(**QUICK).fit(pd.DataFrame(X).add_prefix("x"), TWO)
+    assert (model.predict([]).shape, model.predict_proba([]).shape) == ((0,), (0, 2))
