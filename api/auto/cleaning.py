@@ -5,6 +5,7 @@ The result is a schema. Later data is aligned to it as to any model's, so no col
 
 import itertools
 import numbers
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -21,9 +22,10 @@ from graftboost.auto.statistics import (
     share_explained,
 )
 from graftboost.core.base.arrays import Array
+from graftboost.core.base.errors import DataError
 from graftboost.core.contracts.callback import Callback, Training
 from graftboost.core.data.features import SparseFeatures
-from graftboost.core.data.identity import Kind, number_of, value_of
+from graftboost.core.data.identity import DATES, Kind, number_of, value_of
 from graftboost.core.data.schema import Levels
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
@@ -35,6 +37,9 @@ FEW_CATEGORIES = 8
 _ORDERED_BINS = 16
 _GLANCED_ROWS = 256
 _GOLDEN_RATIO = 0.6180339887498949
+# A number with a currency, a percent sign, a decimal comma or commas between its thousands
+_AMOUNT = re.compile(r"\s*-?[$€£¥₹]?\s?-?\d+([.,]\d{3})*([.,]\d+)?\s?[%$€£¥₹]?\s*")
+_AMOUNTS_MARK = re.compile("[,%$€£¥₹]")
 
 
 def cleaned(
@@ -42,8 +47,9 @@ def cleaned(
 ) -> Dataset:
     """Return the rows to train on. The user has said that the `wanted` columns are features.
 
-    Text that spells numbers becomes numbers. Rare categories lose their names, and share a spare
-    code with unseen ones. The column of groups, and any that numbers the rows, become constant.
+    Text that spells numbers or dates becomes those. Rare categories lose their names, and share a
+    spare code with unseen ones. The column of groups, and any that numbers the rows, become
+    constant.
     """
     schema, ignored = raw.schema, {splitter.group_column}
     if raw.num_features > len(numbering := row_numbers(raw) - {*wanted, splitter.time_column}):
@@ -55,10 +61,15 @@ def cleaned(
     types = list(schema.types or ("float",) * schema.num_features)
     for column, given in schema.levels.items():
         codes = codes_in(raw, column)
-        if column not in ignored and _are_numbers(raw, column, residuals, splitter):
-            kinds[column], types[column] = Kind.NUMBERS, "float"
+        # Files' numbers and dates are read as such already.
+        is_text = column not in ignored and not (given.are_declared or schema.file_options)
+        kind = _kind_spelt_by(given) if is_text else None
+        if kind and (column in wanted or _are_ordered(raw, column, kind, residuals, splitter)):
+            kinds[column], types[column] = kind, "float"
             continue
         is_common = are_common(codes + 1, given.count + 1, splitter.groups)[1:]
+        if is_text and is_common[codes[codes >= 0]].sum() < np.count_nonzero(codes >= 0) / 2:
+            _refuse_amounts(given, schema.describe(column))
         common[column] = np.flatnonzero(is_common & (column not in ignored))
         levels[column] = _without_rare_names(given, common[column])
     schema = attrs.evolve(schema, levels=levels, kinds=kinds, types=schema.types and tuple(types))
@@ -95,17 +106,35 @@ def _without_rare_names(given: Levels, common: Array) -> Levels:
     return Levels(count + 1, names, has_spare=True, are_declared=given.are_declared)
 
 
-def _are_numbers(raw: Dataset, column: int, residuals: PseudoResiduals, splitter: Splitter) -> bool:
+def _kind_spelt_by(levels: Levels) -> Kind | None:
+    """Return whether a column's texts are all numbers or all dates, or None if they are neither."""
+    names = levels.names or ()
+    for kind in (Kind.NUMBERS, *DATES) if names else ():
+        if all(isinstance(name, str) and value_of(name, kind) is not None for name in names):
+            return kind
+    return None
+
+
+def _refuse_amounts(levels: Levels, subject: str) -> None:
+    """Raise if rare categories, from which nothing would be learnt, are amounts like $1,500."""
+    amounts = [name for name in map(str, levels.names or ()) if _AMOUNT.fullmatch(name)]
+    marked = list(filter(_AMOUNTS_MARK.search, amounts))
+    if marked and len(amounts) > max(FEW_CATEGORIES, 0.9 * levels.count):
+        raise DataError(
+            f"The {subject} holds amounts as text, such as {marked[0]!r}, whose marks can be read "
+            "in several ways. Convert it to numbers, or to the dtype 'category' if it holds codes."
+        )
+
+
+def _are_ordered(
+    raw: Dataset, column: int, kind: Kind, residuals: PseudoResiduals, splitter: Splitter
+) -> bool:
     """Whether a column of text holds quantities, and not codes that happen to be digits."""
     levels = raw.schema.levels[column]
-    names = levels.names or ()
-    is_stated = levels.are_declared or raw.schema.file_options  # Files' numbers are read as such.
-    if is_stated or len(names) <= FEW_CATEGORIES:
+    if len(names := levels.names or ()) <= FEW_CATEGORIES:
         return False
-    if not all(
-        isinstance(name, str) and value_of(name, Kind.NUMBERS) is not None for name in names
-    ):
-        return False
+    if kind in DATES:
+        return True
     values = np.array([np.nan if (it := number_of(name)) is None else it for name in names], float)
     if (values[np.isfinite(values)] % 1).any():
         return True

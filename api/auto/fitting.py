@@ -76,7 +76,9 @@ def fit(
     splitter = attrs.evolve(splitter, seed=components.context.seed)
     gradient = rows.first_gradient(components, raw, task, classes)
     residuals = PseudoResiduals.of(gradient, raw.targets)
-    data = cleaned(raw, residuals, splitter, monotone_columns(given, raw.schema))
+    # A column of text may yet turn out to hold numbers. If not, the Recipe refuses to order it.
+    monotone = monotone_columns(given, attrs.evolve(raw.schema, levels={}, types=None))
+    data = cleaned(raw, residuals, splitter, monotone)
     recipe = Recipe.of(data, residuals, splitter, given, tree_settings)
     sets = {}
     named: Mapping[str, Any] = named_sets(evals or {})

@@ -27,6 +27,10 @@ class DataTypeError(DataError, TypeError):
     """The data is of a type that cannot be used."""
 
 
+class ColumnsError(DataError):
+    """The data's columns, or a record's keys, are not the model's features."""
+
+
 class ModelFileError(GraftboostError):
     """A model file is damaged, or holds something that cannot be read or written."""
 

@@ -18,7 +18,7 @@ from graftboost.core.data.features import Features, SparseFeatures, Splits
 from graftboost.core.data.identity import (
     DATES,
     Kind,
-    is_date,
+    kind_of_name,
     number_of,
     value_of,
 )
@@ -29,6 +29,12 @@ from graftboost.core.data.times import as_datetimes
 _ZONE_ADVICE = {
     (Kind.ZONED_TIMES, Kind.NAIVE_TIMES): " Give them the zone that they are in.",
     (Kind.NAIVE_TIMES, Kind.ZONED_TIMES): " Convert them to training's zone, and drop the zone.",
+}
+_SPELLING_ADVICE = {
+    Kind.NAIVE_TIMES: " As text, write them like '2024-01-31 14:30'.",
+    Kind.ZONED_TIMES: " As text, write them like '2024-01-31T14:30Z'.",
+    Kind.DURATIONS: " As text, write them like 'P1DT2H30M' or '26:30:00'.",
+    Kind.TIMES_OF_DAY: " As text, write them like '14:30:00'.",
 }
 
 
@@ -159,8 +165,12 @@ class ModelColumn(NamedTuple):
         table = np.full(len(names), np.nan)
         for code in codes:
             if (value := value_of(names[code], kind)) is None:
-                now = f"categorical, with values like {names[code]!r}"
-                raise self._mismatch(_described(kind), now)
+                spelt = kind_of_name(names[code])
+                now = _described(spelt) if spelt in DATES else "categorical"
+                advice = _ZONE_ADVICE.get((kind, spelt)) or _SPELLING_ADVICE.get(kind, "")
+                raise self._mismatch(
+                    _described(kind), f"{now}, with values like {names[code]!r}", advice
+                )
             table[code] = np.nan if (kind, value) == (Kind.NUMBERS, missing) else value
         return _Translation(table)
 
@@ -254,7 +264,7 @@ class ModelColumn(NamedTuple):
                 f"The model knows the categories of {self._subject} as values like "
                 f"{(known.names or [0])[0]!r}, but the data has {names[0]!r}. "
                 "Their index type must match between the training and test sets"
-                + (", as must having a time zone." if is_date(names[0]) else ".")
+                + (", as must having a time zone." if kind_of_name(names[0]) in DATES else ".")
             )
         return False
 
@@ -276,8 +286,8 @@ class ModelColumn(NamedTuple):
             "training, in their order, or give their codes."
         )
 
-    def _mismatch(self, then: str, now: str) -> DataError:
+    def _mismatch(self, then: str, now: str, advice: str = "") -> DataError:
         return DataError(
             f"The data type doesn't match: in training, {self._subject} was {then}, "
-            f"but in this data it is {now}."
+            f"but in this data it is {now}.{advice}"
         )

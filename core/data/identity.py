@@ -19,7 +19,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.errors import DataError, DataTypeError
 from graftboost.core.data.numbers import FLOAT32_INTEGERS, FLOAT64_INTEGERS
-from graftboost.core.data.times import seconds_of
+from graftboost.core.data.times import duration_in, seconds_of, time_of_day_in
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?0?[0-9]{1,2})?|[+-]?inf")
 _INTERVAL = re.compile(r"([(\[])([^,]+),([^,]+)([)\]])")  # As pandas writes one: (0, 10]
@@ -107,7 +107,7 @@ class KnownNames:
         """
         if not (names and self._exact) or any(name in self._exact for name in names):
             return True
-        kinds = {_kind_of_value(_meaning(name)) for name in names}
+        kinds = set(map(kind_of_name, names))
         if kinds & self._kinds:
             return True
         are_texts = all(any(isinstance(name, str) for name in own) for own in (names, self._exact))
@@ -194,16 +194,21 @@ def number_of(name: Any) -> float | None:
     return int(meaning) if is_whole else float(meaning)
 
 
-def is_date(name: Any) -> bool:
-    """Whether a name is a date, or spells one as ISO 8601 does."""
-    return isinstance(_meaning(name), datetime.datetime)
+def kind_of_name(name: Any) -> Kind:
+    """Return what a name is or spells: a number, a date as ISO 8601 has it, or else a category."""
+    return _kind_of_value(_meaning(name))
 
 
 def value_of(name: Any, kind: Kind) -> float | None:
-    """Return the cell that a name stands for in a column of numbers or of dates, if any."""
+    """Return the cell that a name stands for in a column that is not categorical, if any."""
+    if (meaning := _meaning(name)) in _GAPS:
+        return np.nan
     if kind == Kind.NUMBERS:
-        return np.nan if _meaning(name) in _GAPS else number_of(name)
-    meaning = _meaning(name)
+        return number_of(name)
+    if kind == Kind.DURATIONS:
+        return duration_in(str(name).strip())
+    if kind == Kind.TIMES_OF_DAY:
+        return time_of_day_in(str(name).strip())
     if isinstance(meaning, datetime.datetime) and _kind_of_value(meaning) == kind:
         return seconds_of(meaning)
     return None

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from graftboost.core.base.errors import DataError, ParameterError
+from graftboost.core.base.errors import ColumnsError, DataError, ParameterError
 from graftboost.core.data.identity import Kind, KnownNames
 from graftboost.plugins.errors import suggest
 
@@ -167,13 +167,13 @@ class Schema(PickledByFields):
             absent = [name for name in self.names if name not in places]
             unknown = sorted(set(data.names) - set(self.names))
             if absent or unknown:
-                raise DataError(
+                raise ColumnsError(
                     "The data's columns are not the model's features. "
                     f"Absent: {absent[:10]}. Unknown to the model: {unknown[:10]}."
                 )
             return [places[name] for name in self.names]
         if data.num_features != self.num_features:
-            raise DataError(
+            raise ColumnsError(
                 f"The data has {data.num_features} columns, "
                 f"but the model has {self.num_features} features."
             )

@@ -2,13 +2,14 @@
 
 import datetime
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.data.identity import DATES
-from graftboost.core.data.times import objects_as_seconds
+from graftboost.core.data.identity import DATES, value_of
+from graftboost.core.data.times import seconds_of
 from graftboost.core.dataset import Dataset
 from graftboost.core.dependence.numbering import RowKey, numbered
 
@@ -20,7 +21,11 @@ _DAY = 86400.0  # Seconds
 _GENERATION = 25 * 365 * _DAY  # Dates that span more are more often births than events.
 _TIME_NAME = re.compile(r"(^|[^a-z])(date|time|datetime|timestamp|day|week|month|year)($|[^a-z])")
 _BIRTH_NAME = re.compile(r"birth|born|(^|[^a-z])dob")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_WRITTEN_DATE = re.compile(
+    r"\s*(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)"
+    r"(?:[T ,]+(\d\d?):(\d\d)(?::(\d\d))?\S*?\s*([AaPp][Mm])?)?\s*"
+)
+_GLANCED_NAMES = 5  # Words for a missing date may come first.
 # The correlation of adjacent rows' labels from which their order counts as time: beside a column
 # that only rises, and with none.
 _LEAST_CORRELATION, _LEAST_UNAIDED_CORRELATION = 0.5, 0.9
@@ -83,7 +88,9 @@ def _time_columns(data: Dataset) -> Iterator[tuple[int, bool]]:
         for at, name in enumerate(schema.names or ())
     }
     dates = [at for at, kind in schema.kinds.items() if kind in DATES] + [
-        at for at, own in schema.levels.items() if own.names and _ISO_DATE.match(str(own.names[0]))
+        at
+        for at, own in schema.levels.items()
+        if any(_WRITTEN_DATE.match(str(name)) for name in (own.names or ())[:_GLANCED_NAMES])
     ]
     named = [at for at, name in names.items() if _TIME_NAME.search(name)]
     for at in dict.fromkeys([*dates, *named][:_MOST_COLUMNS]):
@@ -96,12 +103,46 @@ def _times_in(data: Dataset, column: int, rows: slice) -> Array | None:
     values = data.features.read_wide(rows, np.array([column]))[:, 0]
     if (levels := data.schema.levels.get(column)) is None:
         return values
-    try:
-        dates = [datetime.datetime.fromisoformat(str(name)) for name in levels.names or ()]
-    except ValueError:
+    if (seconds := _seconds_in(levels.names or ())) is None:
         return None
-    seconds: Array = np.append(objects_as_seconds(dates), np.nan)
-    return seconds.take(np.nan_to_num(values, nan=-1).astype(np.intp))
+    return np.append(seconds, np.nan).take(np.nan_to_num(values, nan=-1).astype(np.intp))
+
+
+def _seconds_in(names: Sequence[Any]) -> Array | None:
+    """Read dates in ISO 8601, or with their day, month and year in any one usual order.
+
+    If several orders fit, take the one that leaves the shortest gap, as the right one does for the
+    first days of months. The result only sorts rows, and is never a feature.
+    """
+    readings = []
+    for order in ("ymd", "mdy", "dmy"):
+        try:
+            readings.append(np.array([_seconds_of(str(name), order) for name in names]))
+        except ValueError:
+            continue
+        if order == "ymd":  # A year of four digits in front leaves no doubt.
+            break
+    return min(
+        readings, key=lambda it: np.diff(np.sort(it[~np.isnan(it)])).max(initial=0), default=None
+    )
+
+
+def _seconds_of(text: str, order: str) -> float:
+    """Raise a ValueError unless the text is a date in that order, or a word for a missing one."""
+    for kind in DATES:
+        if (seconds := value_of(text, kind)) is not None:
+            return seconds
+    if not (parts := _WRITTEN_DATE.fullmatch(text)):
+        raise ValueError(text)
+    written = dict(zip(order, parts.group(1, 3, 4), strict=True))
+    hour, minute, second, half = parts.groups("0")[4:]
+    if len(written["y"]) < (4 if order == "ymd" else 2):
+        raise ValueError(text)
+    year = int(written["y"])
+    year += 0 if len(written["y"]) == 4 else 2000 if year < 69 else 1900  # As strptime has it
+    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.lower() == "pm")
+    clock = hours, int(minute), int(second)
+    return seconds_of(datetime.datetime(year, int(written["m"]), int(written["d"]), *clock))
 
 
 def _wanders(label: Array) -> bool:

@@ -120,14 +120,15 @@ def _of_kind(kind: Kind | None, markers: Collection[float], reads_text: bool) ->
         is_zoned = getattr(value, "tzinfo", None) is not None
         return seconds_of(value) if is_zoned == (kind == Kind.ZONED_TIMES) else None
 
-    def read_duration(value: Any) -> float | None:
-        return seconds_of(value) if isinstance(value, datetime.timedelta) else _read_null(value)
+    def read_time(value: Any) -> float | None:
+        if type(value) is str:
+            return value_of(value, kind) if kind and reads_text else None
+        is_duration = kind == Kind.DURATIONS and isinstance(value, datetime.timedelta)
+        return seconds_of(value) if is_duration else _read_null(value)
 
     if kind in (Kind.NUMBERS, None):
         return read_number
-    if kind in DATES:
-        return read_date
-    return read_duration if kind == Kind.DURATIONS else _read_null
+    return read_date if kind in DATES else read_time
 
 
 def _read_null(value: Any) -> float | None:

@@ -12,6 +12,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import (
+    ColumnsError,
     DataError,
     DataTypeError,
     NotFittedError,
@@ -58,7 +59,7 @@ from graftboost.core.learner.margins import (
 )
 from graftboost.core.learner.refusals import refuse_on_gpu
 from graftboost.core.learner.wiring import Components, wire
-from graftboost.core.model.estimator_notes import with_users_names
+from graftboost.core.model.estimator_notes import has_derived_features, with_users_names
 from graftboost.core.model.rounds import rounds_at, rounds_in
 from graftboost.core.model.snapshot import Snapshot, squeezed
 from graftboost.core.model.view import ModelView
@@ -309,6 +310,19 @@ class Learner:
         """
         if output not in ("value", "margin", "leaf"):
             raise ParameterError(f"'output' must be 'value', 'margin' or 'leaf'; got {output!r}.")
+        try:
+            return self._predict(data, output, iteration_range, base_margin)
+        except ColumnsError:
+            if not has_derived_features(self.attributes):
+                raise
+        raise DataError(
+            "This model is a Graft estimator's, which derives its features from your columns. "
+            "Load it with that estimator, as in GraftClassifier.load(path)."
+        )
+
+    def _predict(
+        self, data: Any, output: str, iteration_range: tuple[int, int] | None, base_margin: Any
+    ) -> Array:
         snapshot, components = self.snapshot(), self._components
         is_plain = output != "leaf" and iteration_range is None and base_margin is None
         few_rows = self._few_rows_for(snapshot)

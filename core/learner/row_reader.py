@@ -15,7 +15,7 @@ import attrs
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.base.errors import DataError, DataTypeError, blaming
+from graftboost.core.base.errors import ColumnsError, DataError, DataTypeError, blaming
 from graftboost.core.data.feature_input import Table
 from graftboost.core.data.features import DenseFeatures
 from graftboost.core.data.identity import DATES, Kind
@@ -119,7 +119,7 @@ class RowReader:
             problems.append(f"{subject} has keys that the model does not know: {unknown}.{hint}")
         if absent:
             problems.append(f"{subject} lacks the keys {absent}. Give None for a missing value.")
-        raise DataError(" ".join(problems))
+        raise ColumnsError(" ".join(problems))
 
     def _read_uncommon(self, values: Sequence[Any], cells: list[Any]) -> None:
         """Fill the cells that are None, by reading those of one feature and type as a table."""

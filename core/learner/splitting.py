@@ -103,7 +103,8 @@ class Splitter:
         splits = self.splits(1 / count, min(count, len(self.groups)), "cv")
         if len(splits) < count:
             raise DataError(
-                f"The data has too few rows, groups, times or members of a class for {count} folds."
+                f"The data has too few rows, groups, times or members of a class for {count} "
+                f"folds. Its {len(self.groups)} rows form {self.num_groups} groups. Ask for fewer."
             )
         return splits if self.time is None else splits[::-1]
 

@@ -122,3 +122,33 @@ def test_sparse_rows_with_a_category_stay_sparse():
     model = regress(sparse := scipy.sparse.csr_array(dense), **options)
     assert isinstance(model.encode(sparse).features, SparseFeatures)
     np.testing.assert_array_equal(model.predict(sparse), regress(dense, **options).predict(dense))
+
+
+def test_dates_as_text_give_the_model_of_dates():
+    hours = np.random.default_rng(0).permutation(400) * 7
+    dates = pd.DataFrame({"at": pd.Timestamp("2024") + pd.to_timedelta(hours, "h")})
+    label, texts = 1.0 * (dates["at"].dt.hour > 12), dates.astype(str)
+    model = regress(texts, label)
+    assert error(model, texts, label) < 0.1
+    np.testing.assert_array_equal(model.predict(texts), regress(dates, label).predict(dates))
+    for rows in (dates, {"at": 0.0}):
+        with pytest.raises(gb.DataError, match="Load it with that estimator"):
+            model.learner.predict(rows)
+
+
+@pytest.mark.parametrize("form", ["{:,.0f}", "${:.2f}", "{:.1f}%"])
+def test_amounts_as_text_are_refused_and_not_dropped(form):
+    amounts = np.random.default_rng(0).uniform(10, 9000, 200)
+    frame = pd.DataFrame({"price": list(map(form.format, amounts))})
+    with pytest.raises(gb.DataError, match="'price' holds amounts as text"):
+        regress(frame, amounts)
+    assert np.ptp(regress(frame.astype("category"), amounts).predict(frame)) == 0
+
+
+def test_numbers_as_text_can_be_constrained():
+    sizes = np.arange(300) % 6
+    frame, rising = pd.DataFrame({"size": sizes.astype(str)}), {"monotone_constraints": {"size": 1}}
+    predicted = regress(frame, sizes - 3.0 * (sizes == 3), params=rising).predict(frame[:6])
+    assert np.diff(predicted).min() >= 0 < np.ptp(predicted)
+    with pytest.raises(gb.ParameterError, match="cannot order"):
+        regress(frame + "x", sizes, params=rising)

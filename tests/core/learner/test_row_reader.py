@@ -206,3 +206,30 @@ def test_threads_share_one_model():
     with ThreadPoolExecutor(8) as pool:
         found = np.concatenate(list(pool.map(learner.predict, RECORDS)))
     np.testing.assert_array_equal(found, in_batch(learner, TABLE))
+
+
+@pytest.mark.parametrize(
+    "spell", [str, pd.Timedelta.isoformat, lambda it: str(it.to_pytimedelta())]
+)
+@pytest.mark.parametrize("wait", ["1500ms", "26h 3min 0.25s", "-90min", "0s"])
+def test_durations_and_times_of_day_may_be_text(spell, wait):
+    reader = RowReader(gb.Dataset(TABLE).schema, np.nan)
+    typed = {**RECORDS[0], "wait": pd.Timedelta(wait), "opens": datetime.time(14, 30), "seen": None}
+    text = {**typed, "wait": spell(typed["wait"]), "opens": "14:30", "seen": ""}
+    np.testing.assert_array_equal(reader.read(text), reader.read(typed))
+    learner = fitted()
+    assert learner.predict(gb.Dataset(pd.DataFrame([text]))) == learner.predict(typed)
+
+
+@pytest.mark.parametrize(
+    ("change", "advice"),
+    [
+        ({"seen": "2024-01-01T00:00Z"}, "drop the zone"),
+        ({"sent": "2024-01-01T00:00"}, "the zone that they are in"),
+        ({"wait": "P1M"}, "P1DT2H30M"),
+        ({"opens": "14"}, "14:30:00"),
+    ],
+)
+def test_a_time_that_cannot_be_read_gets_advice(change, advice):
+    with pytest.raises(gb.DataError, match=advice):
+        fitted().predict({**RECORDS[0], **change})

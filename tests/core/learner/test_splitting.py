@@ -52,17 +52,31 @@ def test_visits_of_a_patient_stay_together():
         assert not set(patient[split.valid]) & set(patient[split.train])
 
 
+WRITTEN = ("%m/%d/%Y %H:%M", "%d.%m.%y %H:%M:%S", "%Y/%m/%d %I:%M %p")
+MONTHS = pd.date_range("2015-01-01", periods=ROWS // 20, freq="MS").repeat(20)
+
+
 @pytest.mark.parametrize(
     ("X", "y", "time", "source"),
     [
         (FRAME.assign(at=HOURS), PLAIN, HOURS, "column 'at'"),
         (FRAME.assign(at=HOURS[::-1]), PLAIN, HOURS[::-1], "column 'at'"),
         (FRAME.assign(at=HOURS.astype(str)), PLAIN, HOURS, "column 'at'"),
+        *(
+            (
+                FRAME.assign(at=HOURS[SHUFFLE].strftime(it)),
+                WALK[SHUFFLE],
+                HOURS[SHUFFLE],
+                "column 'at'",
+            )
+            for it in WRITTEN
+        ),
+        (FRAME.assign(at=MONTHS.strftime("%d/%m/%Y")), PLAIN, MONTHS, "column 'at'"),
         (FRAME.assign(at=HOURS[SHUFFLE]), WALK[SHUFFLE], HOURS[SHUFFLE], "column 'at'"),
         (FRAME.assign(day=np.arange(ROWS) // 9), PLAIN, np.arange(ROWS) // 9, "column 'day'"),
         (NOISE, WALK, np.arange(ROWS), "row order"),
     ],
-    ids=["sorted", "latest first", "text", "shuffled", "numbers", "no column"],
+    ids=["sorted", "latest first", "text", *WRITTEN, "months", "shuffled", "numbers", "no column"],
 )
 def test_a_table_in_time_is_judged_on_its_future(X, y, time, source):
     found = splitter(X, y)
