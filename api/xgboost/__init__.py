@@ -13,7 +13,7 @@ from graftboost.xgboost.core import (
     QuantileDMatrix,
     build_info,
 )
-from graftboost.xgboost.saved_config import XGBOOST_RELEASE
+from graftboost.xgboost.parameters import XGBOOST_RELEASE
 from graftboost.xgboost.training import cv, train
 
 if TYPE_CHECKING:

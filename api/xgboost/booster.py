@@ -303,7 +303,7 @@ class Booster:
         return rows if rows.feature_names else matching.by_position(rows, self._lazy.fitted())
 
     def matched(self, matrix: DMatrix, validate: bool) -> tuple[Learner, Dataset]:
-        """Return the model, and the matrix as a Dataset with the model's columns."""
+        """Return the model, and the `matrix` with its columns. `validate` checks their names."""
         learner = self._lazy.fitted()
         if not matrix.num_row() and not matrix.num_col():
             matrix = DMatrix(np.empty((0, learner.num_features)))

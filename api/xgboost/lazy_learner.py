@@ -18,7 +18,7 @@ from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 from graftboost.core.learner.initialisation import first_snapshot
 from graftboost.core.model.snapshot import Snapshot
-from graftboost.xgboost import parameters, saved_config, tables
+from graftboost.xgboost import parameters, tables
 from graftboost.xgboost.matrix import DMatrix
 
 # Marks a model that was stored before its first round, so that its intercept is yet to be
@@ -89,25 +89,26 @@ class LazyLearner:
 
     def save_config(self) -> str:
         has_shape = self.current.is_fitted or self.template is not None
-        return saved_config.save(self.configured(), self.fitted().snapshot() if has_shape else None)
+        snapshot = self.fitted().snapshot() if has_shape else None
+        return str(_saved_config().save(self.configured(), snapshot))
 
     def load_config(self, config: str) -> None:
         learner = self.current
         replaced = dict.fromkeys(learner.params.keys() - {"base_score", "verbosity"})
-        changes = parameters.merged(replaced, saved_config.load(config, learner))
+        changes = parameters.merged(replaced, _saved_config().load(config, learner))
         learner.set_params(parameters.with_defaults(changes, learner.params))
         self.changes = None
 
     def with_model_of(self, loaded: Learner) -> "LazyLearner":
         """Return another model with this one's training parameters."""
-        kept = saved_config.training_parameters(loaded)
+        kept = _saved_config().training_parameters(loaded)
         own = {**self.current.params, **(self.changes or {})}
         return LazyLearner(loaded, {name: value for name, value in own.items() if name in kept})
 
     def without_training_parameters(self) -> Learner:
         """Return a copy with only the parameters that XGBoost's model files hold."""
         learner = copy.copy(self.fitted())
-        dropped = saved_config.training_parameters(learner) | learner.components.unused
+        dropped = _saved_config().training_parameters(learner) | learner.components.unused
         return learner.set_params(dict.fromkeys(dropped & learner.params.keys()), verbosity=0)
 
     def take_shape_of(self, matrix: DMatrix) -> None:
@@ -171,3 +172,10 @@ def estimate_intercept(learner: Learner, data: Dataset) -> None:
     """Give a model of no rounds the intercept that a new one would get."""
     first = first_snapshot(learner.components, data, None)
     learner.restore(attrs.evolve(first, schema=learner.snapshot().schema))
+
+
+def _saved_config() -> Any:
+    """Import it late: it needs the file formats, and those import numba."""
+    from graftboost.xgboost import saved_config
+
+    return saved_config

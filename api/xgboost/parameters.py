@@ -8,6 +8,8 @@ from graftboost.core.base.errors import ParameterError
 from graftboost.core.base.routing import XGBOOST_INTERNALS
 from graftboost.xgboost import config
 
+XGBOOST_RELEASE = (3, 4, 1)
+
 ALIASES = {
     "eta": "learning_rate",
     "gamma": "min_split_loss",

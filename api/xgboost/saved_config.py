@@ -17,9 +17,7 @@ from graftboost.core.model.snapshot import Snapshot
 from graftboost.formats.xgboost import objective_blocks
 from graftboost.formats.xgboost.fields import as_scores
 from graftboost.formats.xgboost.xgboost_config import leaves
-from graftboost.xgboost.parameters import ALIASES, OTHER_SPELLING
-
-XGBOOST_RELEASE = (3, 4, 1)
+from graftboost.xgboost.parameters import ALIASES, OTHER_SPELLING, XGBOOST_RELEASE
 
 # XGBoost's blocks of parameters, with their defaults.
 _GENERIC = {"fail_on_invalid_gpu_id": False, "nthread": 0, "seed": 0, "seed_per_iteration": False}
