@@ -16,7 +16,7 @@ def checked_features(X: Any, width: int | None = None, estimator: object = None)
 
     Records, too, are returned as they are for predicting.
     """
-    if is_frame(X) or (width is not None and (as_records(X) or _is_matrix(X, width))):
+    if is_frame(X) or (width is not None and (as_records(X) is not None or _is_matrix(X, width))):
         return X
     try:
         matrix = check_array(

@@ -74,4 +74,7 @@ def _best_round(subject: Subject) -> tuple[int, int] | None:
     if index is not None and any(curve[index : index + 1] == [score] for curve in curves):
         return index, index
     place = next((curve.index(score) for curve in reversed(curves) if score in curve), None)
+    if place is None and index is None:  # The score is an average's, and the curves its pilot's.
+        metric = [*subject.model.learner.metrics.values()][-1]
+        place = curves[-1].index((max if metric.higher_is_better else min)(curves[-1]))
     return None if place is None else (place, place if index is None else index)

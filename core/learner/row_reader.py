@@ -36,7 +36,8 @@ _FRAMES |= {("pyarrow", "Table"), ("pyarrow", "RecordBatch")}
 
 def as_records(data: Any) -> Sequence[Any] | None:
     """Return a record or a list of records as a list; None for any other data."""
-    if type(data) is dict or isinstance(data, Mapping):
+    # One of SciPy's sparse matrices is a dict too.
+    if type(data) is dict or (isinstance(data, Mapping) and not hasattr(data, "tocsr")):
         return [data]
     if isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping)):
         return data
