@@ -55,10 +55,6 @@ def log_model(model: Any, name: str = "model", **options: Any) -> Any:
         model: A Learner, any estimator, or a Booster of `graftboost.xgboost`.
         name: Its name in the run.
         **options: Those of `save_model`, and MLflow's own, such as `registered_model_name`.
-
-    Example:
-        >>> info = log_model(model)
-        >>> mlflow.pyfunc.load_model(info.model_uri).predict(X)
     """
     _auto_model(model)  # It raises before MLflow has recorded anything.
     flavor = sys.modules[__name__]

@@ -51,8 +51,12 @@ class PruningCallback(Callback, TrainingCallback):
         data: The evaluation set to report; by default, the last. Cross-validation has only one.
         period: Report every so many rounds, which saves time if the study is in a database.
 
+    XGBoost's API calls it with each round's `epoch` and the scores in `evals_log`.
+
     Example:
-        >>> learner.fit(train, 500, evals={"valid": valid}, callbacks=[PruningCallback(trial)])
+        >>> import optuna
+        >>> from graftboost.integrations.optuna import PruningCallback
+        >>> callbacks = [PruningCallback(optuna.trial.FixedTrial({}), metric="auc")]  # For `fit`
     """
 
     def __init__(

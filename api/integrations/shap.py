@@ -40,7 +40,11 @@ def explanation(
         base_margin: As for `predict`. It goes into `base_values`.
 
     Example:
-        >>> shap.plots.beeswarm(explanation(model, X))
+        >>> import graftboost as gb
+        >>> from graftboost.integrations.shap import explanation
+        >>> data = gb.Dataset([[1, 5], [2, 6], [3, 4]], [1, 2, 3], feature_names=["a", "b"])
+        >>> explanation(gb.Learner.create().fit(data, 2), data).shape  # For shap.plots.beeswarm
+        (3, 2)
     """
     subject = subject_of(model)
     table = _table(subject, X)

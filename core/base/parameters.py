@@ -127,7 +127,7 @@ def parameter(
     Examples:
         >>> import attrs, graftboost as gb
         >>> @attrs.frozen
-        ... class Pinball(gb.Objective):
+        ... class Pinball:
         ...     level: float = gb.parameter(0.5, "The quantile to aim at.", above=0, below=1)
         >>> Pinball().level
         0.5

@@ -6,7 +6,7 @@ from graftboost.core.compute.jit import bookkeeping, inlined, kernel, signed, un
 
 @inlined
 def child_key(key: int, index: int) -> int:
-    """Hash a key and an index to a new key, with the constants of SplitMix64."""
+    """Hash a `key` and an `index` to a new key, with the constants of SplitMix64."""
     state = unsigned(key) + unsigned(index + 1) * unsigned(0x9E3779B97F4A7C15)
     state = (state ^ (state >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> unsigned(27))) * unsigned(0x94D049BB133111EB)
@@ -15,7 +15,7 @@ def child_key(key: int, index: int) -> int:
 
 @inlined
 def uniform(key: int, index: int) -> float:
-    """Return the uniform draw in [0, 1) for that key and index."""
+    """Return the uniform draw in [0, 1) for that `key` and `index`."""
     return (child_key(key, index) >> 10) * 2.0**-53
 
 

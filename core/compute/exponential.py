@@ -20,7 +20,7 @@ _ODD_RECIPROCALS = tuple(1.0 / order for order in range(19, 0, -2))
 
 @inlined
 def exp(power: float) -> float:
-    """Return e to a power, which is clamped to ±700, with a relative error below 1e-10."""
+    """Return e to a `power`, which is clamped to ±700, with a relative error below 1e-10."""
     power = -700.0 if power < -700.0 else power
     power = 700.0 if power > 700.0 else power
     rounded = power * (1.0 / _LOG_2) + ROUNDER
@@ -35,6 +35,7 @@ def exp(power: float) -> float:
 
 @inlined
 def sigmoid(margin: float) -> float:
+    """Return the probability that a `margin` of log-odds stands for."""
     return 1.0 / (1.0 + exp(-margin))
 
 
@@ -49,7 +50,7 @@ def _twice_artanh(ratio: float) -> float:
 
 @inlined
 def log(value: float) -> float:
-    """Return the natural logarithm of a finite float64 above 1e-307."""
+    """Return the natural logarithm of a finite float64 `value` above 1e-307."""
     bits = bits_of_float64(value)
     exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
     mantissa = float64_of_bits(bits - (exponent << 52))
@@ -58,19 +59,20 @@ def log(value: float) -> float:
 
 @inlined
 def expm1(power: float) -> float:
-    """Return exp(power) - 1, which keeps its digits near zero."""
+    """Return exp(`power`) - 1, which keeps its digits near zero."""
     return power * (1.0 + 0.5 * power) if abs(power) < 1e-5 else exp(power) - 1.0
 
 
 @inlined
 def tanh(value: float) -> float:
+    """Return the hyperbolic tangent of a `value`."""
     growth = expm1(2.0 * value)
     return growth / (growth + 2.0)
 
 
 @inlined
 def softplus(value: float) -> float:
-    """Return log(1 + exp(value))."""
+    """Return log(1 + exp(`value`))."""
     small = exp(-abs(value))
     rest = _twice_artanh(small / (2.0 + small)) if small < 0.4 else log(1.0 + small)
     return max(value, 0.0) + rest

@@ -79,7 +79,7 @@ def bookkeeping(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Like `subroutine`, but always inlined: for loop bodies, and for constant arguments."""
+    """Like `subroutine`, but always inline the `function`: for loop bodies and constants."""
     return _register_subroutine(function, "alwaysinline")
 
 

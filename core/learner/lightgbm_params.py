@@ -85,7 +85,8 @@ def params_from_lightgbm(params: Mapping[str, Any]) -> dict[str, Any]:
         ParameterError: For a parameter that LightGBM does not have, or that cannot be honoured.
 
     Example:
-        >>> params = params_from_lightgbm({"objective": "binary", "num_leaves": 63})
+        >>> import graftboost as gb
+        >>> params = gb.params_from_lightgbm({"objective": "binary", "num_leaves": 63})
         >>> params["objective"], params["max_leaves"], params["learning_rate"]
         ('binary:logistic', 63, 0.1)
     """

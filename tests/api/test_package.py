@@ -31,7 +31,8 @@ def test_the_version_is_the_distributions():
     assert gb.__version__ == importlib.metadata.version("graftboost")
 
 
-@pytest.mark.parametrize("kind", gb.registry.__all__)
+# The built-in split rules are chosen by their parameters, and have no names.
+@pytest.mark.parametrize("kind", sorted(set(gb.registry.__all__) - {"split_rules"}))
 def test_built_ins_come_through_entry_points(kind):
     registry, declared = getattr(gb.registry, kind), PROJECT["project"]["entry-points"]
     assert set(declared[f"graftboost.{kind}"]) <= set(registry.names())
@@ -43,7 +44,8 @@ def test_the_wheel_holds_every_source_file_and_nothing_outside_the_namespace(tmp
     expected = {"graftboost/py.typed"}
     for package, folder in FOLDERS.items():
         shutil.copytree(ROOT / folder, tmp_path / folder)
-        files = [path.relative_to(ROOT / folder) for path in (ROOT / folder).rglob("*.py")]
+        sources = [*(ROOT / folder).rglob("*.py"), *(ROOT / folder).rglob("*.toml")]
+        files = [path.relative_to(ROOT / folder) for path in sources]
         expected |= {f"{package.replace('.', '/')}/{file.as_posix()}" for file in files}
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, tmp_path)

@@ -4,7 +4,11 @@ import pytest
 
 import graftboost as gb
 
-hardware = pytest.importorskip("graftboost.core.cuda.hardware", reason="needs the extra 'cuda'")
+hardware = pytest.importorskip(
+    "graftboost.core.cuda.hardware",
+    reason="needs the extra 'cuda', and not its simulator",
+    exc_type=ImportError,
+)
 
 
 @pytest.fixture

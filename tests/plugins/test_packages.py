@@ -47,7 +47,7 @@ def test_a_gallery_package_is_short_and_listed(folder):
     modules = [path for path in sources(folder) if "tests" not in path.relative_to(folder).parts]
     assert 0 < sum(lines_of_code(path.read_text("utf-8")) for path in modules) <= MOST_LINES
     assert list(folder.glob("tests/test_*.py"))
-    assert f"]({folder.name})" in (folder.parent / "README.md").read_text("utf-8")
+    assert f"]({folder.name}/README.md)" in (folder.parent / "README.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("folder", [*GALLERY, *TEMPLATES], ids=by_name)

@@ -159,7 +159,7 @@ class Driver:
         own = getattr(self, f"_{name[2:]}")
 
         def call(*arguments):
-            needs_context = not re.match("cu(Init|Device|Pointer|CtxPush)", name)
+            needs_context = not re.match("cu(Init|Driver|Device|Pointer|CtxPush)", name)
             assert self.depth > 0 or not needs_context
             with self.stream:
                 result = own(*arguments)

@@ -69,7 +69,8 @@ def assert_alike(mine, theirs):
 
 def arguments(function):
     found = inspect.signature(function).parameters.values()
-    return [(argument.name, argument.kind, repr(argument.default)) for argument in found]
+    ours_alone = ("fields", "fields_eval_set")
+    return [(it.name, it.kind, repr(it.default)) for it in found if it.name not in ours_alone]
 
 
 @pytest.mark.parametrize("name", NAMES)

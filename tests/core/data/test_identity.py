@@ -144,7 +144,7 @@ ZONED = DAYS.tz_localize("America/Denver")
         (DAYS, ["01/05/2024"], "like '01/05/2024'"),
         (DAYS, [20240501], "it holds numbers"),
         (DAYS - DAYS[0], DAYS, "held durations"),
-        ([1, 2, 3], ["1", "?"], r"like '\?'"),
+        ([1, 2, 3], ["1", "two"], "like 'two'"),
         (pd.Categorical([2**60, 2**60 + 1]), [2.0**60], "too large"),
     ],
 )

@@ -227,7 +227,7 @@ def test_durations_and_times_of_day_may_be_text(spell, wait):
         ({"seen": "2024-01-01T00:00Z"}, "drop the zone"),
         ({"sent": "2024-01-01T00:00"}, "the zone that they are in"),
         ({"wait": "P1M"}, "P1DT2H30M"),
-        ({"opens": "14"}, "14:30:00"),
+        ({"opens": "noon"}, "14:30:00"),
     ],
 )
 def test_a_time_that_cannot_be_read_gets_advice(change, advice):

@@ -300,11 +300,11 @@ def test_base_score_is_a_prediction():
         (lambda m, y: f.Piecewise((m**2, m > y)), "last condition"),
         (lambda m, y: (m, y), "one expression"),
         (lambda m, y: m * y, "falls without end"),
-        (lambda m, y: m - y * f.log(m), "must be finite"),
+        (lambda m, y: m - y * f.log(m), "gradient that is finite"),
     ],
 )
 def test_a_faulty_formula_is_refused_by_name(loss, message):
-    with pytest.raises(gb.GraftboostError, match=f"(?s)objective Written.*{message}"):
+    with pytest.raises(gb.GraftboostError, match=f"(?s)objective 'Written'.*{message}"):
         train(X, CLASSES, 1, {"objective": written(loss)})
 
 
