@@ -10,7 +10,9 @@ operand belongs to the node, and the shift and the value to the row's cell.
     numeric      the encoded threshold      0                        the encoded cell
     categorical  a bit for each category    the cell's to the sign   0
 
-A set of categories that is too large for an operand is looked up in the packed trees instead.
+Sets of categories that are too large for an operand are the columns of a table of bytes, with a
+row for each eight categories. So a cell finds its bit of every set in one short row, however many
+categories there are. The operand is then the column, and the value is the start of that row.
 """
 
 from typing import Any, NamedTuple
@@ -22,7 +24,6 @@ from graftboost.boosters.predictor.walking import (
     BLOCK_ROWS,
     category_of,
     encode,
-    is_listed,
     walk_dense,
 )
 from graftboost.core.base.arrays import Array, read_only
@@ -31,16 +32,20 @@ from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
 from graftboost.core.contracts.booster import FewRows
 from graftboost.core.data.numbers import FLOAT64_INTEGERS
 
-# `step` leads to the left child, which the right one follows; a leaf's is 0. The operand of a large
-# set or a leaf is its place among the packed nodes, or else the bits of the leaf's float32 value.
+# `step` leads to the left child, which the right one follows; a leaf's is 0. The operand of a leaf
+# is its place among the packed nodes, or else the bits of its float32 value.
 _NODE, _LONG_NODE = (
     np.dtype([("operand", "i4"), ("variant", own), ("step", own)]) for own in ("u2", "u4")
 )
 _TREE = np.dtype([(name, "u4") for name in ("root", "depth", "first_output", "outputs")])
-_VARIANT = np.dtype([(name, "i4") for name in ("feature", "if_missing", "if_zero", "kind")])
+# A variant of large sets has a table of `height` by `width` bytes from `start` on, and two more
+# rows: one that sends a cell left, and one that sends it right.
+_VARIANT = np.dtype(
+    [(name, "i4") for name in ("feature", "if_missing", "if_zero", "kind")]
+    + [(name, "i8") for name in ("start", "height", "width")]
+)
 _KINDS = _NUMERIC, _SMALL_SET, _LARGE_SET, _LEAF = range(4)
 _SMALL_CODES = 31
-_LOOKED_UP = -1  # The shift for a large set
 _BLOCK_TREES = 32
 _MOST_WALKS = 20_000
 
@@ -51,6 +56,7 @@ class _Layout(NamedTuple):
     nodes: Array
     trees: Array
     variants: Array
+    large_sets: list[Array]  # For each variant of those, their places among the packed nodes
 
 
 def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
@@ -58,10 +64,9 @@ def few_rows_of(trees: PackedTrees, intercept: Array) -> FewRows | None:
     if trees.terms is not None:
         return None if trees.wide else _with_linear_leaves(trees, intercept)
     holds_values, wide = len(intercept) == 1 and trees.values.dtype == np.float32, trees.wide
-    nodes, table, variants = _lay_out(trees, holds_values)
+    nodes, table, variants, large_sets = _lay_out(trees, holds_values)
     wide_nodes = _lay_out(trees._replace(nodes=wide.nodes), holds_values).nodes if wide else nodes
-    has_large_sets = (variants["kind"] == _LARGE_SET).any()
-    sets = (trees.category_starts, trees.category_words) if has_large_sets else None
+    sets = np.concatenate([_table_of(trees, it) for it in large_sets]) if large_sets else None
     leaf_values = None if holds_values else trees.values
     start, scratch_size = np.array(intercept), _BLOCK_TREES + 2 * len(variants)
 
@@ -98,10 +103,16 @@ def _lay_out(trees: PackedTrees, holds_values: bool) -> _Layout:
     cases = [~is_split, counts == 0, is_small]
     kinds = np.select(cases, [_LEAF, _NUMERIC, _SMALL_SET], _LARGE_SET)
     of_leaves = trees.values[:, 0].view(np.int32) if holds_values else index
-    operands = np.select(cases, [of_leaves, packed["last_left"], bits], index)
+    operands = np.select(cases, [of_leaves, packed["last_left"], bits])
     uses, variant_of_node = np.unique(packed["variant"] * len(_KINDS) + kinds, return_inverse=True)
     own, kind = np.divmod(uses, len(_KINDS))
     per_variant = (trees.variant_features, trees.variant_missing, trees.variant_zero)
+    large_sets, heights, widths = [], *np.zeros((2, len(uses)), np.int64)
+    for variant in np.flatnonzero(kind == _LARGE_SET):
+        large_sets.append(places := np.flatnonzero(variant_of_node == variant))
+        operands[places] = np.arange(len(places))
+        heights[variant], widths[variant] = 4 * counts[places].max(), len(places)
+    sizes = (heights + 2) * widths
 
     # Each tree has its root, and then the two children of each of its splits.
     splits_before = np.cumsum(is_split) - is_split
@@ -115,8 +126,27 @@ def _lay_out(trees: PackedTrees, holds_values: bool) -> _Layout:
     return _Layout(
         _records(node, operands[source], variant_of_node[source], steps),
         _records(_TREE, roots, trees.depths, trees.first_outputs, trees.output_counts),
-        _records(_VARIANT, *(field[own] for field in per_variant), kind),
+        _records(
+            _VARIANT,
+            *(field[own] for field in per_variant),
+            kind,
+            sizes.cumsum() - sizes,
+            heights,
+            widths,
+        ),
+        large_sets,
     )
+
+
+def _table_of(trees: PackedTrees, places: Array) -> Array:
+    """Return the sets of those packed nodes as the columns of a flattened table."""
+    starts, stops = trees.category_starts[places], trees.category_starts[places + 1]
+    content = trees.category_words.astype("<u4", copy=False).view(np.uint8)
+    sets = np.zeros((len(places), 4 * (stops - starts).max() + 2), np.uint8)
+    for own, start, stop in zip(sets, (4 * starts).tolist(), (4 * stops).tolist(), strict=True):
+        own[: stop - start] = content[start:stop]
+    sets[:, -1] = 0xFF
+    return sets.T.ravel()
 
 
 def _records(dtype: np.dtype[Any], *fields: Array) -> Array:
@@ -168,7 +198,7 @@ def _gather(
 @kernel
 def _walk_rows(
     nodes: Array,
-    sets: tuple[Array, Array] | None,
+    sets: Array | None,
     values: Array | None,
     trees: Array,
     variants: Array,
@@ -183,7 +213,7 @@ def _walk_rows(
         for index in range(len(variants)):
             variant = variants[index]
             encoded = encode(np.float32(rows[row, unsigned(variant.feature)]), variant.if_missing)
-            shift, value = _as_cell(encoded or variant.if_zero, variant.kind)
+            shift, value = _as_cell(encoded or variant.if_zero, variant)
             cells[2 * index], cells[2 * index + 1] = shift, value
         for output in range(len(intercept)):
             margin[row, output] = intercept[output]
@@ -203,13 +233,19 @@ def _walk_rows(
 
 
 @inlined
-def _as_cell(encoded: int, kind: int) -> tuple[int, int]:
-    """Return the shift and the value that nodes of that kind test."""
-    if kind == _LEAF:
+def _as_cell(encoded: int, variant: Any) -> tuple[int, int]:
+    """Return the shift and the value that a variant's nodes test.
+
+    For large sets, the shift is minus the category's bit within its byte.
+    """
+    if variant.kind == _LEAF:
         return 0, MISSING_GOES_LEFT
-    if kind != _SMALL_SET:
-        return (0 if kind == _NUMERIC else _LOOKED_UP), encoded
+    if variant.kind == _NUMERIC:
+        return 0, encoded
     code = category_of(encoded)
+    if variant.kind == _LARGE_SET:
+        row = min(code >> 3, variant.height) + (encoded == MISSING_GOES_RIGHT)
+        return -(1 << (code & 7)), variant.start + row * variant.width
     if code < _SMALL_CODES:
         return 63 - code, 0
     return 0, 1 << _SMALL_CODES if encoded == MISSING_GOES_RIGHT else 0
@@ -217,7 +253,7 @@ def _as_cell(encoded: int, kind: int) -> tuple[int, int]:
 
 @inlined
 def _descend_block(
-    nodes: Array, sets: tuple[Array, Array] | None, trees: Array, cells: Array, positions: Array
+    nodes: Array, sets: Array | None, trees: Array, cells: Array, positions: Array
 ) -> None:
     """Write the node at which the row ends in each tree."""
     depth = 0
@@ -230,9 +266,9 @@ def _descend_block(
             operand, step, cell = signed(node.operand), node.step, unsigned(2) * node.variant
             shift, value = cells[cell], cells[cell + unsigned(1)]
             goes_right = operand << (shift & 63) < value
-            if sets is not None:  # noqa: SIM102
-                if shift == _LOOKED_UP:
-                    goes_right = (value == MISSING_GOES_RIGHT) | is_listed(sets, operand, value)
+            if sets is not None:  # A branch here would be mispredicted.
+                is_listed = sets[unsigned((value + operand) * (shift < 0))] & -shift != 0
+                goes_right = (shift < 0) & is_listed | (shift >= 0) & goes_right
             positions[tree] += signed(step) + goes_right
             moved |= signed(step)
         if not moved:
