@@ -1,6 +1,6 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ from graftboost.core.learner.wiring import Components
 from graftboost.core.model.snapshot import Snapshot, squeezed
 from graftboost.plugins.errors import PluginError
 from graftboost.plugins.registry import is_built_in
+
+_GLANCED_ROWS = 256
 
 
 class RoundGradients:
@@ -149,7 +151,7 @@ def write_pairs(objective: Objective, request: GradientRequest) -> None:
         objective.write_pairs(request)
         is_new = request.round == 0 and not is_built_in(objective)
         if is_new and not isinstance(request.pairs, DeviceArray):
-            _require_finite(request.pairs)
+            _require_finite(request.pairs, request.pairs.T)
             _require_curvature(request.pairs, request.targets.shard)
         return
     margin, targets = read_only(squeezed(request.margin)), request.targets
@@ -169,22 +171,27 @@ def from_arrays(
     pair = checked_pair((gradient, hessian), squeezed(pairs.T[0]).shape)
     if pair[1].ndim == 3:
         pair = natural_pair(*pair)
-    for name, values, target in zip(("gradient", "hessian"), pair, pairs.T, strict=True):
+    for values, target in zip(pair, pairs.T, strict=True):
         values = values.reshape(target.shape)
         with np.errstate(over="ignore", invalid="ignore"):
             target[:] = values if weight is None else values * weight[:, None]
-        require(np.isfinite(target), values, f"The {name} must be finite and fit in float32")
+    _require_finite(pairs, pair)
     _require_curvature(pairs, shard)
     return pairs
 
 
-def _require_finite(pairs: Array) -> None:
-    for name, values in zip(("gradient", "hessian"), pairs.T, strict=True):
-        require(np.isfinite(values), values, f"The {name} must be finite and fit in float32")
+def _require_finite(pairs: Array, sources: Iterable[Array]) -> None:
+    """`sources` are the gradients and the hessians as they were given, which an error shows."""
+    if np.isfinite(pairs).all():  # One pass in memory order is the quickest.
+        return
+    for name, given, kept in zip(("gradient", "hessian"), sources, pairs.T, strict=True):
+        message = f"The {name} must be finite and fit in float32"
+        require(np.isfinite(kept), given.reshape(kept.shape), message)
 
 
 def _require_curvature(pairs: Array, shard: Shard) -> None:
-    has_slope, has_curvature = shard.maximum((pairs[..., 0].any(), (pairs[..., 1] > 0).any()))
+    curves = (pairs[:, :_GLANCED_ROWS, 1] > 0).any() or (pairs[..., 1] > 0).any()
+    has_slope, has_curvature = shard.maximum((curves or pairs[..., 0].any(), curves))
     if has_slope and not has_curvature:
         raise DataError(
             "No hessian is above zero, so nothing can be learnt. "

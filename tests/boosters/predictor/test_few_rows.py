@@ -119,3 +119,15 @@ def test_wrong_shapes_are_still_refused():
     for rows in (PROBES[:, :4], PROBES[0], PROBES[None]):
         with pytest.raises(gb.DataError):
             learner.predict(rows)
+
+
+def test_large_sets_of_categories_give_the_same_bits(walks):
+    rng = np.random.default_rng(1)
+    codes = rng.integers([20, 45, 300], size=(3000, 3)).astype(float)
+    label = np.sin(codes).sum(axis=1)
+    codes[rng.random(codes.shape) < 0.1] = np.nan
+    learner = gb.Learner.create().fit(gb.Dataset(codes, label, feature_types=["c"] * 3), 10)
+    for rows in np.split(codes[:1000], 10):
+        found = repeatedly(learner.predict, rows)
+        np.testing.assert_array_equal(found, learner.predict(gb.Dataset(rows)))
+    assert len(walks) >= 10
