@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import lightgbm
 import numpy as np
@@ -77,7 +78,8 @@ def by_lleaves(path, threads):
     model, cache = lleaves.Model(str(path)), str(path.with_suffix(".lleaves"))
     code = "import lleaves, sys; lleaves.Model(sys.argv[1]).compile(cache=sys.argv[2])"
     subprocess.run([os.environ["LLEAVES_PYTHON"], "-c", code, path, cache], check=True)
-    model.compile(cache=cache)
+    with mock.patch("llvmlite.binding.initialize"):  # Later releases refuse the call.
+        model.compile(cache=cache)
     return partial(model.predict, n_jobs=threads)
 
 
