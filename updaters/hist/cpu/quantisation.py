@@ -23,6 +23,8 @@ A tree gets 50 bits (42 at a million rows) if any of these holds:
 - More gradients would round to zero than chance explains, as in a group of rows on a finer scale.
 """
 
+from typing import Any
+
 import numpy as np
 
 from graftboost.core.base.arrays import Array
@@ -140,34 +142,43 @@ def sum_gradients(rows: Rows, block: int, statistics: Array, scales: Array) -> N
     scale.
     """
     start, stop = rows.block_starts[block], rows.block_starts[block + 1]
-    sampled, is_sampling = rows.sampled[start:stop], len(rows.sampled) > 0
     for channel in range(len(rows.gradients)):
         pairs, stats = rows.gradients[channel, start:stop], statistics[block, channel]
-        scale_50, scale_18 = scales[SCALE_50_BIT, channel], scales[SCALE_18_BIT, channel]
-        gradient_50 = hessian_50 = gradient_18 = hessian_18 = 0
-        # Counted in 32 bits, of which a SIMD vector holds more.
-        low_precision = low_hessian = zeroed = low_gradient = np.uint32(0)
-        low_limit = _size(np.float32(_LOW_PRECISION_STEPS / scale_18[GRADIENT]))
-        hessian_limit = _size(np.float32(_LOW_PRECISION_STEPS / scale_18[HESSIAN]))
-        zeroed_limit = _size(np.float32(_ZEROED_STEPS / scale_18[GRADIENT]))
-        gradient_limit = _size(np.float32(_LOW_GRADIENT_STEPS / scale_18[GRADIENT]))
+        # Each loop is vectorised only if it is short, and knows at compile time whether it samples.
+        if len(rows.sampled):
+            _sum_block(pairs, rows.sampled[start:stop], True, scales[:, channel], stats)
+        else:
+            _sum_block(pairs, rows.sampled, False, scales[:, channel], stats)
+
+
+@inlined
+def _sum_block(pairs: Array, sampled: Array, is_sampling: bool, scales: Array, stats: Any) -> None:
+    for scale in (SCALE_50_BIT, SCALE_18_BIT):
+        gradient_scale, hessian_scale = scales[scale, GRADIENT], scales[scale, HESSIAN]
+        gradients = hessians = 0
         for row in range(len(pairs)):
             counts = np.float32(sampled[row] if is_sampling else True)
-            gradient, hessian = pairs[row].gradient * counts, pairs[row].hessian * counts
-            gradient_50 += quantise(gradient, scale_50[GRADIENT])
-            hessian_50 += quantise(hessian, scale_50[HESSIAN])
-            gradient_18 += quantise(gradient, scale_18[GRADIENT])
-            hessian_18 += quantise(hessian, scale_18[HESSIAN])
-            size, is_low_hessian = _size(gradient), _size(hessian) < hessian_limit
-            low_precision = np.uint32(low_precision + ((size < low_limit) | is_low_hessian))
-            low_hessian = np.uint32(low_hessian + is_low_hessian)
-            zeroed = np.uint32(zeroed + ((size <= zeroed_limit) & (not is_low_hessian)))
-            low_gradient = np.uint32(low_gradient + (size < gradient_limit))
-        sums, small = stats.sums, stats.small
-        sums[SCALE_50_BIT, GRADIENT], sums[SCALE_50_BIT, HESSIAN] = gradient_50, hessian_50
-        sums[SCALE_18_BIT, GRADIENT], sums[SCALE_18_BIT, HESSIAN] = gradient_18, hessian_18
-        small[_LOW_PRECISION], small[_LOW_HESSIAN] = low_precision, low_hessian
-        small[_ZEROED], small[_LOW_GRADIENT] = zeroed, low_gradient
+            gradients += quantise(pairs[row].gradient * counts, gradient_scale)
+            hessians += quantise(pairs[row].hessian * counts, hessian_scale)
+        stats.sums[scale, GRADIENT], stats.sums[scale, HESSIAN] = gradients, hessians
+
+    # Counted in 32 bits, of which a SIMD vector holds more.
+    low_precision = low_hessian = zeroed = low_gradient = np.uint32(0)
+    scale_18, small = scales[SCALE_18_BIT], stats.small
+    low_limit = _size(np.float32(_LOW_PRECISION_STEPS / scale_18[GRADIENT]))
+    hessian_limit = _size(np.float32(_LOW_PRECISION_STEPS / scale_18[HESSIAN]))
+    zeroed_limit = _size(np.float32(_ZEROED_STEPS / scale_18[GRADIENT]))
+    gradient_limit = _size(np.float32(_LOW_GRADIENT_STEPS / scale_18[GRADIENT]))
+    for row in range(len(pairs)):
+        counts = np.float32(sampled[row] if is_sampling else True)
+        size = _size(pairs[row].gradient * counts)
+        is_low_hessian = _size(pairs[row].hessian * counts) < hessian_limit
+        low_precision = np.uint32(low_precision + ((size < low_limit) | is_low_hessian))
+        low_hessian = np.uint32(low_hessian + is_low_hessian)
+        zeroed = np.uint32(zeroed + ((size <= zeroed_limit) & (not is_low_hessian)))
+        low_gradient = np.uint32(low_gradient + (size < gradient_limit))
+    small[_LOW_PRECISION], small[_LOW_HESSIAN] = low_precision, low_hessian
+    small[_ZEROED], small[_LOW_GRADIENT] = zeroed, low_gradient
 
 
 @inlined
