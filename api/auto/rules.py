@@ -44,6 +44,7 @@ class Style:
     subsample: float
     colsample_bynode: float
     max_bin: int = 64
+    least_colsample_bytree: float = 0.25  # The wider a table, the nearer it comes to this.
     extra_trees: bool = False
     vector_leaves: bool = False
     # Which recipe's columns it takes: see `Recipe.with_categories` and `with_combinations`.
@@ -55,6 +56,8 @@ class Style:
 # smoother. Vector leaves learn many classes at a fraction of the cost.
 PILOT = Style(1, 5, 8, 0.8, 0.5, max_bin=256)
 _CATEGORIES = attrs.evolve(PILOT, columns="categories")
+# Among thousands of weak features, such as words, each tree does best with a few.
+_FEW_FEATURES = attrs.evolve(PILOT, least_colsample_bytree=0.02)
 _LARGE = Style(3, 1, 2, 0.9, 0.4, extra_trees=True, columns="combinations", rounds=130)
 _SMALL = Style(0.35, 5, 10, 0.7, 0.5, extra_trees=True, rounds=60)
 _VECTOR = Style(2, 1, 4, 0.8, 0.25, vector_leaves=True, columns="combinations", rounds=80)
@@ -144,6 +147,10 @@ class TableSize:
         """Whether several folds and candidates would cost more than they are likely to gain."""
         return self.rows > _LARGE_ROWS or self.features * self.outputs > _LARGE_WIDTH
 
+    def may_average(self, effort: Effort) -> bool:
+        """Whether to average candidates. On many rows, the best one alone is nearly as good."""
+        return effort == "best" or self.rows <= _LARGE_ROWS
+
     def fraction(self, effort: Effort, are_exchangeable: bool) -> float:
         """Return the share of rows that a fold holds out, unless the user has set one."""
         return 0.1 if effort == "best" and are_exchangeable and not self.is_large else 0.2
@@ -157,16 +164,16 @@ class TableSize:
         return _FOLDS_IN_TIME  # One period may be unusual, however many rows it has.
 
     def styles(self, effort: Effort, may_have_vector_leaves: bool) -> list[Style]:
-        """Return the styles to try after the pilot, in order."""
+        """Return the styles to try after the pilot, in order. One that repeats it is skipped."""
         if self.is_large and effort != "best":
-            return [_CATEGORIES]
+            return [_CATEGORIES, _FEW_FEATURES] if effort == "default" else [_CATEGORIES]
         # With a tree for each of many classes, small trees are slow to learn.
         other = _VECTOR if may_have_vector_leaves else _SMALL
         if effort == "fast":
             return [_CATEGORIES, attrs.evolve(other, columns="basic")]
         large = attrs.evolve(_LARGE, rounds=80) if self.outputs > 1 else _LARGE
         further = _FURTHER[: 1 if self.is_large else 3] if effort == "best" else ()
-        return [_CATEGORIES, large, other, *further]
+        return [_CATEGORIES, _FEW_FEATURES, large, other, *further]
 
     @property
     def pilot_rate(self) -> float:
@@ -219,7 +226,8 @@ def tree_parameters(size: TableSize, style: Style, tree_settings: TreeSettings) 
             params.update(grow_policy="lossguide", max_leaves=leaves)
             params["max_depth"] *= 2
         if size.features > _WIDE:
-            params["colsample_bytree"] = significant(max(0.25, math.sqrt(_WIDE / size.features)))
+            share = max(style.least_colsample_bytree, math.sqrt(_WIDE / size.features))
+            params["colsample_bytree"] = significant(share)
         if style.max_bin != PILOT.max_bin:
             params["max_bin"] = style.max_bin
         if style.extra_trees and tree_settings.allows_extra_trees:

@@ -64,7 +64,7 @@ class Search:
         candidates = self._candidates()
         pilot, is_one_run = candidates[0], self._is_one_run(candidates[0])
         keeps_folds = self._may_keep_folds and not is_one_run
-        takes_one = is_one_run or (self.size.is_large and self.plan.effort != "best")
+        takes_one = is_one_run or not self.size.may_average(self.plan.effort)
         blend = Blend.of(candidates, picks=1) if takes_one else Blend.of(candidates)
         if len(blend.weights) == 1 and not keeps_folds:
             return self._final_run(blend.heaviest, blend, _TRAINING), blend, pilot
