@@ -36,10 +36,13 @@ def lightgbm(params, rounds, threads, features, label, **extra):
         "binary:logistic": "binary",
         "reg:squarederror": "regression",
         "multi:softprob": "multiclass",
+        "rank:ndcg": "lambdarank",
+        "reg:quantileerror": "quantile",
     }
     translated = {
         "objective": objectives[params["objective"]],
         "num_class": params.get("num_class", 1),
+        "alpha": params.get("quantile_alpha", 0.9),
         "learning_rate": params["eta"],
         "lambda_l2": params["reg_lambda"],
         "min_sum_hessian_in_leaf": params["min_child_weight"],
@@ -51,7 +54,8 @@ def lightgbm(params, rounds, threads, features, label, **extra):
         "verbose": -1,
         **extra,
     }
-    return lgb.train(translated, lgb.Dataset(features, label), rounds).predict
+    data = lgb.Dataset(features, label, **groups(params, label))
+    return lgb.train(translated, data, rounds).predict
 
 
 def on_one_thread(train, params, rounds, _, *data):

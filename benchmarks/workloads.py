@@ -6,6 +6,7 @@ from functools import partial
 import attrs
 import other_tables
 import tables
+from losses import QUANTILE
 
 COMMON = {"eta": 0.1, "reg_lambda": 1, "min_child_weight": 1, "max_bin": 256}
 BINARY = {**COMMON, "objective": "binary:logistic"}
@@ -71,12 +72,22 @@ WORKLOADS = {
         levels, 200, {**BINARY, "max_depth": 6}, (*PEERS, "lightgbm unguarded")
     ),
     "many levels guarded": Workload(levels, 200, {**BINARY, **GUARDS, "max_depth": 6}, PEERS[1:]),
+    "many levels leafwise": Workload(levels, 200, {**BINARY, **LEAFWISE, "max_leaves": 63}),
+    "many classes": Workload(
+        partial(other_tables.clusters, 25_000, 16, 26),
+        50,
+        {**COMMON, "objective": "multi:softprob", "num_class": 26, "max_depth": 6},
+    ),
+    "quantile": Workload(
+        partial(other_tables.amounts, 250_000, 28),
+        100,
+        {**COMMON, "objective": "reg:quantileerror", "quantile_alpha": QUANTILE, "max_depth": 6},
+    ),
     "dart": Workload(medium, 500, {**BINARY, "max_depth": 6, "rate_drop": 0.1}, XGBOOST),
     "ranking": Workload(
         partial(tables.queries, 2500, 30),
         100,
         {**COMMON, "objective": "rank:ndcg", "max_depth": 6},
-        XGBOOST,
     ),
     "exact": Workload(
         medium,
