@@ -166,13 +166,17 @@ def _softmax_gradients(
         largest = -np.inf
         for output in range(len(powers)):
             largest = max(largest, margins[output])
-        total = 0.0
+        # The costly steps have loops of their own, which are vectorised. A sum of floats is not.
         for output in range(len(powers)):
             powers[output] = exp(margins[output] - largest)
+        total = 0.0
+        for output in range(len(powers)):
             total += powers[output]
+        for output in range(len(powers)):
+            powers[output] /= total
         scale = weight[row] if len(weight) else 1.0
         for output in range(len(powers)):
-            probability = powers[output] / total
+            probability = powers[output]
             pairs[output, row, 0] = (probability - (output == label[row])) * scale
             # With a factor of 2, the diagonal bounds the whole Hessian matrix.
             hessian = factor * probability * (1 - probability)
