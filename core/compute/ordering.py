@@ -1,8 +1,9 @@
 """A stable, branchless sort for many short lists, such as the rows of each ranking query."""
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.compute import simd
 from graftboost.core.compute.intrinsics import bits_of_float32
-from graftboost.core.compute.jit import bookkeeping, kernel, signed, subroutine, unsigned
+from graftboost.core.compute.jit import bookkeeping, kernel, on_gpu, signed, subroutine, unsigned
 
 LONGEST_LIST = 2**31 - 1
 
@@ -40,7 +41,7 @@ def sort_keys(keys: Array, result: Array) -> None:
     """Sort distinct int64 `keys` into `result`, of the same length. `keys` is overwritten."""
     size = len(keys)
     for start in range(0, size, _BLOCK):
-        _sort_by_counting(keys[start : start + _BLOCK], result[start : start + _BLOCK])
+        _sort_block(keys[start : start + _BLOCK], result[start : start + _BLOCK])
     width = _BLOCK
     while width < size:  # Two merge passes at a time, so that the last writes to `result`.
         _merge_runs(result, width, keys)
@@ -62,6 +63,29 @@ def _sort_by_counting(keys: Array, result: Array) -> None:
         for other in range(len(keys)):
             below += keys[other] < key
         result[unsigned(below)] = key
+
+
+@on_gpu(_sort_by_counting)
+@subroutine
+def _sort_block(keys: Array, result: Array) -> None:
+    """Sort by counting, for sixteen keys at a time, whose counts stay in four SIMD registers."""
+    if len(keys) < 16:
+        _sort_by_counting(keys, result)
+        return
+    for start in range(0, len(keys), 16):
+        own = keys[min(start, len(keys) - 16) :]  # The last sixteen may overlap those before.
+        vectors = simd.load(own, 0), simd.load(own, 4), simd.load(own, 8), simd.load(own, 12)
+        first = second = third = fourth = vectors[0] - vectors[0]
+        for other in keys:
+            first = first - simd.choose(vectors[0] > other, 0, -1)
+            second = second - simd.choose(vectors[1] > other, 0, -1)
+            third = third - simd.choose(vectors[2] > other, 0, -1)
+            fourth = fourth - simd.choose(vectors[3] > other, 0, -1)
+        for lane in range(4):
+            result[unsigned(simd.item_of(first, lane))] = own[lane]
+            result[unsigned(simd.item_of(second, lane))] = own[4 + lane]
+            result[unsigned(simd.item_of(third, lane))] = own[8 + lane]
+            result[unsigned(simd.item_of(fourth, lane))] = own[12 + lane]
 
 
 @subroutine
