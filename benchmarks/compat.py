@@ -21,7 +21,7 @@ def main():
     print("| Workload | Library | Seconds | Added time | Added MB | Test loss |")
     print("|---|---|--:|--:|--:|--:|")
     for name in options.workloads or ["tall", "small"]:
-        medians = compare(name, LIBRARIES, options.threads, options.repeats)
+        medians = compare(name, LIBRARIES, options.threads, options.repeats, WORKLOADS[name].rounds)
         for library, (seconds, added, loss) in medians.items():
             overhead = seconds / medians["graftboost"][0] - 1
             row = f"{seconds:.2f} | {overhead:+.1%} | {added:.0f} | {loss:.5g}"

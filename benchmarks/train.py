@@ -23,19 +23,17 @@ WARM_UP_ROWS = 500
 SECONDS_PER_REPEAT = 20
 
 
-def run_once(name, library, threads, data_file):
+def run_once(name, library, threads, rounds, data_file):
     """Return seconds, added peak megabytes and test loss."""
     workload, train = WORKLOADS[name], LIBRARIES[library]
     training, test = pickle.loads(data_file.read_bytes())
     # Imports, and loading or compiling kernels, are not what is measured.
     train(workload.params, 2, threads, *[array[:WARM_UP_ROWS] for array in training])
-    predict, seconds, added = measured(
-        lambda: train(workload.params, workload.rounds, threads, *training)
-    )
+    predict, seconds, added = measured(lambda: train(workload.params, rounds, threads, *training))
     return seconds, added, held_out_loss(workload.params["objective"], test[1], predict(test[0]))
 
 
-def compare(name, libraries, threads, repeats):
+def compare(name, libraries, threads, repeats, rounds):
     """Return each library's medians."""
     runs = {library: [] for library in libraries}
     with tempfile.TemporaryDirectory() as folder:
@@ -46,7 +44,9 @@ def compare(name, libraries, threads, repeats):
             if turn >= repeats and time.perf_counter() - start > SECONDS_PER_REPEAT * repeats:
                 break
             for library in libraries:
-                runs[library].append(in_new_process(run_once, name, library, threads, data_file))
+                runs[library].append(
+                    in_new_process(run_once, name, library, threads, rounds, data_file)
+                )
     return {
         library: [statistics.median(figures) for figures in zip(*results, strict=True)]
         for library, results in runs.items()
@@ -77,7 +77,9 @@ def main():
     for name in options.workloads or WORKLOADS:
         libraries = ["graftboost", *options.also, *(() if options.alone else WORKLOADS[name].peers)]
         try:
-            medians = compare(name, libraries, options.threads, options.repeats)
+            medians = compare(
+                name, libraries, options.threads, options.repeats, WORKLOADS[name].rounds
+            )
         except FileNotFoundError as error:
             print(f"Skipping {name}; set GRAFTBOOST_DATA: {error}", file=sys.stderr)
             continue
