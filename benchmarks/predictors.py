@@ -69,7 +69,8 @@ def by_tl2cgen(path, threads):
         params, flags = {"parallel_comp": 16, "quantize": 1}, ["-march=native"]
         tl2cgen.export_lib(read(path), "gcc", library, params, nthread=threads, options=flags)
     predictor = tl2cgen.Predictor(library, nthread=threads)
-    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows, dtype=predictor.threshold_type))
+    dtype = predictor.threshold_type
+    return lambda rows: predictor.predict(tl2cgen.DMatrix(np.asarray(rows, dtype), dtype=dtype))
 
 
 def by_lleaves(path, threads):
