@@ -76,7 +76,10 @@ class TreeFitting:
         sampler = self.step.samplers.get("row_sampler")
         if sampler is None or (share := sampler[1].uniform_share * self.parallel_trees) >= 1:
             return 0.0
-        return float(values_of(self.step.updaters[0]).get("eta", 0) / share)
+        updater, kept = self.step.updaters[0], self.step.workspace.get("eta of")
+        if kept is None or kept[0] is not updater:
+            kept = self.step.workspace["eta of"] = updater, values_of(updater).get("eta", 0)
+        return float(kept[1] / share)
 
     def _request(
         self, index: int, outputs: slice, gradients: Array, joint_rows: dict[int, Array | None]

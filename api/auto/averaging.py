@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -11,7 +10,7 @@ from graftboost.auto.candidates import Candidate
 from graftboost.auto.encoding import Encoding
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.model.snapshot import Snapshot
-from graftboost.core.model.tree import Forest, Member
+from graftboost.core.model.tree import Forest, Member, unchecked_tree
 
 _PICKS = 8
 
@@ -97,18 +96,17 @@ def averaged(
 def _scaled(member: Member, weight: float, keeps_vector_leaves: bool) -> list[Member]:
     """Scale the values, which every model format can hold, and the gains, for the importances."""
     tree = member.tree
-    linear = tree.linear and attrs.evolve(
-        tree.linear,
-        intercepts=tree.linear.intercepts * weight,
-        coefficients=tree.linear.coefficients * weight,
-    )
-    parts = 1 if keeps_vector_leaves else tree.num_outputs
-    shared: dict[str, Any] = {
-        "gain": tree.gain * (weight / parts),
-        "cover": tree.cover / parts,
-        "linear": linear,
-    }
+    if (linear := tree.linear) is not None:
+        scaled = {name: getattr(linear, name) * weight for name in ("intercepts", "coefficients")}
+        tree = attrs.evolve(tree, linear=attrs.evolve(linear, **scaled))
+    width = tree.num_outputs if keeps_vector_leaves else 1
+    parts = tree.num_outputs // width
+    shared = {"gain": tree.gain * (weight / parts), "cover": tree.cover / parts}
     return [
-        Member(attrs.evolve(tree, value=value, **shared), member.first_output + at, member.weight)
-        for at, value in enumerate(np.hsplit(tree.value * weight, parts))
+        Member(
+            unchecked_tree({"value": tree.value[:, at : at + width] * weight, **shared}, tree),
+            member.first_output + at,
+            member.weight,
+        )
+        for at in range(parts)
     ]

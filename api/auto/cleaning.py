@@ -30,7 +30,7 @@ from graftboost.core.data.schema import Levels
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import Learner
 from graftboost.core.learner.splitting import Splitter
-from graftboost.core.model.tree import Forest, Member
+from graftboost.core.model.tree import Forest, Member, unchecked_tree
 
 FEW_CATEGORIES = 8
 
@@ -217,21 +217,22 @@ class UnseenCategories(Callback):
         if not len((tree := member.tree).category_words):
             return member
         turn, default_left = (0.5 + round_index * _GOLDEN_RATIO) % 1, tree.default_left.copy()
-        old, starts = tree.category_words.astype("<u4").tobytes(), 4 * tree.category_starts
+        old, starts = tree.category_words.astype("<u4").tobytes(), tree.category_starts.tolist()
         sets: list[bytes] = [b""] * tree.num_nodes
-        for node in np.flatnonzero(tree.is_categorical).tolist():
+        for node, (start, stop) in enumerate(itertools.pairwise(starts)):
+            if start == stop:
+                continue
             column = int(tree.feature[node])
             shares, unknown = self._shares[column], self._unknown[column]
-            bits = int.from_bytes(old[starts[node] : starts[node + 1]], "little") & ~unknown
+            bits = int.from_bytes(old[4 * start : 4 * stop], "little") & ~unknown
             goes_right = bits >> int(shares.searchsorted(turn, "right")) & 1
             size = 4 * -(-len(shares) // 32)
             sets[node] = (bits | unknown * goes_right).to_bytes(size, "little")
             if column in self._complete:
                 default_left[node] = not goes_right
-        tree = attrs.evolve(
-            tree,
-            category_words=np.frombuffer(b"".join(sets), "<u4"),
-            category_starts=np.cumsum([0, *map(len, sets)]) // 4,
-            default_left=default_left,
-        )
-        return attrs.evolve(member, tree=tree)
+        changed = {
+            "category_words": np.frombuffer(b"".join(sets), "<u4").astype(np.uint32),
+            "category_starts": np.array([0, *map(len, sets)], np.int64).cumsum() // 4,
+            "default_left": default_left,
+        }
+        return Member(unchecked_tree(changed, tree), member.first_output, member.weight)

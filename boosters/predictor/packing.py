@@ -31,6 +31,7 @@ NODE = np.dtype([("variant", "u4"), ("last_left", "i4"), ("children", "u4", (2,)
 # How a missing value is encoded: below or above every threshold, even an infinite one.
 MISSING_GOES_LEFT, MISSING_GOES_RIGHT = -(2**31), 2**31 - 1
 MAGNITUDE_BITS = 2**31 - 1  # All of a float32 but its sign
+_SPARE_WORD = np.zeros(1, np.uint32)
 
 
 class PackedTerms(NamedTuple):
@@ -79,7 +80,7 @@ def packed(forest: Forest, rounds: range) -> PackedTrees:
 def pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
     """Check and pack one or more trees."""
     trees = _pack(members, num_features, num_outputs)
-    if np.isnan(np.concatenate([member.tree.wide_threshold for member in members])).all():
+    if not any(member.tree.is_wide for member in members):
         return trees
     members, buckets = in_buckets(members)
     return trees._replace(wide=WideSplits(_pack(members, num_features, num_outputs).nodes, buckets))
@@ -108,7 +109,7 @@ def prepared_for(trees: PackedTrees, features: Features) -> tuple[PackedTrees, F
 
 def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> PackedTrees:
     trees = [member.tree for member in members]
-    bounds = np.cumsum([0, *(tree.num_nodes for tree in trees)])
+    bounds = np.array([0, *(tree.num_nodes for tree in trees)]).cumsum()
     roots, index = bounds[:-1], np.arange(bounds[-1])
 
     def joined(field: str) -> Array:
@@ -120,7 +121,8 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
     links.refuse(index[is_outside], "splits on a feature out of range")
     first_outputs = np.array([member.first_output for member in members])
     output_counts = np.array([tree.num_outputs for tree in trees])
-    word_counts = np.concatenate([np.diff(tree.category_starts) for tree in trees])
+    starts = [tree.category_starts for tree in trees]
+    word_counts = np.concatenate([own[1:] - own[:-1] for own in starts])
     threshold = np.where(is_split & (word_counts == 0), joined("threshold"), 0)
     links.refuse(index[np.isnan(threshold)], "has a threshold of NaN")
     if first_outputs.min() < 0 or (first_outputs + output_counts).max() > num_outputs:
@@ -154,8 +156,8 @@ def _pack(members: Sequence[Member], num_features: int, num_outputs: int) -> Pac
         variant_features=variants // 4,
         variant_missing=missing,
         variant_zero=missing * (variants & 2 != 0),
-        category_starts=np.append(0, np.cumsum(word_counts)),
-        category_words=np.append(joined("category_words"), np.uint32(0)),
+        category_starts=np.concatenate([[0], word_counts]).cumsum(),
+        category_words=np.concatenate([tree.category_words for tree in trees] + [_SPARE_WORD]),
         has_categories=np.array([len(tree.category_words) > 0 for tree in trees]),
         terms=_packed_terms(members, variant_of_use[len(index) :]) if term_features else None,
     )
@@ -202,6 +204,8 @@ def joined_models(members: Sequence[Member]) -> tuple[Array, Array]:
 
 def stacked(parts: Sequence[Array]) -> Array:
     """Put (items, outputs) arrays end to end, padded with zeros to the widest."""
+    if len({part.shape[1] for part in parts}) == 1:
+        return np.concatenate(parts, dtype=parts[0].dtype)
     values = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), parts[0].dtype)
     start = 0
     for part in parts:

@@ -13,15 +13,16 @@ _ROWS_PER_THREAD = 1 << 16
 
 def draw_rows(key: int, shard: Shard, chances: float | Array, threads: int) -> Array:
     """Return a Bernoulli mask of a shard's rows. `chances` is one probability, or one per row."""
-    runs, table = list(shard.runs()), read_only(as_floats(np.atleast_1d(chances)))
-    if np.ndim(chances) == 0 and chances >= 1:
+    runs, table = list(shard.runs()), read_only(as_floats(np.asarray(chances).reshape(-1)))
+    is_shared = len(table) == 1
+    if is_shared and table[0] >= 1:
         return np.ones(runs[-1][0].stop, np.bool_)
     mask = np.empty(runs[-1][0].stop, np.bool_)
 
     def fill(start: int, stop: int) -> None:
         for rows, first in runs:
             at = slice(max(start, rows.start), min(stop, rows.stop))
-            own = table[at] if np.ndim(chances) else table
+            own = table if is_shared else table[at]
             _fill_mask(mask[at], first + at.start - rows.start, key, own)
 
     map_ranges(threads, fill, len(mask), _ROWS_PER_THREAD)

@@ -1,6 +1,7 @@
 """The contracts of samplers, which choose the rows and the columns that a tree is fitted to."""
 
 import abc
+import math
 from typing import Any, cast
 
 import attrs
@@ -54,11 +55,12 @@ class SampleRequest:
         A row's draw depends only on `key` and on the row's number in the whole data set.
         """
         key, shard = derive_key(self.key, "rows"), self.data.targets.shard
-        if np.shape(chances) not in ((), (self.data.num_rows,)):
-            raise PluginError(f"It must draw with one chance, or one a row: {np.shape(chances)}.")
-        if np.isnan(np.min(chances)):
+        chances = np.asarray(chances)
+        if chances.shape not in ((), (self.data.num_rows,)):
+            raise PluginError(f"It must draw with one chance, or one a row: {chances.shape}.")
+        if math.isnan(chances.min() if chances.ndim else chances):
             raise PluginError("It must not draw with a chance that is NaN.")
-        if isinstance(self.gradients, DeviceArray) and np.ndim(chances) == 0:
+        if isinstance(self.gradients, DeviceArray) and chances.ndim == 0:
             from graftboost.core.cuda import draws
 
             mask = draws.draw_rows(self.gradients.device, key, shard.total_rows, float(chances))

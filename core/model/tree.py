@@ -177,20 +177,27 @@ class Tree(PickledByFields):
         return np.flatnonzero(words[:, None] >> np.arange(32, dtype=np.uint32) & 1)
 
 
+_TREE_FIELDS = tuple(attrs.fields_dict(Tree))
+
+
 @functools.lru_cache(maxsize=4096)
 def no_wide_splits(nodes: int) -> Array:
     """Return a `wide_threshold` of all NaN, as a view that takes no memory."""
     return _ALL_NAN[:nodes]
 
 
-def unchecked_tree(arrays: dict[str, Array]) -> Tree:
-    """Return a Tree that takes over the arrays, unchecked. Only for built-in updaters.
+def unchecked_tree(arrays: dict[str, Array], like: Tree | None = None) -> Tree:
+    """Return a Tree that takes over the arrays, unchecked, and shares its others with `like`.
 
-    Converting and checking them would take a tenth of a round on a small table.
+    The arrays must have a Tree's types and order. Converting and checking them would take a tenth
+    of a round on a small table.
     """
     tree, assign = object.__new__(Tree), object.__setattr__
-    assign(tree, "linear", None)
-    assign(tree, "wide_threshold", no_wide_splits(len(arrays["left"])))
+    if like is None:
+        assign(tree, "linear", None)
+        assign(tree, "wide_threshold", no_wide_splits(len(arrays["left"])))
+    for name in () if like is None else _TREE_FIELDS:
+        assign(tree, name, getattr(like, name))
     for name, array in arrays.items():
         array.setflags(write=False)
         assign(tree, name, array)
