@@ -30,8 +30,8 @@ def sample_rows(model: Forest, tree: int, gradients: Array, step: Round) -> Arra
         )
     if rows.dtype != np.bool_:
         return as_floats(on_host(rows))
-    is_ready = isinstance(rows, DeviceArray) or rows.flags.carray  # Contiguous and writable
-    return cast(Array, rows if is_ready else rows.copy())
+    # A kernel takes only a contiguous and writable mask.
+    return cast(Array, rows if isinstance(rows, DeviceArray) or rows.flags.carray else rows.copy())
 
 
 def apply_rows(rows: Array | None, gradients: Array, step: Round) -> tuple[Array | None, Array]:

@@ -230,7 +230,7 @@ class UnseenCategories(Callback):
             sets[node] = (bits | unknown * goes_right).to_bytes(size, "little")
             if column in self._complete:
                 default_left[node] = not goes_right
-        changed = {
+        changed: dict[str, Array] = {
             "category_words": np.frombuffer(b"".join(sets), "<u4").astype(np.uint32),
             "category_starts": np.array([0, *map(len, sets)], np.int64).cumsum() // 4,
             "default_left": default_left,

@@ -63,7 +63,7 @@ def _train_and_log(
         _is_training.reset(token)
 
 
-def _run_for_a_fit() -> contextlib.AbstractContextManager[Any]:
+def _run_for_a_fit() -> Any:
     """A run holds one set of parameters, so a further fit in the active run gets a child run."""
     active = mlflow.active_run()
     if active and "num_rounds" not in mlflow.get_run(active.info.run_id).data.metrics:

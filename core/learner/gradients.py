@@ -1,6 +1,6 @@
 """Getting gradients, from an objective or from the caller, into the form that boosters take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -151,7 +151,7 @@ def write_pairs(objective: Objective, request: GradientRequest) -> None:
         objective.write_pairs(request)
         is_new = request.round == 0 and not is_built_in(objective)
         if is_new and not isinstance(request.pairs, DeviceArray):
-            _require_finite(request.pairs, request.pairs.T)
+            _require_finite(request.pairs)
             _require_curvature(request.pairs, request.targets.shard)
         return
     margin, targets = read_only(squeezed(request.margin)), request.targets
@@ -180,11 +180,11 @@ def from_arrays(
     return pairs
 
 
-def _require_finite(pairs: Array, sources: Iterable[Array]) -> None:
-    """`sources` are the gradients and the hessians as they were given, which an error shows."""
+def _require_finite(pairs: Array, sources: Sequence[Array] = ()) -> None:
+    """An error shows the value in `sources`, the gradients and hessians as they were given."""
     if np.isfinite(pairs).all():  # One pass in memory order is the quickest.
         return
-    for name, given, kept in zip(("gradient", "hessian"), sources, pairs.T, strict=True):
+    for name, given, kept in zip(("gradient", "hessian"), sources or pairs.T, pairs.T, strict=True):
         message = f"The {name} must be finite and fit in float32"
         require(np.isfinite(kept), given.reshape(kept.shape), message)
 
