@@ -69,7 +69,7 @@ def test_instances_of_built_in_components():
 
 def test_an_unregistered_instance_must_be_passed_again():
     learner = train(X, y, 2, {"objective": Doubled(shift=1)})
-    with pytest.raises(gb.PluginError, match=r"objective=Doubled\("):
+    with pytest.raises(gb.PluginError, match=r"Doubled.*objective=\.\.\."):
         gb.Learner.load(learner.to_bytes())
     loaded = gb.Learner.load(learner.to_bytes(), objective=Doubled(shift=1))
     np.testing.assert_array_equal(loaded.predict(X), learner.predict(X))

@@ -105,7 +105,7 @@ def test_updaters_can_be_instances():
     assert [tree.value[2, 0] for tree in trees_of(loaded)] == [5, 5]
     linear = train(X, y, 2, {"booster": "gblinear", "updater": Nudge(0.25)})
     assert (linear.importance() == 0.5).all()
-    with pytest.raises(gb.PluginError, match=r"updater=Nudge\("):
+    with pytest.raises(gb.PluginError, match=r"Nudge.*updater=\.\.\."):
         gb.Learner.load(linear.to_bytes())
     with pytest.raises(gb.ParameterError, match="cannot use the updater 'Nudge'"):
         gb.Learner.create(updater=Nudge())
