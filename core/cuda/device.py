@@ -6,12 +6,13 @@ import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from graftboost.core.base import machine
+from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DeviceError, DeviceMemoryError
 from graftboost.core.base.extras import require_extra
@@ -78,6 +79,19 @@ class Device:
         placed = iter(list(map(place, parts, starts)))
         shared[:] = packed
         return map_leaves(lambda _: next(placed), value)
+
+    def download(self, arrays: Sequence[DeviceArray]) -> list[Array]:
+        """Copy contiguous arrays to the host in one transfer, since each transfer waits."""
+        sizes = (-(-array.nbytes // 8) * 8 for array in arrays)  # So that each stays aligned
+        starts = list(itertools.accumulate(sizes, initial=0))
+        shared = self.empty(starts[-1], np.uint8)
+        for array, start in zip(arrays, starts, strict=False):
+            shared[start : start + array.nbytes] = array.reinterpreted((array.nbytes,), np.uint8)
+        packed = np.asarray(shared)
+        return [
+            np.ndarray(array.shape, array.dtype, packed, start)
+            for array, start in zip(arrays, starts, strict=False)
+        ]
 
     def require(self, size: int, purpose: str) -> None:
         """Raise DeviceMemoryError unless `size` more bytes can be allocated."""

@@ -10,7 +10,6 @@ import sympy
 import graftboost as gb
 from graftboost import formula as f
 from graftboost.core.base import machine
-from graftboost.core.base.context import Context
 from graftboost.core.base.errors import DeviceMemoryError
 from graftboost.core.cuda.device import open_device
 from graftboost.extend import GradientRequest
@@ -93,8 +92,8 @@ def test_rounds_that_overshoot_are_taken_again_there(params):
 def test_means_of_residuals_have_the_same_bits(weight):
     margin, label = np.random.default_rng(0).lognormal(0, 4, (2, 2300, 2)).astype(np.float32)
     targets = gb.Dataset(margin, label, weight=weight).targets
-    on_gpu = typical_residuals(open_device(0).upload(margin), targets, Context())
-    np.testing.assert_array_equal(on_gpu, typical_residuals(margin, targets, Context()))
+    on_gpu = typical_residuals(open_device(0).upload(margin), targets)
+    np.testing.assert_array_equal(on_gpu, typical_residuals(margin, targets))
 
 
 def test_a_formula_stays_on_the_device():
@@ -162,6 +161,7 @@ def test_nothing_of_the_rows_size_is_copied_in_a_round(monkeypatch):
     monkeypatch.setattr(driver, "download", lambda own, at: (copied.append(own), download(own, at)))
     learner.update(data)
     assert 0 < max(array.nbytes for array in copied) < count
+    assert len(copied) == 3  # The nodes come back, and their numbers and values go out.
 
 
 def test_a_model_from_a_gpu_opens_without_one(monkeypatch):

@@ -9,7 +9,8 @@ nodes then takes these launches:
     search.choose_splits                      Choose each node's best split
     steps.plan_splits, partition.split_rows   Pick the nodes to split, and partition their rows
 
-The host queues many batches before it waits to see whether the tree is finished.
+The host queues many batches before it waits to see whether the tree is finished. The transfer
+that tells it so brings the tree's nodes too.
 """
 
 from collections.abc import Callable
@@ -46,6 +47,7 @@ Launch = Callable[[], None]
 # A batch is sized as for this many CPU threads, which mostly makes it a whole level.
 _THREADS_WORTH = 512
 _MOST_BATCHES_UNCHECKED = 16
+_EXPORTED = ("records", "sums", "weights", "goes_right")  # Of a Grower's nodes
 
 
 def grow_on_gpu(
@@ -93,20 +95,22 @@ class _Engine:
             self._template = with_rules(self._template, growth, self.purpose[1], request)
             self._growth, self._columns = growth, request.columns
             self._adopt(self._device.upload(self._template))
-        self._template.rules["key"] = request.key
-        self._grower.rules[:] = self._template.rules
         gradients, sampled = self._channels(request.gradients), request.sampled
-        self._begin(gradients, self._all_rows if sampled is None else self._device.upload(sampled))
+        sampled = self._all_rows if sampled is None else self._device.upload(sampled)
+        self._begin(gradients, sampled, request.key)
         add_rows = self._bind_histograms(gradients)
         unchecked = min(growth.size.max_depth or _MOST_BATCHES_UNCHECKED, _MOST_BATCHES_UNCHECKED)
         while True:
             for launch in [*self._planning, add_rows, *self._splitting] * unchecked:
                 launch()
-            (progress,) = np.asarray(self._rows.progress)
+            grower = self._grower
+            wanted = [self._rows.progress, grower.counts, grower.step_sizes]
+            wanted += [getattr(grower.nodes, name) for name in _EXPORTED]
+            (progress,), counts, step_sizes, *nodes = self._device.download(wanted)  # type: ignore[arg-type]
             if not progress["is_finite"]:
                 raise gradients_not_finite()
             if not progress["is_unfinished"]:
-                return self._finish()
+                return self._finish(counts, step_sizes, nodes)
             if not progress["has_batch"]:
                 self._add_nodes()
 
@@ -119,7 +123,7 @@ class _Engine:
             gradients = self._counted
         return gradients.reinterpreted(gradients.shape[:2], PAIR)
 
-    def _begin(self, gradients: DeviceArray, sampled: DeviceArray) -> None:
+    def _begin(self, gradients: DeviceArray, sampled: Any, key: int) -> None:
         """Choose the quantisation scale, and put the sampled rows in the root."""
         device, rows, statistics, scales = self._device, self._rows, self._statistics, self._scales
         firsts = statistics[:: device.threads_of(quantisation.find_block_maxima)]
@@ -129,16 +133,13 @@ class _Engine:
             quantisation.sum_block_gradients, len(firsts), gradients, sampled, statistics, scales
         )()
         self._bind_partition(partition.fill_root, sampled)()
-        device.bind(steps.begin_tree, 1, self._grower, rows, firsts, scales)()
+        device.bind(steps.begin_tree, 1, self._grower, rows, firsts, scales, key)()
 
-    def _finish(self) -> Grower:
+    def _finish(self, counts: Array, step_sizes: Array, exported: list[Array]) -> Grower:
         """Number the nodes on the host, where one thread is much quicker, and find the leaves."""
-        grower, leaves, counts = self._grower, self.leaf_of_row, np.array(self._grower.counts)
-        fetched = {
-            name: np.asarray(getattr(grower.nodes, name)[: int(counts["nodes"][0])])
-            for name in ("records", "sums", "weights", "goes_right")
-        }
-        nodes, step_sizes = self._template.nodes._replace(**fetched), np.asarray(grower.step_sizes)
+        grower, leaves, used = self._grower, self.leaf_of_row, counts["nodes"][0]
+        fetched = {name: array[:used] for name, array in zip(_EXPORTED, exported, strict=True)}
+        nodes = self._template.nodes._replace(**fetched)
         counts["numbered"] = counts["pending"] = 0
         _number_nodes(nodes, self._template.rules, counts)
         tree = (self._device.upload(nodes.records), grower.nodes.goes_right)

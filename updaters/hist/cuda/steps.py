@@ -32,7 +32,7 @@ class _Plan(NamedTuple):
 
 
 @device_kernel(threads=256)
-def begin_tree(grower: Grower, rows: Rows, statistics: Array, scales: Array) -> None:
+def begin_tree(grower: Grower, rows: Rows, statistics: Array, scales: Array, key: int) -> None:
     """Make the root. Launch one block, with each block's result of `sum_block_gradients`."""
     merge_statistics(statistics, True)
     if thread() == 0:
@@ -40,6 +40,7 @@ def begin_tree(grower: Grower, rows: Rows, statistics: Array, scales: Array) -> 
         plan = _Plan(rows.progress, statistics[:1], scales)
         if progress.is_finite:  # Else there are no scales.
             choose_precision(plan, sampled / (len(rows.order) // 2), grower)  # type: ignore[arg-type]
+        grower.rules[0].key = key
         init_root(grower)
         grower.nodes.records[0].rows, rows.begins[0] = sampled, 0
         progress.has_batch = progress.is_finite
