@@ -9,7 +9,6 @@ from graftboost.boosters.predictor.packing import PackedTerms, PackedTrees
 from graftboost.boosters.predictor.sparse_prediction import CsrRows, sparse_walker, walk_sparse
 from graftboost.boosters.predictor.walking import BLOCK_ROWS, add_leaf_values, walk_dense
 from graftboost.core.base.arrays import Array
-from graftboost.core.compute.draws import uniform
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.cuda.device import Device
 from graftboost.core.cuda.kernel import device_kernel
@@ -45,13 +44,6 @@ def add_values(values: Array, first_output: int, leaf_of_row: Any, margin: Devic
     """Add a tree's (nodes, outputs) values to the margin of rows whose leaves are known."""
     values, leaves = margin.device.upload((values, leaf_of_row))
     margin.device.launch(_leaf_values_kernel, len(margin), values, first_output, leaves, margin)
-
-
-def draw_rows(device: Device, value: int, rows: int, chance: float) -> Any:
-    """Return a mask that holds each row with that chance."""
-    mask = device.empty(rows, np.bool_)
-    device.launch(_fill_mask, rows, mask, value, float(chance))
-    return mask
 
 
 def _parts(device: Device, features: Features, sparse: CsrRows | None) -> Iterator[tuple[int, Any]]:
@@ -110,9 +102,3 @@ def _leaf_values_kernel(
 ) -> None:
     for row in range(grid_thread(), len(margin), grid_threads()):
         add_leaf_values(values, first_output, leaf_of_row[row : row + 1], margin[row:])
-
-
-@device_kernel(threads=256)
-def _fill_mask(mask: Array, value: int, chance: float) -> None:
-    for row in range(grid_thread(), len(mask), grid_threads()):
-        mask[row] = uniform(value, row) < chance

@@ -26,6 +26,7 @@ class Porter:
             step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"
         }
         scope = self._port_all(function.__globals__, {"__name__", *loaded}, code)
+        scope["__builtins__"] = function.__builtins__  # Warnings and NumPy's errors look for it.
         closure = tuple(CellType(self._port(cell.cell_contents, code)) for cell in cells)
         return FunctionType(code, scope, None, function.__defaults__, closure)
 

@@ -155,7 +155,7 @@ def _pairs_loop(formula: Formula, source: str) -> Callable[..., Any]:
             has_gradient, has_curvature = gradient != 0.0, (hessian > 0.0) & (hessian < _LARGEST)
             with_gradient += has_gradient
             flat += has_gradient & ~(has_curvature & (abs(gradient) * limits.flat < hessian))
-            bad_hessian += ~has_curvature & (has_gradient | (hessian != 0.0))
+            bad_hessian += (not has_curvature) & (has_gradient | (hessian != 0.0))
             not_finite += not abs(gradient) < _LARGEST
             pairs[2 * row] = gradient
             pairs[2 * row + 1] = (
