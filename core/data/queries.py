@@ -47,6 +47,7 @@ class Queries:
         self.longest = int(self._rows.maximum(self.sizes.max()))
         if self.longest > LONGEST_LIST:
             raise DataError(f"A query has {self.longest} rows; the most is {LONGEST_LIST}.")
+        self._relative_weights: Array | None = None
         self._gains: dict[Gain, Array] = {}
         self._ideal_gains: dict[tuple[Gain, int], Array] = {}
 
@@ -59,10 +60,13 @@ class Queries:
         """Return the mean of `values` by `weights` over all queries, other workers' too."""
         return float(self._queries.mean(values, weights))
 
-    @functools.cached_property
+    @property
     def relative_weights(self) -> Array:
         """The queries' weights, scaled to a mean of 1."""
-        return read_only(self.weights / self.mean(self.weights))
+        # Not a cached_property: in Python 3.11 its lock would stop the other workers of a process.
+        if self._relative_weights is None:
+            self._relative_weights = read_only(self.weights / self.mean(self.weights))
+        return self._relative_weights
 
     @functools.cached_property
     def row_numbers(self) -> Array:
