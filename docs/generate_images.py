@@ -41,7 +41,7 @@ def training_leads() -> dict[str, float]:
     """Read the first table of benchmarks.md, as far as it has all three peers."""
     table = (FOLDER / "benchmarks.md").read_text("utf-8").split("\n| Workload")[1].split("\n\n")[0]
     rows = [[cell.strip(" *") for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
-    return {row[0]: float(row[-1]) for row in rows if all(row)}
+    return {row[0]: float(row[1]) for row in rows if all(row)}
 
 
 def draw_training_times() -> None:
