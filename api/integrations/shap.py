@@ -62,12 +62,11 @@ def explanation(
     features = range(subject.model.num_features)
     table = attrs.evolve(table, wide=table.wide | table.dates)  # float32 would shift a time.
     columns = [table.column(feature) for feature in features]
-    numbers = [_years(it.values) if it.is_date else it.values for it in columns]
     is_numeric = all(column.categories is None and not column.is_date for column in columns)
     return shap.Explanation(
         np.moveaxis(values[..., :-1], -1, 1),
         base_values=values[..., -1],
-        data=np.column_stack(numbers),
+        data=np.column_stack([_placed(it) for it in columns]),
         display_data=None if is_numeric else np.column_stack([_shown(it) for it in columns]),
         feature_names=[subject.name_of(feature) for feature in features],
         output_names=subject.output_names if has_outputs else None,
@@ -77,6 +76,13 @@ def explanation(
 def _table(subject: Subject, rows: Any) -> Table:
     is_ranker = subject.model.task == "ranking" and "qid" not in (subject.model.feature_names or ())
     return subject.table(without_qid(rows)[0] if is_ranker else rows)
+
+
+def _placed(column: Column) -> Array:
+    """Return a column's places on an axis. Each category gets a tick, which NaN would break."""
+    if column.categories is not None:
+        return np.nan_to_num(column.values, nan=-1)
+    return _years(column.values) if column.is_date else column.values
 
 
 def _shown(column: Column) -> Array:

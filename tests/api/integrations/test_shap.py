@@ -76,6 +76,7 @@ def test_the_columns_and_values_are_the_users(sales):
     assert result.feature_names == list(X.columns)
     assert list(result.output_names) == ["class low", "class mid", "class top"]
     assert list(result.display_data[:, 0]) == list(X["city"].fillna("(missing)"))
+    assert_array_equal(result.data[:, 0] == -1, X["city"].isna())
     days = X["day"].dt.strftime("%Y-%m-%dT%H:%M:%S").fillna("(missing)")
     assert list(map(str, result.display_data[:, 1])) == list(days)
     assert_allclose(result.data[:, 2:], X[["size", "rooms"]], rtol=1e-6)
