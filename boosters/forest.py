@@ -62,6 +62,11 @@ class ForestBooster(Booster[Forest]):
             trees = [(member.outputs, member) for member in revised]
         return TreeFitting(model, step, self.updater_names(), trees, parallel_trees).run()
 
+    def fit_rounds(self, model: Forest, step: Round, most: int) -> tuple[tuple[Member, ...], ...]:
+        """Return up to `most` rounds as `fit_trees` would make them, for a model of one output."""
+        fitting = TreeFitting(model, step, self.updater_names(), [(slice(0, 1), None)], 1)
+        return (fitting.run(), *fitting.further_rounds(most - 1))
+
     def fold_rounds(
         self,
         function: Callable[[Carry, Array, int], Carry],

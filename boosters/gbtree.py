@@ -107,6 +107,13 @@ class GBTree(ForestBooster):
         rounds = model.rounds + (members,)  # noqa: RUF005
         return Forest(model.num_features, model.num_outputs, rounds, unrevised)
 
+    def boost_rounds(self, model: Forest, step: Round, most: int) -> tuple[Forest, int]:
+        is_plain = self.process_type == "default" and self.num_parallel_tree == 1
+        if not is_plain or model.num_outputs > 1 or type(self) is not GBTree:
+            return super().boost_rounds(model, step, most)
+        rounds = self.fit_rounds(model, step, most)
+        return Forest(model.num_features, 1, model.rounds + rounds), len(rounds)
+
 
 @functools.lru_cache  # Called for each tree
 def _names_of(listed: str, is_linear: bool, refits: bool) -> tuple[str, ...]:

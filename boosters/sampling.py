@@ -9,6 +9,7 @@ from graftboost.core.base.errors import blaming
 from graftboost.core.compute.jit import kernel
 from graftboost.core.compute.pool import map_ranges
 from graftboost.core.contracts.booster import Round
+from graftboost.core.contracts.objective import overrides_later
 from graftboost.core.contracts.placement import is_device_ready, report_host_work
 from graftboost.core.contracts.sampler import ALL_COLUMNS, ColumnSample, SampleRequest
 from graftboost.core.cuda.array import DeviceArray, on_host
@@ -34,14 +35,16 @@ def sample_rows(model: Forest, tree: int, gradients: Array, step: Round) -> Arra
     return cast(Array, rows if isinstance(rows, DeviceArray) or rows.flags.carray else rows.copy())
 
 
-def apply_rows(rows: Array | None, gradients: Array, step: Round) -> tuple[Array | None, Array]:
+def apply_rows(
+    rows: Array | None, gradients: Array, workspace: dict[Any, Any], step: Round
+) -> tuple[Array | None, Array]:
     """Return the mask and the gradients for what `sample_rows` returned."""
     if rows is None or rows.dtype == np.bool_:
         return rows, gradients
     gradients, weights = read_only(np.ascontiguousarray(on_host(gradients))), read_only(rows)
-    mask, weighted = np.empty(len(rows), np.bool_), step.workspace.get("weighted gradients")
+    mask, weighted = np.empty(len(rows), np.bool_), workspace.get("weighted gradients")
     if weighted is None or weighted.shape != gradients.shape:
-        weighted = step.workspace["weighted gradients"] = np.empty(gradients.shape, np.float32)
+        weighted = workspace["weighted gradients"] = np.empty(gradients.shape, np.float32)
 
     def weigh(start: int, stop: int) -> bool:
         return _weigh(gradients, weights, weighted, mask, start, stop)
@@ -62,6 +65,14 @@ def sample_columns(model: Forest, tree: int, gradients: Array, step: Round) -> C
         subject = _subject("column_sampler", step)
         raise PluginError(f"The {subject} must return None or a ColumnSample of {count} features.")
     return columns
+
+
+def are_constant(step: Round) -> bool:
+    """Whether the samplers would give every later tree the same rows and columns."""
+    return all(
+        sampler.is_constant and not overrides_later(type(sampler), {"sample"}, {"is_constant"})
+        for _, sampler in step.samplers.values()
+    )
 
 
 def _ask(role: str, model: Forest, tree: int, gradients: Array, step: Round) -> Any:

@@ -1,29 +1,35 @@
 """Fitting a round's trees: sample, run the updaters, update the margin, and retry an overshoot."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import attrs
+import numpy as np
 
 from graftboost.boosters import sampling
 from graftboost.boosters.predictor.packing import pack
 from graftboost.boosters.predictor.prediction import add_known_leaves, add_trees, find_leaves
-from graftboost.boosters.weight_unit import refuse_too_light, weight_unit
+from graftboost.boosters.weight_unit import is_unit_settled, refuse_too_light, weight_unit
 from graftboost.core.base.arrays import Array
+from graftboost.core.base.context import Context
 from graftboost.core.base.errors import ParameterError, blaming
 from graftboost.core.base.keys import derive_key
 from graftboost.core.base.parameters import values_of, with_weight_unit
+from graftboost.core.compute.pool import map_tasks
 from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.placement import is_device_ready, report_host_work
 from graftboost.core.contracts.step_guard import StepGuard, bound_steps
-from graftboost.core.contracts.updater import FittedTree, TreeRequest, checked_result
+from graftboost.core.contracts.updater import FittedTree, FurtherRounds, TreeRequest, checked_result
 from graftboost.core.cuda.array import on_host
 from graftboost.core.cuda.device import device_of
 from graftboost.core.model.tree import Forest, Member, Tree
 from graftboost.plugins.hooks import PROJECT
+from graftboost.plugins.registry import is_built_in
 
 _LINEAR_LEAVES = "linear_leaves"
+_FEWEST_FURTHER_ROUNDS = 8  # Fewer do not repay compiling and setting up their loop.
 
 
 @attrs.define(eq=False)
@@ -37,6 +43,8 @@ class TreeFitting:
     parallel_trees: int
     _members: list[Member] = attrs.field(init=False, factory=list)
     _unit: float = attrs.field(init=False, default=1.0)
+    _latest: TreeRequest | None = attrs.field(init=False, default=None)
+    _trusted_move: float = attrs.field(init=False, default=0.0)  # 0 if the round needed a check
 
     def run(self) -> tuple[Member, ...]:
         """Return the round's trees, which have been added to the margin."""
@@ -45,6 +53,7 @@ class TreeFitting:
         self._unit = weight_unit(model, gradients, step)
         guard = StepGuard(step, self._eta_per_share())
         trusted, states = self._add_trees(gradients, guard)
+        self._trusted_move = guard.trusted_move(slice(None)) if trusted == len(members) else 0.0
         while (shorter := guard.undo_if_overshot()) is not None:
             del members[trusted:]
             for role, state in step.states.items():  # Forget what the undone trees have taught.
@@ -55,21 +64,92 @@ class TreeFitting:
             refuse_too_light(members, gradients, self._unit, step)
         return tuple(members)
 
+    def further_rounds(self, most: int) -> list[tuple[Member, ...]]:
+        """After a `run` of one tree, let the updater add up to `most` rounds without Python.
+
+        Nothing but the gradients may change from round to round, and no step may need a check.
+        """
+        step, request, margin = self.step, self._latest, self.step.margin
+        is_plain = self._has_plain_updater() and self._trusted_move and margin.dtype == np.float32
+        if most < _FEWEST_FURTHER_ROUNDS or not is_plain or not is_unit_settled(self.model):
+            return []
+        if request is None or request.sampled is not None or any(step.states.values()):
+            return []
+        if not sampling.are_constant(step):
+            return []
+
+        def describe(count: int) -> FurtherRounds | None:
+            if (loop := step.gradient_loop()) is None:
+                return None
+            indices = range(request.round + 1, request.round + 1 + min(most, count))
+            keys = np.array([derive_key(step.context.seed, index, 0) for index in indices])
+            trusted = self._trusted_move
+            return FurtherRounds(
+                keys=keys, margin=margin[:, 0], gradient_loop=loop, trusted=trusted
+            )
+
+        (updater,) = _updaters_for(self._unit, step)
+        return [(Member(tree, 0),) for tree in updater._grow_further(request, describe)]
+
+    def _has_plain_updater(self) -> bool:
+        """Whether one built-in updater makes the trees, on this machine's CPU alone."""
+        step = self.step
+        is_here = step.context.device == "cpu" and step.data.targets.shard.is_whole
+        return is_here and len(step.updaters) == 1 and is_built_in(step.updaters[0])
+
     def _add_trees(self, gradients: Array, guard: StepGuard) -> tuple[int, dict[str, Any]]:
         """Fit the remaining trees. Return how many need no check, and the states after those."""
         step, members, first = self.step, self._members, len(self._members)
-        trusted, states = first, {}
-        joint_rows: dict[int, Array | None] = {}
+        trusted, states, fitting = first, {}, self._fitted(first, gradients)
         for index, (outputs, earlier) in enumerate(self.trees[first:], first):
             if trusted == index:
                 states = {role: dict(state) for role, state in step.states.items() if state}
-            request = self._request(index, outputs, gradients, joint_rows)
-            fitted = self._updated(FittedTree(earlier.tree) if earlier else None, request)
+            fitted = next(fitting)
             members.append(Member(fitted.tree, outputs.start, earlier.weight if earlier else 1.0))
             moves = fitted.tree.value if fitted.tree.linear is None else None
             trusted += not guard.needs_check(moves, outputs, self.parallel_trees)
             _add_to_margin(members[-1], fitted.leaf_of_row, step)
         return trusted, states
+
+    def _fitted(self, first: int, gradients: Array) -> Iterator[FittedTree]:
+        """Yield the trees from `first` on. A plugin's sampler sees the margin of those before."""
+        step, joint_rows = self.step, dict[int, Array | None]()
+        for index in range(first, len(self.trees)):
+            request = self._request(index, gradients, joint_rows, step.context, step.workspace)
+            if index == first and (count := self._trees_at_once(request, first)) > 1:
+                yield from self._fitted_at_once(first, count, gradients, joint_rows)
+                return
+            self._latest, earlier = request, self.trees[index][1]
+            yield self._updated(FittedTree(earlier.tree) if earlier else None, request)
+
+    def _trees_at_once(self, request: TreeRequest, first: int) -> int:
+        step, trees = self.step, len(self.trees) - first
+        if min(trees, step.context.threads) == 1 or not self._has_plain_updater():
+            return 1
+        if not all(is_built_in(sampler) for _, sampler in step.samplers.values()):
+            return 1
+        return int(step.updaters[0]._trees_at_once(request, trees))
+
+    def _fitted_at_once(
+        self, first: int, count: int, gradients: Array, joint_rows: dict[int, Array | None]
+    ) -> list[FittedTree]:
+        """Grow `count` trees at a time, each with its share of the threads and its own buffers."""
+        step = self.step
+        kept = step.workspace.get("workspaces of threads")
+        if kept is None or kept[0] is not step.context or len(kept[2]) != count:
+            context = attrs.evolve(step.context, threads=step.context.threads // count)
+            kept = step.context, context, [{} for _ in range(count)]
+            step.workspace["workspaces of threads"] = kept
+        context, free, own = kept[1], list(kept[2]), threading.local()
+
+        def fit(place: int) -> FittedTree:
+            if not hasattr(own, "workspace"):
+                own.workspace = free.pop()
+            request = self._request(first + place, gradients, joint_rows, context, own.workspace)
+            fitted = self._updated(None, request)
+            return FittedTree(fitted.tree, np.array(fitted.leaf_of_row))  # The next overwrites it.
+
+        return map_tasks(count, fit, len(self.trees) - first)
 
     def _eta_per_share(self) -> float:
         """Return `eta` over the round's share of rows, or 0 unless it samples them uniformly."""
@@ -82,10 +162,15 @@ class TreeFitting:
         return float(kept[1] / share)
 
     def _request(
-        self, index: int, outputs: slice, gradients: Array, joint_rows: dict[int, Array | None]
+        self,
+        index: int,
+        gradients: Array,
+        joint_rows: dict[int, Array | None],
+        context: Context,
+        workspace: dict[Any, Any],
     ) -> TreeRequest:
         """Draw a tree's samples. `joint_rows` keeps those that the trees of all outputs share."""
-        model, step = self.model, self.step
+        model, step, outputs = self.model, self.step, self.trees[index][0]
         slopes = step.slopes()[outputs]
         own = gradients[outputs] if outputs.stop - outputs.start < len(gradients) else gradients
         if _LINEAR_LEAVES in self.updater_names and any(slopes):
@@ -97,7 +182,7 @@ class TreeFitting:
             rows = joint_rows[parallel]
         else:
             rows = sampling.sample_rows(model, index, own, step)
-        sampled, own = sampling.apply_rows(rows, own, step)
+        sampled, own = sampling.apply_rows(rows, own, workspace, step)
         return TreeRequest(
             data=step.data,
             gradients=own,
@@ -105,8 +190,8 @@ class TreeFitting:
             columns=columns,
             key=derive_key(step.context.seed, model.num_rounds, index),
             parallel_trees=self.parallel_trees,
-            context=step.context,
-            workspace=step.workspace,
+            context=context,
+            workspace=workspace,
             find_leaves=lambda tree: _leaves_in(tree, step),
             slopes=slopes,
             weight_unit=self._unit,

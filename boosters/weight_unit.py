@@ -69,6 +69,13 @@ def weight_unit(model: Forest, gradients: Array, step: Round) -> float:
     return _of_small_loss(on_host(gradients), step, rows, unit, first) or unit
 
 
+def is_unit_settled(model: Forest) -> bool:
+    """Whether the model's first round decides the unit, so that later gradients cannot."""
+    return (
+        bool(model.rounds) and max(_root_hessians(model.rounds[0]), default=0) >= _TOTAL_FOR_A_TREE
+    )
+
+
 def refuse_too_light(members: Sequence[Member], gradients: Array, unit: float, step: Round) -> None:
     """Raise if the first round could not split because of a `min_child_weight` that was set.
 

@@ -66,6 +66,7 @@ class Logistic(ElementwiseObjective):
 
     default_metric = "logloss"
     derivatives = staticmethod(logistic)
+    has_fixed_constants = True
 
     def constants(self) -> Constants:
         return (self.scale_pos_weight, 1.0)

@@ -82,6 +82,7 @@ class Poisson(_LogMeanObjective):
 
     default_metric = "poisson-nloglik"
     derivatives = staticmethod(_poisson)
+    has_fixed_constants = True
 
     @shardwise
     @device_ready
@@ -142,6 +143,7 @@ class Tweedie(_LogMeanObjective):
     )
 
     derivatives = staticmethod(_tweedie)
+    has_fixed_constants = True
 
     @property
     def default_metric(self) -> str:

@@ -97,6 +97,7 @@ class SquaredLogError(ElementwiseObjective):
 
     default_metric = "rmsle"
     derivatives = staticmethod(_squared_log_error)
+    has_fixed_constants = True
 
     @shardwise
     @device_ready

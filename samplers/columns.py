@@ -27,6 +27,10 @@ class Colsample(ColumnSampler):
         None, "The only features that trees may use, by name or index. Unset, all."
     )
 
+    @property
+    def is_constant(self) -> bool:
+        return True  # The grower draws from it.
+
     @shardwise
     @device_ready
     def sample(self, request: SampleRequest) -> ColumnSample | None:

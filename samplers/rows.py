@@ -48,6 +48,10 @@ class Uniform(RowSampling, RowSampler):
             raise ParameterError("'bagging_by_query' cannot go with a share for each class.")
 
     @property
+    def is_constant(self) -> bool:
+        return self.uniform_share == 1
+
+    @property
     def joins_outputs(self) -> bool:
         return bool(self.bagging_freq)
 

@@ -1,4 +1,4 @@
-"""Passes a named tuple of arrays to compiled code by reference, as a single pointer.
+"""Passing named tuples of arrays, and kernels, to compiled code by reference, as single pointers.
 
 numba unboxes every array at each call from Python, and passes each as seven or more values from one
 subroutine to the next. For the tree grower's state that is hundreds of values, which are slow to
@@ -26,8 +26,11 @@ from numba.extending import (
 )
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.compute.intrinsics import intrinsic
 
 Fields = TypeVar("Fields", bound=tuple[Any, ...])
+
+FAILED = -1
 
 # The struct in which numba holds an array. The first two fields serve reference counting.
 _ARRAY_FIELDS = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")
@@ -36,7 +39,7 @@ _types: dict[tuple[Any, ...], "_Reference"] = {}
 
 
 class Pinned(Generic[Fields]):
-    """Holds a named tuple of arrays, or of more such tuples. A kernel sees the tuple's fields.
+    """Holds a named tuple of arrays, floats or more tuples. A kernel sees the tuple's fields.
 
     The arrays' structs are laid out once, at `address`. (This is not CUDA's pinned memory.)
     """
@@ -68,6 +71,8 @@ def _kind_of(value: Any) -> tuple[Any, ...]:
     """Return a hashable key that determines the value's numba type."""
     if isinstance(value, tuple):
         return (type(value), *map(_kind_of, value))
+    if isinstance(value, float):
+        return (float,)
     flags = value.flags
     return value.dtype, value.ndim, flags.c_contiguous or -flags.f_contiguous, flags.writeable
 
@@ -76,6 +81,8 @@ def _words_of(value: Any) -> list[int]:
     """Lay each array out as `_ARRAY_FIELDS`. With a null `meminfo`, numba counts no references."""
     if isinstance(value, tuple):
         return [word for field in value for word in _words_of(field)]
+    if isinstance(value, float):
+        return [int(np.float64(value).view(np.int64))]
     return [0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides]
 
 
@@ -130,3 +137,30 @@ def _read_field(context: Any, builder: Any, kind: _Reference, pointer: Any, name
     # Tell LLVM that the field is constant, or a loop would reload it after each store to an array.
     field.set_metadata("invariant.load", builder.module.add_metadata([]))
     return field
+
+
+def kernel_address(function: Any, arguments: tuple[Any, ...]) -> int:
+    """Compile a kernel that returns an int64 for those numba types, and return its address.
+
+    A caller that goes through `call_at` need not be compiled again for each kernel that it calls.
+    """
+    function.compile(arguments)
+    compiled = function.overloads[arguments]
+    assert compiled.signature.return_type == types.int64
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@intrinsic
+def call_at(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the kernel at a `kernel_address`, with a Pinned as its address; FAILED if it raises."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, list(arguments)
+        pointer = convention.get_function_type(types.int64, kinds).as_pointer()
+        given = [builder.extract_value(values[1], place) for place in range(len(kinds))]
+        status, result = convention.call_function(
+            builder, builder.inttoptr(values[0], pointer), types.int64, kinds, given
+        )
+        return builder.select(status.is_error, result.type(FAILED), result)
+
+    return types.int64(types.int64, arguments), generate

@@ -27,15 +27,20 @@ class StandIn:
         self._parts_taken = 0  # By all processes, as far as this one knows
         self._credit = 0.0  # What is left of this process's parts
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether the kernel does all jobs from now on."""
+        return self._parts_taken > _PARTS
+
     def takes(self, suits_numpy: Callable[[], bool]) -> bool:
         """Return whether NumPy is to do a job. If so, `charge` for it; else use the kernel."""
-        if self._parts_taken > _PARTS:
+        if self.is_spent:
             return False
         if os.environ.get(ALWAYS_COMPILE, "0") not in ("", "0") or not suits_numpy():
             self._take_parts(_PARTS + 1)
         elif self._credit <= 0:
             self._take_parts(1 + math.floor(-self._credit / self._part))
-        return self._parts_taken <= _PARTS
+        return not self.is_spent
 
     def charge(self, work: int) -> None:
         self._credit -= work

@@ -11,7 +11,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
 from graftboost.core.base.parameters import DefaultsForNewFields
-from graftboost.core.contracts.objective import Slopes, StepLimits
+from graftboost.core.contracts.objective import GradientLoop, Slopes, StepLimits
 from graftboost.core.data.schema import Schema
 from graftboost.core.dataset import Dataset
 
@@ -45,6 +45,7 @@ class Round:
       numbers or arrays to its names: they are kept with the model once the round is complete.
     - `slopes` returns the Slopes from the latest call of `gradients`, for refitting leaves.
     - `step_limits` returns the limits for a StepGuard, or None if none can be used.
+    - `gradient_loop` returns a kernel that does `gradients(margin)` in any round, or None.
     """
 
     data: Dataset
@@ -59,6 +60,7 @@ class Round:
     states: defaultdict[str, dict[str, Any]] = attrs.Factory(lambda: defaultdict(dict))
     slopes: Callable[[], Sequence[Slopes | None]] = tuple
     step_limits: Callable[[], StepLimits | None] = lambda: None
+    gradient_loop: Callable[[], GradientLoop | None] = lambda: None
 
     @property
     def state(self) -> dict[str, Any]:
@@ -121,6 +123,13 @@ class Booster(DefaultsForNewFields, abc.ABC, Generic[BoosterModel]):
     @abc.abstractmethod
     def boost(self, model: BoosterModel, step: Round) -> BoosterModel:
         """Return the model one round on, and update `step.margin` in place to be its margin."""
+
+    def boost_rounds(self, model: BoosterModel, step: Round, most: int) -> tuple[BoosterModel, int]:
+        """Do as `boost`, but for up to `most` rounds if that is quicker. Also return their number.
+
+        It is called when no callback or score comes between rounds, and must give the same model.
+        """
+        return self.boost(model, step), 1
 
     @abc.abstractmethod
     def add_margin(

@@ -2,18 +2,27 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from numba.core.errors import NumbaError
 
-from graftboost.core.contracts.objective import CompiledObjective, GradientRequest
+from graftboost.core.contracts.objective import (
+    CompiledObjective,
+    GradientLoop,
+    GradientRequest,
+    overrides_later,
+)
 from graftboost.core.contracts.placement import device_ready, shardwise
-from graftboost.core.contracts.row_loops import Constants, run_elementwise
+from graftboost.core.contracts.row_loops import Constants, elementwise_loop, run_elementwise
 from graftboost.plugins.errors import PluginError
 
 
 class ElementwiseObjective(CompiledObjective):
     """A loss whose `derivatives` are compiled into a loop over rows, for the CPU and the GPU."""
+
+    # Whether `constants_by_output` gives the same in every round, so that compiled code can run
+    # many rounds at once. A subclass that overrides that method must say so again.
+    has_fixed_constants: ClassVar[bool] = True
 
     @staticmethod
     @abc.abstractmethod
@@ -47,6 +56,13 @@ class ElementwiseObjective(CompiledObjective):
             raise PluginError(
                 f"Its derivatives(margin, label, constants) cannot be compiled: {error}"
             ) from error
+
+    def _gradient_loop(self, request: GradientRequest) -> GradientLoop | None:
+        own, loop = type(self), {"gradients", "write_pairs", "constants_by_output"}
+        if not self.has_fixed_constants or overrides_later(own, loop, {"has_fixed_constants"}):
+            return None
+        (constants,) = self.constants_by_output(request)
+        return elementwise_loop(own.derivatives, request, tuple(map(float, constants)))
 
     def _gradient_methods(self) -> tuple[Callable[..., Any], ...]:
         return (*super()._gradient_methods(), self.constants_by_output)

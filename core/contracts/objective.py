@@ -273,6 +273,17 @@ def overrides_later(kind: type, names: set[str], others: set[str]) -> bool:
     return not others & vars(last).keys()
 
 
+@attrs.frozen
+class GradientLoop:
+    """A kernel that refills a GradientRequest's pairs from its margin, as that is at the time.
+
+    Compiled code runs it on some rows as `call_at(address, (arguments.address, start, stop))`.
+    """
+
+    address: int
+    arguments: Any  # A Pinned
+
+
 class CompiledObjective(Objective):
     """An objective that applies weights itself and writes in place, which suits kernels.
 
@@ -302,6 +313,10 @@ class CompiledObjective(Objective):
             self.write_pairs(GradientRequest(table, targets.unweighted(), pairs, context))
         gradient, hessian = pairs.T
         return gradient.reshape(np.shape(margin)), hessian.reshape(np.shape(margin))
+
+    def _gradient_loop(self, request: GradientRequest) -> GradientLoop | None:
+        """Return a loop that does what `write_pairs` would in any round, if there is one."""
+        return None
 
     def _gradient_methods(self) -> tuple[Callable[..., Any], ...]:
         return (self.write_pairs,) if self._writes_pairs else (self.write_pairs, self.gradients)

@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.freezing import compiled_now, frozen, kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.contracts.objective import GradientRequest
+from graftboost.core.compute.references import Pinned, kernel_address
+from graftboost.core.contracts.objective import GradientLoop, GradientRequest
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
 
@@ -91,6 +93,36 @@ def run_elementwise(
     map_ranges(request.context.threads, write, len(margin), _ROWS_PER_THREAD // len(pairs))
 
 
+class _Columns(NamedTuple):
+    """The arguments of `write_pairs`, for all rows."""
+
+    margin: Array
+    label: Array
+    weight: Array
+    constants: Constants
+    pairs: Array
+
+
+def elementwise_loop(
+    derivatives: Callable[[float, float, Constants], tuple[float, float]],
+    request: GradientRequest,
+    constants: Constants,
+) -> GradientLoop:
+    """Return `run_elementwise` as a loop that a kernel can call, for one output on the host."""
+    margin, targets = request.margin, request.targets
+    columns = Pinned(
+        _Columns(
+            margin=read_only(margin.reshape(-1)),
+            label=_column_of(_labels_like(margin, targets), 0),
+            weight=kernel_input(margin, targets, targets.weight),
+            constants=constants,
+            pairs=request.pairs.reshape(-1),
+        )
+    )
+    kinds = (numba.typeof(columns), numba.int64, numba.int64)
+    return GradientLoop(kernel_address(_range_loop(frozen(derivatives)), kinds), columns)
+
+
 def mean_over_rows(
     term: Callable[[float, float, Constants], float],
     margin: Any,
@@ -140,6 +172,19 @@ def _pairs_loop(derivatives: Callable[..., tuple[float, float]]) -> Callable[...
             pairs[2 * row + 1] = hessian * scale
 
     return kernel(write_pairs)
+
+
+@functools.cache
+def _range_loop(derivatives: Callable[..., tuple[float, float]]) -> Callable[..., int]:
+    write_pairs = _pairs_loop(derivatives)
+
+    def write_range(columns: _Columns, start: int, stop: int) -> int:
+        rows, pairs = slice(start, stop), columns.pairs[2 * start : 2 * stop]
+        margin, label, weight = columns.margin[rows], columns.label[rows], columns.weight[rows]
+        write_pairs(margin, label, weight, columns.constants, pairs)
+        return stop - start
+
+    return kernel(write_range)
 
 
 @functools.cache

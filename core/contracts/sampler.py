@@ -83,6 +83,11 @@ class RowSampler(abc.ABC):
     """
 
     @property
+    def is_constant(self) -> bool:
+        """Whether every tree gets the same sample, so that compiled code can run many rounds."""
+        return False
+
+    @property
     def joins_outputs(self) -> bool:
         """Whether the trees of all outputs share one sample, drawn from all their gradients."""
         return False
@@ -162,6 +167,11 @@ class ColumnSampler(abc.ABC):
 
     Its `sample` is given a SampleRequest, the `request`.
     """
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether every tree gets the same sample, so that compiled code can run many rounds."""
+        return False
 
     @abc.abstractmethod
     def sample(self, request: SampleRequest) -> ColumnSample | None:

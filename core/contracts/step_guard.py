@@ -45,6 +45,11 @@ class StepGuard:
         self._before: Array | None = None  # The margin before the changes that need checking
         self._retries = 0
 
+    def trusted_move(self, outputs: slice) -> float:
+        """Return how far those outputs' margins may move without a check."""
+        trusted = math.inf if self._limits is None else self._limits.trusted
+        return float(trusted[outputs].min() if isinstance(trusted, np.ndarray) else trusted)
+
     def needs_check(
         self, moves: Array | None, outputs: slice = slice(None), times: int = 1
     ) -> bool:
@@ -55,8 +60,7 @@ class StepGuard:
         together with it.
         """
         if self._before is None and self._limits is not None:
-            trusted = self._limits.trusted
-            trusted = trusted[outputs].min() if isinstance(trusted, np.ndarray) else trusted
+            trusted = self.trusted_move(outputs)
             is_long = trusted < math.inf and (
                 moves is None or float(np.abs(moves).max()) * times > trusted
             )

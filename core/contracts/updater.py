@@ -9,7 +9,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.context import Context
-from graftboost.core.contracts.objective import Slopes
+from graftboost.core.contracts.objective import GradientLoop, Slopes
 from graftboost.core.contracts.sampler import ALL_COLUMNS, ColumnSample
 from graftboost.core.cuda.array import on_host
 from graftboost.core.dataset import Dataset
@@ -108,6 +108,20 @@ def checked_result(fitted: Any, request: TreeRequest) -> FittedTree:
     return attrs.evolve(fitted, leaf_of_row=leaves, request=used).at_rate(rate)
 
 
+@attrs.frozen(eq=False, kw_only=True)
+class FurtherRounds:
+    """Rounds of one tree each, whose requests would differ only in their gradients and `keys`.
+
+    In each, `gradient_loop` refills the gradients from the float32 (rows,) `margin`, and the new
+    tree is added to that margin. The rounds end before a tree with a value beyond `trusted`.
+    """
+
+    keys: Array
+    margin: Array
+    gradient_loop: GradientLoop
+    trusted: float
+
+
 class TreeUpdater(abc.ABC):
     """Grows a tree, or revises the one from the updater before it.
 
@@ -123,6 +137,19 @@ class TreeUpdater(abc.ABC):
     @abc.abstractmethod
     def update(self, earlier: FittedTree | None, request: TreeRequest) -> FittedTree:
         """Return the tree for `request`. `earlier` is None if this updater grows."""
+
+    def _grow_further(
+        self, request: TreeRequest, describe: Callable[[int], FurtherRounds | None]
+    ) -> list[Tree]:
+        """Follow the latest `request` with the trees of further rounds, if that saves time.
+
+        `describe(count)` returns at most so many rounds, or None if the objective has no loop.
+        """
+        return []
+
+    def _trees_at_once(self, request: TreeRequest, trees: int) -> int:
+        """Return how many of a round's `trees` are best grown at the same time, on own threads."""
+        return 1
 
 
 @attrs.frozen(eq=False, kw_only=True)

@@ -7,7 +7,8 @@ One `Learner.fit` passes through these files, in order:
     training        loops over the rounds, and calls the callbacks
     model_input     reads each Dataset as the model's training set was read
     margins         keeps each Dataset's margin up to date
-    gradients       turns the margin into gradients, from which the booster adds a round
+    gradients       turns the margin into gradients
+    boosting        has the booster add a round from them
     evaluation      scores the evaluation sets
 
 `cross_validation` trains a Learner for each fold. The folds come from `splitting`, which heeds the

@@ -12,6 +12,7 @@ from graftboost.core.compute.pool import allowing_threads
 from graftboost.core.contracts.natural_gradient import natural_pair
 from graftboost.core.contracts.objective import (
     CompiledObjective,
+    GradientLoop,
     GradientRequest,
     Objective,
     Slopes,
@@ -94,6 +95,15 @@ class RoundGradients:
             with blaming(self._subject):
                 raise
         return limits
+
+    def loop(self, margin: Array, pairs: Array) -> GradientLoop | None:
+        """Return a kernel that does the same as a call in any round, if the objective has one."""
+        objective = self._objective
+        if not isinstance(objective, CompiledObjective) or objective.learnt:
+            return None
+        return objective._gradient_loop(
+            GradientRequest(margin, self._targets, pairs, self._context)
+        )
 
     def explain_failure(self, pairs: Array) -> None:
         """After a round has failed, name a plugin objective if its pairs are not finite.

@@ -1,8 +1,8 @@
 """The Learner, which holds a model and delegates all work on it to its components."""
 
 import copy
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, final, overload
 
@@ -25,7 +25,6 @@ from graftboost.core.contracts.booster import (
     Explains,
     ExplainsInterventions,
     PredictsLeaves,
-    Round,
 )
 from graftboost.core.contracts.callback import Callback, History, Scores
 from graftboost.core.contracts.distribution import Distribution
@@ -33,7 +32,7 @@ from graftboost.core.contracts.metric import Metric
 from graftboost.core.contracts.objective import Objective
 from graftboost.core.contracts.placement import through_host
 from graftboost.core.cuda.array import on_host
-from graftboost.core.data.numbers import as_numbers, require
+from graftboost.core.data.numbers import as_numbers
 from graftboost.core.data.shared import checked_once
 from graftboost.core.dataset import Dataset
 from graftboost.core.learner import (
@@ -47,15 +46,14 @@ from graftboost.core.learner import (
     training,
     zeros,
 )
+from graftboost.core.learner.boosting import Gradients, boost
 from graftboost.core.learner.describing import describe
 from graftboost.core.learner.explaining import Explanation, background_of
 from graftboost.core.learner.few_rows import FewRowsPredictor
 from graftboost.core.learner.margins import (
-    CachedMargin,
     MarginCache,
     compute_margin,
     running_booster,
-    starting_margin,
 )
 from graftboost.core.learner.refusals import refuse_on_gpu
 from graftboost.core.learner.wiring import Components, wire
@@ -63,8 +61,6 @@ from graftboost.core.model.estimator_notes import has_derived_features, with_use
 from graftboost.core.model.rounds import rounds_at, rounds_in
 from graftboost.core.model.snapshot import Snapshot, squeezed
 from graftboost.core.model.view import ModelView
-from graftboost.plugins.errors import PluginError
-from graftboost.plugins.registry import is_built_in
 
 _EARLY_STOPPING_ATTRIBUTES = (
     "best_iteration",
@@ -236,27 +232,21 @@ class Learner:
         )
         first_round = self.prepare_training(train, evals)
         shared = [arrays for data in (train, *evals.values()) for arrays in data.features.shared]
-        trained: Snapshot | None = None
-        data = train
+        rounds = self._add_rounds(train, num_rounds, at_once=not plan.is_watched)
 
         def run_round() -> Scores:
-            nonlocal trained, data
-            snapshot = self._snapshot
-            # Adapting the model and the data to each other lasts until a callback swaps the model.
-            if snapshot is None or snapshot is not trained:
-                snapshot = self._model_to_train(train)
-                data = model_input.as_model_reads(snapshot, train)
-            trained = self._update(snapshot, train, data)._snapshot
+            next(rounds)
             return self.evaluate(evals) if evals else {}
 
         with checked_once(shared, self.context.threads):
             plan.run(self, first_round, run_round, evals)
         return self
 
-    def update(self, train: Dataset) -> Self:
-        """Add one round on `train`."""
-        snapshot = self._model_to_train(train)
-        return self._update(snapshot, train, model_input.as_model_reads(snapshot, train))
+    def update(self, train: Dataset, num_rounds: int = 1) -> Self:
+        """Add `num_rounds` rounds on `train`, without callbacks or scores."""
+        for _ in self._add_rounds(train, training.checked_rounds(num_rounds), at_once=True):
+            pass
+        return self
 
     def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
         """Add one round on `train` from a `gradient` and a `hessian` in the shape of the margin.
@@ -272,8 +262,8 @@ class Learner:
             return gradients.from_arrays(gradient, hessian, None, pairs, train.targets.shard)
 
         data = model_input.as_model_reads(snapshot, train)
-        on_any_device = partial(through_host, compute)
-        return self._boost(snapshot, train, data, on_any_device, uses_objective=False)
+        self._boost(snapshot, train, data, partial(through_host, compute))
+        return self
 
     def evaluate(self, evals: Mapping[str, Dataset]) -> Scores:
         """Score the model on `evals`, Datasets by name. Return the scores by set and metric."""
@@ -683,64 +673,35 @@ class Learner:
         model_input.require_base_margin(self._snapshot, train.targets, self._components)
         return model_input.continued_on(self._snapshot, train)
 
-    def _update(self, snapshot: Snapshot, train: Dataset, data: Dataset) -> Self:
-        """Add a round from the objective's gradients. `data` is `train` as the model reads it."""
-        components = self._components
-        index = components.booster.next_round(snapshot.model)
-        compute = gradients.RoundGradients(components, data.targets, index, snapshot)
-        return self._boost(snapshot, train, data, compute, uses_objective=True)
+    def _add_rounds(self, train: Dataset, count: int, at_once: bool) -> Iterator[None]:
+        """Add rounds from the objective's gradients, and yield for each.
+
+        With `at_once`, the booster may add several before the first of them is yielded.
+        """
+        trained, data = None, train
+        while count > 0:
+            snapshot = self._snapshot
+            # Adapting the model and the data to each other lasts until a callback swaps the model.
+            if snapshot is None or snapshot is not trained:
+                snapshot = self._model_to_train(train)
+                data = model_input.as_model_reads(snapshot, train)
+            index = self._components.booster.next_round(snapshot.model)
+            compute = gradients.RoundGradients(self._components, data.targets, index, snapshot)
+            added = self._boost(snapshot, train, data, compute, count if at_once else 1)
+            trained, count = self._snapshot, count - added
+            yield from itertools.repeat(None, added)
 
     def _boost(
-        self,
-        snapshot: Snapshot,
-        train: Dataset,
-        data: Dataset,
-        compute: Callable[[Array, Array], Array],
-        uses_objective: bool,
-    ) -> Self:
-        """Run one round. `compute(margin, pairs)` fills the (outputs, rows, 2) gradients."""
-        components = self._components
-        entry = self._margins.current(data, snapshot, components)
-        if uses_objective and entry.workspace.get("checked for") is not components.objective:
-            initialisation.check_outputs(components, data.targets, snapshot)
-            entry.workspace["checked for"] = components.objective
-        pairs = _gradient_buffer(entry)
-        states: defaultdict[str, Any] = defaultdict(dict)
-        for role, state in snapshot.states.latest.items():
-            states[role] = dict(state)
-        step = Round(
-            data=data,
-            margin=entry.margin,
-            gradients=lambda margin: compute(margin, pairs),
-            gradients_are_fixed=not uses_objective,
-            starting_margin=lambda: starting_margin(data, snapshot, components),
-            updaters=components.updaters,
-            context=components.context,
-            workspace=entry.workspace,
-            samplers=components.samplers,
-            states=states,
-            slopes=lambda: getattr(compute, "slopes", ()),
-            step_limits=getattr(compute, "step_limits", lambda: None),
-        )
-        # The booster updates the margin in place, so mark it stale until the round is complete.
-        # After an error or an interrupt, the Learner still has the previous model.
-        entry.snapshot = None
-        try:
-            with running_booster(components):
-                model = components.booster.boost(snapshot.model, step)
-        except DataError:
-            if isinstance(compute, gradients.RoundGradients):
-                compute.explain_failure(pairs)
-            raise
-        _check_round(components, snapshot.model, model, entry.margin)
-        train.check_unchanged(components.context.threads, only_if_read=True)
-        if isinstance(compute, gradients.RoundGradients):
-            states["objective"] = compute.next_state
-        history = snapshot.states.with_round(model.num_rounds, states, components.describe)
-        self._snapshot = entry.snapshot = snapshot.after_round(model, history)
+        self, snapshot: Snapshot, train: Dataset, data: Dataset, compute: Gradients, most: int = 1
+    ) -> int:
+        """Add up to `most` rounds; return how many. `data` is `train` as the model reads it."""
+        entry = self._margins.current(data, snapshot, self._components)
+        trained, added = boost(self._components, snapshot, data, entry, compute, most)
+        train.check_unchanged(self.context.threads, only_if_read=True)
+        self._snapshot = entry.snapshot = trained
         if self.attributes:
             self.forget_best_round()
-        return self
+        return added
 
     def _few_rows_for(self, snapshot: Snapshot) -> FewRowsPredictor:
         if not (few_rows := self._few_rows) or not few_rows.serves(self._components, snapshot):
@@ -769,27 +730,3 @@ def _checked(data: object) -> Dataset:
     if data.num_rows == 0:
         raise DataError("The Dataset has no rows.")
     return data
-
-
-def _gradient_buffer(entry: CachedMargin) -> Array:
-    """Return a reused (outputs, rows, 2) float32 array, on the same device as the margin."""
-    shape = (*entry.margin.shape[::-1], 2)
-    pairs: Array | None = entry.workspace.get("gradients")
-    if pairs is None or pairs.shape != shape:
-        pairs = entry.workspace["gradients"] = np.empty_like(
-            entry.margin, dtype=np.float32, order="C", shape=shape
-        )
-    return pairs
-
-
-def _check_round(components: Components, earlier: object, model: object, margin: Array) -> None:
-    """Raise unless a plugin's booster has returned a model and left a finite margin."""
-    if is_built_in(components.booster):
-        return
-    if not isinstance(model, type(earlier)):
-        raise PluginError(
-            f"The booster {components.booster_name!r} must return a {type(earlier).__name__} "
-            f"from boost; got {type(model).__name__}."
-        )
-    with blaming(f"booster {components.booster_name!r}"):
-        require(np.isfinite(margin), margin, "The margin must be finite")

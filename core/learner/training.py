@@ -39,8 +39,7 @@ class Plan:
         callbacks: Sequence[Callback],
         progress: bool | None,
     ) -> "Plan":
-        if not isinstance(num_rounds, numbers.Integral) or num_rounds < 0:
-            raise ParameterError(f"'num_rounds' must be an integer >= 0; got {num_rounds!r}.")
+        checked_rounds(num_rounds)
         callbacks = callbacks if isinstance(callbacks, Sequence) else [callbacks]
         all_callbacks = [*callbacks, *registries.callbacks_of_plugins(learner.context)]
         for callback in all_callbacks:
@@ -51,6 +50,11 @@ class Plan:
         if progress or (progress is None and learner.context.verbosity and has_audience()):
             all_callbacks.append(ProgressBar())
         return cls(num_rounds, eval_names, tuple(all_callbacks))
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether anything looks at the model between rounds."""
+        return bool(self.eval_names) or any(type(it) is not ProgressBar for it in self.callbacks)
 
     def run(
         self,
@@ -104,6 +108,12 @@ class Plan:
         training.record(latest)
         scores_text = format_scores(training.scores)
         training.learner.context.log(logging.INFO, "[%d] %s", training.round, scores_text)
+
+
+def checked_rounds(num_rounds: int) -> int:
+    if not isinstance(num_rounds, numbers.Integral) or num_rounds < 0:
+        raise ParameterError(f"'num_rounds' must be an integer >= 0; got {num_rounds!r}.")
+    return num_rounds
 
 
 def named_sets(evals: Any) -> Mapping[str, Dataset]:

@@ -2,6 +2,7 @@
 
 engine.py            Buffers that last between trees, and the call into the loop
 loop.py              The phases of growing a tree, run by all threads
+further_rounds.py    Going on to the next round without returning to Python
 state.py             The arrays that the phases share
 quantisation.py      Gradient quantisation
 tasks.py, build.py   Dividing histograms among threads, and running such a task

@@ -1,5 +1,6 @@
 """Growing a tree on the CPU: the buffers that last between trees, and the calls into the loop."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,13 @@ from graftboost.core.compute import scheduler
 from graftboost.core.compute.pool import run_together
 from graftboost.core.compute.references import Pinned
 from graftboost.core.contracts.sampler import ColumnSample
-from graftboost.core.contracts.updater import FittedTree, TreeRequest
+from graftboost.core.contracts.updater import FittedTree, FurtherRounds, TreeRequest
 from graftboost.core.matrix.binned import BinnedData
+from graftboost.core.model.tree import Tree
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.hist.cpu import loop
 from graftboost.updaters.hist.cpu.distributed import Peers
+from graftboost.updaters.hist.cpu.further_rounds import new_rounds
 from graftboost.updaters.hist.cpu.group_copies import GroupCopies
 from graftboost.updaters.hist.cpu.histogram import LEAST_ROWS_FOR_PACKING
 from graftboost.updaters.hist.cpu.rare_tiles import RareTiles
@@ -30,7 +33,7 @@ from graftboost.updaters.hist.cpu.state import (
     new_rows,
 )
 from graftboost.updaters.hist.cpu.subset_histogram import add_by_subset
-from graftboost.updaters.hist.grower.export import Exporter
+from graftboost.updaters.hist.grower.export import MOST_TREES, Exporter
 from graftboost.updaters.hist.grower.rule_kernels import CompiledRule
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import (
@@ -51,6 +54,9 @@ _ALL_ROWS = np.empty(0, np.bool_)
 # core takes longer than doing it.
 _CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 150_000
 _SPARE_SLOT_BYTES = 256 << 20  # The most memory for partial histograms
+# Trees of a round are grown at once if each thread gets this many, or if the table has too few
+# cells for each thread to share a tree well. Each needs an engine, and those have limited memory.
+_TREES_PER_THREAD, _CELLS_TO_SHARE_WELL, _BYTES_AT_ONCE = 4, 500_000, 128 << 20
 
 
 def grow_on_cpu(
@@ -69,6 +75,35 @@ def grow_on_cpu(
     fitted = engine.finish(growth.leaf.eta / request.parallel_trees)
     request.workspace["cpu engine"] = engine
     return fitted
+
+
+def grow_further(
+    request: TreeRequest, describe: Callable[[int], FurtherRounds | None]
+) -> list[Tree]:
+    """Run further rounds on the engine that has just grown the request's tree."""
+    if (engine := request.workspace.pop("cpu engine", None)) is None:
+        return []
+    count = engine.most_further_rounds()
+    rounds = describe(count) if count else None
+    trees: list[Tree] = engine.grow_further(rounds) if rounds else []
+    request.workspace["cpu engine"] = engine
+    return trees
+
+
+def trees_at_once(
+    bins: BinnedData, growth: GrowthParameters, request: TreeRequest, trees: int
+) -> int:
+    """Return how many trees to grow at the same time, which spares their threads all meetings."""
+    threads, capacity = request.context.threads, Capacity.of(bins, growth, 1, 1)
+    is_small = bins.num_rows * bins.row_cost < _CELLS_TO_SHARE_WELL * threads
+    if bins.is_on_disk or not (is_small or trees >= _TREES_PER_THREAD * threads):
+        return 1
+    of_rows = bins.words.nbytes + bins.sparse_bins.nbytes + 4 * trees * bins.num_rows
+    of_engine = of_rows + capacity.slots * histogram_bytes(bins, len(request.gradients))
+    most = min(trees, threads, _BYTES_AT_ONCE // of_engine)
+    return max(
+        count for count in range(1, threads + 1) if threads % count == 0 and count <= max(1, most)
+    )
 
 
 def _useful_threads(bins: BinnedData, growth: GrowthParameters, threads: int) -> int:
@@ -99,7 +134,7 @@ class Engine:
             for _ in range(threads)
         ]
         self._schedule = self.plan.value.schedule[0]
-        self._exporter = Exporter(bins, grower.nodes)
+        self._make_exporter()
         self._peers = None if bins.shard.is_whole else Peers(bins.shard, grower)
         self._rare = RareTiles(bins) if RareTiles.may_be_in(bins) else None
         self._gradients: Array | None = None
@@ -111,6 +146,10 @@ class Engine:
         self._growth: GrowthParameters | None = None
         self._columns: ColumnSample | None = None
         self._context: Context | None = None
+
+    def _make_exporter(self) -> None:
+        self._exporter = Exporter(self.purpose[0], self.grower.value.nodes)
+        self.rounds = Pinned(new_rounds(self._exporter.arrays.value))
 
     def serves(self, bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> bool:
         """Whether the engine can grow the requested tree without new buffers or parameters."""
@@ -138,6 +177,7 @@ class Engine:
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:
         """Load one tree's gradients, row sample and random key, and reset the loop."""
         self._copies.review()
+        self._copies.count_trees(1)
         rules = self.grower.value.rules
         rules["key"] = request.key
         if request.gradients is not self._gradients:
@@ -183,7 +223,7 @@ class Engine:
                 self.rows.replace(
                     "row_sets", np.concatenate([row_sets, np.zeros_like(row_sets)], axis=1)
                 )
-                self._exporter = Exporter(self.purpose[0], self.grower.value.nodes)
+                self._make_exporter()
                 if self._rule is not None:
                     self._rule.attach(self.grower.value, self.working_space[0][1])
         if self._rule is not None:
@@ -191,10 +231,34 @@ class Engine:
         tree = self._exporter.tree_of(self.grower, learning_rate)
         return FittedTree(tree, self.rows.value.order.view(np.int32))
 
+    def most_further_rounds(self) -> int:
+        """Return how many rounds the loop could run next, without Python's work before a tree."""
+        skips_tiles = len(self.grower.value.tiles) < len(self.purpose[0].layout.tiles)
+        return (
+            0
+            if skips_tiles or self._channels is not None
+            else min(MOST_TREES, self._copies.trees_until_review())
+        )
+
+    def grow_further(self, further: FurtherRounds) -> list[Tree]:
+        """Run some of those rounds, and return their trees."""
+        self.rounds.replace("margin", further.margin)
+        rounds, kernel = self.rounds.value, further.gradient_loop
+        count = len(further.keys)
+        rounds.progress[0] = (count, 0, kernel.address, kernel.arguments.address, further.trusted)
+        rounds.keys[:count], self.grower.value.rules["key"] = further.keys, further.keys[0]
+        self._schedule["phase"] = loop.START
+        while self._run() == loop.OUT_OF_TIME:
+            rounds.progress["wanted"] = rounds.progress["done"] + 1  # End with this tree.
+        rounds.progress["wanted"] = 0
+        trees = self._exporter.take_trees()
+        self._copies.count_trees(len(trees))
+        return trees
+
     def _run(self) -> int:
         """Run the loop on all threads until it stops, and return why it did."""
         queue = scheduler.new_task_queue(len(self.working_space))
-        shared = (self.grower, self.rows, self.plan)
+        shared = (self.grower, self.rows, self.plan, self.rounds)
         self._schedule["tasks"] = self._schedule["effort"] = 0
 
         def work(thread: int) -> None:

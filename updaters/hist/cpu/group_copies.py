@@ -4,6 +4,7 @@ Partitioning reads one feature group, but in a row-major panel that fetches all 
 A copy of every group would double the data's size, and a few groups decide most splits.
 """
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ class GroupCopies:
     """
 
     def __init__(self, bins: BinnedData, folder: Path | None, threads: int) -> None:
-        self._bins, self._threads, self._trees = bins, threads, 0
+        self._bins, self._threads, self._trees, self._next_review = bins, threads, 0, 1
         groups = int(np.count_nonzero(bins.layout.groups["mask"] == 0xFF))
         count = min(groups, max(_LEAST_GROUPS, _AFFORDABLE_BYTES // bins.num_rows))
         # Padded, since the rows of a mask's last word are all read.
@@ -40,11 +41,17 @@ class GroupCopies:
         self.uses, self._byte_groups = np.zeros_like(self.places), groups
         self._copy(np.arange(count), np.arange(count))
 
+    def count_trees(self, trees: int) -> None:
+        self._trees += trees
+
+    def trees_until_review(self) -> int:
+        has_all = len(self.cells) == self._byte_groups
+        return sys.maxsize if has_all else max(0, self._next_review - self._trees)
+
     def review(self) -> None:
         """Call before each tree. At growing intervals it replaces little-used copies by busier."""
-        trees, self._trees = self._trees, self._trees + 1
-        is_due = trees.bit_count() == 1 or trees % _MOST_TREES_BETWEEN_REVIEWS == 0
-        if is_due and len(self.cells) < self._byte_groups:
+        if self.trees_until_review() == 0:
+            self._next_review = self._trees + min(self._trees, _MOST_TREES_BETWEEN_REVIEWS)
             is_copied = self.places[: self._byte_groups] != NOT_COPIED
             by_use = np.lexsort((~is_copied, -self.uses[: self._byte_groups]))
             busiest, others = np.split(by_use, [len(self.cells)])

@@ -21,12 +21,21 @@ next phase (`next_phase`). So a tree is mostly grown without returning to Python
 The four phases from BUILD_HISTOGRAMS to PARTITION_ROWS repeat for each batch of nodes. Two
 shortcuts save phases. A build task that has all of its node's rows searches its tiles at once,
 while they are in the cache. And FIND_SPLITS merges a few partial histograms itself.
+
+ASSIGN_LEAVES may lead on to the next round's FIND_MAXIMA; see `further_rounds.py`.
 """
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined, kernel
 from graftboost.core.compute.scheduler import NO_TASK, claim, finish, post
 from graftboost.updaters.hist.cpu.build import merge_partials, run_build
+from graftboost.updaters.hist.cpu.further_rounds import (
+    Rounds,
+    add_to_margin,
+    begin_next_tree,
+    keep_tree,
+    write_gradients,
+)
 from graftboost.updaters.hist.cpu.partition import partition_block, tabulate_sides
 from graftboost.updaters.hist.cpu.quantisation import (
     align_scales,
@@ -72,6 +81,7 @@ def take_part(
     grower: Grower,
     rows: Rows,
     plan: Plan,
+    rounds: Rounds,
     buffers: Buffers,
     scratch: Scratch,
 ) -> None:
@@ -80,12 +90,12 @@ def take_part(
     task, is_alone = claim(queue, thread), False
     while task != NO_TASK:
         if task < schedule.tasks:
-            run_task(task, grower, rows, plan, buffers, scratch)
+            run_task(task, grower, rows, plan, rounds, buffers, scratch)
         if is_alone and task + 1 < schedule.tasks:
             task += 1
             continue
         if is_alone or finish(queue):
-            schedule.tasks = next_phase(grower, rows, plan)
+            schedule.tasks = next_phase(grower, rows, plan, rounds)
             # A small phase is not shared: it stays with this thread, whose cache has its data.
             is_alone = schedule.tasks != STOP and (schedule.tasks <= 1 or not schedule.is_shared)
             if is_alone:
@@ -97,11 +107,19 @@ def take_part(
 
 @inlined
 def run_task(
-    task: int, grower: Grower, rows: Rows, plan: Plan, buffers: Buffers, scratch: Scratch
+    task: int,
+    grower: Grower,
+    rows: Rows,
+    plan: Plan,
+    rounds: Rounds,
+    buffers: Buffers,
+    scratch: Scratch,
 ) -> None:
     """Run one task of the current phase."""
     phase, counts, records = plan.schedule[0].phase, grower.counts[0], grower.nodes.records
     if phase == FIND_MAXIMA:
+        if rounds.progress[0].wanted:
+            write_gradients(rounds, rows, task)
         fill_root(rows, task, buffers)
         find_maxima(rows, task, plan.statistics)
     elif phase == SUM_GRADIENTS:
@@ -120,12 +138,14 @@ def run_task(
         blocks, tasks = len(rows.row_sets), plan.schedule[0].tasks
         for block in range(blocks * task // tasks, blocks * (task + 1) // tasks):
             partition_block(grower, rows, block, buffers)
+    elif phase == ASSIGN_LEAVES and rounds.progress[0].wanted:
+        add_to_margin(rounds, rows, task, records[: counts.nodes], buffers)
     elif phase == ASSIGN_LEAVES:
         assign_leaves(rows, task, records[: counts.nodes], buffers)
 
 
 @bookkeeping
-def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
+def next_phase(grower: Grower, rows: Rows, plan: Plan, rounds: Rounds) -> int:
     """Do the serial work after a phase. Return the next phase's number of tasks, or STOP.
 
     On a cluster it is called twice for most phases. The first call stops the loop, so that Python
@@ -143,7 +163,10 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
         if schedule.is_combined:
             schedule.outcome = NEEDS_PEERS
             return STOP
-    if ended == START:
+    is_due = schedule.effort > _EFFORT_PER_CALL * schedule.threads
+    if ended == START or (
+        ended == ASSIGN_LEAVES and not is_due and begin_next_tree(rounds, grower)
+    ):
         schedule.phase = FIND_MAXIMA
         return blocks
     if ended == FIND_MAXIMA:
@@ -174,10 +197,10 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan) -> int:
     # Only FIND_SPLITS and PAUSED come this far: finish the tree, or split the next batch.
     if not wants_splits(grower.rules[0], counts):
         number_nodes(grower.nodes, grower.rules[0], counts)
-        schedule.phase = ASSIGN_LEAVES
-        return blocks
+        schedule.phase, schedule.outcome = ASSIGN_LEAVES, FINISHED
+        return STOP if rounds.progress[0].wanted and not keep_tree(rounds, grower) else blocks
     is_full = counts.nodes + 2 > len(records)
-    if is_full or schedule.effort > _EFFORT_PER_CALL * schedule.threads:
+    if is_full or is_due:
         schedule.phase, schedule.outcome = PAUSED, OUT_OF_NODES if is_full else OUT_OF_TIME
         return STOP
     expand_next_leaves(grower)

@@ -2,7 +2,7 @@
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.bits import count_bits
-from graftboost.core.compute.intrinsics import clear
+from graftboost.core.compute.intrinsics import bits_of_float32, clear
 from graftboost.core.compute.jit import bookkeeping, signed, subroutine, unsigned
 from graftboost.updaters.hist.cpu.masks import (
     fill_row_set,
@@ -83,22 +83,32 @@ def list_row_set(rows: Rows, block: int, row_set: Array, skipped: int, target: A
 @subroutine
 def assign_leaves(rows: Rows, block: int, records: Array, buffers: Buffers) -> None:
     """Overwrite a row block's part of `order` with the number of each row's leaf."""
-    start, leaves = unsigned(rows.block_starts[block]), buffers.spill
-    clear(leaves)
+    spread_over_rows(rows, block, records, None, buffers.spill)
+    copy_rows(buffers.spill, rows.order[rows.block_starts[block] : rows.block_starts[block + 1]])
+
+
+@subroutine
+def spread_over_rows(
+    rows: Rows, block: int, records: Array, values: Array | None, target: Array
+) -> None:
+    """Give each of a block's rows its leaf's number, or the float32 bits of that leaf's value."""
+    start = unsigned(rows.block_starts[block])
+    clear(target)
     for index in range(len(records)):
         leaf = records[index]
+        if leaf.left != NONE:
+            continue
         while leaf.number == NONE:  # Its split was dropped; see grower/numbering.py.
             leaf = records[leaf.parent]
-        number = leaf.number
+        item = leaf.number if values is None else signed(bits_of_float32(values[leaf.number, 0]))
         for kind in range(2):
             row_set = rows.row_sets[block, index, kind]
             if row_set[IS_MASK]:
-                write_where_set(rows.masks[mask_span(rows, block, row_set)], number, leaves)
+                write_where_set(rows.masks[mask_span(rows, block, row_set)], item, target)
                 continue
             order = rows.order[row_set[BEGIN] : row_set[END]]
             for place in range(len(order)):
-                leaves[order[place] - start] = number
-    copy_rows(leaves, rows.order[start : rows.block_starts[block + 1]])
+                target[order[place] - start] = item
 
 
 @subroutine

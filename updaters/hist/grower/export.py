@@ -1,11 +1,12 @@
-"""Turning a finished Grower into a Tree."""
+"""Turning finished Growers into Trees."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graftboost.core.base.arrays import Array, read_only
-from graftboost.core.compute.jit import kernel, signed
+from graftboost.core.compute.jit import bookkeeping, kernel, signed
 from graftboost.core.compute.references import Pinned
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.core.model.tree import LEAF, Tree, unchecked_tree
@@ -21,8 +22,8 @@ class Grown(NamedTuple):
     nodes: Nodes
 
 
-class _Fields(NamedTuple):
-    """A Tree's arrays, indexed by node number, and the bin edges (`limits`) for thresholds."""
+class TreeArrays(NamedTuple):
+    """The arrays of some Trees, one tree after another, and what is needed to write more."""
 
     left: Array
     right: Array
@@ -35,21 +36,25 @@ class _Fields(NamedTuple):
     cover: Array
     category_starts: Array
     category_words: Array
-    limit_starts: Array
+    ends: Array  # (trees + 1, 2): the nodes and the category words before each tree
+    header: Array  # One _HEADER
+    limit_starts: Array  # The bin edges, for thresholds
     limits: Array
 
 
-_BY_NODE = _Fields._fields[: _Fields._fields.index("category_starts")]
+_HEADER = np.dtype([("trees", "i8"), ("learning_rate", "f8"), ("zero_as_missing", "i8")])
+_BY_NODE = TreeArrays._fields[: TreeArrays._fields.index("category_starts")]
+MOST_TREES = 64
+_SPARE_NODES, _SPARE_WORDS = 1 << 13, 1 << 17  # Room for more trees than one
 
 
 class Exporter:
     """Copies trees out of a Grower, through reused buffers that are sized for Nodes `like` its."""
 
     def __init__(self, bins: BinnedData, like: Nodes) -> None:
-        nodes, outputs = like.weights.shape
-        self._parameters = bins.mappers.parameters
-        self._fields = Pinned(
-            _Fields(
+        nodes, outputs = len(like.weights) + _SPARE_NODES, like.weights.shape[1]
+        self.arrays = Pinned(
+            TreeArrays(
                 left=np.empty(nodes, np.int32),
                 right=np.empty(nodes, np.int32),
                 feature=np.empty(nodes, np.int32),
@@ -59,56 +64,89 @@ class Exporter:
                 value=np.empty((nodes, outputs), np.float32),
                 gain=np.empty(nodes),
                 cover=np.empty(nodes),
-                category_starts=np.zeros(nodes + 1, np.int64),
-                category_words=np.empty(like.goes_right.size, np.uint32),
+                category_starts=np.empty(nodes + MOST_TREES, np.int64),
+                category_words=np.empty(like.goes_right.size + _SPARE_WORDS, np.uint32),
+                ends=np.zeros((MOST_TREES + 1, 2), np.int64),
+                header=np.zeros(1, _HEADER),
                 limit_starts=read_only(bins.mappers.starts),
                 limits=read_only(bins.mappers.limits),
             )
         )
+        self.header = self.arrays.value.header[0]
+        self.header["zero_as_missing"] = bins.mappers.parameters.zero_as_missing
 
     def tree_of(self, grower: Pinned[Grower] | Pinned[Grown], learning_rate: float) -> Tree:
         """Return the Grower's tree, whose nodes have been numbered."""
-        fields, parameters = self._fields.value, self._parameters
-        count, words, is_finite = _write_fields(
-            grower, learning_rate, parameters.zero_as_missing, self._fields
-        )
-        arrays: dict[str, Any] = {
-            name: own[:count].copy() for name, own in zip(_BY_NODE, fields, strict=False)
-        }
-        arrays["category_starts"] = fields.category_starts[: count + 1].copy()
-        arrays["category_words"] = fields.category_words[:words].copy()
-        return unchecked_tree(arrays) if is_finite else Tree(**arrays)  # That raises the error.
+        self.header["learning_rate"] = learning_rate
+        largest = _append_from_python(grower, self.arrays)
+        (arrays,) = self._take()
+        return unchecked_tree(arrays) if largest < np.inf else Tree(**arrays)  # That raises.
+
+    def take_trees(self) -> list[Tree]:
+        """Return the trees that `append_tree` has written, whose values must be finite."""
+        return [unchecked_tree(arrays) for arrays in self._take()]
+
+    def _take(self) -> list[dict[str, Any]]:
+        fields, count = self.arrays.value, self.header["trees"]
+        self.header["trees"], taken = 0, []
+        for index, ends in enumerate(itertools.pairwise(fields.ends[: count + 1].tolist())):
+            (start, first_word), (stop, last_word) = ends
+            arrays = {
+                name: own[start:stop].copy() for name, own in zip(_BY_NODE, fields, strict=False)
+            }
+            arrays["category_starts"] = fields.category_starts[index:][start : stop + 1].copy()
+            arrays["category_words"] = fields.category_words[first_word:last_word].copy()
+            taken.append(arrays)
+        return taken
 
 
 @kernel
-def _write_fields(
-    grower: Any, learning_rate: float, zero_as_missing: bool, fields: Any
-) -> tuple[int, int, bool]:
-    """Fill `fields`. Return the counts of nodes and words, and whether all values are finite."""
-    nodes, count, words, is_finite = grower.nodes, grower.counts[0].numbered, 0, True
-    for number in range(count):
-        index = nodes.numbered[number]
+def _append_from_python(grower: Any, trees: Any) -> float:
+    return append_tree(grower, trees)
+
+
+@bookkeeping
+def has_room(trees: Any) -> bool:
+    """Whether `append_tree` can take a further tree of any size."""
+    count = trees.header[0].trees
+    nodes, words = trees.ends[count, 0], trees.ends[count, 1]
+    return bool(count < MOST_TREES and nodes <= _SPARE_NODES and words <= _SPARE_WORDS)
+
+
+@bookkeeping
+def append_tree(grower: Any, trees: Any) -> float:
+    """Write a Grower's tree after the others. Return its largest |value|, or infinity for NaN."""
+    nodes, header, largest = grower.nodes, trees.header[0], 0.0
+    first, words = trees.ends[header.trees, 0], 0
+    category_starts = trees.category_starts[first + header.trees :]
+    category_words, category_starts[0] = trees.category_words[trees.ends[header.trees, 1] :], 0
+    for number in range(grower.counts[0].numbered):
+        index, place = nodes.numbered[number], first + number
         node = nodes.records[index]
         column, is_split = grower.columns[node.column], node.left != NONE
         is_numeric = is_split and not column.is_categorical
         limit = 0.0
         if is_numeric:
-            limit = fields.limits[fields.limit_starts[column.feature] + node.last_left_bin]
+            limit = trees.limits[trees.limit_starts[column.feature] + node.last_left_bin]
         left = nodes.records[node.left].number if is_split else LEAF
-        fields.left[number], fields.right[number] = left, left + is_split
-        fields.feature[number], fields.threshold[number] = column.feature * is_split, limit
-        fields.default_left[number] = node.default_left * is_split
-        fields.zero_is_missing[number] = is_numeric and zero_as_missing
+        trees.left[place], trees.right[place] = left, left + is_split
+        trees.feature[place], trees.threshold[place] = column.feature * is_split, limit
+        trees.default_left[place] = node.default_left * is_split
+        trees.zero_is_missing[place] = is_numeric and header.zero_as_missing != 0
         levels, bits = (column.size - 1) * (is_split and not is_numeric), nodes.goes_right[index]
         for word in range((levels + 31) // 32):  # Category c has bin c + 1, so shift by one bit.
             by_category = signed(bits[word]) >> 1 | signed(bits[word + 1]) << 31
-            fields.category_words[words] = by_category & (1 << min(32, levels - 32 * word)) - 1
+            category_words[words] = by_category & (1 << min(32, levels - 32 * word)) - 1
             words += 1
-        fields.category_starts[number + 1] = words
-        fields.gain[number], fields.cover[number] = node.gain * is_split, 0
+        category_starts[number + 1] = words
+        trees.gain[place], trees.cover[place] = node.gain * is_split, 0
         for output in range(nodes.weights.shape[1]):
-            fields.value[number, output] = nodes.weights[index, output] * learning_rate
-            is_finite &= abs(fields.value[number, output]) < np.inf
+            trees.value[place, output] = nodes.weights[index, output] * header.learning_rate
+            size = abs(trees.value[place, output])
+            largest = max(largest, size) if size < np.inf else np.inf
             hessian = nodes.sums[index, output, HESSIAN] * grower.step_sizes[output, HESSIAN]
-            fields.cover[number] += hessian
-    return count, words, is_finite
+            trees.cover[place] += hessian
+    header.trees += 1
+    trees.ends[header.trees, 0] = first + grower.counts[0].numbered
+    trees.ends[header.trees, 1] = trees.ends[header.trees - 1, 1] + words
+    return largest

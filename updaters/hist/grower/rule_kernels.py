@@ -29,7 +29,7 @@ from graftboost.core.compute.draws import child_key, uniform
 from graftboost.core.compute.freezing import frozen, kernel
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, unsigned
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.compute.references import Pinned
+from graftboost.core.compute.references import Pinned, kernel_address
 from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import PluginError
@@ -101,10 +101,10 @@ class CompiledRule:
         node = (numba.typeof(self._state), types.int64)
         column = (*node, numba.from_dtype(grower.columns.dtype), numba.typeof(scratch), types.int64)
         with self._blaming():
-            grower.rules["rule_scan"] = _address_of(scan, (*column, types.int64))
-            grower.rules["rule_leaf"] = _address_of(set_leaf, node)
+            grower.rules["rule_scan"] = kernel_address(scan, (*column, types.int64))
+            grower.rules["rule_leaf"] = kernel_address(set_leaf, node)
             if grower.columns["is_categorical"].any():
-                grower.rules["rule_order"] = _address_of(order, column)
+                grower.rules["rule_order"] = kernel_address(order, column)
         grower.rules["rule_state"] = self._state.address
         grower.rules["has_own_sums"] = self.has_sums
 
@@ -118,7 +118,7 @@ class CompiledRule:
 
     def address_of(self, function: Any, *arguments: Any) -> int:
         """Return the address by which `call_rule` can run a kernel on such arguments."""
-        return _address_of(function, tuple(map(numba.typeof, (self._state, *arguments))))
+        return kernel_address(function, tuple(map(numba.typeof, (self._state, *arguments))))
 
     def fill_channels(self, pairs: Array, channels: Array, marks: Array, threads: int) -> bool:
         """Write the (rows, 2) `pairs` and the rule's own sums to the first `channels`.
@@ -196,13 +196,6 @@ def _numbers_of(rule: SplitRule) -> Array:
             numbers[2 * place : 2 * place + 2] = len(numbers), len(numbers) + len(value)
             numbers.extend(value)
     return np.array(numbers, np.float64)
-
-
-def _address_of(function: Any, arguments: tuple[Any, ...]) -> int:
-    function.compile(arguments)
-    compiled = function.overloads[arguments]
-    assert compiled.signature.return_type == types.int64
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 def _tuple_maker(arguments: str, items: Iterable[str]) -> Callable[..., Any]:
