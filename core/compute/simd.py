@@ -225,7 +225,9 @@ def unzip(_: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         # This order moves no lane between the 128-bit halves, which is the cheapest shuffle.
-        evens = [at + shift for at in range(0, first.count, 2) for shift in (0, first.count)]
+        half = first.count // 2
+        starts = (0, first.count, half, first.count + half)
+        evens = [start + at for start in starts for at in range(0, half, 2)]
         orders = [ir.VectorType(_INT32, first.count)([at + odd for at in evens]) for odd in (0, 1)]
         halves = [builder.shuffle_vector(*arguments, order) for order in orders]
         return context.make_tuple(builder, call.return_type, halves)
@@ -290,6 +292,21 @@ def higher(_: Any, best: Any, offered: Any) -> Any:
 
 
 @intrinsic
+def highest(_: Any, vector: Any) -> Any:
+    """Return the highest of some float lanes, none of which is NaN."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        best, distance = arguments[0], vector.count
+        while distance := distance // 2:
+            places = [place ^ distance for place in range(vector.count)]
+            other = builder.shuffle_vector(best, best, ir.VectorType(_INT32, vector.count)(places))
+            best = builder.select(builder.fcmp_ordered("<", best, other), other, best)
+        return builder.extract_element(best, _INT32(0))
+
+    return vector.item(vector), generate
+
+
+@intrinsic
 def count(_: Any, flags: Any) -> Any:
     """Return how many flags are set."""
 
@@ -330,6 +347,52 @@ def words_of_bits(_: Any, vector: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
 
     return _Vector(types.int64)(vector), generate
+
+
+@intrinsic
+def halves_of_words(_: Any, words: Any) -> Any:
+    """Reinterpret four int64 lanes as eight int32 lanes, each lower half before its upper one."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
+
+    return _Vector(types.int32)(words), generate
+
+
+@intrinsic
+def widen(_: Any, integers: Any) -> Any:
+    """Convert eight int32 lanes to two vectors of int64."""
+    kind = _Vector(types.int64)
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        orders = [ir.VectorType(_INT32, 4)(list(range(first, first + 4))) for first in (0, 4)]
+        parts = [builder.shuffle_vector(arguments[0], arguments[0], order) for order in orders]
+        wide = [builder.sext(part, context.get_value_type(kind)) for part in parts]
+        return context.make_tuple(builder, call.return_type, wide)
+
+    return types.UniTuple(kind, 2)(integers), generate
+
+
+@intrinsic
+def to_float32(_: Any, integers: Any) -> Any:
+    """Convert int32 lanes to float32."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], context.get_value_type(call.return_type))
+
+    return _Vector(types.float32)(integers), generate
+
+
+@intrinsic
+def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
+    """Return `vector * factor + addend` of float32 lanes. Its last bit depends on the machine."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        factors = _joined(builder, [arguments[1]] * vector.count)
+        given = (arguments[0], factors, arguments[2])
+        return call_llvm(builder, f"llvm.fmuladd.v{vector.count}f32", factors.type, *given)
+
+    return vector(vector, vector.item, vector), generate
 
 
 @inlined

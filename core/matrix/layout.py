@@ -114,9 +114,15 @@ def _assign_groups(bundles: Array, non_default: Array, may_skip: Array) -> tuple
 
 
 def _tabulate(mappers: BinMappers, features: Array, owners: Array, default_bins: Array) -> Layout:
-    """Fill in the tables: one-byte groups, two-byte groups, then sparse columns, rarest last."""
+    """Fill in the tables: one-byte groups, two-byte groups, then sparse columns, rarest last.
+
+    Numeric columns with a group of their own come first, by falling size, so that they share tiles.
+    """
     kinds = np.where(owners == NO_GROUP, 2, mappers.sizes[features] > BINS_PER_BYTE)
-    order = np.lexsort((mappers.default_shares[features] * (kinds == 2), owners, kinds))
+    is_plain = (np.bincount(owners + 1)[owners + 1] == 1) & ~mappers.is_categorical[features]
+    plain_sizes = mappers.sizes[features] * (is_plain & (kinds < 2))
+    rarity = mappers.default_shares[features] * (kinds == 2)
+    order = np.lexsort((rarity, owners, -plain_sizes, kinds))
     features, owners, kinds = features[order], owners[order], kinds[order]
     sizes, in_groups = mappers.sizes[features], int(np.count_nonzero(owners != NO_GROUP))
 

@@ -11,6 +11,7 @@ sparse_histogram.py  The inner loop over sparse bins
 subset_histogram.py  A shortcut for split rules that sum over a subset of the rows
 listed_rows.py       Histograms and partitions for the public Bins
 small_nodes.py       Histograms of nodes with very few rows
+packed_slots.py      Histograms of half the size for most nodes, and screening their columns
 search.py            Histogram subtraction, and the SIMD split search
 short_columns.py     The split search in columns of few bins
 rare_tiles.py        Skipping features that are too rare to split on

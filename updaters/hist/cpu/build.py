@@ -21,9 +21,10 @@ from graftboost.updaters.hist.cpu.histogram import (
     unpack_gradients,
     wanted_groups,
 )
+from graftboost.updaters.hist.cpu.packed_slots import PADDING, add_tile, packed_span, packed_tiles
 from graftboost.updaters.hist.cpu.row_sets import count_rows, list_rows
 from graftboost.updaters.hist.cpu.search import are_last_tiles, choose_best_splits, search_tile
-from graftboost.updaters.hist.cpu.small_nodes import add_small_node, fill_best_column
+from graftboost.updaters.hist.cpu.small_nodes import add_small_node
 from graftboost.updaters.hist.cpu.sparse_histogram import add_sparse_bins, set_cursors
 from graftboost.updaters.hist.cpu.state import (
     CHUNK_ROWS,
@@ -62,9 +63,7 @@ def run_build(
         ends = (schedule.page == 0 and chunk == 0, searches and chunk == chunks - 1)
         _add_chunk(grower, rows, plan, task, count, ends, is_small, buffers, scratch)
     if searches and are_last_tiles(plan, task.build, task.stop_tile - task.first_tile):
-        if is_small:
-            fill_best_column(grower, rows, plan, node, in_page, buffers)
-        choose_best_splits(grower, task.build, scratch)
+        choose_best_splits(grower, rows, plan, task.build, in_page * is_small, buffers, scratch)
 
 
 @bookkeeping
@@ -84,23 +83,24 @@ def _add_chunk(
     `ends` is (whether to clear the tiles first, whether to search them afterwards).
     """
     tiles, is_18_bit, channels = grower.tiles, plan.schedule[0].is_18_bit, len(grower.step_sizes)
-    first, cursors = task.first_tile, -1
-    is_packed = (
-        is_18_bit == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
-    )
-    rules = grower.rules[0]
+    first, cursors, in_slot = task.first_tile, -1, packed_tiles(plan, task.slot)
+    is_many = is_18_bit == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
+    is_packed, rules = is_many or first < in_slot, grower.rules[0]
     shares_rows = is_packed and rules.rule_subset != 0 and _are_alike(plan.scales[is_18_bit])
+    is_gathered = is_small and channels == 1
+    if is_gathered:
+        gather_gradients(rows.gradients[0], plan.scales[is_18_bit, 0], 0, count, is_packed, buffers)
+        unpack_gradients(count * is_packed, buffers)
     while first < task.stop_tile:
         if is_small and count <= plan.most_compacted_rows[first]:
-            if first == task.first_tile:
-                scales = plan.scales[is_18_bit, 0]
-                gather_gradients(rows.gradients[0], scales, 0, count, False, buffers)
-            add_small_node(grower, rows, task.build, tiles[first], count, buffers)
+            add_small_node(grower, rows, plan, task.build, first, count, buffers)
             search_tile(grower, plan, task.build, first, count, buffers, scratch)
             first += 1
             continue
         limit = first + 1 if is_small and tiles[first].group_count else task.stop_tile
-        stop = _end_of_strip(tiles, first, limit, rows, count)
+        stop = _end_of_strip(
+            tiles, first, min(limit, in_slot) if first < in_slot else limit, rows, count
+        )
         has_sparse = _has_sparse(tiles[first:stop])
         first_bin, stop_bin = tiles[first].offset, tiles[stop - 1].offset + tiles[stop - 1].size
         if has_sparse and cursors < 0:
@@ -111,9 +111,14 @@ def _add_chunk(
             histogram, scales = grower.histograms[task.slot, channel], plan.scales[is_18_bit]
             # The first strip gathers the gradients, and later ones reuse them. With several
             # channels the buffer is overwritten, so every strip gathers.
-            ungathered = rows.gradients[
-                channel, : len(rows.order) * (first == task.first_tile or channels > 1)
-            ]
+            ungathered = rows.gradients[channel, : len(rows.order) * (not is_gathered)]
+            strip = (grower, rows, first, stop, count, ungathered, scales[channel], buffers)
+            is_gathered = channels == 1
+            if first < in_slot:
+                words = plan.packed_slots[task.slot][packed_span(tiles[first], tiles[stop - 1])]
+                clear(words[: len(words) * ends[0]])
+                _add_packed(*strip, words[PADDING:])
+                continue
             if ends[0]:
                 clear(histogram[first_bin:stop_bin])
             if by_subset and channel < 2:
@@ -121,18 +126,13 @@ def _add_chunk(
                     given = (rows, plan, buffers, signed(task.slot), signed(first), signed(stop))
                     call_rule(rules, rules.rule_subset, given + (signed(count),))  # noqa: RUF005
                 continue
-            _add_groups(
-                grower,
-                rows,
-                first,
-                stop,
-                count,
-                is_packed,
-                ungathered,
-                scales[channel],
-                buffers,
-                histogram,
-            )
+            if is_many and _has_bytes(tiles[first], rows):
+                _add_packed(*strip, buffers.packed_histogram)
+                unpack(
+                    wanted_groups(grower, rows, first, stop)[0], buffers.packed_histogram, histogram
+                )
+            else:
+                _add_pairs(*strip, is_packed, histogram)
             if has_sparse:
                 listed, is_last = buffers.cursors[:cursors], channel == channels - 1
                 add_sparse_bins(
@@ -177,36 +177,51 @@ def _has_bytes(tile: Any, rows: Rows) -> bool:
 
 
 @bookkeeping
-def _add_groups(
+def _add_packed(
     grower: Grower,
     rows: Rows,
     first: int,
     stop: int,
     count: int,
-    is_packed: bool,
     ungathered: Array,
     scales: Array,
     buffers: Buffers,
     histogram: Array,
 ) -> None:
-    """Add a chunk's rows to a strip's feature groups. Gather `ungathered` first, unless empty."""
+    """Add a chunk's rows to a strip's packed histogram. Gather `ungathered` first, unless empty."""
     tiles, width = grower.tiles[first:stop], rows.words.shape[2]
-    groups, wanted = wanted_groups(grower, rows, first, stop)
-    packs = is_packed and _has_bytes(tiles[0], rows)
-    step = GATHER_ROWS if packs else CHUNK_ROWS
-    for start in range(0, count, step):
-        end = min(count, start + step)
+    wanted = wanted_groups(grower, rows, first, stop)[1]
+    cells = rows.flat_byte_pairs[first // width, 4 * (first % width) :]
+    for start in range(0, count, GATHER_ROWS):
+        end = min(count, start + GATHER_ROWS)
         if len(ungathered):
-            gather_gradients(ungathered, scales, start, end, is_packed, buffers)
-        if wanted and packs:
-            cells = rows.flat_byte_pairs[first // width, 4 * (first % width) :]
+            gather_gradients(ungathered, scales, start, end, True, buffers)
+        if wanted:
             gathered = (buffers.rows[start:], buffers.packed[start:end], ungathered)
-            add_packed(cells, 4 * width, tiles, wanted, *gathered, buffers.packed_histogram)
-    if wanted and packs:
-        unpack(groups, buffers.packed_histogram, histogram)
-    elif wanted and is_packed:
+            add_packed(cells, 4 * width, tiles, wanted, *gathered, histogram)
+
+
+@bookkeeping
+def _add_pairs(
+    grower: Grower,
+    rows: Rows,
+    first: int,
+    stop: int,
+    count: int,
+    ungathered: Array,
+    scales: Array,
+    buffers: Buffers,
+    is_packed: bool,
+    histogram: Array,
+) -> None:
+    """As `_add_packed`, to a histogram of pairs. `is_packed` is how the gradients are gathered."""
+    tiles, width = grower.tiles[first:stop], rows.words.shape[2]
+    wanted = wanted_groups(grower, rows, first, stop)[1]
+    if len(ungathered) and count:
+        gather_gradients(ungathered, scales, 0, count, is_packed, buffers)
+    if wanted and is_packed:
         unpack_gradients(count, buffers)
-    for place in range(0 if packs else len(tiles)):
+    for place in range(len(tiles)):
         own = wanted >> 8 * place & 0xFF
         if own:
             groups = rows.groups[tiles[place].first_group :][: tiles[place].group_count]
@@ -222,6 +237,10 @@ def merge_partials(
     slot = grower.nodes.records[grower.batch.builds[build].node].slot
     start, stop = tile.size * piece // pieces, tile.size * (piece + 1) // pieces
     for partial in range(partials.first_slot, partials.first_slot + partials.count):
+        if tile_index < packed_tiles(plan, slot):
+            if piece == 0:
+                add_tile(plan, slot, partial, tile, False)
+            continue
         for channel in range(histograms.shape[1]):
             target, source = histograms[slot, channel], histograms[partial, channel]
             for place in range(tile.offset + start, tile.offset + stop):

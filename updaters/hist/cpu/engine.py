@@ -20,7 +20,9 @@ from graftboost.updaters.hist.cpu.distributed import Peers
 from graftboost.updaters.hist.cpu.further_rounds import new_rounds
 from graftboost.updaters.hist.cpu.group_copies import GroupCopies
 from graftboost.updaters.hist.cpu.histogram import LEAST_ROWS_FOR_PACKING
+from graftboost.updaters.hist.cpu.packed_slots import count_packable_tiles
 from graftboost.updaters.hist.cpu.rare_tiles import RareTiles
+from graftboost.updaters.hist.cpu.search import plain_tiles
 from graftboost.updaters.hist.cpu.small_nodes import most_compacted_rows
 from graftboost.updaters.hist.cpu.state import (
     BY_COLUMNS,
@@ -37,12 +39,10 @@ from graftboost.updaters.hist.grower.export import MOST_TREES, Exporter
 from graftboost.updaters.hist.grower.rule_kernels import CompiledRule
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import (
-    BEST_FIRST,
     Capacity,
     count_channel,
     histogram_bytes,
     new_grower,
-    split_order,
     with_more_nodes,
     with_rules,
 )
@@ -51,8 +51,8 @@ from graftboost.updaters.tree_parameters import EngineParameters, GrowthParamete
 
 _ALL_ROWS = np.empty(0, np.bool_)
 # The least cells (rows times feature groups) for each thread. With fewer, handing work to another
-# core takes longer than doing it.
-_CELLS_PER_THREAD, _CELLS_PER_THREAD_LEAF_BY_LEAF = 100_000, 150_000
+# core takes longer than doing it. Searching a bin in all nodes counts as _CELLS_PER_BIN.
+_CELLS_PER_THREAD, _CELLS_PER_BIN = 100_000, 32
 _SPARE_SLOT_BYTES = 256 << 20  # The most memory for partial histograms
 # Trees of a round are grown at once if each thread gets this many, or if the table has too few
 # cells for each thread to share a tree well. Each needs an engine, and those have limited memory.
@@ -66,7 +66,7 @@ def grow_on_cpu(
     # Taken out while in use, so that buffers left half written by an error are never used again.
     engine: Engine | None = request.workspace.pop("cpu engine", None)
     if engine is None or not engine.serves(bins, growth, request):
-        threads = _useful_threads(bins, growth, request.context.threads)
+        threads = _useful_threads(bins, request.context.threads)
         capacity = Capacity.of(bins, growth, len(request.gradients), threads)
         if engine is None or engine.purpose != (bins, capacity, threads):
             engine = Engine(bins, capacity, threads, request.data.features.folder)
@@ -106,10 +106,9 @@ def trees_at_once(
     )
 
 
-def _useful_threads(bins: BinnedData, growth: GrowthParameters, threads: int) -> int:
-    is_leaf_by_leaf = split_order(growth) == BEST_FIRST
-    enough = _CELLS_PER_THREAD_LEAF_BY_LEAF if is_leaf_by_leaf else _CELLS_PER_THREAD
-    return max(1, min(threads, bins.num_rows * bins.row_cost // enough))
+def _useful_threads(bins: BinnedData, threads: int) -> int:
+    cells = bins.num_rows * bins.row_cost + _CELLS_PER_BIN * bins.layout.bins
+    return max(1, min(threads, cells // _CELLS_PER_THREAD))
 
 
 class Engine:
@@ -121,17 +120,18 @@ class Engine:
         self.purpose = (bins, capacity, threads)
         channels, candidates = capacity.channels, bins.layout.columns["size"].max()
         affordable = _SPARE_SLOT_BYTES // histogram_bytes(bins, channels)
-        grower = new_grower(bins, capacity, min(TASKS_PER_THREAD * threads, affordable))
+        spare_slots = min(TASKS_PER_THREAD * threads, affordable) if threads > 1 else 0
+        grower = new_grower(bins, capacity, spare_slots + threads)
         self._copies = GroupCopies(bins, folder, threads)
         rows = new_rows(bins, self._copies, capacity, len(grower.nodes.records), threads, folder)
         self.grower, self.rows = Pinned(grower), Pinned(rows)
-        self.plan = Pinned(new_plan(rows, capacity, threads, bins))
+        self.plan = Pinned(new_plan(rows, grower, threads, bins))
         self.working_space = [
             (
-                Pinned(new_buffers(rows, self.plan.value, grower.tiles)),
+                Pinned(new_buffers(rows, self.plan.value, grower.tiles, thread)),
                 Pinned(Scratch.allocate(channels, candidates)),
             )
-            for _ in range(threads)
+            for thread in range(threads)
         ]
         self._schedule = self.plan.value.schedule[0]
         self._make_exporter()
@@ -170,8 +170,10 @@ class Engine:
         if self._channels is not None and self.purpose[1].counts_rows:
             self._channels[-1] = count_channel(request.data)
         if self._peers is None:  # On a cluster, a node's rows are not all on this worker.
-            limits = self.plan.value.most_compacted_rows
-            limits[:] = most_compacted_rows(self.grower.value, self.purpose[0].layout.tiles)
+            tiles, limits = self.purpose[0].layout.tiles, self.plan.value.most_compacted_rows
+            is_plain = plain_tiles(self.grower.value, tiles)
+            limits[:] = most_compacted_rows(tiles) * is_plain
+            self._schedule["packable_tiles"] = count_packable_tiles(tiles, is_plain)
             self.grower.value.rules["fewest_rows_kept"] = limits.max() + 1
 
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:

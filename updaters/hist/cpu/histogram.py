@@ -15,7 +15,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute import simd
-from graftboost.core.compute.intrinsics import prefetch, prefetch_address
+from graftboost.core.compute.intrinsics import clear, prefetch, prefetch_address
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.simd import add_pair, load_pair
 from graftboost.updaters.hist.cpu.quantisation import quantise
@@ -200,13 +200,23 @@ def unpack(groups: Array, packed: Array, histogram: Array) -> None:
     """Add some feature groups' packed sums to the histogram, and clear them."""
     for place in range(len(groups)):
         group = groups[place]
-        sums = packed[place * GROUP_STRIDE :]
-        bins = histogram[group.offset :]
-        for bin_index in range(group.size):
-            gradient, hessian = halves(sums[bin_index])
-            bins[bin_index].gradient += gradient
-            bins[bin_index].hessian += hessian
-            sums[bin_index] = 0
+        sums = packed[place * GROUP_STRIDE :][: group.size]
+        add_unpacked(sums, False, histogram[group.offset :][: group.size])
+        clear(sums)
+
+
+@subroutine
+def add_unpacked(packed: Array, subtracts: bool, bins: Array) -> None:
+    """Add packed sums to all of some bins, or subtract them."""
+    vectorised, sign = len(bins) // 4 * 4, -1 if subtracts else 0
+    for place in range(0, vectorised, 4):
+        words = (simd.load(packed, place) ^ sign) - sign
+        # Adding 2**31 gives back what a negative gradient has borrowed, and the xor restores it.
+        first, second = simd.widen(simd.halves_of_words(words + 2**31 ^ 2**31))
+        simd.store(bins, place, simd.load(bins, place) + first)
+        simd.store(bins, place + 2, simd.load(bins, place + 2) + second)
+    for place in range(vectorised, len(bins)):
+        add_pair(bins, place, simd.vector_of(halves((packed[place] ^ sign) - sign)))
 
 
 @subroutine

@@ -133,7 +133,7 @@ def run_task(
         if phase == FIND_SPLITS:
             search_tile(grower, plan, plan.unsearched[place], tile, 0, buffers, scratch)
             if are_last_tiles(plan, plan.unsearched[place], 1):
-                choose_best_splits(grower, plan.unsearched[place], scratch)
+                choose_best_splits(grower, rows, plan, plan.unsearched[place], 0, buffers, scratch)
     elif phase == PARTITION_ROWS:
         blocks, tasks = len(rows.row_sets), plan.schedule[0].tasks
         for block in range(blocks * task // tasks, blocks * (task + 1) // tasks):

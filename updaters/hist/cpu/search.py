@@ -9,15 +9,27 @@ in the winning column alone. Other columns go through the grower's general `sear
 
 from typing import Any
 
+import numpy as np
+
 from graftboost.core.base.arrays import Array
 from graftboost.core.bins.mappers import MISSING_BIN
+from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.compute import simd
 from graftboost.core.compute.exponential import ROUNDER
-from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, prefetch
+from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, clear, prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.core.matrix.layout import ALL_STORED
+from graftboost.updaters.hist.cpu.histogram import add_unpacked
+from graftboost.updaters.hist.cpu.packed_slots import (
+    PADDING,
+    add_tile,
+    packed_tiles,
+    screen_tile,
+    search_screened,
+)
 from graftboost.updaters.hist.cpu.short_columns import list_short_columns
-from graftboost.updaters.hist.cpu.state import Buffers, Plan
+from graftboost.updaters.hist.cpu.small_nodes import fill_best_column
+from graftboost.updaters.hist.cpu.state import GROUP_STRIDE, Buffers, Plan, Rows
 from graftboost.updaters.hist.grower.search import (
     beats,
     choose_best_split,
@@ -56,13 +68,43 @@ def are_last_tiles(plan: Plan, build_index: int, searched: int) -> bool:
     return bool(atomic_add(plan.tiles_left, build_index, -searched) == searched)
 
 
+def plain_tiles(grower: Grower, tiles: Array) -> Array:
+    """Return which tiles are *plain*: numeric columns of a one-byte group each, with an L2 gain."""
+    rules, columns = grower.rules[0], grower.columns
+    # This must imply `split_scoring.is_l2_only` for every node.
+    is_free = rules["reg_alpha"] == 0 and rules["max_leaf_weight"] == np.inf
+    is_free = is_free and not rules["rule_scan"] and not rules["is_monotone"]
+    is_plain = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
+    is_plain &= (columns["size"] <= BINS_PER_BYTE) & (is_free and len(grower.step_sizes) == 1)
+    return np.asarray(np.logical_and.reduceat(is_plain, tiles["first_column"]))
+
+
 @bookkeeping
-def choose_best_splits(grower: Grower, build_index: int, scratch: Scratch) -> None:
-    """Choose the splits of a build's node and its sibling, once all their tiles are searched."""
-    build, records = grower.batch.builds[build_index], grower.nodes.records
+def choose_best_splits(
+    grower: Grower,
+    rows: Rows,
+    plan: Plan,
+    build_index: int,
+    compacted_rows: int,
+    buffers: Buffers,
+    scratch: Scratch,
+) -> None:
+    """Choose the splits of a build's node and its sibling, once all their tiles are searched.
+
+    `compacted_rows` is the node's rows if it is small, and else 0.
+    """
+    build = grower.batch.builds[build_index]
     for index in (build.node, build.sibling):
-        if index != NONE and records[index].batch_index != NONE:
-            choose_best_split(grower, records[index].batch_index, scratch)
+        node = grower.nodes.records[index]
+        if index == NONE or node.batch_index == NONE:
+            continue
+        slot = node.slot
+        if plan.is_packed[slot]:
+            search_screened(grower, plan, index, buffers, scratch)
+        if compacted_rows and index == build.node:
+            fill_best_column(grower, rows, plan, index, compacted_rows, buffers)
+        choose_best_split(grower, node.batch_index, scratch)
+        node.slot = slot
 
 
 @subroutine
@@ -81,20 +123,35 @@ def search_tile(
     own, which is then searched too. With `compacted_rows` above 0, the built tile is in
     `buffers.compacted_bins`, and the subtraction is already done.
     """
-    build, tile = grower.batch.builds[build_index], grower.tiles[tile_index]
-    records = grower.nodes.records
+    build, records = grower.batch.builds[build_index], grower.nodes.records
     if records[build.node].batch_index != NONE:
         _search_columns(grower, plan, build.node, tile_index, compacted_rows, buffers, scratch)
     if build.sibling != NONE:
-        for channel in range(0 if compacted_rows else len(grower.step_sizes)):
-            built = grower.histograms[records[build.node].slot, channel, tile.offset :]
-            derived = grower.histograms[records[build.sibling].slot, channel, tile.offset :]
+        if not compacted_rows:
+            _subtract(
+                grower, plan, records[build.sibling].slot, records[build.node].slot, tile_index
+            )
+        _search_columns(grower, plan, build.sibling, tile_index, 0, buffers, scratch)
+
+
+@inlined
+def _subtract(grower: Grower, plan: Plan, slot: int, other: int, tile_index: int) -> None:
+    """Subtract a tile of the `other` slot's histogram. If `slot` is packed, that one is too."""
+    tile = grower.tiles[tile_index]
+    if tile_index < packed_tiles(plan, slot):
+        add_tile(plan, slot, other, tile, True)
+    elif tile_index < packed_tiles(plan, other):
+        for column in grower.columns[tile.first_column :][: tile.column_count]:
+            words = plan.packed_slots[other, PADDING + column.group * GROUP_STRIDE :]
+            add_unpacked(words, True, grower.histograms[slot, 0, column.offset :][: column.size])
+    else:
+        for channel in range(len(grower.step_sizes)):
+            built = grower.histograms[other, channel, tile.offset :]
+            derived = grower.histograms[slot, channel, tile.offset :]
             for place in range(0, tile.size - 1, 2):
-                difference = simd.load(derived, place) - simd.load(built, place)
-                simd.store(derived, place, difference)
+                simd.store(derived, place, simd.load(derived, place) - simd.load(built, place))
             if tile.size % 2:
                 subtract_bin(derived[tile.size - 1], built[tile.size - 1])
-        _search_columns(grower, plan, build.sibling, tile_index, 0, buffers, scratch)
 
 
 @subroutine
@@ -112,6 +169,11 @@ def _search_columns(
     histogram = grower.histograms[node.slot]
     best = grower.batch.candidates[node.batch_index, tile_index]
     best.split_key, best.column = 0, tile.first_column
+    if tile_index < packed_tiles(plan, node.slot):
+        if not compacted_rows:
+            screen_tile(grower, plan, index, tile)
+            return
+        clear(plan.estimates[node.batch_index, tile.first_column :][: tile.column_count])
     node_stats = node_stats_of(grower.nodes, index, grower.step_sizes, rules.reg_lambda, 0)
     terms, may_be_quick = proxy_terms(node_stats, rules), is_l2_only(node_stats, rules)
     ahead = _BINS_AHEAD * (tile.offset + tile.size + _BINS_AHEAD <= histogram.shape[1])
@@ -209,9 +271,11 @@ def _best_by_fours(
     highest = simd.higher(simd.higher(highest, proxies), above / below)
     above, below = _fractions(gradients, hessians, terms)
     highest = simd.higher(highest, above / below)
-    for place in range(4):
-        best = max(best, simd.item_of(highest, place))
-    return best, simd.item_of(later, 2) - bias, simd.item_of(later, 3) - bias
+    return (
+        max(best, simd.highest(highest)),
+        simd.item_of(later, 2) - bias,
+        simd.item_of(later, 3) - bias,
+    )
 
 
 @inlined

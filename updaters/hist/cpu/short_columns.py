@@ -137,7 +137,4 @@ def _write_proxies(sides: Sides, count: int, terms: ProxyTerms) -> float:
         proxies = simd.zero_unless(is_valid, above / below)
         simd.store(sides.proxies, first, proxies)
         highest = simd.higher(highest, proxies)
-    best = 0.0
-    for place in range(4):
-        best = max(best, simd.item_of(highest, place))
-    return best
+    return float(simd.highest(highest))

@@ -13,12 +13,17 @@ from typing import Any
 import numpy as np
 
 from graftboost.core.base.arrays import Array
-from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.compute import simd
 from graftboost.core.compute.intrinsics import clear
 from graftboost.core.compute.jit import inlined, subroutine, unsigned
-from graftboost.core.matrix.layout import ALL_STORED
-from graftboost.updaters.hist.cpu.state import MOST_COMPACTED_ROWS, Buffers, Plan, Rows
+from graftboost.updaters.hist.cpu.packed_slots import PADDING, packed_tiles
+from graftboost.updaters.hist.cpu.state import (
+    GROUP_STRIDE,
+    MOST_COMPACTED_ROWS,
+    Buffers,
+    Plan,
+    Rows,
+)
 from graftboost.updaters.hist.grower.search import best_tile
 from graftboost.updaters.hist.grower.state import NONE, Grower
 
@@ -26,40 +31,38 @@ from graftboost.updaters.hist.grower.state import NONE, Grower
 _BINS_PER_ROW = 2
 
 
-def most_compacted_rows(grower: Grower, tiles: Array) -> Array:
-    """Return for each tile the most rows that a node may have for its bins to be compacted.
-
-    It is 0 unless all of the tile's columns are numeric, with a one-byte feature group each.
-    """
-    rules, columns = grower.rules[0], grower.columns
-    # This must imply `split_scoring.is_l2_only` for every node: only that search reads compacted
-    # bins.
-    is_free = rules["reg_alpha"] == 0 and rules["max_leaf_weight"] == np.inf
-    is_free = is_free and not rules["rule_scan"]
-    is_l2_only = is_free and len(grower.step_sizes) == 1 and not rules["is_monotone"]
-    is_dense_numeric = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
-    is_dense_numeric &= columns["size"] <= BINS_PER_BYTE
-    limits = np.minimum(
-        tiles["size"] // (_BINS_PER_ROW * tiles["column_count"]), MOST_COMPACTED_ROWS
-    )
-    return np.asarray(
-        limits * np.minimum.reduceat(is_dense_numeric, tiles["first_column"]) * is_l2_only
-    )
+def most_compacted_rows(tiles: Array) -> Array:
+    """Return for each plain tile the most rows of a node whose bins are compacted."""
+    rows = tiles["size"] // (_BINS_PER_ROW * tiles["column_count"])
+    return np.asarray(np.minimum(rows, MOST_COMPACTED_ROWS))
 
 
 @subroutine
 def add_small_node(
-    grower: Grower, rows: Rows, build_index: int, tile: Any, count: int, buffers: Buffers
+    grower: Grower,
+    rows: Rows,
+    plan: Plan,
+    build_index: int,
+    tile_index: int,
+    count: int,
+    buffers: Buffers,
 ) -> None:
     """Add a node's rows to a tile's compacted bins, and subtract them from the sibling's bins."""
     build, records = grower.batch.builds[build_index], grower.nodes.records
+    tile, words = grower.tiles[tile_index], buffers.words
     _read_words(rows, tile, count, buffers)
     if records[build.node].batch_index != NONE:
         _add_compacted(tile.group_count, count, buffers)
     for group in range(0 if build.sibling == NONE else tile.group_count):
-        offset = rows.groups[tile.first_group + group].offset
-        bins = grower.histograms[records[build.sibling].slot, 0, offset:]
-        _add_group(buffers.words, group, buffers.pairs[:count], True, bins)
+        slot, offset = records[build.sibling].slot, rows.groups[tile.first_group + group].offset
+        if tile_index >= packed_tiles(plan, slot):
+            _add_group(
+                words, group, buffers.pairs[:count], True, grower.histograms[slot, 0, offset:]
+            )
+            continue
+        sums = plan.packed_slots[slot, PADDING + (tile.first_group + group) * GROUP_STRIDE :]
+        for place in range(count):
+            sums[words[place] >> unsigned(8 * group) & unsigned(0xFF)] -= buffers.packed[place]
 
 
 @subroutine
@@ -68,8 +71,6 @@ def fill_best_column(
 ) -> None:
     """Build the real histogram of a node's best column, if it was searched in compacted bins."""
     node = grower.nodes.records[index]
-    if node.batch_index == NONE:
-        return
     tile_index = best_tile(grower, node.batch_index)
     if count <= plan.most_compacted_rows[tile_index]:
         tile = grower.tiles[tile_index]

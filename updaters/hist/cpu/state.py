@@ -22,12 +22,13 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.compute.bits import WORD_BITS
+from graftboost.core.data import storage
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.core.matrix.layout import MOST_PANEL_WORDS, SPARSE_COST
 from graftboost.updaters.hist.cpu.group_copies import GroupCopies
 from graftboost.updaters.hist.cpu.short_columns import Sides, Steps, plan_steps
 from graftboost.updaters.hist.cpu.sparse_index import SparseIndex, index_sparse_bins
-from graftboost.updaters.hist.grower.state import SUMS, Capacity
+from graftboost.updaters.hist.grower.state import SUMS, Capacity, Grower
 
 SAMPLED, UNSAMPLED = 0, 1
 BEGIN, END, IS_MASK = range(3)  # The fields of a row set
@@ -48,6 +49,7 @@ GROUP_STRIDE = BINS_PER_BYTE + 8
 PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
 # The loop's settings and its progress, in one record that all threads see.
 _SETTINGS = ("threads", "row_cost", "visit_cost", "division", "total_rows", "has_peers")
+_SETTINGS += ("packable_tiles",)
 _PROGRESS = ("phase", "page", "tasks", "is_shared", "is_18_bit", "is_combined", "effort", "outcome")
 SCHEDULE = np.dtype([(name, "i8") for name in _SETTINGS + _PROGRESS])
 GRADIENT_STATISTICS = np.dtype(
@@ -117,6 +119,10 @@ class Plan(NamedTuple):
     tiles_left: Array  # (builds,) how many tiles are yet to be searched
     efforts: Array  # (tiles + 1,) EFFORT of the tiles before each
     most_compacted_rows: Array  # (tiles,) see small_nodes.py
+    # These three are for packed_slots.py.
+    packed_slots: Array  # (slots, words) int64: the memory of the Grower's histograms
+    is_packed: Array  # (slots,) bool
+    estimates: Array  # (batch size, feature groups) float32
     steps: Steps  # See short_columns.py
 
 
@@ -142,6 +148,7 @@ class Buffers(NamedTuple):
     compacted: Array  # The same, with compacted bin indices
     compacted_bins: Array  # (groups of a tile, MOST_COMPACTED_ROWS + 1) SUMS
     sides: Sides
+    slot: Array  # (1,) this thread's own slot of histograms, one of the last
 
 
 def new_rows(
@@ -154,7 +161,8 @@ def new_rows(
 ) -> Rows:
     """Allocate for a data set; the fields that change with each tree are left empty."""
     rows = bins.num_rows
-    blocks = max(rows // _BLOCK_ROWS, min(rows // _SMALLEST_BLOCK, 4 * threads) * (threads > 1))
+    blocks = max(rows // _BLOCK_ROWS, min(rows // _SMALLEST_BLOCK, threads))
+    blocks += -blocks % threads * (blocks > threads)  # An equal share for each thread
     blocks = max(1, min(blocks, _MOST_ROW_SETS // capacity.most_nodes), min(blocks, threads))
     pages = min(
         blocks, 1 + bins.is_on_disk * (bins.words.nbytes + bins.sparse_bins.nbytes) // _PAGE_BYTES
@@ -191,8 +199,8 @@ def new_rows(
     )
 
 
-def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> Plan:
-    builds = 2 * capacity.batch_splits
+def new_plan(rows: Rows, grower: Grower, threads: int, bins: BinnedData) -> Plan:
+    builds, (slots, channels, _) = len(grower.batch.builds), grower.histograms.shape
     schedule = np.zeros(1, SCHEDULE)
     schedule["threads"], schedule["row_cost"] = threads, bins.row_cost
     schedule["total_rows"], schedule["has_peers"] = bins.shard.total_rows, not bins.shard.is_whole
@@ -204,26 +212,29 @@ def new_plan(rows: Rows, capacity: Capacity, threads: int, bins: BinnedData) -> 
     efforts["per_row"][1:] = np.cumsum(tiles["group_count"] + SPARSE_COST * sparse_by_tile)
     return Plan(
         schedule=schedule,
-        statistics=np.zeros((len(rows.row_sets), capacity.channels), GRADIENT_STATISTICS),
-        scales=np.zeros((2, capacity.channels, 2)),
+        statistics=np.zeros((len(rows.row_sets), channels), GRADIENT_STATISTICS),
+        scales=np.zeros((2, channels, 2)),
         tasks=np.zeros(2 * (builds + TASKS_PER_THREAD * threads), TASK),
         partials=np.zeros(builds, PARTIALS),
         unsearched=np.zeros(builds, np.int64),
         tiles_left=np.zeros(builds, np.int64),
         efforts=efforts,
         most_compacted_rows=np.zeros(len(tiles), np.int64),
+        packed_slots=grower.histograms.view(np.int64).reshape(slots, -1),
+        is_packed=np.zeros(slots, np.bool_),
+        estimates=np.zeros((builds, len(rows.groups)), np.float32),
         steps=plan_steps(bins),
     )
 
 
-def new_buffers(rows: Rows, plan: Plan, tiles: Array) -> Buffers:
+def new_buffers(rows: Rows, plan: Plan, tiles: Array, thread: int) -> Buffers:
     block_rows = np.diff(rows.block_starts).max() + MASK_ROWS
     return Buffers(
         rows=np.zeros(CHUNK_ROWS + GATHER_ROWS, np.uint32),
         gradients=np.empty(CHUNK_ROWS, PAIR),
         pairs=np.empty(CHUNK_ROWS, SUMS),
         packed=np.empty(CHUNK_ROWS, np.int64),
-        packed_histogram=np.zeros(MOST_PANEL_WORDS * 8 * GROUP_STRIDE, np.int64),
+        packed_histogram=storage.zeros((MOST_PANEL_WORDS * 8 * GROUP_STRIDE,), np.int64, None),
         subset_histogram=np.zeros(MOST_PANEL_WORDS * 8 * GROUP_STRIDE, np.int64),
         subset_rows=np.zeros(2 * GATHER_ROWS, np.uint32),
         subset_packed=np.empty(GATHER_ROWS, np.int64),
@@ -238,4 +249,5 @@ def new_buffers(rows: Rows, plan: Plan, tiles: Array) -> Buffers:
         compacted=np.zeros(MOST_COMPACTED_ROWS + 4, np.uint64),
         compacted_bins=np.empty((8, MOST_COMPACTED_ROWS + 1), SUMS),
         sides=Sides.allocate(plan.steps),
+        slot=np.array([len(plan.is_packed) - 1 - thread]),
     )

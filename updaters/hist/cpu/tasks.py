@@ -6,9 +6,11 @@ rows (row-wise), or both. Each part after the first fills a partial histogram in
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import bookkeeping, inlined
+from graftboost.updaters.hist.cpu.packed_slots import may_pack
 from graftboost.updaters.hist.cpu.state import (
     BY_COLUMNS,
     BY_ROWS,
+    CHUNK_ROWS,
     EFFORT_PER_BIN,
     TASKS_PER_THREAD,
     Plan,
@@ -34,9 +36,10 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
     schedule.effort += total
     schedule.is_shared = total >= 2 * SMALLEST_TASK
 
-    count, spare_slot = 0, len(grower.free_slots)
+    count, spare_slot, packs = 0, len(grower.free_slots), may_pack(grower, plan)
     for index in range(len(builds)):
-        node, spare_slots = records[builds[index].node], len(grower.histograms) - spare_slot
+        node = records[builds[index].node]
+        spare_slots = len(grower.histograms) - schedule.threads - spare_slot  # Each has its own.
         ranges, parts = _divide(grower, rows, plan, node.rows, total, spare_slots)
         ranges, step = min(ranges, tiles), rows.words.shape[2]
         step = step if ranges * step < 2 * tiles else 1  # Whole panels, if there are nearly enough.
@@ -52,6 +55,7 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
                 task = plan.tasks[count + part * ranges + tile_range]
                 task.build, task.part, task.parts = index, part, parts
                 task.slot = spare_slot + part - 1 if part else node.slot
+                plan.is_packed[task.slot] = packs and node.rows <= CHUNK_ROWS
                 task.first_tile, task.stop_tile = first, stop
         count += parts * ranges
         spare_slot += parts - 1

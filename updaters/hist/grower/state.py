@@ -27,6 +27,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.contracts.updater import TreeRequest
+from graftboost.core.data import storage
 from graftboost.core.dataset import Dataset
 from graftboost.core.matrix.binned import BinnedData
 from graftboost.updaters.constraints import interaction_groups, monotone_directions
@@ -233,6 +234,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
     batch_size = 2 * capacity.batch_splits
     nodes = min(capacity.most_nodes, _FIRST_NODE_CAPACITY)
     category_bins = (bins.layout.columns["size"] * bins.layout.columns["is_categorical"]).max()
+    padded_bins = -(-bins.layout.bins // 4) * 4  # So that each slot begins on a cache line
     return Grower(
         rules=np.zeros(1, RULES),
         counts=np.zeros(1, COUNTS),
@@ -245,7 +247,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
         sampling_weights=np.empty(0),
-        histograms=np.empty((capacity.slots + spare_slots, channels, bins.layout.bins), SUMS),
+        histograms=storage.zeros((capacity.slots + spare_slots, channels, padded_bins), SUMS, None),
         free_slots=np.zeros(capacity.slots, np.int64),
         nodes=Nodes(
             records=np.zeros(nodes, NODE),
