@@ -101,15 +101,25 @@ class Booster:
         """Add one round, with the objective or with `fobj(margin, dtrain)`."""
         if fobj is not None:
             self.boost(dtrain, iteration, fobj=fobj)
-            return
+        else:
+            self._update(dtrain, 1)
+
+    def update_rounds(self, dtrain: DMatrix, count: int) -> None:
+        """Add `count` rounds on `dtrain`, as `update` would, but quicker. XGBoost lacks this."""
+        for part in (min(count, 1), count - 1):  # The first round may change the Learner.
+            if part > 0:
+                self._update(dtrain, part)
+
+    def _update(self, dtrain: DMatrix, count: int) -> None:
         is_untrained = UNTRAINED in self._lazy.current.attributes
         with self._round_on(dtrain) as (learner, data):
             if not data.num_rows:
-                rounds.add_empty(learner)
+                for _ in range(count):
+                    rounds.add_empty(learner)
                 return
             if is_untrained and not learner.num_rounds:
                 estimate_intercept(learner, data)
-            learner.update(data)
+            learner.update(data, count)
 
     def boost(
         self,

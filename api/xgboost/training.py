@@ -79,6 +79,9 @@ def train(
         container = CallbackContainer([*hooked, *all_callbacks], custom_metric, obj is not None)
         booster = scorer.booster = container.before_training(booster)
         is_over = is_resumed and container.resume(booster, scorer.scores_of)
+        if not (evals or obj or callbacks or hooked or early_stopping_rounds or is_over):
+            booster.update_rounds(dtrain, len(rounds))
+            is_over = True
         for epoch in () if is_over else rounds:
             if container.before_iteration(booster, epoch, dtrain, evals):
                 break

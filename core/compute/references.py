@@ -39,7 +39,7 @@ _types: dict[tuple[Any, ...], "_Reference"] = {}
 
 
 class Pinned(Generic[Fields]):
-    """Holds a named tuple of arrays, floats or more tuples. A kernel sees the tuple's fields.
+    """Holds a named tuple of arrays, or of more such tuples. A kernel sees the tuple's fields.
 
     The arrays' structs are laid out once, at `address`. (This is not CUDA's pinned memory.)
     """
@@ -71,8 +71,6 @@ def _kind_of(value: Any) -> tuple[Any, ...]:
     """Return a hashable key that determines the value's numba type."""
     if isinstance(value, tuple):
         return (type(value), *map(_kind_of, value))
-    if isinstance(value, float):
-        return (float,)
     flags = value.flags
     return value.dtype, value.ndim, flags.c_contiguous or -flags.f_contiguous, flags.writeable
 
@@ -81,8 +79,6 @@ def _words_of(value: Any) -> list[int]:
     """Lay each array out as `_ARRAY_FIELDS`. With a null `meminfo`, numba counts no references."""
     if isinstance(value, tuple):
         return [word for field in value for word in _words_of(field)]
-    if isinstance(value, float):
-        return [int(np.float64(value).view(np.int64))]
     return [0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides]
 
 

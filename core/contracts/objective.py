@@ -273,15 +273,22 @@ def overrides_later(kind: type, names: set[str], others: set[str]) -> bool:
     return not others & vars(last).keys()
 
 
-@attrs.frozen
-class GradientLoop:
-    """A kernel that refills a GradientRequest's pairs from its margin, as that is at the time.
+LOOP_CONSTANTS = 4
 
-    Compiled code runs it on some rows as `call_at(address, (arguments.address, start, stop))`.
+
+@attrs.frozen(eq=False)
+class GradientLoop:
+    """A kernel that computes one output's gradients in any round, and that other kernels can call.
+
+    It takes `(margin, label, weight, constants, pairs)` for some rows. The arrays are flat float32,
+    `weight` may be empty, and there are LOOP_CONSTANTS constants.
     """
 
     address: int
-    arguments: Any  # A Pinned
+    label: Array
+    weight: Array
+    constants: tuple[float, ...]
+    pairs: Array
 
 
 class CompiledObjective(Objective):

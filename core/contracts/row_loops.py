@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.freezing import compiled_now, frozen, kernel
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.compute.references import Pinned, kernel_address
-from graftboost.core.contracts.objective import GradientLoop, GradientRequest
+from graftboost.core.compute.references import kernel_address
+from graftboost.core.contracts.objective import LOOP_CONSTANTS, GradientLoop, GradientRequest
 from graftboost.core.cuda.array import DeviceArray
 from graftboost.core.data.targets import Targets
 
@@ -72,7 +72,8 @@ def run_elementwise(
 ) -> None:
     """Fill the pairs with the weighted derivatives of each margin, under its output's constants."""
     margin, targets, pairs = request.margin, request.targets, request.pairs
-    loop, label = _pairs_loop(frozen(derivatives)), _labels_like(margin, targets)
+    loop, label = _pairs_loop(frozen(derivatives), len(constants[0])), _labels_like(margin, targets)
+    constants = [_padded(own) for own in constants]
     weight = kernel_input(margin, targets, targets.weight)
     if isinstance(margin, DeviceArray):
         from graftboost.core.contracts import device_loops
@@ -93,34 +94,25 @@ def run_elementwise(
     map_ranges(request.context.threads, write, len(margin), _ROWS_PER_THREAD // len(pairs))
 
 
-class _Columns(NamedTuple):
-    """The arguments of `write_pairs`, for all rows."""
-
-    margin: Array
-    label: Array
-    weight: Array
-    constants: Constants
-    pairs: Array
-
-
 def elementwise_loop(
     derivatives: Callable[[float, float, Constants], tuple[float, float]],
     request: GradientRequest,
     constants: Constants,
-) -> GradientLoop:
-    """Return `run_elementwise` as a loop that a kernel can call, for one output on the host."""
+) -> GradientLoop | None:
+    """Return `run_elementwise` for one output on the host as a GradientLoop, if it fits one."""
     margin, targets = request.margin, request.targets
-    columns = Pinned(
-        _Columns(
-            margin=read_only(margin.reshape(-1)),
-            label=_column_of(_labels_like(margin, targets), 0),
-            weight=kernel_input(margin, targets, targets.weight),
-            constants=constants,
-            pairs=request.pairs.reshape(-1),
-        )
-    )
-    kinds = (numba.typeof(columns), numba.int64, numba.int64)
-    return GradientLoop(kernel_address(_range_loop(frozen(derivatives)), kinds), columns)
+    label, weight = _labels_like(margin, targets), kernel_input(margin, targets, targets.weight)
+    inputs = (_column_of(margin, 0), _column_of(label, 0), read_only(weight))
+    if len(constants) > LOOP_CONSTANTS or any(array.dtype != np.float32 for array in inputs):
+        return None
+    given = (*inputs, _padded(constants), request.pairs.reshape(-1))
+    loop = _pairs_loop(frozen(derivatives), len(constants))
+    return GradientLoop(kernel_address(loop, tuple(map(numba.typeof, given))), *given[1:])
+
+
+def _padded(constants: Constants) -> Constants:
+    """Give most losses' constants one type, so that a kernel can call any of their loops."""
+    return constants + (0.0,) * (LOOP_CONSTANTS - len(constants))
 
 
 def mean_over_rows(
@@ -158,11 +150,11 @@ def mean_over_rows(
 
 
 @functools.cache
-def _pairs_loop(derivatives: Callable[..., tuple[float, float]]) -> Callable[..., None]:
+def _pairs_loop(derivatives: Callable[..., tuple[float, float]], count: int) -> Callable[..., int]:
     def write_pairs(
-        margin: Array, label: Array, weight: Array, constants: Constants, pairs: Array
-    ) -> None:
-        is_weighted = len(weight) > 0
+        margin: Array, label: Array, weight: Array, padded: Constants, pairs: Array
+    ) -> int:
+        is_weighted, constants = len(weight) > 0, padded[:count]
         for row in range(len(margin)):
             gradient, hessian = derivatives(
                 np.float64(margin[row]), np.float64(label[row]), constants
@@ -170,21 +162,9 @@ def _pairs_loop(derivatives: Callable[..., tuple[float, float]]) -> Callable[...
             scale = np.float64(weight[row]) if is_weighted else 1.0
             pairs[2 * row] = gradient * scale
             pairs[2 * row + 1] = hessian * scale
+        return len(margin)
 
     return kernel(write_pairs)
-
-
-@functools.cache
-def _range_loop(derivatives: Callable[..., tuple[float, float]]) -> Callable[..., int]:
-    write_pairs = _pairs_loop(derivatives)
-
-    def write_range(columns: _Columns, start: int, stop: int) -> int:
-        rows, pairs = slice(start, stop), columns.pairs[2 * start : 2 * stop]
-        margin, label, weight = columns.margin[rows], columns.label[rows], columns.weight[rows]
-        write_pairs(margin, label, weight, columns.constants, pairs)
-        return stop - start
-
-    return kernel(write_range)
 
 
 @functools.cache

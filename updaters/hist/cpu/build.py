@@ -188,7 +188,7 @@ def _add_packed(
     buffers: Buffers,
     histogram: Array,
 ) -> None:
-    """Add a chunk's rows to a strip's packed histogram. Gather `ungathered` first, unless empty."""
+    """Add a chunk's rows to a strip's packed histogram, after gathering any `ungathered`."""
     tiles, width = grower.tiles[first:stop], rows.words.shape[2]
     wanted = wanted_groups(grower, rows, first, stop)[1]
     cells = rows.flat_byte_pairs[first // width, 4 * (first % width) :]

@@ -17,7 +17,7 @@ from graftboost.core.model.tree import Tree
 from graftboost.updaters.checks import gradients_not_finite
 from graftboost.updaters.hist.cpu import loop
 from graftboost.updaters.hist.cpu.distributed import Peers
-from graftboost.updaters.hist.cpu.further_rounds import new_rounds
+from graftboost.updaters.hist.cpu.further_rounds import load_rounds, new_rounds
 from graftboost.updaters.hist.cpu.group_copies import GroupCopies
 from graftboost.updaters.hist.cpu.histogram import LEAST_ROWS_FOR_PACKING
 from graftboost.updaters.hist.cpu.packed_slots import count_packable_tiles
@@ -149,7 +149,7 @@ class Engine:
 
     def _make_exporter(self) -> None:
         self._exporter = Exporter(self.purpose[0], self.grower.value.nodes)
-        self.rounds = Pinned(new_rounds(self._exporter.arrays.value))
+        self.rounds = new_rounds(self._exporter.arrays.value)
 
     def serves(self, bins: BinnedData, growth: GrowthParameters, request: TreeRequest) -> bool:
         """Whether the engine can grow the requested tree without new buffers or parameters."""
@@ -244,11 +244,8 @@ class Engine:
 
     def grow_further(self, further: FurtherRounds) -> list[Tree]:
         """Run some of those rounds, and return their trees."""
-        self.rounds.replace("margin", further.margin)
-        rounds, kernel = self.rounds.value, further.gradient_loop
-        count = len(further.keys)
-        rounds.progress[0] = (count, 0, kernel.address, kernel.arguments.address, further.trusted)
-        rounds.keys[:count], self.grower.value.rules["key"] = further.keys, further.keys[0]
+        load_rounds(self.rounds, further)
+        rounds, self.grower.value.rules["key"] = self.rounds.value, further.keys[0]
         self._schedule["phase"] = loop.START
         while self._run() == loop.OUT_OF_TIME:
             rounds.progress["wanted"] = rounds.progress["done"] + 1  # End with this tree.

@@ -12,41 +12,67 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftboost.core.base.arrays import Array
+from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.compute.intrinsics import float32_of_bits
 from graftboost.core.compute.jit import bookkeeping, subroutine
-from graftboost.core.compute.references import FAILED, call_at
+from graftboost.core.compute.references import FAILED, Pinned, call_at
+from graftboost.core.contracts.objective import LOOP_CONSTANTS
+from graftboost.core.contracts.updater import FurtherRounds
 from graftboost.updaters.hist.cpu.row_sets import spread_over_rows
 from graftboost.updaters.hist.cpu.state import Buffers, Rows
 from graftboost.updaters.hist.grower.export import MOST_TREES, TreeArrays, append_tree, has_room
 from graftboost.updaters.hist.grower.state import Grower
 
-# `wanted` is 0 in an ordinary round. `address` and `arguments` are those of a GradientLoop.
 _PROGRESS = np.dtype(
-    [*((name, "i8") for name in ("wanted", "done", "address", "arguments")), ("trusted", "f8")]
+    [
+        ("wanted", "i8"),  # 0 in an ordinary round
+        ("done", "i8"),
+        ("trusted", "f8"),
+        ("address", "i8"),
+        ("constants", "f8", (LOOP_CONSTANTS,)),
+    ]
 )
 
 
 class Rounds(NamedTuple):
-    """A FurtherRounds, as the loop reads it, and the trees so far."""
+    """A FurtherRounds and its GradientLoop, as kernels read them, and the trees so far."""
 
     progress: Array  # One _PROGRESS
     keys: Array
     margin: Array
+    label: Array
+    weight: Array
+    pairs: Array
     trees: TreeArrays
 
 
-def new_rounds(trees: TreeArrays) -> Rounds:
-    keys, margin = np.zeros(MOST_TREES, np.int64), np.empty(0, np.float32)
-    return Rounds(np.zeros(1, _PROGRESS), keys, margin, trees)
+def new_rounds(trees: TreeArrays) -> Pinned[Rounds]:
+    empty, keys = np.empty(0, np.float32), np.zeros(MOST_TREES, np.int64)
+    inputs = read_only(empty), read_only(empty)
+    return Pinned(Rounds(np.zeros(1, _PROGRESS), keys, empty, *inputs, empty, trees))
+
+
+def load_rounds(rounds: Pinned[Rounds], further: FurtherRounds) -> None:
+    loop, count = further.gradient_loop, len(further.keys)
+    rounds.replace("margin", further.margin)
+    for name in ("label", "weight", "pairs"):
+        rounds.replace(name, getattr(loop, name))
+    rounds.value.keys[:count] = further.keys
+    rounds.value.progress[0] = (count, 0, further.trusted, loop.address, loop.constants)
 
 
 @bookkeeping
 def write_gradients(rounds: Rounds, rows: Rows, block: int) -> None:
     """Compute a row block's gradients from its margin."""
-    progress = rounds.progress[0]
-    given = (progress.arguments, rows.block_starts[block], rows.block_starts[block + 1])
-    if call_at(progress.address, given) == FAILED:
+    progress, start, stop = (
+        rounds.progress[0],
+        rows.block_starts[block],
+        rows.block_starts[block + 1],
+    )
+    inputs = (rounds.margin[start:stop], rounds.label[start:stop], rounds.weight[start:stop])
+    constants = progress.constants
+    rest = (constants[0], constants[1], constants[2], constants[3]), rounds.pairs[2 * start :]
+    if call_at(progress.address, inputs + rest) == FAILED:
         progress.trusted = -1.0  # So the tree is not kept, and an ordinary round raises the error.
 
 
