@@ -14,11 +14,12 @@ from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine
 from graftboost.core.compute.simd import add_pair, load_pair
 from graftboost.updaters.hist.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
-    add_packed,
+    add_listed_rows,
     add_pairs,
     gather_gradients,
     unpack,
     unpack_gradients,
+    upcoming_rows,
     wanted_groups,
 )
 from graftboost.updaters.hist.cpu.packed_slots import PADDING, add_tile, packed_span, packed_tiles
@@ -189,16 +190,19 @@ def _add_packed(
     histogram: Array,
 ) -> None:
     """Add a chunk's rows to a strip's packed histogram, after gathering any `ungathered`."""
-    tiles, width = grower.tiles[first:stop], rows.words.shape[2]
-    wanted = wanted_groups(grower, rows, first, stop)[1]
-    cells = rows.flat_byte_pairs[first // width, 4 * (first % width) :]
+    tiles, wanted = grower.tiles[first:stop], wanted_groups(grower, rows, first, stop)[1]
+    has_next = stop < len(grower.tiles) and grower.tiles[stop].group_count > 0
     for start in range(0, count, GATHER_ROWS):
         end = min(count, start + GATHER_ROWS)
         if len(ungathered):
             gather_gradients(ungathered, scales, start, end, True, buffers)
+        if end == count and has_next:
+            upcoming = upcoming_rows(rows, stop, buffers.rows, end - start, ungathered[:0])
+        else:
+            upcoming = upcoming_rows(rows, first, buffers.rows[end:], end - start, ungathered)
         if wanted:
-            gathered = (buffers.rows[start:], buffers.packed[start:end], ungathered)
-            add_packed(cells, 4 * width, tiles, wanted, *gathered, histogram)
+            gathered = (buffers.rows[start:end], buffers.packed[start:end], upcoming)
+            add_listed_rows(rows, first, tiles, wanted, *gathered, buffers, histogram)
 
 
 @bookkeeping

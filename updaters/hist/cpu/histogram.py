@@ -9,7 +9,7 @@ pair is added to one bin of each feature group, in one of two ways:
 - As pairs. Otherwise an update is one SIMD addition of two int64s.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,16 +19,40 @@ from graftboost.core.compute.intrinsics import clear, prefetch, prefetch_address
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.simd import add_pair, load_pair
 from graftboost.updaters.hist.cpu.quantisation import quantise
-from graftboost.updaters.hist.cpu.state import GATHER_ROWS, GROUP_STRIDE, PREFETCH_DISTANCE, Buffers
+from graftboost.updaters.hist.cpu.state import GROUP_STRIDE, PREFETCH_DISTANCE, Buffers
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 
 # With fewer rows, unpacking the sums takes longer than packing them saves.
 LEAST_ROWS_FOR_PACKING = 768
-_BINS_PER_PASS = 4200  # The packed bins that fit in the first-level cache
+_GROUPS_PER_PASS, _BINS_PER_PASS = 16, 3700  # So many packed bins fit in the first-level cache.
 _NEAR_ROWS = 3  # The processor itself prefetches rows that are on average no further apart.
 # Adding this to a float32 of up to 18 bits rounds it, and leaves the integer in the lowest bits.
 _ROUNDER = np.float32(1.5 * 2**23)
 _ROUNDERS_BITS = int(np.full(2, _ROUNDER).view(np.int64)[0])
+
+
+class Upcoming(NamedTuple):
+    """The rows that are to be added next, and the addresses of row 0's word and gradients.
+
+    A deep node's rows are far apart, so they are prefetched while the ones before them are added.
+    A stride is the bytes from one row to the next, or 0 to prefetch nothing.
+    """
+
+    rows: Array
+    words: int
+    words_stride: int
+    gradients: int
+    gradients_stride: int
+
+
+@inlined
+def upcoming_rows(rows: Any, tile: int, listed: Array, count: int, ungathered: Array) -> Upcoming:
+    """Describe the first `count` of `listed`, for a tile and for `ungathered` unless it is empty."""
+    width, is_scattered = rows.words.shape[2], _are_scattered(listed, count)
+    word = tile // width * rows.words.shape[1] * width + tile % width
+    words, gradients = signed(rows.words.ctypes.data) + 8 * word, signed(ungathered.ctypes.data)
+    gradients_stride = 8 * (is_scattered and len(ungathered) > 0)
+    return Upcoming(listed, words, 8 * width * is_scattered, gradients, gradients_stride)
 
 
 @inlined
@@ -86,106 +110,128 @@ def gather_gradients(
 
 
 @subroutine
+def add_listed_rows(
+    rows: Any,
+    first: int,
+    tiles: Array,
+    wanted: int,
+    listed: Array,
+    gradients: Array,
+    upcoming: Upcoming,
+    buffers: Buffers,
+    histogram: Array,
+) -> None:
+    """Add up to GATHER_ROWS rows to the packed histogram, for some `tiles` of one panel.
+
+    `first` is the first tile's index. Unless the rows are consecutive, their words are copied next
+    to each other first: an addition is quicker if its address does not wait for a row's number.
+    """
+    width, count = rows.words.shape[2], len(listed)
+    panel, word = first // width, first % width
+    cells = rows.flat_byte_pairs[panel, 4 * (signed(listed[0]) * width + word) :]
+    if signed(listed[count - 1] - listed[0]) >= count:
+        given = (rows.words[panel], word, listed, buffers.gathered_words)
+        if len(tiles) > 2:
+            _gather_words(4, *given) if len(tiles) == 4 else _gather_words(3, *given)
+        else:
+            _gather_words(2, *given) if len(tiles) == 2 else _gather_words(1, *given)
+        cells, width = buffers.gathered_byte_pairs, len(tiles)
+    bins = tiles[-1].offset + tiles[-1].size - tiles[0].offset
+    add_packed(cells, 4 * width, bins, wanted, gradients, upcoming, histogram)
+
+
+@inlined
+def _gather_words(words: int, panel: Array, first: int, listed: Array, target: Array) -> None:
+    width = unsigned(panel.shape[1])
+    for place in range(len(listed)):
+        source = listed[place] * width + unsigned(first)
+        for word in range(0, words - 1, 2):
+            simd.store_pair(target, words * place + word, load_pair(panel, source + unsigned(word)))
+        if words % 2:
+            target[words * place + words - 1] = panel[listed[place], unsigned(first + words - 1)]
+
+
+@subroutine
 def add_packed(
     cells: Array,
     width: int,
-    tiles: Array,
+    bins: int,
     wanted: int,
-    chunk: Array,
     gradients: Array,
-    ungathered: Array,
+    upcoming: Upcoming,
     histogram: Array,
 ) -> None:
-    """Add some rows to the packed histogram, for neighbouring tiles of one panel.
+    """Add consecutive rows to the feature groups that have a bit in `wanted`.
 
-    `cells` is the panel as uint16, two bin indices to an item; a row's begin at `cells[row *
-    width]`. `wanted` has a bit for each feature group to fill. If the bins outgrow the first-level
-    cache, they are filled in two passes.
-
-    A deep node's rows are far apart, so the passes prefetch for the next call while they add: first
-    its `ungathered` gradients, unless that is empty, and then its words.
+    `cells` is uint16, two bin indices to an item, and a row has `width` items. The groups are filled
+    in equal passes, so that each pass's share of the `bins` stays in the first-level cache.
     """
-    bins = tiles[-1].offset + tiles[-1].size - tiles[0].offset
-    step = len(tiles) if bins <= _BINS_PER_PASS else 2
-    is_scattered = _are_scattered(chunk, len(gradients))
-    for first in range(0, len(tiles), step):
-        words = min(step, len(tiles) - first)
-        own = wanted >> 8 * first & (1 << 8 * words) - 1
-        sums, groups = histogram[8 * first * GROUP_STRIDE :], 0
-        while own >> groups & 1:
-            groups += 1
-        upcoming = (cells.ctypes.data, unsigned(2 * width * is_scattered))
-        if first == 0 and len(ungathered):
-            upcoming = (ungathered.ctypes.data, unsigned(8 * is_scattered))
-        # Each call with constants is compiled to its own unrolled loop, with few branches.
-        given = (cells[4 * first :], width, chunk, gradients, sums, upcoming)
-        if own >> groups or groups > 24:
-            _add_rows(0, 0, words, own, *given)
-        elif groups >= 16:
-            _add_rows(2, groups - 16, 0, 0, *given)
-        elif groups >= 8:
-            _add_rows(1, groups - 8, 0, 0, *given)
+    groups = 0
+    while wanted >> groups:
+        groups += 1
+    passes = max(-(-groups // _GROUPS_PER_PASS), -(-bins // _BINS_PER_PASS))
+    step = -(-groups // (2 * passes)) * 2
+    for first in range(0, groups, step):
+        count, later = min(step, groups - first), upcoming
+        words_stride, gradients_stride = later.words_stride, later.gradients_stride
+        strides = (words_stride * (first + step >= groups), gradients_stride * (first == 0))
+        given = (
+            cells[first // 2 :],
+            width,
+            gradients,
+            later,
+            strides,
+            histogram[first * GROUP_STRIDE :],
+        )
+        # Each call with constants is compiled to its own unrolled loop.
+        if ~wanted >> first & (1 << count) - 1:
+            _add_rows(_GROUPS_PER_PASS, wanted >> first & (1 << count) - 1, *given)
+        elif count > 8:
+            _add_few(12, count, given) if count > 12 else _add_few(8, count, given)
         else:
-            _add_rows(0, groups, 0, 0, *given)
+            _add_few(4, count, given) if count > 4 else _add_few(0, count, given)
+
+
+@inlined
+def _add_few(least: int, groups: int, given: Any) -> None:
+    """Call `_add_rows` with a constant, for `groups` from `least` + 1 to `least` + 4."""
+    if groups == least + 1:
+        _add_rows(least + 1, -1, *given)
+    elif groups == least + 2:
+        _add_rows(least + 2, -1, *given)
+    elif groups == least + 3:
+        _add_rows(least + 3, -1, *given)
+    else:
+        _add_rows(least + 4, -1, *given)
 
 
 @inlined
 def _add_rows(
-    whole_words: int,
-    further_groups: int,
-    masked_words: int,
+    groups: int,
     mask: int,
     cells: Array,
     width: int,
-    chunk: Array,
     gradients: Array,
+    upcoming: Upcoming,
+    strides: tuple[int, int],
     sums: Array,
-    upcoming: tuple[int, int],
 ) -> None:
-    """Add rows to the first `8 * whole_words + further_groups` groups, or to those in `mask`.
+    """Add rows to those of the first `groups` feature groups that are in `mask`.
 
-    `upcoming` is an address and a stride to prefetch from. The stride is 0 for no prefetching.
+    Loading two bin indices at a time takes fewer instructions than shifting each out of a word.
     """
     for place in range(len(gradients)):
-        if upcoming[1]:
-            prefetch_address(upcoming[0] + chunk[place + GATHER_ROWS] * upcoming[1])
-            soon = chunk[place + PREFETCH_DISTANCE // 2] * unsigned(width)
-            prefetch(cells, soon)
-            if whole_words == 2 and further_groups:  # Rows of three words can span cache lines.
-                prefetch(cells, soon + unsigned(8))
-        row, packed = chunk[place] * unsigned(width), gradients[place]
-        for word in range(whole_words):
-            _add_word(cells, row, word, 8, 0xFF, packed, sums)
-        if further_groups:
-            _add_word(cells, row, whole_words, further_groups, 0xFF, packed, sums)
-        for word in range(masked_words):
-            if mask >> 8 * word & 0xFF == 0xFF:
-                _add_word(cells, row, word, 8, 0xFF, packed, sums)
-            else:
-                _add_word(cells, row, word, 8, mask >> 8 * word, packed, sums)
-
-
-@inlined
-def _add_word(
-    cells: Array, row: int, word: int, groups: int, mask: int, packed: int, sums: Array
-) -> None:
-    """Add one row to those of a word's first `groups` feature groups that are in `mask`.
-
-    Loading two bin indices at a time takes fewer instructions than shifting each out of the word.
-    """
-    at = row + unsigned(4 * word)
-    byte_pairs = (
-        cells[at],
-        cells[at + unsigned(1)],
-        cells[at + unsigned(2)],
-        cells[at + unsigned(3)],
-    )
-    for group in range(8):
-        if group == groups:
-            break
-        if mask >> group & 1:
-            bin_index = byte_pairs[group // 2] >> unsigned(8 * (group % 2)) & unsigned(0xFF)
-            sums[unsigned((8 * word + group) * GROUP_STRIDE) + bin_index] += packed
+        if strides[0] | strides[1]:
+            later = signed(upcoming.rows[place])
+            prefetch_address(upcoming.words + later * strides[0])
+            prefetch_address(upcoming.gradients + later * strides[1])
+        packed, both = gradients[place], unsigned(0)
+        for group in range(groups):
+            if group % 2 == 0 and mask >> group & 3:
+                both = unsigned(cells[unsigned(place * width + group // 2)])
+            if mask >> group & 1:
+                bin_index = both >> unsigned(8) if group % 2 else both & unsigned(0xFF)
+                sums[unsigned(group * GROUP_STRIDE) + bin_index] += packed
 
 
 @inlined

@@ -17,7 +17,7 @@ from graftboost.updaters.hist.cpu.state import BEGIN, END, IS_MASK, MASK_ROWS, R
 
 # Below the first of these, in rows for each word of a mask, a list is partitioned faster. Below the
 # second, a mask's rows are listed faster one by one than with SIMD.
-_LEAST_ROWS_PER_WORD, _DENSE_ROWS_PER_WORD = 6, 8
+_LEAST_ROWS_PER_WORD, _DENSE_ROWS_PER_WORD = 4, 8
 _ROWS_PER_STEP = 4
 # For each byte, the places of its bits that are set, 4 bits to a place.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")

@@ -67,17 +67,19 @@ def list_rows(rows: Rows, block: int, index: int, skipped: int, chunk: Array) ->
 @bookkeeping
 def list_row_set(rows: Rows, block: int, row_set: Array, skipped: int, target: Array) -> None:
     """Fill `target` with a row set's rows, leaving out the first `skipped`."""
-    if row_set[IS_MASK]:
-        total = signed(row_set[END] - row_set[BEGIN])
-        list_mask(
-            rows.masks[mask_span(rows, block, row_set)],
-            total,
-            rows.block_starts[block],
-            skipped,
-            target,
-        )
+    total, start = signed(row_set[END] - row_set[BEGIN]), rows.block_starts[block]
+    if total == rows.block_starts[block + 1] - start:
+        _count_from(start + skipped, target)
+    elif row_set[IS_MASK]:
+        list_mask(rows.masks[mask_span(rows, block, row_set)], total, start, skipped, target)
     else:
         copy_rows(rows.order[signed(row_set[BEGIN]) + skipped :], target)
+
+
+@subroutine
+def _count_from(first: int, target: Array) -> None:
+    for place in range(len(target)):
+        target[place] = first + place
 
 
 @subroutine

@@ -133,9 +133,11 @@ class Buffers(NamedTuple):
     gradients: Array  # (CHUNK_ROWS,) PAIR: gradients as gathered
     pairs: Array  # (CHUNK_ROWS,) SUMS: those quantised
     packed: Array  # (CHUNK_ROWS,) int64: those quantised to 18 bits, and packed
+    gathered_words: Array  # (GATHER_ROWS * MOST_PANEL_WORDS,) uint64: words as gathered
+    gathered_byte_pairs: Array  # The same memory as uint16
     packed_histogram: Array  # (groups of a panel * GROUP_STRIDE,) int64, all zero between uses
     subset_histogram: Array  # The same, and its three lists, for subset_histogram.py
-    subset_rows: Array  # (2 * GATHER_ROWS,) uint32
+    subset_rows: Array  # (GATHER_ROWS,) uint32
     subset_packed: Array  # (GATHER_ROWS,) int64
     subset_marks: Array  # (GATHER_ROWS,) uint8
     spill: Array  # (rows of a block + MASK_ROWS,) uint32: rows on their way to a right child
@@ -229,14 +231,17 @@ def new_plan(rows: Rows, grower: Grower, threads: int, bins: BinnedData) -> Plan
 
 def new_buffers(rows: Rows, plan: Plan, tiles: Array, thread: int) -> Buffers:
     block_rows = np.diff(rows.block_starts).max() + MASK_ROWS
+    gathered_words = storage.zeros((GATHER_ROWS * MOST_PANEL_WORDS,), np.uint64, None)
     return Buffers(
         rows=np.zeros(CHUNK_ROWS + GATHER_ROWS, np.uint32),
         gradients=np.empty(CHUNK_ROWS, PAIR),
         pairs=np.empty(CHUNK_ROWS, SUMS),
         packed=np.empty(CHUNK_ROWS, np.int64),
+        gathered_words=gathered_words,
+        gathered_byte_pairs=gathered_words.view(np.uint16),
         packed_histogram=storage.zeros((MOST_PANEL_WORDS * 8 * GROUP_STRIDE,), np.int64, None),
         subset_histogram=np.zeros(MOST_PANEL_WORDS * 8 * GROUP_STRIDE, np.int64),
-        subset_rows=np.zeros(2 * GATHER_ROWS, np.uint32),
+        subset_rows=np.zeros(GATHER_ROWS, np.uint32),
         subset_packed=np.empty(GATHER_ROWS, np.int64),
         subset_marks=np.empty(GATHER_ROWS, np.uint8),
         spill=np.empty(block_rows, np.uint32),

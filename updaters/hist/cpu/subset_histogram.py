@@ -12,9 +12,10 @@ from typing import Any
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.jit import inlined, kernel, signed, unsigned
 from graftboost.updaters.hist.cpu.histogram import (
-    add_packed,
+    add_listed_rows,
     gather_gradients,
     unpack,
+    upcoming_rows,
     wanted_groups,
 )
 from graftboost.updaters.hist.cpu.quantisation import SCALE_18_BIT
@@ -33,10 +34,9 @@ def add_by_subset(
     count: int,
 ) -> int:
     """Add a chunk's rows to the first two channels, for a strip of one-byte feature groups."""
-    grower, gradients, width = state.grower, rows.gradients[0], rows.words.shape[2]
+    grower, gradients = state.grower, rows.gradients[0]
     tiles, scales = grower.tiles[first:stop], plan.scales[SCALE_18_BIT, 0]
     groups, wanted = wanted_groups(grower, rows, first, stop)
-    cells = rows.flat_byte_pairs[first // width, 4 * (first % width) :]
     others, subset = buffers.packed_histogram, buffers.subset_histogram
     for start in range(0, count * (wanted != 0), GATHER_ROWS):
         end = min(count, start + GATHER_ROWS)
@@ -45,9 +45,17 @@ def add_by_subset(
         for side in range(2):
             begin, finish = (inside, end - start) if side else (0, inside)
             if begin < finish:
-                part = (buffers.subset_rows[begin:], buffers.subset_packed[begin:finish], gradients)
-                sums = others if side else subset
-                add_packed(cells, 4 * width, tiles, wanted, *part, sums)
+                later = upcoming_rows(
+                    rows, first, buffers.rows[end + begin :], finish - begin, gradients
+                )
+                part = (
+                    buffers.subset_rows[begin:finish],
+                    buffers.subset_packed[begin:finish],
+                    later,
+                )
+                add_listed_rows(
+                    rows, first, tiles, wanted, *part, buffers, others if side else subset
+                )
     for place in range(len(groups) * GROUP_STRIDE):
         others[place] += subset[place]
     unpack(groups, others, grower.histograms[slot, 0])
@@ -63,8 +71,6 @@ def _divide(in_subset: Array, start: int, count: int, buffers: Buffers) -> int:
     for place in range(count):
         marks[place] = in_subset[chunk[place]]
         inside += signed(marks[place])
-    for place in range(count):  # `add_packed` prefetches these for the next call.
-        rows[GATHER_ROWS + place] = chunk[GATHER_ROWS + place]
     taken = 0
     for place in range(count):
         mark = signed(marks[place])
