@@ -47,7 +47,7 @@ class Upcoming(NamedTuple):
 
 @inlined
 def upcoming_rows(rows: Any, tile: int, listed: Array, count: int, ungathered: Array) -> Upcoming:
-    """Describe the first `count` of `listed`, for a tile and for `ungathered` unless it is empty."""
+    """Describe the first `count` of `listed`, for a tile, and for any `ungathered` gradients."""
     width, is_scattered = rows.words.shape[2], _are_scattered(listed, count)
     word = tile // width * rows.words.shape[1] * width + tile % width
     words, gradients = signed(rows.words.ctypes.data) + 8 * word, signed(ungathered.ctypes.data)
@@ -144,6 +144,9 @@ def add_listed_rows(
 def _gather_words(words: int, panel: Array, first: int, listed: Array, target: Array) -> None:
     width = unsigned(panel.shape[1])
     for place in range(len(listed)):
+        prefetch(
+            panel, listed[min(place + PREFETCH_DISTANCE, len(listed) - 1)] * width + unsigned(first)
+        )
         source = listed[place] * width + unsigned(first)
         for word in range(0, words - 1, 2):
             simd.store_pair(target, words * place + word, load_pair(panel, source + unsigned(word)))
@@ -163,8 +166,8 @@ def add_packed(
 ) -> None:
     """Add consecutive rows to the feature groups that have a bit in `wanted`.
 
-    `cells` is uint16, two bin indices to an item, and a row has `width` items. The groups are filled
-    in equal passes, so that each pass's share of the `bins` stays in the first-level cache.
+    `cells` is uint16, two bin indices to an item, and a row has `width` items. The groups are
+    filled in equal passes, so that each one's share of the `bins` stays in the first-level cache.
     """
     groups = 0
     while wanted >> groups:
