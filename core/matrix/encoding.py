@@ -161,7 +161,8 @@ def store(words: Array, row: int, groups: Array, column: Any, bin_index: int) ->
                 (present ^ (column.offset - group.offset + bin_index)) << group.shift
             )
             return True
-    column.has_sparse = True
+    if not column.has_sparse:  # Threads share the record, so it is written only once.
+        column.has_sparse = True
     return False
 
 

@@ -180,8 +180,8 @@ def _search_columns(
     ahead *= compacted_rows == 0
     has_steps = plan.steps.starts[tile_index, 0] < plan.steps.starts[tile_index + 1, 0]
     if has_steps and may_be_quick and rules.has_small_sums and not rules.is_monotone:
-        steps, listed = plan.steps, buffers.columns
-        count = list_short_columns(grower, node, steps, tile_index, terms, buffers.sides, listed)
+        given = (terms, plan.best_proxies[node.batch_index], buffers.sides, buffers.columns)
+        count = list_short_columns(grower, node, plan.steps, tile_index, *given)
     else:
         count = list_columns(grower, node, tile, buffers)
     for place in buffers.columns[:count]:
@@ -195,6 +195,8 @@ def _search_columns(
                 bins, size = buffers.compacted_bins[place - tile.first_column], compacted_rows + 1
             proxy = _best_proxy(bins, size, terms, rules.has_small_sums != 0, ahead)
             split_key = key_of_proxy(proxy, terms, True, 0, UNPLACED)
+            if has_steps and proxy > plan.best_proxies[node.batch_index]:
+                plan.best_proxies[node.batch_index] = proxy  # A race only makes it rule out less.
         else:
             split_key = search_column(grower, index, column, scratch)
         if beats(split_key, place, best, grower.columns):

@@ -22,8 +22,8 @@ from graftboost.core.matrix.layout import ALL_STORED
 from graftboost.updaters.hist.grower.split_scoring import ProxyTerms, gain_proxy
 from graftboost.updaters.hist.grower.state import ROUNDING_ALLOWANCE, SUMS, Grower
 
-# `keep` is a mask: -1 adds the bin to the previous side, and 0 begins a new side.
-_STEP = np.dtype([("bin", "u4"), ("keep", "i4")], align=True)
+# `first` is the step that begins the side, counted from the tile's first.
+_STEP = np.dtype([("bin", "u4"), ("first", "u4")], align=True)
 _MOST_BINS_PER_COLUMN = 8
 
 
@@ -45,11 +45,12 @@ class Sides(NamedTuple):
 
     sums: Array  # (steps of a tile + 4,) SUMS
     proxies: Array  # The gain proxy of each
+    totals: Array  # SUMS of the bins of all steps before each
 
     @classmethod
     def allocate(cls, steps: Steps) -> "Sides":
         most = np.diff(steps.starts[:, 0]).max() + 4
-        return cls(np.empty(most, SUMS), np.empty(most))
+        return cls(np.empty(most, SUMS), np.empty(most), np.zeros(most, SUMS))
 
 
 def plan_steps(bins: BinnedData) -> Steps:
@@ -72,10 +73,13 @@ def plan_steps(bins: BinnedData) -> Steps:
     chains = np.repeat(np.arange(len(lengths)), lengths)
     taken = np.arange(len(chains)) - (np.cumsum(lengths) - lengths)[chains]
     steps = np.empty(len(chains), _STEP)
-    steps["bin"], steps["keep"] = firsts[chains] + taken * (1 - 2 * (chains & 1)), -np.sign(taken)
+    steps["bin"] = firsts[chains] + taken * (1 - 2 * (chains & 1))
     owners, guarded = chosen[chains >> 1], chosen[is_guarded]
     bounds = np.append(tiles["first_column"], len(columns))
     starts = np.column_stack([np.searchsorted(owners, bounds), np.searchsorted(guarded, bounds)])
+    steps["first"] = (
+        np.arange(len(steps)) - taken - np.repeat(starts[:-1, 0], np.diff(starts[:, 0]))
+    )
     return Steps(steps, owners, offsets[is_guarded].astype(np.uint32), guarded, starts)
 
 
@@ -86,28 +90,32 @@ def list_short_columns(
     table: Steps,
     tile_index: int,
     terms: ProxyTerms,
+    found: float,
     sides: Sides,
     listed: Array,
 ) -> int:
     """Write the columns worth searching to `listed`, some maybe twice; return how many.
 
+    `found` is a gain proxy that some other tile has reached, or 0.
     The node must satisfy `is_l2_only`, no feature may be monotone, and sums must be below 2**51.
     """
     bins, allowed = grower.histograms[node.slot, 0], grower.batch.allowed[node.batch_index]
     start, stop = table.starts[tile_index], table.starts[tile_index + 1]
     steps, owners = table.steps[start[0] : stop[0]], table.columns[start[0] : stop[0]]
-    side = nothing = simd.vector_of((0, 0))
+    total = nothing = simd.vector_of((0, 0))
     for place in range(len(steps)):
-        side = (side & steps[place].keep) + simd.load_pair(bins, steps[place].bin)
-        simd.store_pair(sides.sums, place, side)
+        total = total + simd.load_pair(bins, steps[place].bin)
+        simd.store_pair(sides.sums, place, total - simd.load_pair(sides.totals, steps[place].first))
+        simd.store_pair(sides.totals, place + 1, total)
     for place in range(0 if grower.rules[0].allows_all else len(steps)):
         keep = -1 if allowed[unsigned(grower.columns[owners[place]].feature)] else 0
         simd.store_pair(sides.sums, place, simd.load_pair(sides.sums, place) & keep)
     for place in range(3):
         simd.store_pair(sides.sums, len(steps) + place, nothing)
 
-    least, count = ROUNDING_ALLOWANCE * _write_proxies(sides, len(steps), terms), 0
-    for first in range(0, len(steps) * (least > 0), 4):
+    highest, count = _write_proxies(sides, len(steps), terms), 0
+    least = ROUNDING_ALLOWANCE * max(highest, found)
+    for first in range(0, len(steps) * (0 < least <= highest), 4):
         if simd.count(simd.load(sides.proxies, first) >= least):
             for column in owners[first : first + 4]:
                 if count == 0 or listed[count - 1] != column:

@@ -60,6 +60,6 @@ def first_at_least(sparse_bins: Array, global_bin: int) -> int:
     place, span = 0, len(sparse_bins) + 1
     while span > 1:
         half = span // 2
-        place += half * (sparse_bins[unsigned(place + half - 1)] < global_bin)
+        place += half & (signed(sparse_bins[unsigned(place + half - 1)]) - signed(global_bin)) >> 63
         span -= half
     return place

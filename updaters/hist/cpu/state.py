@@ -124,6 +124,7 @@ class Plan(NamedTuple):
     is_packed: Array  # (slots,) bool
     estimates: Array  # (batch size, feature groups) float32
     steps: Steps  # See short_columns.py
+    best_proxies: Array  # (batch size,) the highest gain proxy among those columns so far
 
 
 class Buffers(NamedTuple):
@@ -226,6 +227,7 @@ def new_plan(rows: Rows, grower: Grower, threads: int, bins: BinnedData) -> Plan
         is_packed=np.zeros(slots, np.bool_),
         estimates=np.zeros((builds, len(rows.groups)), np.float32),
         steps=plan_steps(bins),
+        best_proxies=np.zeros(builds),
     )
 
 

@@ -5,6 +5,7 @@ rows (row-wise), or both. Each part after the first fills a partial histogram in
 """
 
 from graftboost.core.base.arrays import Array
+from graftboost.core.compute.intrinsics import clear
 from graftboost.core.compute.jit import bookkeeping, inlined
 from graftboost.updaters.hist.cpu.packed_slots import may_pack
 from graftboost.updaters.hist.cpu.state import (
@@ -22,7 +23,7 @@ from graftboost.updaters.hist.grower.state import Grower
 SMALLEST_TASK = 16_000
 _LEAST_ROWS_PER_PART = 2048
 _GROUPS_PER_RANGE = 32
-_EFFORT_PER_EFFORT_OF_VISITS = 4
+_EFFORT_PER_EFFORT_OF_VISITS = 10
 
 
 @bookkeeping
@@ -34,6 +35,7 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
     for build in builds:
         total += _effort_of(grower, plan, records[build.node].rows)
     schedule.effort += total
+    clear(plan.best_proxies[: grower.counts[0].batch_size])
     schedule.is_shared = total >= 2 * SMALLEST_TASK
 
     count, spare_slot, packs = 0, len(grower.free_slots), may_pack(grower, plan)
