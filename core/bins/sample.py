@@ -81,6 +81,11 @@ class Sample:
         sort = self._sort_dense if self._by_column is None else self._sort_sparse
         return self._map_batches(lambda start, stop: use(sort(start, stop, with_order)))
 
+    def forget_values(self) -> None:
+        """Free what only `map_sorted` needs, which must not be called again."""
+        if self._by_column is not None:
+            self._by_column = self._by_column._replace(values=np.empty(0, np.float32))
+
     def sorted_wide(self, features: Array) -> list[SortedColumns]:
         """Sort each of some features by its unrounded values."""
         source, columns = self.features, []

@@ -76,7 +76,11 @@ def binned(
     def build() -> BinnedData:
         features = data.features.at_bin_precision()
         sample = Sample(features, data.schema, data.targets, parameters, context.threads)
-        return encode(data, sample, _mappers_of(data, sample), enable_bundle, context)
+        mappers = _mappers_of(data, sample)
+        sample.forget_values()
+        layout = layout_of(data, sample, mappers, enable_bundle)
+        del sample  # That of a sparse matrix can be larger than all its bins.
+        return encode(data, mappers, layout, context)
 
     is_on_device = data.features.device == context.device
     return data.derived("bins", (parameters, enable_bundle, is_on_device), build)
@@ -96,19 +100,21 @@ def _mappers_of(data: Dataset, sample: Sample) -> BinMappers:
     return data.mappers
 
 
-def encode(
-    data: Dataset, sample: Sample, mappers: BinMappers, enable_bundle: bool, context: Context
-) -> BinnedData:
-    """Choose a data set's layout, and write its bin indices."""
-    features = mappers.buckets.applied_to(data.features.at_bin_precision())
-    rows, folder = data.num_rows, data.features.folder
-    lookup = BinLookup.of(mappers)
-    default_bins = bins_of(lookup, np.arange(data.num_features), mappers.default_values)
-    shard = data.targets.shard
-    agreed = shard.communicator.from_first(
+def layout_of(data: Dataset, sample: Sample, mappers: BinMappers, enable_bundle: bool) -> Layout:
+    """Choose a data set's layout, which is the same on all workers."""
+    features = np.arange(data.num_features)
+    default_bins = bins_of(BinLookup.of(mappers), features, mappers.default_values)
+    agreed = data.targets.shard.communicator.from_first(
         lambda: lay_out(mappers, default_bins, sample, enable_bundle)
     )
-    layout = Layout(*(table.copy() for table in agreed))  # Each worker sets its own flags.
+    return Layout(*(table.copy() for table in agreed))  # Each worker sets its own flags.
+
+
+def encode(data: Dataset, mappers: BinMappers, layout: Layout, context: Context) -> BinnedData:
+    """Write a data set's bin indices."""
+    features = mappers.buckets.applied_to(data.features.at_bin_precision())
+    rows, folder = data.num_rows, data.features.folder
+    lookup, shard = BinLookup.of(mappers), data.targets.shard
     groups = layout.groups
     shape = (groups["panel"].max(initial=-1) + 1, rows, groups["word"].max(initial=0) + 1)
     if features.device == context.device:

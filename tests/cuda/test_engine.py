@@ -47,6 +47,31 @@ def test_categories(guards):
     assert trees_of(learner)[0].is_categorical.any()
 
 
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"max_cat_threshold": 4},
+        {"max_cat_threshold": 64, "colsample_bynode": 0.7},
+        {"cat_smooth": 3, "cat_l2": 1},
+        {"cat_smooth": 1e6},
+        {"max_cat_to_onehot": 100},
+        {"multi_strategy": "multi_output_tree"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("zeros", [0, 0.6])
+def test_a_block_sorts_many_categories(params, zeros):
+    rng, count, levels = np.random.default_rng(0), rows(90), rows(19, 3000)
+    X = rng.integers(levels, size=(count, 3)).astype(np.float32)
+    X[rng.random(X.shape) < zeros] = 0
+    y = np.sin(X[:, :2] * 7) + X[:, 2:] / levels / 9
+    X[::9, 1] = np.nan
+    y = y if "multi_strategy" in params else y.sum(axis=1)
+    data = gb.Dataset(X, y, feature_types=["c", "c", "q"])
+    tree = trees_of(assert_same_on_both(data, {"max_depth": 2, **params}, 1))[0]
+    assert tree.is_categorical.any() != (params.get("cat_smooth") == 1e6)
+
+
 def test_bundles_and_sparse_bins():
     rng, count = np.random.default_rng(0), rows(100)
     one_hot = np.eye(5)[rng.integers(5, size=count)]

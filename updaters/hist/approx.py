@@ -7,7 +7,7 @@ from graftboost.core.bins.fitting import BinFitter
 from graftboost.core.bins.sample import Sample
 from graftboost.core.contracts.placement import report_host_work
 from graftboost.core.contracts.updater import TreeRequest
-from graftboost.core.matrix.binned import BinnedData, encode
+from graftboost.core.matrix.binned import BinnedData, encode, layout_of
 from graftboost.updaters.hist.updater import Hist
 
 
@@ -32,7 +32,8 @@ class Approx(Hist):
         is_stale = kept is None or kept[0] != (sample, self.engine) or (kept[1] != masses).any()
         if sample.shard.maximum(is_stale):
             mappers = fitter.fit(masses)
-            bins = encode(data, sample, mappers, self.engine.enable_bundle, context)
+            layout = layout_of(data, sample, mappers, self.engine.enable_bundle)
+            bins = encode(data, mappers, layout, context)
             request.workspace["approx bins"] = ((sample, self.engine), masses, bins)
         result: BinnedData = request.workspace["approx bins"][2]
         return result

@@ -35,7 +35,7 @@ def splits_made(monkeypatch):
         made.append(int(self.grower.value.counts[0]["nodes"]) // 2)
         return fitted
 
-    monkeypatch.setattr(engine, "_CELLS_PER_THREAD_LEAF_BY_LEAF", 1)
+    monkeypatch.setattr(engine, "_CELLS_PER_THREAD", 1)
     monkeypatch.setattr("graftboost.core.base.machine.usable_threads", lambda wanted: wanted)
     monkeypatch.setattr(engine.Engine, "finish", counted)
     return made

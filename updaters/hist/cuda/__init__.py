@@ -4,7 +4,7 @@ It runs the same grower, quantisation rule and split test as the CPU's, compiled
 
 - Histograms: One launch for a level. A block sums up to 32 columns in shared memory, with 32-bit
   integer atomics and a carry.
-- Split search: A block for each node and numeric column; a thread for a categorical, sparse or
+- Split search: A block for each node and numeric or categorical column; a thread for a sparse or
   short one.
 - Partition: One pass. A block reserves room for 2,048 rows with one atomic for each side.
 - Bookkeeping: The grower's steps, on one thread. The host queues up to 16 levels before it waits.

@@ -19,6 +19,7 @@ from graftboost.updaters.hist.cuda.state import JOB, PROGRESS, DeviceBins, Rows
 from graftboost.updaters.hist.grower.split_scoring import Scratch
 from graftboost.updaters.hist.grower.state import (
     CANDIDATE,
+    NONE,
     Capacity,
     Grower,
     count_channel,
@@ -28,10 +29,15 @@ from graftboost.updaters.hist.grower.state import (
 
 _SCRATCH_BYTES = 128 << 20
 _BYTES_PER_ROW = 12  # Two places in `order`, and its leaf
+_SEARCHES = {
+    search.SHORT: search.search_by_threads,
+    search.LONG: search.search_by_blocks,
+    search.MANY_CATEGORIES: search.search_many_categories,
+}
 
 
 class Search(NamedTuple):
-    """The launch that searches some columns. `pool` has a Scratch for each thread of the grid."""
+    """The launch that searches some columns. `pool` has a Scratch for each thread or block."""
 
     kernel: Kernel
     blocks: int
@@ -111,23 +117,26 @@ def new_counted_channels(device: Device, capacity: Capacity, data: Dataset) -> A
     return channels
 
 
-def new_search(device: Device, columns: Array, capacity: Capacity, are_long: bool) -> Search:
-    """Plan the search of the long columns (see search.py), or else of the others."""
-    kernel = search.search_by_blocks if are_long else search.search_by_threads
-    listed = np.flatnonzero(search.are_long(columns) == are_long)
+def new_search(device: Device, columns: Array, capacity: Capacity, kind: int) -> Search:
+    """Plan the search of one kind of columns; see search.py."""
+    kernel, listed = _SEARCHES[kind], np.flatnonzero(search.kinds_of(columns) == kind)
     threads = device.threads_of(kernel)
     candidates, channels = int(columns["size"][listed].max(initial=1)), capacity.channels
     wanted = 2 * capacity.batch_splits * max(1, len(listed))
-    if are_long:
-        candidates, wanted = 1 << ((candidates - 1) // threads).bit_length(), wanted * threads
-    affordable = _SCRATCH_BYTES // (8 * (2 * channels + 5) * (candidates + 1))
+    wanted *= 1 if kind == search.SHORT else threads
+    if kind == search.LONG:
+        candidates = 1 << ((candidates - 1) // threads).bit_length()
+    sharing = threads if kind == search.MANY_CATEGORIES else 1  # The threads with one Scratch
+    affordable = sharing * _SCRATCH_BYTES // (8 * (2 * channels + 5) * (candidates + 1))
     blocks = device.blocks_for(kernel, min(wanted, affordable))
+    count = blocks * threads // sharing
     pool = Scratch(
-        sides=device.empty((blocks * threads, channels, 2, candidates), np.float64),
-        extra=device.empty((blocks * threads, channels, 2), np.float64),
-        tallies=device.empty((blocks * threads, 2, candidates), np.float64),
-        bin_indices=device.empty((blocks * threads, candidates), np.int64),
-        keys=device.empty((blocks * threads, 3, candidates + KEY_PADDING), np.int64),
+        sides=device.empty((count, channels, 2, candidates), np.float64),
+        extra=device.empty((count, channels, 2), np.float64),
+        tallies=device.empty((count, 2, candidates), np.float64),
+        bin_indices=device.empty((count, candidates), np.int64),
+        keys=device.empty((count, 3, candidates + KEY_PADDING), np.int64),
+        presorted=device.upload(np.full((count, 1), NONE)),
     )
     return Search(kernel, blocks, device.upload(listed), pool)
 

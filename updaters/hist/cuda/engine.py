@@ -79,8 +79,10 @@ class _Engine:
         self._rows = buffers.new_rows(device, bins.num_rows, self._template)
         self._statistics = buffers.new_statistics(device, bins.num_rows, capacity.channels)
         self._counted = buffers.new_counted_channels(device, capacity, data)
-        self._short = buffers.new_search(device, bins.layout.columns, capacity, are_long=False)
-        self._long = buffers.new_search(device, bins.layout.columns, capacity, are_long=True)
+        self._searches = [
+            buffers.new_search(device, bins.layout.columns, capacity, kind)
+            for kind in (search.LONG, search.MANY_CATEGORIES, search.SHORT)
+        ]
         self._scales = device.zeros((2, capacity.channels, 2), np.float64)
         self._all_rows = device.empty(0, np.bool_)
         self.leaf_of_row = device.empty(bins.num_rows, np.int32)
@@ -192,11 +194,12 @@ class _Engine:
         shared = search.SHARED_BYTES_PER_THREAD * device.threads_of(search.search_by_blocks)
         searches = [
             device.bind(own.kernel, own.blocks, grower, own.columns, own.pool, shared=shared)
-            for own in (self._long, self._short)
+            for own in self._searches
             if len(own.columns)
         ]
         judge = grower._replace(batch=batch._replace(candidates=batch.candidates[:, :1]))
-        pool, nodes = self._short.pool, grower.nodes
+        _, many, short = self._searches
+        pool, nodes = (many if len(many.columns) else short).pool, grower.nodes
         judges = min(len(batch.searched), len(pool.sides))
         chunk_rows = partition.ROWS_PER_THREAD * device.threads_of(partition.split_rows)
         return [

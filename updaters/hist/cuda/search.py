@@ -2,10 +2,13 @@
 
 Most kinds of column get one thread, which runs the grower's `search_column`. A *long* column is
 numeric and has many bins, all of them stored. It gets a thread block, whose threads compute the
-prefix sums together and each score a range of the thresholds.
+prefix sums together and each score a range of the thresholds. A column of *many categories* gets a
+block too, which sorts them; its first thread then scores the few cuts at either end.
 """
 
 from typing import Any
+
+import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.cuda.kernel import device_kernel
@@ -20,6 +23,7 @@ from graftboost.core.cuda.primitives import (
     threads,
 )
 from graftboost.core.matrix.layout import ALL_STORED
+from graftboost.updaters.hist.cuda.category_order import presort
 from graftboost.updaters.hist.cuda.state import scratch_of
 from graftboost.updaters.hist.grower.search import (
     beats,
@@ -39,12 +43,17 @@ from graftboost.updaters.hist.grower.split_scoring import (
 from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, NONE, Grower
 
 SHARED_BYTES_PER_THREAD = 16
+SHORT, LONG, MANY_CATEGORIES = range(3)
 _MOST_BINS_FOR_ONE_THREAD = 16
 
 
-def are_long(columns: Array) -> Array:
-    is_dense_numeric = (columns["default_bin"] == ALL_STORED) & (columns["is_categorical"] == 0)
-    return is_dense_numeric & (columns["size"] > _MOST_BINS_FOR_ONE_THREAD)  # type: ignore[no-any-return]
+def kinds_of(columns: Array) -> Array:
+    """Return each column's kind: SHORT, LONG or MANY_CATEGORIES."""
+    is_large = columns["size"] > _MOST_BINS_FOR_ONE_THREAD
+    of_numbers = np.where(columns["default_bin"] == ALL_STORED, LONG, SHORT)
+    return np.where(
+        is_large, np.where(columns["is_categorical"], MANY_CATEGORIES, of_numbers), SHORT
+    )
 
 
 @device_kernel(threads=32)
@@ -87,7 +96,32 @@ def search_by_blocks(grower: Grower, listed: Array, pool: Scratch) -> None:
                 best.split_key, best.column = split_key, place
 
 
-@device_kernel(threads=64)
+@device_kernel(threads=256)
+def search_many_categories(grower: Grower, listed: Array, pool: Scratch) -> None:
+    """Search columns of many categories. `pool` has a Scratch for each block."""
+    scratch, records = scratch_of(pool, block()), grower.nodes.records
+    for task in range(block(), grower.counts[0].builds * len(listed), blocks()):
+        build, place = grower.batch.builds[task // len(listed)], listed[task % len(listed)]
+        column = grower.columns[place]
+        _derive_sibling(grower, build, column, thread(), threads())
+        for index in (build.node, build.sibling):
+            barrier()
+            if index == NONE or records[index].batch_index == NONE:
+                continue
+            best = grower.batch.candidates[records[index].batch_index, place]
+            is_allowed = grower.batch.allowed[records[index].batch_index, column.feature]
+            if is_allowed:
+                if thread() == 0 and column.default_bin != ALL_STORED:
+                    histogram = grower.histograms[records[index].slot]
+                    recover_default_bin(histogram, column, grower.nodes.sums[index])
+                barrier()
+                presort(grower, index, column, scratch)
+            if thread() == 0:
+                split_key = search_column(grower, index, column, scratch) if is_allowed else 0
+                best.split_key, best.column, scratch.presorted[0] = split_key, place, NONE
+
+
+@device_kernel(threads=256)
 def choose_splits(grower: Grower, candidates: Array, pool: Scratch) -> None:
     """Reduce each node's candidates to the best, and record it with `choose_best_split`.
 
@@ -103,8 +137,13 @@ def choose_splits(grower: Grower, candidates: Array, pool: Scratch) -> None:
                     best.split_key, best.column = other.split_key, other.column
             count = half
             barrier()
+        column, scratch = grower.columns[own[0].column], scratch_of(pool, block())
+        if own[0].split_key and column.size > _MOST_BINS_FOR_ONE_THREAD:
+            presort(grower, grower.batch.searched[batch_index], column, scratch)
         if thread() == 0:
-            choose_best_split(grower, batch_index, scratch_of(pool, block()))
+            choose_best_split(grower, batch_index, scratch)
+            scratch.presorted[0] = NONE
+        barrier()
 
 
 def _derive_sibling(grower: Grower, build: Any, column: Any, first: int, step: int) -> None:

@@ -47,8 +47,15 @@ class Rows(NamedTuple):
 
 def scratch_of(pool: Scratch, thread: int) -> Scratch:
     """Return one thread's part of a Scratch whose arrays have a first axis for threads."""
-    sides, extra, tallies, bin_indices, keys = pool
-    return Scratch(sides[thread], extra[thread], tallies[thread], bin_indices[thread], keys[thread])
+    sides, extra, tallies, bin_indices, keys, presorted = pool
+    return Scratch(
+        sides[thread],
+        extra[thread],
+        tallies[thread],
+        bin_indices[thread],
+        keys[thread],
+        presorted[thread],
+    )
 
 
 def add_job(rows: Rows, node: int, count: int, length: int, target: int) -> None:

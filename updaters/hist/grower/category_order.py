@@ -12,7 +12,7 @@ from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine
 from graftboost.core.compute.selecting import AS_GIVEN, REVERSED, sort_lowest
 from graftboost.updaters.hist.grower.rule_calls import call_rule
 from graftboost.updaters.hist.grower.split_scoring import PLACE_MASK, NodeStats, Scratch
-from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
+from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, NONE
 from graftboost.updaters.scoring import shrunk_gradient
 
 _BEYOND_SUMS = 3 << 61  # Larger than any quantised sum
@@ -43,16 +43,18 @@ def order_categories(
         for place in range(size):
             bin_indices[place] = place + 1
         return int(size)
+    if scratch.presorted[0] != NONE:
+        return int(scratch.presorted[0])
 
     count, skips_empty = 0, len(histogram) == 1 and size > 2 * most and not rules.rule_order
     if skips_empty:
         count = _list_categories(histogram[0], column, 1, scratch.keys[0])
         skips_empty = size - count >= 2 * most
-    if not skips_empty:  # With `cat_smooth`, the last channel has counts.
-        least = _least_count(stats, rules) if rules.cat_smooth > 0 else -_BEYOND_SUMS
+    if not skips_empty:
+        least = least_count(stats, rules)
         count = size = _list_categories(histogram[-1], column, least, scratch.keys[0])
     keys = scratch.keys[0, :count]
-    _make_keys(histogram, column, stats, rules, keys, scratch)
+    make_keys(histogram, column, stats, rules, keys, scratch)
     if size <= 2 * most:
         _take_end(keys, AS_GIVEN, size, bin_indices[:size], scratch)
         return int(size)
@@ -69,8 +71,10 @@ def order_categories(
 
 
 @inlined
-def _least_count(stats: NodeStats, rules: Any) -> int:
-    """Return `cat_smooth` as a quantised count of rows, rounded up."""
+def least_count(stats: NodeStats, rules: Any) -> int:
+    """Return the least hessian in the last channel, which counts rows, for `cat_smooth`."""
+    if rules.cat_smooth == 0:
+        return -_BEYOND_SUMS
     exact = min(rules.cat_smooth / stats.step_sizes[-1, HESSIAN], float(_BEYOND_SUMS))
     return int(signed(exact) + (signed(exact) < exact))
 
@@ -134,7 +138,7 @@ def _key(weight: float, bin_index: int) -> int:
 
 
 @subroutine
-def _make_keys(
+def make_keys(
     histogram: Array, column: Any, stats: NodeStats, rules: Any, keys: Array, scratch: Scratch
 ) -> None:
     """Replace the bin indices in `keys` by sort keys. Sums are gathered first, to allow SIMD."""

@@ -22,7 +22,7 @@ from graftboost.core.compute.jit import inlined, subroutine
 from graftboost.core.compute.selecting import KEY_PADDING
 from graftboost.updaters.constraints import LOWER, UPPER
 from graftboost.updaters.hist.grower.rule_calls import call_rule
-from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
+from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN, NONE
 from graftboost.updaters.scoring import leaf_score, leaf_weight, tied_weight
 
 PLACE_MASK = 0xFFFF
@@ -43,6 +43,7 @@ class Scratch(NamedTuple):
     tallies: Array  # (2, candidates): _GAINS and _LEFT_HESSIANS, summed over the outputs
     bin_indices: Array  # (candidates,) categories, in the order in which they are taken
     keys: Array  # (3, candidates + KEY_PADDING) for sorting them
+    presorted: Array  # (1,) how many of them a GPU's thread block has already sorted, or NONE
 
     @classmethod
     def allocate(cls, channels: int, candidates: int) -> "Scratch":
@@ -54,6 +55,7 @@ class Scratch(NamedTuple):
             np.empty((2, candidates)),
             np.empty(candidates, np.int64),
             np.empty((3, candidates + KEY_PADDING), np.int64),
+            np.full(1, NONE),
         )
 
 
