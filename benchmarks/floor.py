@@ -20,27 +20,23 @@ from graftboost.core.base.context import Context
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.compute.jit import kernel
 from graftboost.core.matrix.binned import binned
-from graftboost.core.matrix.layout import TILE
-from graftboost.updaters.hist.cpu.histogram import add_packed
+from graftboost.updaters.hist.cpu.histogram import Upcoming, add_packed
 from graftboost.updaters.hist.cpu.state import GROUP_STRIDE
 
-ROWS, GROUPS, BINS, PASSES = 512, 16, 64, 200
+ROWS, GROUPS, BINS, PASSES = 512, 14, 64, 200
 
 
 @kernel
-def add_again_and_again(cells, tiles, rows, gradients, histogram):
+def add_again_and_again(cells, gradients, histogram):
+    nothing = Upcoming(cells[:0], 0, 0, 0, 0)
     for _ in range(PASSES):
-        add_packed(
-            cells, GROUPS // 2, tiles, 2**GROUPS - 1, rows, gradients, gradients[:0], histogram
-        )
+        add_packed(cells, GROUPS // 2, GROUPS * BINS, 2**GROUPS - 1, gradients, nothing, histogram)
 
 
 def adds_per_second():
     cells = np.random.default_rng(0).integers(BINS, size=ROWS * GROUPS, dtype=np.uint8)
     arrays = (
         cells.view(np.uint16),
-        np.zeros(GROUPS // 8, TILE),
-        np.arange(ROWS, dtype=np.uint32),
         np.ones(ROWS, np.int64),
         np.zeros(GROUPS * GROUP_STRIDE, np.int64),
     )

@@ -27,16 +27,17 @@ SHAPES = {
     **{name: WORKLOADS[name] for name in ("tall", "wide", "leafwise")},
     "narrow": attrs.evolve(WORKLOADS["tall"], load=partial(tables.synthetic, 1_250_000, 4)),
 }
+WARM_UP_ROUNDS = 16
 
 
 @kernel
-def run_task(task, grower, rows, plan, buffers, scratch):
-    loop.run_task(task, grower, rows, plan, buffers, scratch)
+def run_task(task, grower, rows, plan, rounds, buffers, scratch):
+    loop.run_task(task, grower, rows, plan, rounds, buffers, scratch)
 
 
 @kernel
-def next_phase(grower, rows, plan):
-    return loop.next_phase(grower, rows, plan)
+def next_phase(grower, rows, plan, rounds):
+    return loop.next_phase(grower, rows, plan, rounds)
 
 
 class Stopwatch:
@@ -54,13 +55,13 @@ class Stopwatch:
             self.phases.append([end - start for start, end in itertools.pairwise(marks)])
         return results
 
-    def take_part(self, board, member, grower, rows, plan, buffers, scratch):
+    def take_part(self, board, member, grower, rows, plan, rounds, buffers, scratch):
         schedule = plan.value.schedule[0]
-        while (tasks := next_phase(grower, rows, plan)) != loop.STOP:
+        while (tasks := next_phase(grower, rows, plan, rounds)) != loop.STOP:
             schedule["tasks"] = tasks
             self.map_tasks(
                 schedule["threads"] if schedule["is_shared"] else 1,
-                lambda task: run_task(task, grower, rows, plan, buffers, scratch),
+                lambda task: run_task(task, grower, rows, plan, rounds, buffers, scratch),
                 tasks,
             )
 
@@ -73,7 +74,7 @@ def finishing_time(tasks, threads):
 
 
 def measure(workload, threads, rounds):
-    """Yield each round's figures."""
+    """Return the figures of a round, from a fit of so many after the first few."""
     data, watch = gb.Dataset(*tables.split(*workload.load())[0]), Stopwatch()
     with (
         mock.patch("graftboost.core.base.machine.usable_threads", lambda wanted: wanted),
@@ -81,30 +82,32 @@ def measure(workload, threads, rounds):
         mock.patch.object(loop, "take_part", watch.take_part),
         mock.patch.object(engine, "run_together", lambda threads, work, abandon: work(0)),
     ):
-        learner = gb.Learner.create(workload.params, nthread=threads).fit(data, 3, progress=False)
-        for _ in range(rounds):
-            watch.phases, start = [], perf_counter()
-            learner.update(data)
-            total, phases = perf_counter() - start, watch.phases
-            serial = total - sum(map(sum, phases))
-            plentiful = sum(sum(tasks) for tasks in phases if len(tasks) >= threads)
-            together = serial + sum(finishing_time(tasks, threads) for tasks in phases)
-            counts = len(phases), sum(map(len, phases))
-            yield 100 * serial / total, *counts, 100 * plentiful / total, total / together
+        learner = gb.Learner.create(workload.params, nthread=threads).update(data, WARM_UP_ROUNDS)
+        watch.phases, start = [], perf_counter()
+        learner.update(data, rounds)
+        total, phases = perf_counter() - start, watch.phases
+    serial = total - sum(map(sum, phases))
+    plentiful = sum(sum(tasks) for tasks in phases if len(tasks) >= threads)
+    together = serial + sum(finishing_time(tasks, threads) for tasks in phases)
+    counts = len(phases) / rounds, sum(map(len, phases)) / rounds
+    return 100 * serial / total, *counts, 100 * plentiful / total, total / together
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, nargs="+", default=[2, 32])
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("shapes", nargs="*", default=SHAPES)
+    parser.add_argument("--threads", type=int, default=32)
+    parser.add_argument("--rounds", type=int, default=32)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    print("| Workload | Threads | Serial | Phases | Tasks | Work with a task for all | Ceiling |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, workload in SHAPES.items():
-        for threads in options.threads:
-            by_figure = zip(*measure(workload, threads, options.rounds), strict=True)
-            row = "{:.1f}% | {:.0f} | {:.0f} | {:.0f}% | {:.1f}"
-            print(f"| {name} | {threads} | {row.format(*map(statistics.median, by_figure))} |")
+    print("| Workload | Serial | Phases | Tasks | Work with a task for all | Ceiling |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name in options.shapes:
+        runs = [
+            measure(SHAPES[name], options.threads, options.rounds) for _ in range(options.repeats)
+        ]
+        figures = map(statistics.median, zip(*runs, strict=True))
+        print(f"| {name} | " + "{:.1f}% | {:.0f} | {:.0f} | {:.0f}% | {:.1f} |".format(*figures))
 
 
 if __name__ == "__main__":
