@@ -45,17 +45,10 @@ def add_by_subset(
         for side in range(2):
             begin, finish = (inside, end - start) if side else (0, inside)
             if begin < finish:
-                later = upcoming_rows(
-                    rows, first, buffers.rows[end + begin :], finish - begin, gradients
-                )
-                part = (
-                    buffers.subset_rows[begin:finish],
-                    buffers.subset_packed[begin:finish],
-                    later,
-                )
-                add_listed_rows(
-                    rows, first, tiles, wanted, *part, buffers, others if side else subset
-                )
+                ahead, sums = buffers.rows[end + begin :], others if side else subset
+                later = upcoming_rows(rows, first, ahead, finish - begin, gradients)
+                part = (buffers.subset_rows[begin:finish], buffers.subset_packed[begin:finish])
+                add_listed_rows(rows, first, tiles, wanted, part[0], part[1], later, buffers, sums)
     for place in range(len(groups) * GROUP_STRIDE):
         others[place] += subset[place]
     unpack(groups, others, grower.histograms[slot, 0])
