@@ -7,6 +7,7 @@ meeting, so it is a ceiling and not a forecast.
 """
 
 import argparse
+import gc
 import heapq
 import itertools
 import statistics
@@ -15,11 +16,15 @@ from time import perf_counter
 from unittest import mock
 
 import attrs
+import numba
+import numpy as np
 import tables
+from llvmlite import ir
 from workloads import WORKLOADS
 
 import graftboost as gb
 from graftboost.core.compute import pool
+from graftboost.core.compute.intrinsics import call_llvm, intrinsic
 from graftboost.core.compute.jit import kernel
 from graftboost.updaters.hist.cpu import engine, loop
 
@@ -27,24 +32,44 @@ SHAPES = {
     **{name: WORKLOADS[name] for name in ("tall", "wide", "leafwise")},
     "narrow": attrs.evolve(WORKLOADS["tall"], load=partial(tables.synthetic, 1_250_000, 4)),
 }
-WARM_UP_ROUNDS = 16
+WARM_UP_ROUNDS, MOST_MARKS = 16, 1 << 20
+
+
+@intrinsic
+def cycles(_):
+    def generate(context, builder, *_):
+        return call_llvm(builder, "llvm.readcyclecounter", ir.IntType(64))
+
+    return numba.int64(), generate
 
 
 @kernel
-def run_task(task, grower, rows, plan, rounds, buffers, scratch):
-    loop.run_task(task, grower, rows, plan, rounds, buffers, scratch)
+def run_loop(marks, grower, rows, plan, rounds, buffers, scratch):
+    """Run the engine's loop on one thread. Return the number of `marks` that it has written.
 
-
-@kernel
-def next_phase(grower, rows, plan, rounds):
-    return loop.next_phase(grower, rows, plan, rounds)
+    Each is (task, cycles) for a task of a shared phase. The last has the cycles of the whole call.
+    """
+    schedule, count, begin = plan.schedule[0], 0, cycles()
+    schedule.tasks = loop.next_phase(grower, rows, plan, rounds)
+    while schedule.tasks != loop.STOP:
+        for task in range(schedule.tasks):
+            start = cycles()
+            loop.run_task(task, grower, rows, plan, rounds, buffers, scratch)
+            marks[count, 0], marks[count, 1] = task, cycles() - start
+            count += schedule.is_shared and schedule.tasks > 1
+        schedule.tasks = loop.next_phase(grower, rows, plan, rounds)
+    marks[count, 1] = cycles() - begin
+    return count + 1
 
 
 class Stopwatch:
-    """Stands in for the threads. `phases` holds the seconds of each shared phase's tasks."""
+    """Stands in for the threads. `phases` holds the seconds of each shared phase's tasks.
+
+    `shared` is the time of all those phases, with that of timing them.
+    """
 
     def __init__(self):
-        self.phases = []
+        self.phases, self.shared, self._marks = [], 0.0, np.ones((MOST_MARKS, 2), np.int64)
 
     def map_tasks(self, threads, task, count):
         results, marks = [], [perf_counter()]
@@ -53,17 +78,18 @@ class Stopwatch:
             marks.append(perf_counter())
         if min(threads, count) > 1:
             self.phases.append([end - start for start, end in itertools.pairwise(marks)])
+            self.shared += perf_counter() - marks[0]
         return results
 
-    def take_part(self, board, member, grower, rows, plan, rounds, buffers, scratch):
-        schedule = plan.value.schedule[0]
-        while (tasks := next_phase(grower, rows, plan, rounds)) != loop.STOP:
-            schedule["tasks"] = tasks
-            self.map_tasks(
-                schedule["threads"] if schedule["is_shared"] else 1,
-                lambda task: run_task(task, grower, rows, plan, rounds, buffers, scratch),
-                tasks,
-            )
+    def take_part(self, queue, thread, *state):
+        start = perf_counter()
+        marks = self._marks[: run_loop(self._marks, *state)]
+        end = perf_counter()
+        seconds = marks[:-1, 1] * (end - start) / marks[-1, 1]
+        self.phases += map(
+            np.ndarray.tolist, np.split(seconds, np.flatnonzero(marks[:-1, 0] == 0))[1:]
+        )
+        self.shared += seconds.sum() + perf_counter() - end
 
 
 def finishing_time(tasks, threads):
@@ -83,14 +109,26 @@ def measure(workload, threads, rounds):
         mock.patch.object(engine, "run_together", lambda threads, work, abandon: work(0)),
     ):
         learner = gb.Learner.create(workload.params, nthread=threads).update(data, WARM_UP_ROUNDS)
-        watch.phases, start = [], perf_counter()
+        watch.phases, watch.shared, start = [], 0.0, perf_counter()
         learner.update(data, rounds)
-        total, phases = perf_counter() - start, watch.phases
-    serial = total - sum(map(sum, phases))
-    plentiful = sum(sum(tasks) for tasks in phases if len(tasks) >= threads)
+        serial, phases = perf_counter() - start - watch.shared, watch.phases
+    total = serial + sum(map(sum, phases))
     together = serial + sum(finishing_time(tasks, threads) for tasks in phases)
     counts = len(phases) / rounds, sum(map(len, phases)) / rounds
-    return 100 * serial / total, *counts, 100 * plentiful / total, total / together
+    return (
+        100 * serial / total,
+        *counts,
+        total / undivided(workload, data, rounds),
+        total / together,
+    )
+
+
+def undivided(workload, data, rounds):
+    """Return the seconds of the same rounds when they are planned for one thread."""
+    learner = gb.Learner.create(workload.params, nthread=1).update(data, WARM_UP_ROUNDS)
+    start = perf_counter()
+    learner.update(data, rounds)
+    return perf_counter() - start
 
 
 def main():
@@ -100,14 +138,15 @@ def main():
     parser.add_argument("--rounds", type=int, default=32)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    print("| Workload | Serial | Phases | Tasks | Work with a task for all | Ceiling |")
+    gc.disable()  # Else the lists of times would set off collections, which count as serial.
+    print("| Workload | Serial | Phases | Tasks | Work, over one thread's | Ceiling |")
     print("|---|--:|--:|--:|--:|--:|")
     for name in options.shapes:
         runs = [
             measure(SHAPES[name], options.threads, options.rounds) for _ in range(options.repeats)
         ]
         figures = map(statistics.median, zip(*runs, strict=True))
-        print(f"| {name} | " + "{:.1f}% | {:.0f} | {:.0f} | {:.0f}% | {:.1f} |".format(*figures))
+        print(f"| {name} | " + "{:.1f}% | {:.0f} | {:.0f} | {:.2f} | {:.1f} |".format(*figures))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,23 @@
-"""On a worker: the Communicator of one job, over Dask's own connections between workers."""
+"""On a worker: the Communicator of one job, over Dask's own connections between workers.
+
+A round waits for some twenty messages, and each costs a millisecond or more in the workers' event
+loops. So a plain TCP connection is taken over once Dask has made it, and threads use its socket.
+TLS and the other protocols stay in the event loop.
+"""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import pickle
 import queue
+import socket
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from distributed import Worker
 from distributed.comm import Comm, connect
+from distributed.comm.tcp import TCP
 from distributed.protocol import to_serialize
 
 from graftboost.core.cluster.communicator import Communicator
@@ -29,8 +38,8 @@ _communicators: dict[tuple[str, str], "DaskCommunicator"] = {}
 class DaskCommunicator(Communicator):
     """Messages between workers, and commands from and reports to the client.
 
-    The training task calls `send`, `receive` and `report` from its own thread. They use queues,
-    and the worker's event loop moves the bytes between those and the network.
+    The training task calls `send`, `receive` and `report` from its own thread. Whatever arrives is
+    put in an inbox at once, so a sender never waits for the receiver's task.
     """
 
     def __init__(self, worker: Worker, job: str, addresses: Sequence[str]) -> None:
@@ -42,7 +51,8 @@ class DaskCommunicator(Communicator):
         self._inboxes: dict[int, queue.SimpleQueue[list[Any]]] = {
             sender: queue.SimpleQueue() for sender in (CLIENT, *range(self.size))
         }
-        self._outboxes: dict[int, asyncio.Queue[list[Any]]] = {}
+        self._senders: dict[int, Callable[[list[Any]], None]] = {}
+        self._sockets: list[socket.socket] = []
         self._writers: list[asyncio.Task[None]] = []
         self._reports: asyncio.Queue[Any] = asyncio.Queue()
         self._problem: str | None = None
@@ -58,7 +68,17 @@ class DaskCommunicator(Communicator):
         head = pickle.dumps(message, 5, buffer_callback=stays_in_band)
         self.messages_sent += 1
         self.bytes_sent += len(head) + sum(map(len, large))
-        self._loop.call_soon_threadsafe(self._dispatch, peer, [head, *map(to_serialize, large)])
+        try:
+            if peer not in self._senders:
+                self.check()
+                connecting = asyncio.run_coroutine_threadsafe(self._connect(peer), self._loop)
+                while not concurrent.futures.wait([connecting], _SECONDS_BETWEEN_CHECKS).done:
+                    self.check()
+                self._senders[peer] = connecting.result()
+            self._senders[peer]([head, *large])
+        except OSError as error:
+            self._note_unreachable(peer, error)
+            self.check()
 
     def receive(self, peer: int) -> Any:
         while True:
@@ -85,27 +105,46 @@ class DaskCommunicator(Communicator):
         with contextlib.suppress(RuntimeError):  # The loop has ended with its worker.
             self._loop.call_soon_threadsafe(close_communicator, self._job, self._worker)
 
-    def _dispatch(self, peer: int, frames: list[Any]) -> None:
-        if peer not in self._outboxes and not self._problem:
-            self._outboxes[peer] = asyncio.Queue()
-            self._writers.append(asyncio.create_task(self._write_to(peer)))
-        if peer in self._outboxes:
-            self._outboxes[peer].put_nowait(frames)
-
-    async def _write_to(self, peer: int) -> None:
-        address = self._addresses[peer]
+    async def _connect(self, peer: int) -> Callable[[list[Any]], None]:
+        """Return a function with which the task's thread sends a message's frames to a peer."""
+        comm = await connect(self._addresses[peer], **self._worker.connection_args)
         try:
-            comm = await connect(address, **self._worker.connection_args)
-            try:
-                await comm.write(
-                    {"op": _OPERATION, "job": self._job, "sender": self.rank, "reply": False}
-                )
-                while True:
-                    await comm.write(await self._outboxes[peer].get())
-            finally:
-                comm.abort()
+            await comm.write(
+                {"op": _OPERATION, "job": self._job, "sender": self.rank, "reply": False}
+            )
+            await comm.read()  # The peer is ready for the frames.
+        except BaseException:
+            comm.abort()
+            raise
+        if (own := self._take_socket(comm)) is not None:
+            return lambda frames: _write_frames(own, frames)
+        outbox: asyncio.Queue[list[Any]] = asyncio.Queue()
+        self._writers.append(asyncio.create_task(self._write_to(peer, comm, outbox)))
+        return lambda frames: self._loop.call_soon_threadsafe(outbox.put_nowait, frames)  # type: ignore[return-value]
+
+    def _take_socket(self, comm: Comm) -> socket.socket | None:
+        """If a connection is plain TCP, take it from the event loop and return its socket."""
+        if type(comm) is not TCP or comm.stream is None:
+            return None
+        own: socket.socket = comm.stream.socket.dup()
+        comm.abort()
+        own.setblocking(True)
+        self._sockets.append(own)
+        return own
+
+    async def _write_to(self, peer: int, comm: Comm, outbox: asyncio.Queue[list[Any]]) -> None:
+        try:
+            while True:
+                head, *large = await outbox.get()
+                await comm.write([head, *map(to_serialize, large)])
         except Exception as error:
-            self._problem = self._problem or f"The worker {address} cannot be reached: {error!r}"
+            self._note_unreachable(peer, error)
+        finally:
+            comm.abort()
+
+    def _note_unreachable(self, peer: int, error: Exception) -> None:
+        problem = f"The worker {self._addresses[peer]} cannot be reached: {error!r}"
+        self._problem = self._problem or problem
 
     async def fetch_reports(self, command: bytes | None) -> list[Any]:
         """Queue a pickled command, if any, and wait for at least one report."""
@@ -121,12 +160,22 @@ class DaskCommunicator(Communicator):
 
     async def read_from(self, sender: int, comm: Comm) -> None:
         try:
+            await comm.write("ready")
+            if (own := self._take_socket(comm)) is not None:
+                threading.Thread(target=self._read_socket, args=(sender, own), daemon=True).start()
+                return
             while True:
                 self._inboxes[sender].put(await comm.read())
-        except OSError:
-            self._problem = (
-                self._problem or f"The worker {self._addresses[sender]} has disconnected."
-            )
+        except OSError as error:
+            self._note_unreachable(sender, error)
+
+    def _read_socket(self, sender: int, own: socket.socket) -> None:
+        try:
+            with own.makefile("rb") as file:
+                while True:
+                    self._inboxes[sender].put(pickle.load(file))
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            self._note_unreachable(sender, error)
 
     def close(self) -> None:
         self._problem = self._problem or "The job has ended."
@@ -135,6 +184,14 @@ class DaskCommunicator(Communicator):
             inbox.put([])  # This wakes a task that waits in `receive`.
         for writer in self._writers:
             writer.cancel()
+        for own in self._sockets:
+            with own, contextlib.suppress(OSError):
+                own.shutdown(socket.SHUT_RDWR)  # This wakes a thread that waits on it.
+
+
+def _write_frames(own: socket.socket, frames: list[Any]) -> None:
+    with own.makefile("wb") as file:
+        pickle.dump([frames[0], *map(pickle.PickleBuffer, frames[1:])], file, 5)
 
 
 # `Client.run` calls the functions below, in the worker's event loop.

@@ -162,6 +162,7 @@ class Engine:
         """Take on new growth parameters."""
         self.grower = Pinned(with_rules(self.grower.value, growth, self.purpose[0], request))
         self._growth, self._columns, self._context = growth, request.columns, request.context
+        self.grower.value.rules["free_splits"] = self.purpose[2] // 2 if self._peers is None else 1
         self._rule, self._has_subset = None, False
         if (rule := rule_of(growth)) is not None:
             refuse_vector_leaves(growth, len(request.gradients))

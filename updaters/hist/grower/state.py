@@ -78,6 +78,7 @@ RULES = np.dtype(
         ("key", "i8"),  # Seeds the tree's random draws.
         ("has_small_sums", "i8"),  # Set by the engine if no quantised sum can reach 2**51
         ("fewest_rows_kept", "i8"),  # A smaller node's histogram may be partial, so is not kept.
+        ("free_splits", "i8"),  # So many splits take a batch no longer than one, on idle threads.
         ("has_own_sums", "i8"),  # Whether a split rule fills the second channel
         *((name, "i8") for name in _RULE_CALLS),
     ]
@@ -310,6 +311,7 @@ def with_rules(
         "has_small_sums": False,
         "has_own_sums": False,
         "fewest_rows_kept": 0,
+        "free_splits": 1,
         **dict.fromkeys(_RULE_CALLS, 0),
     }
     grower.rules[0] = tuple(rules[name] for name in RULES.names or ())

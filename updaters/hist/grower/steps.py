@@ -131,7 +131,8 @@ def expand_next_leaves(grower: Grower) -> None:
     speculates = rules.order == BEST_FIRST  # Then only the first split is sure to stay.
     if speculates:
         spare = (rules.max_leaves - (counts.nodes + 1) // 2) // _LEAVES_PER_SPECULATION
-        wanted = max(1, min(wanted, spare, (counts.frontier + 1) // 2))
+        free = min(rules.free_splits, counts.frontier, rules.max_leaves - counts.leaves)
+        wanted = min(wanted, max(1, free, min(spare, (counts.frontier + 1) // 2)))
     while (
         wants_splits(rules, counts)
         and counts.splitting < wanted
