@@ -10,8 +10,7 @@ from typing import Any
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute.intrinsics import clear
-from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine
-from graftboost.core.compute.simd import add_pair, load_pair
+from graftboost.core.compute.jit import bookkeeping, inlined, signed
 from graftboost.updaters.hist.cpu.histogram import (
     LEAST_ROWS_FOR_PACKING,
     add_listed_rows,
@@ -22,7 +21,13 @@ from graftboost.updaters.hist.cpu.histogram import (
     upcoming_rows,
     wanted_groups,
 )
-from graftboost.updaters.hist.cpu.packed_slots import PADDING, add_tile, packed_span, packed_tiles
+from graftboost.updaters.hist.cpu.packed_slots import (
+    PADDING,
+    Piece,
+    add_tile,
+    packed_span,
+    packed_tiles,
+)
 from graftboost.updaters.hist.cpu.row_sets import count_rows, list_rows
 from graftboost.updaters.hist.cpu.search import are_last_tiles, choose_best_splits, search_tile
 from graftboost.updaters.hist.cpu.small_nodes import add_small_node
@@ -116,7 +121,7 @@ def _add_chunk(
             strip = (grower, rows, first, stop, count, ungathered, scales[channel], buffers)
             is_gathered = channels == 1
             if first < in_slot:
-                words = plan.packed_slots[task.slot][packed_span(tiles[first], tiles[stop - 1])]
+                words = plan.words[task.slot][packed_span(tiles[first], tiles[stop - 1])]
                 clear(words[: len(words) * ends[0]])
                 _add_packed(*strip, words[PADDING:])
                 continue
@@ -232,20 +237,12 @@ def _add_pairs(
             add_pairs(rows.words[first // width], groups, own, count, buffers, histogram)
 
 
-@subroutine
-def merge_partials(
-    grower: Grower, plan: Plan, build: int, tile_index: int, piece: int, pieces: int
-) -> None:
-    """Add a build's partial histograms to its own, for one of `pieces` equal pieces of a tile."""
-    partials, tile, histograms = plan.partials[build], grower.tiles[tile_index], grower.histograms
-    slot = grower.nodes.records[grower.batch.builds[build].node].slot
-    start, stop = tile.size * piece // pieces, tile.size * (piece + 1) // pieces
+@bookkeeping
+def merge_partials(grower: Grower, plan: Plan, build: int, tile_index: int, piece: Piece) -> None:
+    """Add a build's partial histograms to its own, for a piece of a tile."""
+    partials, slot = (
+        plan.partials[build],
+        grower.nodes.records[grower.batch.builds[build].node].slot,
+    )
     for partial in range(partials.first_slot, partials.first_slot + partials.count):
-        if tile_index < packed_tiles(plan, slot):
-            if piece == 0:
-                add_tile(plan, slot, partial, tile, False)
-            continue
-        for channel in range(histograms.shape[1]):
-            target, source = histograms[slot, channel], histograms[partial, channel]
-            for place in range(tile.offset + start, tile.offset + stop):
-                add_pair(target, place, load_pair(source, place))
+        add_tile(grower, plan, slot, partial, tile_index, piece, False)

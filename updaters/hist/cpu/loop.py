@@ -66,7 +66,7 @@ BUILD_HISTOGRAMS, MERGE_HISTOGRAMS, FIND_SPLITS, PARTITION_ROWS, ASSIGN_LEAVES =
 FINISHED, NOT_FINITE, OUT_OF_NODES, OUT_OF_TIME, NEEDS_PEERS = range(5)
 
 STOP = -1
-_EFFORT_PER_PARTITIONED_ROW = 4
+_EFFORT_PER_PARTITIONED_ROW = 8
 # With more partial histograms than this, merging is a phase of its own, with finer tasks.
 _MOST_PARTIALS_IN_SEARCH, _MERGES_PER_TILE = 8, 8
 # Python sees Ctrl-C only between calls, so the loop returns after about half a second's work on
@@ -129,7 +129,7 @@ def run_task(
     elif phase in (MERGE_HISTOGRAMS, FIND_SPLITS):
         pieces = _MERGES_PER_TILE if phase == MERGE_HISTOGRAMS else 1
         place, tile = divmod(task // pieces, len(grower.tiles))
-        merge_partials(grower, plan, plan.unsearched[place], tile, task % pieces, pieces)
+        merge_partials(grower, plan, plan.unsearched[place], tile, (task % pieces, pieces))
         if phase == FIND_SPLITS:
             search_tile(grower, plan, plan.unsearched[place], tile, 0, buffers, scratch)
             if are_last_tiles(plan, plan.unsearched[place], 1):

@@ -30,6 +30,9 @@ _LEAST_DIVISOR, _MOST_DIVISOR = 2.0**12, 2.0**40
 _FLOAT32_ERROR = 2.0**-22  # Of a few operations, relative to the largest number in them
 _WORDS_AHEAD = 4096  # How far ahead to prefetch
 
+Piece = tuple[int, int]  # One of so many equal pieces
+WHOLE = (0, 1)
+
 
 class _Terms(NamedTuple):
     """A node's constants for screening, in quantised steps.
@@ -76,14 +79,51 @@ def packed_span(first: Any, last: Any) -> slice:
 
 
 @subroutine
-def add_tile(plan: Plan, slot: int, other: int, tile: Any, subtracts: bool) -> None:
-    """Add a packed tile of the `other` slot to the same of `slot`, or subtract it."""
-    span = packed_span(tile, tile)
-    target, source = plan.packed_slots[slot][span], plan.packed_slots[other][span]
-    for place in range(0, len(target) * subtracts, 4):
-        simd.store(target, place, simd.load(target, place) - simd.load(source, place))
-    for place in range(0, len(target) * (not subtracts), 4):
-        simd.store(target, place, simd.load(target, place) + simd.load(source, place))
+def add_tile(
+    grower: Grower,
+    plan: Plan,
+    slot: int,
+    other: int,
+    tile_index: int,
+    piece: Piece,
+    subtracts: bool,
+) -> None:
+    """Add a piece of a tile of the `other` slot to `slot`, or subtract it.
+
+    If `slot` is packed, the other must be too.
+    """
+    tile, sign = grower.tiles[tile_index], -1 if subtracts else 0
+    if tile_index < packed_tiles(plan, other):
+        for column in grower.columns[tile.first_column :][_share(piece, tile.column_count)]:
+            start = PADDING + column.group * GROUP_STRIDE
+            words = plan.words[other, start : start + (column.size + 3) // 4 * 4]
+            if plan.is_packed[slot]:
+                _add_words(words, sign, plan.words[slot, start:])
+            else:
+                bins = grower.histograms[slot, 0, column.offset :]
+                add_unpacked(words, subtracts, bins[: column.size])
+        return
+    share = _share(piece, tile.size)
+    for channel in range(len(grower.step_sizes)):
+        start = 2 * (channel * grower.histograms.shape[2] + tile.offset + share.start)
+        words = plan.words[other, start : start + 2 * (share.stop - share.start)]
+        _add_words(words, sign, plan.words[slot, start:])
+
+
+@inlined
+def _share(piece: Piece, size: int) -> slice:
+    return slice(size * piece[0] // piece[1], size * (piece[0] + 1) // piece[1])
+
+
+@inlined
+def _add_words(words: Array, sign: int, target: Array) -> None:
+    """Add an even number of words to `target`, or with a `sign` of -1 subtract them."""
+    for place in range(0, len(words) - 3, 4):
+        simd.store(
+            target, place, simd.load(target, place) + (simd.load(words, place) ^ sign) - sign
+        )
+    if len(words) % 4:
+        simd.add_pair(target, len(words) - 2, (simd.load_pair(words, len(words) - 2) ^ sign) - sign)
 
 
 @inlined
@@ -106,7 +146,7 @@ def screen_tile(grower: Grower, plan: Plan, index: int, tile: Any) -> None:
     for place in range(tile.first_column, tile.first_column + tile.column_count):
         column, best = grower.columns[unsigned(place)], np.float32(0)
         if grower.rules[0].allows_all or allowed[unsigned(column.feature)]:
-            words = plan.packed_slots[node.slot, place * GROUP_STRIDE :]
+            words = plan.words[node.slot, place * GROUP_STRIDE :]
             missing = words[PADDING]
             for adds_missing in range(1 + (missing != 0)):
                 start = 0 if adds_missing else -missing
@@ -179,7 +219,7 @@ def search_screened(
         column, estimates[place] = grower.columns[place], 0
         bins = grower.histograms[node.slot, 0, column.offset : column.offset + column.size]
         clear(bins)
-        add_unpacked(plan.packed_slots[slot, PADDING + place * GROUP_STRIDE :], False, bins)
+        add_unpacked(plan.words[slot, PADDING + place * GROUP_STRIDE :], False, bins)
         split_key, best = search_column(grower, index, column, scratch), candidates[place // 8]
         if beats(split_key, place, best, grower.columns):
             best.split_key, best.column = split_key, place

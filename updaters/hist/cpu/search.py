@@ -19,9 +19,8 @@ from graftboost.core.compute.exponential import ROUNDER
 from graftboost.core.compute.intrinsics import atomic_add, bits_of_float64, clear, prefetch
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, subroutine, unsigned
 from graftboost.core.matrix.layout import ALL_STORED
-from graftboost.updaters.hist.cpu.histogram import add_unpacked
 from graftboost.updaters.hist.cpu.packed_slots import (
-    PADDING,
+    WHOLE,
     add_tile,
     packed_tiles,
     screen_tile,
@@ -29,14 +28,13 @@ from graftboost.updaters.hist.cpu.packed_slots import (
 )
 from graftboost.updaters.hist.cpu.short_columns import list_short_columns
 from graftboost.updaters.hist.cpu.small_nodes import fill_best_column
-from graftboost.updaters.hist.cpu.state import GROUP_STRIDE, Buffers, Plan, Rows
+from graftboost.updaters.hist.cpu.state import Buffers, Plan, Rows
 from graftboost.updaters.hist.grower.search import (
     beats,
     choose_best_split,
     node_stats_of,
     recover_default_bin,
     search_column,
-    subtract_bin,
 )
 from graftboost.updaters.hist.grower.split_scoring import (
     UNPLACED,
@@ -128,30 +126,9 @@ def search_tile(
         _search_columns(grower, plan, build.node, tile_index, compacted_rows, buffers, scratch)
     if build.sibling != NONE:
         if not compacted_rows:
-            _subtract(
-                grower, plan, records[build.sibling].slot, records[build.node].slot, tile_index
-            )
+            slots = records[build.sibling].slot, records[build.node].slot
+            add_tile(grower, plan, slots[0], slots[1], tile_index, WHOLE, True)
         _search_columns(grower, plan, build.sibling, tile_index, 0, buffers, scratch)
-
-
-@inlined
-def _subtract(grower: Grower, plan: Plan, slot: int, other: int, tile_index: int) -> None:
-    """Subtract a tile of the `other` slot's histogram. If `slot` is packed, that one is too."""
-    tile = grower.tiles[tile_index]
-    if tile_index < packed_tiles(plan, slot):
-        add_tile(plan, slot, other, tile, True)
-    elif tile_index < packed_tiles(plan, other):
-        for column in grower.columns[tile.first_column :][: tile.column_count]:
-            words = plan.packed_slots[other, PADDING + column.group * GROUP_STRIDE :]
-            add_unpacked(words, True, grower.histograms[slot, 0, column.offset :][: column.size])
-    else:
-        for channel in range(len(grower.step_sizes)):
-            built = grower.histograms[other, channel, tile.offset :]
-            derived = grower.histograms[slot, channel, tile.offset :]
-            for place in range(0, tile.size - 1, 2):
-                simd.store(derived, place, simd.load(derived, place) - simd.load(built, place))
-            if tile.size % 2:
-                subtract_bin(derived[tile.size - 1], built[tile.size - 1])
 
 
 @subroutine

@@ -60,7 +60,7 @@ def add_small_node(
                 words, group, buffers.pairs[:count], True, grower.histograms[slot, 0, offset:]
             )
             continue
-        sums = plan.packed_slots[slot, PADDING + (tile.first_group + group) * GROUP_STRIDE :]
+        sums = plan.words[slot, PADDING + (tile.first_group + group) * GROUP_STRIDE :]
         for place in range(count):
             sums[words[place] >> unsigned(8 * group) & unsigned(0xFF)] -= buffers.packed[place]
 

@@ -120,7 +120,7 @@ class Plan(NamedTuple):
     efforts: Array  # (tiles + 1,) EFFORT of the tiles before each
     most_compacted_rows: Array  # (tiles,) see small_nodes.py
     # These three are for packed_slots.py.
-    packed_slots: Array  # (slots, words) int64: the memory of the Grower's histograms
+    words: Array  # (slots, twice the bins of all channels) int64: the Grower's histograms
     is_packed: Array  # (slots,) bool
     estimates: Array  # (batch size, feature groups) float32
     steps: Steps  # See short_columns.py
@@ -223,7 +223,7 @@ def new_plan(rows: Rows, grower: Grower, threads: int, bins: BinnedData) -> Plan
         tiles_left=np.zeros(builds, np.int64),
         efforts=efforts,
         most_compacted_rows=np.zeros(len(tiles), np.int64),
-        packed_slots=grower.histograms.view(np.int64).reshape(slots, -1),
+        words=grower.histograms.view(np.int64).reshape(slots, -1),
         is_packed=np.zeros(slots, np.bool_),
         estimates=np.zeros((builds, len(rows.groups)), np.float32),
         steps=plan_steps(bins),

@@ -21,7 +21,7 @@ from graftboost.updaters.hist.grower.state import Grower
 
 # *Effort* is estimated time, counted in histogram updates of about half a nanosecond each.
 SMALLEST_TASK = 16_000
-_LEAST_ROWS_PER_PART = 2048
+_LEAST_ROWS_PER_PART = 1024
 _GROUPS_PER_RANGE = 32
 _EFFORT_PER_EFFORT_OF_VISITS = 10
 
@@ -57,7 +57,9 @@ def plan_builds(grower: Grower, rows: Rows, plan: Plan) -> int:
                 task = plan.tasks[count + part * ranges + tile_range]
                 task.build, task.part, task.parts = index, part, parts
                 task.slot = spare_slot + part - 1 if part else node.slot
-                plan.is_packed[task.slot] = packs and node.rows <= CHUNK_ROWS
+                # Each page may round a part's share up. The first part's slot gets all rows' sums.
+                most_rows = node.rows // parts + len(rows.page_starts) if part else node.rows
+                plan.is_packed[task.slot] = packs and min(most_rows, node.rows) <= CHUNK_ROWS
                 task.first_tile, task.stop_tile = first, stop
         count += parts * ranges
         spare_slot += parts - 1
