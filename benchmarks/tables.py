@@ -51,6 +51,12 @@ def one_hot(name, levels):
     return OneHotEncoder(dtype=np.float32).fit_transform(as_codes(features)), target
 
 
+def by_column(load):
+    """Return a sparse table as CSC."""
+    features, target = load()
+    return features.tocsc(), target
+
+
 def categorical(name):
     """Return a real table as a frame with its categories, and its target."""
     features, others = frame(name)

@@ -99,6 +99,14 @@ WORKLOADS = {
     "sparse linear": Workload(partial(tables.sparse, "review_polarity"), 100, LINEAR, XGBOOST),
 }
 NINE = list(WORKLOADS)[:9]
+WORKLOADS |= {
+    f"{name} csc": Workload(
+        partial(tables.by_column, WORKLOADS[name].load),
+        WORKLOADS[name].rounds,
+        WORKLOADS[name].params,
+    )
+    for name in ("onehot", "text", "tall sparse")
+}
 
 # The same models on other data of like shape, with that data's objective.
 OTHER_DATA = {

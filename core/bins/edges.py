@@ -5,15 +5,14 @@ gets a bin for each, and the others get weighted quantiles. A row's *mass* is wh
 those quantiles: its weight under `hist`, and its hessian under `approx`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.bins.sample import SortedColumns
-from graftboost.core.compute.jit import inlined, kernel, subroutine
+from graftboost.core.compute.jit import kernel, subroutine, unsigned
 
-_ZERO = np.float32(0)
 _DISTINCT = np.dtype([("mass", "f8"), ("value", "f8"), ("rows", "i8")], align=True)
 
 
@@ -98,25 +97,38 @@ def _merge_equal(
         for mass in masses:
             total_mass -= mass
         zeros_mass = max(0.0, total_mass)
-    count = 0
+    present = len(values)
+    while present and np.isnan(values[present - 1]):
+        present -= 1
+    negative = 0 if zeros else present
+    while negative < present and values[negative] < 0:
+        negative += 1
+    count = _append_runs(values[:negative], masses[:negative], distinct, 0, 0.0, 0)
+    if zeros:
+        item = distinct[count]
+        item.value, item.mass, item.rows = 0, zeros_mass, zeros
+        rest = slice(negative, present)
+        count = _append_runs(values[rest], masses[rest], distinct, count + 1, zeros_mass, zeros)
+    return count
+
+
+@subroutine
+def _append_runs(
+    values: Array, masses: Array, distinct: Array, count: int, mass: float, rows: int
+) -> int:
+    """Append to `count` items. With `rows`, the last is zero and has that `mass` so far.
+
+    The run so far is written at every value, so that there is no branch to mispredict.
+    """
+    last = 0.0 if rows else np.nan
     for index in range(len(values)):
-        if np.isnan(values[index]):
-            break
-        if zeros and values[index] >= 0:
-            count, zeros = _append(distinct, count, _ZERO, zeros_mass, zeros), 0
-        count = _append(distinct, count, values[index], masses[index] if len(masses) else 1.0, 1)
-    return _append(distinct, count, _ZERO, zeros_mass, zeros) if zeros else count
-
-
-@inlined
-def _append(distinct: Array, count: int, value: Any, mass: float, rows: int) -> int:
-    if count and distinct[count - 1].value == value:
-        distinct[count - 1].mass += mass
-        distinct[count - 1].rows += rows
-        return count
-    item = distinct[count]
-    item.value, item.mass, item.rows = value + _ZERO, mass, rows  # Adding turns -0 into 0.
-    return count + 1
+        value = np.float64(values[index]) + 0.0  # Adding turns -0 into 0.
+        goes_on = value == last
+        count, rows, last = count + 1 - goes_on, rows * goes_on + 1, value
+        mass = mass * goes_on + masses[index] if len(masses) else float(rows)
+        item = distinct[unsigned(count - 1)]
+        item.value, item.mass, item.rows = value, mass, rows
+    return count
 
 
 @subroutine

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.base.keys import derive_key
 from graftboost.core.bins.parameters import BinParameters
-from graftboost.core.bins.transposing import by_column
+from graftboost.core.bins.transposing import StoredColumns
 from graftboost.core.cluster.draws import draw_rows
 from graftboost.core.compute.pool import map_ranges, map_tasks
 from graftboost.core.data.features import DenseFeatures, Features, SparseFeatures
@@ -74,17 +75,15 @@ class Sample:
         self.is_numeric[list(schema.levels)] = False
         self._by_column = None
         if isinstance(features, SparseFeatures):
-            self._by_column = by_column(features.matrix, self.rows)
+            self._by_column = StoredColumns(features.matrix, self.rows, threads)
 
     def map_sorted(self, use: Callable[[SortedColumns], Result], with_order: bool) -> list[Result]:
         """Sort a few columns at a time and `use` them, so that the sample is never held whole."""
-        sort = self._sort_dense if self._by_column is None else self._sort_sparse
+        sort: Callable[[int, int, bool], SortedColumns] = self._sort_dense
+        if (stored := self._by_column) is not None:
+            places = stored.places() if with_order else _NO_ORDER
+            sort = partial(self._sort_sparse, stored.starts, stored.values(), places)
         return self._map_batches(lambda start, stop: use(sort(start, stop, with_order)))
-
-    def forget_values(self) -> None:
-        """Free what only `map_sorted` needs, which must not be called again."""
-        if self._by_column is not None:
-            self._by_column = self._by_column._replace(values=np.empty(0, np.float32))
 
     def sorted_wide(self, features: Array) -> list[SortedColumns]:
         """Sort each of some features by its unrounded values."""
@@ -114,7 +113,7 @@ class Sample:
         Return (spans, places): the rows of feature `i` are `places[spans[i, 0]:spans[i, 1]]`.
         """
         if self._by_column is not None:
-            starts, places, _ = self._by_column
+            starts, places = self._by_column.starts, self._by_column.places()
             return np.column_stack([starts[features], starts[features + 1]]), places
 
         def find(start: int, stop: int) -> list[Array]:
@@ -151,7 +150,7 @@ class Sample:
     def _map_batches(self, task: Callable[[int, int], Result]) -> list[Result]:
         columns = self.features.num_columns
         sparse = self._by_column
-        cells = len(self.rows) * columns if sparse is None else 4 * len(sparse.values)
+        cells = len(self.rows) * columns if sparse is None else 4 * int(sparse.starts[-1])
         at_once = max(1, _CELLS_AT_ONCE * columns // max(1, cells))
         at_once = max(at_once, min(_COLUMNS_PER_LINE, columns // (8 * self.threads)))
         return map_ranges(self.threads, task, columns, 1 + at_once // 8, at_once)
@@ -182,12 +181,13 @@ class Sample:
             start, starts, values.ravel(), order.ravel(), np.zeros(stop - start, "f4")
         )
 
-    def _sort_sparse(self, start: int, stop: int, with_order: bool) -> SortedColumns:
-        assert self._by_column is not None
-        starts = self._by_column.starts[start : stop + 1]
+    def _sort_sparse(
+        self, starts: Array, values: Array, places: Array, start: int, stop: int, with_order: bool
+    ) -> SortedColumns:
+        starts = starts[start : stop + 1]
         stored, starts = slice(starts[0], starts[-1]), starts - starts[0]
         features = np.repeat(np.arange(start, stop, dtype=np.int32), np.diff(starts))
-        values = self._as_binned(self._by_column.values[stored], features)
+        values = self._as_binned(values[stored], features)
         absent = self.absent_values()[start:stop]
         if not with_order and len(values) >= _CELLS_WORTH_A_CALL * (stop - start):
             values = values.copy()
@@ -197,7 +197,7 @@ class Sample:
         bits = np.where(np.isnan(values), np.float32("nan"), values).view(np.int32)
         keys = (features.astype(np.int64) << 32) + np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
         order = np.argsort(keys, kind="stable")
-        places = self._by_column.places[stored][order] if with_order else _NO_ORDER
+        places = places[stored][order] if with_order else _NO_ORDER
         return SortedColumns(start, starts, values[order], places, absent)
 
     def _as_binned(self, values: Array, features: Array) -> Array:

@@ -22,9 +22,7 @@ def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
     """Return zeros that begin on a cache line; in a nameless file, if there is a folder."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if folder is None or size == 0:
-        buffer = np.zeros(size + _CACHE_LINE, np.uint8)
-        start = -int(buffer.ctypes.data) % _CACHE_LINE
-        return np.ndarray(shape, dtype, buffer, start)
+        return _aligned(np.zeros(size + _CACHE_LINE, np.uint8), shape, dtype)
     with tempfile.TemporaryFile(dir=folder) as file:
         # Take the space now: writing through the map to a full disk is a crash, not an error.
         if hasattr(os, "posix_fallocate"):
@@ -34,6 +32,16 @@ def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
                 file.write(bytes(min(_WRITTEN_BYTES, size - start)))
             file.flush()
         return _mapped(file, dtype).reshape(shape)
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Return an array in memory that begins on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return _aligned(np.empty(size + _CACHE_LINE, np.uint8), shape, dtype)
+
+
+def _aligned(buffer: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    return np.ndarray(shape, dtype, buffer, -int(buffer.ctypes.data) % _CACHE_LINE)
 
 
 def mapped_copy(file: IO[bytes], folder: Path | None) -> mmap.mmap:
@@ -55,13 +63,16 @@ class Spool:
         self._start(dtype)
 
     def _start(self, dtype: Any) -> None:
-        self._dtype, self._pieces, folder = dtype, [np.empty(0, dtype)], self._folder
+        self._dtype, self._array, folder = dtype, np.empty(0, dtype), self._folder
         self._file = None if folder is None else tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
     def append(self, piece: Array) -> None:
         flat = np.ascontiguousarray(piece, self._dtype).reshape(-1)
         if self._file is None:
-            self._pieces.append(flat)
+            done = len(self._array)
+            # A large array is remapped, and so is never held twice.
+            self._array.resize(done + len(flat), refcheck=False)
+            self._array[done:] = flat
         else:
             self._file.write(flat.data)
 
@@ -81,7 +92,7 @@ class Spool:
                 file.flush()
                 if file.tell():
                     return _mapped(file, self._dtype)
-        return np.concatenate(self._pieces)
+        return self._array
 
 
 def _mapped(file: IO[bytes], dtype: Any) -> Array:

@@ -25,8 +25,8 @@ from graftboost.core.matrix.encoding import Encoder, WeightedBins, mark_bins_on_
 from graftboost.core.matrix.layout import ALL_STORED, NO_GROUP, SPARSE_COST, Layout, lay_out
 
 _CELLS_PER_THREAD, _CELLS_PER_CALL = 1 << 20, 1 << 27
-_BLOCKS_AT_ONCE = 64
-_STORED_CELLS_PER_BLOCK = 1 << 17
+_BLOCKS_PER_THREAD = 8  # So many are encoded at once.
+_STORED_CELLS_PER_BLOCK = 1 << 16
 # A thread's allocator holds on to the memory of a converted block, so dense blocks are small. But a
 # table of many columns needs enough rows to repay the overhead of each column.
 _DENSE_CELLS_PER_BLOCK, _ENOUGH_ROWS = 1 << 18, 2048
@@ -77,9 +77,7 @@ def binned(
         features = data.features.at_bin_precision()
         sample = Sample(features, data.schema, data.targets, parameters, context.threads)
         mappers = _mappers_of(data, sample)
-        sample.forget_values()
         layout = layout_of(data, sample, mappers, enable_bundle)
-        del sample  # That of a sparse matrix can be larger than all its bins.
         return encode(data, mappers, layout, context)
 
     is_on_device = data.features.device == context.device
@@ -128,12 +126,12 @@ def encode(data: Dataset, mappers: BinMappers, layout: Layout, context: Context)
     block_rows = _block_rows(features)
     sparse_bins, sparse_starts = storage.Spool(np.uint32, folder), np.zeros(0, np.int64)
     done = 0
-    # A few blocks at a time, so that sparse bins bound for a file do not pile up.
+    # A few blocks at a time, so that their sparse bins do not pile up.
     while done < rows:
         blocks = map_ranges(
             context.threads,
             lambda start, stop, first=done: encoder.encode(first + start, first + stop),  # type: ignore[misc]
-            min(rows - done, _BLOCKS_AT_ONCE * block_rows),
+            min(rows - done, _BLOCKS_PER_THREAD * context.threads * block_rows),
             block_rows // 32,
             block_rows,
         )
@@ -175,7 +173,7 @@ def _block_rows(features: Features) -> int:
 def _seen_categories(data: Dataset, layout: Layout) -> Array:
     is_seen = np.zeros(layout.bins, np.bool_)
     columns = layout.columns[layout.columns["is_categorical"] == 1]
-    features, step = data.features.at_bin_precision(), (1 << 18) // max(1, len(columns)) + 1
+    features, step = data.features.at_bin_precision(), (1 << 15) // max(1, len(columns)) + 1
     for start in range(0, data.num_rows if len(columns) else 0, step):
         codes = features.read(slice(start, start + step), columns["feature"])
         if data.weight is not None:

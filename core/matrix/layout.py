@@ -13,8 +13,8 @@ three ways:
 The last two store nothing for a column's default bin. Its sums are the node's minus those of the
 column's other bins.
 
-Eight one-byte groups, or four two-byte ones, share a 64-bit *word* for each row. Their columns are
-a *tile*: one load feeds up to eight histogram updates, and the tile's histogram fits in the
+Up to eight one-byte groups, or four two-byte ones, share a 64-bit *word* for each row. Their
+columns are a *tile*: one load feeds all their histogram updates, and its histogram fits in the
 first-level cache. Sparse columns are cut into tiles of about the same number of bins.
 
 A row's words for up to four tiles lie side by side in a *panel*. A deep node's rows are far apart,
@@ -116,14 +116,15 @@ def _assign_groups(bundles: Array, non_default: Array, may_skip: Array) -> tuple
 def _tabulate(mappers: BinMappers, features: Array, owners: Array, default_bins: Array) -> Layout:
     """Fill in the tables: one-byte groups, two-byte groups, then sparse columns, rarest last.
 
-    Numeric columns with a group of their own come first, by falling size, so that they share tiles.
+    Numeric columns with a byte of their own come first, by falling size, so that they share tiles.
     """
     kinds = np.where(owners == NO_GROUP, 2, mappers.sizes[features] > BINS_PER_BYTE)
-    is_plain = (np.bincount(owners + 1)[owners + 1] == 1) & ~mappers.is_categorical[features]
-    plain_sizes = mappers.sizes[features] * (is_plain & (kinds < 2))
-    rarity = mappers.default_shares[features] * (kinds == 2)
-    order = np.lexsort((rarity, owners, -plain_sizes, kinds))
-    features, owners, kinds = features[order], owners[order], kinds[order]
+    sizes, is_alone = mappers.sizes[features], np.bincount(owners + 1)[owners + 1] == 1
+    ranks = mappers.default_shares[features]
+    ranks[kinds == 0] = -(sizes * (is_alone & ~mappers.is_categorical[features]))[kinds == 0]
+    ranks[kinds == 1] = _deal_to_words(sizes[kinds == 1])
+    order = np.lexsort((owners, ranks, kinds))
+    features, owners, kinds, ranks = features[order], owners[order], kinds[order], ranks[order]
     sizes, in_groups = mappers.sizes[features], int(np.count_nonzero(owners != NO_GROUP))
 
     firsts = np.flatnonzero(np.diff(owners[:in_groups], prepend=NO_GROUP))
@@ -143,7 +144,8 @@ def _tabulate(mappers: BinMappers, features: Array, owners: Array, default_bins:
         return table
 
     groups, bits = spans(GROUP, firsts, in_groups), np.where(kinds[firsts], 16, 8)
-    place = np.arange(len(groups)) - kinds[firsts] * np.count_nonzero(bits == 8)
+    place, words = np.arange(len(groups)), ranks[kinds == 1]
+    place[bits == 16] = np.arange(len(words)) - np.searchsorted(words, words)
     groups["shift"], groups["mask"] = place * bits % 64, 2**bits - 1
     first_groups = np.flatnonzero(groups["shift"] == 0)
     width = math.ceil(len(first_groups) / max(1, math.ceil(len(first_groups) / MOST_PANEL_WORDS)))
@@ -162,3 +164,10 @@ def _tabulate(mappers: BinMappers, features: Array, owners: Array, default_bins:
     columns["default_bin"][firsts[~is_bundle]] = ALL_STORED
     columns["stores_missing"][firsts[~is_bundle]] = True
     return Layout(columns, groups, tiles)
+
+
+def _deal_to_words(sizes: Array) -> Array:
+    """Return each two-byte group's word, so that threads get tiles of about equally many bins."""
+    count = max(1, math.ceil(len(sizes) / 4))
+    lap, place = np.divmod(np.argsort(np.argsort(-sizes, kind="stable")), count)
+    return np.where(lap % 2, count - 1 - place, place)

@@ -19,8 +19,9 @@ class Peers:
 
     def __init__(self, shard: Shard, grower: Grower) -> None:
         self._communicator, columns = shard.communicator, grower.columns
+        end = grower.tiles["offset"][-1] + grower.tiles["size"][-1]
         # Where the columns begin, counted in int64 values, of which a bin has two.
-        cuts = 2 * np.append(columns["offset"].astype(np.int64), grower.histograms.shape[2])
+        cuts = 2 * np.append(columns["offset"].astype(np.int64), end)
         self._scatter = ReduceScatter(shard.communicator, cuts)
         self._is_own = np.zeros(len(grower.tree_features), np.bool_)
         self._is_own[columns["feature"][self._scatter.own]] = True

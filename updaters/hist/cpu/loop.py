@@ -154,10 +154,13 @@ def next_phase(grower: Grower, rows: Rows, plan: Plan, rounds: Rounds) -> int:
     schedule, counts, records = plan.schedule[0], grower.counts[0], grower.nodes.records
     ended, blocks = schedule.phase, len(rows.row_sets)
     schedule.is_shared = True
-    if ended in (SUM_GRADIENTS, PARTITION_ROWS) and not schedule.is_combined:
-        first = 0 if ended == SUM_GRADIENTS else counts.nodes - 2 * counts.splitting
-        for index in range(first, 1 if ended == SUM_GRADIENTS else counts.nodes):
-            records[index].rows = count_rows(rows.row_sets, index)
+    if ended == SUM_GRADIENTS and not schedule.is_combined:
+        records[0].rows = count_rows(rows.row_sets, 0)
+    if ended == PARTITION_ROWS and not schedule.has_peers:  # On a cluster they are estimated.
+        for index in grower.batch.splitting[: counts.splitting]:
+            left = records[index].left
+            records[left].rows = count_rows(rows.row_sets, left)
+            records[left + 1].rows = records[index].rows - records[left].rows
     if schedule.has_peers and ended not in (START, PAUSED, BUILD_HISTOGRAMS, ASSIGN_LEAVES):
         schedule.is_combined = 1 - schedule.is_combined
         if schedule.is_combined:

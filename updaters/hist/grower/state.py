@@ -117,7 +117,7 @@ SUMS = np.dtype([("gradient", "i8"), ("hessian", "i8")], align=True)
 HEAP_ITEM = np.dtype([("priority", "f8"), ("item", "i8")])
 
 _FIRST_NODE_CAPACITY = 4096
-_BATCH_BYTES_PER_THREAD = 1 << 20
+_BATCH_BYTES_PER_THREAD, _LARGE_SLOT_BYTES = 1 << 20, 1 << 17
 _COSTLY_BATCH_BYTES = 32 << 20
 _POOL_BYTES = 512 << 20
 
@@ -195,8 +195,9 @@ class Capacity:
         order = split_order(growth)
         # On disk a batch costs a pass over the data, and on a cluster a message. So make it large.
         is_costly = bins.is_on_disk or not bins.shard.is_whole
-        budget = _COSTLY_BATCH_BYTES if is_costly else _BATCH_BYTES_PER_THREAD * threads
-        affordable = budget // slot_bytes
+        # Otherwise it only saves the threads' meetings, which matter little beside large slots.
+        usual = _BATCH_BYTES_PER_THREAD * threads // (2 if slot_bytes > _LARGE_SLOT_BYTES else 1)
+        affordable = (_COSTLY_BATCH_BYTES if is_costly else usual) // slot_bytes
         batch = max(1, min(affordable, leaves // 2, 256))
         if order == BEST_FIRST and threads == 1 and not is_costly:
             batch = 1  # Further splits would be speculative, and may be wasted.
@@ -248,7 +249,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
         sampling_weights=np.empty(0),
-        histograms=storage.zeros((capacity.slots + spare_slots, channels, padded_bins), SUMS, None),
+        histograms=storage.empty((capacity.slots + spare_slots, channels, padded_bins), SUMS),
         free_slots=np.zeros(capacity.slots, np.int64),
         nodes=Nodes(
             records=np.zeros(nodes, NODE),
