@@ -87,10 +87,13 @@ def split(*arrays, seed=0):
     """Return the training parts and the test parts of an 80/20 split."""
     order = np.random.default_rng(seed).permutation(arrays[0].shape[0])
     cut = len(order) * 4 // 5
-    return [
-        [array.iloc[rows] if hasattr(array, "iloc") else array[rows] for array in arrays]
-        for rows in (order[:cut], order[cut:])
-    ]
+    return [[_take(array, rows) for array in arrays] for rows in (order[:cut], order[cut:])]
+
+
+def _take(array, rows):
+    if getattr(array, "format", None) == "csc":  # LightGBM crashes on unsorted indices.
+        return array[rows].sorted_indices()
+    return array.iloc[rows] if hasattr(array, "iloc") else array[rows]
 
 
 def from_r(package, name, target):

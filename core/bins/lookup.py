@@ -100,8 +100,10 @@ def bin_column(
     There are no branches on the values, so the core overlaps the rows' searches.
     """
     policy, is_finite = lookup.policies[feature], True
+    for row in range(len(rows)):  # A loop of its own, so that the next is vectorised
+        values[row] = rows[row, unsigned(feature)]
     for row in range(len(rows)):
-        values[row] = under_policy(rows[row, unsigned(feature)], policy)
+        values[row] = under_policy(values[row], policy)
         is_finite &= abs(values[row]) != np.inf
         bin_indices[row] = 0
     edges = lookup.limits[lookup.starts[feature] + 1 : lookup.starts[feature + 1] - 1]
@@ -130,8 +132,11 @@ def _count_by_windows(edges: Array, values: Array, ends: Array, counts: Array) -
     last = len(edges) - _WINDOW
     for window in range(_WINDOW):
         ends[window] = edges[min(_WINDOW * window, last) + _WINDOW - 1]
+    for end in ends[: last // _WINDOW + 1]:  # Vectorised over the rows
+        for row in range(len(values)):
+            counts[row] = np.uint32(counts[row] + (end <= values[row]))
     for row in range(len(values)):
-        start = min(_WINDOW * _count_up_to(values[row], ends, 0), last)
+        start = min(_WINDOW * np.int64(counts[row]), last)
         counts[row] = start + _count_up_to(values[row], edges, start)
 
 
