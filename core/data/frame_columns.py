@@ -125,9 +125,8 @@ def read_categories(column: Column) -> tuple[Array, tuple[Any, ...]]:
     else:
         codes, names = _arrow_categories(native)
     # A model file has to hold the names, so intervals and dates are named by their text.
-    return codes, tuple(
-        name if isinstance(name, str | int | float) else str(name) for name in names
-    )
+    kinds = (str, int, float)
+    return codes, tuple(name if isinstance(name, kinds) else str(name) for name in names)
 
 
 def _holds_objects(column: Column) -> bool:

@@ -22,7 +22,9 @@ def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
     """Return zeros that begin on a cache line; in a nameless file, if there is a folder."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if folder is None or size == 0:
-        return _aligned(np.zeros(size + _CACHE_LINE, np.uint8), shape, dtype)
+        buffer = np.zeros(size + _CACHE_LINE, np.uint8)
+        start = -int(buffer.ctypes.data) % _CACHE_LINE
+        return np.ndarray(shape, dtype, buffer, start)
     with tempfile.TemporaryFile(dir=folder) as file:
         # Take the space now: writing through the map to a full disk is a crash, not an error.
         if hasattr(os, "posix_fallocate"):
@@ -34,14 +36,13 @@ def zeros(shape: tuple[int, ...], dtype: Any, folder: Path | None) -> Array:
         return _mapped(file, dtype).reshape(shape)
 
 
-def empty(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Return an array in memory that begins on a cache line."""
+def untouched(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Return an array whose pages cost memory only once they are used.
+
+    NumPy would ask for huge pages, of which a scattered use touches many.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    return _aligned(np.empty(size + _CACHE_LINE, np.uint8), shape, dtype)
-
-
-def _aligned(buffer: Array, shape: tuple[int, ...], dtype: Any) -> Array:
-    return np.ndarray(shape, dtype, buffer, -int(buffer.ctypes.data) % _CACHE_LINE)
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 def mapped_copy(file: IO[bytes], folder: Path | None) -> mmap.mmap:

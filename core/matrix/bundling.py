@@ -10,7 +10,7 @@ import numpy as np
 from graftboost.core.base.arrays import Array
 from graftboost.core.bins.parameters import BINS_PER_BYTE
 from graftboost.core.compute.bits import WORD_BITS, lowest_bit
-from graftboost.core.compute.jit import inlined, kernel
+from graftboost.core.compute.jit import inlined, kernel, unsigned
 from graftboost.core.compute.pool import map_tasks
 
 NO_BUNDLE = -1
@@ -32,10 +32,8 @@ def find_bundles(spans: Array, places: Array, sizes: Array, rows: int, threads: 
 
     def try_order(which: int) -> Array:
         bundles, room = np.full(len(sizes), NO_BUNDLE), np.full(_MOST_BUNDLES, BINS_PER_BYTE - 1)
-        occupied = np.zeros((rows + 1, _WORDS), np.int64)
-        _bundle_greedily(
-            orders[which], spans, places, sizes, occupied[:-1], occupied[-1], room, bundles
-        )
+        occupied = np.zeros((_WORDS, rows), np.int64)
+        _bundle_greedily(orders[which], spans, places, sizes, occupied, room, bundles)
         return bundles
 
     return map_tasks(threads if len(places) >= _CELLS_FOR_THREADS else 1, try_order, len(orders))
@@ -48,32 +46,30 @@ def _bundle_greedily(
     places: Array,
     sizes: Array,
     occupied: Array,
-    conflicts: Array,
     room: Array,
     bundles: Array,
 ) -> None:
     """Put each feature in the first bundle that has room and no conflict with it.
 
-    `occupied` is (rows, words): a bit for each bundle that has a non-default feature in the row.
+    `occupied` is (words, rows): a bit for each bundle that has a non-default feature in the row.
     """
     for feature in order:
         rows = places[spans[feature, 0] : spans[feature, 1]]
-        for word in range(_WORDS):
-            conflicts[word] = 0
-        for row in rows:
-            for word in range(_WORDS):
-                conflicts[word] |= occupied[row, word]
-        bundle = bundles[feature] = _first_with_room(conflicts, room, sizes[feature])
+        bundle = bundles[feature] = _first_with_room(occupied, rows, room, sizes[feature])
         if bundle != NO_BUNDLE:
             room[bundle] -= sizes[feature]
             for row in rows:
-                occupied[row, bundle // WORD_BITS] |= 1 << bundle % WORD_BITS
+                occupied[bundle // WORD_BITS, unsigned(row)] |= 1 << bundle % WORD_BITS
 
 
 @inlined
-def _first_with_room(conflicts: Array, room: Array, size: int) -> int:
+def _first_with_room(occupied: Array, rows: Array, room: Array, size: int) -> int:
     for word in range(_WORDS):
-        free = ~conflicts[word]
+        free = -1
+        for row in rows:
+            free &= ~occupied[word, unsigned(row)]
+            if free == 0:
+                break
         while free:
             bundle = WORD_BITS * word + lowest_bit(free)
             if room[bundle] >= size:

@@ -45,7 +45,7 @@ class TreeArrays(NamedTuple):
 _HEADER = np.dtype([("trees", "i8"), ("learning_rate", "f8"), ("zero_as_missing", "i8")])
 _BY_NODE = TreeArrays._fields[: TreeArrays._fields.index("category_starts")]
 MOST_TREES = 64
-_SPARE_NODES, _SPARE_WORDS = 1 << 13, 1 << 17  # Room for more trees than one
+_SPARE_NODES, _SPARE_WORDS = 1 << 13, 1 << 15  # Room for more trees than one
 
 
 class Exporter:

@@ -249,7 +249,7 @@ def new_grower(bins: BinnedData, capacity: Capacity, spare_slots: int) -> Grower
         interaction_groups=np.empty(0),
         tree_features=np.zeros(features, np.bool_),
         sampling_weights=np.empty(0),
-        histograms=storage.empty((capacity.slots + spare_slots, channels, padded_bins), SUMS),
+        histograms=storage.untouched((capacity.slots + spare_slots, channels, padded_bins), SUMS),
         free_slots=np.zeros(capacity.slots, np.int64),
         nodes=Nodes(
             records=np.zeros(nodes, NODE),

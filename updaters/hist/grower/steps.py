@@ -34,7 +34,7 @@ def init_root(grower: Grower) -> None:
     counts.frontier = counts.cached = counts.splitting = counts.numbered = counts.pending = 0
     counts.free_slots = len(grower.free_slots)
     for index in range(counts.free_slots):
-        grower.free_slots[index] = counts.free_slots - 1 - index
+        grower.free_slots[index] = index  # The last is used first, next to the engine's own slots.
     choose_for_tree(
         grower.tree_features, grower.sampling_weights, rules.colsample_bytree, rules.key
     )
