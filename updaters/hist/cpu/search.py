@@ -31,6 +31,7 @@ from graftboost.updaters.hist.cpu.small_nodes import fill_best_column
 from graftboost.updaters.hist.cpu.state import Buffers, Plan, Rows
 from graftboost.updaters.hist.grower.search import (
     beats,
+    best_tile,
     choose_best_split,
     node_stats_of,
     recover_default_bin,
@@ -101,8 +102,15 @@ def choose_best_splits(
             search_screened(grower, plan, index, buffers, scratch)
         if compacted_rows and index == build.node:
             fill_best_column(grower, rows, plan, index, compacted_rows, buffers)
+        tile_index = best_tile(grower, node.batch_index)
+        best = grower.batch.candidates[node.batch_index, tile_index]
+        if best.split_key and grower.columns[best.column].is_categorical:
+            order = plan.orders[node.batch_index, tile_index]
+            for place in range(order.count):
+                scratch.bin_indices[place] = order.bin_indices[place]
+            scratch.presorted[0] = order.count
         choose_best_split(grower, node.batch_index, scratch)
-        node.slot = slot
+        node.slot, scratch.presorted[0] = slot, NONE
 
 
 @subroutine
@@ -178,6 +186,17 @@ def _search_columns(
             split_key = search_column(grower, index, column, scratch)
         if beats(split_key, place, best, grower.columns):
             best.split_key, best.column = split_key, place
+            if column.is_categorical:
+                _keep_order(scratch, plan.orders[node.batch_index, tile_index])
+
+
+@inlined
+def _keep_order(scratch: Scratch, order: Any) -> None:
+    """Keep the categories as the latest search has sorted them, in case that column wins."""
+    count = scratch.presorted[1]
+    order.count = count if count <= len(order.bin_indices) else NONE
+    for place in range(order.count):
+        order.bin_indices[place] = scratch.bin_indices[place]
 
 
 @inlined

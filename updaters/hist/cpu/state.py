@@ -71,6 +71,8 @@ EFFORT = np.dtype([("fixed", "i8"), ("per_row", "f8")])
 PARTIALS = np.dtype([("first_slot", "i8"), ("count", "i8")])
 # The range of a row's sparse bins that are yet to be added, and the row's place in the chunk.
 CURSOR = np.dtype([(name, "i8") for name in ("place", "next", "stop")])
+# Some categories in order: by default the two ends that a partition can take, or else NONE.
+ORDER = np.dtype([("count", "i8"), ("bin_indices", "u2", (128,))])
 
 _ROWS_PER_RARE_SPARSE_BIN = 256
 _VISIT_COST = 80  # The effort of fetching a row's sparse bins and finding a tile's among them
@@ -123,6 +125,7 @@ class Plan(NamedTuple):
     words: Array  # (slots, twice the bins of all channels) int64: the Grower's histograms
     is_packed: Array  # (slots,) bool
     estimates: Array  # (batch size, feature groups) float32
+    orders: Array  # (batch size, tiles) ORDER of each tile's best column, if that is categorical
     steps: Steps  # See short_columns.py
     best_proxies: Array  # (batch size,) the highest gain proxy among those columns so far
 
@@ -226,6 +229,7 @@ def new_plan(rows: Rows, grower: Grower, threads: int, bins: BinnedData) -> Plan
         words=grower.histograms.view(np.int64).reshape(slots, -1),
         is_packed=np.zeros(slots, np.bool_),
         estimates=np.zeros((builds, len(rows.groups)), np.float32),
+        orders=np.empty((builds, len(tiles)), ORDER),
         steps=plan_steps(bins),
         best_proxies=np.zeros(builds),
     )

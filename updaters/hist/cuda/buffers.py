@@ -136,7 +136,7 @@ def new_search(device: Device, columns: Array, capacity: Capacity, kind: int) ->
         tallies=device.empty((count, 2, candidates), np.float64),
         bin_indices=device.empty((count, candidates), np.int64),
         keys=device.empty((count, 3, candidates + KEY_PADDING), np.int64),
-        presorted=device.upload(np.full((count, 1), NONE)),
+        presorted=device.upload(np.full((count, 2), NONE)),
     )
     return Search(kernel, blocks, device.upload(listed), pool)
 

@@ -36,7 +36,7 @@ def search_categories(
     """Return the split key of a column's best split. `histogram` is (channels, bins)."""
     longest = rules.max_cat_threshold - 1
     size = order_categories(histogram, column, stats, rules, (longest, longest), scratch)
-    best = 0
+    scratch.presorted[1], best = size, 0
     for scan in range(2):
         count = _list_candidates(histogram, column, stats, rules, scratch, size, scan)
         set_extra(scratch, histogram, column, scan == 1 and not is_partitioned(column, rules), 0.0)

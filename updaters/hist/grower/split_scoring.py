@@ -43,11 +43,12 @@ class Scratch(NamedTuple):
     tallies: Array  # (2, candidates): _GAINS and _LEFT_HESSIANS, summed over the outputs
     bin_indices: Array  # (candidates,) categories, in the order in which they are taken
     keys: Array  # (3, candidates + KEY_PADDING) for sorting them
-    presorted: Array  # (1,) how many of them a GPU's thread block has already sorted, or NONE
+    # (2,) how many of them the engine has put there, or NONE; and how many the latest search had
+    presorted: Array
 
     @classmethod
     def allocate(cls, channels: int, candidates: int) -> "Scratch":
-        # Padded, so that no two threads' `extra` share a cache line.
+        # Padded, so that no two threads' `extra` or `presorted` share a cache line.
         extra = np.empty((channels + 8, 2))[4:-4]
         return cls(
             np.empty((channels, 2, candidates)),
@@ -55,7 +56,7 @@ class Scratch(NamedTuple):
             np.empty((2, candidates)),
             np.empty(candidates, np.int64),
             np.empty((3, candidates + KEY_PADDING), np.int64),
-            np.full(1, NONE),
+            np.full(16, NONE)[7:9],
         )
 
 
