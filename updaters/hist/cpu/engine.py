@@ -52,11 +52,13 @@ from graftboost.updaters.tree_parameters import EngineParameters, GrowthParamete
 _ALL_ROWS = np.empty(0, np.bool_)
 # The least cells (rows times feature groups) for each thread. With fewer, handing work to another
 # core takes longer than doing it. Searching a bin in all nodes counts as _CELLS_PER_BIN.
-_CELLS_PER_THREAD, _CELLS_PER_BIN = 100_000, 32
+_CELLS_PER_THREAD, _CELLS_PER_BIN = 85_000, 16
 _SPARE_SLOT_BYTES = 256 << 20  # The most memory for partial histograms
-# Trees of a round are grown at once if each thread gets this many, or if the table has too few
-# cells for each thread to share a tree well. Each needs an engine, and those have limited memory.
-_TREES_PER_THREAD, _CELLS_TO_SHARE_WELL, _BYTES_AT_ONCE = 4, 500_000, 128 << 20
+# A round's trees are grown at once if each thread gets _TREES_PER_THREAD, or if it would have too
+# few cells to share a tree well. Below _FEWEST_CELLS a tree is mostly Python, which threads cannot
+# share. Each tree needs an engine, and those have limited memory.
+_TREES_PER_THREAD, _CELLS_TO_SHARE_WELL, _FEWEST_CELLS = 4, 500_000, 50_000
+_BYTES_AT_ONCE = 128 << 20
 
 
 def grow_on_cpu(
@@ -94,21 +96,23 @@ def trees_at_once(
     bins: BinnedData, growth: GrowthParameters, request: TreeRequest, trees: int
 ) -> int:
     """Return how many trees to grow at the same time, which spares their threads all meetings."""
-    threads, capacity = request.context.threads, Capacity.of(bins, growth, 1, 1)
-    is_small = bins.num_rows * bins.row_cost < _CELLS_TO_SHARE_WELL * threads
-    if bins.is_on_disk or not (is_small or trees >= _TREES_PER_THREAD * threads):
+    threads, cells = request.context.threads, _cells_of(bins)
+    is_quicker = cells < _CELLS_TO_SHARE_WELL * threads or trees >= _TREES_PER_THREAD * threads
+    if bins.is_on_disk or cells < _FEWEST_CELLS or not is_quicker:
         return 1
-    of_rows = bins.words.nbytes + bins.sparse_bins.nbytes + 4 * trees * bins.num_rows
-    of_engine = of_rows + capacity.slots * histogram_bytes(bins, len(request.gradients))
-    most = min(trees, threads, _BYTES_AT_ONCE // of_engine)
-    return max(
-        count for count in range(1, threads + 1) if threads % count == 0 and count <= max(1, most)
-    )
+    capacity = Capacity.of(bins, growth, len(request.gradients), 1)
+    of_engine = bins.words.nbytes + bins.sparse_bins.nbytes + 4 * trees * bins.num_rows
+    of_engine += capacity.slots * histogram_bytes(bins, capacity.channels)
+    count = max(1, min(trees, threads, _BYTES_AT_ONCE // of_engine))
+    return threads // -(-threads // count)  # So that equal shares leave few threads over
 
 
 def _useful_threads(bins: BinnedData, threads: int) -> int:
-    cells = bins.num_rows * bins.row_cost + _CELLS_PER_BIN * bins.layout.bins
-    return max(1, min(threads, cells // _CELLS_PER_THREAD))
+    return max(1, min(threads, _cells_of(bins) // _CELLS_PER_THREAD))
+
+
+def _cells_of(bins: BinnedData) -> int:
+    return bins.num_rows * bins.row_cost + _CELLS_PER_BIN * bins.layout.bins
 
 
 class Engine:

@@ -15,6 +15,7 @@ import numpy as np
 
 from graftboost.core.base.arrays import Array
 from graftboost.core.compute import simd
+from graftboost.core.compute.bits import count_bits, lowest_bit
 from graftboost.core.compute.intrinsics import clear, prefetch, prefetch_address
 from graftboost.core.compute.jit import inlined, signed, subroutine, unsigned
 from graftboost.core.compute.simd import add_pair, load_pair
@@ -25,6 +26,7 @@ from graftboost.updaters.hist.grower.state import GRADIENT, HESSIAN
 # With fewer rows, unpacking the sums takes longer than packing them saves.
 LEAST_ROWS_FOR_PACKING = 768
 _GROUPS_PER_PASS, _BINS_PER_PASS = 16, 3700  # So many packed bins fit in the first-level cache.
+_LEAST_WANTED_SHARE = 0.6
 _NEAR_ROWS = 3  # The processor itself prefetches rows that are on average no further apart.
 # Adding this to a float32 of up to 18 bits rounds it, and leaves the integer in the lowest bits.
 _ROUNDER = np.float32(1.5 * 2**23)
@@ -186,9 +188,11 @@ def add_packed(
             strides,
             histogram[first * GROUP_STRIDE :],
         )
-        # Each call with constants is compiled to its own unrolled loop.
-        if ~wanted >> first & (1 << count) - 1:
-            _add_rows(_GROUPS_PER_PASS, wanted >> first & (1 << count) - 1, *given)
+        # Each call with constants is compiled to its own unrolled loop. Those are so much quicker
+        # that they add the groups that are not wanted too, unless these are many.
+        mask = wanted >> first & (1 << count) - 1
+        if count_bits(mask) < _LEAST_WANTED_SHARE * count:
+            _add_rows(0, mask, *given)
         elif count > 8:
             _add_few(12, count, given) if count > 12 else _add_few(8, count, given)
         else:
@@ -199,13 +203,13 @@ def add_packed(
 def _add_few(least: int, groups: int, given: Any) -> None:
     """Call `_add_rows` with a constant, for `groups` from `least` + 1 to `least` + 4."""
     if groups == least + 1:
-        _add_rows(least + 1, -1, *given)
+        _add_rows(least + 1, 0, *given)
     elif groups == least + 2:
-        _add_rows(least + 2, -1, *given)
+        _add_rows(least + 2, 0, *given)
     elif groups == least + 3:
-        _add_rows(least + 3, -1, *given)
+        _add_rows(least + 3, 0, *given)
     else:
-        _add_rows(least + 4, -1, *given)
+        _add_rows(least + 4, 0, *given)
 
 
 @inlined
@@ -219,10 +223,11 @@ def _add_rows(
     strides: tuple[int, int],
     sums: Array,
 ) -> None:
-    """Add rows to those of the first `groups` feature groups that are in `mask`.
+    """Add rows to the first `groups` feature groups, and to those that have a bit in `mask`.
 
     Loading two bin indices at a time takes fewer instructions than shifting each out of a word.
     """
+    single_bytes = cells.view(np.uint8)
     for place in range(len(gradients)):
         if strides[0] | strides[1]:
             later = signed(upcoming.rows[place])
@@ -230,11 +235,14 @@ def _add_rows(
             prefetch_address(upcoming.gradients + later * strides[1])
         packed, both = gradients[place], unsigned(0)
         for group in range(groups):
-            if group % 2 == 0 and mask >> group & 3:
+            if group % 2 == 0:
                 both = unsigned(cells[unsigned(place * width + group // 2)])
-            if mask >> group & 1:
-                bin_index = both >> unsigned(8) if group % 2 else both & unsigned(0xFF)
-                sums[unsigned(group * GROUP_STRIDE) + bin_index] += packed
+            bin_index = both >> unsigned(8) if group % 2 else both & unsigned(0xFF)
+            sums[unsigned(group * GROUP_STRIDE) + bin_index] += packed
+        row, rest = unsigned(2 * place * width), mask
+        while rest:
+            own, rest = unsigned(lowest_bit(rest)), rest & rest - 1
+            sums[own * unsigned(GROUP_STRIDE) + single_bytes[row + own]] += packed
 
 
 @inlined
