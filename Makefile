@@ -22,7 +22,8 @@ test: install
 bounds: install
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/core/compute/test_bounds.py \
 		tests/updaters/hist/test_random_shapes.py tests/updaters/hist/test_sparse_index.py \
-		tests/updaters/hist/test_reference.py tests/core/compute/test_selecting.py
+		tests/updaters/hist/test_reference.py tests/core/compute/test_selecting.py \
+		tests/updaters/hist/test_packed_slots.py tests/boosters/test_tree_fitting.py
 
 machines: install
 	.ci/machines $(BIN)/python avx2 no-avx aarch64

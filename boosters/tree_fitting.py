@@ -16,7 +16,7 @@ from graftboost.core.base.context import Context
 from graftboost.core.base.errors import ParameterError, blaming
 from graftboost.core.base.keys import derive_key
 from graftboost.core.base.parameters import values_of, with_weight_unit
-from graftboost.core.compute.pool import map_tasks
+from graftboost.core.compute.pool import map_tasks, start_threads
 from graftboost.core.contracts.booster import Round
 from graftboost.core.contracts.objective import Slopes
 from graftboost.core.contracts.placement import is_device_ready, report_host_work
@@ -29,7 +29,7 @@ from graftboost.plugins.hooks import PROJECT
 from graftboost.plugins.registry import is_built_in
 
 _LINEAR_LEAVES = "linear_leaves"
-_FEWEST_FURTHER_ROUNDS = 8  # Fewer do not repay compiling and setting up their loop.
+_FEWEST_FURTHER_ROUNDS = 8  # Fewer do not repay setting them up.
 
 
 @attrs.define(eq=False)
@@ -44,7 +44,7 @@ class TreeFitting:
     _members: list[Member] = attrs.field(init=False, factory=list)
     _unit: float = attrs.field(init=False, default=1.0)
     _latest: TreeRequest | None = attrs.field(init=False, default=None)
-    _trusted_move: float = attrs.field(init=False, default=0.0)  # 0 if the round needed a check
+    _unchecked: StepGuard | None = attrs.field(init=False, default=None)  # If it needed no check
 
     def run(self) -> tuple[Member, ...]:
         """Return the round's trees, which have been added to the margin."""
@@ -53,7 +53,7 @@ class TreeFitting:
         self._unit = weight_unit(model, gradients, step)
         guard = StepGuard(step, self._eta_per_share())
         trusted, states = self._add_trees(gradients, guard)
-        self._trusted_move = guard.trusted_move(slice(None)) if trusted == len(members) else 0.0
+        self._unchecked = guard if trusted == len(members) else None
         while (shorter := guard.undo_if_overshot()) is not None:
             del members[trusted:]
             for role, state in step.states.items():  # Forget what the undone trees have taught.
@@ -69,23 +69,23 @@ class TreeFitting:
 
         Nothing but the gradients may change from round to round, and no step may need a check.
         """
-        step, request, margin = self.step, self._latest, self.step.margin
-        is_plain = self._has_plain_updater() and self._trusted_move and margin.dtype == np.float32
-        if most < _FEWEST_FURTHER_ROUNDS or not is_plain or not is_unit_settled(self.model):
+        step, request, guard = self.step, self._latest, self._unchecked
+        if most < _FEWEST_FURTHER_ROUNDS or request is None or guard is None:
             return []
-        if request is None or request.sampled is not None or any(step.states.values()):
-            return []
-        if not sampling.are_constant(step):
+        has_same_rows = request.sampled is None and sampling.are_constant(step)
+        is_settled = is_unit_settled(self.model) and not any(step.states.values())
+        if not (has_same_rows and is_settled and self._has_plain_updater()):
             return []
 
         def describe(count: int) -> FurtherRounds | None:
             if (loop := step.gradient_loop()) is None:
                 return None
             indices = range(request.round + 1, request.round + 1 + min(most, count))
-            keys = np.array([derive_key(step.context.seed, index, 0) for index in indices])
-            trusted = self._trusted_move
             return FurtherRounds(
-                keys=keys, margin=margin[:, 0], gradient_loop=loop, trusted=trusted
+                keys=np.array([derive_key(step.context.seed, index, 0) for index in indices]),
+                margin=step.margin[:, 0],
+                gradient_loop=loop,
+                trusted=guard.trusted_move(slice(None)),
             )
 
         (updater,) = _updaters_for(self._unit, step)
@@ -135,11 +135,12 @@ class TreeFitting:
     ) -> list[FittedTree]:
         """Grow `count` trees at a time, each with its share of the threads and its own buffers."""
         step = self.step
-        kept = step.workspace.get("workspaces of threads")
+        kept = step.workspace.get("workspaces of threads")  # Engines last while their Context does.
         if kept is None or kept[0] is not step.context or len(kept[2]) != count:
             context = attrs.evolve(step.context, threads=step.context.threads // count)
-            kept = step.context, context, [{} for _ in range(count)]
+            kept = step.context, context, [dict[Any, Any]() for _ in range(count)]
             step.workspace["workspaces of threads"] = kept
+            start_threads(step.context.threads)
         context, free, own = kept[1], list(kept[2]), threading.local()
 
         def fit(place: int) -> FittedTree:

@@ -8,7 +8,7 @@ from graftboost.core.base.arrays import Array, read_only
 from graftboost.core.bins.mappers import MISSING_BIN, BinMappers
 from graftboost.core.bins.parameters import BinParameters
 from graftboost.core.compute import simd
-from graftboost.core.compute.jit import inlined, kernel, subroutine, unsigned
+from graftboost.core.compute.jit import inlined, kernel, signed, subroutine, unsigned
 
 _ROWS_PER_SEARCH = 256
 _WINDOW = 16  # The edges in two SIMD vectors
@@ -136,7 +136,7 @@ def _count_by_windows(edges: Array, values: Array, ends: Array, counts: Array) -
         for row in range(len(values)):
             counts[row] = np.uint32(counts[row] + (end <= values[row]))
     for row in range(len(values)):
-        start = min(_WINDOW * np.int64(counts[row]), last)
+        start = min(_WINDOW * signed(counts[row]), last)
         counts[row] = start + _count_up_to(values[row], edges, start)
 
 

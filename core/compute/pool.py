@@ -74,11 +74,15 @@ class _Pool:
         self._size = 0
         self._lock = threading.Lock()
 
-    def submit(self, requests: list[_Request]) -> None:
+    def grow_to(self, size: int) -> None:
         with self._lock:
-            while self._size < len(requests):
+            while self._size < size:
                 threading.Thread(target=self._serve, name="graftboost", daemon=True).start()
                 self._size += 1
+
+    def submit(self, requests: list[_Request]) -> None:
+        if self._size < len(requests):
+            self.grow_to(len(requests))
         for request in requests:
             self._requests.put(request)
 
@@ -90,6 +94,11 @@ class _Pool:
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.forget_threads)
+
+
+def start_threads(threads: int) -> None:
+    """Make room for jobs that run inside one another's tasks, on that many threads in all."""
+    _pool.grow_to(threads - 1)
 
 
 def run_together(threads: int, work: Callable[[int], None], abandon: Callable[[], None]) -> None:

@@ -29,10 +29,14 @@ _PARTIAL_SUMS = SUM_BLOCK_ROWS // _RUN * _ACCUMULATORS
 
 
 def run_elementwise(
-    loop: Loop, margin: Any, label: Any, weight: Any, constants: Sequence[Any], pairs: Any
+    loops: Sequence[tuple[Callable[..., Any], Any]],
+    margin: Any,
+    label: Any,
+    weight: Any,
+    pairs: Any,
 ) -> None:
-    """The GPU's side of `row_loops.run_elementwise`."""
-    for output, own in enumerate(constants):
+    """The GPU's side of `row_loops.run_elementwise`, given each output's loop and constants."""
+    for output, (loop, own) in enumerate(loops):
         arguments = (margin[:, output], label[:, output], weight, own, pairs[output])
         margin.device.launch(_elementwise_kernel(loop), len(margin), *arguments)
 

@@ -50,8 +50,6 @@ class ElementwiseObjective(CompiledObjective):
             raise PluginError(
                 f"It has {len(request.pairs)} outputs, but constants for {len(constants)}."
             )
-        if len(set(map(len, constants))) > 1:
-            raise PluginError("It must have the same number of constants for each output.")
         try:
             run_elementwise(type(self).derivatives, request, constants)
         except (NumbaError, TypeError) as error:

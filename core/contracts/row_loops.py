@@ -72,22 +72,22 @@ def run_elementwise(
 ) -> None:
     """Fill the pairs with the weighted derivatives of each margin, under its output's constants."""
     margin, targets, pairs = request.margin, request.targets, request.pairs
-    loop, label = _pairs_loop(frozen(derivatives), len(constants[0])), _labels_like(margin, targets)
-    constants = [_padded(own) for own in constants]
+    derivatives, label = frozen(derivatives), _labels_like(margin, targets)
+    loops = [(_pairs_loop(derivatives, len(own)), _padded(own)) for own in constants]
     weight = kernel_input(margin, targets, targets.weight)
     if isinstance(margin, DeviceArray):
         from graftboost.core.contracts import device_loops
 
-        device_loops.run_elementwise(loop, margin, label, weight, constants, pairs)
+        device_loops.run_elementwise(loops, margin, label, weight, pairs)
         return
 
     def write(start: int, stop: int) -> None:
-        for output in range(len(pairs)):
+        for output, (loop, own) in enumerate(loops):
             loop(
                 _column_of(margin[start:stop], output),
                 _column_of(label[start:stop], output),
                 weight[start:stop],
-                constants[output],
+                own,
                 pairs[output, start:stop].reshape(-1),  # Flat, so that the loop vectorises.
             )
 

@@ -71,6 +71,9 @@ def boost(
             objective.explain_failure(pairs)
         raise
     _check_round(components, snapshot.model, model, entry.margin)
+    if not 1 <= added <= most:
+        name = components.booster_name
+        raise PluginError(f"The booster {name!r} must add 1 to {most} rounds; it counts {added}.")
     if objective:
         states["objective"] = objective.next_state
     history = snapshot.states.with_round(model.num_rounds, states, components.describe)

@@ -232,7 +232,7 @@ class Learner:
         )
         first_round = self.prepare_training(train, evals)
         shared = [arrays for data in (train, *evals.values()) for arrays in data.features.shared]
-        rounds = self._add_rounds(train, num_rounds, at_once=not plan.is_watched)
+        rounds = self._add_rounds(train, 0 if plan.is_watched else num_rounds)
 
         def run_round() -> Scores:
             next(rounds)
@@ -244,8 +244,9 @@ class Learner:
 
     def update(self, train: Dataset, num_rounds: int = 1) -> Self:
         """Add `num_rounds` rounds on `train`, without callbacks or scores."""
-        for _ in self._add_rounds(train, training.checked_rounds(num_rounds), at_once=True):
-            pass
+        rounds = self._add_rounds(train, training.checked_rounds(num_rounds))
+        for _ in range(num_rounds):
+            next(rounds)
         return self
 
     def boost(self, train: Dataset, gradient: Any, hessian: Any) -> Self:
@@ -673,13 +674,13 @@ class Learner:
         model_input.require_base_margin(self._snapshot, train.targets, self._components)
         return model_input.continued_on(self._snapshot, train)
 
-    def _add_rounds(self, train: Dataset, count: int, at_once: bool) -> Iterator[None]:
+    def _add_rounds(self, train: Dataset, unwatched: int) -> Iterator[None]:
         """Add rounds from the objective's gradients, and yield for each.
 
-        With `at_once`, the booster may add several before the first of them is yielded.
+        Of the first `unwatched`, the booster may add several before one of them is yielded.
         """
         trained, data = None, train
-        while count > 0:
+        while True:
             snapshot = self._snapshot
             # Adapting the model and the data to each other lasts until a callback swaps the model.
             if snapshot is None or snapshot is not trained:
@@ -687,8 +688,8 @@ class Learner:
                 data = model_input.as_model_reads(snapshot, train)
             index = self._components.booster.next_round(snapshot.model)
             compute = gradients.RoundGradients(self._components, data.targets, index, snapshot)
-            added = self._boost(snapshot, train, data, compute, count if at_once else 1)
-            trained, count = self._snapshot, count - added
+            added = self._boost(snapshot, train, data, compute, max(1, unwatched))
+            trained, unwatched = self._snapshot, unwatched - added
             yield from itertools.repeat(None, added)
 
     def _boost(

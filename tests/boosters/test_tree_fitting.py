@@ -199,7 +199,7 @@ def test_update_and_xgboosts_train_run_further_rounds(further):
     ids=str,
 )
 def test_trees_grown_at_once_give_the_same_model(threads, params, monkeypatch):
-    X, y = table(3000, 8)
+    X, y = table(3000, 8, levels=None)
     data, counts, decide = gb.Dataset(X, classes_of(y, 5)), [], engine.trees_at_once
     params = {"objective": "multi:softprob", **params}
     alone = gb.Learner.create(params, nthread=1).fit(data, 4)

@@ -89,6 +89,7 @@ def _add_chunk(
     `ends` is (whether to clear the tiles first, whether to search them afterwards).
     """
     tiles, is_18_bit, channels = grower.tiles, plan.schedule[0].is_18_bit, len(grower.step_sizes)
+    # The tiles before `in_slot` are added straight into a packed slot.
     first, cursors, in_slot = task.first_tile, -1, packed_tiles(plan, task.slot)
     is_many = is_18_bit == 1 and count >= LEAST_ROWS_FOR_PACKING and _has_bytes(tiles[first], rows)
     is_packed, rules = is_many or first < in_slot, grower.rules[0]
@@ -104,9 +105,8 @@ def _add_chunk(
             first += 1
             continue
         limit = first + 1 if is_small and tiles[first].group_count else task.stop_tile
-        stop = _end_of_strip(
-            tiles, first, min(limit, in_slot) if first < in_slot else limit, rows, count
-        )
+        limit = min(limit, in_slot) if first < in_slot else limit
+        stop = _end_of_strip(tiles, first, limit, rows, count)
         has_sparse = _has_sparse(tiles[first:stop])
         first_bin, stop_bin = tiles[first].offset, tiles[stop - 1].offset + tiles[stop - 1].size
         if has_sparse and cursors < 0:
@@ -134,9 +134,8 @@ def _add_chunk(
                 continue
             if is_many and _has_bytes(tiles[first], rows):
                 _add_packed(*strip, buffers.packed_histogram)
-                unpack(
-                    wanted_groups(grower, rows, first, stop)[0], buffers.packed_histogram, histogram
-                )
+                groups = wanted_groups(grower, rows, first, stop)[0]
+                unpack(groups, buffers.packed_histogram, histogram)
             else:
                 _add_pairs(*strip, is_packed, histogram)
             if has_sparse:

@@ -1,5 +1,6 @@
 """Growing a tree on the CPU: the buffers that last between trees, and the calls into the loop."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -104,7 +105,8 @@ def trees_at_once(
     of_engine = bins.words.nbytes + bins.sparse_bins.nbytes + 4 * trees * bins.num_rows
     of_engine += capacity.slots * histogram_bytes(bins, capacity.channels)
     count = max(1, min(trees, threads, _BYTES_AT_ONCE // of_engine))
-    return threads // -(-threads // count)  # So that equal shares leave few threads over
+    # Unless each tree gets a share of the threads, take a number that leaves few threads over.
+    return count if count == trees else threads // math.ceil(threads / count)
 
 
 def _useful_threads(bins: BinnedData, threads: int) -> int:
@@ -184,7 +186,6 @@ class Engine:
     def begin(self, options: EngineParameters, request: TreeRequest) -> None:
         """Load one tree's gradients, row sample and random key, and reset the loop."""
         self._copies.review()
-        self._copies.count_trees(1)
         rules = self.grower.value.rules
         rules["key"] = request.key
         if request.gradients is not self._gradients:
@@ -241,11 +242,9 @@ class Engine:
     def most_further_rounds(self) -> int:
         """Return how many rounds the loop could run next, without Python's work before a tree."""
         skips_tiles = len(self.grower.value.tiles) < len(self.purpose[0].layout.tiles)
-        return (
-            0
-            if skips_tiles or self._channels is not None
-            else min(MOST_TREES, self._copies.trees_until_review())
-        )
+        if skips_tiles or self._channels is not None:
+            return 0
+        return min(MOST_TREES, self._copies.trees_until_review())
 
     def grow_further(self, further: FurtherRounds) -> list[Tree]:
         """Run some of those rounds, and return their trees."""

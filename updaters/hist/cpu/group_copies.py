@@ -59,6 +59,7 @@ class GroupCopies:
             places, self.places[dropped] = self.places[dropped], NOT_COPIED
             self._copy(busiest[~is_copied[busiest]], places)
             self.uses //= 2
+        self.count_trees(1)
 
     def _copy(self, groups: Array, places: Array) -> None:
         words, table = self._bins.words, self._bins.layout.groups[groups]

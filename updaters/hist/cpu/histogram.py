@@ -5,7 +5,7 @@ pair is added to one bin of each feature group, in one of two ways:
 
 - Packed. At the 18-bit scale a row is one int64, `(hessian << 32) + gradient`, so an update is one
   addition, into a histogram of half the size. The sums are unpacked after each chunk, before they
-  can overflow.
+  can overflow; but see `packed_slots.py`.
 - As pairs. Otherwise an update is one SIMD addition of two int64s.
 """
 

@@ -48,8 +48,15 @@ GROUP_STRIDE = BINS_PER_BYTE + 8
 
 PAIR = np.dtype([("gradient", "f4"), ("hessian", "f4")], align=True)
 # The loop's settings and its progress, in one record that all threads see.
-_SETTINGS = ("threads", "row_cost", "visit_cost", "division", "total_rows", "has_peers")
-_SETTINGS += ("packable_tiles",)
+_SETTINGS = (
+    "threads",
+    "row_cost",
+    "visit_cost",
+    "division",
+    "total_rows",
+    "has_peers",
+    "packable_tiles",
+)
 _PROGRESS = ("phase", "page", "tasks", "is_shared", "is_18_bit", "is_combined", "effort", "outcome")
 SCHEDULE = np.dtype([(name, "i8") for name in _SETTINGS + _PROGRESS])
 GRADIENT_STATISTICS = np.dtype(

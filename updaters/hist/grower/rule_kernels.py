@@ -29,13 +29,12 @@ from graftboost.core.compute.draws import child_key, uniform
 from graftboost.core.compute.freezing import frozen, kernel
 from graftboost.core.compute.jit import bookkeeping, inlined, signed, unsigned
 from graftboost.core.compute.pool import map_ranges
-from graftboost.core.compute.references import Pinned, kernel_address
+from graftboost.core.compute.references import FAILED, Pinned, kernel_address
 from graftboost.core.contracts.split_rule import SplitRule
 from graftboost.core.dataset import Dataset
 from graftboost.plugins.errors import PluginError
 from graftboost.updaters.constraints import LOWER, UPPER, separate_bounds
 from graftboost.updaters.feature_choice import RULE_DRAWS
-from graftboost.updaters.hist.grower.rule_calls import FAILED
 from graftboost.updaters.hist.grower.search import child_lambda
 from graftboost.updaters.hist.grower.split_scoring import Scratch, split_key_of
 from graftboost.updaters.hist.grower.state import HESSIAN, Grower
