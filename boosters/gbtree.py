@@ -91,6 +91,8 @@ class GBTree(ForestBooster):
             if model.unrevised is None:
                 model = attrs.evolve(model, rounds=(), unrevised=model.rounds)
                 step.margin[:] = step.starting_margin()
+            if not model.unrevised and not model.rounds:
+                raise ParameterError("process_type='update' revises trees, but there are none yet.")
             if not model.unrevised:
                 raise ParameterError(
                     f"process_type='update' has no round left to revise, after {model.num_rounds}."

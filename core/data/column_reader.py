@@ -24,7 +24,7 @@ class ColumnReader:
             return
         distinct, places = np.unique(columns, return_inverse=True)
         if len(distinct) * _PICKING_COST < features.num_columns:
-            self.block_rows = max(1, BLOCK_CELLS // len(distinct))
+            self.block_rows = max(1, BLOCK_CELLS // max(1, len(distinct)))
             if not _is_read_in_place(features):
                 self._picked, self.places = distinct, places
 

@@ -4,7 +4,9 @@ import json
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 
 import graftboost as gb
 from graftboost.core.model.tree import LinearLeaves, Member, Tree
@@ -156,3 +158,17 @@ def test_malformed_models_never_reach_a_kernel(fault):
 def test_each_node_needs_a_mark():
     with pytest.raises(gb.PluginError, match="one entry for each"):
         attrs.evolve(STUMP, zero_is_missing=[True])
+
+
+@pytest.mark.parametrize(
+    "form", [np.float32, np.asarray, np.asfortranarray, pd.DataFrame, scipy.sparse.csr_array]
+)
+@pytest.mark.parametrize("rounds", [1, 50])
+def test_a_model_without_splits_reads_no_column_of_a_large_table(form, rounds):
+    X = np.random.default_rng(0).normal(size=(1500, 30))
+    learner = gb.Learner.create(gamma=1e9).fit(gb.Dataset(form(X), 3 + X[:, 0]), rounds)
+    mean = np.full(len(X), 3 + X[:, 0].mean())
+    for data in (form(X), gb.Dataset(form(X)), gb.Dataset(form(X)).binned()):
+        np.testing.assert_allclose(learner.predict(data), mean, rtol=1e-5)
+        assert not learner.predict(data, output="leaf").any()
+        np.testing.assert_allclose(learner.explain(data)[:, -1], mean, rtol=1e-5)

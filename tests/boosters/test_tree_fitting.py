@@ -148,6 +148,17 @@ def test_whatever_may_change_between_rounds_gets_ordinary_ones(params, further):
     assert not further
 
 
+@pytest.mark.parametrize("count", [0, 6])
+def test_a_booster_must_count_its_rounds(count):
+    @attrs.frozen(kw_only=True)
+    class Miscounting(GBTree):
+        def boost_rounds(self, model, step, most):
+            return self.boost(model, step), count
+
+    with pytest.raises(gb.PluginError, match="must add 1 to 5 rounds"):
+        gb.Learner.create(booster=Miscounting()).fit(gb.Dataset(*table(50)), 5)
+
+
 def test_columns_that_become_worth_searching_are_searched(further):
     """Poisson's hessians grow, until rows of a rare column weigh enough for a leaf."""
     rng = np.random.default_rng(0)

@@ -21,7 +21,7 @@ def local_client(workers, **options):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
         dask.config.set(_SETTINGS),
-        LocalCluster(n_workers=workers, threads_per_worker=1, **settings, **options) as cluster,
+        LocalCluster(n_workers=workers, threads_per_worker=1, **settings | options) as cluster,
         Client(cluster) as client,
     ):
         yield client

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from distributed import Client
+from distributed import Client, Security
 
 import graftboost as gb
 import graftboost.dask as gbd
-from support.clusters import assert_same_model, spread, table
+from support.clusters import assert_same_model, local_client, spread, table
 from support.processes import run_python
 
 X, SIGNAL = table()
@@ -47,6 +47,20 @@ def test_any_division_gives_one_machines_model(client, cuts, owners):
     params = {"objective": "binary:logistic", "eval_metric": ["auc", "logloss"]}
     params |= {"subsample": 0.6, "colsample_bynode": 0.7}
     both(client, params, X, SIGNAL > 0, cuts, owners, weight=np.abs(SIGNAL))
+
+
+@pytest.mark.parametrize("protocol", ["tcp", "tls", "inproc"])
+def test_large_messages_cross_under_each_protocol(protocol):
+    """Both workers send megabytes at once, more than a socket's buffers hold."""
+    options = {"protocol": f"{protocol}://", "processes": False}
+    if protocol == "inproc":
+        options["host"] = None
+    if protocol == "tls":
+        pytest.importorskip("cryptography")
+        options["security"] = Security.temporary()
+    wide = np.random.default_rng(0).normal(size=(3000, 600)).astype(np.float32)
+    with local_client(2, **options) as client:
+        both(client, {"max_depth": 4}, wide, wide[:, :9].sum(axis=1), [1500], rounds=2)
 
 
 def test_dart(client):
