@@ -105,9 +105,14 @@ def elementwise_loop(
     inputs = (_column_of(margin, 0), _column_of(label, 0), read_only(weight))
     if len(constants) > LOOP_CONSTANTS or any(array.dtype != np.float32 for array in inputs):
         return None
-    given = (*inputs, _padded(constants), request.pairs.reshape(-1))
-    loop = _pairs_loop(frozen(derivatives), len(constants))
-    return GradientLoop(kernel_address(loop, tuple(map(numba.typeof, given))), *given[1:])
+    address = _loop_address(frozen(derivatives), len(constants))
+    return GradientLoop(address, *inputs[1:], _padded(constants), request.pairs.reshape(-1))
+
+
+@functools.cache
+def _loop_address(derivatives: Callable[..., tuple[float, float]], count: int) -> int:
+    given = (_NO_WEIGHTS, _NO_WEIGHTS, _NO_WEIGHTS, _padded(()), _NO_WEIGHTS.copy())
+    return kernel_address(_pairs_loop(derivatives, count), tuple(map(numba.typeof, given)))
 
 
 def _padded(constants: Constants) -> Constants:

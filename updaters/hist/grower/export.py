@@ -45,7 +45,7 @@ class TreeArrays(NamedTuple):
 _HEADER = np.dtype([("trees", "i8"), ("learning_rate", "f8"), ("zero_as_missing", "i8")])
 _BY_NODE = TreeArrays._fields[: TreeArrays._fields.index("category_starts")]
 MOST_TREES = 64
-_SPARE_NODES, _SPARE_WORDS = 1 << 13, 1 << 15  # Room for more trees than one
+_SPARE_NODES, _SPARE_WORDS = 1 << 13, 1 << 16  # Room for more trees than one
 
 
 class Exporter:
@@ -78,26 +78,28 @@ class Exporter:
     def tree_of(self, grower: Pinned[Grower] | Pinned[Grown], learning_rate: float) -> Tree:
         """Return the Grower's tree, whose nodes have been numbered."""
         self.header["learning_rate"] = learning_rate
-        largest = _append_from_python(grower, self.arrays)
-        (arrays,) = self._take()
+        largest, arrays = _append_from_python(grower, self.arrays), self._take(1)
         return unchecked_tree(arrays) if largest < np.inf else Tree(**arrays)  # That raises.
 
     def take_trees(self) -> list[Tree]:
         """Return the trees that `append_tree` has written, whose values must be finite."""
-        return [unchecked_tree(arrays) for arrays in self._take()]
+        ends = self.arrays.value.ends[: self.header["trees"] + 1].tolist()
+        whole, trees = self._take(len(ends) - 1), []
+        for index, ((start, first_word), (stop, last_word)) in enumerate(itertools.pairwise(ends)):
+            arrays = {name: whole[name][start:stop] for name in _BY_NODE}
+            arrays["category_starts"] = whole["category_starts"][start + index : stop + index + 1]
+            arrays["category_words"] = whole["category_words"][first_word:last_word]
+            trees.append(unchecked_tree(arrays))
+        return trees
 
-    def _take(self) -> list[dict[str, Any]]:
-        fields, count = self.arrays.value, self.header["trees"]
-        self.header["trees"], taken = 0, []
-        for index, ends in enumerate(itertools.pairwise(fields.ends[: count + 1].tolist())):
-            (start, first_word), (stop, last_word) = ends
-            arrays = {
-                name: own[start:stop].copy() for name, own in zip(_BY_NODE, fields, strict=False)
-            }
-            arrays["category_starts"] = fields.category_starts[index:][start : stop + 1].copy()
-            arrays["category_words"] = fields.category_words[first_word:last_word].copy()
-            taken.append(arrays)
-        return taken
+    def _take(self, trees: int) -> dict[str, Any]:
+        """Return copies of the arrays of that many trees, and empty the buffers."""
+        fields, self.header["trees"] = self.arrays.value, 0
+        nodes, words = fields.ends[trees].tolist()
+        arrays = {name: own[:nodes].copy() for name, own in zip(_BY_NODE, fields, strict=False)}
+        arrays["category_starts"] = fields.category_starts[: nodes + trees].copy()
+        arrays["category_words"] = fields.category_words[:words].copy()
+        return arrays
 
 
 @kernel
