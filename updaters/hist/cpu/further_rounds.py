@@ -64,11 +64,8 @@ def load_rounds(rounds: Pinned[Rounds], further: FurtherRounds) -> None:
 @bookkeeping
 def write_gradients(rounds: Rounds, rows: Rows, block: int) -> None:
     """Compute a row block's gradients from its margin."""
-    progress, start, stop = (
-        rounds.progress[0],
-        rows.block_starts[block],
-        rows.block_starts[block + 1],
-    )
+    progress = rounds.progress[0]
+    start, stop = rows.block_starts[block], rows.block_starts[block + 1]
     inputs = (rounds.margin[start:stop], rounds.label[start:stop], rounds.weight[start:stop])
     constants = progress.constants
     rest = (constants[0], constants[1], constants[2], constants[3]), rounds.pairs[2 * start :]

@@ -146,9 +146,8 @@ def add_listed_rows(
 def _gather_words(words: int, panel: Array, first: int, listed: Array, target: Array) -> None:
     width = unsigned(panel.shape[1])
     for place in range(len(listed)):
-        prefetch(
-            panel, listed[min(place + PREFETCH_DISTANCE, len(listed) - 1)] * width + unsigned(first)
-        )
+        later = listed[min(place + PREFETCH_DISTANCE, len(listed) - 1)]
+        prefetch(panel, later * width + unsigned(first))
         source = listed[place] * width + unsigned(first)
         for word in range(0, words - 1, 2):
             simd.store_pair(target, words * place + word, load_pair(panel, source + unsigned(word)))
@@ -177,17 +176,11 @@ def add_packed(
     passes = max(-(-groups // _GROUPS_PER_PASS), -(-bins // _BINS_PER_PASS))
     step = -(-groups // (2 * passes)) * 2
     for first in range(0, groups, step):
-        count, later = min(step, groups - first), upcoming
-        words_stride, gradients_stride = later.words_stride, later.gradients_stride
-        strides = (words_stride * (first + step >= groups), gradients_stride * (first == 0))
-        given = (
-            cells[first // 2 :],
-            width,
-            gradients,
-            later,
-            strides,
-            histogram[first * GROUP_STRIDE :],
-        )
+        count, sums = min(step, groups - first), histogram[first * GROUP_STRIDE :]
+        # The first pass prefetches gradients, and the last words.
+        is_last = first + step >= groups
+        strides = (upcoming.words_stride * is_last, upcoming.gradients_stride * (first == 0))
+        given = (cells[first // 2 :], width, gradients, upcoming, strides, sums)
         # Each call with constants is compiled to its own unrolled loop. Those are so much quicker
         # that they add the groups that are not wanted too, unless these are many.
         mask = wanted >> first & (1 << count) - 1

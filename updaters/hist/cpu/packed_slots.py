@@ -2,7 +2,8 @@
 
 Most nodes are that small, and for them clearing, subtracting and searching the bins takes longer
 than adding the rows. Their sums fit in 32 bits, so the first tiles of their slot keep the layout of
-`histogram.py`'s packed histogram: half the bytes, and nothing to unpack.
+`histogram.py`'s packed histogram: half the bytes, and nothing to unpack. In those tiles each column
+has a feature group to itself, so the two have the same index.
 
 The search *screens* these columns: it estimates each one's best gain in float32, eight thresholds
 at a time. Only a column that could win, given the estimate's largest possible error, is unpacked
@@ -119,9 +120,8 @@ def _share(piece: Piece, size: int) -> slice:
 def _add_words(words: Array, sign: int, target: Array) -> None:
     """Add an even number of words to `target`, or with a `sign` of -1 subtract them."""
     for place in range(0, len(words) - 3, 4):
-        simd.store(
-            target, place, simd.load(target, place) + (simd.load(words, place) ^ sign) - sign
-        )
+        addend = (simd.load(words, place) ^ sign) - sign
+        simd.store(target, place, simd.load(target, place) + addend)
     if len(words) % 4:
         simd.add_pair(target, len(words) - 2, (simd.load_pair(words, len(words) - 2) ^ sign) - sign)
 
@@ -164,10 +164,8 @@ def _best_estimate(words: Array, size: int, start: int, terms: _Terms) -> Any:
     slope, reg_lambda = np.float32(-terms.slope), np.float32(terms.reg_lambda)
     divisors = np.float32(terms.divisors)
     least = np.float32(terms.least_product * (1 - 3 * terms.relative_error))
-    later, zero = simd.vector_of((start, start, start, start)), np.float32(0)
-    highest = above = gradients = lefts = simd.vector_of(
-        (zero, zero, zero, zero, zero, zero, zero, zero)
-    )
+    later = simd.vector_of((start, start, start, start))
+    highest = above = gradients = lefts = simd.to_float32(simd.halves_of_words(later - later))
     below = above + np.float32(1)
     for place in range(PADDING, PADDING + size, 8):
         highest = simd.higher(highest, above / below)
