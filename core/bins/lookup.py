@@ -56,7 +56,7 @@ def bin_table(lookup: BinLookup, rows: Array, bin_indices: Array) -> None:
 
 def new_scratch() -> tuple[Array, Array]:
     """Return `values` and `bin_indices` for `bin_column`, for up to `len(bin_indices)` rows."""
-    return np.empty(_ROWS_PER_SEARCH + _WINDOW, np.float32), np.empty(_ROWS_PER_SEARCH, np.uint32)
+    return np.empty(_ROWS_PER_SEARCH, np.float32), np.empty(_ROWS_PER_SEARCH, np.uint32)
 
 
 @kernel
@@ -109,7 +109,7 @@ def bin_column(
     edges = lookup.limits[lookup.starts[feature] + 1 : lookup.starts[feature + 1] - 1]
     span = len(edges) + 1
     if _WINDOW <= len(edges) <= _WINDOW * _WINDOW:
-        _count_by_windows(edges, values[: len(rows)], values[_ROWS_PER_SEARCH:], bin_indices)
+        _count_by_windows(edges, values[: len(rows)], bin_indices)
         span = 1
     while span > 1:
         half = span // 2
@@ -123,17 +123,16 @@ def bin_column(
 
 
 @inlined
-def _count_by_windows(edges: Array, values: Array, ends: Array, counts: Array) -> None:
+def _count_by_windows(edges: Array, values: Array, counts: Array) -> None:
     """Count the edges at or below each value, by a two-level SIMD search.
 
-    The first level compares with the last edge of each window of 16 (`ends`), and the second with
-    the edges of one window.
+    The first level compares with the last edge of each window of 16, and the second with the edges
+    of one window. `counts` must be zeros.
     """
     last = len(edges) - _WINDOW
-    for window in range(_WINDOW):
-        ends[window] = edges[min(_WINDOW * window, last) + _WINDOW - 1]
-    for end in ends[: last // _WINDOW + 1]:  # Vectorised over the rows
-        for row in range(len(values)):
+    for window in range(len(edges) // _WINDOW):
+        end = edges[_WINDOW * window + _WINDOW - 1]
+        for row in range(len(values)):  # Vectorised
             counts[row] = np.uint32(counts[row] + (end <= values[row]))
     for row in range(len(values)):
         start = min(_WINDOW * signed(counts[row]), last)

@@ -71,7 +71,9 @@ def clear(_: Any, array: Any) -> Any:
     return (types.void(array), generate) if array.is_contig else None
 
 
-def _reinterpret(source: Any, target: Any) -> Any:
+def reinterpret(source: Any, target: Any) -> Any:
+    """Return the signature and the generator of an intrinsic that casts bits between two types."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(target))
 
@@ -80,22 +82,22 @@ def _reinterpret(source: Any, target: Any) -> Any:
 
 @intrinsic
 def bits_of_float64(_: Any, value: Any) -> Any:
-    return _reinterpret(types.float64, types.int64)
+    return reinterpret(types.float64, types.int64)
 
 
 @intrinsic
 def float64_of_bits(_: Any, bits: Any) -> Any:
-    return _reinterpret(types.int64, types.float64)
+    return reinterpret(types.int64, types.float64)
 
 
 @intrinsic
 def bits_of_float32(_: Any, value: Any) -> Any:
-    return _reinterpret(types.float32, types.int32)
+    return reinterpret(types.float32, types.int32)
 
 
 @intrinsic
 def float32_of_bits(_: Any, bits: Any) -> Any:
-    return _reinterpret(types.int32, types.float32)
+    return reinterpret(types.int32, types.float32)
 
 
 @intrinsic

@@ -81,8 +81,7 @@ class _Pool:
                 self._size += 1
 
     def submit(self, requests: list[_Request]) -> None:
-        if self._size < len(requests):
-            self.grow_to(len(requests))
+        self.grow_to(len(requests))
         for request in requests:
             self._requests.put(request)
 

@@ -14,7 +14,13 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
-from graftboost.core.compute.intrinsics import address_of, call_llvm, has_avx2, intrinsic
+from graftboost.core.compute.intrinsics import (
+    address_of,
+    call_llvm,
+    has_avx2,
+    intrinsic,
+    reinterpret,
+)
 from graftboost.core.compute.jit import inlined
 
 _BITS = 256
@@ -333,30 +339,19 @@ def count_lower_bytes(_: Any, counts: Any, words: Any, word: Any) -> Any:
 
 @intrinsic
 def floats_of_bits(_: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
-
-    return _Vector(types.float64)(bits), generate
+    return reinterpret(bits, _Vector(types.float64))
 
 
 @intrinsic
 def words_of_bits(_: Any, vector: Any) -> Any:
     """Reinterpret a vector as four int64 lanes."""
-
-    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
-
-    return _Vector(types.int64)(vector), generate
+    return reinterpret(vector, _Vector(types.int64))
 
 
 @intrinsic
 def halves_of_words(_: Any, words: Any) -> Any:
     """Reinterpret four int64 lanes as eight int32 lanes, each lower half before its upper one."""
-
-    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(call.return_type))
-
-    return _Vector(types.int32)(words), generate
+    return reinterpret(words, _Vector(types.int32))
 
 
 @intrinsic
